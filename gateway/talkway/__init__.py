@@ -1,0 +1,1 @@
+"""Talkway: a realtime gateway for AI conversations that several clients share."""

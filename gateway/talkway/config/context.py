@@ -1,0 +1,57 @@
+from typing import Annotated
+
+from pydantic import BeforeValidator, Field
+
+from talkway.config.section import AnyCase, Seconds, Section
+from talkway_protocol.settings import (
+    CompactionConfig,
+    CompactionMethod,
+    CompactionMode,
+    ContextStrategy,
+    ConversationSettings,
+    SelectiveExclusionConfig,
+    WhenBusy,
+    WindowingConfig,
+)
+
+
+def _long_name(prefix: str) -> BeforeValidator:
+    return BeforeValidator(lambda name: prefix + str(name).strip().upper().removeprefix(prefix))
+
+
+class ContextConfig(Section):
+    """`[context]`: the defaults of each conversation."""
+
+    strategy: Annotated[ContextStrategy, _long_name("CONTEXT_STRATEGY_")] = (
+        ContextStrategy.WINDOWING
+    )
+    max_messages: int = Field(default=100, ge=1)
+    mode: Annotated[CompactionMode, _long_name("COMPACTION_MODE_")] = CompactionMode.SYNC
+    method: Annotated[CompactionMethod, AnyCase] = "summary"
+    threshold_percent: float = Field(default=80, gt=0, le=100)
+    threshold_tokens: int | None = Field(default=None, ge=1)
+    """Counts instead of `threshold_percent`."""
+    keep_recent: int = Field(default=6, ge=0)
+    stale_after_s: Seconds = 600
+    exclude_images: bool = False
+    exclude_files: bool = False
+    exclude_tool_results: bool = False
+    exclude_reasoning: bool = False
+    except_current_run: bool = False
+    when_busy: Annotated[WhenBusy, AnyCase] = "queue"
+
+    def defaults(self) -> ConversationSettings:
+        exclusions = self.model_dump(include=set(SelectiveExclusionConfig.model_fields))
+        return ConversationSettings(
+            context_strategy=self.strategy,
+            windowing_config=WindowingConfig(max_messages=self.max_messages),
+            compaction_config=CompactionConfig(
+                mode=self.mode,
+                method=self.method,
+                threshold_percent=None if self.threshold_tokens else self.threshold_percent,
+                threshold_tokens=self.threshold_tokens,
+                keep_recent=self.keep_recent,
+            ),
+            selective_exclusion_config=SelectiveExclusionConfig(**exclusions),
+            when_busy=self.when_busy,
+        )

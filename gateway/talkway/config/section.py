@@ -1,0 +1,16 @@
+from typing import Annotated
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+Seconds = Annotated[float, Field(gt=0, le=1e9)]
+
+AnyCase = BeforeValidator(lambda word: word.strip().lower() if isinstance(word, str) else word)
+"""Annotates a choice of words that people may type in any letter case."""
+
+
+class Section(BaseModel):
+    """A table of the settings file. An unknown key is a mistake, and is named."""
+
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, use_attribute_docstrings=True, hide_input_in_errors=True
+    )

@@ -1,0 +1,69 @@
+"""What every wire object shares: camelCase names, ids, roles and JSON."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, StringConstraints
+from pydantic.alias_generators import to_camel
+
+PROTOCOL_VERSION = 1
+MINTED_PREFIX = "tw_"
+"""Starts every id that Talkway makes up, and no id that a client chooses."""
+
+ID_PATTERN = r"[A-Za-z0-9._:-]{1,128}"
+
+Id = Annotated[str, StringConstraints(pattern=f"^{ID_PATTERN}$")]
+JsonObject = dict[str, Any]
+Role = Literal["viewer", "user", "operator", "agent", "app"]
+
+
+class WireModel(BaseModel):
+    """Immutable, snake_case in Python and camelCase on the wire.
+
+    Unknown fields are ignored, as a client must. The gateway forbids them when it parses a command.
+    """
+
+    model_config = ConfigDict(
+        alias_generator=to_camel,
+        validate_by_name=True,
+        serialize_by_alias=True,
+        frozen=True,
+        use_attribute_docstrings=True,
+        defer_build=True,
+    )
+
+    def to_wire(self) -> JsonObject:
+        return self.model_dump(mode="json", exclude_none=True)
+
+    def to_json(self) -> bytes:
+        return self.__pydantic_serializer__.to_json(self, exclude_none=True)
+
+
+class Author(WireModel):
+    id: str
+    """The token's `sub`."""
+    role: Role | Literal["system"]
+    """`system` is the hub itself. No token has that role."""
+    name: str | None = None
+
+
+class Principal(Author):
+    """The person on whose authority a run acts."""
+
+    claims: JsonObject | None = None
+    """The claims of their token that the settings allow-list."""
+
+
+class Usage(WireModel):
+    prompt_tokens: int = 0
+    """All input, cached or not. Zero means unknown."""
+    completion_tokens: int = 0
+
+
+class Failure(WireModel):
+    """Why a run or a compaction failed."""
+
+    code: str
+    message: str
+    """Safe to show to anyone in the conversation."""
+    detail: str | None = None
+    """A provider's own words, which may quote the request. Users never get them."""

@@ -1,0 +1,292 @@
+"""What a client may ask for. Each command but `write-draft` gets exactly one reply."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator
+
+from talkway_protocol.base import MINTED_PREFIX, Failure, Id, JsonObject, Usage, WireModel
+from talkway_protocol.content import DraftPartType, Part, PersonPart, TextPart
+from talkway_protocol.records import Handler
+from talkway_protocol.settings import ConversationSettings
+
+
+def _not_minted(command_id: str) -> str:
+    if command_id.startswith(MINTED_PREFIX):
+        raise ValueError(f"only Talkway's own ids start with {MINTED_PREFIX}")
+    return command_id
+
+
+def _as_parts(content: object) -> object:
+    return [{"type": "text", "text": content}] if isinstance(content, str) else content
+
+
+def _not_blank(content: list[PersonPart]) -> list[PersonPart]:
+    if all(isinstance(part, TextPart) and not part.text.strip() for part in content):
+        raise ValueError("a message needs text or an attachment")
+    return content
+
+
+def _any_string(text: object) -> str:
+    if not isinstance(text, str):
+        raise ValueError("must be a string")
+    return text
+
+
+Name = Annotated[str, Field(min_length=1, max_length=256)]
+PersonContent = Annotated[
+    list[PersonPart],
+    BeforeValidator(_as_parts, json_schema_input_type=str | list[PersonPart]),
+    AfterValidator(_not_blank),
+]
+AgentContent = Annotated[
+    list[Part], BeforeValidator(_as_parts, json_schema_input_type=str | list[Part])
+]
+
+
+class Hello(WireModel):
+    """A socket's first frame."""
+
+    type: Literal["hello"] = "hello"
+    protocol: int
+    token: str = ""
+
+
+class BaseCommand(WireModel):
+    id: Annotated[Id, AfterValidator(_not_minted)]
+
+
+# About the connection
+
+
+class Subscribe(BaseCommand):
+    type: Literal["subscribe"] = "subscribe"
+    channel: Name
+    after: Name | None = None
+    """The last cursor received on this channel."""
+
+
+class Unsubscribe(BaseCommand):
+    type: Literal["unsubscribe"] = "unsubscribe"
+    channel: Name
+
+
+class Refresh(BaseCommand):
+    type: Literal["refresh"] = "refresh"
+    token: str
+
+
+# About one conversation
+
+
+class ConversationCommand(BaseCommand):
+    conversation: Id
+
+
+class History(ConversationCommand):
+    type: Literal["history"] = "history"
+    before: int | None = Field(default=None, ge=1)
+    limit: int = Field(default=100, ge=1, le=1000)
+
+
+class Typing(ConversationCommand):
+    """Shows on the presence channel, to which the sender must be subscribed."""
+
+    type: Literal["typing"] = "typing"
+    typing: bool = True
+
+
+class CreateConversation(ConversationCommand):
+    type: Literal["create-conversation"] = "create-conversation"
+    owner: Name | None = None
+    agent: Id | None = None
+    title: Name | None = None
+    metadata: JsonObject | None = None
+
+
+class _Message(ConversationCommand):
+    content: PersonContent
+    causes: list[Id] = []
+
+
+class SendMessage(_Message):
+    type: Literal["send-message"] = "send-message"
+    context: JsonObject | None = None
+    supersedes: Id | None = None
+
+
+class AppendMessage(_Message):
+    type: Literal["append-message"] = "append-message"
+    context: JsonObject | None = None
+
+
+class AddNote(_Message):
+    type: Literal["add-note"] = "add-note"
+
+
+class Reply(_Message):
+    type: Literal["reply"] = "reply"
+
+
+class Regenerate(ConversationCommand):
+    type: Literal["regenerate"] = "regenerate"
+    run: Id
+
+
+class ResumeWait(ConversationCommand):
+    type: Literal["resume"] = "resume"
+    wait: Id
+    decision: Literal["approve", "deny", "answer"]
+    value: Any = None
+    reason: str | None = Field(default=None, max_length=4096)
+
+
+class Cancel(ConversationCommand):
+    type: Literal["cancel"] = "cancel"
+    run: Id
+
+
+class Configure(ConversationCommand):
+    type: Literal["configure"] = "configure"
+    settings: ConversationSettings
+    """Only the fields that are set count."""
+
+    def to_wire(self) -> JsonObject:
+        changes = self.settings.model_dump(mode="json", exclude_unset=True, exclude_none=True)
+        return super().to_wire() | {"settings": changes}
+
+
+class SetInstructions(ConversationCommand):
+    type: Literal["set-instructions"] = "set-instructions"
+    text: str
+
+
+class Compact(ConversationCommand):
+    type: Literal["compact"] = "compact"
+
+
+class Redact(ConversationCommand):
+    type: Literal["redact"] = "redact"
+    record: Id
+
+
+class HandOver(ConversationCommand):
+    type: Literal["hand-over"] = "hand-over"
+    to: Handler
+    assignee: Name | None = None
+    claim: Id | None = None
+    """An agent escalates under its claim."""
+
+
+# From a worker
+
+
+class ClaimRun(ConversationCommand):
+    type: Literal["claim-run"] = "claim-run"
+    run: Id
+    claim: Id | None = None
+    """Picks the worker's own claim up again after a reconnect."""
+
+
+class ClaimedCommand(ConversationCommand):
+    claim: Id
+
+
+class GetModelInput(ClaimedCommand):
+    type: Literal["model-input"] = "model-input"
+
+
+class WriteDraft(WireModel):
+    """Has no `id`, and no reply unless it fails."""
+
+    type: Literal["write-draft"] = "write-draft"
+    conversation: Id
+    claim: Id
+    chunk: int = Field(ge=0)
+    """Counts from 0 through the whole claim. A repeated number is ignored."""
+    part_type: DraftPartType = "text"
+    text: Annotated[str, PlainValidator(_any_string, json_schema_input_type=str)]
+    """May end in half a surrogate pair, which the next chunk completes."""
+
+
+class NewCall(WireModel):
+    name: Name
+    arguments_json: str
+    external_id: Name | None = None
+
+
+class FinishMessage(ClaimedCommand):
+    type: Literal["finish-message"] = "finish-message"
+    content: AgentContent | None = None
+    """The draft, if left out."""
+    status: Literal["complete", "truncated"] = "complete"
+    usage: Usage | None = None
+    calls: list[NewCall] = Field(default=[], max_length=128)
+    metadata: JsonObject | None = None
+    provider_state: JsonObject | None = None
+
+
+class StartTool(ClaimedCommand):
+    type: Literal["start-tool"] = "start-tool"
+    call: Id
+
+
+class ReportResult(ClaimedCommand):
+    type: Literal["report-result"] = "report-result"
+    call: Id
+    status: Literal["ok", "error", "unknown"]
+    result_json: str
+
+
+class OpenWait(ClaimedCommand):
+    type: Literal["open-wait"] = "open-wait"
+    reason: Literal["input", "approval"]
+    prompt: str
+    answer_schema: JsonObject | None = Field(default=None, alias="schema")
+    roles: list[Literal["user", "operator", "app"]] = Field(min_length=1)
+    external_id: Name | None = None
+    expires_in_s: float | None = Field(default=None, gt=0, le=1e9)
+
+
+class ReleaseRun(ClaimedCommand):
+    type: Literal["release-run"] = "release-run"
+    checkpoint: Any = None
+
+
+class EndRun(ClaimedCommand):
+    type: Literal["end-run"] = "end-run"
+    outcome: Literal["completed", "cancelled", "failed"]
+    error: Failure | None = None
+
+
+WritingCommand = (
+    CreateConversation
+    | SendMessage
+    | AppendMessage
+    | AddNote
+    | Reply
+    | Regenerate
+    | ResumeWait
+    | Cancel
+    | Configure
+    | SetInstructions
+    | Compact
+    | Redact
+    | HandOver
+    | ClaimRun
+    | FinishMessage
+    | StartTool
+    | ReportResult
+    | OpenWait
+    | ReleaseRun
+    | EndRun
+)
+Command = (
+    WritingCommand
+    | WriteDraft
+    | GetModelInput
+    | History
+    | Typing
+    | Subscribe
+    | Unsubscribe
+    | Refresh
+)

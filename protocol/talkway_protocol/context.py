@@ -1,0 +1,96 @@
+"""Compactions, and the account of what a model was shown."""
+
+from enum import StrEnum
+from typing import Literal
+
+from talkway_protocol.base import Failure, JsonObject, Usage, WireModel
+from talkway_protocol.settings import CompactionMethod, CompactionMode
+
+SeqRange = tuple[int, int]
+"""The first and last `seq` of a stretch of records."""
+
+
+class CompactionStatus(StrEnum):
+    PENDING = "COMPACTION_STATUS_PENDING"
+    COMPLETED = "COMPACTION_STATUS_COMPLETED"
+    FAILED = "COMPACTION_STATUS_FAILED"
+
+
+class Summary(WireModel):
+    goal: str
+    """What the user wants now, and what counts as done."""
+    state: list[str]
+    """Stable facts, ids, preferences and constraints."""
+    decisions: list[str]
+    """What was settled."""
+    actions: list[str]
+    """Finished tool calls and their side effects."""
+    evidence: list[str]
+    """Citations, file names, request and object ids."""
+    blockers: list[str]
+    """Open questions, failed calls and safety constraints."""
+    next_step: str
+    """What to do next."""
+
+
+class Carried(WireModel):
+    """What code, not a model, keeps of the records that left the input. Oldest first."""
+
+    decisions: list[str] = []
+    identifiers: list[str] = []
+
+
+class CompactionFields(WireModel):
+    """A compaction as it stands. Each of its log records repeats these."""
+
+    status: CompactionStatus
+    mode: CompactionMode
+    method: CompactionMethod
+    through: str | None = None
+    """The last record covered, by its place in the transcript."""
+    through_seq: int = 0
+    """The highest `seq` covered."""
+    read_from_seq: int = 1
+    """The lowest `seq` not covered. A message that waited can put it below `through_seq`."""
+    tokens_before: int | None = None
+    tokens_after: int | None = None
+    duration_ms: int | None = None
+    usage: Usage | None = None
+    """The summariser's."""
+    error: Failure | None = None
+    summary: Summary | None = None
+    carried: Carried | None = None
+    provider_state: JsonObject | None = None
+    """The opaque outcome of a hosted compaction. It reaches no client."""
+
+
+class Compaction(CompactionFields):
+    id: str
+
+
+class Estimate(WireModel):
+    tokens: int
+    method: Literal["usage+tiktoken", "usage+bytes", "tiktoken", "bytes"]
+
+
+class Omission(WireModel):
+    reason: str
+    """Such as `window`, `waiting`, `superseded` or `not-for-model`."""
+    ranges: list[SeqRange]
+
+
+class InputAccount(WireModel):
+    """Where each record went. `shown`, `summarized` and `omitted` hold every `seq` once."""
+
+    model: str | None = None
+    shown: list[SeqRange] = []
+    summarized: list[SeqRange] = []
+    compaction: str | None = None
+    """The compaction whose summary stood in for `summarized`."""
+    omitted: list[Omission] = []
+    trimmed: list[Omission] = []
+    """Those of `shown` that lost a part, by exclusion or clipping."""
+    carried: Carried | None = None
+    estimate: Estimate | None = None
+    threshold_tokens: int | None = None
+    window_tokens: int | None = None

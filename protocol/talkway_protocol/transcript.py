@@ -1,0 +1,153 @@
+"""The transcript: the log in the order in which people and models read it.
+
+The log is in commit order. The transcript differs from it in four ways:
+
+- A call sits under its message; its wait, start and result under the call; votes and the resume
+  under the wait.
+- A message that arrived during a run comes after that run, right before the one that answers it.
+- What an edit or a regeneration replaced is set aside.
+- A redacted record is blank.
+
+Any newest stretch of a log can be projected. A record whose parent is older stands by itself.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from talkway_protocol.base import JsonObject
+from talkway_protocol.erasure import erased
+from talkway_protocol.records import (
+    OperatorMessage,
+    Record,
+    Redaction,
+    Resume,
+    RunEnded,
+    RunStarted,
+    ToolCall,
+    ToolResult,
+    ToolStarted,
+    UserMessage,
+    Vote,
+    Wait,
+)
+
+# These are about the conversation and not part of its dialogue, so an edit leaves them.
+_OUTLASTS_EDITS = frozenset(
+    {
+        "conversation-created",
+        "system-instructions",
+        "settings",
+        "note",
+        "redaction",
+        "compaction-started",
+        "compaction-completed",
+        "compaction-failed",
+    }
+)
+
+
+@dataclass(slots=True)
+class Entry:
+    record: Record
+    children: list["Entry"] = field(default_factory=list)
+
+    def walk(self) -> Iterator[Record]:
+        """This record, then all that sit under it."""
+        yield self.record
+        for child in self.children:
+            yield from child.walk()
+
+    def to_wire(self) -> JsonObject:
+        return {
+            "record": self.record.to_wire(),
+            "children": [child.to_wire() for child in self.children],
+        }
+
+
+class Transcript:
+    """Takes records in commit order, each once."""
+
+    def __init__(self, records: Iterable[Record] = ()) -> None:
+        self.superseded: list[Entry] = []
+        """What edits and regenerations replaced."""
+        self._placed: list[Entry] = []
+        self._held: list[Entry] = []
+        self._held_for: str | None = None
+        self._by_id: dict[str, Entry] = {}
+        for record in records:
+            self.add(record)
+
+    @property
+    def entries(self) -> list[Entry]:
+        return self._placed + self._held
+
+    def get(self, record_id: str) -> Entry | None:
+        return self._by_id.get(record_id)
+
+    def records(self) -> list[Record]:
+        """Every record, in reading order."""
+        return [record for entry in self.entries for record in entry.walk()]
+
+    def add(self, record: Record) -> None:
+        entry = self._by_id[record.id] = Entry(record)
+        if isinstance(record, Redaction) and (target := self.get(record.record)):
+            target.record = erased(target.record)
+        if isinstance(record, UserMessage | RunStarted) and record.supersedes:
+            self._supersede(record.supersedes)
+        if parent := self.get(_parent_id(record) or ""):
+            parent.children.append(entry)
+        else:
+            self._place(entry)
+
+    def _place(self, entry: Entry) -> None:
+        record = entry.record
+        if isinstance(record, RunStarted):
+            self._release(self._answered_by(record))
+            self._held_for = record.id
+        elif isinstance(record, UserMessage | OperatorMessage) and record.during:
+            self._held_for = record.during
+            self._held.append(entry)
+            return
+        elif self._held_for is None:
+            # No run followed the last one, so nothing is waiting for its turn.
+            self._release(len(self._held))
+        elif isinstance(record, RunEnded):
+            self._held_for = None
+        elif record.kind == "note" and any(e.record.id in record.causes for e in self._held):
+            self._held.append(entry)
+            return
+        self._placed.append(entry)
+
+    def _answered_by(self, run: RunStarted) -> int:
+        """How many held entries come before `run`: all up to the first left for a later run."""
+        for index, entry in enumerate(self._held):
+            record = entry.record
+            if isinstance(record, UserMessage) and record.answer and record.id not in run.causes:
+                return index
+        return len(self._held)
+
+    def _release(self, count: int) -> None:
+        self._placed += self._held[:count]
+        del self._held[:count]
+
+    def _supersede(self, record_id: str) -> None:
+        self._release(len(self._held))
+        first = self.get(record_id)
+        tail: list[Entry] = []
+        while self._placed and not (tail and tail[-1] is first):
+            tail.append(self._placed.pop())
+        for entry in reversed(tail):
+            stays = entry.record.kind in _OUTLASTS_EDITS
+            (self._placed if stays else self.superseded).append(entry)
+
+
+def _parent_id(record: Record) -> str | None:
+    match record:
+        case ToolCall():
+            return record.causes[0] if record.causes else None
+        case ToolStarted() | ToolResult() | Wait():
+            return record.call
+        case Vote() | Resume():
+            return record.wait
+        case _:
+            return None

@@ -1,0 +1,142 @@
+"""The contract of a store. One `Store` object is one node.
+
+Any call may raise `StoreUnavailable`, and does so within a few seconds instead of hanging.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Protocol
+
+from talkway_store.values import (
+    Append,
+    Cursor,
+    DraftMark,
+    DraftOutcome,
+    DraftWrite,
+    Entry,
+    Head,
+    Job,
+    Key,
+    Listed,
+    News,
+    Tail,
+)
+
+
+class Listener(Protocol):
+    """Hears what happens elsewhere. Anything may be lost; nothing unconfirmed is heard."""
+
+    def on_news(self, news: News) -> None:
+        """Another node wrote to a log that this one watches."""
+
+    def on_message(self, topic: str, message: bytes) -> None:
+        """Some node, maybe this one, published on a topic that this one listens to."""
+
+    def on_gap(self) -> None:
+        """The link broke or stalled and is back, so news and messages were probably lost."""
+
+
+class Logs(Protocol):
+    async def append(self, key: Key, change: Append) -> bool:
+        """False if a condition failed, another node has reserved the log, or it was deleted."""
+
+    async def tail(
+        self, key: Key, after: Cursor, draft: DraftMark, ids: Sequence[str] = ()
+    ) -> Tail: ...
+
+    async def read(
+        self, key: Key, first: int, last: int, *, max_bytes: int, newest: bool = False
+    ) -> list[Entry]:
+        """The entries from `first` to `last`, oldest first.
+
+        Past `max_bytes` it stops, after one entry at least. `newest` keeps the end of the range.
+        """
+
+    async def checkpoint(self, key: Key) -> Entry | None: ...
+
+    async def all_ids(self, key: Key) -> dict[str, bytes]: ...
+
+    async def write_drafts(self, writes: Sequence[DraftWrite]) -> list[DraftOutcome]:
+        """Stores each piece that is the next one under the current fence. One for each key."""
+
+    async def await_replicas(self, key: Key, cursor: Cursor) -> None:
+        """Returns once the configured replicas have the log up to `cursor`, or raises."""
+
+    async def delete(self, key: Key, *, expected: Cursor | None = None) -> bool:
+        """Erases all of a log, with its blobs and jobs, and leaves a mark that refuses writes.
+
+        False if the head isn't `expected`.
+        """
+
+
+class Schedule(Protocol):
+    def now(self) -> int:
+        """The store's time, as last heard and carried forward by a monotonic clock."""
+
+    async def due(self, limit: int) -> list[tuple[Key, str]]:
+        """Deadlines that have passed, in any tenant. They stay until an append drops them."""
+
+    async def postpone(self, deadlines: Sequence[tuple[Key, str]], ms: int) -> None:
+        """Moves those that still exist to `ms` from now, unless they stand later."""
+
+    async def take_jobs(self, limit: int, hold_ms: int) -> list[Job]:
+        """Due jobs, each for one taker. One that isn't finished is due again after `hold_ms`."""
+
+    async def retry_job(self, job: Job, after_ms: int) -> None: ...
+
+    async def finish_job(self, job: Job) -> None: ...
+
+
+class Catalog(Protocol):
+    async def tenants(self) -> list[str]:
+        """Every tenant that has stored anything."""
+
+    async def listed(
+        self, tenant: str, name: str, *, limit: int, below: tuple[int, str] | None = None
+    ) -> list[Listed]:
+        """A page of a list, by falling (score, conversation), and all less than `below`."""
+
+    async def tombstones(self, tenant: str) -> list[str]:
+        """The deleted conversations."""
+
+    async def put_blob(self, key: Key, name: str, data: bytes) -> bool:
+        """False if the log was deleted. The log need not exist yet."""
+
+    async def get_blob(self, key: Key, name: str) -> bytes | None: ...
+
+    async def blob_names(self, key: Key) -> list[str]: ...
+
+    async def put_value(self, tenant: str, table: str, name: str, value: bytes | None) -> None:
+        """Sets one value in a small table that belongs to no log. None removes it."""
+
+    async def values(self, tenant: str, table: str) -> Mapping[str, bytes]: ...
+
+    async def tables(self, tenant: str) -> list[str]: ...
+
+
+class Bus(Protocol):
+    async def watch(self, keys: Sequence[Key]) -> list[Head]:
+        """Asks for news of these logs from now on, and returns their heads.
+
+        Repeat it every few seconds: a store forgets a node that is silent for a minute.
+        """
+
+    async def unwatch(self, keys: Sequence[Key]) -> None: ...
+
+    async def listen(self, topic: str) -> None:
+        """Returns once messages on `topic` reach the listener."""
+
+    async def unlisten(self, topic: str) -> None: ...
+
+    async def publish(self, topic: str, message: bytes) -> None: ...
+
+
+class Store(Logs, Schedule, Catalog, Bus, Protocol):
+    async def open(self, listener: Listener | None = None) -> list[str]:
+        """Connects, and checks or writes the format version. Returns warnings on durability.
+
+        Raises `StoreError` with one line that names the cause and holds no password.
+        """
+
+    async def ping(self) -> None: ...
+
+    async def close(self) -> None: ...
