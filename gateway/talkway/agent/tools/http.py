@@ -1,0 +1,73 @@
+"""A tool behind a URL: the arguments are the body of a POST, and the reply is the result."""
+
+import hashlib
+import time
+from http.cookiejar import CookieJar, DefaultCookiePolicy
+
+import httpx
+import jwt
+
+from talkway.agent.tools import results
+from talkway.agent.tools.interface import ToolContext, ToolOutcome
+from talkway.config.tools import ToolConfig
+
+TOKEN_HEADER = "Talkway-Token"
+_TOKEN_LIFE_S = 60
+
+
+def http_client() -> httpx.AsyncClient:
+    return httpx.AsyncClient(
+        timeout=None,  # each tool has its own, over the whole call
+        # A POST isn't sent twice, so drop an idle connection before its server does.
+        limits=httpx.Limits(max_connections=None, max_keepalive_connections=20, keepalive_expiry=1),
+        # A cookie from one principal's call must not travel with another's.
+        cookies=CookieJar(DefaultCookiePolicy(allowed_domains=[])),
+    )
+
+
+async def post(
+    client: httpx.AsyncClient, tool: ToolConfig, arguments_json: str, context: ToolContext
+) -> ToolOutcome:
+    body = arguments_json.encode()
+    request = client.stream(
+        "POST", str(tool.url), content=body, headers=_headers(tool, body, context)
+    )
+    reply = bytearray()
+    try:
+        async with request as response:
+            async for chunk in response.aiter_bytes():
+                reply += chunk
+                if len(reply) > results.MAX_RESULT_BYTES:
+                    return results.too_large()
+    except httpx.ConnectError:
+        return results.failure("The tool could not be reached, so it did not run.")
+    except httpx.HTTPError as error:
+        kind = type(error).__name__
+        return results.failure(f"The tool's reply broke off ({kind}). It may have taken effect.")
+
+    text = results.readable(bytes(reply), response.encoding or "utf-8")
+    if not response.is_success:
+        return results.failure(f"HTTP {response.status_code}: {text or response.reason_phrase}")
+    return results.from_text(text or "null")
+
+
+def _headers(tool: ToolConfig, body: bytes, context: ToolContext) -> httpx.Headers:
+    headers = httpx.Headers(
+        {name: value.get_secret_value() for name, value in tool.headers.items()}
+    )
+    headers["Content-Type"] = "application/json"
+    headers["Idempotency-Key"] = context.call
+    if tool.signing_secret:
+        claims = {
+            "iss": "talkway",
+            "aud": tool.name,
+            "exp": int(time.time()) + _TOKEN_LIFE_S,
+            "tenant": context.tenant,
+            "conversation": context.conversation,
+            "call": context.call,
+            "principal": context.principal.to_wire(),
+            "approvers": list(context.approvers),
+            "bodySha256": hashlib.sha256(body).hexdigest(),
+        }
+        headers[TOKEN_HEADER] = jwt.encode(claims, tool.signing_secret.get_secret_value(), "HS256")
+    return headers

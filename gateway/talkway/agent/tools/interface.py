@@ -1,0 +1,44 @@
+"""What every kind of tool is given, and what it gives back."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from talkway.config.tools import ToolConfig
+from talkway_protocol.base import Principal
+
+
+class ToolSetupError(Exception):
+    """A tool can't be used as it is set up. The message is one line, and says what to change."""
+
+
+@dataclass(frozen=True, slots=True)
+class ToolContext:
+    """Whom a call serves. It comes from tokens and the log, and none of it from the model."""
+
+    tenant: str
+    conversation: str
+    call: str
+    """The same on a second run after a crash, so it serves as an idempotency key."""
+    principal: Principal
+    approvers: tuple[str, ...]
+    """The `sub` of each person who approved the call."""
+    remember: Callable[[str, str, str | None], Awaitable[None]]
+    """Takes a scope, a name and the text to keep. None forgets."""
+
+
+@dataclass(frozen=True, slots=True)
+class ToolOutcome:
+    status: Literal["ok", "error"]
+    result_json: str
+    """Strict JSON, with no NUL and no half of a surrogate pair."""
+
+
+Runner = Callable[[str, ToolContext], Awaitable[ToolOutcome]]
+"""Takes the arguments as JSON text. It may raise or hang: the toolbox sees to both."""
+
+
+class Tool(NamedTuple):
+    config: ToolConfig
+    run: Runner | None
+    """None if it runs in a page."""

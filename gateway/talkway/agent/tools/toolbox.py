@@ -1,0 +1,137 @@
+"""Gathers a deployment's tools, and runs a call so that it always ends in a result."""
+
+import asyncio
+import traceback
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AsyncExitStack
+from functools import partial
+from importlib.util import find_spec
+from typing import Any, Self
+
+import structlog
+
+from talkway.agent.tools import http, results
+from talkway.agent.tools.functions import function_tool, imported
+from talkway.agent.tools.interface import Runner, Tool, ToolContext, ToolOutcome, ToolSetupError
+from talkway.agent.tools.problems import describe
+from talkway.config.tools import McpServerConfig, ToolConfig
+from talkway.conversation.rules import ToolPolicy
+from talkway_protocol.model_input import ToolSpec
+
+log = structlog.get_logger()
+
+
+class Toolbox:
+    """Enter it first: that imports the functions and asks the MCP servers for their tools."""
+
+    specs: list[ToolSpec]
+    """What the built-in model is offered."""
+    policies: Mapping[str, ToolPolicy]
+    """What the hub enforces, also for the tools of your own agents."""
+
+    def __init__(
+        self,
+        tools: Sequence[ToolConfig],
+        mcp_servers: Sequence[McpServerConfig],
+        functions: Sequence[Callable[..., Any]] = (),
+    ) -> None:
+        self._tables = tools
+        self._mcp_servers = mcp_servers
+        self._functions = functions
+        self._runners: dict[str, Runner] = {}
+        self._running: set[asyncio.Task[ToolOutcome]] = set()
+
+    async def __aenter__(self) -> Self:
+        _refuse_repeats(table.name for table in self._tables)
+        async with AsyncExitStack() as resources:
+            tools = [function_tool(function) for function in self._functions]
+            tools += await self._declared_tools(resources)
+            tools += await self._mcp_tools(resources)
+            self._adopt(tools)
+            self._resources = resources.pop_all()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._resources.aclose()
+
+    async def run(self, name: str, arguments_json: str, context: ToolContext) -> ToolOutcome:
+        """Raises nothing but the caller's own cancellation."""
+        if name not in self._runners:
+            return results.failure(f"There is no tool named {name}.")
+        timeout_s = self.policies[name].timeout.total_seconds()
+        # In a task of its own, so that a tool that ignores its cancellation holds nobody up.
+        task = asyncio.create_task(self._attempt(name, arguments_json, context))
+        self._running.add(task)
+        task.add_done_callback(self._running.discard)
+        try:
+            done, _ = await asyncio.wait([task], timeout=timeout_s)
+        finally:
+            task.cancel()
+        if done:
+            return task.result()
+        log.warning("tool timed out", tool=name, call=context.call)
+        return results.failure(
+            f"The tool gave no result within {timeout_s:g} s. It may have taken effect."
+        )
+
+    async def _attempt(self, name: str, arguments_json: str, context: ToolContext) -> ToolOutcome:
+        try:
+            return await self._runners[name](arguments_json, context)
+        except asyncio.CancelledError:
+            return results.failure("The tool was cancelled.")
+        except (Exception, SystemExit, BaseExceptionGroup) as error:
+            # The exception's own words may quote the conversation, so they stay out of the log.
+            place = traceback.extract_tb(error.__traceback__)[-1]
+            at = f"{place.filename}:{place.lineno}"
+            log.warning(
+                "tool raised", tool=name, call=context.call, error=type(error).__name__, at=at
+            )
+            return results.failure(describe(error))
+
+    async def _declared_tools(self, resources: AsyncExitStack) -> list[Tool]:
+        tools = [Tool(table, None) for table in self._tables if table.client]
+        tools += [function_tool(imported(t.function), t.name) for t in self._tables if t.function]
+        if endpoints := [table for table in self._tables if table.url]:
+            client = await resources.enter_async_context(http.http_client())
+            tools += [Tool(table, partial(http.post, client, table)) for table in endpoints]
+        return tools
+
+    async def _mcp_tools(self, resources: AsyncExitStack) -> list[Tool]:
+        if not self._mcp_servers:
+            return []
+        if not find_spec("mcp"):
+            raise ToolSetupError("MCP servers need an extra: pip install 'talkway[mcp]'")
+        from talkway.agent.tools.mcp import McpServer  # takes over a second
+
+        servers = [McpServer(config) for config in self._mcp_servers]
+        for server in servers:
+            resources.push_async_callback(server.aclose)
+            server.connect()
+        return [tool for server in servers for tool in await server.tools()]
+
+    def _adopt(self, tools: Sequence[Tool]) -> None:
+        _refuse_repeats(tool.config.name for tool in tools)
+        tables = {table.name: table for table in self._tables}
+        offered = [tables.pop(config.name, config).over(config) for config, _ in tools]
+        if tables:
+            # A misspelt name looks the same, and would leave the real tool without its gate.
+            log.info("policies left to your own agents", tools=sorted(tables))
+        self._runners = {config.name: run for config, run in tools if run}
+        self.policies = {config.name: config.policy() for config in [*offered, *tables.values()]}
+        self.specs = [
+            ToolSpec(
+                name=config.name,
+                description=config.description,
+                parameters=config.parameters or {"type": "object", "properties": {}},
+            )
+            for config in offered
+        ]
+
+
+def _refuse_repeats(names: Iterable[str]) -> None:
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise ToolSetupError(
+                f"{count} tools are named {name}. Rename one, or give its MCP server a prefix."
+            )
