@@ -1,0 +1,231 @@
+import asyncio
+import secrets
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from sqlite3 import Connection
+from typing import Any
+
+from talkway_store.common import check_append, tell
+from talkway_store.interface import Listener
+from talkway_store.sqlite import logs
+from talkway_store.sqlite.database import Database
+from talkway_store.sqlite.logs import LOG
+from talkway_store.values import (
+    Append,
+    Cursor,
+    DraftMark,
+    DraftOutcome,
+    DraftWrite,
+    Entry,
+    Head,
+    Job,
+    Key,
+    Listed,
+    StoreError,
+    Tail,
+)
+
+
+class SqliteStore:
+    """With one gateway there is no news to send, and topics stay inside the process."""
+
+    def __init__(self, url: str) -> None:
+        host, _, path = url.partition("://")[2].partition("/")
+        if host or path in ("", ":memory:"):
+            raise StoreError(
+                "A SQLite URL names a file: sqlite:///talkway.db, "
+                "or sqlite:////var/lib/talkway.db for an absolute path."
+            )
+        self._database = Database(Path(path).expanduser().absolute())
+        self._node = secrets.token_hex(8)
+        self._listener: Listener | None = None
+        self._topics: set[str] = set()
+
+    async def open(self, listener: Listener | None = None) -> list[str]:
+        await self._database.open(as_gateway=listener is not None)
+        self._listener = listener
+        return []
+
+    async def ping(self) -> None:
+        await self._select("SELECT 1 FROM tenants LIMIT 1")
+
+    async def close(self) -> None:
+        self._listener = None
+        await self._database.close()
+
+    async def _select(self, query: str, *parameters: object) -> list[Any]:
+        return await self._database.read(lambda db: db.execute(query, parameters).fetchall())
+
+    async def _column(self, query: str, *parameters: object) -> list[Any]:
+        return [value for (value,) in await self._select(query, *parameters)]
+
+    async def _change(self, statement: str, *rows: Sequence[object]) -> None:
+        await self._database.write(lambda db: db.executemany(statement, rows).close())
+
+    # Logs
+
+    async def append(self, key: Key, change: Append) -> bool:
+        check_append(change)
+        stored = await self._database.write(
+            lambda db: logs.append(db, self._node, key, change),
+            erases=bool(change.rewrites or change.drop_blobs),
+        )
+        if stored:
+            for topic, message in change.announcements:
+                await self.publish(topic, message)
+        return stored
+
+    async def tail(
+        self, key: Key, after: Cursor, draft: DraftMark, ids: Sequence[str] = ()
+    ) -> Tail:
+        return await self._database.read(lambda db: logs.tail(db, key, after, draft, ids))
+
+    async def read(
+        self, key: Key, first: int, last: int, *, max_bytes: int, newest: bool = False
+    ) -> list[Entry]:
+        return await self._database.read(
+            lambda db: logs.read(db, logs.find(db, key), first, last, max_bytes, newest)
+        )
+
+    async def checkpoint(self, key: Key) -> Entry | None:
+        query = f"SELECT seq, tag, payload FROM checkpoints WHERE log = {LOG}"
+        for seq, tag, payload in await self._select(query, *key):
+            return Entry(Cursor(seq, tag), payload)
+        return None
+
+    async def all_ids(self, key: Key) -> dict[str, bytes]:
+        return dict(await self._select(f"SELECT name, value FROM ids WHERE log = {LOG}", *key))
+
+    async def write_drafts(self, writes: Sequence[DraftWrite]) -> list[DraftOutcome]:
+        return await self._database.write(
+            lambda db: [logs.write_draft(db, self._node, write) for write in writes]
+        )
+
+    async def await_replicas(self, key: Key, cursor: Cursor) -> None:
+        """There are none."""
+
+    async def delete(self, key: Key, *, expected: Cursor | None = None) -> bool:
+        return await self._database.write(lambda db: logs.delete(db, key, expected), erases=True)
+
+    # Schedule
+
+    def now(self) -> int:
+        return logs.now()
+
+    async def due(self, limit: int) -> list[tuple[Key, str]]:
+        rows = await self._select(
+            "SELECT tenant, conversation, name FROM deadlines JOIN logs ON id = log"
+            " WHERE at <= ? ORDER BY at LIMIT ?",
+            self.now(),
+            limit,
+        )
+        return [(Key(tenant, conversation), name) for tenant, conversation, name in rows]
+
+    async def postpone(self, deadlines: Sequence[tuple[Key, str]], ms: int) -> None:
+        await self._change(
+            f"UPDATE deadlines SET at = max(at, ?) WHERE log = {LOG} AND name = ?",
+            *((self.now() + ms, *key, name) for key, name in deadlines),
+        )
+
+    async def take_jobs(self, limit: int, hold_ms: int) -> list[Job]:
+        def take(db: Connection) -> list[Job]:
+            rows = db.execute(
+                "SELECT jobs.rowid, tenant, conversation, name, payload, attempt + 1"
+                " FROM jobs JOIN logs ON id = log WHERE at <= ? ORDER BY at LIMIT ?",
+                (self.now(), limit),
+            ).fetchall()
+            db.executemany(
+                "UPDATE jobs SET at = ?, attempt = attempt + 1 WHERE rowid = ?",
+                ((self.now() + hold_ms, row[0]) for row in rows),
+            )
+            return [Job(Key(*row[1:3]), *row[3:]) for row in rows]
+
+        return await self._database.write(take)
+
+    async def retry_job(self, job: Job, after_ms: int) -> None:
+        await self._change(
+            f"UPDATE jobs SET at = ? WHERE log = {LOG} AND name = ? AND attempt = ?",
+            (self.now() + after_ms, *job.key, job.name, job.attempt),
+        )
+
+    async def finish_job(self, job: Job) -> None:
+        await self._change(f"DELETE FROM jobs WHERE log = {LOG} AND name = ?", (*job.key, job.name))
+
+    # Catalog
+
+    async def tenants(self) -> list[str]:
+        return await self._column("SELECT tenant FROM tenants ORDER BY 1")
+
+    async def listed(
+        self, tenant: str, name: str, *, limit: int, below: tuple[int, str] | None = None
+    ) -> list[Listed]:
+        rows = await self._select(
+            "SELECT score, conversation, overview FROM listings JOIN overviews USING (log)"
+            f" WHERE tenant = ? AND name = ? {'AND (score, conversation) < (?, ?)' if below else ''}"
+            " ORDER BY score DESC, conversation DESC LIMIT ?",
+            *(tenant, name, *(below or ()), limit),
+        )
+        return [Listed(*row) for row in rows]
+
+    async def tombstones(self, tenant: str) -> list[str]:
+        query = "SELECT conversation FROM logs WHERE tenant = ? AND deleted ORDER BY 1"
+        return await self._column(query, tenant)
+
+    async def put_blob(self, key: Key, name: str, data: bytes) -> bool:
+        def put(db: Connection) -> bool:
+            log = logs.find(db, key)
+            if not log.head.deleted:
+                log_id = log.id or logs.create(db, key)
+                db.execute("REPLACE INTO blobs VALUES (?, ?, ?)", (log_id, name, data))
+            return not log.head.deleted
+
+        return await self._database.write(put)
+
+    async def get_blob(self, key: Key, name: str) -> bytes | None:
+        query = f"SELECT data FROM blobs WHERE log = {LOG} AND name = ?"
+        return next(iter(await self._column(query, *key, name)), None)
+
+    async def blob_names(self, key: Key) -> list[str]:
+        return await self._column(f"SELECT name FROM blobs WHERE log = {LOG} ORDER BY 1", *key)
+
+    async def put_value(self, tenant: str, table: str, name: str, value: bytes | None) -> None:
+        def put(db: Connection) -> None:
+            place = (tenant, table, name)
+            db.execute(
+                "DELETE FROM tenant_values WHERE (tenant, table_name, name) = (?, ?, ?)", place
+            )
+            if value is not None:
+                db.execute("INSERT INTO tenant_values VALUES (?, ?, ?, ?)", (*place, value))
+                db.execute("INSERT OR IGNORE INTO tenants VALUES (?)", (tenant,))
+
+        await self._database.write(put, erases=value is None)
+
+    async def values(self, tenant: str, table: str) -> Mapping[str, bytes]:
+        query = "SELECT name, value FROM tenant_values WHERE tenant = ? AND table_name = ?"
+        return dict(await self._select(query, tenant, table))
+
+    async def tables(self, tenant: str) -> list[str]:
+        query = "SELECT DISTINCT table_name FROM tenant_values WHERE tenant = ? ORDER BY 1"
+        return await self._column(query, tenant)
+
+    # Bus
+
+    async def watch(self, keys: Sequence[Key]) -> list[Head]:
+        return await self._database.read(lambda db: [logs.find(db, key).head for key in keys])
+
+    async def unwatch(self, keys: Sequence[Key]) -> None:
+        """Watching left nothing to undo."""
+
+    async def listen(self, topic: str) -> None:
+        self._topics.add(topic)
+
+    async def unlisten(self, topic: str) -> None:
+        self._topics.discard(topic)
+
+    async def publish(self, topic: str, message: bytes) -> None:
+        # Later, as from Redis: a listener is never called from inside its own call.
+        asyncio.get_running_loop().call_soon(self._deliver, topic, message)
+
+    def _deliver(self, topic: str, message: bytes) -> None:
+        if self._listener and topic in self._topics:
+            tell(self._listener.on_message, topic, message)
