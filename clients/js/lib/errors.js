@@ -1,0 +1,17 @@
+/** A refusal by the gateway, or by this client on its behalf. */
+export class TalkwayError extends Error {
+  /**
+   * @param {string} code
+   * @param {string} message
+   * @param {{retryable?: boolean, resume?: import("./wire.js").Resume}} [details]
+   */
+  constructor(code, message, { retryable = false, resume } = {}) {
+    super(message);
+    this.name = "TalkwayError";
+    this.code = code;
+    /** Whether the same command may succeed later. */
+    this.retryable = retryable;
+    /** After `wait_closed`, the record that ended the wait. */
+    this.resume = resume;
+  }
+}
