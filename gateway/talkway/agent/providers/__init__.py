@@ -1,0 +1,28 @@
+"""Streams a model's answer from Chat Completions, Responses or Anthropic Messages.
+
+Each API is a `Dialect`, which does no I/O. `HttpProvider` brings the socket and the retries.
+"""
+
+from talkway.agent.providers import chat
+from talkway.agent.providers.dialect import Dialect
+from talkway.agent.providers.http import HttpProvider
+from talkway.agent.providers.interface import Finished, Provider, ProviderError, Request, Token
+from talkway.config.model import ModelConfig
+
+__all__ = [
+    "DIALECTS",
+    "Finished",
+    "Provider",
+    "ProviderError",
+    "Request",
+    "Token",
+    "create_provider",
+]
+
+DIALECTS: dict[str, Dialect] = {
+    "chat-completions": chat.DIALECT,
+}
+
+
+def create_provider(config: ModelConfig) -> Provider:
+    return HttpProvider(config, DIALECTS[config.api])

@@ -1,0 +1,150 @@
+"""Sends a dialect's requests, with bounds on every wait and on all that is read."""
+
+import asyncio
+import json
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import aclosing, asynccontextmanager, suppress
+from datetime import UTC, datetime
+from typing import cast
+
+import httpx
+import structlog
+from httpx_sse import EventSource, ServerSentEvent, SSEError
+
+from talkway.agent.providers import failures
+from talkway.agent.providers.dialect import Dialect, Reader
+from talkway.agent.providers.failures import PassingError
+from talkway.agent.providers.interface import Finished, ProviderError, Request, Token
+from talkway.agent.providers.retries import delay_s, retry_after_s
+from talkway.config.model import ModelConfig
+from talkway_protocol.base import JsonObject
+
+CONNECT_TIMEOUT_S = 10
+DRAIN_TIMEOUT_S = 0.25
+MAX_EVENT_BYTES = 16 * 1024 * 1024
+
+log = structlog.get_logger()
+
+
+class HttpProvider:
+    def __init__(self, config: ModelConfig, dialect: Dialect) -> None:
+        self._config = config
+        self._dialect = dialect
+        self._api_key = config.api_key.get_secret_value() if config.api_key else None
+        self._client = httpx.AsyncClient(
+            headers={"content-type": "application/json", "accept-encoding": "identity"}
+            | dialect.headers(self._api_key),
+            timeout=httpx.Timeout(
+                config.timeout_s, connect=min(config.timeout_s, CONNECT_TIMEOUT_S)
+            ),
+            limits=httpx.Limits(max_connections=None, max_keepalive_connections=20),
+        )
+
+    async def stream(self, request: Request) -> AsyncGenerator[Token | Finished, None]:
+        body = self._dialect.body(self._config, request)
+        retries = 0
+        while True:
+            reader = self._dialect.reader(self._config, request)
+            has_spoken = False
+            try:
+                async with aclosing(self._tokens(body, reader)) as tokens:
+                    async for token in tokens:
+                        has_spoken = True
+                        yield token
+                finished = reader.finish()
+                break
+            except PassingError as error:
+                if has_spoken or reader.kept_chars:
+                    raise
+                await self._back_off(error, retries)
+                retries += 1
+        yield finished
+
+    async def compact(self, request: Request) -> Finished:
+        raise failures.hosted_unsupported()
+
+    async def aclose(self) -> None:
+        await self._client.aclose()
+
+    async def _tokens(self, body: JsonObject, reader: Reader) -> AsyncGenerator[Token, None]:
+        async with (
+            self._post(self._dialect.path, body) as (response, meter),
+            aclosing(EventSource(response).aiter_sse()) as events,
+        ):
+            async for event in events:
+                meter.reset()
+                for token in reader.feed(event.data) if event.data else ():
+                    yield token
+                if reader.ended:
+                    await _drain(events)
+                    return
+
+    @asynccontextmanager
+    async def _post(
+        self, path: str, body: JsonObject
+    ) -> AsyncIterator[tuple[httpx.Response, "_Meter"]]:
+        """Gives a 200. Any other reply, and any trouble while reading it, is a `ProviderError`."""
+        base = httpx.URL(str(self._config.base_url))
+        url = base.copy_with(path=f"{base.path.rstrip('/')}/{path}")
+        response = None
+        try:
+            async with self._client.stream("POST", url, content=json.dumps(body)) as response:
+                response.stream = meter = _Meter(cast(httpx.AsyncByteStream, response.stream))
+                response.encoding = "utf-8"
+                if response.status_code != 200:
+                    raise await self._failure(response)
+                yield response, meter
+        except SSEError:
+            raise failures.broken("it is not an event stream") from None
+        except (httpx.ReadTimeout, httpx.WriteTimeout):
+            message = f"The model provider was silent for {self._config.timeout_s:g} s."
+            raise ProviderError("provider_unavailable", message) from None
+        except httpx.HTTPError as error:
+            if response is not None:
+                raise failures.broken("the connection was lost", type(error).__name__) from None
+            message = "The model provider cannot be reached."
+            raise PassingError("provider_unavailable", message, repr(error)) from None
+
+    async def _failure(self, response: httpx.Response) -> ProviderError:
+        text = ""
+        with suppress(httpx.HTTPError, ProviderError):  # the status says enough
+            await response.aread()
+            text = response.text.replace(self._api_key, "***") if self._api_key else response.text
+        asked_s = retry_after_s(response.headers.get("retry-after", ""), datetime.now(UTC))
+        return failures.from_response(response.status_code, text, asked_s)
+
+    async def _back_off(self, error: PassingError, retries: int) -> None:
+        """Waits for the next try, or raises `error` if there is none."""
+        wait_s = delay_s(retries, error.retry_after_s)
+        if wait_s is None or retries >= self._config.max_retries:
+            raise error
+        log.info("provider_retry", model=self._config.name, why=error.message, wait_s=wait_s)
+        await asyncio.sleep(wait_s)
+
+
+async def _drain(events: AsyncIterator[ServerSentEvent]) -> None:
+    """Only a response that was read to its end leaves its connection fit for the next request."""
+    with suppress(TimeoutError, httpx.HTTPError, ProviderError):
+        async with asyncio.timeout(DRAIN_TIMEOUT_S):
+            await anext(events, None)
+
+
+class _Meter(httpx.AsyncByteStream):
+    """Ends a body that runs on too long between resets, as the SSE parser would buffer it all."""
+
+    def __init__(self, stream: httpx.AsyncByteStream) -> None:
+        self._stream = stream
+        self._bytes = 0
+
+    def reset(self) -> None:
+        self._bytes = 0
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        async for chunk in self._stream:
+            self._bytes += len(chunk)
+            if self._bytes > MAX_EVENT_BYTES:
+                raise failures.broken("it is too large")
+            yield chunk
+
+    async def aclose(self) -> None:
+        await self._stream.aclose()

@@ -1,0 +1,172 @@
+"""Serves scripted replies to valid requests, and a 400 to all others."""
+
+import asyncio
+import contextlib
+import inspect
+import json
+from collections import defaultdict, deque
+
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import JSONResponse, Response
+
+from tests.support.model.offline import ROUTES, check, model_config, new_reply, stream_of
+from tests.support.model.prompt import Rejected, TooLong, call_key, require
+from tests.support.model.steps import Hold, HttpError, Pause, Say, Think
+from tests.support.serving import serving
+
+APIS = tuple(ROUTES)
+DEFAULT_ANSWER = "Hello from the mock model."
+SUMMARY = {
+    "goal": "Help the user.",
+    "state": ["The mock model summarised the conversation."],
+    "decisions": [],
+    "actions": [],
+    "evidence": [],
+    "blockers": [],
+    "nextStep": "Answer the latest message.",
+}
+
+
+class MockModel:
+    def __init__(self, context_window=None, *, windows=None, hosted=True):
+        self.context_window = context_window
+        self.windows = windows or {}
+        self.hosted = hosted
+        """Whether the Responses route compacts. If not, it refuses as llama.cpp does."""
+        self.requests, self.headers, self.prompts, self.rejections = [], [], [], []
+        self.stored = {}
+        """The items of each stored response, by its id. Clear it to lose the chains."""
+        self._queues = defaultdict(deque)
+        self._responders = {}
+        self._signed_calls = defaultdict(dict)
+        self._answering = set()
+        self._exits = contextlib.AsyncExitStack()
+
+    async def __aenter__(self):
+        server = serving(self._serve, interface="asgi3", lifespan="off", ws="none")
+        self.base_url = await self._exits.enter_async_context(server) + "/v1"
+        return self
+
+    async def __aexit__(self, *_):
+        for task in self._answering:
+            task.cancel()
+        await self._exits.aclose()
+
+    def config(self, api="chat-completions", **settings):
+        """A `ModelConfig` that points here."""
+        defaults = {"base_url": self.base_url, "context_window": self.context_window}
+        return model_config(api, **defaults | settings)
+
+    def reply(self, *steps, model=None, json=False):
+        """Queues the reply to one request."""
+        self._queues[model or json].append(steps)
+
+    def respond(self, function, *, model=None, json=False):
+        """Has `function(prompt)` answer whenever no reply is queued."""
+        self._responders[model or json] = function
+
+    async def _serve(self, scope, receive, send):
+        request = Request(scope, receive)
+        try:
+            body = await request.json()
+        except ClientDisconnect:
+            return
+        self.requests.append(body)
+        self.headers.append(dict(request.headers))
+        api = next((api for api in APIS if scope["path"] == ROUTES[api].PATH), None)
+        if api is None:
+            await JSONResponse({"error": {"message": "Not found"}}, 404)(scope, receive, send)
+            return
+        try:
+            prompt = self._accept(api, body)
+        except Rejected as rejection:
+            await self._reject(api, rejection)(scope, receive, send)
+            return
+        answering = asyncio.create_task(self._answer(prompt, scope, send))
+        hanging_up = asyncio.create_task(receive())
+        self._answering.add(answering)
+        await asyncio.wait([answering, hanging_up], return_when=asyncio.FIRST_COMPLETED)
+        self._answering.remove(answering)
+        hanging_up.cancel()
+        answering.cancel(_CLIENT_LEFT)
+        with contextlib.suppress(asyncio.CancelledError):
+            await answering
+
+    def _accept(self, api, body):
+        require(body.get("stream") is True, "the mock only streams")
+        window = self.windows.get(body.get("model"), self.context_window)
+        prompt = check(api, body, window, self._signed_calls[api, body.get("model")])
+        self.prompts.append(prompt)
+        return prompt
+
+    def _reject(self, api, rejection):
+        self.rejections.append(str(rejection))
+        route = ROUTES[api]
+        if isinstance(rejection, TooLong):
+            error = route.error(route.TOO_LONG.format(rejection), "context_length_exceeded")
+        else:
+            error = route.error(str(rejection))
+        return JSONResponse(error, 400)
+
+    async def _script(self, prompt):
+        keys = (prompt.model, prompt.wants_json)
+        for key in keys:
+            if self._queues[key]:
+                return list(self._queues[key].popleft())
+        for key in keys:
+            steps = self._responders[key](prompt) if key in self._responders else None
+            steps = await steps if inspect.isawaitable(steps) else steps
+            if steps is not None:
+                return list(steps) if isinstance(steps, list | tuple) else [steps]
+        return [Say(json.dumps(SUMMARY) if prompt.wants_json else DEFAULT_ANSWER)]
+
+    async def _answer(self, prompt, scope, send):
+        steps = await self._script(prompt)
+        while steps and isinstance(steps[0], Hold | Pause):
+            await _wait(steps.pop(0))
+        if steps and isinstance(steps[0], HttpError):
+            await _http_error(ROUTES[prompt.api], steps[0])(scope, None, send)
+            return
+        reply = new_reply(steps, prompt)
+        for call in reply.calls[:1]:
+            signed_calls = self._signed_calls[prompt.api, prompt.model]
+            signed_calls[call_key(call.name, call.arguments)] = bool(reply.only(Think))
+        headers = [(b"content-type", b"text/event-stream")]
+        await send({"type": "http.response.start", "status": 200, "headers": headers})
+        for event in stream_of(reply):
+            if isinstance(event, dict | bytes):
+                await send({"type": "http.response.body", "body": _sse(event), "more_body": True})
+            else:
+                await _wait(event)
+        await send({"type": "http.response.body"})
+
+
+_CLIENT_LEFT = "the client left"
+
+
+async def _wait(step):
+    if isinstance(step, Pause):
+        await asyncio.sleep(step.seconds)
+    elif isinstance(step, Hold):
+        step.reached.set()
+        try:
+            await step.event.wait()
+        except asyncio.CancelledError as cancelled:
+            if _CLIENT_LEFT in cancelled.args:
+                step.closed.set()
+            raise
+
+
+def _http_error(route, step):
+    body = step.body or route.error(f"Scripted {step.status}.", passing=step.status >= 429)
+    headers = {name: str(value) for name, value in step.headers.items()}
+    return Response(body if isinstance(body, str) else json.dumps(body), step.status, headers)
+
+
+def _sse(event):
+    if isinstance(event, bytes):
+        return event
+    name = f"event: {event['type']}\n" if "type" in event else ""
+    # Raw UTF-8, as providers send it; only half a surrogate pair needs its escape.
+    data = json.dumps(event, ensure_ascii=False)
+    return f"{name}data: {data}\n\n".encode(errors="backslashreplace")
