@@ -1,0 +1,82 @@
+"""What is checked when the store opens."""
+
+from contextlib import suppress
+
+from redis.asyncio.connection import Connection
+from redis.exceptions import ResponseError
+
+from talkway_store.common import FORMAT_VERSION, check_format
+from talkway_store.redis.layout import Layout
+from talkway_store.redis.link import Link
+from talkway_store.redis.pool import ask
+from talkway_store.values import StoreError
+
+
+async def check_server(link: Link, home: bytes) -> None:
+    reply = await link.command(home, "HELLO", 2)
+    hello = dict(zip(reply[::2], reply[1::2], strict=True))
+    version, mode = hello[b"version"].decode(), hello[b"mode"].decode()
+    if int(version.partition(".")[0]) < 7:
+        raise StoreError(f"Talkway needs Redis 7.0 or newer, and this is {version}.")
+    if mode != "standalone" and link.url.mode == "single":
+        raise StoreError(f"This Redis runs in {mode} mode: start its URL with redis+{mode}://.")
+    if hello[b"role"] != b"master":
+        raise StoreError("This Redis is a read-only replica: name its primary in the store's URL.")
+
+
+async def check_stored_format(link: Link, layout: Layout) -> None:
+    ours = b"%d %d" % (FORMAT_VERSION, len(layout.shards))
+    # GET comes first because a full Redis refuses even a SET that would change nothing.
+    stored = (
+        await link.command(layout.first, "GET", layout.format)
+        or await link.command(layout.first, "SET", layout.format, ours, "NX", "GET")
+        or ours
+    )
+    version, _, shards = stored.decode().partition(" ")
+    check_format(int(version))
+    if int(shards) != len(layout.shards):
+        raise StoreError(
+            f"The store was created with {shards} shards, not {len(layout.shards)}: "
+            f"set it to {shards}, or export and import under another prefix."
+        )
+
+
+async def durability_warnings(link: Link, layout: Layout) -> list[str]:
+    servers = {await link.topology.primary(home): home for home in layout.homes}
+    warnings: list[str] = []
+    for home in servers.values():
+        warnings += _judge(await link.exchange(home, _read_settings))
+    return list(dict.fromkeys(warnings))
+
+
+async def _read_settings(connection: Connection) -> dict[str, str]:
+    words: list[str] = []
+    with suppress(ResponseError):  # Managed services often block CONFIG.
+        names = ("appendonly", "appendfsync", "maxmemory", "maxmemory-policy")
+        words = [word.decode() for word in await ask(connection, "CONFIG", "GET", *names)]
+    return dict(zip(words[::2], words[1::2], strict=True))
+
+
+def _judge(settings: dict[str, str]) -> list[str]:
+    warnings = []
+    if "appendonly" not in settings:
+        warnings.append(
+            "Redis's durability is unknown, since it doesn't show its settings. Check that it has "
+            "appendonly yes, appendfsync always and maxmemory-policy noeviction."
+        )
+    elif settings["appendonly"] != "yes":
+        warnings.append(
+            "Redis has appendonly no, so its crash loses acknowledged writes. Set appendonly yes."
+        )
+    elif (fsync := settings.get("appendfsync", "always")) != "always":
+        warnings.append(
+            f"Redis has appendfsync {fsync}, so a power cut can lose the last acknowledged "
+            "writes. Set appendfsync always to keep them."
+        )
+    policy = settings.get("maxmemory-policy", "noeviction")
+    if policy.startswith("allkeys") and settings.get("maxmemory") != "0":
+        warnings.append(
+            f"Redis has maxmemory-policy {policy}, so it drops parts of conversations when it is "
+            "full. Set maxmemory-policy noeviction."
+        )
+    return warnings

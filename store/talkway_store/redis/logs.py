@@ -1,0 +1,176 @@
+import asyncio
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from itertools import chain
+
+from redis.asyncio.connection import Connection
+
+from talkway_store.common import MAX_SEQ, TAIL_BYTES, TAIL_ENTRIES, check_append, mark_after
+from talkway_store.redis import codec
+from talkway_store.redis.layout import tenant_key
+from talkway_store.redis.link import Script
+from talkway_store.redis.node import Node
+from talkway_store.redis.pool import POOL_SIZE, Word, ask
+from talkway_store.values import (
+    Append,
+    Cursor,
+    DraftMark,
+    DraftOutcome,
+    DraftWrite,
+    Entry,
+    Key,
+    StoreUnavailable,
+    Tail,
+)
+
+REPLICA_WAIT_MS = 2000
+
+_APPEND = Script("append")
+_TAIL = Script("tail")
+_READ = Script("read")
+_WRITE_DRAFTS = Script("write_drafts")
+_CONFIRM = Script("confirm")
+_DELETE = Script("delete")
+
+
+class RedisLogs(Node):
+    async def append(self, key: Key, change: Append) -> bool:
+        check_append(change)
+        close, tag = change.close_draft, change.tag.encode() + b" "
+        stored = await self._on_log(
+            key,
+            _APPEND,
+            *(self._channel, key.tenant, codec.spell(change.expected), change.tag),
+            *(map(codec.spell, (close.expected, mark_after(close))) if close else ("", "")),
+            *(change.reserve_ms, change.overview),
+            *_counted([] if change.checkpoint is None else [change.checkpoint]),
+            *_counted(change.due),
+            *_counted(tag + payload for payload in change.payloads),
+            *_counted(chain(*change.ids.items())),
+            *_counted(chain(*change.rewrites.items())),
+            *_counted(change.drop_blobs),
+            *_counted(chain(*change.deadlines.items())),
+            *_counted(chain(*change.jobs.items())),
+            *_counted(
+                word
+                for name, score in change.listings.items()
+                for word in (
+                    tenant_key(b"", key.tenant, f"list/{name}"),
+                    codec.spell_listing(score, key.conversation),
+                )
+            ),
+            *_counted(
+                word
+                for topic, message in change.announcements
+                for word in (self._layout.topic_channel(topic), message)
+            ),
+            size=sum(map(len, change.payloads)),
+        )
+        return bool(stored)
+
+    async def tail(
+        self, key: Key, after: Cursor, draft: DraftMark, ids: Sequence[str] = ()
+    ) -> Tail:
+        head, mark, continues, entries, pieces, values = await self._on_log(
+            key, _TAIL, *after, codec.spell(draft), TAIL_ENTRIES, TAIL_BYTES, *ids
+        )
+        return Tail(
+            codec.read_head(head, mark),
+            bool(continues),
+            [codec.read_entry(seq, text) for seq, text in enumerate(entries, after.seq + 1)],
+            [codec.read_piece(text) for text in pieces],
+            {id: value for id, value in zip(ids, values, strict=True) if value is not None},
+        )
+
+    async def read(
+        self, key: Key, first: int, last: int, *, max_bytes: int, newest: bool = False
+    ) -> list[Entry]:
+        start, entries = await self._on_log(
+            key, _READ, max(first, 1), min(last, MAX_SEQ), max_bytes, -1 if newest else 1
+        )
+        if newest:
+            start, entries = start - len(entries) + 1, entries[::-1]
+        return [codec.read_entry(seq, text) for seq, text in enumerate(entries, start)]
+
+    async def checkpoint(self, key: Key) -> Entry | None:
+        home, log = self._layout.place(key)
+        stored = await self._link.command(home, "GET", log + b"/checkpoint")
+        if stored is None:
+            return None
+        seq, _, entry = stored.partition(b" ")
+        return codec.read_entry(int(seq), entry)
+
+    async def all_ids(self, key: Key) -> dict[str, bytes]:
+        home, log = self._layout.place(key)
+        ids: dict[str, bytes] = {}
+        scan = b"0"
+        while True:
+            scan, page = await self._link.command(home, "HSCAN", log + b"/ids", scan, "COUNT", 5000)
+            ids.update(zip(map(bytes.decode, page[::2]), page[1::2], strict=True))
+            if scan == b"0":
+                return ids
+
+    async def write_drafts(self, writes: Sequence[DraftWrite]) -> list[DraftOutcome]:
+        async def write(home: bytes, positions: list[int]) -> list[DraftOutcome]:
+            batch = [writes[position] for position in positions]
+            arguments: list[Word] = [self._channel]
+            for key, fence, piece in batch:
+                suffix = fence.encode()
+                arguments += (
+                    self._layout.place(key).log,
+                    b"%d %b" % (piece.first_chunk, suffix),
+                    b"%d %b" % (piece.next_chunk, suffix),
+                    codec.spell_piece(piece),
+                )
+            replies = await self._link.script(home, _WRITE_DRAFTS, *arguments)
+            return [
+                DraftOutcome(True, DraftMark(fence, piece.next_chunk), reply)
+                if isinstance(reply, int)
+                else _refusal(*reply)
+                for (_, fence, piece), reply in zip(batch, replies, strict=True)
+            ]
+
+        return await self._on_logs([write.key for write in writes], write)
+
+    async def await_replicas(self, key: Key, cursor: Cursor) -> None:
+        if not self._replicas:
+            return
+        home, log = self._layout.place(key)
+
+        async def confirm(connection: Connection) -> None:
+            if not await _CONFIRM.run(connection, home, (log, *cursor)):
+                raise StoreUnavailable("Redis no longer has this write: a failover lost it.")
+            count = await ask(connection, "WAIT", self._replicas, REPLICA_WAIT_MS)
+            if count < self._replicas:
+                raise StoreUnavailable(f"Only {count} of {self._replicas} replicas have the write.")
+
+        try:
+            async with asyncio.timeout(REPLICA_WAIT_MS / 1000):
+                await self._replica_waits.acquire()
+        except TimeoutError:
+            raise StoreUnavailable("Redis's replicas are not keeping up.") from None
+        try:
+            await self._link.exchange(home, confirm)
+        finally:
+            self._replica_waits.release()
+
+    @cached_property
+    def _replica_waits(self) -> asyncio.Semaphore:
+        """WAIT blocks its connection, and a dead replica must not block them all."""
+        return asyncio.Semaphore(POOL_SIZE // 2)
+
+    async def delete(self, key: Key, *, expected: Cursor | None = None) -> bool:
+        head = "" if expected is None else codec.spell(expected)
+        tombstones = tenant_key(b"", key.tenant, "deleted")
+        return bool(await self._on_log(key, _DELETE, self._channel, head, *key, tombstones))
+
+
+def _counted(words: Iterable[Word]) -> list[Word]:
+    """A list as `take_list` in common.lua reads it."""
+    listed = list(words)
+    return [len(listed), *listed]
+
+
+def _refusal(head: bytes | None, mark: bytes | None) -> DraftOutcome:
+    found = codec.read_head(head, mark)
+    return DraftOutcome(False, found.draft, found.cursor.seq)

@@ -1,0 +1,71 @@
+-- Comes before every script.
+--
+-- A script declares one key, its home, and reaches only keys in that slot. The home is a prefix and
+-- never exists as a key. So a cluster refuses the script while the slot is being moved, instead of
+-- running it on half of the data.
+local call, home = redis.call, KEYS[1]
+
+-- A missing head or draft mark stands for this one.
+local EMPTY = '0 '
+
+local function now()
+  local time = call('TIME')
+  return time[1] * 1000 + math.floor(time[2] / 1000)
+end
+
+local function shard_of(log)
+  return string.match(log, '^.-}:')
+end
+
+-- Calls a command with the values of a list, in slices, since unpack has a limit.
+local function call_with(command, key, list)
+  for first = 1, #list, 1000 do
+    call(command, key, unpack(list, first, math.min(first + 999, #list)))
+  end
+end
+
+-- Whether the cursor is part of the log. An entry is '<tag> <payload>'.
+local function holds(log, seq, tag)
+  if seq == 0 then return tag == '' end
+  local entry = seq > 0 and seq < 2 ^ 53 and call('LINDEX', log .. '/entries', seq - 1)
+  return entry and string.sub(entry, 1, #tag + 1) == tag .. ' '
+end
+
+-- Up to `count` entries from `seq` on, upwards or downwards, while their payloads fit in `room`.
+local function page(log, seq, count, step, room)
+  local entries = {}
+  while #entries < count do
+    local size = math.min(count - #entries, #entries + 8, 128)
+    local low = seq + step * #entries - (step < 0 and size or 1)
+    local slice = call('LRANGE', log .. '/entries', low, low + size - 1)
+    for i = 1, #slice do
+      local entry = slice[step < 0 and #slice + 1 - i or i]
+      room = room - #entry + string.find(entry, ' ', 1, true)
+      if room < 0 and #entries > 0 then return entries end
+      entries[#entries + 1] = entry
+    end
+    if #slice < size then break end
+  end
+  return entries
+end
+
+local function news(kind, log, head, mark, body)
+  return struct.pack('>c1I4I4I4I4', kind, #log, #head, #mark, #body) .. log .. head .. mark .. body
+end
+
+-- Sends each other node one message, with the items for those of the logs that it watches.
+local function spread(sender, logs, item_for)
+  local items = {}
+  for _, node in ipairs(call('ZRANGE', home .. 'nodes', 0, -1)) do
+    if node ~= sender then
+      local message = {}
+      for i, watched in ipairs(call('SMISMEMBER', home .. 'watch:' .. node, unpack(logs))) do
+        if watched == 1 then
+          items[i] = items[i] or item_for(i)
+          message[#message + 1] = items[i]
+        end
+      end
+      if #message > 0 then call('PUBLISH', node, table.concat(message)) end
+    end
+  end
+end

@@ -1,0 +1,11 @@
+#!lua flags=allow-oom
+-- Finishes a job. Given an attempt and a delay, retries it instead, unless it was taken again.
+local log, name, attempt, after_ms = unpack(ARGV)
+local schedule, member = shard_of(log) .. 'jobs', log .. '/' .. name
+if not attempt then
+  call('ZREM', schedule, member)
+  call('HDEL', log .. '/jobs', name)
+  call('HDEL', log .. '/attempts', name)
+elseif call('HGET', log .. '/attempts', name) == attempt then
+  call('ZADD', schedule, now() + after_ms, member)
+end

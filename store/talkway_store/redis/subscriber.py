@@ -1,0 +1,115 @@
+"""A node's one pub/sub connection."""
+
+import asyncio
+import random
+from collections.abc import Callable
+
+from redis.asyncio.connection import Connection
+from redis.exceptions import RedisError
+
+from talkway_store.common import logger, tell
+from talkway_store.redis import link
+from talkway_store.redis.pool import connection_to
+from talkway_store.redis.url import Address
+
+PING_EVERY_S = 1.0
+RECONNECT_AFTER_S = 0.25
+
+
+class Subscriber:
+    """Keeps a connection subscribed to the channels in `handlers`, and replaces one that fails.
+
+    One task does all the writing, in rounds: the changes to the subscriptions, then a PING. Its
+    answer confirms the changes and shows that the link is alive.
+    """
+
+    def __init__(self, server: link.Link, home: bytes, on_gap: Callable[[], None]) -> None:
+        self._link = server
+        self._home = home
+        self._on_gap = on_gap
+        self._handlers: dict[bytes, Callable[[bytes], None]] = {}
+        self._confirmed: set[bytes] = set()
+        self._wanted_changed = asyncio.Event()
+        self._round_ended = asyncio.Condition()
+        self._pong = asyncio.Event()
+        self._broken_by: Exception | None = None
+        self._task = asyncio.create_task(self._stay_connected())
+
+    async def subscribe(self, channel: bytes, handler: Callable[[bytes], None]) -> None:
+        self._handlers[channel] = handler
+        if channel in self._confirmed:
+            return
+        self._wanted_changed.set()
+        try:
+            async with asyncio.timeout(link.TIMEOUT_S), self._round_ended:
+                await self._round_ended.wait_for(
+                    lambda: channel in self._confirmed or channel not in self._handlers
+                )
+        except TimeoutError as error:
+            raise self._link.unavailable(self._broken_by or error) from None
+
+    def unsubscribe(self, channel: bytes) -> None:
+        self._handlers.pop(channel, None)
+        self._wanted_changed.set()
+
+    async def close(self) -> None:
+        self._task.cancel()
+        await asyncio.wait([self._task])
+
+    async def _stay_connected(self) -> None:
+        while True:
+            try:
+                await self._serve(await self._link.topology.primary(self._home))
+            except* (RedisError, TimeoutError) as failures:
+                if not self._broken_by:
+                    logger.warning("store subscription lost", cause=repr(failures.exceptions[0]))
+                self._broken_by = failures.exceptions[0]
+            await asyncio.sleep(RECONNECT_AFTER_S * random.uniform(0.5, 1.5))
+
+    async def _serve(self, address: Address) -> None:
+        connection = connection_to(address, self._link.url)
+        try:
+            async with asyncio.timeout(link.TIMEOUT_S):
+                await connection.connect()
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(self._read(connection))
+                await self._write(connection, address)
+        finally:
+            self._confirmed.clear()
+            await connection.disconnect(nowait=True)
+
+    async def _write(self, connection: Connection, address: Address) -> None:
+        while address == await self._link.topology.primary(self._home):
+            self._wanted_changed.clear()
+            async with asyncio.timeout(link.TIMEOUT_S):
+                await self._round(connection)
+            async with self._round_ended:
+                self._round_ended.notify_all()
+            if self._broken_by:
+                self._broken_by = None
+                logger.info("store subscription restored")
+                tell(self._on_gap)
+            timer = asyncio.get_running_loop().call_later(PING_EVERY_S, self._wanted_changed.set)
+            await self._wanted_changed.wait()
+            timer.cancel()
+        raise RedisError("Another server has become the primary")
+
+    async def _round(self, connection: Connection) -> None:
+        added = self._handlers.keys() - self._confirmed
+        dropped = self._confirmed - self._handlers.keys()
+        self._confirmed -= dropped
+        self._pong.clear()
+        commands = [("SUBSCRIBE", *added)] if added else []
+        commands += [("UNSUBSCRIBE", *dropped)] if dropped else []
+        await connection.send_packed_command(connection.pack_commands([*commands, ("PING",)]))
+        await self._pong.wait()
+        self._confirmed |= added
+
+    async def _read(self, connection: Connection) -> None:
+        while True:
+            reply = await connection.read_response()
+            if reply[0] == b"message":
+                if handler := self._handlers.get(reply[1]):
+                    tell(handler, reply[2])
+            elif reply == b"PONG" or reply[0] == b"pong":
+                self._pong.set()
