@@ -1,0 +1,114 @@
+"""A worker's hold on one run: its commands and its chunks, through any reconnect."""
+
+from collections.abc import Callable
+from typing import Any
+
+from talkway_client.outbox import Outgoing
+from talkway_client.session import Session
+from talkway_client.wire import build, refusal
+from talkway_protocol import commands
+from talkway_protocol.base import JsonObject
+from talkway_protocol.content import DraftPartType
+from talkway_protocol.errors import TalkwayError
+from talkway_protocol.frames import Ack, ClaimLost, Error, Offer, ServerFrame
+from talkway_protocol.model_input import ModelInput
+
+CHUNK_CHARACTERS = 4096
+
+
+class Claim:
+    def __init__(
+        self, session: Session, offer: Offer, granted: JsonObject, on_lost: Callable[[], object]
+    ) -> None:
+        self.id: str = granted["claim"]
+        self.lost = False
+        self._session = session
+        self._offer = offer
+        self._on_lost = on_lost
+        self._next_chunk: int = granted.get("nextChunk", 0)
+        self._chunks: list[Outgoing] = []
+        """Those of the open draft. Only the message that closes it confirms them."""
+        self._pick_up: Outgoing | None = None
+        self._refused: TalkwayError | None = None
+        session.receivers[self.id] = self
+
+    @property
+    def has_draft(self) -> bool:
+        return bool(self._chunks)
+
+    def write(self, part_type: DraftPartType, text: str) -> None:
+        if self._refused:
+            raise self._refused
+        for start in range(0, len(text), CHUNK_CHARACTERS):
+            chunk = commands.WriteDraft(
+                conversation=self._offer.conversation,
+                claim=self.id,
+                chunk=self._next_chunk,
+                part_type=part_type,
+                text=text[start : start + CHUNK_CHARACTERS],
+            )
+            self._chunks.append(self._session.outbox.post_chunk(chunk))
+            self._next_chunk += 1
+
+    async def finish_message(self, **fields: Any) -> JsonObject:
+        if self._refused:
+            raise self._refused
+        count = len(self._chunks)
+        ack = await self.request(commands.FinishMessage, **fields)
+        self._forget_chunks(count)
+        return ack
+
+    async def request(self, kind: type[commands.ConversationCommand], **fields: Any) -> JsonObject:
+        return (await self._session.outbox.request(self._build(kind, **fields))).to_wire()
+
+    async def model_input(self) -> ModelInput:
+        try:
+            ack = await self.request(commands.GetModelInput)
+        except TalkwayError as error:
+            if error.code != "too_large":
+                raise
+            ack = (await self._session.http.command(self._build(commands.GetModelInput))).to_wire()
+        return ModelInput.model_validate(ack["input"])
+
+    def close(self) -> None:
+        self._session.receivers.pop(self.id, None)
+        self._forget_chunks(len(self._chunks))
+        if self._pick_up:
+            self._session.outbox.withdraw(self._pick_up)
+
+    def _build(
+        self, kind: type[commands.ConversationCommand], **fields: Any
+    ) -> commands.ConversationCommand:
+        return build(kind, conversation=self._offer.conversation, claim=self.id, **fields)
+
+    def _forget_chunks(self, count: int) -> None:
+        for chunk in self._chunks[:count]:
+            self._session.outbox.withdraw(chunk)
+        del self._chunks[:count]
+
+    def _reconnected(self) -> None:
+        # The new node renews the lease only once it hears of the claim, and a tool may be slow.
+        if self._pick_up:
+            self._session.outbox.withdraw(self._pick_up)
+        command = self._build(commands.ClaimRun, run=self._offer.run)
+        self._pick_up = self._session.outbox.post(command, self._picked_up)
+
+    def _picked_up(self, reply: Ack | TalkwayError) -> None:
+        if isinstance(reply, TalkwayError):
+            self._end(reply)
+
+    def _receive(self, frame: ServerFrame) -> None:
+        if isinstance(frame, ClaimLost) or (
+            isinstance(frame, Error) and frame.code == "claim_lost"
+        ):
+            self._end(TalkwayError("claim_lost", "the run was cancelled, or its lease lapsed"))
+        elif isinstance(frame, Error) and not frame.retryable:
+            self._refused = self._refused or refusal(frame)
+        elif isinstance(frame, Error) and self._chunks:
+            self._session.outbox.retry(*self._chunks)
+
+    def _end(self, error: TalkwayError) -> None:
+        self.lost = True
+        self._refused = error
+        self.close()
+        self._on_lost()

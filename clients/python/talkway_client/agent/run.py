@@ -1,0 +1,222 @@
+"""One run, as the agent that answers it sees it."""
+
+import asyncio
+import json
+from collections.abc import Sequence
+from typing import Any, Literal
+
+from talkway_client.agent.claim import Claim
+from talkway_client.agent.tools import Call, Tool, as_json, invoke
+from talkway_client.conversation import Conversation
+from talkway_client.wire import decode_records
+from talkway_protocol import commands
+from talkway_protocol.base import JsonObject, Principal, Usage, WireModel
+from talkway_protocol.content import FilePart, Part, text_of
+from talkway_protocol.errors import TalkwayError
+from talkway_protocol.model_input import ModelInput
+from talkway_protocol.records import UserMessage, Verdict
+
+BLANK_CHECKPOINT: JsonObject = {}
+"""What a redaction leaves of one. A release without any would have the same decisions told again."""
+
+
+class Decision(WireModel):
+    """How one of the run's waits ended."""
+
+    wait: str
+    external_id: str | None = None
+    """The wait's, or its call's."""
+    call: str | None = None
+    decision: Verdict
+    value: Any = None
+    reason: str | None = None
+
+
+class Run:
+    def __init__(
+        self,
+        run: str,
+        conversation: Conversation,
+        claim: Claim,
+        granted: JsonObject,
+        tool_timeout: float,
+    ) -> None:
+        self.id = run
+        self.conversation_id = conversation.id
+        self.principal = Principal.model_validate(granted["principal"])
+        """The person on whose authority the run acts."""
+        self.attempt: int = granted["attempt"]
+        """1, and one more for each worker that died on this run."""
+        causes = decode_records(granted.get("messages", []))
+        self.messages = [record for record in causes if isinstance(record, UserMessage)]
+        """The messages to answer. `model_input` has the history too."""
+        self.calls = [Call.model_validate(call) for call in granted.get("calls", [])]
+        """The calls that have no result yet."""
+        self.decisions = [Decision.model_validate(each) for each in granted.get("resumes", [])]
+        """The waits that have ended since the last turn."""
+        checkpoint = granted.get("checkpoint")
+        self.checkpoint: Any = None if checkpoint == BLANK_CHECKPOINT else checkpoint
+        """Any JSON. It is stored when the run stops for people, for the worker that goes on."""
+        self._conversation = conversation
+        self._claim = claim
+        self._tool_timeout = tool_timeout
+        self._planned: list[JsonObject] = []
+        self._called = False
+        self._asked = False
+        self._escalated = False
+
+    @property
+    def text(self) -> str:
+        """What `messages` say."""
+        return "\n\n".join(text_of(message.content) for message in self.messages)
+
+    async def model_input(self) -> ModelInput:
+        """The instructions, history and tools, already windowed or compacted to fit."""
+        return await self._claim.model_input()
+
+    async def download(self, file: FilePart | str) -> bytes:
+        return await self._conversation.download(file)
+
+    async def write(self, text: str) -> None:
+        """Streams text to everyone in the conversation."""
+        self._claim.write("text", text)
+        await asyncio.sleep(0)
+
+    async def think(self, text: str) -> None:
+        """Streams reasoning, which users don't see."""
+        self._claim.write("reasoning", text)
+        await asyncio.sleep(0)
+
+    def call(
+        self, name: str, arguments: JsonObject | str = "{}", *, external_id: str | None = None
+    ) -> None:
+        """Adds a tool call to the message. Give a model's JSON as text, to keep its digits."""
+        text = arguments if isinstance(arguments, str) else as_json(arguments)
+        self._planned.append({"name": name, "argumentsJson": text, "externalId": external_id})
+
+    async def finish(
+        self,
+        content: str | Sequence[Part] | None = None,
+        *,
+        usage: Usage | None = None,
+        truncated: bool = False,
+        metadata: JsonObject | None = None,
+        provider_state: JsonObject | None = None,
+    ) -> None:
+        """Stores the message with its calls. The end of a turn does so too, with no options."""
+        planned, self._planned = self._planned, []
+        ack = await self._claim.finish_message(
+            content=content,
+            status="truncated" if truncated else "complete",
+            usage=usage,
+            calls=planned,
+            metadata=metadata,
+            provider_state=provider_state,
+        )
+        stored = zip(planned, ack.get("calls", []), strict=True)
+        calls = [Call.model_validate(plan | call) for plan, call in stored]
+        self.calls += [call for call in calls if call.status != "closed"]
+        self._called = self._called or bool(calls)
+
+    async def execute(self, call: Call | str, tool: Tool) -> str:
+        """Runs `tool` on a call's stored arguments if its gate is open, and stores the result.
+
+        `call` may be an id or an external id. Returns what the model should read: the result, or
+        why there is none. A call that was denied, or that has run already, doesn't run.
+        """
+        key = call.id if isinstance(call, Call) else call
+        found = next((each for each in self.calls if key in (each.id, each.external_id)), None)
+        if found and await self._start(found):
+            status, value = await invoke(tool, found, self._tool_timeout, {Run: self, Call: found})
+            return await self._report(found, status, value)
+        return await self.result(found.id if found else key)
+
+    async def result(self, call: str) -> str:
+        """What the model should read of the call with this id or external id."""
+        turns = (await self.model_input()).messages
+        calls = [each for turn in turns if turn.role == "assistant" for each in turn.calls]
+        results = {turn.call: turn.text for turn in turns if turn.role == "tool"}
+        # Frameworks reuse their ids, so the newest call with this one counts.
+        for each in reversed(calls):
+            if call in (each.id, each.external_id):
+                return results[each.id]
+        raise TalkwayError("not_found", f"the model's input has no call {call}")
+
+    async def ask(
+        self,
+        prompt: str,
+        *,
+        schema: JsonObject | None = None,
+        roles: Sequence[Literal["user", "operator", "app"]] = ("user",),
+        reason: Literal["input", "approval"] = "input",
+        external_id: str | None = None,
+        expires_in_s: float | None = None,
+    ) -> str:
+        """Opens a wait and returns its id. The next turn finds the outcome in `decisions`."""
+        await self._flush()
+        ack = await self._claim.request(
+            commands.OpenWait,
+            reason=reason,
+            prompt=prompt,
+            answer_schema=schema,
+            roles=roles,
+            external_id=external_id,
+            expires_in_s=expires_in_s,
+        )
+        self._asked = True
+        return str(ack["wait"])
+
+    async def escalate(self, *, assignee: str | None = None) -> None:
+        """Hands the conversation to a person. This turn is the run's last."""
+        await self._flush()
+        await self._claim.request(commands.HandOver, to="human", assignee=assignee)
+        self._escalated = True
+
+    @property
+    def _must_wait(self) -> bool:
+        return self._asked or any(c.status == "waiting" and c.blocking for c in self.calls)
+
+    async def _release(self) -> None:
+        checkpoint = BLANK_CHECKPOINT if self.checkpoint is None else self.checkpoint
+        await self._claim.request(commands.ReleaseRun, checkpoint=checkpoint)
+
+    async def _end_turn(self) -> bool:
+        """Stores what the turn left open, and says whether another turn must follow."""
+        await self._flush()
+        goes_on = (self._called or self._asked) and not self._escalated
+        self._called, self.decisions = False, []
+        return goes_on
+
+    async def _flush(self) -> None:
+        if self._claim.has_draft or self._planned:
+            await self.finish()
+
+    async def _start(self, call: Call) -> bool:
+        try:
+            await self._claim.request(commands.StartTool, call=call.id)
+        except TalkwayError as error:
+            if error.code not in ("not_approved", "already_started", "call_closed"):
+                raise
+            if error.code != "not_approved":
+                self._close(call)
+            return False
+        return True
+
+    async def _report(self, call: Call, status: str, value: Any) -> str:
+        result = as_json(value)
+        try:
+            await self._claim.request(
+                commands.ReportResult, call=call.id, status=status, result_json=result
+            )
+        except TalkwayError as error:
+            if error.code not in ("too_large", "invalid"):
+                raise
+            value = f"{call.name} ran, but its result could not be stored: {error.message}"
+            await self._claim.request(
+                commands.ReportResult, call=call.id, status="error", result_json=json.dumps(value)
+            )
+        self._close(call)
+        return value if isinstance(value, str) else result
+
+    def _close(self, call: Call) -> None:
+        self.calls = [each for each in self.calls if each.id != call.id]

@@ -1,0 +1,94 @@
+"""The channels beside a conversation's own: compactions, presence and the inbox."""
+
+from talkway_client.session import Session
+from talkway_client.subscription import DEFAULT_WAIT_S, Subscription
+from talkway_client.wire import build
+from talkway_protocol import frames
+from talkway_protocol.commands import Typing
+from talkway_protocol.context import Compaction, CompactionStatus
+from talkway_protocol.frames import (
+    CompactionEvent,
+    InboxItem,
+    Member,
+    Overview,
+    Reset,
+    ServerFrame,
+    Synced,
+)
+
+
+class Compactions(Subscription[Reset | CompactionEvent | Synced]):
+    """A conversation's compactions, without its messages."""
+
+    def __init__(self, session: Session, conversation: str) -> None:
+        super().__init__(session, f"conversations/{conversation}/compaction")
+        self.by_id: dict[str, Compaction] = {}
+
+    @property
+    def in_progress(self) -> bool:
+        return any(each.status is CompactionStatus.PENDING for each in self.by_id.values())
+
+    async def outcome(self, compaction: str, *, timeout: float = DEFAULT_WAIT_S) -> Compaction:
+        """Waits until it has completed or failed. After a TimeoutError it may still do either."""
+
+        def ended() -> Compaction | None:
+            found = self.by_id.get(compaction)
+            return found if found and found.status is not CompactionStatus.PENDING else None
+
+        return await self.until(ended, timeout=timeout)
+
+    def _apply(self, frame: ServerFrame) -> None:
+        match frame:
+            case Reset():
+                self.by_id.clear()
+            case CompactionEvent():
+                self.by_id[frame.compaction.id] = frame.compaction
+            case Synced() if frame.state:
+                self.by_id.update({each.id: each for each in frame.state.compactions})
+
+
+class Presence(Subscription[frames.Presence | Synced]):
+    """Who is in a conversation. To subscribe is to be there."""
+
+    def __init__(self, session: Session, conversation: str) -> None:
+        super().__init__(session, f"conversations/{conversation}/presence")
+        self._conversation = conversation
+        self.members: list[Member] = []
+
+    async def typing(self, typing: bool = True) -> None:
+        command = build(Typing, conversation=self._conversation, typing=typing)
+        await self._session.outbox.request(command)
+
+    def _apply(self, frame: ServerFrame) -> None:
+        if isinstance(frame, frames.Presence):
+            self.members = frame.members
+            self._replaying = False
+
+
+class Inbox(Subscription[Reset | InboxItem | Synced]):
+    """Every conversation in an operator's reach, with its open waits and latest activity."""
+
+    def __init__(self, session: Session) -> None:
+        super().__init__(session, "inbox")
+        self.by_id: dict[str, Overview] = {}
+
+    @property
+    def needing_attention(self) -> list[Overview]:
+        """Those that were escalated or wait for an operator, the longest idle first."""
+        found = [
+            each
+            for each in self.by_id.values()
+            if each.escalated or any("operator" in wait.roles for wait in each.waits)
+        ]
+        return sorted(found, key=lambda each: each.active_at)
+
+    def _apply(self, frame: ServerFrame) -> None:
+        match frame:
+            case Reset():
+                self.by_id.clear()
+            case InboxItem(overview=None):
+                self.by_id.pop(frame.conversation, None)
+            case InboxItem(overview=Overview() as overview):
+                held = self.by_id.get(frame.conversation)
+                if held is None or held.seq <= overview.seq:
+                    self.by_id[frame.conversation] = overview

@@ -1,0 +1,212 @@
+"""The commands of one conversation.
+
+Each takes an optional `id`: give your own to make a command safe to repeat after a restart.
+"""
+
+import asyncio
+import mimetypes
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from talkway_client.channels import Compactions, Presence
+from talkway_client.session import Session
+from talkway_client.wire import build, decode_records
+from talkway_protocol import commands
+from talkway_protocol.base import JsonObject
+from talkway_protocol.content import FilePart, PersonPart, TextPart
+from talkway_protocol.frames import Ack
+from talkway_protocol.records import Record, Wait
+from talkway_protocol.settings import ConversationSettings
+
+Content = str | Sequence[str | PersonPart]
+
+
+@dataclass(frozen=True, slots=True)
+class Stored:
+    """A command that took effect."""
+
+    id: str
+    """The command's, which is also its record's."""
+    seq: int | None
+    run: str | None = None
+    """The run that it started. A message that has to wait gets its run later."""
+
+
+@dataclass(frozen=True, slots=True)
+class Page:
+    records: list[Record]
+    """Oldest first."""
+    more: bool
+
+
+class Conversation:
+    def __init__(self, session: Session, conversation: str) -> None:
+        self.id = conversation
+        self._session = session
+
+    # Messages
+
+    async def send(
+        self,
+        content: Content,
+        *,
+        context: JsonObject | None = None,
+        causes: Sequence[str] = (),
+        supersedes: str | None = None,
+        id: str | None = None,
+    ) -> Stored:
+        """Stores a message and has it answered. With `supersedes`, it edits an earlier one."""
+        fields = {"context": context, "causes": causes, "supersedes": supersedes}
+        return await self._write(commands.SendMessage, id, content=_parts(content), **fields)
+
+    async def append(
+        self,
+        content: Content,
+        *,
+        context: JsonObject | None = None,
+        causes: Sequence[str] = (),
+        id: str | None = None,
+    ) -> Stored:
+        """Stores a message and starts nothing."""
+        fields = {"context": context, "causes": causes}
+        return await self._write(commands.AppendMessage, id, content=_parts(content), **fields)
+
+    async def note(
+        self, content: Content, *, causes: Sequence[str] = (), id: str | None = None
+    ) -> Stored:
+        """For operators' eyes. It never reaches a model."""
+        return await self._write(commands.AddNote, id, content=_parts(content), causes=causes)
+
+    async def reply(
+        self, content: Content, *, causes: Sequence[str] = (), id: str | None = None
+    ) -> Stored:
+        """An operator's words to the customer, after `take_over`."""
+        return await self._write(commands.Reply, id, content=_parts(content), causes=causes)
+
+    async def redact(self, record: str, *, id: str | None = None) -> Stored:
+        return await self._write(commands.Redact, id, record=record)
+
+    # Runs and waits
+
+    async def cancel(self, run: str, *, id: str | None = None) -> Stored:
+        return await self._write(commands.Cancel, id, run=run)
+
+    async def regenerate(self, run: str, *, id: str | None = None) -> Stored:
+        return await self._write(commands.Regenerate, id, run=run)
+
+    async def approve(
+        self, wait: Wait | str, *, reason: str | None = None, id: str | None = None
+    ) -> Stored:
+        """Whoever comes second gets `wait_closed`, with the winner in `details["resume"]`."""
+        return await self._resume(wait, id, decision="approve", reason=reason)
+
+    async def deny(
+        self, wait: Wait | str, *, reason: str | None = None, id: str | None = None
+    ) -> Stored:
+        return await self._resume(wait, id, decision="deny", reason=reason)
+
+    async def respond(self, wait: Wait | str, value: Any, *, id: str | None = None) -> Stored:
+        """Answers an `input` wait, or gives a client tool's result."""
+        return await self._resume(wait, id, decision="answer", value=value)
+
+    async def take_over(self, *, assignee: str | None = None, id: str | None = None) -> Stored:
+        """No run starts until `hand_back`."""
+        return await self._write(commands.HandOver, id, to="human", assignee=assignee)
+
+    async def hand_back(self, *, id: str | None = None) -> Stored:
+        return await self._write(commands.HandOver, id, to="agent")
+
+    # The conversation itself
+
+    async def create(
+        self,
+        *,
+        owner: str | None = None,
+        agent: str | None = None,
+        title: str | None = None,
+        metadata: JsonObject | None = None,
+        id: str | None = None,
+    ) -> Stored:
+        fields = {"owner": owner, "agent": agent, "title": title, "metadata": metadata}
+        return await self._write(commands.CreateConversation, id, **fields)
+
+    async def configure(
+        self, settings: ConversationSettings | JsonObject, *, id: str | None = None
+    ) -> Stored:
+        """Changes the fields that are given, and no other."""
+        return await self._write(commands.Configure, id, settings=settings)
+
+    async def set_instructions(self, text: str, *, id: str | None = None) -> Stored:
+        return await self._write(commands.SetInstructions, id, text=text)
+
+    async def compact(self, *, id: str | None = None) -> str:
+        """Starts a compaction now, and returns its id."""
+        ack = await self._request(build(commands.Compact, id=id, conversation=self.id))
+        return str(ack.to_wire()["compaction"])
+
+    async def delete(self) -> None:
+        await self._session.http.request("DELETE", self._path())
+
+    async def history(self, *, before: int | None = None, limit: int = 100) -> Page:
+        """The newest records whose `seq` is below `before`."""
+        ack = await self._history(before, limit)
+        return Page(decode_records(ack["records"]), ack["more"])
+
+    # Its other channels
+
+    async def compactions(self) -> Compactions:
+        return await Compactions(self._session, self.id)._open()
+
+    async def presence(self) -> Presence:
+        return await Presence(self._session, self.id)._open()
+
+    # Files
+
+    async def upload(
+        self, file: Path | bytes, *, name: str | None = None, media_type: str | None = None
+    ) -> FilePart:
+        """Returns the part that attaches the file to a message."""
+        name = name or (file.name if isinstance(file, Path) else "file")
+        response = await self._session.http.request(
+            "POST",
+            self._path("files"),
+            media_type=media_type or mimetypes.guess_type(name)[0] or "application/octet-stream",
+            params={"name": name},
+            content=await asyncio.to_thread(file.read_bytes) if isinstance(file, Path) else file,
+        )
+        return FilePart.model_validate_json(response.content)
+
+    async def download(self, file: FilePart | str) -> bytes:
+        file_id = file.file_id if isinstance(file, FilePart) else file
+        return (await self._session.http.request("GET", self._path("files", file_id))).content
+
+    def _path(self, *rest: str) -> str:
+        # An id may be "..", which a URL would resolve.
+        segments = [quote(each, safe="").replace(".", "%2E") for each in (self.id, *rest)]
+        return "/".join(["/v1/conversations", *segments])
+
+    async def _history(self, before: int | None, limit: int) -> JsonObject:
+        command = build(commands.History, conversation=self.id, before=before, limit=limit)
+        return (await self._request(command)).to_wire()
+
+    async def _resume(self, wait: Wait | str, id: str | None, **fields: Any) -> Stored:
+        wait_id = wait.id if isinstance(wait, Wait) else wait
+        return await self._write(commands.ResumeWait, id, wait=wait_id, **fields)
+
+    async def _write(
+        self, kind: type[commands.ConversationCommand], id: str | None, **fields: Any
+    ) -> Stored:
+        command = build(kind, id=id, conversation=self.id, **fields)
+        ack = await self._request(command)
+        return Stored(command.id, ack.seq, getattr(ack, "run", None))
+
+    async def _request(self, command: commands.ConversationCommand) -> Ack:
+        return await self._session.outbox.request(command)
+
+
+def _parts(content: Content) -> list[PersonPart]:
+    parts = [content] if isinstance(content, str) else content
+    return [TextPart.model_construct(text=p) if isinstance(p, str) else p for p in parts]

@@ -1,0 +1,150 @@
+"""A conversation that this client has joined: its commands, and all that happens in it."""
+
+import asyncio
+from collections.abc import AsyncIterator
+
+from talkway_client.conversation import Conversation, Stored
+from talkway_client.errors import RunFailed
+from talkway_client.session import Session
+from talkway_client.subscription import DEFAULT_WAIT_S, Subscription
+from talkway_client.view import Answer, Draft, Reading, View
+from talkway_client.wire import decode_records
+from talkway_protocol.commands import ConversationCommand
+from talkway_protocol.errors import TalkwayError
+from talkway_protocol.frames import (
+    Ack,
+    ConversationState,
+    Delta,
+    DraftFrame,
+    RecordFrame,
+    Reset,
+    ServerFrame,
+    Synced,
+)
+from talkway_protocol.records import Record, Wait, WaitReason
+from talkway_protocol.transcript import Transcript
+
+OWN_RECORD_S = 5.0
+"""How long an acknowledged command waits for its record to arrive on the channel too."""
+
+
+class LiveConversation(
+    Conversation, Subscription[Reset | RecordFrame | DraftFrame | Delta | Synced]
+):
+    def __init__(self, session: Session, conversation: str) -> None:
+        Conversation.__init__(self, session, conversation)
+        Subscription.__init__(self, session, f"conversations/{conversation}")
+        self._view = View()
+        self._paging = asyncio.Lock()
+
+    @property
+    def transcript(self) -> Transcript:
+        """The records in reading order, with results under their calls."""
+        return self._view.transcript
+
+    @property
+    def records(self) -> list[Record]:
+        """The records in commit order."""
+        return self._view.records()
+
+    @property
+    def drafts(self) -> list[Draft]:
+        return list(self._view.drafts.values())
+
+    @property
+    def state(self) -> ConversationState:
+        return self._view.state
+
+    @property
+    def has_older(self) -> bool:
+        return self._view.more
+
+    async def load_older(self, limit: int = 100) -> list[Record]:
+        """Adds the next older page to `records` and `transcript`, and returns it."""
+        async with self._paging:
+            while self._view.more:
+                transcript = self._view.transcript
+                page = await self._history(self._view.oldest_seq, limit)
+                # After a reset meanwhile, the page would not border on what is held.
+                if self._view.transcript is transcript:
+                    older = decode_records(page["records"])
+                    oldest_seq = min((raw["seq"] for raw in page["records"]), default=None)
+                    self._view.prepend(older, oldest_seq, page["more"])
+                    self._notify()
+                    return self.records[: len(older)]
+            return []
+
+    async def answer(self, to: Stored | str, *, timeout: float | None = DEFAULT_WAIT_S) -> Answer:
+        """Waits for the end of the run that answers a message. Raises RunFailed if it failed.
+
+        `to` is what `send` or `regenerate` returned, or the id of a message or a run.
+        """
+        async with asyncio.timeout(timeout):
+            run = await self._run_for(to)
+            answer = await self.until(lambda: self._view.answer(run), timeout=None)
+            # A reset may have left the run's first messages on an older page.
+            while self.has_older and not self.transcript.get(run):
+                await self.load_older()
+                answer = self._view.answer(run) or answer
+        return _unless_failed(answer)
+
+    async def stream(
+        self, to: Stored | str, *, timeout: float | None = DEFAULT_WAIT_S
+    ) -> AsyncIterator[str]:
+        """The answer's text as it is written, each character once. `timeout` bounds a silence."""
+        async with asyncio.timeout(timeout):
+            run = await self._run_for(to)
+        reading = Reading(self._view, run)
+        while True:
+            news = await self.until(
+                lambda: reading.take() or self._view.answer(run), timeout=timeout
+            )
+            if isinstance(news, Answer):
+                _unless_failed(news)
+                return
+            yield news
+
+    async def next_wait(
+        self, reason: WaitReason | None = None, *, timeout: float | None = DEFAULT_WAIT_S
+    ) -> Wait:
+        """The oldest open wait, as soon as there is one."""
+        return await self.until(
+            lambda: next((w for w in self.state.waits if reason in (None, w.reason)), None),
+            timeout=timeout,
+        )
+
+    async def _run_for(self, to: Stored | str) -> str:
+        if isinstance(to, Stored) and to.run:
+            return to.run
+        record = to.id if isinstance(to, Stored) else to
+        while self.has_older and not self.transcript.get(record):
+            await self.load_older()
+        return await self.until(lambda: self._view.run_for(record), timeout=None)
+
+    async def _request(self, command: ConversationCommand) -> Ack:
+        """Returns once the outcome shows here too, so `next_wait` never repeats a decided wait."""
+        try:
+            ack = await super()._request(command)
+        except TalkwayError as error:
+            await self._reach(error.details.get("resume", {}).get("seq"))
+            raise
+        await self._reach(ack.seq)
+        return ack
+
+    async def _reach(self, seq: int | None) -> None:
+        if seq:
+            await self._catch_up(lambda: self._view.newest_seq >= seq, OWN_RECORD_S)
+
+    def _subscribed(self) -> None:
+        self._view.drafts.clear()
+
+    def _apply(self, frame: ServerFrame) -> None:
+        self._view.apply(frame)
+
+
+def _unless_failed(answer: Answer) -> Answer:
+    if answer.outcome != "failed":
+        return answer
+    if answer.error:
+        raise RunFailed(answer.error.code, answer.error.message)
+    raise RunFailed("failed", "the agent gave no reason")

@@ -1,0 +1,78 @@
+"""Commands to bytes, and bytes to frames. Strict in what it sends, lenient in what it reads."""
+
+import json
+import logging
+import uuid
+from typing import Any, TypeVar, get_args
+
+from pydantic import TypeAdapter, ValidationError
+
+from talkway_protocol.base import JsonObject
+from talkway_protocol.commands import BaseCommand, WriteDraft
+from talkway_protocol.errors import TalkwayError
+from talkway_protocol.frames import Error, Reset, ServerFrame
+from talkway_protocol.records import RECORD, Record
+
+log = logging.getLogger("talkway_client")
+
+CommandT = TypeVar("CommandT", bound=BaseCommand)
+T = TypeVar("T")
+
+_FRAME: TypeAdapter[ServerFrame] = TypeAdapter(ServerFrame)
+_RESET_REASONS = get_args(Reset.model_fields["reason"].annotation)
+
+
+def build(kind: type[CommandT], **fields: Any) -> CommandT:
+    """A checked command, with a fresh id unless one is given. A field of None is left out."""
+    given = {name: value for name, value in fields.items() if value is not None}
+    try:
+        return kind.model_validate({"id": uuid.uuid4().hex} | given, extra="forbid")
+    except ValidationError as error:
+        first = error.errors()[0]
+        field = ".".join(map(str, first["loc"]))
+        raise TalkwayError("invalid", f"{field}: {first['msg']}") from None
+
+
+def encode(command: BaseCommand | WriteDraft) -> bytes:
+    if isinstance(command, WriteDraft):
+        # Only an escape can carry the half of a surrogate pair that a chunk may end in.
+        return json.dumps(command.model_dump(exclude={"text"}) | {"text": command.text}).encode()
+    try:
+        return json.dumps(command.to_wire(), ensure_ascii=False, allow_nan=False).encode()
+    except ValueError as error:
+        raise TalkwayError("invalid", f"the command cannot be sent as JSON: {error}") from None
+
+
+def decode(message: str | bytes) -> ServerFrame | None:
+    """The frame, or None if only a newer client would understand it."""
+    frame = json.loads(message)
+    if frame.get("type") == "reset" and frame.get("reason") not in _RESET_REASONS:
+        # Whatever its reason, a reset must be obeyed.
+        frame["reason"] = "unknown-cursor"
+    return _known(_FRAME, frame)
+
+
+def decode_records(records: list[JsonObject]) -> list[Record]:
+    return [record for raw in records if (record := _known(RECORD, raw))]
+
+
+def refusal(error: Error) -> TalkwayError:
+    return TalkwayError(error.code, error.message, **(error.model_extra or {}))
+
+
+def _known(adapter: TypeAdapter[T], raw: JsonObject) -> T | None:
+    """Parses `raw` without the parts of unknown types, since the rest of a message still counts."""
+    try:
+        return adapter.validate_python(raw)
+    except ValidationError as error:
+        unknown = {
+            id(problem["input"])
+            for problem in error.errors()
+            if problem["type"] == "union_tag_invalid" and "content" in problem["loc"]
+        }
+    if not unknown:
+        log.debug("Ignored an unknown %s", raw.get("type", "record"))
+        return None
+    message = raw.get("record", raw)
+    message["content"] = [part for part in message["content"] if id(part) not in unknown]
+    return _known(adapter, raw)
