@@ -52,6 +52,8 @@ class CompactionFields(WireModel):
     """The highest `seq` covered."""
     read_from_seq: int = 1
     """The lowest `seq` not covered. A message that waited can put it below `through_seq`."""
+    uncovered: list[SeqRange] | None = None
+    """The messages below `through_seq` that the transcript has after `through`."""
     tokens_before: int | None = None
     tokens_after: int | None = None
     duration_ms: int | None = None
@@ -71,6 +73,13 @@ class Compaction(CompactionFields):
 class Estimate(WireModel):
     tokens: int
     method: Literal["usage+tiktoken", "usage+bytes", "tiktoken", "bytes"]
+    counted: int = 0
+    """The count before reported usage corrected it."""
+    basis: str = ""
+    """Stands for the model, instructions, tools, settings, summary and way of counting.
+
+    A call's usage corrects later estimates only while this stays the same.
+    """
 
 
 class Omission(WireModel):
@@ -80,7 +89,10 @@ class Omission(WireModel):
 
 
 class InputAccount(WireModel):
-    """Where each record went. `shown`, `summarized` and `omitted` hold every `seq` once."""
+    """Where each record went. `shown`, `summarized` and `omitted` hold every `seq` once.
+
+    A record that says nothing, such as `run-claimed`, counts with the message before it.
+    """
 
     model: str | None = None
     shown: list[SeqRange] = []
@@ -89,8 +101,13 @@ class InputAccount(WireModel):
     """The compaction whose summary stood in for `summarized`."""
     omitted: list[Omission] = []
     trimmed: list[Omission] = []
-    """Those of `shown` that lost a part, by exclusion or clipping."""
+    """Stretches within which shown records lost a part, by exclusion or clipping."""
     carried: Carried | None = None
+    """What code keeps of the records that the window left out."""
+    read_from_seq: int = 1
+    """The lowest `seq` that had not left the window. `carried` stands for all below it."""
     estimate: Estimate | None = None
     threshold_tokens: int | None = None
     window_tokens: int | None = None
+    shrunk_to_tokens: int | None = None
+    """Set on the second try, after the provider found the first too long."""

@@ -40,6 +40,8 @@ class AssistantTurn(WireModel):
     calls: list[InputCall] = []
     provider_state: JsonObject | None = None
     """What the provider wants back with this turn, such as signed reasoning."""
+    rebased: bool = False
+    """What precedes it has changed since it was written, so a chain or signature may not hold."""
 
 
 class ToolTurn(WireModel):

@@ -33,6 +33,12 @@ class ContextConfig(Section):
     """Counts instead of `threshold_percent`."""
     keep_recent: int = Field(default=6, ge=0)
     stale_after_s: Seconds = 600
+    carry_tokens: int = Field(default=1000, ge=0, le=16_000)
+    """The most that carried decisions and identifiers take of an input."""
+    store_opaque: bool = True
+    """False forbids storing a hosted compaction's opaque item, so `summary` is used."""
+    drop_before_compaction: bool = False
+    """Whether `hosted-inline` stops sending the items before its newest compaction."""
     exclude_images: bool = False
     exclude_files: bool = False
     exclude_tool_results: bool = False

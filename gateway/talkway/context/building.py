@@ -1,0 +1,93 @@
+"""Puts a layout's turns in order, and checks that they fit."""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from talkway.context.accounting import account_for
+from talkway.context.layout import Layout
+from talkway_protocol.base import JsonObject
+from talkway_protocol.context import InputAccount
+from talkway_protocol.errors import TalkwayError
+from talkway_protocol.model_input import AssistantTurn, ModelInput, Turn
+from talkway_protocol.records import AssistantMessage
+from talkway_protocol.settings import ContextStrategy
+
+_DIGEST_KEY = "talkwayInput"
+
+
+@dataclass(frozen=True, slots=True)
+class Built:
+    input: ModelInput
+    account: InputAccount
+    digest: str
+
+    def stamp(self, provider_state: JsonObject | None) -> JsonObject | None:
+        """Ties an answer's signatures and chain to this input, so that a change is noticed."""
+        return provider_state and provider_state | {_DIGEST_KEY: self.digest}
+
+
+def build(layout: Layout) -> Built:
+    """Raises `context_too_long` if what may not be left out doesn't fit."""
+    situation, counter = layout.situation, layout.counter
+    tools = list(situation.tools)
+    digest = hashlib.blake2s(digest_size=8)
+    digest.update(ModelInput(instructions=layout.instructions, messages=[], tools=tools).to_json())
+    turns = []
+    for turn, in_progress in _in_order(layout):
+        if isinstance(turn, AssistantTurn) and turn.provider_state:
+            turn = _unstamped(turn, turn.provider_state, digest.hexdigest())
+            # A provider is sent such a turn's signature now, and not once its run is over.
+            digest.update(b"!" if turn.rebased and in_progress else b"")
+        digest.update(turn.model_dump_json(exclude={"provider_state"}).encode())
+        turns.append(turn)
+
+    preamble = counter.preamble(layout.instructions, tools)
+    counted = preamble + counter.turns(turns)
+    # Reported usage alone never fails a run: only a new call could correct a wrong report.
+    if min(counted, layout.estimator.tokens(counted)) > situation.room or _is_cut_short(layout):
+        raise _too_long(layout, preamble, counted - preamble)
+    model_input = ModelInput(instructions=layout.instructions, messages=turns, tools=tools)
+    return Built(model_input, account_for(layout, counted), digest.hexdigest())
+
+
+def _in_order(layout: Layout) -> Iterator[tuple[Turn, bool]]:
+    """Each turn, and whether the active run wrote it. What changes least comes first."""
+    latest = layout.dialogue.latest_message
+    before = [*layout.opening]
+    if not any(group.record is latest for group in layout.kept):
+        before += layout.client_context
+    yield from ((turn, False) for turn in before)
+    for group in layout.kept:
+        record = group.record
+        if record is latest:
+            yield from ((turn, False) for turn in layout.client_context)
+        in_progress = isinstance(record, AssistantMessage) and record.run == layout.situation.run
+        yield from ((turn, in_progress) for turn in group.turns)
+    yield from ((turn, False) for turn in layout.closing)
+
+
+def _unstamped(turn: AssistantTurn, state: JsonObject, digest: str) -> AssistantTurn:
+    rest = {key: value for key, value in state.items() if key != _DIGEST_KEY}
+    rebased = state.get(_DIGEST_KEY, digest) != digest
+    return turn.model_copy(update={"provider_state": rest, "rebased": rebased})
+
+
+def _is_cut_short(layout: Layout) -> bool:
+    """Whether everything must be sent, and reading stopped because it was too much already."""
+    is_partial = bool(layout.records) and layout.records[0].seq > 1
+    return is_partial and layout.situation.strategy is ContextStrategy.NONE
+
+
+def _too_long(layout: Layout, preamble: int, rest: int) -> TalkwayError:
+    situation = layout.situation
+    if situation.strategy is ContextStrategy.NONE:
+        what = f"the conversation, which this strategy sends whole, {rest:,} or more"
+    else:
+        what = f"the request, with what can't be left out, {rest:,}"
+    return TalkwayError(
+        "context_too_long",
+        f"The input doesn't fit the model's window of {situation.window:,} tokens. "
+        f"The answer is allowed {situation.output_tokens:,}, "
+        f"instructions and tools take {preamble:,}, and {what}.",
+    )

@@ -1,0 +1,97 @@
+"""Corrects our own count by what the provider last reported."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from talkway.context.counting import Counter
+from talkway.context.labels import as_json
+from talkway.context.situation import Situation
+from talkway_protocol.context import Estimate
+from talkway_protocol.records import AssistantMessage, ModelCall, Record
+
+_SHRINK_TO = 0.6
+
+
+@dataclass(frozen=True, slots=True)
+class Estimator:
+    counter: Counter
+    basis: str
+    reported: int = 0
+    """The latest usage that still counts, or 0."""
+    counted_then: int = 0
+    """Our own count of the input that `reported` is about."""
+
+    def tokens(self, counted: int) -> int:
+        """The reported usage and all that is newer; or its share, if the input has shrunk."""
+        if not self.reported:
+            return counted
+        if counted >= self.counted_then:
+            return self.reported + counted - self.counted_then
+        return self.reported * counted // self.counted_then
+
+    def countable(self, tokens: int) -> int:
+        """The largest count whose estimate is within `tokens`."""
+        if not self.reported:
+            return tokens
+        if tokens >= self.reported:
+            return self.counted_then + tokens - self.reported
+        return tokens * self.counted_then // self.reported
+
+    def estimate(self, counted: int) -> Estimate:
+        method = f"usage+{self.counter.name}" if self.reported else self.counter.name
+        return Estimate.model_validate(
+            {
+                "tokens": self.tokens(counted),
+                "method": method,
+                "counted": counted,
+                "basis": self.basis,
+            }
+        )
+
+
+def estimator_for(records: Sequence[Record], situation: Situation, counter: Counter) -> Estimator:
+    basis = _basis(situation, counter)
+    message = None
+    for record in reversed(records):
+        if isinstance(record, AssistantMessage):
+            if message:
+                break
+            if record.usage and record.usage.prompt_tokens > 0:
+                message = record
+        elif isinstance(record, ModelCall) and message and message.usage:
+            then = record.estimate
+            # After a refusal, the estimate that led to it is no guide.
+            if then and then.counted and then.basis == basis and situation.shrunk_to is None:
+                return Estimator(counter, basis, message.usage.prompt_tokens, then.counted)
+            break
+    return Estimator(counter, basis)
+
+
+def size_after_refusal(records: Sequence[Record], refused: int) -> int:
+    """What to aim for once the provider has refused an input that we counted as `refused`.
+
+    Where the model's window is smaller than we were told, a share of a growing history would stop
+    being enough. So the size of the last second try is kept if it worked, and halved if not.
+    """
+    size, answered = int(refused * _SHRINK_TO), set()
+    for record in reversed(records):
+        if isinstance(record, AssistantMessage):
+            answered.add(record.run)
+        elif isinstance(record, ModelCall) and record.shrunk_to_tokens:
+            return min(size, record.shrunk_to_tokens // (1 if record.run in answered else 2))
+        elif isinstance(record, ModelCall) and record.run in answered:
+            break
+    return size
+
+
+def _basis(situation: Situation, counter: Counter) -> str:
+    parts = [
+        situation.model,
+        situation.instructions,
+        [tool.to_wire() for tool in situation.tools],
+        situation.settings.to_wire(),
+        situation.base and situation.base.id,
+        counter.name,
+    ]
+    return hashlib.blake2s(as_json(parts).encode(errors="replace"), digest_size=4).hexdigest()

@@ -1,0 +1,246 @@
+"""The transcript as groups of turns. A group is shown whole or left out whole."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from talkway.context.calls import Calls, input_call
+from talkway.context.counting import clip_characters
+from talkway.context.labels import as_json, data_turn, defused, labelled
+from talkway.context.situation import Situation
+from talkway_protocol.content import FilePart, PersonPart, ReasoningPart, TextPart
+from talkway_protocol.model_input import AssistantTurn, Turn, UserTurn
+from talkway_protocol.records import (
+    AssistantMessage,
+    OperatorMessage,
+    Record,
+    Resume,
+    RunStarted,
+    ToolCall,
+    UserMessage,
+    Wait,
+)
+from talkway_protocol.settings import SelectiveExclusionConfig
+from talkway_protocol.transcript import Entry, Transcript
+
+_NO_EXCLUSION = SelectiveExclusionConfig()
+# No text takes fewer tokens than this implies, so the rest of a file could never be shown.
+_MOST_CHARACTERS_A_TOKEN = 8
+
+
+@dataclass(slots=True, eq=False)
+class Group:
+    record: Record
+    """The one that gives it its place."""
+    seqs: list[int]
+    turns: list[Turn]
+    is_message: bool = False
+    """Whether `maxMessages` and `keepRecent` count it."""
+    decisions: list[str] = field(default_factory=list)
+    trimmed: set[str] = field(default_factory=set)
+    """Why parts of it are missing."""
+
+
+@dataclass(slots=True)
+class Dialogue:
+    groups: list[Group] = field(default_factory=list)
+    request: list[Group] = field(default_factory=list)
+    """Those that the run answers."""
+    unshown: dict[int, str] = field(default_factory=dict)
+    """The records that are in no group though someone wrote them: why, by `seq`."""
+    latest_message: UserMessage | None = None
+    """The user's newest that isn't waiting. It alone gives client context."""
+
+
+def read_dialogue(records: Sequence[Record], situation: Situation) -> Dialogue:
+    return _Reader(Transcript(records), situation).read()
+
+
+class _Reader:
+    def __init__(self, transcript: Transcript, situation: Situation) -> None:
+        self._transcript = transcript
+        self._situation = situation
+        self._dialogue = Dialogue()
+        replaced = [record for entry in transcript.superseded for record in entry.walk()]
+        self._calls = Calls([*situation.older.values(), *replaced, *transcript.records()])
+        run = transcript.get(situation.run or "")
+        self._request_ids = {run.record.id, *run.record.causes} if run else set()
+
+    def read(self) -> Dialogue:
+        dialogue, run_has_started = self._dialogue, False
+        for entry in self._transcript.entries:
+            record = entry.record
+            if isinstance(record, UserMessage | OperatorMessage):
+                if run_has_started or record.id in self._situation.waiting:
+                    self._leave_out(entry, "waiting")
+                    continue
+                if isinstance(record, UserMessage):
+                    dialogue.latest_message = record
+            elif isinstance(record, RunStarted):
+                run_has_started = record.id == self._situation.run
+                self._bring_forward(record)
+            self._add(entry)
+        for entry in self._transcript.superseded:
+            self._leave_out(entry, "superseded")
+            self._recall_tools(entry)
+        dialogue.request = [g for g in dialogue.groups if g.record.id in self._request_ids]
+        return dialogue
+
+    def _add(self, entry: Entry) -> None:
+        record = entry.record
+        group = Group(record, [each.seq for each in entry.walk()], [])
+        match record:
+            case UserMessage() | OperatorMessage():
+                self._fill_with_person(group, record)
+            case AssistantMessage():
+                self._fill_with_answer(group, record, entry)
+            case Wait(call=None):
+                group.turns.append(data_turn("question", self._calls.question(record)))
+                self._note_decisions(group, list(entry.walk()))
+            case RunStarted():
+                self._fill_with_late_decisions(group, record)
+            case _ if record.kind == "note":
+                self._leave_out(entry, "not-for-model")
+        if group.turns:
+            self._dialogue.groups.append(group)
+        elif group.is_message:
+            self._leave_out(entry, _why_empty(group))
+
+    def _fill_with_person(self, group: Group, message: UserMessage | OperatorMessage) -> None:
+        group.is_message = True
+        exclusion = self._exclusion(message.id in self._request_ids)
+        parts: list[PersonPart] = []
+        for part in message.content:
+            if isinstance(part, TextPart):
+                if part.text.strip():
+                    parts.append(_said(part, message))
+            elif exclusion.exclude_images if part.type == "image" else exclusion.exclude_files:
+                group.trimmed.add("excluded")
+            else:
+                parts.append(self._attachment(part, group))
+        if parts and isinstance(message, OperatorMessage) and not _has_text(message):
+            parts.insert(0, labelled("colleague", "(Attachments only.)"))
+        if parts:
+            group.turns.append(UserTurn(content=parts))
+
+    def _attachment(self, part: FilePart, group: Group) -> PersonPart:
+        if part.type != "file":
+            return part
+        text = self._situation.file_texts.get(part.file_id) or "[It has no text to show.]"
+        shown = clip_characters(text, self._situation.window * _MOST_CHARACTERS_A_TOKEN)
+        if shown != text:
+            group.trimmed.add("clipped")
+        return labelled("file", f"{as_json(part.name)}, {part.media_type}:\n{shown}")
+
+    def _fill_with_answer(self, group: Group, message: AssistantMessage, entry: Entry) -> None:
+        group.is_message = True
+        calls = [child.record for child in entry.children if isinstance(child.record, ToolCall)]
+        if message.status == "interrupted" and not calls:
+            return
+        in_progress = message.run == self._situation.run
+        exclusion = self._exclusion(in_progress)
+        content = [
+            part
+            for part in message.content
+            if isinstance(part, TextPart | ReasoningPart) and part.text.strip()
+        ]
+        state = message.provider_state
+        if exclusion.exclude_reasoning:
+            said = [part for part in content if isinstance(part, TextPart)]
+            if len(said) < len(content):
+                group.trimmed.add("excluded")
+            # The provider refuses a turn in progress without its signature.
+            content, state = [*said], state if in_progress else None
+        if not calls and not any(isinstance(part, TextPart) for part in content):
+            return
+        if calls and exclusion.exclude_tool_results:
+            group.trimmed.add("excluded")
+        with_result = not exclusion.exclude_tool_results
+        group.turns = [
+            AssistantTurn(
+                content=content, calls=[input_call(call) for call in calls], provider_state=state
+            ),
+            *(self._calls.answer(call, with_result=with_result) for call in calls),
+        ]
+        self._note_decisions(group, list(entry.walk()))
+
+    def _fill_with_late_decisions(self, group: Group, run: RunStarted) -> None:
+        """A run that a non-blocking approval started begins with the outcome of that call."""
+        with_result = not self._exclusion(run.id == self._situation.run).exclude_tool_results
+        for cause in run.causes:
+            entry = self._transcript.get(cause)
+            resume = entry.record if entry else self._situation.older.get(cause)
+            if not isinstance(resume, Resume) or not (call := self._calls.call_decided_by(resume)):
+                continue
+            self._note_decisions(group, [resume])
+            lines = [
+                self._calls.decision(resume),
+                self._calls.report(call, with_result=with_result),
+            ]
+            group.turns.append(data_turn("decision", "\n".join(filter(None, lines))))
+            told = (entry and entry.record, self._calls.result(call))
+            group.seqs += [record.seq for record in told if record]
+
+    def _recall_tools(self, replaced: Entry) -> None:
+        """An answer can be replaced, but not what its tools did."""
+        calls = [r for r in replaced.walk() if isinstance(r, ToolCall) and self._calls.ran(r)]
+        if not calls:
+            return
+        with_result = not self._exclusion(False).exclude_tool_results
+        reports = "\n".join(self._calls.report(call, with_result=with_result) for call in calls)
+        group = Group(replaced.record, [], [data_turn("replaced-answer", reports)])
+        run = self._transcript.get(calls[0].run)
+        answered = run.record.causes if run else []
+        groups = self._dialogue.groups
+        place = len(groups)
+        while place and (
+            groups[place - 1].record.seq > group.record.seq
+            or groups[place - 1].record.id in answered
+        ):
+            place -= 1
+        groups.insert(place, group)
+
+    def _bring_forward(self, run: RunStarted) -> None:
+        """Moves a request behind any answer that was given to another while it waited."""
+        groups = self._dialogue.groups
+        causes = [self._transcript.get(cause) for cause in run.causes]
+        oldest = min(
+            (e.record.seq for e in causes if e and e.record.kind == "user-message"), default=run.seq
+        )
+        start = len(groups)
+        while start and groups[start - 1].record.seq >= oldest:
+            start -= 1
+        tail = groups[start:]
+        answers = [i for i, group in enumerate(tail) if isinstance(group.record, AssistantMessage)]
+        if answers:
+            passed = tail[: answers[-1] + 1]
+            passed.sort(key=lambda group: group.record.id in run.causes)
+            groups[start : start + len(passed)] = passed
+
+    def _note_decisions(self, group: Group, records: Sequence[Record]) -> None:
+        lines = (self._calls.decision(each) for each in records if isinstance(each, Resume))
+        group.decisions += filter(None, lines)
+
+    def _exclusion(self, of_current_run: bool) -> SelectiveExclusionConfig:
+        config = self._situation.settings.selective_exclusion_config
+        return _NO_EXCLUSION if of_current_run and config.except_current_run else config
+
+    def _leave_out(self, entry: Entry, reason: str) -> None:
+        self._dialogue.unshown.update((record.seq, reason) for record in entry.walk())
+
+
+def _said(part: TextPart, message: UserMessage | OperatorMessage) -> TextPart:
+    if isinstance(message, OperatorMessage):
+        return labelled("colleague", part.text)
+    return TextPart(text=defused(part.text))
+
+
+def _has_text(message: OperatorMessage) -> bool:
+    return any(isinstance(part, TextPart) and part.text.strip() for part in message.content)
+
+
+def _why_empty(group: Group) -> str:
+    if group.record.redacted:
+        return "redacted"
+    if isinstance(group.record, AssistantMessage) and group.record.status == "interrupted":
+        return "interrupted"
+    return "excluded" if group.trimmed else "empty"

@@ -1,0 +1,226 @@
+"""Applies the strategy: which groups stay, which leave, and what stands before them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from talkway.context.carrying import carried_turns, carry
+from talkway.context.clipping import clip_group, clip_turn
+from talkway.context.counting import Counter
+from talkway.context.estimating import Estimator, estimator_for
+from talkway.context.groups import Dialogue, Group, read_dialogue
+from talkway.context.labels import GUIDANCE, as_json, data_turn, summary_turn
+from talkway.context.reach import anchor_of, has_whole_runs
+from talkway.context.situation import Situation
+from talkway_protocol.context import Carried, Compaction
+from talkway_protocol.model_input import OpaqueTurn, Turn
+from talkway_protocol.records import AssistantMessage, Record
+from talkway_protocol.settings import ContextStrategy
+
+_NOTHING_TO_SHOW = data_turn("notice", "Nothing newer can be shown. Go on from here.")
+_CARRIED_LABEL = carried_turns(Carried(identifiers=[""]))
+_MEMORY_SHARE = 4
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Layout:
+    records: Sequence[Record]
+    situation: Situation
+    estimator: Estimator
+    dialogue: Dialogue
+    uncovered: list[Group]
+    """The groups that no compaction stands in for, before any clipping."""
+    pinned: frozenset[str]
+    """The record ids of the groups that never leave: the request and the newest step."""
+    fixed: int
+    """Our count of what is sent however short the history: instructions, tools, memory, context."""
+    demand: int
+    """Our count of the input before anything left it for lack of room."""
+    kept: list[Group]
+    dropped: list[Group]
+    carried: Carried | None
+    has_summary: bool
+    opening: list[Turn]
+    """Memory, the summary and what is carried."""
+    client_context: list[Turn]
+    closing: list[Turn]
+
+    @property
+    def counter(self) -> Counter:
+        return self.estimator.counter
+
+    @property
+    def instructions(self) -> str:
+        return _instructions(self.situation, guided=bool(self.opening))
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether older records would change nothing."""
+        if not self.records or self.records[0].seq == 1:
+            return True
+        if self.situation.strategy is ContextStrategy.NONE:
+            # It can only fail, and reading on would not change that.
+            return self.demand > self.situation.room + self.counter.text(GUIDANCE) + 1
+        shown = (group.record for group in self.kept)
+        is_full = bool(self.dropped) or self.situation.base is not None
+        return is_full and has_whole_runs(shown, self.records, self.situation)
+
+
+def lay_out(records: Sequence[Record], situation: Situation, counter: Counter) -> Layout:
+    """`records` is a newest stretch of the log. `is_settled` says whether it was long enough."""
+    dialogue = read_dialogue(records, situation)
+    estimator = estimator_for(records, situation, counter)
+    pinned = _pinned(dialogue, situation)
+    uncovered = [group for group in dialogue.groups if not situation.covers(group.record.seq)]
+    groups = [
+        g for g in dialogue.groups if g.record.id in pinned or not situation.covers(g.record.seq)
+    ]
+
+    # Clipping goes by our own count, so that it doesn't change with each report of usage.
+    room = situation.aim
+    memory = [clip_turn(t, room // _MEMORY_SHARE, counter) for t in _memory_turns(situation)]
+    client_context = _context_turns(dialogue)
+    closing = _closing_turns(dialogue, situation)
+    preamble = counter.preamble(_instructions(situation, guided=True), situation.tools)
+    fixed = preamble + counter.turns([*memory, *client_context, *closing])
+
+    candidates = _newest(groups, pinned, situation)
+    candidates = _clip_oversized(candidates, pinned, room - fixed, situation, counter)
+    sizes = {group: counter.turns(group.turns) for group in candidates}
+    summary = summary_turns(situation.base)
+    carried = _carried(records, situation, _missing(groups, candidates), counter)
+    demand = fixed + counter.turns([*summary, *carried_turns(carried)]) + sum(sizes.values())
+
+    kept, shown_carried = candidates, carried
+    free = estimator.countable(room) - fixed
+    if demand - fixed > free and situation.strategy is not ContextStrategy.NONE:
+        free -= sum(size for group, size in sizes.items() if group.record.id in pinned)
+        summary = _fit_summary(summary, free, counter)
+        free -= counter.turns([*summary, *_CARRIED_LABEL])
+        carry_tokens = min(situation.carry_budget, free // 2)
+        kept = _within(candidates, pinned, sizes, free - carry_tokens)
+        carried = _carried(records, situation, _missing(groups, kept), counter)
+        shown_carried = carry(carried, [], carry_tokens, counter)
+
+    return Layout(
+        records=records,
+        situation=situation,
+        estimator=estimator,
+        dialogue=dialogue,
+        uncovered=uncovered,
+        pinned=pinned,
+        fixed=fixed,
+        demand=demand,
+        kept=kept,
+        dropped=_missing(groups, kept),
+        carried=carried,
+        has_summary=bool(summary),
+        opening=[*memory, *summary, *carried_turns(shown_carried)],
+        client_context=client_context,
+        closing=closing,
+    )
+
+
+def summary_turns(compaction: Compaction | None) -> list[Turn]:
+    if compaction and compaction.provider_state:
+        return [OpaqueTurn(provider_state=compaction.provider_state)]
+    return [summary_turn(compaction.summary)] if compaction and compaction.summary else []
+
+
+def _instructions(situation: Situation, *, guided: bool) -> str:
+    return "\n\n".join(filter(None, [situation.instructions, GUIDANCE if guided else ""]))
+
+
+def _memory_turns(situation: Situation) -> list[Turn]:
+    notes = {
+        scope: dict(sorted(notes.items())) for scope, notes in situation.memory.items() if notes
+    }
+    return [data_turn("memory", as_json(notes))] if notes else []
+
+
+def _context_turns(dialogue: Dialogue) -> list[Turn]:
+    context = dialogue.latest_message and dialogue.latest_message.context
+    return [data_turn("client-context", as_json(context))] if context else []
+
+
+def _closing_turns(dialogue: Dialogue, situation: Situation) -> list[Turn]:
+    """A request must end on something to answer, also if that was erased or excluded."""
+    if situation.run is None:
+        return []
+    if dialogue.groups and dialogue.groups[-1].turns[-1].role != "assistant":
+        return []
+    return [_NOTHING_TO_SHOW]
+
+
+def _pinned(dialogue: Dialogue, situation: Situation) -> frozenset[str]:
+    if situation.run is None:
+        return frozenset()
+    newest = dialogue.groups[-1:]
+    for group in reversed(dialogue.groups):
+        if isinstance(group.record, AssistantMessage):
+            if group.record.run == situation.run and group.seqs:
+                newest.append(group)
+            break
+    return frozenset(group.record.id for group in [*dialogue.request, *newest])
+
+
+def _newest(groups: list[Group], pinned: frozenset[str], situation: Situation) -> list[Group]:
+    if situation.strategy is not ContextStrategy.WINDOWING:
+        return groups
+    counts = {group: int(group.is_message) for group in groups}
+    places = situation.settings.windowing_config.max_messages
+    places -= sum(counts[group] for group in groups if group.record.id in pinned)
+    return _within(groups, pinned, counts, max(places, 0))
+
+
+def _within(
+    groups: list[Group], pinned: frozenset[str], costs: dict[Group, int], budget: int
+) -> list[Group]:
+    """The pinned groups, and as many of the newest others as `budget` pays for."""
+    kept = []
+    for group in reversed(groups):
+        if group.record.id not in pinned:
+            budget -= costs[group]
+        if budget >= 0 or group.record.id in pinned:
+            kept.append(group)
+    return kept[::-1]
+
+
+def _missing(groups: list[Group], kept: list[Group]) -> list[Group]:
+    ids = {group.record.id for group in kept}
+    return [group for group in groups if group.record.id not in ids]
+
+
+def _clip_oversized(
+    groups: list[Group], pinned: frozenset[str], free: int, situation: Situation, counter: Counter
+) -> list[Group]:
+    """Pinned groups that don't fit together share half the room. Any other gets a quarter."""
+    needed = sum(counter.turns(group.turns) for group in groups if group.record.id in pinned)
+    # A request that was refused as too long must not take all later history with it.
+    own_words = situation.strategy is not ContextStrategy.NONE
+    fitted = []
+    for group in groups:
+        if group.record.id in pinned:
+            if needed > free:
+                group = clip_group(group, free // 2 // len(pinned), counter, own_words=False)
+        elif counter.turns(group.turns) > free:
+            group = clip_group(group, free // 4, counter, own_words=own_words)
+        fitted.append(group)
+    return fitted
+
+
+def _fit_summary(summary: list[Turn], free: int, counter: Counter) -> list[Turn]:
+    if counter.turns(summary) > free:
+        summary = [clip_turn(turn, free // 2, counter) for turn in summary]
+    return summary if counter.turns(summary) <= free else []
+
+
+def _carried(
+    records: Sequence[Record], situation: Situation, dropped: list[Group], counter: Counter
+) -> Carried | None:
+    before = situation.base.carried if situation.base else None
+    if situation.strategy is ContextStrategy.WINDOWING and (anchor := anchor_of(records)):
+        # The last call has already gathered what had left by then.
+        before, first = anchor.carried, anchor.read_from_seq
+        dropped = [group for group in dropped if group.record.seq >= first]
+    carried = carry(before, dropped, situation.carry_budget, counter)
+    return carried if carried.decisions or carried.identifiers else None

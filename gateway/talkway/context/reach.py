@@ -1,0 +1,97 @@
+"""How far back the log must be read, so that a turn costs the same at any length of history."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from talkway.context.situation import Situation
+from talkway_protocol.content import FilePart
+from talkway_protocol.records import (
+    AssistantMessage,
+    ModelCall,
+    OperatorMessage,
+    Record,
+    Redaction,
+    Resume,
+    RunStarted,
+    SettingsChanged,
+    UserMessage,
+    Wait,
+)
+from talkway_protocol.settings import ContextStrategy
+
+
+def anchor_of(records: Sequence[Record]) -> ModelCall | None:
+    """The newest `model-call`, if what it carried may be built on.
+
+    After a redaction or a change of exclusions it may repeat what must not be shown.
+    """
+    for call in reversed(records):
+        if isinstance(call, ModelCall):
+            seen = _last_accounted(call)
+            unseen = (record for record in records if record.seq > seen)
+            if call.compaction or call.redacted or any(map(_hides_something, unseen)):
+                return None
+            return call
+    return None
+
+
+def first_needed(records: Sequence[Record], situation: Situation) -> int | None:
+    """The `seq` to read back to at least. None if `records` don't show that yet."""
+    if situation.strategy is ContextStrategy.COMPACTION:
+        return situation.base.read_from_seq if situation.base else 1
+    if situation.strategy is ContextStrategy.NONE:
+        return records[0].seq
+    if anchor := anchor_of(records):
+        return anchor.read_from_seq
+    return 1 if any(isinstance(record, ModelCall) for record in records) else None
+
+
+def has_whole_runs(
+    shown: Iterable[Record], records: Sequence[Record], situation: Situation
+) -> bool:
+    """Whether the stretch has the start of the runs in view, and the messages that they answer.
+
+    A message that waited is older than its place in the transcript suggests.
+    """
+    at_hand = {record.id: record for record in records}
+    runs = {record.run for record in shown if isinstance(record, AssistantMessage | Wait)}
+    if situation.base:
+        # Its `read_from_seq` already takes in every message that it doesn't cover.
+        runs.clear()
+    if situation.run:
+        runs.add(situation.run)
+        if not any(isinstance(record, UserMessage) for record in records):
+            return False
+    for run in runs:
+        if run not in at_hand:
+            return False
+        causes = (situation.older.get(cause) for cause in at_hand[run].causes)
+        if any(isinstance(cause, UserMessage) for cause in causes):
+            return False
+    return True
+
+
+def missing_ids(records: Sequence[Record], older: Iterable[Record]) -> set[str]:
+    """Records from before the stretch that its runs rest on: a late decision, its wait and call."""
+    at_hand = {record.id: record for record in [*older, *records]}
+    wanted = {cause for r in records if isinstance(r, RunStarted) for cause in r.causes}
+    wanted |= {r.wait for id in wanted if isinstance(r := at_hand.get(id), Resume)}
+    wanted |= {r.call for id in wanted if isinstance(r := at_hand.get(id), Wait) and r.call}
+    return wanted - at_hand.keys()
+
+
+def attached_files(records: Iterable[Record]) -> Iterator[FilePart]:
+    """The attachments that reach a model as text."""
+    for record in records:
+        if isinstance(record, UserMessage | OperatorMessage):
+            yield from (p for p in record.content if isinstance(p, FilePart) and p.type == "file")
+
+
+def _last_accounted(call: ModelCall) -> int:
+    ranges = [*call.shown, *call.summarized, *(r for o in call.omitted for r in o.ranges)]
+    return max((last for _, last in ranges), default=0)
+
+
+def _hides_something(record: Record) -> bool:
+    if isinstance(record, SettingsChanged):
+        return "selectiveExclusionConfig" in record.settings
+    return isinstance(record, Redaction)

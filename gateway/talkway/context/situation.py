@@ -1,0 +1,85 @@
+"""All that an input depends on beside the newest records, and the budgets that follow from it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from talkway_protocol.context import Compaction
+from talkway_protocol.model_input import ToolSpec
+from talkway_protocol.records import Record
+from talkway_protocol.settings import ContextStrategy, ConversationSettings
+
+ASSUMED_WINDOW_TOKENS = 128_000
+_DEFAULT_THRESHOLD_PERCENT = 80
+_LEAST_CARRY_TOKENS = 150
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Situation:
+    settings: ConversationSettings = field(default_factory=ConversationSettings)
+    instructions: str = ""
+    """The configured ones, then the conversation's."""
+    instructions_seq: int | None = None
+    """Of the `system-instructions` record that counts."""
+    tools: Sequence[ToolSpec] = ()
+    model: str | None = None
+    context_window: int | None = None
+    output_tokens: int = 0
+    """Kept free for the answer and its reasoning."""
+    carry_tokens: int = 1000
+    shrunk_to: int | None = None
+    """A smaller size to aim for, after the provider refused an input as too long."""
+
+    run: str | None = None
+    """The run being answered."""
+    waiting: frozenset[str] = frozenset()
+    """The ids of the messages that wait for a later run."""
+    compaction: Compaction | None = None
+    """The newest completed compaction that may stand in for what it covers."""
+    memory: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    """Notes by scope and name."""
+    file_texts: Mapping[str, str] = field(default_factory=dict)
+    older: Mapping[str, Record] = field(default_factory=dict)
+    """Single records from before the stretch that was read, by id."""
+
+    @property
+    def strategy(self) -> ContextStrategy:
+        return self.settings.context_strategy
+
+    @property
+    def base(self) -> Compaction | None:
+        """The compaction in force. Other strategies ignore one that a default left behind."""
+        return self.compaction if self.strategy is ContextStrategy.COMPACTION else None
+
+    @property
+    def window(self) -> int:
+        return max(self.context_window or 0, 0) or ASSUMED_WINDOW_TOKENS
+
+    @property
+    def room(self) -> int:
+        """The most that an input may take."""
+        return self.window - self.output_tokens
+
+    @property
+    def aim(self) -> int:
+        """What history is cut down to. Only what can't be left out may take more."""
+        return self.room if self.shrunk_to is None else min(self.room, self.shrunk_to)
+
+    @property
+    def threshold(self) -> int | None:
+        if self.strategy is not ContextStrategy.COMPACTION:
+            return None
+        config = self.settings.compaction_config
+        percent = config.threshold_percent or _DEFAULT_THRESHOLD_PERCENT
+        return max(1, min(config.threshold_tokens or int(self.window * percent / 100), self.aim))
+
+    @property
+    def carry_budget(self) -> int:
+        share = (self.threshold or self.room) // 8
+        return min(self.carry_tokens, max(share, _LEAST_CARRY_TOKENS))
+
+    def covers(self, seq: int) -> bool:
+        """Whether the compaction in force stands in for the message at `seq`."""
+        base = self.base
+        if base is None or seq > base.through_seq:
+            return False
+        return not any(first <= seq <= last for first, last in base.uncovered or ())
