@@ -35,6 +35,8 @@ def _check_references(schema: Resource[Any], resolver: Any) -> None:
 
 
 def _usable_schema(schema: JsonObject) -> JsonObject:
+    if not isinstance(schema.get("$schema", ""), str):
+        raise ValueError("not a JSON Schema: $schema is a URI")
     try:
         validator_for(schema, default=Draft202012Validator).check_schema(schema)
         root = Resource.from_contents(schema, default_specification=DRAFT202012)
@@ -126,7 +128,7 @@ class ToolConfig(Section):
     parameters: Annotated[Schema, AfterValidator(_describes_an_object)] | None = None
 
     url: HttpUrl | None = None
-    headers: Headers = {}
+    headers: Headers = Field(default_factory=dict)
     signing_secret: Annotated[Secret, Field(min_length=32)] | None = None
     function: str | None = Field(default=None, pattern=r"^[\w.]+:[\w.]+$")
     """`module:name`"""
@@ -170,9 +172,9 @@ class McpServerConfig(Section):
     """For messages and logs."""
     command: tuple[str, ...] | None = Field(default=None, min_length=1)
     """The program and its arguments. No shell reads them."""
-    env: dict[str, Secret] = {}
+    env: dict[str, Secret] = Field(default_factory=dict)
     url: HttpUrl | None = None
-    headers: Headers = {}
+    headers: Headers = Field(default_factory=dict)
 
     allow: tuple[str, ...] | None = None
     """The server's tools to offer, by its own names. Without it, all."""

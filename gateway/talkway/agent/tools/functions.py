@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import json
 import pkgutil
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -19,6 +20,8 @@ from talkway.config.tools import ToolConfig
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OPTIONS = "__talkway_tool__"
+_FIELD_PREFIX = "argument_"
+"""Keeps parameters such as `schema` and `copy` clear of the model class's own names."""
 
 
 class ToolOptions(TypedDict, total=False):
@@ -75,6 +78,16 @@ class _WithoutTitles(GenerateJsonSchema):
         return False
 
 
+class _Number(float):
+    """Keeps its digits, so that a `Decimal` parameter gets exactly what was approved."""
+
+    def __init__(self, digits: str) -> None:
+        self._digits = digits
+
+    def __str__(self) -> str:
+        return self._digits
+
+
 class _FunctionRunner:
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
@@ -93,7 +106,7 @@ class _FunctionRunner:
 
     async def __call__(self, arguments_json: str, context: ToolContext) -> ToolOutcome:
         try:
-            parsed = self._arguments.model_validate_json(arguments_json)
+            parsed = self._arguments.model_validate(json.loads(arguments_json, parse_float=_Number))
         except ValidationError as error:
             return results.failure(f"Invalid arguments: {first_problem(error)}")
         arguments = {field.removeprefix(_FIELD_PREFIX): value for field, value in parsed}
@@ -103,10 +116,6 @@ class _FunctionRunner:
         if inspect.isawaitable(value):
             value = await value
         return await asyncio.to_thread(results.from_value, value)
-
-
-_FIELD_PREFIX = "argument_"
-"""Keeps parameters such as `schema` and `copy` clear of the model class's own names."""
 
 
 def _wants_context(parameter: inspect.Parameter) -> bool:

@@ -62,11 +62,7 @@ def _headers(tool: ToolConfig, body: bytes, context: ToolContext) -> httpx.Heade
             "iss": "talkway",
             "aud": tool.name,
             "exp": int(time.time()) + _TOKEN_LIFE_S,
-            "tenant": context.tenant,
-            "conversation": context.conversation,
-            "call": context.call,
-            "principal": context.principal.to_wire(),
-            "approvers": list(context.approvers),
+            **context.to_wire(),
             "bodySha256": hashlib.sha256(body).hexdigest(),
         }
         headers[TOKEN_HEADER] = jwt.encode(claims, tool.signing_secret.get_secret_value(), "HS256")

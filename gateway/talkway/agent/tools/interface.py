@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from talkway.config.tools import ToolConfig
-from talkway_protocol.base import Principal
+from talkway_protocol.base import JsonObject, Principal
 
 
 class ToolSetupError(Exception):
@@ -25,6 +25,16 @@ class ToolContext:
     """The `sub` of each person who approved the call."""
     remember: Callable[[str, str, str | None], Awaitable[None]]
     """Takes a scope, a name and the text to keep. None forgets."""
+
+    def to_wire(self) -> JsonObject:
+        """What a tool in another process is told."""
+        return {
+            "tenant": self.tenant,
+            "conversation": self.conversation,
+            "call": self.call,
+            "principal": self.principal.to_wire(),
+            "approvers": list(self.approvers),
+        }
 
 
 @dataclass(frozen=True, slots=True)

@@ -107,7 +107,6 @@ class Toolbox:
         servers = [McpServer(config) for config in self._mcp_servers]
         for server in servers:
             resources.push_async_callback(server.aclose)
-            server.connect()
         return [tool for server in servers for tool in await server.tools()]
 
     def _adopt(self, tools: Sequence[Tool]) -> None:

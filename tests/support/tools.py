@@ -1,0 +1,108 @@
+"""An HTTP server that stands for your tools and webhook receivers, and ways to call a toolbox."""
+
+import asyncio
+import contextlib
+import inspect
+import json
+from dataclasses import dataclass
+
+from starlette.applications import Starlette
+from starlette.datastructures import Headers
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
+
+from talkway.agent.tools import Toolbox, ToolContext
+from talkway.config.tools import McpServerConfig, ToolConfig
+from talkway_protocol.base import Principal
+from tests.support.serving import serving
+from tests.support.waiting import eventually
+
+
+@dataclass
+class Received:
+    headers: Headers
+    body: bytes
+
+    def json(self):
+        return json.loads(self.body)
+
+
+class Endpoint:
+    """Keeps each request. `reply(request)` may be async, and gives a Response or a JSON value."""
+
+    def __init__(self, reply):
+        self.url = None
+        self.reply = reply
+        self.requests = []
+        self.released = asyncio.Event()
+
+    async def received(self, count=1):
+        await eventually(lambda: len(self.requests) >= count)
+        return self.requests[count - 1]
+
+    def hold(self):
+        """From now on it answers only once `released` is set."""
+        answer = self.reply
+
+        async def reply(request):
+            await self.released.wait()
+            return answer(request)
+
+        self.reply = reply
+        return self
+
+    async def handle(self, request):
+        received = Received(request.headers, await request.body())
+        self.requests.append(received)
+        reply = self.reply(received)
+        if inspect.isawaitable(reply):
+            reply = await reply
+        return reply if isinstance(reply, Response) else JSONResponse(reply)
+
+
+@contextlib.asynccontextmanager
+async def endpoint(reply=lambda request: {"done": True}, **options):
+    server = Endpoint(reply)
+    app = Starlette(routes=[Route("/", server.handle, methods=["POST"])])
+    async with serving(app, **options) as url:
+        server.url = url + "/"
+        try:
+            yield server
+        finally:
+            server.released.set()
+
+
+async def _remember_nothing(scope, name, text):
+    raise AssertionError("this tool was not meant to remember")
+
+
+CONTEXT = ToolContext(
+    tenant="acme",
+    conversation="c1",
+    call="tw_call1",
+    principal=Principal(id="ada", role="user", claims={"plan": "pro"}),
+    approvers=("olga", "omar"),
+    remember=_remember_nothing,
+)
+
+
+def toolbox(*functions, tools=(), servers=()):
+    """Takes the settings' tables as plain dicts."""
+    return Toolbox(
+        [ToolConfig(**table) for table in tools],
+        [McpServerConfig(**table) for table in servers],
+        functions,
+    )
+
+
+def _refuse(constant):
+    raise AssertionError(f"{constant} is not JSON")
+
+
+async def call(box, name, /, **arguments):
+    """The status and the parsed result, which is checked to be strict and storable."""
+    outcome = await box.run(name, json.dumps(arguments), CONTEXT)
+    result = json.loads(outcome.result_json, parse_constant=_refuse)
+    stored = json.dumps(result, ensure_ascii=False).encode()
+    assert rb"\u0000" not in stored.replace(rb"\\", b"")
+    return outcome.status, result
