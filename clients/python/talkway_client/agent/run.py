@@ -17,7 +17,7 @@ from talkway_protocol.model_input import ModelInput
 from talkway_protocol.records import UserMessage, Verdict
 
 BLANK_CHECKPOINT: JsonObject = {}
-"""What a redaction leaves of one. A release without any would have the same decisions told again."""
+"""What a redaction leaves of one. A release with none would have its decisions told again."""
 
 
 class Decision(WireModel):
