@@ -1,6 +1,7 @@
 """An HTTP server that stands for your tools and webhook receivers, and ways to call a toolbox."""
 
 import asyncio
+import base64
 import contextlib
 import inspect
 import json
@@ -16,6 +17,8 @@ from talkway.config.tools import McpServerConfig, ToolConfig
 from talkway_protocol.base import Principal
 from tests.support.serving import serving
 from tests.support.waiting import eventually
+
+WEBHOOK_SECRET = "whsec_" + base64.b64encode(b"32 bytes that sign test webhooks").decode()
 
 
 @dataclass
