@@ -33,6 +33,7 @@ _MEANINGS = {
     "too_large": _Meaning(413),
     "rate_limited": _Meaning(429, retryable=True),
     "missing_cause": _Meaning(409, retryable=True),
+    "missing_chunk": _Meaning(409, retryable=True),
     "busy": _Meaning(409, retryable=True),
     "internal": _Meaning(500),
     "compaction_failed": _Meaning(502, retryable=True),

@@ -63,6 +63,7 @@ class Handover(BaseRecord):
 class Redaction(BaseRecord):
     kind: Literal["redaction"] = "redaction"
     record: str
+    record_seq: int = 0
 
 
 # What people write
@@ -76,6 +77,7 @@ class UserMessage(BaseRecord):
     context: JsonObject | None = None
     supersedes: str | None = None
     """The message that this one edits."""
+    supersedes_seq: int | None = None
     during: str | None = None
     """The run that was active when it arrived. The transcript has it after that run."""
     claims: JsonObject | None = None

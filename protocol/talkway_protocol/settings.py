@@ -5,7 +5,7 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from talkway_protocol.base import Id, WireModel
+from talkway_protocol.base import Id, JsonObject, WireModel
 
 
 class ContextStrategy(StrEnum):
@@ -59,3 +59,15 @@ class ConversationSettings(WireModel):
     selective_exclusion_config: SelectiveExclusionConfig = SelectiveExclusionConfig()
     when_busy: WhenBusy = "queue"
     memory_scopes: list[Id] = Field(default=[], max_length=16)
+
+
+_THRESHOLDS = {"thresholdPercent", "thresholdTokens"}
+
+
+def merged(settings: JsonObject, changes: JsonObject) -> JsonObject:
+    """`settings` after a `settings` record, both in their wire form."""
+    replaced = _THRESHOLDS if _THRESHOLDS & changes.keys() else set()
+    result = {name: value for name, value in settings.items() if name not in replaced}
+    for name, value in changes.items():
+        result[name] = merged(result.get(name, {}), value) if isinstance(value, dict) else value
+    return result

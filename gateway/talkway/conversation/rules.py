@@ -44,6 +44,7 @@ class Rules:
     users_create: bool = True
     can_compact: bool = True
     lease: timedelta = timedelta(seconds=10)
+    idle: timedelta = timedelta(seconds=300)
     unclaimed: timedelta = timedelta(seconds=300)
     stale_after: timedelta = timedelta(seconds=600)
     max_steps: int = 50

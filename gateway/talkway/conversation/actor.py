@@ -1,0 +1,71 @@
+"""Who is acting, and what they reach. Authority comes from here and from nowhere else."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from talkway_protocol.base import Author, JsonObject, Role
+from talkway_protocol.errors import TalkwayError
+
+Audience = Literal["user", "agent", "operator"]
+"""Roles of one audience see the same of every record."""
+
+_AUDIENCES: dict[Role, Audience] = {
+    "viewer": "user",
+    "user": "user",
+    "agent": "agent",
+    "operator": "operator",
+    "app": "operator",
+}
+
+PEOPLE: frozenset[Role] = frozenset({"user", "operator", "app"})
+STAFF: frozenset[Role] = frozenset({"operator", "app"})
+APPS: frozenset[Role] = frozenset({"app"})
+AGENTS: frozenset[Role] = frozenset({"agent"})
+
+HUB = Author(id="tw_hub", role="system")
+"""Signs the records that nobody asked for."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Actor:
+    """What a verified token says."""
+
+    id: str
+    role: Role
+    tenant: str = ""
+    name: str | None = None
+    groups: tuple[str, ...] = ()
+    conversations: tuple[str, ...] | None = None
+    """The ids in reach. Each may end in `*`."""
+    claims: JsonObject | None = field(default=None, hash=False)
+    """The claims that the settings allow tools to learn."""
+    expires_at: float | None = None
+
+    @property
+    def audience(self) -> Audience:
+        return _AUDIENCES[self.role]
+
+    @property
+    def author(self) -> Author:
+        return Author(id=self.id, role=self.role, name=self.name)
+
+    def reaches(self, conversation: str, owner: str | None) -> bool:
+        """`owner` is None for a conversation that doesn't exist yet."""
+        if self.conversations is not None:
+            return any(_matches(pattern, conversation) for pattern in self.conversations)
+        return self.audience != "user" or owner in (None, self.id)
+
+    def require_reach(self, conversation: str, owner: str | None) -> None:
+        if not self.reaches(conversation, owner):
+            raise TalkwayError("forbidden", f"This token doesn't reach {conversation}.")
+
+    def require_role(self, roles: frozenset[Role], action: str) -> None:
+        if self.role not in roles:
+            allowed = " or ".join(sorted(roles))
+            raise TalkwayError("forbidden", f"{action} needs the role {allowed}, not {self.role}.")
+
+
+def _matches(pattern: str, conversation: str) -> bool:
+    if pattern.endswith("*"):
+        return conversation.startswith(pattern[:-1])
+    return conversation == pattern

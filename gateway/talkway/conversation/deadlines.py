@@ -1,0 +1,75 @@
+"""What must happen even if nobody is connected, and when. Any node acts on a deadline."""
+
+from datetime import datetime, timedelta
+
+from talkway.conversation import compactions, runs, waits
+from talkway.conversation.decision import Decision
+from talkway.conversation.internal import Expire, Lapse
+from talkway.conversation.rules import Rules
+from talkway.conversation.state import State
+from talkway_protocol.base import Failure
+
+OFFER = "offer"
+"""A claimable run is offered again, in case the first offer was lost."""
+EXPIRY = "expiry/"
+"""Starts the name of the next moment at which `Expire` has something to do."""
+OFFER_INTERVAL = timedelta(seconds=2)
+
+
+def lease_of(claim_or_compaction: str) -> str:
+    """Names a deadline that its holder keeps postponing."""
+    return f"lease/{claim_or_compaction}"
+
+
+def deadlines(state: State, rules: Rules) -> dict[str, datetime]:
+    due = {}
+    if state.claim:
+        due[lease_of(state.claim.id)] = state.claim.at + rules.lease
+    if state.pending_compaction and state.compaction_started_at:
+        due[lease_of(state.pending_compaction.id)] = state.compaction_started_at + rules.lease
+    if state.run and state.run_status == "claimable":
+        due[OFFER] = state.run.free_since + OFFER_INTERVAL
+    if moment := next_expiry(state, rules):
+        # The store never moves a deadline forward in time, so each moment has its own name.
+        due[f"{EXPIRY}{moment.timestamp():.3f}"] = moment
+    return due
+
+
+def next_expiry(state: State, rules: Rules) -> datetime | None:
+    moments = [wait.record.expires_at for wait in state.waits.values()]
+    moments += [_stale_at(state, rules), _given_up_at(state, rules)]
+    return min(filter(None, moments), default=None)
+
+
+def _stale_at(state: State, rules: Rules) -> datetime | None:
+    if state.pending_compaction and state.compaction_started_at:
+        return state.compaction_started_at + rules.stale_after
+    return None
+
+
+def _given_up_at(state: State, rules: Rules) -> datetime | None:
+    if state.run and state.run_status == "claimable":
+        return state.run.free_since + rules.unclaimed
+    return None
+
+
+def expire(d: Decision, command: Expire) -> None:
+    def passed(moment: datetime | None) -> bool:
+        return moment is not None and moment <= d.facts.now
+
+    for wait in list(d.state.waits.values()):
+        if passed(wait.record.expires_at):
+            waits.close(d, wait, "expired")
+    if passed(_stale_at(d.state, d.rules)):
+        compactions.fail_pending(d, "stale", "The compaction was pending for too long.")
+    if passed(_given_up_at(d.state, d.rules)):
+        message = f"No worker of the agent {d.state.agent} took the run."
+        runs.finish(d, "failed", Failure(code="no_agent", message=message))
+
+
+def lapse(d: Decision, command: Lapse) -> None:
+    claim, compaction = d.state.claim, d.state.pending_compaction
+    if claim and command.deadline == lease_of(claim.id):
+        runs.lapse(d)
+    elif compaction and command.deadline == lease_of(compaction.id):
+        compactions.fail_pending(d, "lease_lapsed", "The node that was compacting stopped.")

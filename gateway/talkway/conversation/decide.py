@@ -1,0 +1,70 @@
+"""`decide`: the records that a command leads to, or the reason to refuse it."""
+
+from collections.abc import Callable
+from typing import Any
+
+from talkway.conversation import calls, compactions, deadlines, manage, messages, runs, waits
+from talkway.conversation.actor import AGENTS, APPS, PEOPLE, STAFF, Actor
+from talkway.conversation.decision import Decision, Facts
+from talkway.conversation.internal import (
+    EndCompaction,
+    Expire,
+    InternalCommand,
+    Lapse,
+    RecordModelCall,
+    StartCompaction,
+)
+from talkway.conversation.state import State
+from talkway_protocol import commands as c
+from talkway_protocol.base import Role
+
+AnyCommand = c.WritingCommand | InternalCommand
+
+_ONLY_THE_HUB: frozenset[Role] = frozenset()
+
+_COMMANDS: dict[type, tuple[frozenset[Role], Callable[[Decision, Any], None]]] = {
+    c.CreateConversation: (APPS, manage.create),
+    c.SetInstructions: (APPS, manage.set_instructions),
+    c.Configure: (STAFF, manage.configure),
+    c.HandOver: (STAFF | AGENTS, manage.hand_over),
+    c.Redact: (STAFF, manage.redact),
+    c.SendMessage: (PEOPLE, messages.send),
+    c.AppendMessage: (PEOPLE, messages.append),
+    c.Regenerate: (PEOPLE, messages.regenerate),
+    c.AddNote: (STAFF, messages.add_note),
+    c.Reply: (STAFF, messages.reply),
+    c.ResumeWait: (PEOPLE, waits.resume),
+    c.Cancel: (PEOPLE, runs.cancel),
+    c.Compact: (STAFF, compactions.compact),
+    c.ClaimRun: (AGENTS, runs.claim),
+    c.FinishMessage: (AGENTS, runs.finish_message),
+    c.ReleaseRun: (AGENTS, runs.release),
+    c.EndRun: (AGENTS, runs.end),
+    c.StartTool: (AGENTS, calls.start),
+    c.ReportResult: (AGENTS, calls.report),
+    c.OpenWait: (AGENTS, waits.ask),
+    RecordModelCall: (_ONLY_THE_HUB, runs.record_model_call),
+    StartCompaction: (_ONLY_THE_HUB, compactions.start),
+    EndCompaction: (_ONLY_THE_HUB, compactions.end),
+    Expire: (_ONLY_THE_HUB, deadlines.expire),
+    Lapse: (_ONLY_THE_HUB, deadlines.lapse),
+}
+
+
+def decide(state: State, command: AnyCommand, facts: Facts) -> Decision:
+    """Raises `TalkwayError` to refuse. A command may also be accepted with nothing to store."""
+    decision = Decision(state, facts)
+    if not isinstance(command, InternalCommand):
+        authorize(state, decision.actor, command)
+        if state.owner is None and not isinstance(command, c.CreateConversation):
+            manage.create_on_first_write(decision)
+    _, rule = _COMMANDS[type(command)]
+    rule(decision, command)
+    runs.start_next(decision)
+    return decision
+
+
+def authorize(state: State, actor: Actor, command: c.WritingCommand) -> None:
+    roles, _ = _COMMANDS[type(command)]
+    actor.require_role(roles, command.type)
+    actor.require_reach(command.conversation, state.owner)

@@ -1,0 +1,38 @@
+"""Commands that the gateway gives itself. They are decided like any other, off the wire."""
+
+from dataclasses import dataclass
+
+from talkway_protocol.context import CompactionFields, InputAccount
+
+
+@dataclass(frozen=True, slots=True)
+class Expire:
+    """Ends what the store's time has overtaken: waits, a stale compaction, an unclaimed run."""
+
+
+@dataclass(frozen=True, slots=True)
+class Lapse:
+    """Acts on a lease that ran out. Its append checks that nobody has renewed it meanwhile."""
+
+    deadline: str
+
+
+@dataclass(frozen=True, slots=True)
+class RecordModelCall:
+    claim: str
+    account: InputAccount
+
+
+@dataclass(frozen=True, slots=True)
+class StartCompaction:
+    fields: CompactionFields
+
+
+@dataclass(frozen=True, slots=True)
+class EndCompaction:
+    compaction: str
+    fields: CompactionFields
+    """Its `status` says whether it completed or failed."""
+
+
+InternalCommand = Expire | Lapse | RecordModelCall | StartCompaction | EndCompaction

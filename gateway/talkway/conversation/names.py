@@ -1,0 +1,37 @@
+"""How records that have left the state are found again."""
+
+from talkway_protocol import commands as c
+from talkway_protocol.records import CompactionCompleted, CompactionFailed, Record, Resume
+
+
+def ending_of(wait_or_compaction: str) -> str:
+    """Names the record that ended it. No id has a slash, so nothing else has this name."""
+    return f"end/{wait_or_compaction}"
+
+
+def names_of(record: Record) -> list[str]:
+    match record:
+        case Resume():
+            return [record.id, ending_of(record.wait)]
+        case CompactionCompleted() | CompactionFailed():
+            return [record.id, ending_of(record.compaction)]
+        case _:
+            return [record.id]
+
+
+def named_records(command: object) -> list[str]:
+    """The old records that deciding `command` may need."""
+    match command:
+        case c.SendMessage(supersedes=str(name)) | c.Redact(record=name):
+            return [name]
+        case c.ResumeWait():
+            return [ending_of(command.wait)]
+        case _:
+            return []
+
+
+def causes_of(command: object) -> list[str]:
+    """The records that must be stored before `command` is decided."""
+    if isinstance(command, c.SendMessage | c.AppendMessage | c.AddNote | c.Reply):
+        return command.causes
+    return []

@@ -1,0 +1,1 @@
+"""Live conversations: commits, fan-out, drafts, leases and deadlines, for any transport."""

@@ -1,0 +1,170 @@
+"""One client's dealings with the hub, over whichever transport."""
+
+from collections.abc import Awaitable, Callable
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from talkway.conversation.actor import Actor
+from talkway.conversation.names import causes_of
+from talkway.hub import reading
+from talkway.hub.channels.base import Subscription
+from talkway.hub.outlet import Frame, Outlet
+from talkway.hub.preparation import needs_files, with_files
+from talkway.hub.subscriptions import Subscriptions
+from talkway.hub.tasks import as_refusal
+from talkway.hub.worker import ClaimedWrite, Worker
+from talkway_protocol import commands as c
+from talkway_protocol.base import JsonObject
+from talkway_protocol.errors import TalkwayError
+
+if TYPE_CHECKING:
+    from talkway.hub.hub import Hub
+
+Request = c.WritingCommand | c.GetModelInput | c.History
+"""A command that needs nothing but its reply."""
+
+_ENVELOPE_BYTES = 512
+
+
+class Session:
+    def __init__(self, hub: "Hub", actor: Actor, outlet: Outlet) -> None:
+        self.actor = actor
+        self._hub = hub
+        self._node = hub.node
+        self._outlet = outlet
+        self._subscriptions = Subscriptions(hub.node, hub.rooms, outlet)
+        self._unanswered = 0
+
+    @cached_property
+    def worker(self) -> Worker:
+        hub = self._hub
+        return Worker(hub.node, hub.commits, hub.tick, self.actor, self._outlet, lane=self)
+
+    def submit(self, command: c.Command) -> None:
+        """Takes a socket's next command without waiting. Its reply goes to the outlet."""
+        if isinstance(command, c.WriteDraft):
+            self._write_draft(command)
+            return
+        try:
+            self._hub.rates.charge(self.actor)
+            if self._unanswered >= (limit := self._node.limits.unanswered_commands):
+                raise TalkwayError("rate_limited", f"{limit} commands are unanswered already.")
+            pending, then = self._begin(command)
+        except TalkwayError as error:
+            self._reply(command, error)
+            return
+        self._unanswered += 1
+        self._node.tasks.spawn(self._answer(command, pending, then))
+
+    async def call(self, command: Request) -> JsonObject:
+        """The fields of the command's `ack`. Raises `TalkwayError` and nothing else."""
+        try:
+            self._hub.rates.charge(self.actor)
+            return await self._request(command)
+        except Exception as error:
+            raise as_refusal(error) from None
+
+    def change_actor(self, actor: Actor) -> None:
+        if (actor.tenant, actor.id) != (self.actor.tenant, self.actor.id):
+            raise TalkwayError("forbidden", "A refresh needs a token for the same sub and tenant.")
+        self.actor = actor
+        self._subscriptions.change_actor(actor)
+        if "worker" in vars(self):
+            self.worker.change_actor(actor)
+
+    def close(self) -> None:
+        """Its commands and runs go on: they belong to their conversations."""
+        self._subscriptions.close()
+        if "worker" in vars(self):
+            self._node.tasks.spawn(self.worker.close())
+
+    def _write_draft(self, command: c.WriteDraft) -> None:
+        conversation, claim = command.conversation, command.claim
+        try:
+            self.worker.write_draft(
+                conversation, claim, command.chunk, command.part_type, command.text
+            )
+        except TalkwayError as error:
+            where = {"conversation": conversation, "claim": claim}
+            self._outlet.send(Frame(error.to_frame(None) | where))
+
+    def _begin(
+        self, command: Request | c.Subscribe | c.Unsubscribe | c.Typing | c.Refresh
+    ) -> tuple[Awaitable[JsonObject], Callable[[], None] | None]:
+        """Does at once what fixes its order. Returns the rest, and what follows its `ack`."""
+        match command:
+            case c.Subscribe():
+                subscription = self._subscriptions.add(self.actor, command)
+                return self._open(subscription), subscription.start
+            case c.Unsubscribe():
+                self._subscriptions.remove(command.channel)
+            case c.Typing():
+                self._subscriptions.set_typing(self.actor, command)
+            case c.Refresh():
+                raise TalkwayError("invalid", "This connection's token can't be refreshed.")
+            case _:
+                return self._request(command), None
+        return _nothing(), None
+
+    def _request(self, command: Request) -> Awaitable[JsonObject]:
+        if len(causes_of(command)) > (limit := self._node.rules.causes):
+            raise TalkwayError("invalid", f"causes: a record may name {limit}.")
+        if isinstance(command, c.History):
+            return self._history(command)
+        if isinstance(command, c.GetModelInput):
+            return self.worker.model_input(command)
+        if isinstance(command, c.ClaimRun):
+            return self.worker.claim(command)
+        if isinstance(command, ClaimedWrite):
+            return self.worker.write(command)
+        slow = needs_files(command, self._node.rules)
+        preparation = with_files(self._node, self.actor, command) if slow else None
+        return self._hub.commits.submit(self.actor, command, self, preparation)
+
+    async def _open(self, subscription: Subscription) -> JsonObject:
+        try:
+            await subscription.open()
+        except Exception:
+            self._subscriptions.discard(subscription)
+            raise
+        return {}
+
+    async def _history(self, command: c.History) -> JsonObject:
+        live = await reading.reached(self._node, self.actor, command.conversation)
+        max_bytes = self._node.limits.frame_bytes - _ENVELOPE_BYTES
+        page = await reading.history(
+            live, self.actor, limit=command.limit, max_bytes=max_bytes, before=command.before
+        )
+        return page._asdict()
+
+    async def _answer(
+        self,
+        command: c.BaseCommand,
+        pending: Awaitable[JsonObject],
+        then: Callable[[], None] | None,
+    ) -> None:
+        try:
+            fields = await pending
+        except Exception as error:
+            self._reply(command, as_refusal(error))
+        else:
+            self._reply(command, fields)
+            if then:
+                then()
+        finally:
+            self._unanswered -= 1
+
+    def _reply(self, command: c.BaseCommand, outcome: JsonObject | TalkwayError) -> None:
+        if isinstance(outcome, TalkwayError):
+            self._outlet.send(Frame(outcome.to_frame(command.id)))
+            return
+        ack = Frame({"type": "ack", "id": command.id, **outcome})
+        if len(ack.data) > self._node.limits.frame_bytes:
+            message = "The reply is larger than a frame. Send the same to POST /v1/commands."
+            self._reply(command, TalkwayError("too_large", message))
+        else:
+            self._outlet.send(ack)
+
+
+async def _nothing() -> JsonObject:
+    return {}

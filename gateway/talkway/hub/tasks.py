@@ -1,0 +1,67 @@
+"""Background work that is logged when it fails and ended when the node stops."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import Any, TypeVar
+
+import structlog
+
+from talkway_protocol.errors import TalkwayError
+from talkway_store import StoreUnavailable
+
+log = structlog.get_logger()
+_T = TypeVar("_T")
+
+
+class Tasks:
+    def __init__(self) -> None:
+        self._running: set[asyncio.Task[Any]] = set()
+
+    def __len__(self) -> int:
+        return len(self._running)
+
+    def spawn(self, work: Coroutine[Any, Any, _T]) -> asyncio.Task[_T]:
+        task = asyncio.create_task(work)
+        self._running.add(task)
+        task.add_done_callback(self._finished)
+        return task
+
+    def every(self, interval_s: float, work: Callable[[], Awaitable[object]]) -> None:
+        """Repeats `work` for good, whatever becomes of one round."""
+
+        async def repeat() -> None:
+            while True:
+                await asyncio.sleep(interval_s)
+                try:
+                    await work()
+                except Exception as error:
+                    _report(error)
+
+        self.spawn(repeat())
+
+    async def stop(self) -> None:
+        while self._running:
+            for task in self._running:
+                task.cancel()
+            await asyncio.wait(self._running)
+
+    def _finished(self, task: asyncio.Task[Any]) -> None:
+        self._running.discard(task)
+        if not task.cancelled() and (error := task.exception()):
+            _report(error)
+
+
+def _report(error: BaseException) -> None:
+    # Background work is repeated by a timer or a deadline, so an outage needs no handling here.
+    if not isinstance(error, StoreUnavailable | TalkwayError):
+        log.error("task_failed", exc_info=error)
+
+
+def as_refusal(error: Exception) -> TalkwayError:
+    """What to tell the client whose command raised `error`."""
+    if isinstance(error, TalkwayError):
+        return error
+    if isinstance(error, StoreUnavailable):
+        return TalkwayError("unavailable", "The store is unavailable. Resend with the same id.")
+    log.error("command_failed", exc_info=error)
+    return TalkwayError("internal", "Talkway failed on this command. Its log has the cause.")
