@@ -23,7 +23,7 @@ class ModelConfig(Section):
     accepts_images: bool = True
     accepts_audio: bool = False
     """A model that can't take a file is told that there is one, and isn't sent it."""
-    extra_body: dict[str, JsonValue] = {}
+    extra_body: dict[str, JsonValue] = Field(default_factory=dict)
     """Top-level fields for every generation request. They replace Talkway's own."""
     max_retries: int = Field(default=3, ge=0, le=20)
     timeout_s: Seconds = 120

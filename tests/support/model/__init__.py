@@ -26,6 +26,9 @@ that is the same for each API. `rejections` has the reason for each 400 that an 
 such a request uses up no reply. A token is four bytes of text, an image is 1,000, and input past
 `context_window` is refused (`windows={"name": n}` sets it for one model).
 
+The Responses route compacts inline and by endpoint, and chains. `MockModel(hosted=False)` refuses
+to compact, and `model.stored.clear()` loses the chains; neither counts as a rejection.
+
 Without sockets: `check(api, build_body(config, request), context_window)` returns the `Prompt` or
 raises `Rejected`, and `play(config, *steps)` gives the tokens and the `Finished` of a reply, with
 real signatures in its `provider_state`.

@@ -43,7 +43,7 @@ def _message(source):
     content = source.get("content") or ""
     for part in [{"type": "text", "text": content}] if isinstance(content, str) else content:
         if part["type"] == "text":
-            message.text += part["text"]
+            message.text += ("\n\n" if message.text else "") + part["text"]
         elif part["type"] == "image_url":
             require_image(part["image_url"]["url"])
             message.media.append("image")

@@ -6,11 +6,11 @@ import json
 from talkway.agent.providers import DIALECTS, Request
 from talkway.config.model import ModelConfig
 from talkway_protocol.model_input import ModelInput
-from tests.support.model import chat
+from tests.support.model import anthropic, chat, responses
 from tests.support.model.prompt import Prompt, Rejected, check_prompt, require
-from tests.support.model.steps import Eof, Raw, Reply, StreamError
+from tests.support.model.steps import Eof, Hold, Pause, Raw, Reply, StreamError
 
-ROUTES = {"chat-completions": chat}
+ROUTES = {"chat-completions": chat, "responses": responses, "anthropic": anthropic}
 
 _numbers = itertools.count(1)
 
@@ -32,7 +32,7 @@ def check(api, body, context_window=None, signed_calls=None):
         json.dumps(body, ensure_ascii=False, allow_nan=False).encode()
         require(body["model"], "no model")
         prompt = ROUTES[api].read(body)
-        check_prompt(prompt, context_window, signed_calls or {})
+        check_prompt(prompt, context_window, signed_calls or {}, generates="stream" in body)
     except (AttributeError, LookupError, TypeError, ValueError) as error:
         raise Rejected(f"malformed request: {error!r}") from error
     return prompt
@@ -54,7 +54,7 @@ def stream_of(reply):
                 return
             case Raw():
                 yield event.event
-            case _:
+            case dict() | bytes() | Hold() | Pause():
                 yield event
 
 

@@ -104,9 +104,10 @@ class Prompt:
         return max(1, len(text.encode()) // 4) + images * IMAGE_TOKENS
 
 
-def check_prompt(prompt, context_window, signed_calls):
+def check_prompt(prompt, context_window, signed_calls, generates):
     require(prompt.messages, "no messages")
-    require(prompt.messages[-1].role != "assistant", "the last message is the assistant's")
+    ends_in_answer = prompt.messages[-1].role == "assistant"
+    require(not (generates and ends_in_answer), "the last message is the assistant's")
     for message in prompt.messages:
         require(message.text.strip() or message.calls or message.media, "an empty message")
     for tool in prompt.tools:

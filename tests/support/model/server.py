@@ -9,6 +9,7 @@ from collections import defaultdict, deque
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 
+from tests.support.model import responses
 from tests.support.model.offline import ROUTES, check, model_config, new_reply, stream_of
 from tests.support.model.prompt import Rejected, TooLong, call_key, require
 from tests.support.model.steps import Hold, HttpError, Pause, Say, Think
@@ -32,11 +33,12 @@ class MockModel:
         self.context_window = context_window
         self.windows = windows or {}
         self.hosted = hosted
-        """Whether the Responses route compacts. If not, it refuses as llama.cpp does."""
+        """Whether the Responses route compacts. If not, it refuses each way of asking."""
         self.requests, self.headers, self.prompts, self.rejections = [], [], [], []
         self.stored = {}
         """The items of each stored response, by its id. Clear it to lose the chains."""
         self._queues = defaultdict(deque)
+        self._compactions = deque()
         self._responders = {}
         self._signed_calls = defaultdict(dict)
         self._answering = set()
@@ -61,6 +63,10 @@ class MockModel:
         """Queues the reply to one request."""
         self._queues[model or json].append(steps)
 
+    def reply_to_compact(self, *steps):
+        """Queues a `Hold` or an `HttpError` for one request to `/responses/compact`."""
+        self._compactions.append(steps)
+
     def respond(self, function, *, model=None, json=False):
         """Has `function(prompt)` answer whenever no reply is queued."""
         self._responders[model or json] = function
@@ -73,12 +79,12 @@ class MockModel:
             return
         self.requests.append(body)
         self.headers.append(dict(request.headers))
-        api = next((api for api in APIS if scope["path"] == ROUTES[api].PATH), None)
+        api = self._api_at(scope["path"])
         if api is None:
             await JSONResponse({"error": {"message": "Not found"}}, 404)(scope, receive, send)
             return
         try:
-            prompt = self._accept(api, body)
+            prompt = self._accept(api, body, scope["path"] == responses.COMPACT_PATH)
         except Rejected as rejection:
             await self._reject(api, rejection)(scope, receive, send)
             return
@@ -92,15 +98,39 @@ class MockModel:
         with contextlib.suppress(asyncio.CancelledError):
             await answering
 
-    def _accept(self, api, body):
-        require(body.get("stream") is True, "the mock only streams")
+    def _api_at(self, path):
+        if path == responses.COMPACT_PATH:
+            return "responses" if self.hosted else None
+        return next((api for api in APIS if path == ROUTES[api].PATH), None)
+
+    def _accept(self, api, body, compacts):
+        if compacts:
+            require(not {"store", "stream"} & set(body), "compaction takes no store or stream")
+        else:
+            require(body.get("stream") is True, "the mock only streams")
+        if api == "responses":
+            body = self._with_stored_input(body)
         window = self.windows.get(body.get("model"), self.context_window)
         prompt = check(api, body, window, self._signed_calls[api, body.get("model")])
+        if not self.hosted:
+            if any(message.role == "compaction" for message in prompt.messages):
+                raise _Unsupported("Cannot determine type of 'item'")
+            if "context_management" in body:
+                raise _Unsupported("Unknown parameter: 'context_management'.")
         self.prompts.append(prompt)
         return prompt
 
+    def _with_stored_input(self, body):
+        body = dict(body)
+        if previous := body.pop("previous_response_id", None):
+            if previous not in self.stored:
+                raise _Unsupported(f"Previous response with id '{previous}' not found.")
+            body["input"] = self.stored[previous] + body["input"]
+        return body
+
     def _reject(self, api, rejection):
-        self.rejections.append(str(rejection))
+        if not isinstance(rejection, _Unsupported):
+            self.rejections.append(str(rejection))
         route = ROUTES[api]
         if isinstance(rejection, TooLong):
             error = route.error(route.TOO_LONG.format(rejection), "context_length_exceeded")
@@ -121,24 +151,40 @@ class MockModel:
         return [Say(json.dumps(SUMMARY) if prompt.wants_json else DEFAULT_ANSWER)]
 
     async def _answer(self, prompt, scope, send):
-        steps = await self._script(prompt)
+        compacts = scope["path"] == responses.COMPACT_PATH
+        if compacts:
+            steps = list(self._compactions.popleft()) if self._compactions else []
+        else:
+            steps = await self._script(prompt)
         while steps and isinstance(steps[0], Hold | Pause):
             await _wait(steps.pop(0))
         if steps and isinstance(steps[0], HttpError):
             await _http_error(ROUTES[prompt.api], steps[0])(scope, None, send)
-            return
-        reply = new_reply(steps, prompt)
+        elif compacts:
+            await JSONResponse(responses.compacted(new_reply(steps, prompt)))(scope, None, send)
+        else:
+            await self._stream(new_reply(steps, prompt), send)
+
+    async def _stream(self, reply, send):
+        prompt = reply.prompt
         for call in reply.calls[:1]:
             signed_calls = self._signed_calls[prompt.api, prompt.model]
             signed_calls[call_key(call.name, call.arguments)] = bool(reply.only(Think))
         headers = [(b"content-type", b"text/event-stream")]
         await send({"type": "http.response.start", "status": 200, "headers": headers})
         for event in stream_of(reply):
-            if isinstance(event, dict | bytes):
-                await send({"type": "http.response.body", "body": _sse(event), "more_body": True})
-            else:
+            if isinstance(event, Hold | Pause):
                 await _wait(event)
+                continue
+            if isinstance(event, dict) and "response" in event and prompt.body.get("store", True):
+                response = event["response"]
+                self.stored[response.get("id")] = prompt.body["input"] + response.get("output", [])
+            await send({"type": "http.response.body", "body": _sse(event), "more_body": True})
         await send({"type": "http.response.body"})
+
+
+class _Unsupported(Rejected):
+    """The request is valid, but the route lacks what it asks for."""
 
 
 _CLIENT_LEFT = "the client left"
@@ -147,7 +193,7 @@ _CLIENT_LEFT = "the client left"
 async def _wait(step):
     if isinstance(step, Pause):
         await asyncio.sleep(step.seconds)
-    elif isinstance(step, Hold):
+    else:
         step.reached.set()
         try:
             await step.event.wait()

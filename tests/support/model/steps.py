@@ -10,6 +10,7 @@ class _Tokens:
     def __init__(self, *tokens):
         self.text = "".join(tokens)
         self.tokens = tokens if len(tokens) > 1 else re.findall(r"\S+\s*|\s+", self.text)
+        self.text = json.loads(json.dumps(self.text))  # rejoins a split surrogate pair
 
 
 class Say(_Tokens):
@@ -35,7 +36,6 @@ class Call:
         self.deltas, self.arguments = arguments, "".join(arguments)
 
 
-@dataclass
 class Compact:
     """On the Responses API, a compaction item. A passed `compact_threshold` adds one by itself."""
 
@@ -124,6 +124,26 @@ class Reply:
 
     def only(self, kind):
         return [step for step in self.steps if isinstance(step, kind)]
+
+    def runs(self):
+        """Each block of the reply as its steps, and those of them that give its content.
+
+        Text that goes on after a `Hold` is one block, and an `Eof` falls inside the block before.
+        """
+        runs = [([], [])]
+        for step in self.steps:
+            is_content = isinstance(step, _Tokens | Call) or (
+                isinstance(step, Compact) and self.prompt.api == "responses"
+            )
+            content = runs[-1][1]
+            if is_content and content:
+                goes_on = isinstance(step, _Tokens) and type(step) is type(content[0])
+                if not goes_on:
+                    runs.append(([], []))
+            runs[-1][0].append(step)
+            if is_content:
+                runs[-1][1].append(step)
+        return runs
 
     def id_of(self, call):
         return call.id or f"call_{self.calls.index(call)}"

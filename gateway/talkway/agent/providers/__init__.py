@@ -3,7 +3,7 @@
 Each API is a `Dialect`, which does no I/O. `HttpProvider` brings the socket and the retries.
 """
 
-from talkway.agent.providers import chat
+from talkway.agent.providers import anthropic, chat, responses
 from talkway.agent.providers.dialect import Dialect
 from talkway.agent.providers.http import HttpProvider
 from talkway.agent.providers.interface import Finished, Provider, ProviderError, Request, Token
@@ -21,6 +21,8 @@ __all__ = [
 
 DIALECTS: dict[str, Dialect] = {
     "chat-completions": chat.DIALECT,
+    "responses": responses.DIALECT,
+    "anthropic": anthropic.DIALECT,
 }
 
 

@@ -22,6 +22,7 @@ class Reader(ABC):
         self.ended = False
         """The provider has said that no more follows."""
         self.kept_chars = 0
+        """More than zero once the answer has begun, even if no token has come."""
 
     @abstractmethod
     def feed(self, data: str) -> Iterator[Token]:

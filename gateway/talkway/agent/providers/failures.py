@@ -57,6 +57,11 @@ class Refusal(ProviderError):
         self.status = status
 
 
+def is_about_content(error: ProviderError) -> bool:
+    """Whether it is a refusal that another body might not get, unlike one of the key."""
+    return isinstance(error, Refusal) and error.status in (400, 404, 405, 422, 501)
+
+
 def broken(why: str, detail: str | None = None) -> ProviderError:
     return ProviderError("provider_stream_broken", f"The model's answer is broken: {why}.", detail)
 
@@ -76,7 +81,8 @@ def from_response(status: int, body: str, retry_after_s: float = 0) -> ProviderE
     detail = _detail(body)
     if status == 413 or (status != 429 and _TOO_LONG.search(detail)):
         return _too_long(detail)
-    if (status in (408, 429) or status >= 500) and "insufficient_quota" not in detail:
+    may_pass = status in (408, 429) or (status >= 500 and status != 501)
+    if may_pass and "insufficient_quota" not in detail:
         message = f"The model provider is unavailable (HTTP {status})."
         return PassingError("provider_unavailable", message, detail, retry_after_s)
     return Refusal(status, detail)

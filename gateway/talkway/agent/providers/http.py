@@ -11,10 +11,11 @@ import httpx
 import structlog
 from httpx_sse import EventSource, ServerSentEvent, SSEError
 
-from talkway.agent.providers import failures
+from talkway.agent.providers import failures, responses
 from talkway.agent.providers.dialect import Dialect, Reader
 from talkway.agent.providers.failures import PassingError
 from talkway.agent.providers.interface import Finished, ProviderError, Request, Token
+from talkway.agent.providers.recovery import recover
 from talkway.agent.providers.retries import delay_s, retry_after_s
 from talkway.config.model import ModelConfig
 from talkway_protocol.base import JsonObject
@@ -41,9 +42,9 @@ class HttpProvider:
         )
 
     async def stream(self, request: Request) -> AsyncGenerator[Token | Finished, None]:
-        body = self._dialect.body(self._config, request)
         retries = 0
         while True:
+            body = self._dialect.body(self._config, request)
             reader = self._dialect.reader(self._config, request)
             has_spoken = False
             try:
@@ -51,17 +52,34 @@ class HttpProvider:
                     async for token in tokens:
                         has_spoken = True
                         yield token
-                finished = reader.finish()
                 break
-            except PassingError as error:
+            except ProviderError as error:
                 if has_spoken or reader.kept_chars:
                     raise
-                await self._back_off(error, retries)
-                retries += 1
-        yield finished
+                if isinstance(error, PassingError):
+                    await self._back_off(error, retries)
+                    retries += 1
+                else:
+                    request = recover(request, body, error)
+                    log.warning("provider_state_refused", model=self._config.name)
+        yield reader.finish()
 
     async def compact(self, request: Request) -> Finished:
-        raise failures.hosted_unsupported()
+        if self._dialect is not responses.DIALECT:
+            raise failures.hosted_unsupported()
+        body = responses.compact_body(self._config, request)
+        retries = 0
+        while True:
+            try:
+                async with self._post(responses.COMPACT_PATH, body) as (response, _):
+                    return responses.read_compacted(self._config, await response.aread())
+            except PassingError as error:
+                await self._back_off(error, retries)
+                retries += 1
+            except ProviderError as error:
+                if failures.is_about_content(error):
+                    raise failures.hosted_unsupported(error.detail) from None
+                raise
 
     async def aclose(self) -> None:
         await self._client.aclose()
@@ -84,8 +102,7 @@ class HttpProvider:
         self, path: str, body: JsonObject
     ) -> AsyncIterator[tuple[httpx.Response, "_Meter"]]:
         """Gives a 200. Any other reply, and any trouble while reading it, is a `ProviderError`."""
-        base = httpx.URL(str(self._config.base_url))
-        url = base.copy_with(path=f"{base.path.rstrip('/')}/{path}")
+        url = _url(str(self._config.base_url), path)
         response = None
         try:
             async with self._client.stream("POST", url, content=json.dumps(body)) as response:
@@ -120,6 +137,15 @@ class HttpProvider:
             raise error
         log.info("provider_retry", model=self._config.name, why=error.message, wait_s=wait_s)
         await asyncio.sleep(wait_s)
+
+
+def _url(base_url: str, path: str) -> httpx.URL:
+    """Keeps the query. Anthropic's SDKs leave `/v1` out of a base URL, and OpenAI's put it in."""
+    base = httpx.URL(base_url)
+    root = base.path.rstrip("/")
+    if path.startswith("v1/"):
+        root = root.removesuffix("/v1")
+    return base.copy_with(path=f"{root}/{path}")
 
 
 async def _drain(events: AsyncIterator[ServerSentEvent]) -> None:
