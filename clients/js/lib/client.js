@@ -1,0 +1,179 @@
+/** @import { Ack, Author, Command, JsonObject, Welcome } from "./wire.js" */
+import { Channels } from "./channels.js";
+import { Conversation } from "./conversation.js";
+import { Emitter } from "./emitter.js";
+import { TalkwayError } from "./errors.js";
+import { Inbox } from "./inbox.js";
+import { Link } from "./link.js";
+import { Outbox } from "./outbox.js";
+import { Presence } from "./presence.js";
+import { Tokens } from "./tokens.js";
+
+const LONGEST_TIMEOUT_MS = 2 ** 31 - 1;
+
+/**
+ * @typedef {object} ClientOptions
+ * @property {string | URL} url The gateway's HTTP address, with its path prefix if it has one.
+ * @property {import("./tokens.js").TokenSource} token A function is called for each new token.
+ * @property {new (url: string) => any} [WebSocket] For runtimes without a global one.
+ */
+
+/**
+ * One connection to a gateway, which outlives its sockets. It emits `change` when `status` does.
+ * @extends {Emitter<"change">}
+ */
+export class Talkway extends Emitter {
+  /** @type {"connecting" | "online" | "reconnecting" | "closed"} */
+  status = "connecting";
+  /** @type {Author | undefined} Whom the token names, once the gateway has accepted it. */
+  actor;
+  /** @type {JsonObject} The gateway's limits. */
+  limits = {};
+  /** @type {TalkwayError | undefined} Why it is closed. */
+  error;
+
+  #base;
+  #tokens;
+  #link;
+  #outbox = new Outbox();
+  #channels = new Channels();
+  /** @type {ReturnType<typeof setTimeout> | undefined} */
+  #renewal;
+
+  /** @param {ClientOptions} options */
+  constructor({ url, token, WebSocket = globalThis.WebSocket }) {
+    super();
+    if (!WebSocket) throw new TypeError("This runtime has no WebSocket. Pass one as an option.");
+    this.#base = new URL(String(url).replace(/\/?$/, "/"), globalThis.location?.href);
+    this.#tokens = new Tokens(token);
+    this.#link = new Link({
+      url: new URL("v1/ws", this.#base).href.replace(/^http/, "ws"),
+      WebSocket,
+      tokens: this.#tokens,
+      onUp: (welcome) => this.#up(welcome),
+      onDown: () => this.#down(),
+      onRefused: (error) => this.#end(error),
+      onFrame: (frame) => {
+        if (frame.type !== "ack" && frame.type !== "error") return this.#channels.receive(frame);
+        this.#channels.settle(frame);
+        this.#outbox.settle(frame);
+      },
+    });
+  }
+
+  /**
+   * Joins a conversation, which need not exist yet.
+   * @param {string} id
+   */
+  conversation(id) {
+    return new Conversation(this, id);
+  }
+
+  /** @param {string} id The conversation. */
+  presence(id) {
+    return new Presence(this, id);
+  }
+
+  /** For operators. */
+  inbox() {
+    return new Inbox(this);
+  }
+
+  /**
+   * Sends any command, also later and again if need be. It takes effect once.
+   * @param {Command} command Gets an `id` if it has none.
+   * @returns {Promise<Ack>}
+   */
+  request(command) {
+    return this.#outbox.request(command);
+  }
+
+  /**
+   * Follows any channel, frame by frame, through reconnects.
+   * @param {string} channel
+   * @param {import("./channels.js").Listener} listener
+   * @returns {() => void} Unsubscribes.
+   */
+  subscribe(channel, listener) {
+    return this.#channels.subscribe(channel, listener);
+  }
+
+  /**
+   * An HTTP request with the bearer token. A refusal is thrown as a `TalkwayError`.
+   * @param {string} path Relative to the gateway's address, such as `v1/conversations`.
+   * @param {RequestInit} [init]
+   */
+  async fetch(path, init = {}) {
+    const url = new URL(`./${path}`, this.#base);
+    const attempt = async () => {
+      const headers = new Headers(init.headers);
+      headers.set("Authorization", `Bearer ${await this.#tokens.current()}`);
+      return fetch(url, { ...init, headers });
+    };
+    let response = await attempt();
+    if (response.status === 401 && this.#tokens.discard()) response = await attempt();
+    if (response.ok) return response;
+    // A proxy's error page is not JSON.
+    const refusal = await response.json().catch(() => ({ retryable: response.status >= 500 }));
+    const message = refusal.message ?? `The gateway answered ${response.status}.`;
+    throw new TalkwayError(refusal.code ?? "unavailable", message, refusal);
+  }
+
+  /** Commands without a reply are rejected with `closed`. They may still have taken effect. */
+  close() {
+    this.#end(new TalkwayError("closed", "The client was closed."));
+  }
+
+  /** @param {Welcome} welcome */
+  #up({ actor, limits, expiresAt }) {
+    Object.assign(this, { actor, limits, status: "online" });
+    const send = (/** @type {string} */ text) => this.#link.send(text);
+    this.#channels.attach(send);
+    this.#outbox.attach(send, limits);
+    this.#renewBefore(expiresAt);
+    this.emit("change");
+  }
+
+  #down() {
+    clearTimeout(this.#renewal);
+    this.#channels.detach();
+    this.#outbox.detach();
+    if (this.status !== "online") return;
+    this.status = "reconnecting";
+    this.emit("change");
+  }
+
+  /** @param {TalkwayError} error */
+  #end(error) {
+    if (this.status === "closed") return;
+    Object.assign(this, { error, status: "closed" });
+    clearTimeout(this.#renewal);
+    this.#link.close();
+    this.#channels.close(error);
+    this.#outbox.close(error);
+    this.emit("change");
+  }
+
+  /**
+   * If renewing fails or the clock is wrong, the gateway closes the socket at the expiry, and the
+   * next one gets a new token.
+   * @param {string | undefined} expiresAt
+   */
+  #renewBefore(expiresAt) {
+    clearTimeout(this.#renewal);
+    const leftMs = Date.parse(expiresAt ?? "") - Date.now();
+    if (!(this.#tokens.renewable && this.status === "online" && leftMs > 500)) return;
+    const renew = async () => {
+      this.#tokens.discard();
+      return this.request({ type: "refresh", token: await this.#tokens.current() });
+    };
+    const renewed = (/** @type {Ack} */ ack) => {
+      this.actor = ack.actor ?? this.actor;
+      this.#renewBefore(ack.expiresAt);
+    };
+    this.#renewal = setTimeout(
+      () => renew().then(renewed, () => this.#renewBefore(expiresAt)),
+      Math.min(Math.max(leftMs / 2, leftMs - 60_000), LONGEST_TIMEOUT_MS),
+    );
+  }
+}

@@ -1,0 +1,257 @@
+/** @import { Ack, Command, Content, FilePart, Frame, Handler, JsonObject } from "./wire.js" */
+/** @import { Talkway } from "./client.js" */
+import { Emitter } from "./emitter.js";
+import { TalkwayError } from "./errors.js";
+import { newId } from "./ids.js";
+import { Replica } from "./replica.js";
+
+/**
+ * A message of yours that is not in the transcript yet.
+ * @typedef {object} Pending
+ * @property {Command & {id: string, content: Content}} command
+ * @property {Promise<Ack>} reply
+ * @property {number} [seq] Set once it is acknowledged.
+ */
+
+/** @typedef {{id?: string, causes?: string[], context?: JsonObject}} MessageOptions */
+
+const DIALOGUE = new Set(["user-message", "operator-message", "assistant-message"]);
+
+/**
+ * A live conversation. It emits `draft` when only the draft grew, and `change` for all else.
+ * @extends {Emitter<"change" | "draft">}
+ */
+export class Conversation extends Emitter {
+  /** @type {Pending[]} */
+  pending = [];
+  /** Whether the first replay is over. */
+  loaded = false;
+  /** @type {TalkwayError | undefined} Why it is no longer live, such as `forbidden` or `deleted`. */
+  error;
+
+  #client;
+  #unsubscribe;
+  #replica = new Replica();
+  /** @type {Promise<void> | undefined} */
+  #loading;
+
+  /**
+   * @param {Talkway} client
+   * @param {string} id
+   */
+  constructor(client, id) {
+    super();
+    this.id = id;
+    this.#client = client;
+    this.#unsubscribe = client.subscribe(`conversations/${id}`, {
+      onFrame: (frame) => this.#receive(frame),
+      onEnd: (error) => {
+        this.error = error;
+        if (error.code === "deleted") this.#replica = new Replica();
+        this.emit("change");
+      },
+    });
+  }
+
+  get transcript() {
+    return this.#replica.transcript;
+  }
+
+  /** The active run, the open waits, who handles it, and more. */
+  get state() {
+    return this.#replica.state;
+  }
+
+  /** The message being written. The record that replaces it has the same `id`. */
+  get draft() {
+    return this.#replica.draft;
+  }
+
+  /** Whether `loadOlder` has anything to load. */
+  get more() {
+    return this.#replica.more;
+  }
+
+  /**
+   * Stores a message and has it answered.
+   * @param {Content} content
+   * @param {MessageOptions} [options]
+   */
+  send(content, options) {
+    return this.submit({ type: "send-message", content, ...options });
+  }
+
+  /**
+   * Stores a message and starts nothing.
+   * @param {Content} content
+   * @param {MessageOptions} [options]
+   */
+  append(content, options) {
+    return this.submit({ type: "append-message", content, ...options });
+  }
+
+  /**
+   * Replaces one of your messages and all that followed it, and has the new one answered.
+   * @param {string} message
+   * @param {Content} content
+   * @param {MessageOptions} [options]
+   */
+  edit(message, content, options) {
+    const command = { type: "send-message", content, supersedes: message, causes: [message] };
+    return this.submit({ ...command, ...options });
+  }
+
+  /**
+   * Answers as an operator, while a human handles the conversation.
+   * @param {Content} content
+   * @param {Omit<MessageOptions, "context">} [options]
+   */
+  reply(content, options) {
+    return this.submit({ type: "reply", content, ...options });
+  }
+
+  /**
+   * @param {Content} content
+   * @param {Omit<MessageOptions, "context">} [options]
+   */
+  addNote(content, options) {
+    return this.submit({ type: "add-note", content, ...options });
+  }
+
+  /**
+   * Queues a message's command, such as one of `pending` that was saved before a reload. Unless it
+   * has `causes`, its cause is the message that its author saw last, sent or not.
+   * @param {Command & {content: Content}} message
+   * @returns {Promise<Ack>}
+   */
+  submit(message) {
+    const causes = message.causes ?? this.#lastSeen();
+    const command = { ...message, id: message.id ?? newId(), conversation: this.id, causes };
+    const earlier = this.pending.filter((other) => causes.includes(other.command.id));
+    // It waits here rather than in the gateway, which holds a command for a few seconds only.
+    const reply = Promise.all(earlier.map((other) => other.reply)).then(
+      () => this.#client.request(command),
+      () =>
+        Promise.reject(new TalkwayError("missing_cause", "The message before it was not sent.")),
+    );
+    /** @type {Pending} */
+    const item = { command, reply };
+    this.pending = [...this.pending, item];
+    reply
+      .then(({ seq }) => (item.seq = seq))
+      .catch(() => (this.pending = this.pending.filter((other) => other !== item)))
+      .then(() => this.#changed());
+    this.#changed();
+    return reply;
+  }
+
+  /**
+   * Stops a run. Its partial text stays.
+   * @param {string} [run] The active one by default.
+   */
+  async cancel(run = this.state.run?.id) {
+    if (!run) throw new TalkwayError("run_ended", "No run is active.");
+    return this.request({ type: "cancel", run });
+  }
+
+  /**
+   * Replaces the latest run's answer.
+   * @param {string} [run] The latest one by default.
+   */
+  async regenerate(run = this.#latestRun()) {
+    if (!run) throw new TalkwayError("invalid", "Nothing has been answered yet.");
+    return this.request({ type: "regenerate", run });
+  }
+
+  /**
+   * Decides or answers a wait. If another was first, the error's `resume` says who.
+   * @param {string} wait
+   * @param {"approve" | "deny" | "answer"} decision
+   * @param {{value?: any, reason?: string}} [options]
+   */
+  resume(wait, decision, options) {
+    return this.request({ type: "resume", wait, decision, ...options });
+  }
+
+  /**
+   * @param {Handler} to
+   * @param {{assignee?: string}} [options]
+   */
+  handOver(to, options) {
+    return this.request({ type: "hand-over", to, ...options });
+  }
+
+  /**
+   * Sends any command about this conversation.
+   * @param {Command} command
+   */
+  request(command) {
+    return this.#client.request({ ...command, conversation: this.id });
+  }
+
+  /** Adds the page of records before the oldest one held. */
+  loadOlder(limit = 100) {
+    const replica = this.#replica;
+    if (!replica.more || replica.first === undefined) return Promise.resolve();
+    return (this.#loading ??= this.request({ type: "history", before: replica.first, limit })
+      .then(({ records, more }) => replica.prepend(records, more))
+      .finally(() => {
+        this.#loading = undefined;
+        this.#changed();
+      }));
+  }
+
+  /**
+   * @param {Blob & {name?: string}} file
+   * @returns {Promise<FilePart>} A part for a message's content.
+   */
+  async upload(file) {
+    const query = new URLSearchParams({ name: file.name ?? "file" });
+    const headers = { "Content-Type": file.type || "application/octet-stream" };
+    const path = `v1/conversations/${this.id}/files?${query}`;
+    return (await this.#client.fetch(path, { method: "POST", headers, body: file })).json();
+  }
+
+  /** @param {FilePart} part */
+  async download({ fileId }) {
+    return (await this.#client.fetch(`v1/conversations/${this.id}/files/${fileId}`)).blob();
+  }
+
+  /** Stops following it. Pending messages are still sent. */
+  close() {
+    this.#unsubscribe();
+  }
+
+  /** @param {Frame} frame */
+  #receive(frame) {
+    if (frame.type === "reset") {
+      this.#replica = Object.assign(new Replica(), { more: frame.more });
+      // The replay has these, unless the store lost them.
+      this.pending = this.pending.filter((item) => item.seq === undefined);
+    }
+    this.#replica.apply(frame);
+    if (this.#replica.replaying) return;
+    this.loaded = true;
+    if (frame.type === "delta") this.emit("draft");
+    else this.#changed();
+  }
+
+  #changed() {
+    this.pending = this.pending.filter(
+      ({ command, seq = Infinity }) => seq > this.#replica.last && !this.transcript.get(command.id),
+    );
+    this.emit("change");
+  }
+
+  #lastSeen() {
+    const unsent = this.pending.findLast(({ command }) => command.type !== "add-note");
+    const seen = this.transcript.entries.findLast(({ record }) => DIALOGUE.has(record.kind));
+    const id = unsent?.command.id ?? seen?.record.id;
+    return id ? [id] : [];
+  }
+
+  #latestRun() {
+    const ended = this.transcript.log().findLast((record) => record.kind === "run-ended");
+    return this.state.run?.id ?? ended?.run;
+  }
+}

@@ -1,0 +1,16 @@
+export { Talkway } from "./client.js";
+export { TalkwayError } from "./errors.js";
+export { newId } from "./ids.js";
+export { textOf, Transcript } from "./transcript.js";
+export * from "./wire.js";
+
+/**
+ * @typedef {import("./client.js").ClientOptions} ClientOptions
+ * @typedef {import("./conversation.js").Conversation} Conversation
+ * @typedef {import("./conversation.js").Pending} Pending
+ * @typedef {import("./inbox.js").Decision} Decision
+ * @typedef {import("./inbox.js").Inbox} Inbox
+ * @typedef {import("./presence.js").Presence} Presence
+ * @typedef {import("./replica.js").Draft} Draft
+ * @typedef {import("./transcript.js").Entry} Entry
+ */

@@ -1,0 +1,154 @@
+// The log in reading order. `talkway_protocol.transcript` is the reference for these rules, and
+// both are checked against the same test vectors.
+
+/** @import { LogRecord, Part, RunStarted } from "./wire.js" */
+import { erased } from "./erasure.js";
+
+/** @typedef {{record: LogRecord, children: Entry[]}} Entry */
+
+/** These are about the conversation and not part of its dialogue, so an edit leaves them. */
+const OUTLASTS_EDITS = new Set([
+  "conversation-created",
+  "system-instructions",
+  "settings",
+  "note",
+  "redaction",
+  "compaction-started",
+  "compaction-completed",
+  "compaction-failed",
+]);
+
+/** Takes records in commit order, each once. Any newest stretch of a log will do. */
+export class Transcript {
+  /** @type {Entry[]} What edits and regenerations replaced. */
+  superseded = [];
+  /** @type {Entry[]} */
+  #placed = [];
+  /** @type {Entry[]} Messages that arrived during a run, and so come after it. */
+  #held = [];
+  /** @type {string | undefined} */
+  #heldFor;
+  /** @type {Map<string, Entry>} */
+  #byId = new Map();
+
+  /** @param {Iterable<LogRecord>} [records] */
+  constructor(records = []) {
+    for (const record of records) this.add(record);
+  }
+
+  /** Calls sit under their message; waits and results under their call; resumes under their wait. */
+  get entries() {
+    return this.#placed.concat(this.#held);
+  }
+
+  /** @param {string} id */
+  get(id) {
+    return this.#byId.get(id);
+  }
+
+  /** Every record, in reading order. */
+  records() {
+    return this.entries.flatMap(walk);
+  }
+
+  /** Every record in commit order, with those that were superseded. */
+  log() {
+    return Array.from(this.#byId.values(), (entry) => entry.record);
+  }
+
+  /** @param {LogRecord} record */
+  add(record) {
+    const entry = { record, children: [] };
+    this.#byId.set(record.id, entry);
+    const target = record.kind === "redaction" && this.get(record.record);
+    if (target) target.record = erased(target.record);
+    if ((record.kind === "user-message" || record.kind === "run-started") && record.supersedes) {
+      this.#supersede(record.supersedes);
+    }
+    const parent = this.get(parentId(record) ?? "");
+    if (parent) parent.children.push(entry);
+    else this.#place(entry);
+  }
+
+  /** @param {Entry} entry */
+  #place(entry) {
+    const { record } = entry;
+    if (record.kind === "run-started") {
+      this.#release(this.#answeredBy(record));
+      this.#heldFor = record.id;
+    } else if ("during" in record && record.during) {
+      this.#heldFor = record.during;
+      this.#held.push(entry);
+      return;
+    } else if (this.#heldFor === undefined) {
+      // No run followed the last one, so nothing is waiting for its turn.
+      this.#release(this.#held.length);
+    } else if (record.kind === "run-ended") {
+      this.#heldFor = undefined;
+    } else if (
+      record.kind === "note" &&
+      this.#held.some((e) => record.causes.includes(e.record.id))
+    ) {
+      this.#held.push(entry);
+      return;
+    }
+    this.#placed.push(entry);
+  }
+
+  /**
+   * How many held entries come before `run`: all up to the first left for a later run.
+   * @param {RunStarted} run
+   */
+  #answeredBy(run) {
+    const left = this.#held.findIndex(
+      ({ record }) =>
+        record.kind === "user-message" && record.answer && !run.causes.includes(record.id),
+    );
+    return left < 0 ? this.#held.length : left;
+  }
+
+  /** @param {number} count */
+  #release(count) {
+    for (const entry of this.#held.splice(0, count)) this.#placed.push(entry);
+  }
+
+  /** @param {string} id */
+  #supersede(id) {
+    this.#release(this.#held.length);
+    const first = this.#placed.findLastIndex((entry) => entry.record.id === id);
+    for (const entry of this.#placed.splice(Math.max(first, 0))) {
+      (OUTLASTS_EDITS.has(entry.record.kind) ? this.#placed : this.superseded).push(entry);
+    }
+  }
+}
+
+/**
+ * @param {Entry} entry
+ * @returns {LogRecord[]}
+ */
+function walk(entry) {
+  return [entry.record, ...entry.children.flatMap(walk)];
+}
+
+/** @param {LogRecord} record */
+function parentId(record) {
+  switch (record.kind) {
+    case "tool-call":
+      return record.causes[0];
+    case "tool-started":
+    case "tool-result":
+    case "wait":
+      return record.call;
+    case "vote":
+    case "resume":
+      return record.wait;
+  }
+}
+
+/**
+ * What a message says, without its reasoning and attachments.
+ * @param {Part[]} content
+ */
+export function textOf(content) {
+  return content.map((part) => (part.type === "text" ? part.text : "")).join("");
+}

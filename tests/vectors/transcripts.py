@@ -1,0 +1,142 @@
+"""Logs, and the transcript that every client must make of them.
+
+The written ones state their expected order. The generated ones mix all of the rules, and their
+expected transcript is the Python client's. Some are also cut at every point, as pages are.
+"""
+
+import itertools
+import json
+import random
+from pathlib import Path
+
+from talkway_protocol.records import RECORD
+from talkway_protocol.transcript import Transcript
+
+WRITTEN = json.loads(Path(__file__).with_suffix(".json").read_text())
+
+_TEXT = [{"type": "text", "text": "words"}]
+_PRINCIPAL = {"id": "ann", "role": "user"}
+_COMPACTION = {"compaction": "k", "mode": "COMPACTION_MODE_SYNC", "method": "summary"}
+_LISTS = ("state", "decisions", "actions", "evidence", "blockers")
+
+# All that erasure removes is filled in, so that a field which one client forgets shows.
+_FIELDS = {
+    "conversation-created": {"owner": "ann", "agent": "default", "title": "Title"},
+    "system-instructions": {"text": "words"},
+    "settings": {"settings": {"whenBusy": "queue"}},
+    "handover": {"to": "human"},
+    "user-message": {"content": _TEXT, "answer": True, "context": {"a": 1}, "claims": {"b": 2}},
+    "operator-message": {"content": _TEXT},
+    "note": {"content": _TEXT},
+    "run-started": {"agent": "default", "principal": _PRINCIPAL},
+    "run-released": {"run": "r", "reason": "released", "checkpoint": {"c": 3}},
+    "run-ended": {"run": "r", "outcome": "completed"},
+    "assistant-message": {
+        "run": "r",
+        "content": _TEXT,
+        "status": "complete",
+        "providerState": {"d": 4},
+    },
+    "model-call": {"run": "r", "carried": {"decisions": ["words"]}},
+    "tool-call": {"run": "r", "name": "rollback", "argumentsJson": "{}"},
+    "tool-result": {"status": "ok", "resultJson": "1"},
+    "wait": {"run": "r", "reason": "input", "roles": ["user"], "prompt": "?", "schema": {"e": 5}},
+    "vote": {"reason": "words"},
+    "resume": {"decision": "answer", "value": 6, "reason": "words"},
+    "compaction-started": _COMPACTION | {"status": "COMPACTION_STATUS_PENDING"},
+    "compaction-failed": _COMPACTION | {"status": "COMPACTION_STATUS_FAILED"},
+    "compaction-completed": _COMPACTION
+    | {
+        "status": "COMPACTION_STATUS_COMPLETED",
+        "summary": {"goal": "g", "nextStep": "n"} | {name: ["words"] for name in _LISTS},
+    },
+}
+
+
+def log_of(outlines):
+    """Whole wire records, from just the fields that decide their place."""
+    common = {"author": _PRINCIPAL, "at": "2026-01-01T00:00:00Z", "metadata": {"f": 7}}
+    return [
+        RECORD.validate_python(
+            common | _FIELDS.get(each["kind"], {}) | each | {"seq": seq}
+        ).to_wire()
+        for seq, each in enumerate(outlines, 1)
+    ]
+
+
+def project(log):
+    transcript = Transcript(map(RECORD.validate_python, log))
+    return {
+        "entries": [entry.to_wire() for entry in transcript.entries],
+        "superseded": [entry.to_wire() for entry in transcript.superseded],
+        "order": [record.id for record in transcript.records()],
+    }
+
+
+class _Writer:
+    """Writes a random log whose links are plausible, though not always what a gateway allows."""
+
+    def __init__(self, seed):
+        self.random = random.Random(seed)
+        self.outlines = []
+        self.run = None
+        self.unanswered = []
+
+    def add(self, kind, **fields):
+        record_id = f"{kind}-{len(self.outlines)}"
+        self.outlines.append({"kind": kind, "id": record_id, **fields})
+        return record_id
+
+    def recent(self, *kinds):
+        ids = [each["id"] for each in self.outlines if not kinds or each["kind"] in kinds]
+        return self.random.choice(ids[-4:] or ["older"])
+
+    def sometimes(self, value):
+        return value if self.random.random() < 0.15 else None
+
+    def message(self):
+        answer, edited = self.random.random() < 0.8, self.sometimes(self.recent("user-message"))
+        message = self.add("user-message", answer=answer, during=self.run, supersedes=edited)
+        self.unanswered += [message] * answer
+
+    def start_or_end(self):
+        if self.run:
+            self.add("run-ended", run=self.run)
+            self.run = None
+            return
+        count = self.random.randint(1, 2)
+        causes, self.unanswered = self.unanswered[:count], self.unanswered[count:]
+        again = self.sometimes(self.recent("run-started"))
+        self.run = self.add("run-started", causes=causes, supersedes=again)
+
+    def linked(self):
+        call, wait = self.recent("tool-call"), self.recent("wait")
+        links = {
+            "operator-message": {"during": self.run},
+            "note": {"causes": [self.recent("user-message", "note")]},
+            "redaction": {"record": self.recent()},
+            "tool-call": {"causes": [self.recent("assistant-message")]},
+            "tool-started": {"call": call},
+            "tool-result": {"call": call},
+            "wait": {"call": self.random.choice([call, None])},
+            "vote": {"wait": wait},
+            "resume": {"wait": wait},
+        }
+        others = sorted(_FIELDS.keys() - {"user-message", "run-started", "run-ended"})
+        kind = self.random.choice([*others, *links, "redaction", "note"])
+        self.add(kind, **links.get(kind, {}))
+
+
+def generated_log(seed, length=40):
+    writer = _Writer(seed)
+    steps = [writer.message, writer.start_or_end, writer.linked]
+    for step in writer.random.choices(steps, weights=[2, 2, 5], k=length):
+        step()
+    return log_of(writer.outlines)
+
+
+def all_logs():
+    written = [log_of(vector["log"]) for vector in WRITTEN]
+    generated = [generated_log(seed) for seed in range(200)]
+    cut = (log[start:] for log in written + generated[:10] for start in range(1, len(log)))
+    return list(itertools.chain(written, generated, cut))
