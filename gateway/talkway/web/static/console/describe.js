@@ -1,0 +1,52 @@
+/** @import { LogRecord } from "../lib/index.js" */
+import { textOf } from "../lib/index.js";
+import { nameOf, number, words } from "../shared/format.js";
+
+const EXCERPT = 200;
+
+/**
+ * A record in one line.
+ * @param {LogRecord} record
+ */
+export function describe(record) {
+  return {
+    kind: words(record.kind),
+    text: record.redacted ? "Erased" : gist(record).slice(0, EXCERPT),
+  };
+}
+
+/** @param {LogRecord} record */
+function gist(record) {
+  if ("content" in record) {
+    const names = record.content.flatMap((part) => ("fileId" in part ? part.name : []));
+    return textOf(record.content) || names.join(", ");
+  }
+  switch (record.kind) {
+    case "system-instructions":
+      return record.text;
+    case "run-started":
+      return `For ${nameOf(record.principal)}`;
+    case "run-claimed":
+      return `Attempt ${record.attempt}`;
+    case "run-released":
+      return words(record.reason);
+    case "run-ended":
+      return record.error?.message ?? words(record.outcome);
+    case "model-call":
+      return record.estimate ? `About ${number(record.estimate.tokens)} tokens` : "";
+    case "tool-call":
+      return `${record.name} ${record.argumentsJson ?? ""}`;
+    case "tool-result":
+      return `${words(record.status)} ${record.resultJson ?? ""}`;
+    case "wait":
+      return record.prompt ?? words(record.reason);
+    case "vote":
+      return nameOf(record.author);
+    case "resume":
+      return `${words(record.decision)}, by ${nameOf(record.author)}`;
+    case "handover":
+      return `To ${record.assignee ?? record.to}`;
+    default:
+      return "";
+  }
+}

@@ -1,0 +1,103 @@
+/** @import { Author, Talkway } from "../lib/index.js" */
+import { h, patch, perFrame, row } from "../shared/dom.js";
+import { nameOf } from "../shared/format.js";
+import { icon } from "../shared/icons.js";
+import { Markdown } from "../shared/markdown.js";
+import { connect, fragment, signedIn } from "../shared/session.js";
+import {
+  avatar,
+  button,
+  connectionStatus,
+  lockedOut,
+  placeholder,
+  themeSwitch,
+} from "../shared/widgets.js";
+import { ConversationList } from "./conversations.js";
+import { attentionCount, InboxPane } from "./inbox.js";
+import { Workspace } from "./workspace.js";
+
+/** A narrow window shows one of these at a time. */
+const PANES = /** @type {const} */ ([
+  ["list", "list", "Conversations"],
+  ["workspace", "chat", "Current"],
+  ["inbox", "inbox", "Inbox"],
+]);
+
+const header = /** @type {HTMLElement} */ (document.querySelector("header"));
+const main = /** @type {HTMLElement} */ (document.querySelector("main"));
+
+const client = connect();
+if (client) header.append(connectionStatus(client));
+header.append(themeSwitch());
+const actor = client && (await signedIn(client));
+if (client && actor) open(client, actor);
+else main.append(lockedOut(client?.error));
+
+/**
+ * @param {Talkway} client
+ * @param {Author} actor
+ */
+function open(client, actor) {
+  const inbox = client.inbox();
+  const markdown = new Markdown(client);
+  const redraw = perFrame(draw);
+  const list = new ConversationList(inbox, redraw);
+  const inboxPane = new InboxPane(client, inbox);
+  /** @type {Workspace | undefined} */
+  let workspace;
+
+  const badge = h("span", { class: "count" });
+  const switches = PANES.map(([pane, name, label]) =>
+    button({ "data-pane": pane }, () => show(pane), icon(name), label, pane === "inbox" && badge),
+  );
+  const switcher = h("nav", { class: "switcher", "aria-label": "Panes" }, switches);
+
+  /** @param {(typeof PANES)[number][0]} pane */
+  function show(pane) {
+    main.dataset.pane = pane;
+    for (const each of switches) each.ariaPressed = `${each.dataset.pane === pane}`;
+  }
+
+  function route() {
+    const id = fragment().get("conversation");
+    if (id !== workspace?.id && client.status !== "closed") {
+      workspace?.close();
+      workspace = id ? new Workspace(client, id, markdown) : undefined;
+    }
+    show(id ? "workspace" : "inbox");
+    redraw();
+  }
+
+  function draw() {
+    const { error } = inbox;
+    if (error) return patch(main, [row("locked", [], () => lockedOut(error))]);
+    list.draw(workspace?.id);
+    inboxPane.draw();
+    patch(main, [
+      row("list", [], () => list.element),
+      row("workspace", [workspace], () => workspace?.element ?? nothingOpen()),
+      row("inbox", [], () => inboxPane.element),
+      row("switcher", [], () => switcher),
+    ]);
+  }
+
+  // Not in `draw`: a background tab draws nothing, and its title is all that an operator sees.
+  inbox.on("change", () => {
+    const count = attentionCount(inbox);
+    badge.textContent = count ? `${count}` : "";
+    document.title = `${count ? `(${count}) ` : ""}Talkway console`;
+    redraw();
+  });
+  addEventListener("hashchange", route);
+  // A link to the conversation that is open already changes no fragment.
+  main.addEventListener("click", ({ target }) => {
+    if (/** @type {Element} */ (target).closest("a[href^='#']")) show("workspace");
+  });
+  header.append(h("span", { class: "me" }, avatar(actor), h("span", {}, nameOf(actor))));
+  route();
+}
+
+function nothingOpen() {
+  const text = "Pick one to follow it live, leave a note or take over.";
+  return h("section", { class: "workspace" }, placeholder("chat", "No conversation is open", text));
+}

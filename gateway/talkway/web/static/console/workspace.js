@@ -1,0 +1,169 @@
+/** @import { AssistantMessage, Author, Talkway } from "../lib/index.js" */
+/** @import { Markdown } from "../shared/markdown.js" */
+import { Composer } from "../shared/composer.js";
+import { h, patch, perFrame, row } from "../shared/dom.js";
+import { Log } from "../shared/log.js";
+import { Unsent } from "../shared/unsent.js";
+import { button, faces, iconButton, lockedOut, pill, placeholder } from "../shared/widgets.js";
+import { CausesView } from "./causes.js";
+import { ContextView } from "./context.js";
+import { Tabs } from "./tabs.js";
+import { takeOver } from "./takeover.js";
+
+const VIEWS = { transcript: "Transcript", context: "Context", causes: "Causes" };
+/** By the command that each sends. The private one is first, so that it is the default. */
+const MODES = { "add-note": "Note", reply: "Reply", "send-message": "Ask the agent" };
+/** @type {{[mode: string]: string}} */
+const HINTS = {
+  "add-note": "Write a note that only operators see…",
+  reply: "Reply to the user…",
+  "send-message": "Write to the agent. The user sees this too…",
+};
+
+/** One open conversation: its three views, and what an operator can do in it. */
+export class Workspace {
+  #client;
+  #conversation;
+  #presence;
+  #log;
+  #composer;
+  #context;
+  #causes;
+  #stopListening;
+  #redraw = perFrame(() => this.#draw());
+  #views = new Tabs("View", VIEWS, this.#redraw);
+  #modes = new Tabs("Kind of message", MODES, this.#redraw, "radio");
+  #header = h("header");
+  #panel = h("div", { class: "panel", role: "tabpanel" });
+  element = h(
+    "section",
+    { class: "workspace", "aria-label": "Conversation" },
+    this.#header,
+    this.#views.element,
+    this.#panel,
+  );
+  #handledByMe = false;
+
+  /**
+   * @param {Talkway} client
+   * @param {string} id
+   * @param {Markdown} markdown
+   */
+  constructor(client, id, markdown) {
+    this.id = id;
+    this.#client = client;
+    const conversation = (this.#conversation = client.conversation(id));
+    const presence = (this.#presence = client.presence(id));
+    const unsent = new Unsent(conversation, this.#me.id, this.#redraw);
+    this.#context = new ContextView(conversation, this.#redraw);
+    this.#causes = new CausesView(conversation, this.#redraw);
+    this.#composer = new Composer({
+      client,
+      conversation,
+      presence,
+      modes: this.#modes.element,
+      isPrivate: () => this.#modes.value === "add-note",
+      onSend: (content, edited) => {
+        const type = this.#modes.value;
+        unsent.send({ type, content, supersedes: type === "send-message" ? edited : undefined });
+        this.#log.showNewest();
+      },
+    });
+    this.#log = new Log({
+      client,
+      conversation,
+      markdown,
+      unsent,
+      edit: (message) => {
+        this.#modes.select("send-message");
+        this.#composer.edit(message);
+      },
+      empty: () => placeholder("chat", "No messages yet", "They appear here as they are written."),
+      inspect: (answer) => this.#inspectors(answer),
+    });
+    this.#stopListening = [client, conversation, presence].map((it) =>
+      it.on("change", this.#redraw),
+    );
+    this.#redraw();
+  }
+
+  close() {
+    for (const stop of this.#stopListening) stop();
+    this.#conversation.close();
+    this.#presence.close();
+  }
+
+  get #me() {
+    return /** @type {Author} */ (this.#client.actor);
+  }
+
+  /** @param {AssistantMessage} answer */
+  #inspectors(answer) {
+    return [
+      iconButton("eye", "What the model was shown", () => {
+        this.#context.select(answer);
+        this.#views.select("context");
+      }),
+      iconButton("links", "Causes of this turn", () => {
+        this.#causes.select(answer.run);
+        this.#views.select("causes");
+      }),
+    ];
+  }
+
+  #draw() {
+    const { error } = this.#conversation;
+    const name = /** @type {keyof typeof VIEWS} */ (this.#views.value);
+    const view = { transcript: this.#log, context: this.#context, causes: this.#causes }[name];
+    this.#panel.ariaLabel = VIEWS[name];
+    patch(this.#panel, [
+      error ? row("locked", [], () => lockedOut(error)) : row(name, [], () => view.element),
+      !error && name === "transcript" && row("composer", [], () => this.#composer.element),
+    ]);
+    view.draw();
+    this.#drawHeader();
+    this.#drawComposer();
+  }
+
+  #drawHeader() {
+    const conversation = this.#conversation;
+    const { title, owner, handler, assignee } = conversation.state;
+    const { members } = this.#presence;
+    const human = handler === "human";
+    const mine = human && assignee === this.#me.id;
+    const take = () => takeOver(this.#client, this.id, () => conversation.state.run);
+    const handBack = () => conversation.handOver("agent");
+    const status = () => {
+      if (!human) return pill("accent", "Agent is handling");
+      if (!assignee) return pill("bad", "Needs a person");
+      return pill("good", mine ? "You are handling" : `${assignee} is handling`);
+    };
+    patch(this.#header, [
+      row("title", [title, owner, human, assignee], () =>
+        h(
+          "div",
+          { class: "title" },
+          h("h2", {}, title ?? owner ?? this.id),
+          h("p", {}, owner && status(), h("span", {}, title && owner && `${owner} · `, this.id)),
+        ),
+      ),
+      row("faces", [members], () => faces(members)),
+      human && row("back", [], () => button({ class: "button" }, handBack, "Hand back")),
+      owner && !mine && row("take", [], () => button({ class: "button" }, take, "Take over")),
+    ]);
+  }
+
+  #drawComposer() {
+    const { handler, assignee } = this.#conversation.state;
+    const mine = handler === "human" && assignee === this.#me.id;
+    // Never under text: a half-written note must not turn into a reply.
+    if (mine !== this.#handledByMe && this.#composer.empty) {
+      this.#modes.select(mine ? "reply" : "add-note");
+    }
+    this.#handledByMe = mine;
+    this.#modes.offer((mode) => mode !== (handler === "human" ? "send-message" : "reply"));
+    this.#composer.box.dataset.mode = this.#modes.value;
+    this.#composer.input.placeholder = HINTS[this.#modes.value];
+    this.#composer.draw();
+  }
+}

@@ -1,0 +1,106 @@
+// Builds and updates elements. A string always becomes a text node or an attribute's value.
+
+/** @typedef {Node | string | false | null | undefined} Child */
+/** @typedef {{[name: string]: string | number | boolean | undefined | ((event: any) => any)}} Attributes */
+
+/**
+ * @template {Element} E
+ * @param {E} element
+ * @param {Attributes} attributes A function listens to the event that it is named for: `onclick`.
+ * @param {(Child | Child[])[]} children
+ */
+function build(element, attributes, children) {
+  for (const [name, value] of Object.entries(attributes)) {
+    if (typeof value === "function") element.addEventListener(name.slice(2), value);
+    else if (value === true) element.setAttribute(name, "");
+    else if (value !== false && value !== undefined) element.setAttribute(name, `${value}`);
+  }
+  for (const child of children.flat()) if (child) element.append(child);
+  return element;
+}
+
+/**
+ * @template {keyof HTMLElementTagNameMap} Tag
+ * @param {Tag} tag
+ * @param {Attributes} attributes
+ * @param {(Child | Child[])[]} children
+ */
+export function h(tag, attributes = {}, ...children) {
+  return build(document.createElement(tag), attributes, children);
+}
+
+/**
+ * @param {keyof SVGElementTagNameMap} tag
+ * @param {Attributes} attributes
+ * @param {(Child | Child[])[]} children
+ */
+export function svg(tag, attributes = {}, ...children) {
+  return build(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+}
+
+/**
+ * @typedef {object} Row Describes one child of an element.
+ * @property {string} key Unique among its siblings.
+ * @property {unknown[]} inputs It is created again only when one of these changes.
+ * @property {() => Element} create
+ * @property {Rows} [children] For an element that holds nothing else.
+ */
+/** @typedef {(Row | false | "" | null | undefined)[]} Rows */
+
+/**
+ * @param {Row["key"]} key
+ * @param {Row["inputs"]} inputs
+ * @param {Row["create"]} create
+ * @param {Rows} [children]
+ * @returns {Row}
+ */
+export function row(key, inputs, create, children) {
+  return { key, inputs, create, children };
+}
+
+/** @type {WeakMap<Element, Map<string, {inputs: unknown[], element: Element}>>} */
+const patched = new WeakMap();
+
+/**
+ * Makes `rows` the children of `parent`. An element that stays keeps its focus and what was typed.
+ * @param {Element} parent
+ * @param {Rows} rows
+ */
+export function patch(parent, rows) {
+  const before = patched.get(parent);
+  /** @type {NonNullable<typeof before>} */
+  const after = new Map();
+  for (const row of rows) {
+    if (!row) continue;
+    const { key, inputs } = row;
+    const old = before?.get(key);
+    const same =
+      old?.inputs.length === inputs.length && inputs.every((v, i) => v === old.inputs[i]);
+    const made = same ? old : { inputs, element: row.create() };
+    if (row.children) patch(made.element, row.children);
+    after.set(key, made);
+  }
+  for (const [key, old] of before ?? []) if (after.get(key) !== old) old.element.remove();
+  let next = parent.firstElementChild;
+  for (const { element } of after.values()) {
+    if (element === next) next = next.nextElementSibling;
+    else parent.insertBefore(element, next);
+  }
+  patched.set(parent, after);
+}
+
+/**
+ * Wraps `draw` so that any number of calls draw once, before the next frame.
+ * @param {() => void} draw
+ */
+export function perFrame(draw) {
+  let due = false;
+  return () => {
+    if (due) return;
+    due = true;
+    requestAnimationFrame(() => {
+      due = false;
+      draw();
+    });
+  };
+}

@@ -1,0 +1,83 @@
+// The lines between messages: handovers, failures, compactions and the like.
+
+/** @import { LogRecord } from "../lib/index.js" */
+/** @import { Child } from "./dom.js" */
+/** @import { IconName } from "./icons.js" */
+/** @import { View } from "./log.js" */
+import { resultOf } from "./calls.js";
+import { h } from "./dom.js";
+import { nameOf, number } from "./format.js";
+import { icon } from "./icons.js";
+import { folded } from "./parts.js";
+import { outcomeOf } from "./waits.js";
+import { button } from "./widgets.js";
+
+/**
+ * @param {IconName} name
+ * @param {Child[]} children
+ */
+export function line(name, ...children) {
+  return h("div", { class: "event" }, icon(name), h("span", {}, children));
+}
+
+/**
+ * @param {View} view
+ * @param {LogRecord} record
+ * @param {boolean} regenerable
+ * @returns {(() => Element) | undefined} Nothing for a record that people need not see.
+ */
+export function eventFor(view, record, regenerable) {
+  if (record.kind === "handover") return () => line("person", handoverText(record));
+  // These two stand alone only while what they belong to is on an older page.
+  if (record.kind === "resume") return () => h("div", { class: "card wait" }, outcomeOf(record));
+  if (record.kind === "tool-result" && record.resultJson) {
+    return () => h("div", { class: "card" }, resultOf(record));
+  }
+  if (record.kind !== "run-ended") return view.inspect && staffEventFor(record);
+  if (record.outcome === "completed") return;
+  return () => {
+    const retry = () => view.conversation.regenerate(record.run);
+    const again = regenerable && button({ class: "link" }, retry, "Try again");
+    if (record.outcome === "cancelled") return line("stop", "The answer was stopped.", again);
+    const { message = "", detail } = record.error ?? {};
+    const element = line(
+      "alert",
+      `The answer failed. ${message}`,
+      again,
+      detail && h("small", {}, detail),
+    );
+    element.classList.add("bad");
+    return element;
+  };
+}
+
+/** @param {LogRecord & {kind: "handover"}} handover */
+function handoverText({ author, to, assignee }) {
+  if (to === "agent") return `${nameOf(author)} handed back to the assistant.`;
+  if (assignee === author.id) return `${nameOf(author)} took over.`;
+  return `${nameOf(author)} asked ${assignee ?? "a person"} to take over.`;
+}
+
+/**
+ * @param {LogRecord} record
+ * @returns {(() => Element) | undefined}
+ */
+function staffEventFor(record) {
+  const who = nameOf(record.author);
+  switch (record.kind) {
+    case "system-instructions":
+      return () =>
+        line("lock", folded(`${who} set instructions`, h("div", { class: "text" }, record.text)));
+    case "settings":
+      return () => line("list", `${who} changed the settings.`);
+    case "redaction":
+      return () => line("close", `${who} erased a record.`);
+    case "compaction-completed": {
+      const [before, after] = [record.tokensBefore, record.tokensAfter].map((n) => n && number(n));
+      const saved = before && after ? ` from ${before} to ${after} tokens` : "";
+      return () => line("compact", `The context was compacted${saved}.`);
+    }
+    case "compaction-failed":
+      return () => line("alert", `A compaction failed. ${record.error?.message ?? ""}`);
+  }
+}

@@ -1,0 +1,49 @@
+import { h } from "./dom.js";
+
+const TOKEN = /"(?:[^"\\]|\\.)*"|\{\s*\}|\[\s*\]|[{}[\],:]|[^\s{}[\],:]+/g;
+const INVISIBLE = /[\p{Cf}\p{Default_Ignorable_Code_Point}\u007f-\u009f\u2028\u2029]/gu;
+const MAX_INDENT = 16;
+
+/**
+ * Indents JSON text without parsing it: a parser would round `9007199254740993` and drop a repeated
+ * key, and an approver must see what the tool will get.
+ * @param {string} json
+ */
+function indented(json) {
+  let depth = 0;
+  const newline = () => "\n" + "  ".repeat(Math.min(Math.max(depth, 0), MAX_INDENT));
+  const pieces = (json.match(TOKEN) ?? []).map((token) => {
+    if (token === "{" || token === "[") depth++;
+    if (token === "}" || token === "]") depth--;
+    if (token === "{" || token === "[" || token === ",") return token + newline();
+    if (token === "}" || token === "]") return newline() + token;
+    return token === ":" ? ": " : token;
+  });
+  return pieces.join("");
+}
+
+/** @param {string} text */
+function isJson(text) {
+  try {
+    JSON.parse(text);
+    return true;
+  } catch {
+    return false;
+  }
+}
+
+/** @param {string} character */
+function escaped(character) {
+  const units = character.split("").map((unit) => unit.charCodeAt(0).toString(16));
+  return units.map((hex) => `\\u${hex.padStart(4, "0")}`).join("");
+}
+
+/**
+ * Characters that could hide or reorder text are shown as their escapes.
+ * @param {string} label
+ * @param {string} json A model may also have written something that is not JSON.
+ */
+export function jsonBlock(label, json) {
+  const text = (isJson(json) ? indented(json) : json).replace(INVISIBLE, escaped);
+  return h("pre", { class: "json", role: "group", "aria-label": label }, text);
+}

@@ -1,0 +1,91 @@
+// The only place where a string becomes HTML. The gateway made that HTML from escaped text.
+
+/** @import { Talkway, TextPart } from "../lib/index.js" */
+import { backoffMs } from "../lib/backoff.js";
+import { h } from "./dom.js";
+
+const BATCH_TEXTS = 50;
+const BATCH_BYTES = 500_000;
+
+/** @type {{createHTML: (html: string) => string} | undefined} */
+const policy = /** @type {any} */ (globalThis).trustedTypes?.createPolicy("markdown", {
+  createHTML: (/** @type {string} */ html) => html,
+});
+
+/** @typedef {{part: TextPart, element: HTMLElement, bytes: number}} Job */
+
+/** Shows text as it is at once, and as Markdown when the gateway has rendered it. */
+export class Markdown {
+  #client;
+  /** @type {WeakMap<TextPart, string>} */
+  #rendered = new WeakMap();
+  /** @type {Job[]} */
+  #waiting = [];
+  #working = false;
+
+  /** @param {Talkway} client */
+  constructor(client) {
+    this.#client = client;
+  }
+
+  /** @param {TextPart} part */
+  element(part) {
+    const element = h("div", { class: "text" }, part.text);
+    const html = this.#rendered.get(part);
+    if (html) return show(element, html);
+    const bytes = new TextEncoder().encode(JSON.stringify(part.text)).length;
+    if (bytes <= BATCH_BYTES) this.#waiting.push({ part, element, bytes });
+    queueMicrotask(() => this.#work());
+    return element;
+  }
+
+  async #work() {
+    if (this.#working) return;
+    this.#working = true;
+    let failures = 0;
+    while (this.#waiting.length && this.#client.status !== "closed") {
+      const batch = this.#takeBatch();
+      try {
+        await this.#render(batch);
+        failures = 0;
+      } catch (error) {
+        if (/** @type {{retryable?: boolean}} */ (error).retryable === false) continue;
+        this.#waiting.push(...batch);
+        await new Promise((resolve) => setTimeout(resolve, backoffMs(failures++)));
+      }
+    }
+    this.#working = false;
+  }
+
+  /** The newest answers first, since they are the ones on the screen. */
+  #takeBatch() {
+    let bytes = 0;
+    const newest = this.#waiting.slice(-BATCH_TEXTS).reverse();
+    const batch = newest.filter((job) => (bytes += job.bytes) <= BATCH_BYTES);
+    this.#waiting.length -= batch.length;
+    return batch;
+  }
+
+  /** @param {Job[]} batch */
+  async #render(batch) {
+    const body = JSON.stringify({ texts: batch.map((job) => job.part.text) });
+    const { html } = await (
+      await this.#client.fetch("web/markdown", { method: "POST", body })
+    ).json();
+    batch.forEach(({ part, element }, index) => {
+      if (!html[index]) return;
+      this.#rendered.set(part, html[index]);
+      show(element, html[index]);
+    });
+  }
+}
+
+/**
+ * @param {HTMLElement} element
+ * @param {string} html
+ */
+function show(element, html) {
+  element.className = "markdown";
+  element.innerHTML = policy?.createHTML(html) ?? html;
+  return element;
+}

@@ -1,0 +1,147 @@
+/** @import { AssistantMessage, Author, Draft, Note, OperatorMessage } from "../lib/index.js" */
+/** @import { Part, Pending, UserMessage } from "../lib/index.js" */
+/** @import { Child } from "./dom.js" */
+/** @import { View } from "./log.js" */
+/** @import { Failed } from "./unsent.js" */
+import { h } from "./dom.js";
+import { nameOf, timestamp } from "./format.js";
+import { icon } from "./icons.js";
+import { jsonBlock } from "./json.js";
+import { folded, partElement } from "./parts.js";
+import { avatar, button, iconButton, pill } from "./widgets.js";
+
+/** @typedef {UserMessage | OperatorMessage | AssistantMessage | Note} Message */
+/** @typedef {keyof typeof VOICES} Voice */
+
+/** The label comes from the record's kind, which nobody's name or text can imitate. */
+const VOICES = {
+  "user-message": "User",
+  "assistant-message": "AI",
+  "operator-message": "Operator",
+  note: "Internal note",
+};
+const ENDINGS = {
+  complete: "",
+  truncated: "Cut off at the length limit",
+  cancelled: "Stopped",
+  interrupted: "Interrupted",
+};
+
+/**
+ * @param {View} view
+ * @param {{voice: Voice, author: Author, details?: Child[], body: Child[], footer?: Child}} message
+ */
+function frame(view, { voice, author, details = [], body, footer }) {
+  const mine = voice === "user-message" && author.id === view.client.actor?.id;
+  const name = nameOf(author);
+  const toAgent = voice === "user-message" && author.role !== "user";
+  const label = toAgent ? `${author.role === "app" ? "App" : "Operator"} to agent` : VOICES[voice];
+  const badge = h("span", { class: "voice" }, voice === "note" && icon("lock"), label);
+  return h(
+    "article",
+    { class: "message", "data-voice": voice, "data-mine": mine, "aria-label": `${label}: ${name}` },
+    avatar(author),
+    h("header", {}, h("b", {}, name), badge, details),
+    h("div", { class: "body" }, body),
+    footer,
+  );
+}
+
+/**
+ * @param {View} view
+ * @param {Message} record
+ * @param {{queued: boolean, editable: boolean, regenerable: boolean}} now
+ */
+export function messageElement(view, record, { queued, editable, regenerable }) {
+  const { conversation } = view;
+  const answer = record.kind === "assistant-message" ? record : undefined;
+  const asked = record.kind === "user-message" ? record : undefined;
+  const tools = [
+    editable && asked && iconButton("edit", "Edit", () => view.edit(asked)),
+    regenerable && iconButton("redo", "Regenerate", () => conversation.regenerate(answer?.run)),
+    ...(answer && view.inspect ? view.inspect(answer) : []),
+  ];
+  const element = frame(view, {
+    voice: record.kind,
+    author: record.author,
+    details: [
+      timestamp(record.at),
+      asked?.supersedes && h("span", {}, "edited"),
+      queued && pill("neutral", "Queued"),
+      answer && ENDINGS[answer.status] && pill("warn", ENDINGS[answer.status]),
+      h("span", { class: "tools" }, tools),
+    ],
+    body: [
+      ...record.content.map((part) => partElement(part, conversation, answer && view.markdown)),
+      record.redacted && h("p", { class: "erased" }, "This message was erased."),
+      asked?.context && folded("Context", jsonBlock("Context", JSON.stringify(asked.context))),
+    ],
+  });
+  element.dataset.id = record.id;
+  return element;
+}
+
+/**
+ * @param {View} view
+ * @param {Pending["command"]} command
+ * @param {Failed} [failed]
+ */
+export function unsentElement(view, { type, content }, failed) {
+  /** @type {Part[]} */
+  const parts = typeof content === "string" ? [{ type: "text", text: content }] : content;
+  const waiting = view.client.status === "online" ? "Sending…" : "Sends when you are back online";
+  const status = failed
+    ? [
+        `Not sent. ${failed.error.message}`,
+        button({ class: "link" }, failed.retry, "Try again"),
+        button({ class: "link" }, failed.discard, "Discard"),
+      ]
+    : [waiting];
+  const element = frame(view, {
+    voice: type === "reply" ? "operator-message" : type === "add-note" ? "note" : "user-message",
+    author: /** @type {Author} */ (view.client.actor),
+    body: parts.map((part) => partElement(part, view.conversation)),
+    footer: h("footer", { role: failed && "alert" }, status),
+  });
+  element.classList.add(failed ? "failed" : "unsent");
+  return element;
+}
+
+/** The answer being written. It only appends, so a token costs the same however long it gets. */
+export class DraftView {
+  #body = h("div", { class: "stream" });
+  /** @type {{element: Element, length: number}[]} */
+  #parts = [];
+
+  /**
+   * @param {View} view
+   * @param {Author} author
+   */
+  constructor(view, author) {
+    this.element = frame(view, { voice: "assistant-message", author, body: [this.#body] });
+    this.element.classList.add("draft");
+    this.element.ariaBusy = "true";
+  }
+
+  /** @param {Draft} draft */
+  show({ content }) {
+    content.forEach((part, index) => {
+      if (!("text" in part)) return;
+      const shown = (this.#parts[index] ??= this.#addPart(part.type));
+      // A block for each line, so that the browser lays out only the last one again.
+      for (const piece of part.text.slice(shown.length).match(/[^\n]*\n|[^\n]+/g) ?? []) {
+        const last = /** @type {Text | undefined} */ (shown.element.lastChild?.firstChild);
+        if (last && !last.data.endsWith("\n")) last.appendData(piece);
+        else shown.element.append(h("div", {}, piece));
+      }
+      shown.length = Math.max(shown.length, part.text.length);
+    });
+  }
+
+  /** @param {string} type */
+  #addPart(type) {
+    const element = h("div", { class: "text" });
+    this.#body.append(type === "reasoning" ? folded("Reasoning", element) : element);
+    return { element, length: 0 };
+  }
+}

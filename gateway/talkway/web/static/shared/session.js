@@ -1,0 +1,27 @@
+import { Talkway } from "../lib/index.js";
+
+/** The fragment's parameters. A browser never sends them. */
+export function fragment() {
+  return new URLSearchParams(location.hash.slice(1));
+}
+
+/** Connects with the link's token, which moves from the address bar into this tab's storage. */
+export function connect() {
+  const key = `talkway:token:${location.pathname}`;
+  const parameters = fragment();
+  const token = parameters.get("token") ?? sessionStorage.getItem(key);
+  if (token) sessionStorage.setItem(key, token);
+  parameters.delete("token");
+  history.replaceState(null, "", parameters.size ? `#${parameters}` : location.pathname);
+  // Another link to this page changes only the fragment, which loads nothing by itself.
+  addEventListener("hashchange", () => fragment().has("token") && location.reload());
+  return token ? new Talkway({ url: new URL(".", location.href), token }) : undefined;
+}
+
+/**
+ * @param {Talkway} client
+ * @returns {Promise<import("../lib/index.js").Author | undefined>} Nobody, if it was refused.
+ */
+export function signedIn(client) {
+  return new Promise((resolve) => client.on("change", () => resolve(client.actor)));
+}

@@ -1,0 +1,82 @@
+/** @import { Conversation, Pending, TalkwayError } from "../lib/index.js" */
+import { newId } from "../lib/index.js";
+
+/** @typedef {Pending["command"]} MessageCommand */
+/** @typedef {{command: MessageCommand, error: TalkwayError, retry(): void, discard(): void}} Failed */
+
+/** Keeps what a person wrote until the gateway has it: through a refusal, and through a reload. */
+export class Unsent {
+  /** @type {Failed[]} */
+  failed = [];
+
+  #conversation;
+  #key;
+  #onChange;
+
+  /**
+   * @param {Conversation} conversation
+   * @param {string} author
+   * @param {() => void} onChange
+   */
+  constructor(conversation, author, onChange) {
+    this.#conversation = conversation;
+    this.#key = `talkway:unsent:${JSON.stringify([location.pathname, author, conversation.id])}`;
+    this.#onChange = onChange;
+    // Each has its id still, so one that did arrive is not stored twice.
+    for (const command of this.#saved()) this.send(command);
+  }
+
+  /** @param {Parameters<Conversation["submit"]>[0]} message */
+  send(message) {
+    const command = { ...message, id: message.id ?? newId() };
+    const reply = this.#conversation.submit(command);
+    const queued = this.#conversation.pending.find((item) => item.command.id === command.id);
+    if (queued && !this.#saved().some(({ id }) => id === command.id)) {
+      this.#save([...this.#saved(), queued.command]);
+    }
+    reply.then(
+      () => this.#forget(command),
+      (error) => {
+        // With a new link, this tab sends it after all.
+        if (error.code !== "unauthorized") this.#forget(command);
+        this.#fail(command, error);
+      },
+    );
+  }
+
+  /**
+   * @param {MessageCommand} command
+   * @param {TalkwayError} error
+   */
+  #fail(command, error) {
+    const discard = () => {
+      this.failed = this.failed.filter((other) => other.command !== command);
+      this.#onChange();
+    };
+    const retry = () => {
+      discard();
+      this.send({ ...command, causes: undefined });
+    };
+    this.failed.push({ command, error, retry, discard });
+    this.#onChange();
+  }
+
+  /** @param {MessageCommand} command */
+  #forget(command) {
+    this.#save(this.#saved().filter(({ id }) => id !== command.id));
+  }
+
+  /** @returns {MessageCommand[]} */
+  #saved() {
+    return JSON.parse(sessionStorage.getItem(this.#key) ?? "[]");
+  }
+
+  /** @param {MessageCommand[]} commands */
+  #save(commands) {
+    try {
+      sessionStorage.setItem(this.#key, JSON.stringify(commands));
+    } catch {
+      // The storage is full. The message is on its way all the same.
+    }
+  }
+}

@@ -1,0 +1,140 @@
+// Small pieces that both pages are made of.
+
+/** @import { Author, Member, Talkway } from "../lib/index.js" */
+/** @import { Attributes, Child } from "./dom.js" */
+/** @import { IconName } from "./icons.js" */
+import { h } from "./dom.js";
+import { nameOf } from "./format.js";
+import { icon } from "./icons.js";
+
+const TOAST_MS = 6000;
+const THEME = "talkway:theme";
+const STATUS = {
+  connecting: "Connecting…",
+  online: "Connected",
+  reconnecting: "Reconnecting…",
+  closed: "Disconnected",
+};
+
+const toasts = document.body.appendChild(h("div", { class: "toasts", role: "alert" }));
+document.documentElement.dataset.theme = localStorage.getItem(THEME) ?? "";
+
+/** @param {string} text */
+export function toast(text) {
+  const element = toasts.appendChild(h("p", {}, text));
+  setTimeout(() => element.remove(), TOAST_MS);
+}
+
+/**
+ * Runs `action` unless `control` is still busy with the last one, and shows its failure. The
+ * control is not disabled, since that would drop the keyboard's focus.
+ * @param {Element} control
+ * @param {() => unknown} action
+ */
+export async function attempt(control, action) {
+  if (control.ariaBusy) return;
+  control.ariaBusy = "true";
+  try {
+    await action();
+  } catch (error) {
+    toast(/** @type {Error} */ (error).message);
+  } finally {
+    control.ariaBusy = null;
+  }
+}
+
+/**
+ * @param {Attributes} attributes
+ * @param {() => unknown} action
+ * @param {Child[]} children
+ */
+export function button(attributes, action, ...children) {
+  const element = h("button", { type: "button", ...attributes }, children);
+  element.addEventListener("click", () => attempt(element, action));
+  return element;
+}
+
+/**
+ * @param {IconName} name
+ * @param {string} label
+ * @param {() => unknown} action
+ */
+export function iconButton(name, label, action, kind = "") {
+  const attributes = { class: `icon-button ${kind}`, "aria-label": label, title: label };
+  return button(attributes, action, icon(name));
+}
+
+/**
+ * @param {"neutral" | "accent" | "good" | "warn" | "bad"} tone
+ * @param {Child[]} children
+ */
+export function pill(tone, ...children) {
+  return h("span", { class: `pill ${tone}` }, children);
+}
+
+/** @param {Author} author */
+export function avatar(author) {
+  const initials = nameOf(author)
+    .split(/\s+/, 2)
+    .map(([first]) => first);
+  const attributes = { class: "avatar", "data-role": author.role, "aria-hidden": "true" };
+  return h("span", attributes, author.role === "agent" ? icon("agent") : initials.join(""));
+}
+
+/** @param {Member[]} members */
+export function faces(members) {
+  const names = `Here now: ${members.map(nameOf).join(", ")}`;
+  const rest = members.length > 4 && h("span", { class: "avatar" }, `+${members.length - 4}`);
+  const attributes = { class: "faces", role: "img", "aria-label": names, title: names };
+  return h(
+    "span",
+    { ...attributes, hidden: !members.length },
+    members.slice(0, 4).map(avatar),
+    rest,
+  );
+}
+
+/** @param {Talkway} client */
+export function connectionStatus(client) {
+  const element = h("span", { class: "connection", role: "status", "aria-label": "Connection" });
+  const show = () => {
+    element.dataset.status = client.status;
+    element.textContent = STATUS[client.status];
+  };
+  client.on("change", show);
+  show();
+  return element;
+}
+
+export function themeSwitch() {
+  return iconButton("theme", "Switch between light and dark", () => {
+    const root = document.documentElement;
+    const system = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
+    root.dataset.theme = (root.dataset.theme || system) === "dark" ? "light" : "dark";
+    localStorage.setItem(THEME, root.dataset.theme);
+  });
+}
+
+/**
+ * @param {IconName} name
+ * @param {string} title
+ * @param {string} text
+ */
+export function placeholder(name, title, text) {
+  return h("div", { class: "placeholder" }, icon(name), h("h2", {}, title), h("p", {}, text));
+}
+
+/** @param {import("../lib/index.js").TalkwayError | undefined} error */
+export function lockedOut(error) {
+  if (!error) {
+    const text = "Open the link that you were given. It ends in #token=…";
+    return placeholder("lock", "This page needs a link with a token", text);
+  }
+  if (error.code === "unauthorized") {
+    const text = "Its token has expired or is not valid. Open a new link to carry on.";
+    return placeholder("lock", "This link no longer works", text);
+  }
+  const title =
+    error.code === "deleted" ? "This conversation was deleted" : "This cannot be opened";
+  return placeholder("lock", title, error.message);
+}
