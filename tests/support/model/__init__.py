@@ -34,7 +34,14 @@ raises `Rejected`, and `play(config, *steps)` gives the tokens and the `Finished
 real signatures in its `provider_state`.
 """
 
-from tests.support.model.offline import build_body, check, model_config, play
+from tests.support.model.offline import (
+    build_body,
+    check,
+    events_of,
+    model_config,
+    play,
+    read_events,
+)
 from tests.support.model.prompt import Message, Prompt, Rejected
 from tests.support.model.server import APIS, DEFAULT_ANSWER, SUMMARY, MockModel
 from tests.support.model.steps import (
@@ -76,6 +83,8 @@ __all__ = [
     "Think",
     "build_body",
     "check",
+    "events_of",
     "model_config",
     "play",
+    "read_events",
 ]

@@ -54,8 +54,10 @@ class PartialCall:
     extra_content: JsonObject = field(default_factory=dict)
     closed: bool = False
     """Its arguments were whole when a later call began."""
-    repeats_header: bool = False
+    is_echo: bool = False
     """It has the id and name of a whole call, so it is a call only if arguments come."""
+    repeats_header: bool = False
+    """Its header came again in mid-call. Unless every fragment has it, that was a second call."""
 
     @property
     def arguments(self) -> str:
@@ -89,27 +91,28 @@ class CallAssembler:
         return call
 
     def calls(self) -> list[PartialCall]:
-        return [call for call in self._calls if call.fragments or not call.repeats_header]
+        return [call for call in self._calls if call.fragments or not call.is_echo]
 
     def _named(self, lane: list[PartialCall], header: PartialCall) -> PartialCall:
         for call in reversed(lane):
-            if not call.name and call.id in (header.id, ""):
-                call.name, call.id = header.name, header.id
+            if not call.name and (call.id == header.id or not (call.id and header.id)):
+                call.name, call.id = header.name, call.id or header.id
                 return call
             if (call.id, call.name) != (header.id, header.name):
                 continue
             if call.is_whole():
-                header.repeats_header = bool(header.id)
+                header.is_echo = bool(header.id)
                 break
             if not header.id:
                 raise broken("its tool calls cannot be told apart")
+            call.repeats_header = True
             return call
         return self._begin(header)
 
     def _continued(self, lane: list[PartialCall], call_id: str, fragment: str) -> PartialCall:
         lane = [call for call in lane if call_id and call.id == call_id] or lane
         unfinished = [call for call in lane if not call.closed]
-        if len(unfinished) == 1:
+        if len(unfinished) == 1 and not any(call.repeats_header for call in lane):
             return unfinished[0]
         if not fragment or (not unfinished and fragment.isspace()):
             return lane[-1]
