@@ -1,0 +1,1 @@
+"""Load tests and benchmarks. `scripts/loadtest NAME` runs the module of that name."""
