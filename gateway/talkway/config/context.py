@@ -1,4 +1,4 @@
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
@@ -13,6 +13,8 @@ from talkway_protocol.settings import (
     WhenBusy,
     WindowingConfig,
 )
+
+Tokenizer = Literal["o200k_base", "cl100k_base", "bytes"]
 
 
 def _long_name(prefix: str) -> BeforeValidator:
@@ -35,6 +37,8 @@ class ContextConfig(Section):
     stale_after_s: Seconds = 600
     carry_tokens: int = Field(default=1000, ge=0, le=16_000)
     """The most that carried decisions and identifiers take of an input."""
+    tokenizer: Annotated[Tokenizer | None, AnyCase] = None
+    """Unset, it is `o200k_base` where `TIKTOKEN_CACHE_DIR` is set, and else `bytes`."""
     store_opaque: bool = True
     """False forbids storing a hosted compaction's opaque item, so `summary` is used."""
     drop_before_compaction: bool = False

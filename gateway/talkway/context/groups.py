@@ -62,6 +62,8 @@ class _Reader:
         self._dialogue = Dialogue()
         replaced = [record for entry in transcript.superseded for record in entry.walk()]
         self._calls = Calls([*situation.older.values(), *replaced, *transcript.records()])
+        heads = (entry.record for entry in transcript.entries)
+        self._last_words = {r.run: r.id for r in heads if isinstance(r, AssistantMessage)}
         run = transcript.get(situation.run or "")
         self._request_ids = {run.record.id, *run.record.causes} if run else set()
 
@@ -134,9 +136,10 @@ class _Reader:
     def _fill_with_answer(self, group: Group, message: AssistantMessage, entry: Entry) -> None:
         group.is_message = True
         calls = [child.record for child in entry.children if isinstance(child.record, ToolCall)]
-        if message.status == "interrupted" and not calls:
-            return
         in_progress = message.run == self._situation.run
+        is_last_word = not in_progress and self._last_words[message.run] == message.id
+        if message.status == "interrupted" and not is_last_word:
+            return
         exclusion = self._exclusion(in_progress)
         content = [
             part

@@ -13,7 +13,7 @@ from talkway.context.reach import anchor_of, has_whole_runs
 from talkway.context.situation import Situation
 from talkway_protocol.context import Carried, Compaction
 from talkway_protocol.model_input import OpaqueTurn, Turn
-from talkway_protocol.records import AssistantMessage, Record
+from talkway_protocol.records import AssistantMessage, Record, Wait
 from talkway_protocol.settings import ContextStrategy
 
 _NOTHING_TO_SHOW = data_turn("notice", "Nothing newer can be shown. Go on from here.")
@@ -79,7 +79,7 @@ def lay_out(records: Sequence[Record], situation: Situation, counter: Counter) -
     room = situation.aim
     memory = [clip_turn(t, room // _MEMORY_SHARE, counter) for t in _memory_turns(situation)]
     client_context = _context_turns(dialogue)
-    closing = _closing_turns(dialogue, situation)
+    closing = _closing_turns(dialogue, pinned, situation)
     preamble = counter.preamble(_instructions(situation, guided=True), situation.tools)
     fixed = preamble + counter.turns([*memory, *client_context, *closing])
 
@@ -142,25 +142,23 @@ def _context_turns(dialogue: Dialogue) -> list[Turn]:
     return [data_turn("client-context", as_json(context))] if context else []
 
 
-def _closing_turns(dialogue: Dialogue, situation: Situation) -> list[Turn]:
-    """A request must end on something to answer, also if that was erased or excluded."""
-    if situation.run is None:
-        return []
-    if dialogue.groups and dialogue.groups[-1].turns[-1].role != "assistant":
+def _closing_turns(dialogue: Dialogue, pinned: frozenset[str], situation: Situation) -> list[Turn]:
+    """An input must end on something to answer, also if the request was erased or excluded."""
+    if situation.run is None or (pinned and dialogue.groups[-1].turns[-1].role != "assistant"):
         return []
     return [_NOTHING_TO_SHOW]
 
 
 def _pinned(dialogue: Dialogue, situation: Situation) -> frozenset[str]:
-    if situation.run is None:
-        return frozenset()
-    newest = dialogue.groups[-1:]
+    pinned = [*dialogue.request]
     for group in reversed(dialogue.groups):
-        if isinstance(group.record, AssistantMessage):
-            if group.record.run == situation.run and group.seqs:
-                newest.append(group)
+        if not isinstance(group.record, AssistantMessage | Wait):
             break
-    return frozenset(group.record.id for group in [*dialogue.request, *newest])
+        if group.record.run == situation.run:
+            pinned.append(group)
+        if isinstance(group.record, AssistantMessage):
+            break
+    return frozenset(group.record.id for group in pinned)
 
 
 def _newest(groups: list[Group], pinned: frozenset[str], situation: Situation) -> list[Group]:

@@ -5,9 +5,13 @@ from dataclasses import dataclass
 from talkway.context.accounting import ranges_of
 from talkway.context.carrying import carried_turns, carry
 from talkway.context.groups import Group
+from talkway.context.labels import summary_turn
 from talkway.context.layout import Layout, summary_turns
-from talkway_protocol.context import Carried, SeqRange
-from talkway_protocol.model_input import Turn
+from talkway.context.summarizing import SummaryError
+from talkway_protocol.base import JsonObject
+from talkway_protocol.context import Carried, CompactionFields, CompactionStatus, Summary
+from talkway_protocol.model_input import OpaqueTurn, Turn
+from talkway_protocol.settings import CompactionMethod
 
 SMALLEST_PREFIX_TOKENS = 500
 # Shares of what the threshold leaves for history. With what is carried they stay well under it.
@@ -22,23 +26,31 @@ class Plan:
     layout: Layout
     prefix: list[Group]
     """What this compaction covers beyond the one before."""
-    through: str
-    through_seq: int
-    read_from_seq: int
-    uncovered: list[SeqRange]
+    pending: CompactionFields
+    """The compaction as it starts."""
     carried: Carried
-    tokens_before: int
     summary_tokens: int
     """How long a summary to ask for."""
 
-    def tokens_after(self, stand_in: list[Turn]) -> int:
-        """The estimate once `stand_in` has replaced the prefix and the summary before it."""
-        rest = self.layout.uncovered[len(self.prefix) :]
-        counted = _count(self.layout, [*stand_in, *carried_turns(self.carried)], rest)
-        return round(counted * _correction(self.layout))
+    def summarized(self, summary: Summary) -> CompactionFields:
+        """The completed compaction. Raises `SummaryError` if it would gain nothing."""
+        counted = self._count_with(summary_turn(summary))
+        if counted >= _whole(self.layout):
+            raise SummaryError("The summary is no shorter than what it would replace.")
+        return self._completed(counted, method="summary", summary=summary)
 
-    def shrinks(self, stand_in: list[Turn]) -> bool:
-        return self.tokens_after(stand_in) < _whole(self.layout) * _correction(self.layout)
+    def hosted(self, provider_state: JsonObject) -> CompactionFields:
+        counted = self._count_with(OpaqueTurn(provider_state=provider_state))
+        return self._completed(counted, provider_state=provider_state)
+
+    def _count_with(self, stand_in: Turn) -> int:
+        rest = self.layout.uncovered[len(self.prefix) :]
+        return _count(self.layout, [stand_in, *carried_turns(self.carried)], rest)
+
+    def _completed(self, counted: int, **outcome: object) -> CompactionFields:
+        after = round(counted * _correction(self.layout))
+        common = {"status": CompactionStatus.COMPLETED, "carried": self.carried}
+        return self.pending.model_copy(update=common | outcome | {"tokens_after": after})
 
 
 def is_over_threshold(layout: Layout) -> bool:
@@ -60,7 +72,7 @@ def plan_summary(layout: Layout) -> Plan | None:
         if (messages < 0 or tokens < 0) and group.record.id not in pinned:
             break
         cut -= 1
-    return _worth_it(layout, cut)
+    return _worth_it(layout, cut, "summary")
 
 
 def plan_hosted(layout: Layout) -> Plan | None:
@@ -74,22 +86,22 @@ def plan_hosted(layout: Layout) -> Plan | None:
     for index, group in enumerate(groups[:cut]):
         tokens -= counter.turns(group.turns)
         if tokens < 0:
-            return _worth_it(layout, index)
-    return _worth_it(layout, cut)
+            return _worth_it(layout, index, "hosted-endpoint")
+    return _worth_it(layout, cut, "hosted-endpoint")
 
 
 def plan_whole(layout: Layout) -> Plan | None:
     """Covers all of an input that the provider has compacted by itself."""
-    return _plan(layout, len(layout.uncovered)) if layout.uncovered else None
+    return _plan(layout, len(layout.uncovered), "hosted-inline") if layout.uncovered else None
 
 
-def _worth_it(layout: Layout, cut: int) -> Plan | None:
+def _worth_it(layout: Layout, cut: int, method: CompactionMethod) -> Plan | None:
     leaving = (g for g in layout.uncovered[:cut] if g.record.id not in layout.pinned)
     tokens = sum(layout.counter.turns(group.turns) for group in leaving)
-    return _plan(layout, cut) if tokens >= SMALLEST_PREFIX_TOKENS else None
+    return _plan(layout, cut, method) if tokens >= SMALLEST_PREFIX_TOKENS else None
 
 
-def _plan(layout: Layout, cut: int) -> Plan:
+def _plan(layout: Layout, cut: int, method: CompactionMethod) -> Plan:
     situation, base = layout.situation, layout.situation.base
     prefix, rest = layout.uncovered[:cut], layout.uncovered[cut:]
     seqs = [seq for group in prefix for seq in (group.record.seq, *group.seqs)]
@@ -99,17 +111,23 @@ def _plan(layout: Layout, cut: int) -> Plan:
     uncovered = [seq for seq in later if seq <= through_seq]
     last = prefix[-1]
     last_seq = max([last.record.seq, *last.seqs])
-    return Plan(
-        layout=layout,
-        prefix=prefix,
+    pending = CompactionFields(
+        status=CompactionStatus.PENDING,
+        mode=situation.settings.compaction_config.mode,
+        method=method,
         through=layout.records[last_seq - layout.records[0].seq].id,
         through_seq=through_seq,
         read_from_seq=min(uncovered, default=through_seq + 1),
-        uncovered=ranges_of(uncovered),
+        uncovered=ranges_of(uncovered) or None,
+        tokens_before=layout.estimator.tokens(_whole(layout)),
+    )
+    return Plan(
+        layout=layout,
+        prefix=prefix,
+        pending=pending,
         carried=carry(
             base.carried if base else None, prefix, situation.carry_budget, layout.counter
         ),
-        tokens_before=layout.estimator.tokens(_whole(layout)),
         summary_tokens=int(_history_tokens(layout) * _SUMMARY_SHARE),
     )
 

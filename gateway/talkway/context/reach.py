@@ -79,8 +79,11 @@ def missing_ids(records: Sequence[Record], older: Iterable[Record]) -> set[str]:
     return wanted - at_hand.keys()
 
 
-def attached_files(records: Iterable[Record]) -> Iterator[FilePart]:
+def attached_files(records: Iterable[Record], situation: Situation) -> Iterator[FilePart]:
     """The attachments that reach a model as text."""
+    exclusion = situation.settings.selective_exclusion_config
+    if exclusion.exclude_files and not exclusion.except_current_run:
+        return
     for record in records:
         if isinstance(record, UserMessage | OperatorMessage):
             yield from (p for p in record.content if isinstance(p, FilePart) and p.type == "file")

@@ -8,9 +8,13 @@ from talkway_protocol.model_input import ToolSpec
 from talkway_protocol.records import Record
 from talkway_protocol.settings import ContextStrategy, ConversationSettings
 
-ASSUMED_WINDOW_TOKENS = 128_000
+_ASSUMED_WINDOW_TOKENS = 128_000
 _DEFAULT_THRESHOLD_PERCENT = 80
 _LEAST_CARRY_TOKENS = 150
+
+
+def window_of(configured: int | None) -> int:
+    return configured if configured and configured > 0 else _ASSUMED_WINDOW_TOKENS
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -52,7 +56,7 @@ class Situation:
 
     @property
     def window(self) -> int:
-        return max(self.context_window or 0, 0) or ASSUMED_WINDOW_TOKENS
+        return window_of(self.context_window)
 
     @property
     def room(self) -> int:

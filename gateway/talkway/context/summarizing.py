@@ -38,6 +38,9 @@ SUMMARY_SCHEMA: JsonObject = {
     "additionalProperties": False,
 }
 
+# The newest few are part of a conversation's state, which must stay small.
+MOST_SUMMARY_BYTES = 32 * 1024
+_MOST_WORDS = 2000
 _SMALLEST_PIECE_TOKENS = 100
 _FEWEST_WORDS = 60
 # The summariser's own count of a piece may be higher than ours.
@@ -55,12 +58,14 @@ class Pieces:
         self._lines = deque(line for g in prefix for turn in g.turns for line in _lines(turn))
         self._taken: list[str] = []
         self._counter = counter
-        self._instructions = _INSTRUCTIONS.format(words=max(summary_tokens // 2, _FEWEST_WORDS))
+        words = min(max(summary_tokens // 2, _FEWEST_WORDS), _MOST_WORDS)
+        self._instructions = _INSTRUCTIONS.format(words=words)
 
     def __bool__(self) -> bool:
         return bool(self._lines)
 
-    def take(self, so_far: Summary | None, room: int) -> ModelInput:
+    def take(self, so_far: Summary | None, room: int, largest: int) -> ModelInput:
+        """A request within `room` tokens, whose piece takes `largest` at most."""
         earlier: list[Turn] = [summary_turn(so_far)] if so_far else []
         overhead = self._counter.preamble(self._instructions, [])
         overhead += self._counter.turns([*earlier, data_turn("transcript", "")])
@@ -70,7 +75,7 @@ class Pieces:
                 f"The summariser has room for {room:,} tokens of input, "
                 f"and its instructions and the summary so far take {overhead:,}."
             )
-        self._taken = list(self._fill(free))
+        self._taken = list(self._fill(max(min(free, largest), _SMALLEST_PIECE_TOKENS)))
         piece = data_turn("transcript", "\n".join(self._taken))
         return ModelInput(instructions=self._instructions, messages=[*earlier, piece])
 
@@ -105,6 +110,8 @@ def parse_summary(text: str, *, truncated: bool) -> Summary:
         summary = Summary.model_validate_json(text[text.find("{") : text.rfind("}") + 1])
     except ValidationError:
         raise SummaryError("The summary is not a JSON object with the seven keys.") from None
+    if len(summary.to_json()) > MOST_SUMMARY_BYTES:
+        raise SummaryError(f"The summary takes over {MOST_SUMMARY_BYTES:,} bytes.")
     values = summary.model_dump().values()
     if not any("".join(value).strip() for value in values):
         raise SummaryError("The summary is blank.")

@@ -16,6 +16,7 @@ from talkway_protocol.base import Failure
 from talkway_protocol.context import CompactionFields, CompactionStatus
 from talkway_protocol.errors import TalkwayError
 from talkway_protocol.records import CompactionCompleted, CompactionFailed, CompactionStarted
+from talkway_protocol.settings import ContextStrategy
 
 
 def require_summarizer(d: Decision) -> None:
@@ -25,6 +26,8 @@ def require_summarizer(d: Decision) -> None:
 
 def compact(d: Decision, command: c.Compact) -> None:
     require_summarizer(d)
+    if d.settings.context_strategy is not ContextStrategy.COMPACTION:
+        raise TalkwayError("invalid", f"compact needs {ContextStrategy.COMPACTION}.")
     config = d.settings.compaction_config
     fields = CompactionFields(
         status=CompactionStatus.PENDING, mode=config.mode, method=config.method
@@ -33,7 +36,14 @@ def compact(d: Decision, command: c.Compact) -> None:
 
 
 def start(d: Decision, command: StartCompaction) -> None:
+    require_unrevised(d, command.read_at)
     _start(d, d.stamp(), command.fields)
+
+
+def require_unrevised(d: Decision, read_at: int) -> None:
+    """Refuses what was derived from records that may have been replaced or erased since."""
+    if d.state.revised_seq > read_at:
+        raise TalkwayError("stale_input", "A record was edited or redacted meanwhile.")
 
 
 def _start(d: Decision, stamp: Stamp, fields: CompactionFields) -> None:

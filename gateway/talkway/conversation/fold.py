@@ -80,6 +80,7 @@ def _redacted(state: State, record: r.Redaction) -> State:
         state,
         title=None if record.record_seq == 1 else state.title,
         preview="",
+        revised_seq=record.seq,
         summaries=(),
         compactions=tuple(
             compaction.model_copy(update={"summary": None}) for compaction in state.compactions
@@ -97,6 +98,7 @@ def _superseding(state: State, first_seq: int, by_seq: int) -> State:
         waiting=tuple(item for item in state.waiting if item.seq < first_seq or item.outcome),
         summaries=tuple(ref for ref in state.summaries if ref.through_seq < first_seq),
         superseded=(*edits, (first_seq, by_seq - 1)),
+        revised_seq=by_seq,
         edit_floor=max([state.edit_floor, *(last for _, last in forgotten)]),
     )
 

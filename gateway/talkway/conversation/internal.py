@@ -21,11 +21,15 @@ class Lapse:
 class RecordModelCall:
     claim: str
     account: InputAccount
+    read_at: int
+    """The head at which its input was read."""
 
 
 @dataclass(frozen=True, slots=True)
 class StartCompaction:
     fields: CompactionFields
+    read_at: int
+    """The head at which it was planned."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,7 +2,7 @@
 
 from itertools import takewhile
 
-from talkway.conversation import calls, waits
+from talkway.conversation import calls, compactions, waits
 from talkway.conversation.actor import HUB
 from talkway.conversation.claims import held_run
 from talkway.conversation.clipping import fitted
@@ -59,6 +59,7 @@ def claim(d: Decision, command: c.ClaimRun) -> None:
 
 def record_model_call(d: Decision, command: RecordModelCall) -> None:
     run = _with_steps_left(d, command.claim)
+    compactions.require_unrevised(d, command.read_at)
     d.acknowledge(d.add(ModelCall(**d.stamp(causes=[run.id]), **dict(command.account), run=run.id)))
 
 

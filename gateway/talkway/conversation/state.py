@@ -140,6 +140,8 @@ class State:
     """Nothing up to this `seq` can be edited or regenerated: others have built on it."""
     superseded: tuple[SeqRange, ...] = ()
     """What edits above the floor have replaced."""
+    revised_seq: int = 0
+    """Of the newest edit, regeneration or redaction. What was read before it may be gone."""
 
     compactions: tuple[Compaction, ...] = ()
     """The newest few, oldest first. Only the last can be pending."""
@@ -179,7 +181,7 @@ class State:
         return next((wait for wait in self.waits.values() if wait.record.call == call), None)
 
 
-_CHECKPOINT_VERSION = b"1:"
+_CHECKPOINT_VERSION = b"2:"
 """Change it whenever `State` or `fold` changes: older checkpoints are then rebuilt from the log."""
 _STATE = TypeAdapter(State)
 

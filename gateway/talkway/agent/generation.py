@@ -1,0 +1,97 @@
+"""One generation of the built-in agent: from the model's input to the finished message."""
+
+import contextlib
+from typing import Self
+
+from talkway.agent.claimed import Claimed
+from talkway.agent.inputs.attachments import attachments
+from talkway.agent.inputs.preparing import Inputs, Prepared
+from talkway.agent.providers import Finished, ProviderError, Request, create_provider
+from talkway.agent.retrying import through_outages
+from talkway.config.model import ModelConfig
+from talkway.context.estimating import size_after_refusal
+from talkway.hub.tasks import as_refusal
+from talkway_protocol.base import JsonObject
+from talkway_protocol.commands import FinishMessage
+from talkway_protocol.settings import ContextStrategy
+from talkway_store import StoreUnavailable
+
+
+class Generator:
+    def __init__(self, inputs: Inputs, model: ModelConfig) -> None:
+        self._inputs = inputs
+        self._model = model
+        self._provider = create_provider(model)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._provider.aclose()
+
+    async def generate(self, claimed: Claimed) -> JsonObject:
+        """Returns the `ack` of `finish-message`. Raises `ProviderError` or `TalkwayError`."""
+        prepared, finished = await self._answer(claimed)
+        ack = await claimed.send(
+            FinishMessage,
+            status="truncated" if finished.truncated else "complete",
+            usage=finished.usage,
+            calls=list(finished.calls),
+            provider_state=prepared.built.stamp(finished.provider_state),
+        )
+        if finished.compacted and _inline_threshold(prepared):
+            await self._inputs.note_inline_compaction(claimed.live, prepared, finished.compacted)
+        return ack
+
+    async def _answer(self, claimed: Claimed) -> tuple[Prepared, Finished]:
+        """Asks again once with a smaller input, and once without hosted compaction."""
+        shrunk_to, may_fall_back = None, True
+        while True:
+            prepared, request = await self._prepare(claimed, shrunk_to)
+            outcome = await self._stream(claimed, request)
+            if isinstance(outcome, Finished):
+                return prepared, outcome
+            layout, estimate = prepared.layout, prepared.built.account.estimate
+            assert estimate
+            may_shrink = shrunk_to is None and layout.situation.strategy is not ContextStrategy.NONE
+            if outcome.code == "context_too_long" and may_shrink:
+                shrunk_to = size_after_refusal(layout.records, estimate.counted)
+            elif outcome.code == "hosted_unsupported" and may_fall_back:
+                self._inputs.hosted.refused()
+                may_fall_back = False
+            else:
+                raise outcome
+
+    async def _prepare(self, claimed: Claimed, shrunk_to: int | None) -> tuple[Prepared, Request]:
+        async def attempt() -> tuple[Prepared, Request]:
+            inputs, live = self._inputs, claimed.live
+            try:
+                prepared = await inputs.prepare(live, claimed.id, shrunk_to)
+                model_input = prepared.built.input
+                files = await attachments(inputs.files, live.key, model_input, self._model)
+            except StoreUnavailable as error:
+                raise as_refusal(error) from None
+            threshold = _inline_threshold(prepared)
+            return prepared, Request(input=model_input, files=files, compact_threshold=threshold)
+
+        return await through_outages(attempt)
+
+    async def _stream(self, claimed: Claimed, request: Request) -> Finished | ProviderError:
+        """Returns an error that came before any text, since asking again then repeats nothing."""
+        has_written = False
+        try:
+            async with contextlib.aclosing(self._provider.stream(request)) as events:
+                async for event in events:
+                    if isinstance(event, Finished):
+                        return event
+                    claimed.write(event.part_type, event.text)
+                    has_written = True
+        except ProviderError as error:
+            if has_written:
+                raise
+            return error
+        raise AssertionError("a provider's stream ends with Finished")
+
+
+def _inline_threshold(prepared: Prepared) -> int | None:
+    return prepared.layout.situation.threshold if prepared.method == "hosted-inline" else None

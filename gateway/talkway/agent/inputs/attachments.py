@@ -1,0 +1,26 @@
+"""The bytes of the images and sounds in an input."""
+
+from talkway.config.model import ModelConfig
+from talkway.files import Files
+from talkway_protocol.content import FilePart
+from talkway_protocol.model_input import ModelInput, UserTurn
+from talkway_store import Key
+
+# In Base64 this stays under the 32 MB that providers take in one request.
+MOST_BYTES = 22 * 1024 * 1024
+
+
+async def attachments(
+    files: Files, key: Key, model_input: ModelInput, model: ModelConfig
+) -> dict[str, bytes]:
+    """The newest that one request can hold. Of any other, the model is told that it is missing."""
+    accepted = {"image": model.accepts_images, "audio": model.accepts_audio}
+    turns = (turn for turn in model_input.messages if isinstance(turn, UserTurn))
+    parts = [part for turn in turns for part in turn.content if isinstance(part, FilePart)]
+    found, free = {}, MOST_BYTES
+    for part in reversed(parts):
+        if accepted.get(part.type) and part.size <= free:
+            free -= part.size
+            if data := await files.data(key, part.file_id):
+                found[part.file_id] = data
+    return found

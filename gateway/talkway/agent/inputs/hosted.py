@@ -1,0 +1,57 @@
+"""Compaction by the provider, as long as its route doesn't refuse it."""
+
+import time
+
+import orjson
+import structlog
+
+from talkway.agent.inputs.attachments import attachments
+from talkway.agent.inputs.viewing import Viewer
+from talkway.agent.providers import Request, create_provider, failures
+from talkway.context.layout import summary_turns
+from talkway.context.planning import Plan
+from talkway.conversation.state import State
+from talkway_protocol.base import Usage
+from talkway_protocol.context import CompactionFields
+from talkway_protocol.model_input import ModelInput
+from talkway_protocol.settings import CompactionMethod
+from talkway_store import Key
+
+log = structlog.get_logger()
+
+# A refusal may have been about one request only, so it doesn't count for good.
+_REFUSAL_COUNTS_S = 600
+_SHARE_OF_A_RECORD = 0.75
+
+
+class Hosted:
+    def __init__(self, viewer: Viewer) -> None:
+        self._viewer = viewer
+        model = viewer.model
+        self._provider = create_provider(model) if model and model.hosted_compaction else None
+        self._refused_until = 0.0
+
+    async def aclose(self) -> None:
+        if self._provider:
+            await self._provider.aclose()
+
+    def method(self, state: State) -> CompactionMethod:
+        return "summary" if time.monotonic() < self._refused_until else self._viewer.method(state)
+
+    def refused(self) -> None:
+        log.warning("hosted_compaction_refused", using="summary", for_s=_REFUSAL_COUNTS_S)
+        self._refused_until = time.monotonic() + _REFUSAL_COUNTS_S
+
+    async def compact(self, key: Key, plan: Plan, spent: list[Usage]) -> CompactionFields:
+        viewer, situation = self._viewer, plan.layout.situation
+        assert self._provider
+        assert viewer.model
+        turns = [*summary_turns(situation.base), *(t for g in plan.prefix for t in g.turns)]
+        window = ModelInput(instructions=plan.layout.instructions, messages=turns)
+        files = await attachments(viewer.files, key, window, viewer.model)
+        finished = await self._provider.compact(Request(input=window, files=files))
+        assert finished.compacted
+        spent += [finished.usage] if finished.usage else []
+        if len(orjson.dumps(finished.compacted)) > viewer.rules.record_bytes * _SHARE_OF_A_RECORD:
+            raise failures.hosted_unsupported("Its outcome is too large for a record.")
+        return plan.hosted(finished.compacted)

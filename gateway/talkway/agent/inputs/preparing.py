@@ -1,0 +1,193 @@
+"""The input of a generation, after any compaction that it needs."""
+
+import asyncio
+import contextlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from talkway.agent.inputs.compacting import NOTHING_TO_COMPACT, Compactor, has_ended
+from talkway.agent.inputs.hosted import Hosted
+from talkway.agent.inputs.summarizer import Summarizer
+from talkway.agent.inputs.tokens import Tokens
+from talkway.agent.inputs.viewing import Moment, Viewer
+from talkway.config.context import ContextConfig
+from talkway.config.model import ModelConfig
+from talkway.context.building import Built, build
+from talkway.context.layout import Layout
+from talkway.context.planning import is_over_threshold, plan_whole
+from talkway.conversation.actor import Actor
+from talkway.conversation.claims import claim_lost, holds
+from talkway.conversation.decide import decide
+from talkway.conversation.decision import Facts
+from talkway.conversation.internal import RecordModelCall
+from talkway.files import Files
+from talkway.hub.appends import from_ms
+from talkway.hub.batch import mint_id
+from talkway.hub.hub import Hub
+from talkway.hub.live import LiveConversation
+from talkway.memory import Memory
+from talkway_protocol.base import JsonObject
+from talkway_protocol.commands import SendMessage
+from talkway_protocol.errors import TalkwayError
+from talkway_protocol.model_input import ModelInput, ToolSpec
+from talkway_protocol.settings import CompactionMethod, CompactionMode
+
+# What the log has overtaken is planned again.
+_OVERTAKEN = ("busy", "stale_input")
+# The first may be another's, or cover only what a provider could take in one call.
+_MOST_COMPACTIONS = 4
+
+
+@dataclass(frozen=True, slots=True)
+class Prepared:
+    moment: Moment
+    method: CompactionMethod
+    layout: Layout
+    built: Built
+
+    @property
+    def needs_compaction(self) -> bool:
+        if self.method == "hosted-inline":
+            # The provider compacts. If history overflows all the same, it has ignored the request.
+            return self.layout.situation.threshold is not None and bool(self.layout.dropped)
+        return is_over_threshold(self.layout)
+
+
+class Inputs:
+    def __init__(
+        self,
+        hub: Hub,
+        *,
+        model: ModelConfig | None,
+        summarizer: ModelConfig | None,
+        context: ContextConfig,
+        instructions: str,
+        tools: Sequence[ToolSpec],
+        files: Files,
+        memory: Memory,
+    ) -> None:
+        self.files = files
+        self._hub = hub
+        self._viewer = Viewer(
+            rules=hub.node.rules,
+            model=model,
+            context=context,
+            instructions=instructions,
+            tools=tools,
+            files=files,
+            memory=memory,
+            tokens=Tokens(context.tokenizer),
+        )
+        self.hosted = Hosted(self._viewer)
+        self._closing = contextlib.AsyncExitStack()
+        self._closing.push_async_callback(self.hosted.aclose)
+        self._compactor: Compactor | None = None
+        if config := summarizer or model:
+            summaries = Summarizer(config)
+            self._compactor = Compactor(hub, self._viewer, summaries, self.hosted)
+            self._closing.push_async_callback(summaries.aclose)
+            self._closing.push_async_callback(self._compactor.stop)
+
+    async def __aenter__(self) -> Self:
+        self._viewer.tokens.start()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._closing.aclose()
+
+    async def admit(self, live: LiveConversation, actor: Actor, message: SendMessage) -> None:
+        node = self._hub.node
+
+        def as_if_sent() -> Moment:
+            now = from_ms(node.store.now())
+            facts = Facts(rules=node.rules, actor=actor, now=now, mint_id=mint_id)
+            decision = decide(live.state, message, facts)
+            return Moment(log=live.log, state=decision.state, unsent=decision.records)
+
+        try:
+            await self._compacted(live, as_if_sent)
+        except TalkwayError as error:
+            # A message that can never fit is stored, and fails its run.
+            if error.code != "context_too_long":
+                raise
+
+    async def model_input(self, live: LiveConversation, claim: str) -> ModelInput:
+        return (await self.prepare(live, claim)).built.input
+
+    async def carry_out(self, live: LiveConversation, compaction: str) -> None:
+        # Where this node has no summariser, the lease lapses.
+        if self._compactor:
+            await self._compactor.carry_out(live, compaction)
+
+    async def prepare(
+        self, live: LiveConversation, claim: str, shrunk_to: int | None = None
+    ) -> Prepared:
+        """Builds the next input under `claim`, and stores its `model-call` record."""
+
+        def now() -> Moment:
+            if not holds(live.state, None, claim):
+                raise claim_lost()
+            return Moment(log=live.log, state=live.state, shrunk_to=shrunk_to)
+
+        while True:
+            prepared = await self._compacted(live, now)
+            command = RecordModelCall(claim, prepared.built.account, prepared.moment.head)
+            try:
+                await self._hub.commits.submit_internal(live.key, command)
+            except TalkwayError as error:
+                if error.code != "stale_input":
+                    raise
+            else:
+                return prepared
+
+    async def note_inline_compaction(
+        self, live: LiveConversation, prepared: Prepared, item: JsonObject
+    ) -> None:
+        """The answer's own record has the item too, so a refusal here loses nothing."""
+        if self._compactor and (plan := await asyncio.to_thread(plan_whole, prepared.layout)):
+            with contextlib.suppress(TalkwayError):
+                await self._compactor.record(live, prepared.moment, plan, plan.hosted(item))
+
+    async def _compacted(self, live: LiveConversation, now: Callable[[], Moment]) -> Prepared:
+        prepared = await self._look(now())
+        for _ in range(_MOST_COMPACTIONS):
+            if not (prepared.needs_compaction and await self._compact(live, prepared)):
+                break
+            prepared = await self._look(now())
+        return prepared
+
+    async def _look(self, moment: Moment) -> Prepared:
+        method = self.hosted.method(moment.state)
+        layout = await self._viewer.layout(moment, method)
+        return Prepared(moment, method, layout, await asyncio.to_thread(build, layout))
+
+    async def _compact(self, live: LiveConversation, prepared: Prepared) -> bool:
+        """Whether the input must be built again. Raises if a compaction that it needs fails."""
+        moment, layout = prepared.moment, prepared.layout
+        waits = layout.situation.settings.compaction_config.mode is CompactionMode.SYNC
+        if pending := live.state.pending_compaction:
+            if waits:
+                await live.until(has_ended(pending.id))
+            return waits
+        compactor = self._compactor
+        if not compactor or not (plan := await compactor.plan(moment, layout, prepared.method)):
+            return False
+        try:
+            compaction = await compactor.start(live, moment, plan)
+        except TalkwayError as error:
+            if error.code not in _OVERTAKEN:
+                raise
+            return True
+        if waits:
+            await live.until(has_ended(compaction))
+            _require_success(live, compaction)
+        return waits
+
+
+def _require_success(live: LiveConversation, compaction: str) -> None:
+    error = next((each.error for each in live.state.compactions if each.id == compaction), None)
+    # After an edit or a redaction the input is another, and may need no compaction.
+    if error and error.code not in ("superseded", "redacted", NOTHING_TO_COMPACT):
+        message = f"The conversation couldn't be compacted. {error.message}"
+        raise TalkwayError("compaction_failed", message, compaction=compaction)

@@ -1,0 +1,57 @@
+"""Reads a log back only as far as an input needs."""
+
+import asyncio
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from typing import Protocol
+
+from talkway.context import reach
+from talkway.context.counting import Counter
+from talkway.context.layout import Layout, lay_out
+from talkway.context.situation import Situation
+from talkway_protocol.records import Record
+
+_FIRST_PAGE = 32
+
+
+class Source(Protocol):
+    """What is stored of one conversation."""
+
+    async def between(self, first: int, last: int) -> list[Record]: ...
+
+    async def named(self, ids: Collection[str]) -> Mapping[str, Record]: ...
+
+    async def text_of(self, file_id: str) -> str: ...
+
+
+async def read_layout(
+    source: Source,
+    head: int,
+    situation: Situation,
+    counter: Counter,
+    unsent: Sequence[Record] = (),
+) -> Layout:
+    """`unsent` are records that would follow `head`, to see what they would lead to."""
+    records: list[Record] = [*unsent]
+    older: dict[str, Record] = {}
+    texts: dict[str, str] = {}
+    first, wanted = head + 1, head
+    while True:
+        # A little further than asked for, which mostly takes in the start of the oldest run.
+        start = max(wanted - _FIRST_PAGE, 1)
+        records[:0] = await source.between(start, first - 1) if start < first else []
+        first = start
+        needed = reach.first_needed(records, situation) if first > 1 else 1
+        if needed is None or needed < first:
+            wanted = needed or 2 * first - head
+            continue
+        while found := await source.named(reach.missing_ids(records, older.values())):
+            older |= found
+        for part in reach.attached_files(records, situation):
+            if part.file_id not in texts:
+                texts[part.file_id] = await source.text_of(part.file_id)
+        known = replace(situation, older=older, file_texts=texts)
+        layout = await asyncio.to_thread(lay_out, records, known, counter)
+        if layout.is_settled:
+            return layout
+        wanted = 2 * first - head

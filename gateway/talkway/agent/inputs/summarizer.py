@@ -1,0 +1,64 @@
+"""Has a model summarise a prefix, in as many pieces as its window needs."""
+
+import contextlib
+
+from talkway.agent.providers import Finished, ProviderError, Request, create_provider
+from talkway.agent.providers.unicode import mend
+from talkway.config.model import ModelConfig
+from talkway.context.planning import Plan
+from talkway.context.situation import window_of
+from talkway.context.summarizing import (
+    MOST_SUMMARY_BYTES,
+    SUMMARY_SCHEMA,
+    Pieces,
+    SummaryError,
+    parse_summary,
+)
+from talkway_protocol.base import Usage
+from talkway_protocol.context import Summary
+from talkway_protocol.model_input import ModelInput
+
+_MOST_SHRINKS = 6
+
+
+class Summarizer:
+    def __init__(self, config: ModelConfig) -> None:
+        # A summary is asked for once. There is no reason for a provider to keep it.
+        self._provider = create_provider(config.model_copy(update={"chain_responses": False}))
+        self._output_tokens = config.max_output_tokens
+        self._room = window_of(config.context_window) - config.max_output_tokens
+
+    async def aclose(self) -> None:
+        await self._provider.aclose()
+
+    async def summarize(self, plan: Plan, spent: list[Usage]) -> Summary:
+        """Raises `SummaryError` or `ProviderError`. What it spent until then is in `spent`."""
+        base = plan.layout.situation.base
+        summary = base.summary if base else None
+        length = min(plan.summary_tokens, self._output_tokens * 2 // 3)
+        pieces = Pieces(plan.prefix, length, plan.layout.counter)
+        largest, shrinks = self._room, 0
+        while pieces:
+            try:
+                summary = await self._ask(pieces.take(summary, self._room, largest), spent)
+            except ProviderError as error:
+                # Its window may be smaller than the settings say, or than we assumed.
+                if error.code != "context_too_long" or shrinks == _MOST_SHRINKS:
+                    raise
+                largest, shrinks = pieces.put_back() // 2, shrinks + 1
+        assert summary
+        return summary
+
+    async def _ask(self, piece: ModelInput, spent: list[Usage]) -> Summary:
+        text, truncated = "", True
+        request = Request(input=piece, response_schema=SUMMARY_SCHEMA)
+        async with contextlib.aclosing(self._provider.stream(request)) as events:
+            async for event in events:
+                if isinstance(event, Finished):
+                    truncated = event.truncated
+                    spent += [event.usage] if event.usage else []
+                elif len(text) > 2 * MOST_SUMMARY_BYTES:
+                    raise SummaryError(f"The summary takes over {MOST_SUMMARY_BYTES:,} bytes.")
+                elif event.part_type == "text":
+                    text += event.text
+        return parse_summary(mend(text), truncated=truncated)

@@ -1,0 +1,5 @@
+"""Uploads: what kind of file each is, its text, and where it is kept."""
+
+from talkway.files.keeping import Files
+
+__all__ = ["Files"]

@@ -1,0 +1,115 @@
+"""A file is three blobs of its conversation: its bytes, its text and its description."""
+
+import secrets
+from collections.abc import Sequence
+from typing import Self, TypeVar, cast
+
+import orjson
+
+from talkway.config.limits import Limits
+from talkway.files.extraction import Extractor
+from talkway.files.media import media_of
+from talkway.hub.live import deleted_error
+from talkway_protocol.base import MINTED_PREFIX
+from talkway_protocol.content import FilePart, Part
+from talkway_protocol.errors import TalkwayError
+from talkway_protocol.records import Record, ToolResult
+from talkway_store import Key, Store
+
+_P = TypeVar("_P", bound=Part)
+
+_BYTES, _TEXT, _DESCRIPTION = _BLOBS = ("bytes", "text", "description")
+_RESULT_SUFFIX = ".result"
+_NAME_CHARACTERS = 255
+_EXCERPT_CHARACTERS = 8000
+# Escaped once as the excerpt and again in its record, a character can take seven bytes.
+_RECORD_BYTES_A_CHARACTER = 16
+
+
+class Files:
+    def __init__(self, store: Store, limits: Limits, extractor: Extractor | None = None) -> None:
+        self.most_bytes = limits.file_bytes
+        self._store = store
+        self._excerpt = min(_EXCERPT_CHARACTERS, limits.record_bytes // _RECORD_BYTES_A_CHARACTER)
+        self._extractor = extractor or Extractor()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        """A PDF's reader ends with the request that started it."""
+
+    async def upload(self, key: Key, data: bytes, content_type: str, name: str) -> FilePart:
+        if not data:
+            raise TalkwayError("invalid", "The file is empty.")
+        if len(name) > _NAME_CHARACTERS or any(character < " " for character in name):
+            message = f"A file's name is one line of at most {_NAME_CHARACTERS} characters."
+            raise TalkwayError("invalid", message)
+        media = media_of(data, content_type, name)
+        part = FilePart(
+            type=media.part_type,
+            file_id=MINTED_PREFIX + secrets.token_hex(16),
+            media_type=media.media_type,
+            name=name,
+            size=len(data),
+        )
+        await self._put(key, part, data, await self._extractor.text_of(data, media))
+        return part
+
+    async def describe(self, key: Key, file_id: str) -> FilePart | None:
+        stored = await self._store.get_blob(key, _blob(file_id, _DESCRIPTION))
+        return FilePart.model_validate_json(stored) if stored else None
+
+    async def data(self, key: Key, file_id: str) -> bytes | None:
+        return await self._store.get_blob(key, _blob(file_id, _BYTES))
+
+    async def text(self, key: Key, file_id: str) -> str:
+        return (await self._store.get_blob(key, _blob(file_id, _TEXT)) or b"").decode()
+
+    async def resolve(self, key: Key, content: Sequence[_P]) -> list[_P]:
+        ids = dict.fromkeys(part.file_id for part in content if isinstance(part, FilePart))
+        uploads = {file_id: await self._uploaded(key, file_id) for file_id in ids}
+        return [cast(_P, uploads[p.file_id]) if isinstance(p, FilePart) else p for p in content]
+
+    async def spill(self, key: Key, call: str, result_json: str) -> str:
+        data = result_json.encode()
+        told: dict[str, object] = {"truncated": True, "size": len(data)}
+        if len(data) <= self.most_bytes:
+            part = FilePart(
+                type="file",
+                file_id=call + _RESULT_SUFFIX,
+                media_type="application/json",
+                name="result.json",
+                size=len(data),
+            )
+            await self._put(key, part, data, None)
+            told["fileId"] = part.file_id
+        return orjson.dumps(told | {"excerpt": result_json[: self._excerpt]}).decode()
+
+    def blobs_of(self, record: Record) -> list[str]:
+        ids = [p.file_id for p in getattr(record, "content", ()) if isinstance(p, FilePart)]
+        if isinstance(record, ToolResult):
+            ids.append(record.call + _RESULT_SUFFIX)
+        return [_blob(file_id, blob) for file_id in ids for blob in _BLOBS]
+
+    async def _uploaded(self, key: Key, file_id: str) -> FilePart:
+        # A tool's result may be private, so no message can take it in.
+        if call_of(file_id) or not (part := await self.describe(key, file_id)):
+            raise TalkwayError("not_found", f"No file {file_id} was uploaded to this conversation.")
+        return part
+
+    async def _put(self, key: Key, part: FilePart, data: bytes, text: str | None) -> None:
+        # The description goes last: a file that has one is whole.
+        blobs = {_BYTES: data, _TEXT: (text or "").encode(errors="replace")}
+        for blob, value in (blobs | {_DESCRIPTION: part.to_json()}).items():
+            if value and not await self._store.put_blob(key, _blob(part.file_id, blob), value):
+                raise deleted_error()
+
+
+def call_of(file_id: str) -> str | None:
+    """The tool call whose whole result this file holds. None for an upload."""
+    return file_id.removesuffix(_RESULT_SUFFIX) if file_id.endswith(_RESULT_SUFFIX) else None
+
+
+def _blob(file_id: str, blob: str) -> str:
+    return f"{file_id}/{blob}"

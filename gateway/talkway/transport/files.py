@@ -1,0 +1,78 @@
+"""Uploading and downloading a conversation's files."""
+
+import re
+from collections.abc import Awaitable, Callable
+from urllib.parse import quote
+
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from talkway.conversation.actor import AGENTS, PEOPLE, Actor
+from talkway.files.keeping import Files, call_of
+from talkway.files.media import served_as
+from talkway.hub.hub import Hub
+from talkway.hub.live import LiveConversation
+from talkway.hub.reading import reached
+from talkway.transport.http import json_reply, read_body
+from talkway_protocol.base import ID_PATTERN
+from talkway_protocol.errors import TalkwayError
+from talkway_protocol.records import ToolCall
+
+# An upload is somebody else's content on the gateway's origin. No browser may run it.
+_INERT = {
+    "Content-Security-Policy": "default-src 'none'; sandbox",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "private, no-store",
+}
+
+
+def routes(
+    hub: Hub, files: Files, authenticate: Callable[[Request], Awaitable[Actor]]
+) -> list[Route]:
+    async def upload(request: Request) -> Response:
+        actor = await authenticate(request)
+        actor.require_role(PEOPLE | AGENTS, "Uploading")
+        hub.rates.charge(actor)
+        live = await reached(hub.node, actor, _id_in(request, "conversation"))
+        if live.state.owner is None and actor.role == "user" and not hub.node.rules.users_create:
+            raise TalkwayError("forbidden", "This conversation doesn't exist.")
+        part = await files.upload(
+            live.key,
+            await read_body(request, files.most_bytes),
+            request.headers.get("content-type", ""),
+            request.query_params.get("name", ""),
+        )
+        return json_reply(part.to_wire())
+
+    async def download(request: Request) -> Response:
+        actor = await authenticate(request)
+        hub.rates.charge(actor)
+        live = await reached(hub.node, actor, _id_in(request, "conversation"))
+        file_id = _id_in(request, "file")
+        part = await _may_see(actor, live, file_id) and await files.describe(live.key, file_id)
+        if not part or not (data := await files.data(live.key, file_id)):
+            raise TalkwayError("not_found", f"There is no file {file_id}.")
+        disposition = f"attachment; filename*=UTF-8''{quote(part.name or file_id, safe='')}"
+        headers = _INERT | {"Content-Disposition": disposition}
+        return Response(data, media_type=served_as(part.media_type), headers=headers)
+
+    return [
+        Route("/v1/conversations/{conversation}/files", upload, methods=["POST"]),
+        Route("/v1/conversations/{conversation}/files/{file}", download),
+    ]
+
+
+def _id_in(request: Request, name: str) -> str:
+    value: str = request.path_params[name]
+    if not re.fullmatch(ID_PATTERN, value):
+        raise TalkwayError("invalid", f"A {name}'s id must match {ID_PATTERN}.")
+    return value
+
+
+async def _may_see(actor: Actor, live: LiveConversation, file_id: str) -> bool:
+    """A tool's result is as private as its call. An upload's id is known only from its record."""
+    if actor.audience != "user" or not (call := call_of(file_id)):
+        return True
+    record = await live.log.find(call)
+    return isinstance(record, ToolCall) and record.visible

@@ -1,0 +1,48 @@
+"""How an app reads and writes memory."""
+
+from collections.abc import Awaitable, Callable
+
+from pydantic import BaseModel, ValidationError
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from talkway.conversation.actor import APPS, Actor
+from talkway.memory import Memory
+from talkway.transport.http import json_reply, read_body
+from talkway_protocol.errors import TalkwayError
+
+_BODY_BYTES = 64 * 1024
+
+
+class _Note(BaseModel, extra="forbid"):
+    text: str
+
+
+def routes(memory: Memory, authenticate: Callable[[Request], Awaitable[Actor]]) -> list[Route]:
+    async def tenant_of(request: Request) -> str:
+        actor = await authenticate(request)
+        actor.require_role(APPS, "Memory")
+        return actor.tenant
+
+    async def read(request: Request) -> Response:
+        notes = await memory.notes(await tenant_of(request), request.path_params["scope"])
+        return json_reply({"notes": notes})
+
+    async def write(request: Request) -> Response:
+        tenant = await tenant_of(request)
+        text = await _text_in(request) if request.method == "PUT" else None
+        await memory.write(tenant, request.path_params["scope"], request.path_params["name"], text)
+        return json_reply({})
+
+    return [
+        Route("/v1/memory/{scope}", read),
+        Route("/v1/memory/{scope}/{name}", write, methods=["PUT", "DELETE"]),
+    ]
+
+
+async def _text_in(request: Request) -> str:
+    try:
+        return _Note.model_validate_json(await read_body(request, _BODY_BYTES)).text
+    except ValidationError:
+        raise TalkwayError("invalid", 'The body must be JSON such as {"text": "…"}.') from None
