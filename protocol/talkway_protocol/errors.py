@@ -8,8 +8,11 @@ from talkway_protocol.base import JsonObject
 
 class CloseCode(IntEnum):
     TOO_LARGE = 1009
+    INTERNAL = 1011
     RESTARTING = 1012
     """This node is shutting down: reconnect, with jitter."""
+    TRY_AGAIN = 1013
+    """The token can't be checked just now: reconnect, with jitter."""
     TOO_SLOW = 4008
     """The client read too slowly: reconnect and resume."""
     BAD_PROTOCOL = 4400

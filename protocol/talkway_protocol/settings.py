@@ -69,5 +69,6 @@ def merged(settings: JsonObject, changes: JsonObject) -> JsonObject:
     replaced = _THRESHOLDS if _THRESHOLDS & changes.keys() else set()
     result = {name: value for name, value in settings.items() if name not in replaced}
     for name, value in changes.items():
-        result[name] = merged(result.get(name, {}), value) if isinstance(value, dict) else value
+        both_tables = isinstance(value, dict) and isinstance(result.get(name), dict)
+        result[name] = merged(result[name], value) if both_tables else value
     return result

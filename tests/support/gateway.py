@@ -1,11 +1,11 @@
 """Gateways for tests: in this event loop, or as processes that can be killed.
 
-    async with running(settings_for(tmp_path, model, runs={"lease_s": 1})) as node:
-        ada = await node.join("ada")                 # a `Peer`, subscribed to conversation "c"
-        node.url, node.token("olga", "operator"), node.http("olga", "operator"), node.gateway
+async with running(settings_for(tmp_path, model, runs={"lease_s": 1})) as node:
+    ada = await node.join("ada")                 # a `Peer`, subscribed to conversation "c"
+    node.url, node.token("olga", "operator"), node.http("olga", "operator"), node.gateway
 
-    with NodeProcess(tmp_path, settings_for(tmp_path, model, store=redis.url)) as node:
-        await node.start(); node.kill(); await node.start()    # the same port again
+with NodeProcess(tmp_path, settings_for(tmp_path, model, store=redis.url)) as node:
+    await node.start(); node.kill(); await node.start()    # the same port again
 """
 
 import contextlib

@@ -1,8 +1,9 @@
 import asyncio
 import inspect
+import os
 import socket
 
-PATIENCE_S = 30
+PATIENCE_S = float(os.environ.get("TEST_PATIENCE_S", 30))
 
 
 async def eventually(condition, patience_s=PATIENCE_S):

@@ -35,7 +35,7 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> JsonObject:
     return values
 
 
-def violation(schema: JsonObject, value: object) -> str | None:
+def violation(schema: JsonObject, value: Any) -> str | None:
     """What is wrong with `value`, if anything. Raises `ValueError` if the schema can't tell."""
     # The empty registry keeps a `$ref` from being fetched.
     validator = _dialect(schema)(schema, registry=Registry())

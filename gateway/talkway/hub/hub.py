@@ -33,9 +33,14 @@ class Hub:
         node = self.node
         node.ports = ports
         node.tasks.every(_CHECK_INTERVAL_S, self._check)
-        node.tasks.every(sweeper.INTERVAL_S, sweeper.Sweeper(node, self.commits).sweep)
+        sweep = sweeper.Sweeper(node, self.commits).sweep
+        self._sweeping = node.tasks.every(sweeper.INTERVAL_S, sweep)
         node.tasks.every(node.leases.interval_s, node.leases.renew_all)
         node.tasks.every(node.leases.interval_s, self.rooms.repeat)
+
+    def retire(self) -> None:
+        """Leaves the deadlines to the other nodes, since it takes no more runs."""
+        self._sweeping.cancel()
 
     async def stop(self) -> None:
         await self.node.tasks.stop()

@@ -30,12 +30,18 @@ class Outlet(Protocol):
     def send(self, frame: Frame) -> None:
         """Never waits and never raises. An outlet that falls too far behind closes itself."""
 
+    @property
+    def congested(self) -> bool:
+        """Whether `drain` would wait."""
+
     async def drain(self) -> None:
         """Returns when there is room for a replay's next frame, or the outlet has closed."""
 
 
 class NoOutlet:
     """For a caller that only wants replies."""
+
+    congested = False
 
     def send(self, frame: Frame) -> None:
         pass

@@ -26,7 +26,7 @@ class Tasks:
         task.add_done_callback(self._finished)
         return task
 
-    def every(self, interval_s: float, work: Callable[[], Awaitable[object]]) -> None:
+    def every(self, interval_s: float, work: Callable[[], Awaitable[object]]) -> asyncio.Task[None]:
         """Repeats `work` for good, whatever becomes of one round."""
 
         async def repeat() -> None:
@@ -37,7 +37,7 @@ class Tasks:
                 except Exception as error:
                     _report(error)
 
-        self.spawn(repeat())
+        return self.spawn(repeat())
 
     async def stop(self) -> None:
         while self._running:

@@ -97,10 +97,11 @@ class Feed(ConversationSubscription):
             if not tail.continues:
                 self._sent = None
             elif entries and entries[-1].cursor == self.live.head:
-                for entry in entries:
-                    self._send(view, entry)
-                self._go_live(view)
-                return True
+                while entries and not self.outlet.congested:
+                    self._send(view, entries.pop(0))
+                if not entries:
+                    self._go_live(view)
+                    return True
         await self._send_paced(view, entries)
         return False
 

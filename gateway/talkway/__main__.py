@@ -1,0 +1,3 @@
+from talkway.cli import main
+
+main()

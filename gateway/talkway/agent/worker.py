@@ -1,0 +1,92 @@
+"""The built-in agent: a worker like any other, whose session has no socket."""
+
+import asyncio
+
+from talkway.agent.claimed import Claimed
+from talkway.agent.retrying import command_id, through_outages
+from talkway.agent.run import Runner
+from talkway.conversation.actor import Actor
+from talkway.conversation.rules import BUILT_IN_AGENT
+from talkway.hub.hub import Hub
+from talkway.hub.outlet import Frame, NoOutlet
+from talkway.hub.session import Session
+from talkway_protocol.base import MINTED_PREFIX
+from talkway_protocol.commands import ClaimRun, ReleaseRun
+from talkway_protocol.frames import ClaimLost
+from talkway_store import Key
+
+_ID = MINTED_PREFIX + "agent"
+_RELEASE_S = 3
+
+
+class _Stop(NoOutlet):
+    """Cancels the work on a claim when the hub says that it is lost."""
+
+    work: asyncio.Task[None] | None = None
+
+    def send(self, frame: Frame) -> None:
+        if isinstance(frame.body, ClaimLost):
+            self.stop()
+
+    def stop(self) -> None:
+        if self.work:
+            self.work.cancel()
+
+
+class BuiltInAgent:
+    def __init__(self, hub: Hub, runner: Runner, max_concurrent: int) -> None:
+        self._hub = hub
+        self._runner = runner
+        self._max_concurrent = max_concurrent
+        self._claiming: set[tuple[Key, str]] = set()
+        self._runs: dict[asyncio.Task[None], _Stop] = {}
+        self._draining = False
+
+    @property
+    def active_runs(self) -> int:
+        return len(self._runs)
+
+    def serves(self, agent: str) -> bool:
+        return agent == BUILT_IN_AGENT and not self._draining
+
+    def offer(self, key: Key, run: str) -> None:
+        if (key, run) not in self._claiming and len(self._runs) < self._max_concurrent:
+            self._claiming.add((key, run))
+            stop = _Stop()
+            task = self._hub.node.tasks.spawn(self._take(key, run, stop))
+            self._runs[task] = stop
+            task.add_done_callback(self._runs.pop)
+
+    async def drain(self, patience_s: float) -> None:
+        """Lets each run finish its step and pass on. After `patience_s` the step is cut short."""
+        self._draining = True
+        if self._runs:
+            await asyncio.wait(self._runs, timeout=patience_s)
+        for stop in self._runs.values():
+            stop.stop()
+        if self._runs:
+            await asyncio.wait(self._runs, timeout=_RELEASE_S)
+
+    async def _take(self, key: Key, run: str, stop: _Stop) -> None:
+        session = self._hub.session(Actor(id=_ID, role="agent", tenant=key.tenant), stop)
+        try:
+            with self._hub.node.conversations.holding(key) as live:
+                claimed = Claimed(session, live, await self._claim(session, key, run))
+                await self._work(claimed, stop)
+        finally:
+            session.close()
+
+    async def _claim(self, session: Session, key: Key, run: str) -> str:
+        command = ClaimRun(id=command_id(), conversation=key.conversation, run=run)
+        try:
+            return str((await through_outages(lambda: session.call(command)))["claim"])
+        finally:
+            self._claiming.discard((key, run))
+
+    async def _work(self, claimed: Claimed, stop: _Stop) -> None:
+        work = self._runner.advance(claimed, must_pause=lambda: self._draining)
+        stop.work = self._hub.node.tasks.spawn(work)
+        await asyncio.wait([stop.work])
+        claim = claimed.live.state.claim
+        if stop.work.cancelled() and claim and claim.id == claimed.id:
+            await claimed.send(ReleaseRun)

@@ -1,0 +1,49 @@
+"""The ASGI app: a gateway and its routes."""
+
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager
+from typing import Any
+
+from starlette.applications import Starlette
+from starlette.routing import BaseRoute, WebSocketRoute
+
+from talkway import web
+from talkway.config.loading import load_settings
+from talkway.config.settings import Settings
+from talkway.gateway import Gateway
+from talkway.transport import commands, conversations, files, health, memory
+from talkway.transport.http import EXCEPTION_HANDLERS
+from talkway.transport.socket import SocketEndpoint
+
+
+def create_app(
+    settings: Settings | None = None, *, tools: Sequence[Callable[..., Any]] = ()
+) -> Starlette:
+    """Without `settings`, they are loaded. `tools` are typed functions for the built-in agent."""
+    gateway = Gateway(settings or load_settings(), tools)
+
+    @asynccontextmanager
+    async def lifespan(app: Starlette) -> AsyncIterator[None]:
+        async with gateway.running():
+            yield
+            await gateway.drain()
+
+    app = Starlette(
+        routes=_routes(gateway), exception_handlers=EXCEPTION_HANDLERS, lifespan=lifespan
+    )
+    app.state.gateway = gateway
+    return app
+
+
+def _routes(gateway: Gateway) -> list[BaseRoute]:
+    hub, server, authenticate = gateway.hub, gateway.settings.server, gateway.auth.authenticate
+    socket = SocketEndpoint(hub, gateway.links, gateway.auth, server.heartbeat_s)
+    return [
+        WebSocketRoute("/v1/ws", socket),
+        *commands.routes(hub, authenticate),
+        *conversations.routes(hub, authenticate),
+        *files.routes(hub, gateway.files, authenticate),
+        *memory.routes(gateway.memory, authenticate),
+        *health.routes(gateway.store, lambda: gateway.draining),
+        *(web.routes(authenticate) if server.pages else ()),
+    ]

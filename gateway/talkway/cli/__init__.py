@@ -1,0 +1,27 @@
+"""The `talkway` command."""
+
+import sys
+
+import typer
+
+from talkway.cli.common import SETUP_ERRORS
+from talkway.cli.demo import demo
+from talkway.cli.serve import serve
+from talkway.cli.token import token
+
+app = typer.Typer(
+    help="A realtime gateway for AI conversations that customers, operators and agents share.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,  # They would print local variables, secrets among them.
+)
+app.command()(demo)
+app.command()(serve)
+app.command()(token)
+
+
+def main() -> None:
+    try:
+        app(prog_name="talkway")
+    except SETUP_ERRORS as error:
+        sys.exit(f"talkway: {error}")

@@ -1,0 +1,38 @@
+"""What the commands share."""
+
+from collections.abc import Coroutine
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+import typer
+import uvloop
+
+from talkway.agent.tools import ToolSetupError
+from talkway.config.loading import SettingsError
+from talkway.logs import configure_logs
+from talkway.server import ListenError
+from talkway_protocol.errors import TalkwayError
+from talkway_store import StoreError, StoreUnavailable
+
+_T = TypeVar("_T")
+
+SETUP_ERRORS = (
+    SettingsError,
+    StoreError,
+    StoreUnavailable,
+    ToolSetupError,
+    ListenError,
+    TalkwayError,
+)
+"""Each is one line that says what to change, so it is printed without a traceback."""
+
+ConfigOption = Annotated[
+    Path | None,
+    typer.Option("--config", help="The settings file.", show_default="talkway.toml, if it exists"),
+]
+PortOption = Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")]
+
+
+def run(work: Coroutine[Any, Any, _T]) -> _T:
+    configure_logs()
+    return uvloop.run(work)

@@ -1,0 +1,90 @@
+import secrets
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Annotated, Any
+
+import typer
+from pydantic import ValidationError
+
+from talkway.app import create_app
+from talkway.auth import sign_token
+from talkway.cli.common import PortOption, run
+from talkway.config.loading import SettingsError
+from talkway.config.settings import Settings
+from talkway.demo import model as scripted_model
+from talkway.demo import script
+from talkway.demo.tools import rollback
+from talkway.faults import first_fault
+from talkway.server import listen, serving, until_signalled, url_of
+
+_TOKEN_LIFETIME_S = 24 * 3600
+
+
+def demo(
+    port: PortOption = 8000,
+    base_url: Annotated[str | None, typer.Option(help="Where a real model's API is.")] = None,
+    model: Annotated[str | None, typer.Option(help="That model's name.")] = None,
+    api: Annotated[
+        str, typer.Option(help="chat-completions, responses or anthropic.")
+    ] = "chat-completions",
+    api_key: Annotated[
+        str | None, typer.Option(envvar="TALKWAY_MODEL__API_KEY", help="That API's key.")
+    ] = None,
+) -> None:
+    """Try Talkway: a chat page, a console and a gated tool, on this machine alone."""
+    if bool(base_url) != bool(model):
+        raise SettingsError("--base-url and --model go together")
+    listener, secret = listen("127.0.0.1", port), secrets.token_hex(32)
+    url = url_of(listener)
+    real = {"base_url": base_url, "name": model, "api": api, "api_key": api_key}
+    scripted = {"base_url": url + scripted_model.BASE_PATH, "name": script.NAME}
+
+    async def until_stopped(directory: Path) -> None:
+        app = create_app(
+            _settings(directory, secret, real if model else scripted), tools=[rollback]
+        )
+        if not model:
+            app.router.routes.append(scripted_model.ROUTE)
+        async with serving(app, listener):
+            print(_invitation(url, secret, model), flush=True)
+            await until_signalled()
+
+    with TemporaryDirectory(prefix="talkway-demo-") as directory:
+        run(until_stopped(Path(directory)))
+
+
+def _settings(directory: Path, secret: str, model: dict[str, Any]) -> Settings:
+    tables = {
+        "store": f"sqlite:///{directory / 'demo.db'}",
+        "server": {"drain_s": 1},
+        "auth": {"secret": secret},
+        "model": model,
+        "agent": {"instructions": "You help with deployments. Be brief."},
+        # Low, so that a few turns show a compaction.
+        "context": {"strategy": "compaction", "threshold_tokens": 1500, "keep_recent": 2},
+    }
+    try:
+        return Settings.model_validate(tables)
+    except ValidationError as error:
+        raise SettingsError(first_fault(error)) from None
+
+
+def _invitation(url: str, secret: str, model: str | None) -> str:
+    user = sign_token(secret, "customer", "user", _TOKEN_LIFETIME_S, name="Customer")
+    first, second = (
+        sign_token(secret, f"operator-{n}", "operator", _TOKEN_LIFETIME_S, name=f"Operator {n}")
+        for n in (1, 2)
+    )
+    answers = f"{model} answers" if model else "a script answers, not a model"
+    return f"""
+Talkway's demo is running; {answers}. Nothing is kept after Ctrl+C.
+
+Chat, as a customer:
+  {url}/chat#token={user}&conversation=demo
+
+Console, as an operator:
+  {url}/console#token={first}
+
+Console, as their colleague:
+  {url}/console#token={second}
+"""

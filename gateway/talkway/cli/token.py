@@ -1,0 +1,38 @@
+from typing import Annotated, Any
+
+import typer
+from pydantic import ValidationError
+
+from talkway.auth import sign_token
+from talkway.cli.common import ConfigOption
+from talkway.config.loading import SettingsError, load_settings
+from talkway.faults import first_fault
+
+
+def token(
+    sub: Annotated[str, typer.Option(help="Who it is for.")],
+    role: Annotated[str, typer.Option(help="viewer, user, operator, agent or app.")],
+    config: ConfigOption = None,
+    name: Annotated[str | None, typer.Option(help="Shown to the others.")] = None,
+    tenant: Annotated[str | None, typer.Option(help="Whose conversations it reaches.")] = None,
+    group: Annotated[list[str] | None, typer.Option(help="For approvals. Repeat it.")] = None,
+    conversation: Annotated[
+        list[str] | None, typer.Option(help="An id in reach; it may end in *. Repeat it.")
+    ] = None,
+    expires_in_s: Annotated[int, typer.Option(min=1, help="Its lifetime.")] = 3600,
+) -> None:
+    """Print a signed token."""
+    auth = load_settings(config).auth
+    if auth.secret is None:
+        raise SettingsError("signing a token needs auth.secret")
+    claims: dict[str, Any] = {
+        "role": role.lower(),
+        "name": name,
+        "tenant": tenant,
+        "groups": group,
+        "conversations": conversation,
+    }
+    try:
+        print(sign_token(auth.secret.get_secret_value(), sub, lifetime_s=expires_in_s, **claims))
+    except ValidationError as error:
+        raise SettingsError(first_fault(error)) from None

@@ -1,0 +1,47 @@
+"""The small tables: how the server, the runs and Redis behave."""
+
+from pydantic import Field, PositiveInt
+
+from talkway.config.section import Seconds, Section
+
+
+class ServerConfig(Section):
+    """`[server]`"""
+
+    pages: bool = True
+    """Whether to serve `/chat` and `/console`."""
+    heartbeat_s: Seconds = 20
+    """The longest that a socket stays quiet."""
+    tick_ms: float = Field(default=25, ge=0, le=1000)
+    """How long tokens gather before they are stored and sent. 0 sends each at once."""
+    drain_s: Seconds = 20
+    """How long runs get to reach a point of rest after SIGTERM."""
+
+
+class RunsConfig(Section):
+    """`[runs]`"""
+
+    lease_s: Seconds = 10
+    max_steps: PositiveInt = 50
+    """Generations in one run."""
+    idle_s: Seconds = 300
+    """A claim with no write and no running tool lapses after this."""
+    unclaimed_s: Seconds = 300
+    """A run that no worker claims fails after this."""
+    max_concurrent: PositiveInt = 1000
+    """Runs that one process's built-in agent works on. The others wait their turn."""
+
+
+class AgentConfig(Section):
+    """`[agent]`"""
+
+    instructions: str = ""
+
+
+class RedisConfig(Section):
+    """`[redis]`"""
+
+    prefix: str = "talkway"
+    shards: PositiveInt = 16
+    replicas: int = Field(default=0, ge=0)
+    """How many replicas must have a tool's start before the tool runs."""

@@ -1,0 +1,1 @@
+"""What `talkway demo` runs: an example tool, and a scripted stand-in for a model."""

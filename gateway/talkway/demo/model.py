@@ -1,0 +1,44 @@
+"""Serves the script as a Chat Completions route, so that the demo takes a real model's path."""
+
+import asyncio
+import json
+import re
+from collections.abc import AsyncIterator
+
+from starlette.requests import Request
+from starlette.responses import Response, StreamingResponse
+from starlette.routing import Route
+
+from talkway.demo import script
+from talkway.transport.http import read_body
+from talkway_protocol.base import JsonObject
+
+BASE_PATH = "/demo/model"
+_WORD_S = 0.025
+_LARGEST_REQUEST = 64 * 1024 * 1024
+
+
+async def _complete(request: Request) -> Response:
+    body = json.loads(await read_body(request, _LARGEST_REQUEST))
+    summarises = "response_format" in body
+    answer = script.Answer(script.SUMMARY) if summarises else script.answer(body["messages"][-1])
+    return StreamingResponse(_events(answer), media_type="text/event-stream")
+
+
+async def _events(answer: script.Answer) -> AsyncIterator[str]:
+    for word in re.findall(r"\S+\s*", answer.text):
+        yield _event({"content": word})
+        await asyncio.sleep(_WORD_S)
+    if answer.rollback:
+        function = {"name": "rollback", "arguments": json.dumps({"service": answer.rollback})}
+        yield _event({"tool_calls": [{"index": 0, "id": "call", "function": function}]})
+    yield _event({}, "tool_calls" if answer.rollback else "stop")
+    yield "data: [DONE]\n\n"
+
+
+def _event(delta: JsonObject, finish_reason: str | None = None) -> str:
+    choice = {"index": 0, "delta": delta, "finish_reason": finish_reason}
+    return f"data: {json.dumps({'choices': [choice]})}\n\n"
+
+
+ROUTE = Route(f"{BASE_PATH}/chat/completions", _complete, methods=["POST"])

@@ -1,0 +1,25 @@
+"""Says in one line what is wrong with a command or the settings."""
+
+from pydantic import ValidationError
+
+_LONGEST_PLACE = 200
+
+
+def first_fault(error: ValidationError, *, skip: int = 0) -> str:
+    """Never quotes a value. `skip` drops the first steps of the path, such as a union's tag."""
+    faults = error.errors(include_url=False, include_input=False)
+    # A misspelt name is also a missing one, and the misspelling is the cause.
+    fault = min(faults, key=lambda each: each["type"] != "extra_forbidden")
+    match fault["type"]:
+        case "extra_forbidden":
+            what = "unknown field"
+        case "missing":
+            what = "is required"
+        case "union_tag_invalid":
+            what = f"type must be one of {fault['ctx']['expected_tags']}"
+        case "union_tag_not_found":
+            what = "type is required"
+        case _:
+            what = fault["msg"].removeprefix("Value error, ")
+    place = ".".join(map(str, fault["loc"][skip:]))[:_LONGEST_PLACE]
+    return f"{place}: {what}" if place else what

@@ -1,0 +1,90 @@
+"""One node: the store, the hub and the built-in agent, started and stopped together."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from typing import Any
+
+import structlog
+
+from talkway.agent.generation import Generator
+from talkway.agent.inputs import Inputs
+from talkway.agent.run import Runner
+from talkway.agent.tools import Toolbox
+from talkway.agent.worker import BuiltInAgent
+from talkway.auth import Authenticator
+from talkway.config.settings import Settings
+from talkway.conversation.rules import ToolPolicy
+from talkway.files import Files
+from talkway.hub.hub import Hub
+from talkway.hub.ports import Ports
+from talkway.memory import Memory
+from talkway.transport.links import Links
+from talkway.webhooks import Webhooks
+
+log = structlog.get_logger()
+
+_CLOSING_SHARE = 0.25
+"""Of the time to drain, over which the sockets are closed."""
+
+
+class Gateway:
+    def __init__(self, settings: Settings, functions: Sequence[Callable[..., Any]] = ()) -> None:
+        self.settings = settings
+        self.store = settings.create_store()
+        self.auth = Authenticator(settings.auth)
+        self.links = Links(settings.limits)
+        self.files = Files(self.store, settings.limits)
+        self.memory = Memory(self.store)
+        self.agent: BuiltInAgent | None = None
+        self.draining = False
+        self._toolbox = Toolbox(settings.tools, settings.mcp_servers, functions)
+        # Filled in on starting, since only an MCP server can say which tools it has.
+        self._policies: dict[str, ToolPolicy] = {}
+        rules = settings.rules(self._policies)
+        self.hub = Hub(self.store, rules, settings.limits, settings.server.tick_ms / 1000)
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        """Raises `StoreError` or `ToolSetupError` if it can't start."""
+        async with AsyncExitStack() as resources:
+            resources.push_async_callback(self.store.close)
+            for warning in await self.store.open(self.hub):
+                log.warning("store_durability", advice=warning)
+            await resources.enter_async_context(self.files)
+            await resources.enter_async_context(self._toolbox)
+            self._policies.update(self._toolbox.policies)
+            inputs = await resources.enter_async_context(self._inputs())
+            if model := self.settings.model:
+                generator = await resources.enter_async_context(Generator(inputs, model))
+                runner = Runner(generator, self._toolbox, self.memory, self.hub.node.rules)
+                self.agent = BuiltInAgent(self.hub, runner, self.settings.runs.max_concurrent)
+            webhooks = Webhooks(self.settings.webhooks, self.store)
+            resources.push_async_callback(self.hub.stop)
+            self.hub.start(
+                Ports(agent=self.agent, inputs=inputs, files=self.files, jobs_for=webhooks.jobs_for)
+            )
+            self.hub.node.tasks.spawn(webhooks.run())
+            yield
+
+    async def drain(self) -> None:
+        """Sends the clients to other nodes, and lets the runs finish or pass on."""
+        self.draining = True
+        self.hub.retire()
+        drain_s = self.settings.server.drain_s
+        async with asyncio.TaskGroup() as group:
+            group.create_task(self.links.close_all(drain_s * _CLOSING_SHARE))
+            if self.agent:
+                group.create_task(self.agent.drain(drain_s))
+
+    def _inputs(self) -> Inputs:
+        return Inputs(
+            self.hub,
+            model=self.settings.model,
+            summarizer=self.settings.summarizer,
+            context=self.settings.context,
+            instructions=self.settings.agent.instructions,
+            tools=self._toolbox.specs,
+            files=self.files,
+            memory=self.memory,
+        )

@@ -1,0 +1,87 @@
+"""Talkway's own server: uvicorn with the fast path for sockets, and a drain before it stops."""
+
+import asyncio
+import signal
+import socket
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+
+import structlog
+import uvicorn
+from starlette.applications import Starlette
+
+from talkway.gateway import Gateway
+from talkway.transport.direct import DirectProtocol
+
+log = structlog.get_logger()
+
+_BACKLOG = 8192
+_LAST_WORDS_S = 2
+"""For requests and close frames that are on their way after the drain."""
+
+
+class ListenError(Exception):
+    """The address can't be used. The message is one line."""
+
+
+class _Server(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield  # A signal must start the drain, not stop the server.
+
+
+def listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        return socket.create_server((host, port), family=family, backlog=_BACKLOG)
+    except OSError as error:
+        raise ListenError(f"can't listen on {host}:{port}: {error.strerror}") from None
+
+
+def url_of(listener: socket.socket) -> str:
+    host, port, *_ = listener.getsockname()
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+@asynccontextmanager
+async def serving(app: Starlette, listener: socket.socket) -> AsyncIterator[None]:
+    """Serves an app of `create_app` until the block ends, and then drains it."""
+    gateway: Gateway = app.state.gateway
+    config = uvicorn.Config(
+        app,
+        lifespan="off",
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        backlog=_BACKLOG,
+        ws=DirectProtocol,
+        ws_max_size=gateway.settings.limits.frame_bytes,
+        ws_per_message_deflate=False,  # It would more than double a socket's memory.
+        timeout_graceful_shutdown=_LAST_WORDS_S,
+    )
+    server = _Server(config)
+    async with gateway.running():
+        task = asyncio.create_task(server.serve([listener]))
+        log.info("listening", url=url_of(listener))
+        try:
+            yield
+        finally:
+            await gateway.drain()
+            server.should_exit = True
+            await asyncio.wait([task], timeout=_LAST_WORDS_S / 2)
+            for connection in list(server.server_state.connections):
+                connection.transport.abort()
+            await task
+
+
+async def until_signalled() -> None:
+    """Returns on SIGTERM or SIGINT. A second one then ends the process at once."""
+    loop, signalled = asyncio.get_running_loop(), asyncio.Event()
+    signals = (signal.SIGTERM, signal.SIGINT)
+    for number in signals:
+        loop.add_signal_handler(number, signalled.set)
+    await signalled.wait()
+    for number in signals:
+        loop.remove_signal_handler(number)
+        signal.signal(number, signal.SIG_DFL)
+    log.info("draining")

@@ -1,0 +1,1 @@
+"""How clients reach the hub: WebSocket, HTTP, and the adapters for stock clients."""

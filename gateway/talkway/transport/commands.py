@@ -1,0 +1,61 @@
+"""`POST /v1/commands`: one command, and the reply that a socket would get."""
+
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import BaseRoute, Route
+
+from talkway.conversation.actor import AGENTS, Actor
+from talkway.hub.hub import Hub
+from talkway.hub.outlet import Frame, NoOutlet
+from talkway.hub.session import Request as HubRequest
+from talkway.transport.decoding import decode_command, refusal_of
+from talkway.transport.http import Authenticate, json_reply, read_body
+from talkway_protocol.base import JsonObject
+from talkway_protocol.commands import Command, WriteDraft
+from talkway_protocol.errors import TalkwayError
+
+
+class _ChunkErrors(NoOutlet):
+    """A chunk has no reply of its own, so its failure comes through the outlet."""
+
+    error: TalkwayError | None = None
+
+    def send(self, frame: Frame) -> None:
+        if isinstance(frame.body, dict):
+            reply = frame.body
+            details = {"nextChunk": reply["nextChunk"]} if "nextChunk" in reply else {}
+            self.error = TalkwayError(reply["code"], reply["message"], **details)
+
+
+def routes(hub: Hub, authenticate: Authenticate) -> list[BaseRoute]:
+    limits = hub.node.limits
+
+    async def post(request: Request) -> Response:
+        actor = await authenticate(request)
+        # Only a worker's result can outgrow a frame and still be stored, as a file.
+        largest = limits.body_bytes if actor.role in AGENTS else limits.frame_bytes
+        data = await read_body(request, min(largest, limits.body_bytes))
+        try:
+            command = decode_command(data, limits.json_depth)
+            return json_reply({"type": "ack", **await _carry_out(hub, actor, command)})
+        except TalkwayError as error:
+            return json_reply(refusal_of(data, error), error.http_status)
+
+    return [Route("/v1/commands", post, methods=["POST"])]
+
+
+async def _carry_out(hub: Hub, actor: Actor, command: Command) -> JsonObject:
+    outlet = _ChunkErrors()
+    session = hub.session(actor, outlet)
+    try:
+        if isinstance(command, HubRequest):
+            return {"id": command.id, **await session.call(command)}
+        if not isinstance(command, WriteDraft):
+            raise TalkwayError("invalid", f"{command.type} needs a socket.")
+        session.submit(command)
+        await session.worker.flush()
+        if outlet.error:
+            raise outlet.error
+        return {}
+    finally:
+        session.close()

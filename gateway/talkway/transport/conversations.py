@@ -1,0 +1,113 @@
+"""`/v1/conversations`: what a token may read without a socket, and deleting."""
+
+from pydantic import BaseModel, Field
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import BaseRoute, Route
+
+from talkway.conversation.actor import APPS, Actor
+from talkway.conversation.names import ending_of
+from talkway.conversation.views import state_seen_by
+from talkway.conversation.visibility import compaction_seen_by
+from talkway.hub import directory, reading
+from talkway.hub.hub import Hub
+from talkway.hub.live import LiveConversation
+from talkway.transport.http import Authenticate, json_reply, path_id, query_of
+from talkway_protocol.errors import TalkwayError
+from talkway_protocol.records import CompactionRecord
+from talkway_protocol.transcript import Transcript
+from talkway_store import Key
+
+_PAGE_BYTES = 4 * 1024 * 1024
+
+
+class _ListQuery(BaseModel):
+    limit: int = Field(default=50, ge=1, le=200)
+    before: str | None = Field(default=None, pattern=r"^[0-9]{1,15}\.[A-Za-z0-9._:-]{1,128}$")
+    """The `next` of the page before."""
+    attention: bool = False
+
+
+class _RecordsQuery(BaseModel):
+    limit: int = Field(default=100, ge=1, le=1000)
+    before: int | None = Field(default=None, ge=1)
+    after: int | None = Field(default=None, ge=0)
+
+
+class _TranscriptQuery(_RecordsQuery):
+    limit: int = Field(default=1000, ge=1, le=1000)
+
+
+def routes(hub: Hub, authenticate: Authenticate) -> list[BaseRoute]:
+    reads = _Conversations(hub, authenticate)
+    one = "/v1/conversations/{conversation}"
+    return [
+        Route("/v1/conversations", reads.listed),
+        Route(one, reads.state),
+        Route(one, reads.delete, methods=["DELETE"]),
+        Route(one + "/records", reads.records),
+        Route(one + "/transcript", reads.transcript),
+        Route(one + "/compactions/{compaction}", reads.compaction),
+    ]
+
+
+class _Conversations:
+    def __init__(self, hub: Hub, authenticate: Authenticate) -> None:
+        self._hub = hub
+        self._authenticate = authenticate
+
+    async def listed(self, request: Request) -> Response:
+        actor, query = await self._actor(request), query_of(request, _ListQuery)
+        score, _, conversation = (query.before or "").partition(".")
+        below = (int(score), conversation) if query.before else None
+        name = directory.ATTENTION if query.attention else directory.ALL
+        page = await directory.page(self._hub.node.store, actor, name, query.limit, below)
+        more = {"next": "{}.{}".format(*page.next)} if page.next else {}
+        return json_reply({"conversations": page.overviews, **more})
+
+    async def state(self, request: Request) -> Response:
+        actor, live = await self._reached(request)
+        return json_reply(state_seen_by(actor.audience, live.state, self._hub.node.rules))
+
+    async def records(self, request: Request) -> Response:
+        return json_reply((await self._page(request, _RecordsQuery))._asdict())
+
+    async def transcript(self, request: Request) -> Response:
+        records, more = await self._page(request, _TranscriptQuery)
+        entries = [entry.to_wire() for entry in Transcript(records).entries]
+        first = {"firstSeq": records[0].seq} if records else {}
+        return json_reply({"entries": entries, "more": more, **first})
+
+    async def compaction(self, request: Request) -> Response:
+        actor, live = await self._reached(request)
+        name = path_id(request, "compaction")
+        record = await live.log.find(ending_of(name)) or await live.log.find(name)
+        if not isinstance(record, CompactionRecord):
+            raise TalkwayError("not_found", f"There is no compaction {name}.")
+        return json_reply(compaction_seen_by(actor.audience, record.as_compaction()))
+
+    async def delete(self, request: Request) -> Response:
+        actor, conversation = await self._actor(request), path_id(request, "conversation")
+        actor.require_role(APPS, "Deleting a conversation")
+        try:
+            await reading.reached(self._hub.node, actor, conversation, must_exist=True)
+        except TalkwayError as error:
+            if error.code != "deleted":
+                raise
+        else:
+            await self._hub.delete(Key(actor.tenant, conversation))
+        return Response(status_code=204)
+
+    async def _actor(self, request: Request) -> Actor:
+        actor = await self._authenticate(request)
+        self._hub.rates.charge(actor)
+        return actor
+
+    async def _reached(self, request: Request) -> tuple[Actor, LiveConversation]:
+        actor, conversation = await self._actor(request), path_id(request, "conversation")
+        return actor, await reading.reached(self._hub.node, actor, conversation, must_exist=True)
+
+    async def _page(self, request: Request, kind: type[_RecordsQuery]) -> reading.RecordPage:
+        actor, live = await self._reached(request)
+        query = query_of(request, kind)
+        return await reading.history(live, actor, max_bytes=_PAGE_BYTES, **query.model_dump())

@@ -1,0 +1,106 @@
+"""Turns a client's bytes into a command, or into an error that names the cause."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Annotated, Any, TypeVar
+
+import orjson
+from pydantic import Field, TypeAdapter, ValidationError
+
+from talkway.faults import first_fault
+from talkway_protocol.base import ID_PATTERN
+from talkway_protocol.commands import Command, Hello, WriteDraft
+from talkway_protocol.errors import TalkwayError
+
+_T = TypeVar("_T")
+_COMMAND: TypeAdapter[Command] = TypeAdapter(Annotated[Command, Field(discriminator="type")])
+_HELLO: TypeAdapter[Hello] = TypeAdapter(Annotated[Hello, Field(discriminator="type")])
+_DRAFT = TypeAdapter(WriteDraft)
+_ID = re.compile(ID_PATTERN)
+
+
+def decode_hello(data: bytes) -> Hello:
+    return _validated(_HELLO, data, skip=1)
+
+
+def decode_command(data: bytes, max_depth: int) -> Command:
+    if draft := as_draft(data):
+        return draft
+    parse_json(data, max_depth)
+    return _validated(_COMMAND, data, skip=1)
+
+
+def parse_json(data: bytes, max_depth: int) -> Any:
+    """Refuses what could poison a log: NaN, half a surrogate pair, NUL, and deep nesting."""
+    try:
+        value = orjson.loads(data)
+    except orjson.JSONDecodeError as error:
+        raise TalkwayError("invalid", f"Not valid JSON or Unicode: {error}") from None
+    may_hold_nul = b"\\u0000" in data
+    if may_hold_nul or data.count(b"{") + data.count(b"[") > max_depth:
+        for depth, level in enumerate(_levels(value)):
+            if depth >= max_depth and any(isinstance(item, dict | list) for item in level):
+                raise TalkwayError("invalid", f"JSON may nest {max_depth} deep.")
+            if may_hold_nul and any(isinstance(item, str) and "\0" in item for item in level):
+                raise TalkwayError("invalid", "Text may not hold NUL (\\u0000).")
+    return value
+
+
+def refusal_of(data: bytes, error: TalkwayError) -> dict[str, Any]:
+    """The reply to bytes that are no command. It names the command where they allow that."""
+    loose = _loosely(data)
+
+    def readable(field: str) -> str | None:
+        value = loose.get(field)
+        return value if isinstance(value, str) and _ID.fullmatch(value) else None
+
+    if loose.get("type") != "write-draft":
+        return error.to_frame(readable("id"))
+    return error.to_frame(None) | {field: readable(field) for field in ("conversation", "claim")}
+
+
+def as_draft(data: bytes) -> WriteDraft | None:
+    """A chunk is flat, and the hub mends its text, so it needs none of the other checks."""
+    if b'"write-draft"' not in data:
+        return None
+    try:
+        draft = _DRAFT.validate_json(data, strict=True, extra="forbid", by_name=False)
+    except ValidationError:
+        # A provider may cut a surrogate pair in two, and only the lenient parser reads a half.
+        try:
+            draft = _DRAFT.validate_python(
+                _loosely(data), strict=True, extra="forbid", by_name=False
+            )
+        except ValidationError:
+            return None
+    return draft if "type" in draft.model_fields_set else None
+
+
+def _validated(adapter: TypeAdapter[_T], data: bytes, *, skip: int) -> _T:
+    try:
+        return adapter.validate_json(data, strict=True, extra="forbid", by_name=False)
+    except ValidationError as error:
+        raise TalkwayError("invalid", first_fault(error, skip=skip)) from None
+
+
+def _loosely(data: bytes) -> dict[str, Any]:
+    try:
+        value = json.loads(data.decode(errors="replace"))
+    except (ValueError, RecursionError):
+        return {}
+    return value if isinstance(value, dict) else {}
+
+
+def _levels(value: object) -> Iterator[list[object]]:
+    """The keys and values at each depth."""
+    level = [value]
+    while level:
+        yield level
+        inner: list[object] = []
+        for item in level:
+            if isinstance(item, dict):
+                inner += item.values()
+            if isinstance(item, dict | list):
+                inner += item
+        level = inner

@@ -1,0 +1,25 @@
+"""For a load balancer or an orchestrator. They need no token."""
+
+from collections.abc import Callable
+
+from starlette.requests import Request
+from starlette.responses import PlainTextResponse, Response
+from starlette.routing import BaseRoute, Route
+
+from talkway_store import Store, StoreUnavailable
+
+
+def routes(store: Store, is_draining: Callable[[], bool]) -> list[BaseRoute]:
+    async def alive(request: Request) -> Response:
+        return PlainTextResponse("ok\n")
+
+    async def ready(request: Request) -> Response:
+        if is_draining():
+            return PlainTextResponse("draining\n", 503)
+        try:
+            await store.ping()
+        except StoreUnavailable:
+            return PlainTextResponse("the store is unavailable\n", 503)
+        return PlainTextResponse("ready\n")
+
+    return [Route("/healthz", alive), Route("/readyz", ready)]

@@ -1,0 +1,70 @@
+"""What all HTTP routes share: bounded bodies, JSON replies and refusals."""
+
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+from pydantic import BaseModel, TypeAdapter, ValidationError
+from pydantic_core import to_json
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+
+from talkway.conversation.actor import Actor
+from talkway.faults import first_fault
+from talkway.hub.tasks import as_refusal
+from talkway_protocol.base import Id
+from talkway_protocol.errors import TalkwayError
+from talkway_store import StoreUnavailable
+
+Authenticate = Callable[[Request], Awaitable[Actor]]
+"""Raises `TalkwayError` for a request without a good bearer token."""
+
+_Q = TypeVar("_Q", bound=BaseModel)
+_ID = TypeAdapter(Id)
+_PRIVATE = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
+
+
+def json_reply(value: object, status: int = 200) -> Response:
+    headers = _PRIVATE | {"WWW-Authenticate": "Bearer"} if status == 401 else _PRIVATE
+    return Response(to_json(value, exclude_none=True), status, headers, "application/json")
+
+
+async def read_body(request: Request, limit: int) -> bytes:
+    refusal = TalkwayError("too_large", f"The body may have {limit} bytes.")
+    if int(request.headers.get("content-length", 0)) > limit:
+        raise refusal
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > limit:
+            raise refusal
+    return bytes(body)
+
+
+def path_id(request: Request, name: str) -> str:
+    try:
+        return _ID.validate_python(request.path_params[name])
+    except ValidationError as error:
+        raise TalkwayError("invalid", f"{name}: {first_fault(error)}") from None
+
+
+def query_of(request: Request, kind: type[_Q]) -> _Q:
+    try:
+        return kind.model_validate(dict(request.query_params), extra="forbid")
+    except ValidationError as error:
+        raise TalkwayError("invalid", first_fault(error)) from None
+
+
+async def _refuse(request: Request, error: Exception) -> Response:
+    refusal = as_refusal(error)
+    return json_reply(refusal.to_frame(None), refusal.http_status)
+
+
+async def _nobody_listens(request: Request, error: Exception) -> Response:
+    return Response(status_code=400)
+
+
+EXCEPTION_HANDLERS = {
+    TalkwayError: _refuse,
+    StoreUnavailable: _refuse,
+    ClientDisconnect: _nobody_listens,
+}

@@ -1,0 +1,136 @@
+"""`/v1/ws`: `hello`, then commands until the socket or its token ends."""
+
+import asyncio
+import time
+from datetime import UTC, datetime
+from itertools import count
+
+from starlette.types import Receive, Scope, Send
+
+from talkway.auth import Authenticator
+from talkway.conversation.actor import Actor
+from talkway.hub.hub import Hub
+from talkway.hub.outlet import Frame
+from talkway.transport.decoding import as_draft, decode_command, decode_hello, refusal_of
+from talkway.transport.link import Link
+from talkway.transport.links import Links
+from talkway_protocol.base import PROTOCOL_VERSION
+from talkway_protocol.commands import Refresh
+from talkway_protocol.errors import CloseCode, TalkwayError
+from talkway_protocol.frames import Heartbeat, Welcome
+
+_HEARTBEAT = Frame(Heartbeat())
+_COMMANDS_IN_ONE_TURN = 32
+
+
+class SocketEndpoint:
+    def __init__(self, hub: Hub, links: Links, auth: Authenticator, heartbeat_s: float) -> None:
+        self.hub = hub
+        self.auth = auth
+        self.heartbeat_s = heartbeat_s
+        self.limits = hub.node.limits
+        self._links = links
+        self._wire_limits = self.limits.to_wire()
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async with self._links.accept(scope, receive, send, self.limits.frame_bytes) as link:
+            if actor := await self._greet(link):
+                await _Connection(self, link, actor).serve()
+
+    async def _greet(self, link: Link) -> Actor | None:
+        late = (CloseCode.BAD_PROTOCOL, f"No hello within {self.limits.hello_s:g} s.")
+        timer = asyncio.get_running_loop().call_later(self.limits.hello_s, link.close, *late)
+        data = await link.receive()
+        timer.cancel()
+        if data is None:
+            return None
+        try:
+            hello = decode_hello(data)
+            if hello.protocol != PROTOCOL_VERSION:
+                raise TalkwayError("invalid", f"protocol: this gateway speaks {PROTOCOL_VERSION}.")
+            actor = await self.auth.verify(hello.token)
+        except TalkwayError as error:
+            link.close(_close_code_of(error), error.message)
+            return None
+        welcome = Welcome(
+            actor=actor.author,
+            heartbeat_s=self.heartbeat_s,
+            limits=self._wire_limits,
+            expires_at=_expiry_of(actor),
+        )
+        link.send(Frame(welcome))
+        return actor
+
+
+class _Connection:
+    __slots__ = ("_endpoint", "_expiry", "_heartbeat", "_link", "_session")
+
+    def __init__(self, endpoint: SocketEndpoint, link: Link, actor: Actor) -> None:
+        self._endpoint = endpoint
+        self._link = link
+        self._session = endpoint.hub.session(actor, link)
+        self._expiry = self._close_on_expiry(actor)
+        self._beat()
+
+    async def serve(self) -> None:
+        self._link.shortcut = self._take_draft
+        try:
+            for number in count(1):
+                if (data := await self._link.receive()) is None:
+                    return
+                await self._take(data)
+                # A full read buffer never makes `receive` wait, and others need their turn.
+                if number % _COMMANDS_IN_ONE_TURN == 0:
+                    await asyncio.sleep(0)
+        finally:
+            self._link.shortcut = None
+            self._expiry.cancel()
+            self._heartbeat.cancel()
+            self._session.close()
+
+    def _take_draft(self, data: bytes) -> bool:
+        if draft := as_draft(data):
+            self._session.submit(draft)
+        return draft is not None
+
+    async def _take(self, data: bytes) -> None:
+        try:
+            command = decode_command(data, self._endpoint.limits.json_depth)
+            if isinstance(command, Refresh):
+                await self._refresh(command)
+            else:
+                self._session.submit(command)
+        except TalkwayError as error:
+            self._link.send(Frame(refusal_of(data, error)))
+
+    async def _refresh(self, command: Refresh) -> None:
+        self._endpoint.hub.rates.charge(self._session.actor)
+        actor = await self._endpoint.auth.verify(command.token)
+        self._session.change_actor(actor)
+        self._expiry.cancel()
+        self._expiry = self._close_on_expiry(actor)
+        self._link.send(Frame({"type": "ack", "id": command.id, "expiresAt": _expiry_of(actor)}))
+
+    def _close_on_expiry(self, actor: Actor) -> asyncio.TimerHandle:
+        assert actor.expires_at
+        expired = (CloseCode.BAD_TOKEN, "The token has expired.")
+        left_s = actor.expires_at - time.time()
+        return asyncio.get_running_loop().call_later(left_s, self._link.close, *expired)
+
+    def _beat(self) -> None:
+        quiet, self._link.quiet = self._link.quiet, True
+        if quiet:
+            self._link.send(_HEARTBEAT)
+        interval_s = self._endpoint.heartbeat_s / 2
+        self._heartbeat = asyncio.get_running_loop().call_later(interval_s, self._beat)
+
+
+def _close_code_of(error: TalkwayError) -> CloseCode:
+    if error.retryable:
+        return CloseCode.TRY_AGAIN
+    return CloseCode.BAD_TOKEN if error.code == "unauthorized" else CloseCode.BAD_PROTOCOL
+
+
+def _expiry_of(actor: Actor) -> datetime:
+    assert actor.expires_at
+    return datetime.fromtimestamp(actor.expires_at, UTC)

@@ -1,0 +1,82 @@
+"""`talkway demo`, `serve` and `token`, run as their users run them."""
+
+import asyncio
+import re
+import socket
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.gateway import SECRET, Node, running, settings_for
+from tests.support.peer import text_of
+from tests.support.waiting import free_port
+
+TALKWAY = [sys.executable, "-m", "talkway"]
+AUTH = f'[auth]\nsecret = "{SECRET}"\n'
+
+
+def talkway(directory, *arguments):
+    return subprocess.run(
+        [*TALKWAY, *arguments], cwd=directory, capture_output=True, text=True, timeout=60
+    )
+
+
+async def test_a_printed_token_opens_a_socket(tmp_path):
+    (tmp_path / "own.toml").write_text(AUTH)
+    printed = talkway(tmp_path, "token", "--config", "own.toml", "--sub", "o", "--role", "Operator")
+    async with running(settings_for(tmp_path)) as node:
+        welcome = await (await node.dial()).hello(printed.stdout.strip())
+    assert welcome["actor"] == {"id": "o", "role": "operator"}
+
+
+@pytest.mark.parametrize(
+    ("settings", "arguments", "cause"),
+    [
+        ("", "serve", "auth"),
+        (AUTH, "serve --config missing.toml", "missing.toml: No such file"),
+        ('store = "redis://:hunter2@127.0.0.1:{free}"\n' + AUTH, "serve --port 0", "127.0.0.1:"),
+        (AUTH, "serve --port {taken}", "can't listen on 127.0.0.1:"),
+        (AUTH + '[[tools]]\nname = "t"\nfunction = "no:such"', "serve --port 0", "no:such"),
+        (AUTH, "token --sub o --role boss", "role"),
+        ("", "demo --model m", "--base-url"),
+    ],
+)
+def test_a_bad_setup_gives_one_line_and_a_failure(tmp_path, settings, arguments, cause):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        ports = {"free": free_port(), "taken": taken.getsockname()[1]}
+        (tmp_path / "talkway.toml").write_text(settings.format(**ports))
+        result = talkway(tmp_path, *arguments.format(**ports).split())
+    [line] = result.stderr.splitlines()
+    assert (result.returncode, cause in line, "hunter2" in line) == (1, True, False), line
+
+
+@pytest.fixture
+async def demo():
+    """The links that a running demo has printed."""
+    process = await asyncio.create_subprocess_exec(
+        *TALKWAY, "demo", "--port", "0", stdout=subprocess.PIPE
+    )
+    links = []
+    while len(links) < 3:
+        line = await process.stdout.readline()
+        assert line, "The demo has ended."
+        links += re.findall(r"http://\S+", line.decode())
+    yield links
+    process.terminate()
+    assert await process.wait() == 0
+
+
+async def test_the_demo_answers_from_a_script_and_gates_its_tool(demo):
+    node = Node()
+    node.url = demo[0].partition("/chat")[0]
+    ada, olga = await node.dial(), await node.dial()
+    for peer, link in zip((ada, olga), demo, strict=False):
+        await peer.hello(re.search("#token=([^&]+)", link)[1])
+        await peer.join("demo")
+    await ada.ok("send-message", content="Please roll back billing")
+    await olga.ok("resume", wait=(await olga.record("wait"))["id"], decision="approve")
+    await ada.record("run-ended")
+    assert '"billing"' in ada.records("tool-result", status="ok")[0]["resultJson"]
+    assert ["Scripted" in text_of(m) for m in ada.records("assistant-message")] == [True, True]
+    node.drop_peers()
