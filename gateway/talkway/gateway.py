@@ -67,6 +67,15 @@ class Gateway:
             self.hub.node.tasks.spawn(webhooks.run())
             yield
 
+    @asynccontextmanager
+    async def inspecting(self) -> AsyncIterator[Inputs]:
+        """Reads beside a running gateway. It takes no run and acts on no deadline."""
+        async with AsyncExitStack() as resources:
+            resources.push_async_callback(self.store.close)
+            await self.store.open()
+            await resources.enter_async_context(self._toolbox)
+            yield await resources.enter_async_context(self._inputs())
+
     async def drain(self) -> None:
         """Sends the clients to other nodes, and lets the runs finish or pass on."""
         self.draining = True

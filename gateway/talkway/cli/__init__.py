@@ -5,6 +5,7 @@ import sys
 import typer
 
 from talkway.cli.common import SETUP_ERRORS
+from talkway.cli.context import context
 from talkway.cli.demo import demo
 from talkway.cli.serve import serve
 from talkway.cli.token import token
@@ -18,6 +19,7 @@ app = typer.Typer(
 app.command()(demo)
 app.command()(serve)
 app.command()(token)
+app.command()(context)
 
 
 def main() -> None:

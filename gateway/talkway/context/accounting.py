@@ -65,7 +65,7 @@ def _fates(layout: Layout) -> Iterator[_Stretch]:
 
 
 def _stands_out(layout: Layout, seq: int, reason: str, around: str) -> bool:
-    if reason == "waiting":
+    if reason == "waiting" or around == _SHOWN:
         return True
     return not layout.situation.covers(seq) and around != _WINDOW
 

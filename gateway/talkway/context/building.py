@@ -26,6 +26,16 @@ class Built:
         """Ties an answer's signatures and chain to this input, so that a change is noticed."""
         return provider_state and provider_state | {_DIGEST_KEY: self.digest}
 
+    def without_provider_state(self) -> ModelInput:
+        """The input for anyone but a provider."""
+        turns = [
+            turn.model_copy(update={"provider_state": {} if turn.role == "opaque" else None})
+            if turn.role in ("assistant", "opaque")
+            else turn
+            for turn in self.input.messages
+        ]
+        return self.input.model_copy(update={"messages": turns})
+
 
 def build(layout: Layout) -> Built:
     """Raises `context_too_long` if what may not be left out doesn't fit."""

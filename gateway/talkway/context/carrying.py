@@ -16,6 +16,8 @@ _MOST_FROM_A_TURN = 12
 _SEARCHED_CHARACTERS = 65_536
 _LONGEST_IDENTIFIER = 200
 
+# These would pass for the start of a word.
+_JSON_ESCAPE = re.compile(r"\\(?:[nrt]|u[0-9a-fA-F]{4})")
 _WORD = re.compile(r"[#/\w][\w.:/@#%+=&?~-]*", re.ASCII)
 _IDENTIFIER = re.compile(
     r"""
@@ -80,8 +82,7 @@ def _identifiers_in(group: Group) -> list[str]:
 
 def _find(turn: Turn) -> Iterator[str]:
     seen = set()
-    # In JSON, an escaped line end would pass for the first letter of a word.
-    text = _text(turn)[:_SEARCHED_CHARACTERS].replace("\\n", " ")
+    text = _JSON_ESCAPE.sub(" ", _text(turn)[:_SEARCHED_CHARACTERS])
     for match in _WORD.finditer(text):
         word = match[0].rstrip(".:/?&-")
         if word.isalpha() or word in seen or len(word) > _LONGEST_IDENTIFIER:

@@ -60,6 +60,8 @@ class Layout:
         if self.situation.strategy is ContextStrategy.NONE:
             # It can only fail, and reading on would not change that.
             return self.demand > self.situation.room + self.counter.text(GUIDANCE) + 1
+        if self.situation.run and not self.dialogue.latest_message:
+            return False  # its client context counts, however old it is
         shown = (group.record for group in self.kept)
         is_full = bool(self.dropped) or self.situation.base is not None
         return is_full and has_whole_runs(shown, self.records, self.situation)

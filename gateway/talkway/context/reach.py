@@ -59,8 +59,6 @@ def has_whole_runs(
         runs.clear()
     if situation.run:
         runs.add(situation.run)
-        if not any(isinstance(record, UserMessage) for record in records):
-            return False
     for run in runs:
         if run not in at_hand:
             return False

@@ -1,7 +1,5 @@
 """Uploading and downloading a conversation's files."""
 
-import re
-from collections.abc import Awaitable, Callable
 from urllib.parse import quote
 
 from starlette.requests import Request
@@ -14,8 +12,7 @@ from talkway.files.media import served_as
 from talkway.hub.hub import Hub
 from talkway.hub.live import LiveConversation
 from talkway.hub.reading import reached
-from talkway.transport.http import json_reply, read_body
-from talkway_protocol.base import ID_PATTERN
+from talkway.transport.http import Authenticate, json_reply, path_id, read_body
 from talkway_protocol.errors import TalkwayError
 from talkway_protocol.records import ToolCall
 
@@ -27,14 +24,12 @@ _INERT = {
 }
 
 
-def routes(
-    hub: Hub, files: Files, authenticate: Callable[[Request], Awaitable[Actor]]
-) -> list[Route]:
+def routes(hub: Hub, files: Files, authenticate: Authenticate) -> list[Route]:
     async def upload(request: Request) -> Response:
         actor = await authenticate(request)
         actor.require_role(PEOPLE | AGENTS, "Uploading")
         hub.rates.charge(actor)
-        live = await reached(hub.node, actor, _id_in(request, "conversation"))
+        live = await reached(hub.node, actor, path_id(request, "conversation"))
         if live.state.owner is None and actor.role == "user" and not hub.node.rules.users_create:
             raise TalkwayError("forbidden", "This conversation doesn't exist.")
         part = await files.upload(
@@ -48,8 +43,8 @@ def routes(
     async def download(request: Request) -> Response:
         actor = await authenticate(request)
         hub.rates.charge(actor)
-        live = await reached(hub.node, actor, _id_in(request, "conversation"))
-        file_id = _id_in(request, "file")
+        live = await reached(hub.node, actor, path_id(request, "conversation"))
+        file_id = path_id(request, "file")
         part = await _may_see(actor, live, file_id) and await files.describe(live.key, file_id)
         if not part or not (data := await files.data(live.key, file_id)):
             raise TalkwayError("not_found", f"There is no file {file_id}.")
@@ -61,13 +56,6 @@ def routes(
         Route("/v1/conversations/{conversation}/files", upload, methods=["POST"]),
         Route("/v1/conversations/{conversation}/files/{file}", download),
     ]
-
-
-def _id_in(request: Request, name: str) -> str:
-    value: str = request.path_params[name]
-    if not re.fullmatch(ID_PATTERN, value):
-        raise TalkwayError("invalid", f"A {name}'s id must match {ID_PATTERN}.")
-    return value
 
 
 async def _may_see(actor: Actor, live: LiveConversation, file_id: str) -> bool:

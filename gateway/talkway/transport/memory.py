@@ -1,15 +1,13 @@
 """How an app reads and writes memory."""
 
-from collections.abc import Awaitable, Callable
-
 from pydantic import BaseModel, ValidationError
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from talkway.conversation.actor import APPS, Actor
+from talkway.conversation.actor import APPS
 from talkway.memory import Memory
-from talkway.transport.http import json_reply, read_body
+from talkway.transport.http import Authenticate, json_reply, read_body
 from talkway_protocol.errors import TalkwayError
 
 _BODY_BYTES = 64 * 1024
@@ -19,7 +17,7 @@ class _Note(BaseModel, extra="forbid"):
     text: str
 
 
-def routes(memory: Memory, authenticate: Callable[[Request], Awaitable[Actor]]) -> list[Route]:
+def routes(memory: Memory, authenticate: Authenticate) -> list[Route]:
     async def tenant_of(request: Request) -> str:
         actor = await authenticate(request)
         actor.require_role(APPS, "Memory")

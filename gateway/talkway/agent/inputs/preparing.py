@@ -32,6 +32,7 @@ from talkway_protocol.commands import SendMessage
 from talkway_protocol.errors import TalkwayError
 from talkway_protocol.model_input import ModelInput, ToolSpec
 from talkway_protocol.settings import CompactionMethod, CompactionMode
+from talkway_store import Key
 
 # What the log has overtaken is planned again.
 _OVERTAKEN = ("busy", "stale_input")
@@ -140,6 +141,15 @@ class Inputs:
                     raise
             else:
                 return prepared
+
+    async def preview(self, key: Key) -> Prepared:
+        """The input as the conversation stands. Nothing is compacted or stored."""
+        await self._viewer.tokens.loaded()
+        with self._hub.node.conversations.holding(key) as live:
+            await live.sync()
+            if live.state.owner is None:
+                raise TalkwayError("not_found", f"There is no conversation {key.conversation}.")
+            return await self._look(Moment(log=live.log, state=live.state))
 
     async def note_inline_compaction(
         self, live: LiveConversation, prepared: Prepared, item: JsonObject

@@ -1,5 +1,6 @@
 """Counts with tiktoken once its vocabulary has loaded, and by bytes until then."""
 
+import asyncio
 import functools
 import os
 import threading
@@ -14,6 +15,7 @@ log = structlog.get_logger()
 
 # A long run of one character makes tiktoken slow, and then panic.
 _SLICE_CHARACTERS = 8192
+_PATIENCE_S = 5
 _CACHED_COUNTS = 100_000
 
 
@@ -23,12 +25,17 @@ class Tokens:
         # tiktoken downloads what it lacks, and a gateway doesn't reach out unless it is asked to.
         default = "o200k_base" if os.environ.get("TIKTOKEN_CACHE_DIR") else "bytes"
         self._tokenizer = tokenizer or default
+        # A daemon, since the download has no timeout and must not keep the process alive.
+        self._loader = threading.Thread(target=self._load, name="tiktoken", daemon=True)
 
     def start(self) -> None:
-        # A daemon, since the download has no timeout and must not keep the process alive.
-        threading.Thread(target=self.load, name="tiktoken", daemon=True).start()
+        self._loader.start()
 
-    def load(self) -> None:
+    async def loaded(self) -> None:
+        """Gives the vocabulary a few seconds. A running gateway never waits for it."""
+        await asyncio.to_thread(self._loader.join, _PATIENCE_S)
+
+    def _load(self) -> None:
         if self._tokenizer == "bytes":
             return
         try:

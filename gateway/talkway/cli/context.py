@@ -1,0 +1,37 @@
+import re
+from collections.abc import Iterator
+from typing import Annotated
+
+import typer
+from pydantic_core import to_json
+
+from talkway.cli.common import ConfigOption, run
+from talkway.config.loading import load_settings
+from talkway.config.settings import Settings
+from talkway.context.explaining import explain
+from talkway.gateway import Gateway
+from talkway_store import Key
+
+# A message could otherwise move the cursor and overwrite what was printed before it.
+_CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def context(
+    conversation: Annotated[str, typer.Argument(help="The conversation's id.")],
+    config: ConfigOption = None,
+    tenant: Annotated[str, typer.Option(help="Whose conversation it is.")] = "",
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+) -> None:
+    """Print what the model would be shown now, and what is summarised or left out and why."""
+    for line in run(_report(load_settings(config), Key(tenant, conversation), as_json)):
+        print(_CONTROL_CHARACTER.sub(lambda match: f"\\u{ord(match[0]):04x}", line))
+
+
+async def _report(settings: Settings, key: Key, as_json: bool) -> Iterator[str]:
+    async with Gateway(settings).inspecting() as inputs:
+        prepared = await inputs.preview(key)
+    built = prepared.built
+    if as_json:
+        report = {"account": built.account, "input": built.without_provider_state()}
+        return iter([to_json(report, exclude_none=True).decode()])
+    return explain(prepared.layout, built)

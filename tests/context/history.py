@@ -1,0 +1,197 @@
+"""A conversation in memory, written by the real rules, and what a model would be shown of it."""
+
+import itertools
+import json
+from dataclasses import replace
+from datetime import UTC, datetime
+
+from talkway.agent.inputs.reading import read_layout
+from talkway.context.building import build
+from talkway.context.counting import BY_BYTES
+from talkway.context.layout import lay_out
+from talkway.context.planning import plan_summary
+from talkway.context.situation import Situation
+from talkway.conversation.actor import Actor
+from talkway.conversation.deadlines import lease_of
+from talkway.conversation.decide import decide
+from talkway.conversation.decision import Facts
+from talkway.conversation.draft import Draft
+from talkway.conversation.internal import EndCompaction, Lapse, RecordModelCall, StartCompaction
+from talkway.conversation.names import named_records, names_of
+from talkway.conversation.redaction import scrubbed
+from talkway.conversation.rules import ApprovalPolicy, Rules, ToolPolicy
+from talkway.conversation.settings import effective_settings
+from talkway.conversation.state import State
+from talkway_protocol import commands as c
+from talkway_protocol.content import text_of
+from talkway_protocol.context import Summary
+from talkway_protocol.model_input import ToolSpec
+
+ADA = Actor(id="ada", role="user", conversations=("*",))
+BOB = Actor(id="bob", role="user", conversations=("*",))
+OLGA = Actor(id="olga", role="operator")
+APP = Actor(id="shop", role="app")
+AGENT = Actor(id="worker", role="agent")
+
+RULES = Rules(
+    tools={
+        "lookup": ToolPolicy(),
+        "rollback": ToolPolicy(approval=ApprovalPolicy()),
+        "refund": ToolPolicy(approval=ApprovalPolicy(blocking=False)),
+    }
+)
+TOOLS = [ToolSpec(name=name) for name in RULES.tools]
+USELESS = Summary(
+    goal="Help.", state=[], decisions=[], actions=[], evidence=[], blockers=[], next_step="Go on."
+)
+COMPACTION = "CONTEXT_STRATEGY_COMPACTION"
+NONE = "CONTEXT_STRATEGY_NONE"
+
+
+def words(tokens):
+    return "lor " * tokens
+
+
+def text_in(model_input):
+    return "\n".join(said(turn) for turn in model_input.messages)
+
+
+def said(turn):
+    return turn.text if turn.role == "tool" else text_of(turn.content)
+
+
+class History:
+    def __init__(self, settings=None, **situation):
+        self.state, self.records, self.file_texts = State(), [], {}
+        self.records_read = 0
+        self.base = Situation(**{"instructions": "Be brief.", "tools": TOOLS} | situation)
+        self._seqs, self._numbers = {}, itertools.count(1)
+        if settings:
+            self.configure(settings)
+
+    def do(self, command, actor=None, draft=None):
+        facts = Facts(
+            rules=RULES,
+            actor=actor,
+            now=datetime(2026, 1, 1, tzinfo=UTC),
+            mint_id=lambda: f"tw_{next(self._numbers)}",
+            draft=Draft(parts=[("text", [draft])] if draft else []),
+            named=self._find(named_records(command)),
+        )
+        decision = decide(self.state, command, facts)
+        self.state = decision.state
+        for record in decision.records:
+            self.records.append(record)
+            self._seqs |= dict.fromkeys(names_of(record), record.seq)
+            if record.kind == "redaction":
+                first = self._seqs[record.record] - 1
+                target = self.records[first]
+                self.records[first:] = [scrubbed(each, target) for each in self.records[first:]]
+        return decision
+
+    def ask(self, kind, actor, draft=None, **fields):
+        if issubclass(kind, c.ClaimedCommand):
+            fields["claim"] = self.claim()
+        command = kind(id=f"id{next(self._numbers)}", conversation="c", **fields)
+        return self.do(command, actor, draft).records
+
+    # What people do
+
+    def configure(self, settings):
+        self.ask(c.Configure, APP, settings=settings)
+
+    def send(self, content, actor=ADA, **fields):
+        records = self.ask(c.SendMessage, actor, content=content, **fields)
+        return next(record for record in records if record.kind == "user-message")
+
+    def append(self, content, **fields):
+        return self.ask(c.AppendMessage, ADA, content=content, **fields)[-1]
+
+    def resume(self, decision, **fields):
+        self.ask(c.ResumeWait, OLGA, wait=next(iter(self.state.waits)), decision=decision, **fields)
+
+    # What an agent does
+
+    def claim(self):
+        if not self.state.claim:
+            self.ask(c.ClaimRun, AGENT, run=self.state.run.id)
+        return self.state.claim.id
+
+    def call_model(self):
+        built = self.build()
+        self.do(RecordModelCall(self.claim(), built.account, self.state.seq))
+        return built
+
+    def say(self, content="", *calls, **fields):
+        calls = [c.NewCall(name=name, arguments_json=json.dumps(args)) for name, args in calls]
+        return self.ask(c.FinishMessage, AGENT, content=content, calls=calls, **fields)
+
+    def run_tools(self, result="done"):
+        for call in self.state.run_calls:
+            if not call.gated:
+                self.ask(c.StartTool, AGENT, call=call.record.id)
+                fields = {"call": call.record.id, "status": "ok", "result_json": json.dumps(result)}
+                self.ask(c.ReportResult, AGENT, **fields)
+
+    def answer(self, content="Fine.", **fields):
+        self.claim()
+        self.call_model()
+        self.say(content, **fields)
+        self.ask(c.EndRun, AGENT, outcome="completed")
+
+    def turn(self, question, answer="Fine.", **fields):
+        message = self.send(question)
+        self.answer(answer, **fields)
+        return message
+
+    def crash(self, draft=None):
+        self.do(Lapse(lease_of(self.claim())), draft=draft)
+
+    def compact(self, summary=USELESS, plan=None):
+        plan = plan or plan_summary(self.layout())
+        completed = plan.summarized(summary)
+        started = self.do(StartCompaction(plan.pending, self.state.seq)).records[0]
+        return self.do(EndCompaction(started.id, completed)).records[0]
+
+    # What a model is shown
+
+    def situation(self, **changes):
+        state = self.state
+        summary = self.records[state.summaries[-1].seq - 1] if state.summaries else None
+        return replace(
+            self.base,
+            settings=effective_settings(state, RULES),
+            instructions_seq=state.instructions_seq or None,
+            run=state.run and state.run.id,
+            waiting=frozenset(request.id for request in state.waiting),
+            compaction=summary and summary.as_compaction(),
+            file_texts=self.file_texts,
+            **changes,
+        )
+
+    def layout(self, **changes):
+        """From the whole log."""
+        return lay_out(self.records, self.situation(**changes), BY_BYTES)
+
+    def build(self, **changes):
+        return build(self.layout(**changes))
+
+    def texts(self):
+        return [said(turn) for turn in self.build().input.messages]
+
+    async def read_layout(self):
+        """From as little of the log as the gateway would read."""
+        return await read_layout(self, self.state.seq, self.situation(), BY_BYTES)
+
+    async def between(self, first, last):
+        self.records_read += last - first + 1
+        return self.records[first - 1 : last]
+
+    async def named(self, ids):
+        return self._find(ids)
+
+    async def text_of(self, file_id):
+        return self.file_texts.get(file_id, "")
+
+    def _find(self, names):
+        return {name: self.records[self._seqs[name] - 1] for name in names if name in self._seqs}
