@@ -37,7 +37,10 @@ class Listener(Protocol):
 
 class Logs(Protocol):
     async def append(self, key: Key, change: Append) -> bool:
-        """False if a condition failed, another node has reserved the log, or it was deleted."""
+        """False if a condition failed, another node has reserved the log, or it was deleted.
+
+        Safe to repeat: if this tag already follows `expected`, it is True and does nothing.
+        """
 
     async def tail(
         self, key: Key, after: Cursor, draft: DraftMark, ids: Sequence[str] = ()
@@ -48,7 +51,7 @@ class Logs(Protocol):
     ) -> list[Entry]:
         """The entries from `first` to `last`, oldest first.
 
-        Past `max_bytes` it stops, after one entry at least. `newest` keeps the end of the range.
+        As many as fit in `max_bytes`, but one at least. `newest` keeps the end of the range.
         """
 
     async def checkpoint(self, key: Key) -> Entry | None: ...
@@ -64,7 +67,7 @@ class Logs(Protocol):
     async def delete(self, key: Key, *, expected: Cursor | None = None) -> bool:
         """Erases all of a log, with its blobs and jobs, and leaves a mark that refuses writes.
 
-        False if the head isn't `expected`.
+        False if the head isn't `expected`. True if it was deleted before.
         """
 
 
@@ -81,7 +84,8 @@ class Schedule(Protocol):
     async def take_jobs(self, limit: int, hold_ms: int) -> list[Job]:
         """Due jobs, each for one taker. One that isn't finished is due again after `hold_ms`."""
 
-    async def retry_job(self, job: Job, after_ms: int) -> None: ...
+    async def retry_job(self, job: Job, after_ms: int) -> None:
+        """Does nothing if the job has been finished or taken again since."""
 
     async def finish_job(self, job: Job) -> None: ...
 
@@ -120,10 +124,11 @@ class Bus(Protocol):
         Repeat it every few seconds: a store forgets a node that is silent for a minute.
         """
 
-    async def unwatch(self, keys: Sequence[Key]) -> None: ...
+    async def unwatch(self, keys: Sequence[Key]) -> None:
+        """Ends the news at once, also while the store is unreachable."""
 
     async def listen(self, topic: str) -> None:
-        """Returns once messages on `topic` reach the listener."""
+        """Returns once messages on `topic` reach the listener. If it raises, they will later."""
 
     async def unlisten(self, topic: str) -> None: ...
 

@@ -1,6 +1,5 @@
 """Real Redis servers on free loopback ports."""
 
-import shutil
 import socket
 import subprocess
 import time
@@ -10,6 +9,7 @@ import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
+from tests.support import programs
 from tests.support.waiting import PATIENCE_S, free_port
 
 
@@ -41,8 +41,7 @@ class RedisServer:
         return self._process.pid
 
     def start(self):
-        program = shutil.which(self._program)
-        assert program, f"{self._program} is not on PATH: apt-get install redis-server"
+        program = programs.program(self._program)
         self.directory.mkdir(parents=True, exist_ok=True)
         log = self.directory / f"{self.port}.log"
         with log.open("ab") as output:

@@ -33,6 +33,7 @@ class Subscriber:
         self._round_ended = asyncio.Condition()
         self._pong = asyncio.Event()
         self._broken_by: Exception | None = None
+        self._closed = False
         self._task = asyncio.create_task(self._stay_connected())
 
     async def subscribe(self, channel: bytes, handler: Callable[[bytes], None]) -> None:
@@ -53,24 +54,28 @@ class Subscriber:
         self._wanted_changed.set()
 
     async def close(self) -> None:
+        self._closed = True  # A task group loses a cancellation that comes with a failure.
         self._task.cancel()
         await asyncio.wait([self._task])
 
     async def _stay_connected(self) -> None:
-        while True:
+        while not self._closed:
             try:
                 await self._serve(await self._link.topology.primary(self._home))
             except* (RedisError, TimeoutError) as failures:
+                error = failures.exceptions[0]
                 if not self._broken_by:
-                    logger.warning("store subscription lost", cause=repr(failures.exceptions[0]))
-                self._broken_by = failures.exceptions[0]
+                    logger.warning(
+                        "store subscription lost", why=str(self._link.unavailable(error))
+                    )
+                self._broken_by = error
             await asyncio.sleep(RECONNECT_AFTER_S * random.uniform(0.5, 1.5))
 
     async def _serve(self, address: Address) -> None:
         connection = connection_to(address, self._link.url)
         try:
             async with asyncio.timeout(link.TIMEOUT_S):
-                await connection.connect()
+                await connection.connect()  # type: ignore[no-untyped-call]
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(self._read(connection))
                 await self._write(connection, address)
@@ -99,9 +104,11 @@ class Subscriber:
         dropped = self._confirmed - self._handlers.keys()
         self._confirmed -= dropped
         self._pong.clear()
-        commands = [("SUBSCRIBE", *added)] if added else []
-        commands += [("UNSUBSCRIBE", *dropped)] if dropped else []
-        await connection.send_packed_command(connection.pack_commands([*commands, ("PING",)]))
+        if added:
+            await connection.send_command("SUBSCRIBE", *added)
+        if dropped:
+            await connection.send_command("UNSUBSCRIBE", *dropped)
+        await connection.send_command("PING")
         await self._pong.wait()
         self._confirmed |= added
 

@@ -159,9 +159,10 @@ class SqliteStore:
     async def listed(
         self, tenant: str, name: str, *, limit: int, below: tuple[int, str] | None = None
     ) -> list[Listed]:
+        bound = "AND (score, conversation) < (?, ?)" if below else ""
         rows = await self._select(
             "SELECT score, conversation, overview FROM listings JOIN overviews USING (log)"
-            f" WHERE tenant = ? AND name = ? {'AND (score, conversation) < (?, ?)' if below else ''}"
+            f" WHERE tenant = ? AND name = ? {bound}"
             " ORDER BY score DESC, conversation DESC LIMIT ?",
             *(tenant, name, *(below or ()), limit),
         )

@@ -1,0 +1,50 @@
+from talkway_store import START, Key, Listed
+from tests.store.kit import KEY, grow, head
+
+
+async def test_a_list_pages_exactly_also_among_equal_scores(store):
+    scores = [-5, 0, 7, 7, 7, 7, 7, 7, 16, 1_800_000_000_000]
+    rows = [Listed(scores[n % 10], f"{'cC_'[n % 3]}{n}", b"about %d" % n) for n in range(30)]
+    for score, conversation, overview in rows:
+        key = Key("acme", conversation)
+        await grow(store, key=key, listings={"owner/ä {b}": score}, overview=overview)
+    found, below = [], None
+    while page := await store.listed("acme", "owner/ä {b}", limit=4, below=below):
+        assert len(page) == min(4, 30 - len(found))
+        found += page
+        below = page[-1][:2]
+    assert found == sorted(rows, reverse=True)
+
+
+async def test_an_append_replaces_the_listings(store):
+    await grow(store, listings={"all": 5, "attention": 5, "same": 1}, overview=b"old")
+    await grow(store, listings={"all": 2, "same": 1})
+    assert await store.listed("acme", "all", limit=9) == [Listed(2, "c1", b"")]
+    assert await store.listed("acme", "same", limit=9) == [Listed(1, "c1", b"")]
+    assert await store.listed("acme", "attention", limit=9) == []
+
+
+async def test_blobs_belong_to_one_log_which_need_not_exist(store):
+    picture = bytes(range(256)) * 4096
+    assert await store.put_blob(KEY, "a/picture", picture)
+    assert await store.put_blob(KEY, "empty", b"")
+    assert (await head(store)).cursor == START
+    assert await store.tenants() == ["acme"]
+    assert await store.get_blob(KEY, "a/picture") == picture
+    assert await store.get_blob(KEY, "empty") == b""
+    assert await store.get_blob(Key("acme", "c2"), "empty") is None
+    await grow(store, drop_blobs=["a/picture", "unknown"])
+    assert await store.blob_names(KEY) == ["empty"]
+
+
+async def test_values_are_set_replaced_and_removed(store):
+    await store.put_value("acme", "memory/ann", "city", b"Oslo")
+    await store.put_value("acme", "memory/ann", "city", b"")
+    await store.put_value("acme", "memory/bob", "pet", b"cat")
+    await store.put_value("nobody", "memory/bob", "pet", None)
+    assert await store.values("acme", "memory/ann") == {"city": b""}
+    assert await store.tables("acme") == ["memory/ann", "memory/bob"]
+    assert await store.tenants() == ["acme"]
+    await store.put_value("acme", "memory/bob", "pet", None)
+    assert await store.values("acme", "memory/bob") == {}
+    assert await store.tables("acme") == ["memory/ann"]

@@ -1,0 +1,123 @@
+import asyncio
+import itertools
+import time
+
+import pytest
+from redis.crc import key_slot
+
+from talkway_store import NO_DRAFT, START, Cursor, Key, StoreUnavailable
+from talkway_store.redis import logs
+from tests.store.kit import KEY, change, grow, head, open_draft, payloads, persistently, piece
+from tests.support.redis_setups import ClusterSetup, Replicated, SentinelSetup
+from tests.support.waiting import eventually
+
+
+async def test_awaiting_replicas_needs_the_cursor_and_enough_of_them(
+    connect, tmp_path, prefix, monkeypatch
+):
+    with Replicated(tmp_path) as setup:
+        store = await connect(setup.primary.url, replicas=1, shards=1)
+        cursor = await grow(await connect(setup.primary.url, shards=1))
+        await persistently(lambda: store.await_replicas(KEY, cursor))
+        assert setup.replica.command("LLEN", f"{prefix}:{{0}}:acme/c1/entries") == 1
+        with pytest.raises(StoreUnavailable, match="no longer has this write"):
+            await store.await_replicas(KEY, Cursor(1, "lost"))
+
+        monkeypatch.setattr(logs, "REPLICA_WAIT_MS", 100)
+        setup.replica.command("CLIENT", "PAUSE", 60_000, "WRITE")  # Still linked, but behind.
+        cursor = await grow(await connect(setup.primary.url, shards=1))
+        with pytest.raises(StoreUnavailable, match="Only 0 of 1 replicas"):
+            await store.await_replicas(KEY, cursor)
+
+
+async def test_a_sentinel_failover_keeps_what_the_replica_confirmed(connect, tmp_path, ears):
+    with SentinelSetup(tmp_path) as setup:
+        watcher, writer = await connect(setup.url, ears), await connect(setup.url, replicas=1)
+        await watcher.watch([KEY])
+        cursor = await grow(writer, b"confirmed")
+        await persistently(lambda: writer.await_replicas(KEY, cursor))
+
+        setup.primary.kill()
+        write = change(cursor, b"after")
+        assert await persistently(lambda: writer.append(KEY, write))
+        await eventually(lambda: ears.gaps)
+        assert await persistently(lambda: payloads(watcher)) == [b"confirmed", b"after"]
+        await grow(writer, b"heard")
+        await eventually(lambda: ears.news and ears.news[-1].entries[0].payload == b"heard")
+
+
+async def test_a_deposed_primary_is_left_though_it_still_answers(connect, tmp_path, prefix, ears):
+    with SentinelSetup(tmp_path) as setup:
+        store = await connect(setup.url, ears)
+        setup.sentinel.command("SENTINEL", "FAILOVER", "main")
+        await eventually(lambda: ears.gaps)
+        await grow(store)
+        assert setup.replica.command("KEYS", f"{prefix}:*/entries")
+        assert not setup.primary.command("KEYS", f"{prefix}:*/entries")
+
+
+async def test_the_default_shards_spread_over_a_cluster(connect, cluster, prefix):
+    store = await connect(cluster.url)
+    for number in range(60):
+        await grow(store, key=Key("acme", f"c{number}"))
+    assert min(len(node.command("KEYS", f"{prefix}:*/head")) for node in cluster.nodes) >= 15
+
+
+async def test_a_slot_moves_under_load_and_nothing_is_lost_or_repeated(connect, tmp_path, ears):
+    with ClusterSetup(tmp_path) as cluster:
+        store = await connect(cluster.url, shards=1)
+        watcher = await connect(cluster.url, ears, shards=1)
+        keys = [Key("acme", f"c{number}") for number in range(4)]
+        acknowledged = dict.fromkeys(keys, 0)
+        moving = True
+
+        async def write(key):
+            cursor = await open_draft(store, key=key)
+            for n in itertools.takewhile(lambda _: moving, itertools.count()):
+                step = change(cursor, b"%d" % n, ids={f"{n}": b""}, listings={"all": n})
+                assert await persistently(lambda step=step: store.append(key, step))
+                [outcome] = await persistently(lambda n=n: store.write_drafts([piece(n, key=key)]))
+                assert outcome.mark == ("f", n + 1)
+                cursor, acknowledged[key] = Cursor(cursor.seq + 1, step.tag), n + 1
+                await asyncio.sleep(0.005)
+
+        async def progress():
+            goal = max(acknowledged.values()) + 5
+            await eventually(lambda: min(acknowledged.values()) >= goal)
+
+        await watcher.watch(keys)
+        slot = key_slot(b"{0}")
+        async with asyncio.TaskGroup() as writers:
+            for key in keys:
+                writers.create_task(write(key))
+            for target in cluster.nodes[:2]:
+                await progress()
+                await asyncio.to_thread(cluster.move_slot, slot, target, lambda: time.sleep(0.005))
+            await progress()
+            moving = False
+
+        assert cluster.owner(slot) is cluster.nodes[1]
+        for key, count in acknowledged.items():
+            assert await payloads(watcher, key) == [b"x", *(b"%d" % n for n in range(count))]
+            pieces = (await watcher.tail(key, START, NO_DRAFT)).pieces
+            assert len(pieces) == len(await watcher.all_ids(key)) == count
+        assert len(await watcher.listed("acme", "all", limit=99)) == len(keys)
+
+        async def is_heard():
+            after = (await head(store, keys[0])).cursor
+            await grow(store, key=keys[0])
+            await watcher.ping()
+            return getattr(ears.news[-1], "after", START).seq >= after.seq - 1
+
+        await eventually(is_heard)
+
+
+async def test_deadlines_fire_while_one_server_of_a_cluster_is_down(connect, tmp_path):
+    with ClusterSetup(tmp_path) as cluster:
+        store = await connect(cluster.url)
+        for number in range(30):
+            await grow(store, key=Key("acme", f"c{number}"), deadlines={"lease": 1})
+        cluster.nodes[0].kill()
+        assert 0 < len(await store.due(99)) < 30
+        with pytest.raises(StoreUnavailable):
+            await store.ping()
