@@ -1,0 +1,1 @@
+"""One token stream through Talkway and its peers."""
