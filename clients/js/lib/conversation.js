@@ -97,8 +97,7 @@ export class Conversation extends Emitter {
    * @param {MessageOptions} [options]
    */
   edit(message, content, options) {
-    const command = { type: "send-message", content, supersedes: message, causes: [message] };
-    return this.submit({ ...command, ...options });
+    return this.submit({ type: "send-message", content, supersedes: message, ...options });
   }
 
   /**
@@ -125,7 +124,7 @@ export class Conversation extends Emitter {
    * @returns {Promise<Ack>}
    */
   submit(message) {
-    const causes = message.causes ?? this.#lastSeen();
+    const causes = message.causes ?? (message.supersedes ? [message.supersedes] : this.#lastSeen());
     const command = { ...message, id: message.id ?? newId(), conversation: this.id, causes };
     const earlier = this.pending.filter((other) => causes.includes(other.command.id));
     // It waits here rather than in the gateway, which holds a command for a few seconds only.

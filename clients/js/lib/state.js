@@ -4,6 +4,8 @@
 /** @import { Transcript } from "./transcript.js" */
 import { erased } from "./erasure.js";
 
+const KEPT_COMPACTIONS = 5;
+
 /** @returns {State} */
 export function emptyState() {
   return {
@@ -54,7 +56,7 @@ export function fold(state, record, transcript) {
     case "compaction-failed":
       return withCompaction(state, record);
     case "redaction":
-      return withoutContent(state, record.record, transcript);
+      return withoutContent(state, record);
     default:
       return state;
   }
@@ -106,26 +108,24 @@ function withCompaction(state, record) {
   const others = state.compactions.filter((other) => other.id !== id);
   return {
     ...state,
-    compactions: [...others, { ...fields, id }],
+    compactions: [...others, { ...fields, id }].slice(-KEPT_COMPACTIONS),
     compactionInProgress: kind === "compaction-started",
   };
 }
 
 /**
  * @param {State} state
- * @param {string} id The redacted record.
- * @param {Transcript} transcript
+ * @param {LogRecord & {kind: "redaction"}} redaction
  * @returns {State}
  */
-function withoutContent(state, id, transcript) {
-  const target = transcript.get(id)?.record;
+function withoutContent(state, { record: id, recordSeq }) {
   /** @type {<R extends LogRecord>(record: R) => R} */
   const erase = (record) => (record.id === id ? erased(record) : record);
   /** @type {(compaction: Compaction) => Compaction} Any summary may repeat what was erased. */
   const forget = ({ summary, carried, ...rest }) => rest;
   return {
     ...state,
-    title: target?.kind === "conversation-created" ? undefined : state.title,
+    title: recordSeq === 1 ? undefined : state.title,
     waits: state.waits.map(erase),
     calls: state.calls.map(erase),
     votes: state.votes.map(erase),

@@ -78,7 +78,7 @@
  *   | RecordOf<"system-instructions", {text: string}>
  *   | RecordOf<"settings", {settings: JsonObject}>
  *   | RecordOf<"handover", {to: Handler, assignee?: string}>
- *   | RecordOf<"redaction", {record: string}>
+ *   | RecordOf<"redaction", {record: string, recordSeq: number}>
  *   | RecordOf<"run-claimed", {run: string, attempt: number}>
  *   | RecordOf<"run-released", {run: string, reason: "released" | "lapsed"}>
  *   | RecordOf<"tool-started", {call: string}>} LogRecord

@@ -5,7 +5,18 @@ import { pill } from "../shared/widgets.js";
 import { carriedList, summaryList } from "./compactions.js";
 import { describe } from "./describe.js";
 
-const MAX_LISTED = 200;
+/** The other kinds say nothing to a model, and count with the message before them. */
+const SPEAKING = new Set([
+  "system-instructions",
+  "user-message",
+  "operator-message",
+  "assistant-message",
+  "note",
+  "tool-call",
+  "tool-result",
+  "wait",
+  "resume",
+]);
 
 /**
  * Where each record went in one request: shown, summarised or left out.
@@ -15,27 +26,32 @@ const MAX_LISTED = 200;
  */
 export function accountOf(call, log, compactions) {
   const summary = compactions.find(({ id }) => id === call.compaction)?.summary;
-  /** @type {(title: string, tone: Parameters<typeof pill>[0], ranges: SeqRange[], extra?: Element) => Element | false} */
-  const group = (title, tone, ranges, extra) => {
-    const count = ranges.reduce((sum, [first, last]) => sum + last - first + 1, 0);
-    const listed = log.filter((record) => within(ranges, record)).slice(-MAX_LISTED);
-    const rest = count - listed.length;
-    return (
-      count > 0 &&
-      h(
-        "details",
-        { open: ranges === call.shown },
-        h("summary", {}, title, pill(tone, number(count))),
-        extra,
-        rest > 0 && h("p", { class: "quiet" }, `${number(rest)} earlier records are not listed.`),
-        h(
-          "ol",
-          {},
-          listed.map((record) => item(record, call)),
-        ),
-      )
+  const erasedSince = log.some(({ kind, seq }) => kind === "redaction" && seq > call.seq);
+
+  /**
+   * @param {string} title
+   * @param {Parameters<typeof pill>[0]} tone
+   * @param {SeqRange[]} ranges
+   * @param {Element} [extra]
+   */
+  function group(title, tone, ranges, extra) {
+    const listed = log.filter((record) => SPEAKING.has(record.kind) && within(ranges, record));
+    const partial = ranges.some(([first]) => first < log[0].seq);
+    if (!listed.length && !partial) return false;
+    const list = h("ol");
+    // A long conversation leaves thousands of records out, so a closed group lists none.
+    const fill = () =>
+      list.hasChildNodes() || listed.forEach((each) => list.append(item(each, call)));
+    return h(
+      "details",
+      { open: ranges === call.shown, ontoggle: fill },
+      h("summary", {}, title, pill(tone, `${number(listed.length)}${partial ? "+" : ""}`)),
+      extra,
+      partial && h("p", { class: "quiet" }, "Load earlier records to see the rest."),
+      list,
     );
-  };
+  }
+
   return h(
     "div",
     { class: "card account" },
@@ -44,7 +60,7 @@ export function accountOf(call, log, compactions) {
     call.omitted.map(({ reason, ranges }) =>
       group(`Left out: ${words(reason).toLowerCase()}`, "neutral", ranges),
     ),
-    call.carried && carriedList(call.carried),
+    !erasedSince && call.carried && carriedList(call.carried),
   );
 }
 

@@ -12,9 +12,22 @@ const KINDS = { approval: "Approval", input: "Question", "client-tool": "Client 
 /** How long a card that has just moved ignores clicks. */
 const SETTLE_MS = 400;
 
+/** @param {Wait} wait */
+function isForStaff({ reason, roles }) {
+  return reason !== "client-tool" && roles.some((role) => role !== "user");
+}
+
+/** @param {Overview} overview */
+function staffWaits(overview) {
+  return overview.waits.filter(isForStaff);
+}
+
 /** @param {Inbox} inbox */
 export function attentionCount(inbox) {
-  return inbox.conversations.reduce((n, each) => n + each.waits.length + Number(each.escalated), 0);
+  return inbox.conversations.reduce(
+    (n, each) => n + staffWaits(each).length + Number(each.escalated),
+    0,
+  );
 }
 
 /** Open waits and escalations across conversations, and how the last ones were decided. */
@@ -51,8 +64,9 @@ export class InboxPane {
   draw() {
     const { conversations, decisions, loaded } = this.#inbox;
     const waits = conversations
-      .flatMap((overview) => overview.waits.map((wait) => ({ overview, wait })))
+      .flatMap((overview) => staffWaits(overview).map((wait) => ({ overview, wait })))
       .sort((a, b) => Date.parse(a.wait.at) - Date.parse(b.wait.at) || a.wait.seq - b.wait.seq);
+    const decided = decisions.filter(({ wait }) => isForStaff(wait));
     const escalated = conversations.filter((overview) => overview.escalated).reverse();
     const cards = [
       ...waits.map(({ overview, wait }) => this.#waitCard(overview, wait)),
@@ -72,8 +86,8 @@ export class InboxPane {
       loaded && !cards.length && row("none", [], () => placeholder("check", "All caught up", text)),
     ]);
     patch(this.#decided, [
-      decisions.length > 0 && row("title", [], () => h("h3", {}, "Recently decided")),
-      ...decisions.map((decision) => row(decision.wait.id, [], () => this.#decision(decision))),
+      decided.length > 0 && row("title", [], () => h("h3", {}, "Recently decided")),
+      ...decided.map((decision) => row(decision.wait.id, [], () => this.#decision(decision))),
     ]);
   }
 

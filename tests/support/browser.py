@@ -1,0 +1,48 @@
+"""The system's Chromium, driven by Playwright."""
+
+import contextlib
+import shutil
+
+from playwright.async_api import async_playwright, expect
+
+from tests.support.waiting import PATIENCE_S
+
+expect.set_options(timeout=PATIENCE_S * 1000)
+
+
+@contextlib.asynccontextmanager
+async def chromium():
+    path = shutil.which("chromium") or shutil.which("chromium-browser")
+    assert path, "These tests need Chromium on the PATH."
+    async with async_playwright() as playwright:
+        browser = await playwright.chromium.launch(executable_path=path)
+        try:
+            yield Tabs(browser)
+        finally:
+            await browser.close()
+
+
+class Tabs:
+    """Opens pages, each with storage of its own, and notes what no page may ever do."""
+
+    def __init__(self, browser):
+        self.browser = browser
+        self.faults = []
+        """Uncaught errors, breaches of the page's security policy, and dialogs."""
+        self.requested = []
+
+    async def open(self, url, **options):
+        context = await self.browser.new_context(**options)
+        context.set_default_timeout(PATIENCE_S * 1000)
+        page = await context.new_page()
+        page.on("pageerror", lambda error: self.faults.append(error.stack or error.message))
+        page.on("dialog", lambda dialog: self.faults.append(f"dialog: {dialog.message}"))
+        page.on("console", self._note_violation)
+        page.on("request", lambda request: self.requested.append(request.url))
+        page.on("websocket", lambda socket: self.requested.append(socket.url))
+        await page.goto(url)
+        return page
+
+    def _note_violation(self, message):
+        if "Content Security Policy" in message.text or "Trusted" in message.text:
+            self.faults.append(message.text)
