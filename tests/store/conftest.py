@@ -53,11 +53,10 @@ async def connect(prefix):
     """Opens stores under this test's own prefix, and closes them after it."""
     stores = []
 
-    async def connect(url, listener=None, *, opened=True, **options):
+    async def connect(url, listener=None, **options):
         store = create_store(url, **{"prefix": prefix} | options)
         stores.append(store)
-        if opened:
-            await store.open(listener)
+        await store.open(listener)
         return store
 
     yield connect

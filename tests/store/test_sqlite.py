@@ -59,7 +59,7 @@ async def test_redacted_bytes_leave_the_disk(store, path):
     assert b"KEPT" in on_disk(path)
 
 
-async def test_deleted_bytes_leave_pages_that_other_logs_share(store, path):
+async def test_a_vacuum_clears_deleted_bytes_from_pages_that_other_logs_share(store, path):
     sizes = random.Random(1)
     keys = [Key("acme", f"c{number}") for number in range(40)]
 
@@ -73,12 +73,12 @@ async def test_deleted_bytes_leave_pages_that_other_logs_share(store, path):
             await store.write_drafts([piece(chunk, text(key), key=key)])
 
     await asyncio.gather(*map(write, keys))
-    sizes.shuffle(keys)
-    for key in keys:
-        marker = f"<{key.conversation}>".encode()
-        assert marker in on_disk(path)
+    for key in keys[::2]:
         await store.delete(key)
-        assert marker not in on_disk(path)
+    await store.close()
+    edit(path, "VACUUM")
+    left = on_disk(path)
+    assert [key for key in keys if f"<{key.conversation}>".encode() in left] == keys[1::2]
 
 
 async def test_a_locked_file_refuses_writes_and_blocks_neither_reads_nor_the_loop(

@@ -61,7 +61,10 @@ class Database:
         return await self._submit(work, writes=False, erases=False)
 
     async def write(self, work: Callable[[sqlite3.Connection], T], *, erases: bool = False) -> T:
-        """Returns after the commit. With `erases`, what it removed has then left the disk."""
+        """Returns after the commit. With `erases`, the rows that it removed are overwritten.
+
+        Copies that SQLite left behind when it moved a row between pages stay until a VACUUM.
+        """
         return await self._submit(work, writes=True, erases=erases)
 
     async def _submit(

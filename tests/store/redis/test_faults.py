@@ -7,7 +7,7 @@ from talkway_store import START, Key, StoreUnavailable
 from talkway_store.redis import link
 from tests.store.kit import KEY, change, grow, head, open_draft, payloads, persistently, piece
 from tests.support.proxy import Proxy
-from tests.support.waiting import eventually
+from tests.support.waiting import PATIENCE_S, eventually
 
 
 @pytest.fixture
@@ -45,6 +45,14 @@ async def test_a_killed_server_comes_back_with_everything(connect, own_redis, ea
     assert await head(store) == before
     await grow(await connect(own_redis.url), announcements=[("topic", b"back")])
     await eventually(lambda: ears.news and ears.messages)
+
+
+async def test_a_store_closes_though_its_link_breaks_at_that_moment(connect, own_redis, ears):
+    store = await connect(own_redis.url, ears)
+    own_redis.kill()
+    await asyncio.wait_for(store.close(), PATIENCE_S)
+    with pytest.raises(StoreUnavailable, match="closed"):
+        await store.ping()
 
 
 async def test_connections_that_died_while_idle_fail_no_call(connect, own_redis):

@@ -62,6 +62,9 @@ async def test_tls_checks_the_server_and_shows_the_clients_certificate(connect, 
         await assert_works(
             connect, f"rediss://127.0.0.1:{port}?ssl_ca_certs={ca}&ssl_certfile={pem}"
         )
+        ca.write_text("not a certificate")
+        with pytest.raises(StoreError, match="no certificate"):
+            await connect(f"rediss://127.0.0.1:{port}?ssl_ca_certs={ca}")
 
 
 async def test_each_weak_setting_gets_a_warning(own_redis):

@@ -30,20 +30,27 @@ async def test_awaiting_replicas_needs_the_cursor_and_enough_of_them(
             await store.await_replicas(KEY, cursor)
 
 
-async def test_a_sentinel_failover_keeps_what_the_replica_confirmed(connect, tmp_path, ears):
+async def test_a_failover_keeps_replicated_writes_and_disowns_a_lost_tail(connect, tmp_path, ears):
     with SentinelSetup(tmp_path) as setup:
-        watcher, writer = await connect(setup.url, ears), await connect(setup.url, replicas=1)
-        await watcher.watch([KEY])
-        cursor = await grow(writer, b"confirmed")
-        await persistently(lambda: writer.await_replicas(KEY, cursor))
-
+        store = await connect(setup.url, ears, replicas=1)
+        kept = await grow(store, b"kept")
+        await persistently(lambda: store.await_replicas(KEY, kept))
+        # A wrong password keeps the replica away once its link is cut.
+        setup.replica.command("CONFIG", "SET", "masterauth", "wrong")
+        setup.primary.command("CLIENT", "KILL", "TYPE", "replica")
+        lost = await grow(store, b"lost")
         setup.primary.kill()
-        write = change(cursor, b"after")
-        assert await persistently(lambda: writer.append(KEY, write))
+
+        writer = await persistently(lambda: connect(setup.url))
         await eventually(lambda: ears.gaps)
-        assert await persistently(lambda: payloads(watcher)) == [b"confirmed", b"after"]
-        await grow(writer, b"heard")
-        await eventually(lambda: ears.news and ears.news[-1].entries[0].payload == b"heard")
+        grown = await grow(writer, b"grown")
+        assert (await eventually(lambda: ears.news))[0].after == kept
+        assert await persistently(lambda: payloads(store)) == [b"kept", b"grown"]
+        assert grown.seq == lost.seq
+        assert not (await store.tail(KEY, lost, NO_DRAFT)).continues
+        assert not await store.append(KEY, change(lost))
+        with pytest.raises(StoreUnavailable, match="a failover lost it"):
+            await store.await_replicas(KEY, lost)
 
 
 async def test_a_deposed_primary_is_left_though_it_still_answers(connect, tmp_path, prefix, ears):
@@ -54,6 +61,14 @@ async def test_a_deposed_primary_is_left_though_it_still_answers(connect, tmp_pa
         await grow(store)
         assert setup.replica.command("KEYS", f"{prefix}:*/entries")
         assert not setup.primary.command("KEYS", f"{prefix}:*/entries")
+
+
+async def test_sentinels_have_a_password_of_their_own(connect, tmp_path):
+    with SentinelSetup(tmp_path) as setup:
+        setup.sentinel.command("ACL", "SETUSER", "default", ">secret")
+        with pytest.raises(StoreUnavailable, match=r"(?i)authentic"):
+            await connect(setup.url)
+        assert (await grow(await connect(f"{setup.url}?sentinel_password=secret"))).seq == 1
 
 
 async def test_the_default_shards_spread_over_a_cluster(connect, cluster, prefix):
