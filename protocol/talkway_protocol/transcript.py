@@ -120,11 +120,15 @@ class Transcript:
 
     def _answered_by(self, run: RunStarted) -> int:
         """How many held entries come before `run`: all up to the first left for a later run."""
-        for index, entry in enumerate(self._held):
+        count = len(self._held)
+        for index, entry in reversed(list(enumerate(self._held))):
             record = entry.record
-            if isinstance(record, UserMessage) and record.answer and record.id not in run.causes:
-                return index
-        return len(self._held)
+            # An operator's reply answers all before it, and runs take messages in order.
+            if record.id in run.causes or isinstance(record, OperatorMessage):
+                break
+            if isinstance(record, UserMessage) and record.answer:
+                count = index
+        return count
 
     def _release(self, count: int) -> None:
         self._placed += self._held[:count]

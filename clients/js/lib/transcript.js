@@ -100,9 +100,12 @@ export class Transcript {
    * @param {RunStarted} run
    */
   #answeredBy(run) {
+    // An operator's reply answers all before it, and runs take messages in order.
+    const answered = this.#held.findLastIndex(
+      ({ record }) => run.causes.includes(record.id) || record.kind === "operator-message",
+    );
     const left = this.#held.findIndex(
-      ({ record }) =>
-        record.kind === "user-message" && record.answer && !run.causes.includes(record.id),
+      ({ record }, index) => index > answered && record.kind === "user-message" && record.answer,
     );
     return left < 0 ? this.#held.length : left;
   }
