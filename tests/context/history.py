@@ -139,6 +139,13 @@ class History:
         self.say(content, **fields)
         self.ask(c.EndRun, AGENT, outcome="completed")
 
+    async def answer_from_newest(self, content="Fine."):
+        """Like `answer`, but it doesn't lay the whole log out."""
+        claim, built = self.claim(), build(await self.read_layout())
+        self.do(RecordModelCall(claim, built.account, self.state.seq))
+        self.say(content)
+        self.ask(c.EndRun, AGENT, outcome="completed")
+
     def turn(self, question, answer="Fine.", **fields):
         message = self.send(question)
         self.answer(answer, **fields)

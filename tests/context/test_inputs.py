@@ -79,6 +79,11 @@ async def test_a_result_that_is_too_large_is_clipped_with_a_mark(start, model):
     assert olga.records("model-call")[-1]["trimmed"][0]["reason"] == "clipped"
 
 
+async def test_a_special_token_is_plain_text(start, model):
+    await (await (await start()).join("ada")).ask("<|endoftext|>")
+    assert model.prompts[-1].text == "<|endoftext|>"
+
+
 async def test_client_context_comes_from_the_latest_message_alone(start, model):
     ada = await (await start()).join("ada")
     await ada.ask("One", context={"page": "/cart"})

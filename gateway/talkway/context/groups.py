@@ -60,6 +60,8 @@ class _Reader:
         self._transcript = transcript
         self._situation = situation
         self._dialogue = Dialogue()
+        self._messages: set[str] = set()
+        """The ids of the people's messages that have a group so far."""
         replaced = [record for entry in transcript.superseded for record in entry.walk()]
         self._calls = Calls([*situation.older.values(), *replaced, *transcript.records()])
         heads = (entry.record for entry in transcript.entries)
@@ -123,6 +125,7 @@ class _Reader:
             parts.insert(0, labelled("colleague", "(Attachments only.)"))
         if parts:
             group.turns.append(UserTurn(content=parts))
+            self._messages.add(message.id)
 
     def _attachment(self, part: FilePart, group: Group) -> PersonPart:
         if part.type != "file":
@@ -205,13 +208,10 @@ class _Reader:
     def _bring_forward(self, run: RunStarted) -> None:
         """Moves a request behind any answer that was given to another while it waited."""
         groups = self._dialogue.groups
-        causes = [self._transcript.get(cause) for cause in run.causes]
-        oldest = min(
-            (e.record.seq for e in causes if e and e.record.kind == "user-message"), default=run.seq
-        )
-        start = len(groups)
-        while start and groups[start - 1].record.seq >= oldest:
+        start, unseen = len(groups), self._messages.intersection(run.causes)
+        while unseen:
             start -= 1
+            unseen.discard(groups[start].record.id)
         tail = groups[start:]
         answers = [i for i, group in enumerate(tail) if isinstance(group.record, AssistantMessage)]
         if answers:

@@ -1,0 +1,233 @@
+"""Any history that the rules allow, under any settings, gives a request that providers accept."""
+
+import asyncio
+import contextlib
+import random
+
+from hypothesis import HealthCheck, Phase, given, settings
+from hypothesis import strategies as st
+
+from talkway.context.building import build
+from talkway.context.planning import is_over_threshold, plan_summary
+from talkway.context.summarizing import SummaryError
+from talkway.conversation.internal import RecordModelCall
+from talkway_protocol import commands as c
+from talkway_protocol.content import text_of
+from talkway_protocol.errors import TalkwayError
+from tests.context.history import (
+    ADA,
+    AGENT,
+    APP,
+    BOB,
+    COMPACTION,
+    NONE,
+    OLGA,
+    History,
+    said,
+    text_in,
+    words,
+)
+from tests.support.model import APIS, Call, Say, Think, build_body, check, model_config, play
+
+OUTPUT_TOKENS = 100
+EXCLUSIONS = ["excludeImages", "excludeFiles", "excludeToolResults", "excludeReasoning"]
+
+conversation_settings = st.fixed_dictionaries(
+    {
+        "contextStrategy": st.sampled_from(["CONTEXT_STRATEGY_WINDOWING", COMPACTION, NONE]),
+        "windowingConfig": st.fixed_dictionaries({"maxMessages": st.integers(1, 12)}),
+        "compactionConfig": st.fixed_dictionaries(
+            {"keepRecent": st.integers(0, 8), "thresholdPercent": st.integers(10, 100)}
+        ),
+        "selectiveExclusionConfig": st.fixed_dictionaries(
+            {name: st.booleans() for name in [*EXCLUSIONS, "exceptCurrentRun"]}
+        ),
+        "whenBusy": st.sampled_from(["queue", "queue", "interrupt"]),
+    }
+)
+
+
+class Scene:
+    """People and an agent who act at random. Each text starts with a mark of its own."""
+
+    def __init__(self, history, api, dice):
+        self.history, self.api, self.dice = history, api, dice
+        self.marks = 0
+
+    def text(self):
+        self.marks += 1
+        size = self.dice.choices([0, 30, 300, 4000], [10, 10, 6, 0.5])[0]
+        return f"«{self.marks}» ORD-{self.marks} {words(size)}"
+
+    def content(self):
+        parts = [{"type": "text", "text": self.text()}]
+        if self.dice.random() < 0.15:
+            kind, name = self.dice.choice(["image", "file", "audio"]), f"f{self.marks}"
+            self.history.file_texts[name] = self.text()
+            parts.append({"type": kind, "fileId": name, "mediaType": "image/png", "size": 9000})
+        return parts[-1:] if self.dice.random() < 0.5 else parts
+
+    def any_record(self, *kinds):
+        records = [record for record in self.history.records if record.kind in kinds]
+        return self.dice.choice(records[-8:]).id if records else "none"
+
+    def person_acts(self):
+        h, dice = self.history, self.dice
+        run = h.state.run or h.state.last_run
+        context = {"page": self.text()[:40]} if dice.random() < 0.3 else None
+        written = ("user-message", "assistant-message", "tool-call", "tool-result", "resume")
+        acts = [
+            (10, lambda: h.send(self.content(), dice.choice([ADA, ADA, BOB]), context=context)),
+            (2, lambda: h.append(self.content(), context=context)),
+            (1, lambda: h.send(self.content(), supersedes=self.any_record("user-message"))),
+            (1, lambda: run and h.ask(c.Regenerate, OLGA, run=run.id)),
+            (1, lambda: run and h.ask(c.Cancel, OLGA, run=run.id)),
+            (1, lambda: h.ask(c.AddNote, OLGA, content="for operators only")),
+            (0.3, lambda: h.ask(c.SetInstructions, APP, text="Be kind.")),
+            (0.7, lambda: h.ask(c.Redact, OLGA, record=self.any_record(*written))),
+            (0.5, lambda: h.ask(c.HandOver, OLGA, to="human")),
+            (1, lambda: h.ask(c.Reply, OLGA, content=self.content())),
+            (5 * (h.state.handler == "human"), lambda: h.ask(c.HandOver, OLGA, to="agent")),
+            (15 * bool(h.state.waits), self.decide),
+            (1, self.compact),
+        ]
+        dice.choices([act for _, act in acts], [weight for weight, _ in acts])[0]()
+
+    def decide(self):
+        wait = next(iter(self.history.state.waits.values())).record
+        consent = "approve" if wait.reason == "approval" else "answer"
+        self.history.resume(self.dice.choice([consent, "deny"]), reason="Because.")
+
+    def compact(self):
+        layout = self.history.layout()
+        if layout.situation.threshold and (plan := plan_summary(layout)):
+            with contextlib.suppress(SummaryError):
+                self.history.compact(plan=plan)
+
+    async def agent_acts(self):
+        h, dice = self.history, self.dice
+        h.claim()
+        if dice.random() < 0.06:
+            ready = [call for call in h.state.run_calls if not call.gated]
+            if ready:
+                h.ask(c.StartTool, AGENT, call=ready[0].record.id)
+            h.crash(self.text())
+        elif any(not call.gated for call in h.state.run_calls):
+            h.run_tools(self.text())
+        elif h.state.is_blocked:
+            h.ask(c.ReleaseRun, AGENT)
+        elif h.state.run.answered and dice.random() < 0.9:
+            h.ask(c.EndRun, AGENT, outcome="completed")
+        elif dice.random() < 0.05:
+            h.ask(c.OpenWait, AGENT, reason="input", prompt=self.text(), roles=["operator"])
+        else:
+            await self.generate()
+
+    async def generate(self):
+        h, dice = self.history, self.dice
+        if is_over_threshold(h.layout()) and dice.random() < 0.8:
+            self.compact()
+        built = await checked_input(h)
+        if built is None:
+            h.ask(c.EndRun, AGENT, outcome="failed")
+            return
+        h.do(RecordModelCall(h.claim(), built.account, h.state.seq))
+        steps = [Think("Let me see.")] * dice.randint(0, 1)
+        steps += [Say(self.text()[:1500], "")] * (dice.random() < 0.8)
+        names = dice.choices(
+            ["lookup", "lookup", "rollback", "refund"], k=dice.choice([0, 0, 1, 3])
+        )
+        steps += [Call(name, {"n": index}) for index, name in enumerate(names)]
+        tokens, finished = play(model_config(self.api), *steps)
+        h.say(
+            [{"type": token.part_type, "text": token.text} for token in tokens],
+            *((call.name, {"n": 1}) for call in finished.calls),
+            usage=dice.choice([None, {"promptTokens": built.account.estimate.counted + 20}]),
+            provider_state=built.stamp(finished.provider_state),
+        )
+
+
+def attempt(layout):
+    try:
+        return build(layout)
+    except TalkwayError as error:
+        assert error.code == "context_too_long"  # noqa: PT017
+        return None
+
+
+async def checked_input(history):
+    log = [record.to_json() for record in history.records]
+    layout = history.layout()
+    built, from_newest = attempt(layout), attempt(await history.read_layout())
+    assert [record.to_json() for record in history.records] == log
+    if built is None:
+        assert from_newest is None
+        # Only what may not be left out can make an input too long.
+        assert layout.situation.strategy == NONE or size_of_pinned(layout) > 0.7 * history.base.room
+        return None
+
+    assert uncarried(from_newest.input) == uncarried(built.input)
+    for api in APIS:
+        check(api, build_body(model_config(api), from_newest.input), history.base.room)
+    for each in (built, from_newest):
+        assert each.account.estimate.counted <= history.base.room
+        check_account(history, each.account, text_in(each.input))
+    return from_newest
+
+
+def uncarried(model_input):
+    """Behind a long queue, the order of carried identifiers depends on how far back was read."""
+    turns = (turn for turn in model_input.messages if 'kind="carried"' not in said(turn))
+    return [(turn.role, said(turn)) for turn in turns]
+
+
+def size_of_pinned(layout):
+    pinned = (group for group in layout.kept if group.record.id in layout.pinned)
+    return layout.fixed + sum(layout.counter.turns(group.turns) for group in pinned)
+
+
+def check_account(history, account, text):
+    def seqs(ranges):
+        return [seq for first, last in ranges for seq in range(first, last + 1)]
+
+    shown = seqs(account.shown)
+    omitted = [seq for omission in account.omitted for seq in seqs(omission.ranges)]
+    assert sorted(shown + seqs(account.summarized) + omitted) == seqs([(1, history.state.seq)])
+    assert "for operators only" not in text
+    for record in history.records:
+        if record.kind.endswith("-message") and (own := text_of(record.content).strip()):
+            assert (own.split()[0] in text) == (record.seq in shown), record
+            if record.id in history.state.run.requests:
+                assert own in text
+            if record.id in {request.id for request in history.state.waiting}:
+                assert record.seq in omitted
+
+
+# A seed doesn't shrink to anything simpler, and each example takes most of a second.
+@settings(
+    max_examples=25,
+    derandomize=True,
+    deadline=None,
+    phases=[Phase.generate],
+    suppress_health_check=list(HealthCheck),
+)
+@given(
+    conversation_settings,
+    st.sampled_from([1500, 3000, 12_000]),
+    st.sampled_from(APIS),
+    st.integers(0, 2**32),
+)
+def test_every_input_is_valid_fits_and_accounts_for_every_record(config, window, api, seed):
+    history = History(config, context_window=window, output_tokens=OUTPUT_TOKENS)
+    scene = Scene(history, api, random.Random(seed))
+
+    async def act():
+        for _ in range(150):
+            agents_turn = history.state.run_status in ("claimable", "running")
+            with contextlib.suppress(TalkwayError):
+                if agents_turn and scene.dice.random() < 0.8:
+                    await scene.agent_acts()
+                else:
+                    scene.person_acts()
+
+    asyncio.run(act())

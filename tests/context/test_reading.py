@@ -1,0 +1,52 @@
+"""How much of a log a turn reads, and what may happen between reading and storing."""
+
+import pytest
+
+from talkway.context.planning import is_over_threshold, plan_summary
+from talkway.conversation.internal import RecordModelCall, StartCompaction
+from talkway_protocol import commands as c
+from talkway_protocol.errors import TalkwayError
+from tests.context.history import COMPACTION, OLGA, History, text_in, words
+
+
+@pytest.mark.parametrize("strategy", ["CONTEXT_STRATEGY_WINDOWING", COMPACTION])
+async def test_a_turn_reads_no_more_as_the_log_grows(strategy):
+    history = History({"contextStrategy": strategy}, context_window=2000)
+    reads = []
+    for number in range(120):
+        history.send(f"ORD-{number} {words(200)}")
+        before = history.records_read
+        layout = await history.read_layout()
+        reads.append(history.records_read - before)
+        if is_over_threshold(layout):
+            history.compact(plan=plan_summary(layout))
+        await history.answer_from_newest()
+    assert max(reads[80:]) <= max(reads[:40]) < len(history.records) / 4
+    assert "ORD-100" in text_in(history.build().input)
+
+
+@pytest.mark.parametrize("revision", ["edit", "regenerate", "redact"])
+def test_a_compaction_that_was_planned_before_a_revision_does_not_start(revision):
+    history = History({"contextStrategy": COMPACTION}, context_window=2000)
+    first, *_ = [history.turn(words(400)) for _ in range(4)]
+    command = StartCompaction(plan_summary(history.layout()).pending, history.state.seq)
+    if revision == "edit":
+        history.send("Instead.", supersedes=first.id)
+    elif revision == "regenerate":
+        history.ask(c.Regenerate, OLGA, run=history.state.last_run.id)
+    else:
+        history.ask(c.Redact, OLGA, record=first.id)
+    with pytest.raises(TalkwayError, match="stale_input"):
+        history.do(command)
+
+
+def test_a_model_call_cannot_carry_what_was_redacted_after_it_was_built():
+    history = History({"windowingConfig": {"maxMessages": 1}})
+    card = history.turn("My card is 4111-1111-1111.")
+    history.send("Next.")
+    command = RecordModelCall(history.claim(), history.build().account, history.state.seq)
+    assert command.account.carried.identifiers == ["4111-1111-1111"]
+    history.ask(c.Redact, OLGA, record=card.id)
+    with pytest.raises(TalkwayError, match="stale_input"):
+        history.do(command)
+    assert "4111" not in text_in(history.build().input)
