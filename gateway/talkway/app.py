@@ -5,6 +5,7 @@ from contextlib import asynccontextmanager
 from typing import Any
 
 from starlette.applications import Starlette
+from starlette.middleware import Middleware
 from starlette.routing import BaseRoute, WebSocketRoute
 
 from talkway import web
@@ -13,6 +14,7 @@ from talkway.config.settings import Settings
 from talkway.gateway import Gateway
 from talkway.transport import commands, conversations, files, health, memory
 from talkway.transport.http import EXCEPTION_HANDLERS
+from talkway.transport.origins import Origins
 from talkway.transport.socket import SocketEndpoint
 
 
@@ -29,7 +31,10 @@ def create_app(
             await gateway.drain()
 
     app = Starlette(
-        routes=_routes(gateway), exception_handlers=EXCEPTION_HANDLERS, lifespan=lifespan
+        routes=_routes(gateway),
+        middleware=[Middleware(Origins, gateway.settings.server.allowed_origins)],
+        exception_handlers=EXCEPTION_HANDLERS,
+        lifespan=lifespan,
     )
     app.state.gateway = gateway
     return app
@@ -45,5 +50,6 @@ def _routes(gateway: Gateway) -> list[BaseRoute]:
         *files.routes(hub, gateway.files, authenticate),
         *memory.routes(gateway.memory, authenticate),
         *health.routes(gateway.store, lambda: gateway.draining),
+        health.metrics_route(lambda: gateway.metrics.exposition(gateway.load())),
         *(web.routes(authenticate) if server.pages else ()),
     ]

@@ -1,6 +1,7 @@
 """One node: the store, the hub and the built-in agent, started and stopped together."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any
@@ -19,6 +20,7 @@ from talkway.files import Files
 from talkway.hub.hub import Hub
 from talkway.hub.ports import Ports
 from talkway.memory import Memory
+from talkway.metrics import Load
 from talkway.transport.links import Links
 from talkway.webhooks import Webhooks
 
@@ -26,6 +28,7 @@ log = structlog.get_logger()
 
 _CLOSING_SHARE = 0.25
 """Of the time to drain, over which the sockets are closed."""
+_DRAIN_POLL_S = 0.02
 
 
 class Gateway:
@@ -33,7 +36,6 @@ class Gateway:
         self.settings = settings
         self.store = settings.create_store()
         self.auth = Authenticator(settings.auth)
-        self.links = Links(settings.limits)
         self.files = Files(self.store, settings.limits)
         self.memory = Memory(self.store)
         self.agent: BuiltInAgent | None = None
@@ -43,6 +45,8 @@ class Gateway:
         self._policies: dict[str, ToolPolicy] = {}
         rules = settings.rules(self._policies)
         self.hub = Hub(self.store, rules, settings.limits, settings.server.tick_ms / 1000)
+        self.metrics = self.hub.node.metrics
+        self.links = Links(settings.limits, self.metrics)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -51,6 +55,7 @@ class Gateway:
             resources.push_async_callback(self.store.close)
             for warning in await self.store.open(self.hub):
                 log.warning("store_durability", advice=warning)
+            await resources.enter_async_context(self.auth.running())
             await resources.enter_async_context(self.files)
             await resources.enter_async_context(self._toolbox)
             self._policies.update(self._toolbox.policies)
@@ -65,6 +70,7 @@ class Gateway:
                 Ports(agent=self.agent, inputs=inputs, files=self.files, jobs_for=webhooks.jobs_for)
             )
             self.hub.node.tasks.spawn(webhooks.run())
+            self.hub.node.tasks.spawn(self.metrics.follow(self.load))
             yield
 
     @asynccontextmanager
@@ -81,10 +87,21 @@ class Gateway:
         self.draining = True
         self.hub.retire()
         drain_s = self.settings.server.drain_s
+        deadline = time.monotonic() + drain_s
         async with asyncio.TaskGroup() as group:
             group.create_task(self.links.close_all(drain_s * _CLOSING_SHARE))
             if self.agent:
                 group.create_task(self.agent.drain(drain_s))
+        # A compaction outlives the run that started it, and can't be passed on.
+        while self.hub.node.leases and time.monotonic() < deadline:
+            await asyncio.sleep(_DRAIN_POLL_S)
+
+    def load(self) -> Load:
+        return Load(
+            sockets=len(self.links),
+            conversations=len(self.hub.node.conversations),
+            runs=self.agent.active_runs if self.agent else 0,
+        )
 
     def _inputs(self) -> Inputs:
         return Inputs(

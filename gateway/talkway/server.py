@@ -30,10 +30,13 @@ class _Server(uvicorn.Server):
         yield  # A signal must start the drain, not stop the server.
 
 
-def listen(host: str, port: int) -> socket.socket:
+def listen(host: str, port: int, *, shared: bool = False) -> socket.socket:
+    """The system spreads connections over the `shared` listeners of one port."""
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        return socket.create_server((host, port), family=family, backlog=_BACKLOG)
+        return socket.create_server(
+            (host, port), family=family, backlog=_BACKLOG, reuse_port=shared
+        )
     except OSError as error:
         raise ListenError(f"can't listen on {host}:{port}: {error.strerror}") from None
 

@@ -9,12 +9,14 @@ import uvloop
 
 from talkway.agent.tools import ToolSetupError
 from talkway.config.loading import SettingsError
+from talkway.config.running import ServerConfig
 from talkway.logs import configure_logs
 from talkway.server import ListenError
 from talkway_protocol.errors import TalkwayError
 from talkway_store import StoreError, StoreUnavailable
 
 _T = TypeVar("_T")
+_DEFAULTS = ServerConfig()
 
 SETUP_ERRORS = (
     SettingsError,
@@ -33,6 +35,6 @@ ConfigOption = Annotated[
 PortOption = Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")]
 
 
-def run(work: Coroutine[Any, Any, _T]) -> _T:
-    configure_logs()
+def run(work: Coroutine[Any, Any, _T], server: ServerConfig = _DEFAULTS) -> _T:
+    configure_logs(server.log_level, details=server.log_details)
     return uvloop.run(work)

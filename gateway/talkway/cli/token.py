@@ -3,7 +3,7 @@ from typing import Annotated, Any
 import typer
 from pydantic import ValidationError
 
-from talkway.auth import sign_token
+from talkway.auth import sign_as_configured
 from talkway.cli.common import ConfigOption
 from talkway.config.loading import SettingsError, load_settings
 from talkway.faults import first_fault
@@ -26,6 +26,7 @@ def token(
     if auth.secret is None:
         raise SettingsError("signing a token needs auth.secret")
     claims: dict[str, Any] = {
+        "sub": sub,
         "role": role.lower(),
         "name": name,
         "tenant": tenant,
@@ -33,6 +34,6 @@ def token(
         "conversations": conversation,
     }
     try:
-        print(sign_token(auth.secret.get_secret_value(), sub, lifetime_s=expires_in_s, **claims))
+        print(sign_as_configured(auth, expires_in_s, claims))
     except ValidationError as error:
         raise SettingsError(first_fault(error)) from None

@@ -1,8 +1,18 @@
 """The small tables: how the server, the runs and Redis behave."""
 
-from pydantic import Field, PositiveInt
+import re
+from typing import Annotated, Literal
 
-from talkway.config.section import Seconds, Section
+from pydantic import AfterValidator, Field, PositiveInt
+
+from talkway.config.section import AnyCase, Seconds, Section
+
+
+def _as_browsers_send_it(origin: str) -> str:
+    origin = origin.strip().lower().removesuffix("/")
+    if not re.fullmatch(r"\*|[a-z][a-z0-9+.-]*://[a-z0-9._:\[\]-]+", origin):
+        raise ValueError('must be like https://app.example.com, with no path, or be "*"')
+    return re.sub(r"^(http://.+):80$|^(https://.+):443$", r"\1\2", origin)
 
 
 class ServerConfig(Section):
@@ -16,6 +26,12 @@ class ServerConfig(Section):
     """How long tokens gather before they are stored and sent. 0 sends each at once."""
     drain_s: Seconds = 20
     """How long runs get to reach a point of rest after SIGTERM."""
+    allowed_origins: tuple[Annotated[str, AfterValidator(_as_browsers_send_it)], ...] = ("*",)
+    """The sites whose pages may open a socket or call the API, beside the gateway's own."""
+    log_level: Annotated[Literal["debug", "info", "warning", "error"], AnyCase] = "info"
+    """The least important of Talkway's events that is logged."""
+    log_details: bool = False
+    """Whether to log the messages of exceptions and libraries, which may quote text or keys."""
 
 
 class RunsConfig(Section):

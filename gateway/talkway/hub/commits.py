@@ -1,6 +1,7 @@
 """The one way into a log: catch up, decide, append if the head still stands, else try again."""
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable, Coroutine
 from dataclasses import replace
 from typing import Any
@@ -155,8 +156,11 @@ class _Committer:
         append = await append_for(batch, live, node)
         if self._conflicts_in_a_row >= _CONFLICTS_BEFORE_RESERVING and not batch.due:
             append = replace(append, reserve_ms=_RESERVATION_MS)
+        began = time.monotonic()
         if not await node.store.append(live.key, append):
+            node.metrics.conflicts.inc()
             return False
+        node.metrics.committed(batch.records, time.monotonic() - began)
         mark = None
         if close := append.close_draft:
             mark = live.mark if close.fence == live.mark.fence else DraftMark(close.fence, 0)

@@ -56,6 +56,7 @@ class Tick:
         outcomes: list[DraftOutcome | None] = [None] * len(writes)
         try:
             outcomes[:] = await self._node.store.write_drafts(list(writes.values()))
+            self._node.metrics.drafted(writes.values())
         except StoreUnavailable:
             pass
         finally:

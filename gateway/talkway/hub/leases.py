@@ -15,6 +15,9 @@ class Leases:
         self._lease_ms = round(lease.total_seconds() * 1000)
         self._kept: dict[object, tuple[Key, str, Callable[[], bool]]] = {}
 
+    def __len__(self) -> int:
+        return len(self._kept)
+
     @contextmanager
     def keeping(
         self, key: Key, claim_or_compaction: str, deserved: Callable[[], bool] = lambda: True

@@ -9,6 +9,7 @@ from talkway.hub.ports import Ports
 from talkway.hub.registry import Registry
 from talkway.hub.tasks import Tasks
 from talkway.hub.topics import Topics
+from talkway.metrics import Metrics
 from talkway_store import Store
 
 
@@ -18,6 +19,7 @@ class Node:
     rules: Rules
     limits: Limits
     tasks: Tasks = field(default_factory=Tasks)
+    metrics: Metrics = field(default_factory=Metrics)
     conversations: Registry = field(init=False)
     topics: Topics = field(init=False)
     leases: Leases = field(init=False)

@@ -62,7 +62,9 @@ class Session:
             self._hub.rates.charge(self.actor)
             return await self._request(command)
         except Exception as error:
-            raise as_refusal(error) from None
+            refusal = as_refusal(error)
+            self._node.metrics.refusals.labels(refusal.code).inc()
+            raise refusal from None
 
     def change_actor(self, actor: Actor) -> None:
         if (actor.tenant, actor.id) != (self.actor.tenant, self.actor.id):
@@ -156,6 +158,7 @@ class Session:
 
     def _reply(self, command: c.BaseCommand, outcome: JsonObject | TalkwayError) -> None:
         if isinstance(outcome, TalkwayError):
+            self._node.metrics.refusals.labels(outcome.code).inc()
             self._outlet.send(Frame(outcome.to_frame(command.id)))
             return
         ack = Frame({"type": "ack", "id": command.id, **outcome})

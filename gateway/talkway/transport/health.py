@@ -1,7 +1,8 @@
-"""For a load balancer or an orchestrator. They need no token."""
+"""For a load balancer, an orchestrator, and for Prometheus. They need no token."""
 
 from collections.abc import Callable
 
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.routing import BaseRoute, Route
@@ -23,3 +24,10 @@ def routes(store: Store, is_draining: Callable[[], bool]) -> list[BaseRoute]:
         return PlainTextResponse("ready\n")
 
     return [Route("/healthz", alive), Route("/readyz", ready)]
+
+
+def metrics_route(exposition: Callable[[], bytes]) -> Route:
+    async def metrics(request: Request) -> Response:
+        return Response(exposition(), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+    return Route("/metrics", metrics)

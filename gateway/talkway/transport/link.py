@@ -21,6 +21,8 @@ class Link(ABC):
 
     def __init__(self, receive: Receive, limits: Limits, max_frame_bytes: int) -> None:
         self.closed = False
+        self.close_code: int | None = None
+        """Set if this side closed it."""
         self.quiet = True
         """Sending clears it. The heartbeat sets it again."""
         self.shortcut: Callable[[bytes], bool] | None = None
@@ -61,7 +63,7 @@ class Link(ABC):
     def close(self, code: int, reason: str = "") -> None:
         """A peer that doesn't read the close frame in time is cut off."""
         if not self.closed:
-            self.closed = True
+            self.closed, self.close_code = True, code
             self._send_close(code, reason.encode()[:_LONGEST_REASON].decode(errors="ignore"))
 
     async def finish(self) -> None:  # noqa: B027

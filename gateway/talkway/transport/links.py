@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager
 from starlette.types import Receive, Scope, Send
 
 from talkway.config.limits import Limits
+from talkway.metrics import Metrics
 from talkway.transport.direct import EXTENSION, DirectLink
 from talkway.transport.link import AsgiLink, Link
 from talkway_protocol.errors import CloseCode
@@ -16,8 +17,9 @@ _RESTARTING = "This node is shutting down."
 
 
 class Links:
-    def __init__(self, limits: Limits) -> None:
+    def __init__(self, limits: Limits, metrics: Metrics) -> None:
         self._limits = limits
+        self._metrics = metrics
         self._open: set[Link] = set()
         self._closing = False
 
@@ -43,6 +45,7 @@ class Links:
         finally:
             self._open.discard(link)
             link.close(CloseCode.INTERNAL)
+            self._metrics.closed(link.close_code)
             await link.finish()
 
     async def close_all(self, within_s: float) -> None:

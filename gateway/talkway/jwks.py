@@ -1,0 +1,101 @@
+"""An identity provider's public keys, kept current while it rotates them."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+
+import httpx
+import orjson
+import structlog
+from jwt import PyJWK, PyJWTError
+
+from talkway.hub.tasks import Tasks
+from talkway_protocol.errors import TalkwayError
+
+log = structlog.get_logger()
+
+_TIMEOUT_S = 5
+_PAUSE_S = 1
+"""Between two fetches, however many tokens name a key that doesn't exist."""
+_MOST_BYTES = 1024 * 1024
+_PUBLIC_KEY_TYPES = ("RSA", "EC", "OKP")
+
+
+class KeySet:
+    def __init__(self, url: str, refresh_s: float) -> None:
+        self._url = url
+        self._refresh_s = refresh_s
+        self._keys: list[PyJWK] = []
+        self._tasks = Tasks()
+        self._turn = asyncio.Lock()
+        self._next_fetch: asyncio.Task[bool] | None = None
+        self._rests_until = 0.0
+
+    @asynccontextmanager
+    async def kept_current(self) -> AsyncIterator[None]:
+        """Doesn't wait for the provider, whose outage must not keep a node from starting."""
+        async with httpx.AsyncClient(timeout=None) as self._http:
+            self._fetch_soon()
+            self._tasks.every(self._refresh_s, self._fetch_soon)
+            try:
+                yield
+            finally:
+                await self._tasks.stop()
+
+    async def find(self, key_id: str | None) -> PyJWK | None:
+        """A known key needs no request, also during an outage. Raises `TalkwayError`."""
+        if not self._known(key_id) and not await asyncio.shield(self._fetch_soon()):
+            raise TalkwayError("unavailable", "The token's key can't be fetched. Try again.")
+        return self._known(key_id)
+
+    def _known(self, key_id: str | None) -> PyJWK | None:
+        if key_id is None and len(self._keys) == 1:
+            return self._keys[0]
+        return next((key for key in self._keys if key.key_id == key_id), None)
+
+    def _fetch_soon(self) -> asyncio.Task[bool]:
+        """Callers share a fetch until it begins: one that has begun may miss the newest key."""
+        self._next_fetch = self._next_fetch or self._tasks.spawn(self._fetch())
+        return self._next_fetch
+
+    async def _fetch(self) -> bool:
+        async with self._turn:
+            await asyncio.sleep(self._rests_until - time.monotonic())
+            self._next_fetch, self._rests_until = None, time.monotonic() + _PAUSE_S
+            try:
+                self._keys = _signing_keys(await self._download())
+            except (httpx.HTTPError, TimeoutError, _BadAnswer) as error:
+                cause = str(error) if isinstance(error, _BadAnswer) else type(error).__name__
+                log.warning("jwks_unavailable", cause=cause)
+                return False
+            return True
+
+    async def _download(self) -> bytes:
+        body = bytearray()
+        async with asyncio.timeout(_TIMEOUT_S), self._http.stream("GET", self._url) as response:
+            if response.status_code != 200:
+                raise _BadAnswer(f"status {response.status_code}")
+            async for chunk in response.aiter_bytes():
+                body += chunk
+                if len(body) > _MOST_BYTES:
+                    raise _BadAnswer(f"over {_MOST_BYTES} bytes")
+        return bytes(body)
+
+
+class _BadAnswer(Exception):
+    pass
+
+
+def _signing_keys(document: bytes) -> list[PyJWK]:
+    try:
+        entries = [dict(entry) for entry in orjson.loads(document)["keys"]]
+    except (ValueError, TypeError, KeyError):
+        raise _BadAnswer("not a JSON Web Key Set") from None
+    keys = []
+    for entry in entries:
+        # A published symmetric key would let every reader sign.
+        if entry.get("kty") in _PUBLIC_KEY_TYPES and entry.get("use", "sig") == "sig":
+            with suppress(PyJWTError, ValueError, TypeError, NotImplementedError):
+                keys.append(PyJWK(entry))
+    return keys
