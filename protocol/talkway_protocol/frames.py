@@ -51,6 +51,8 @@ class Overview(WireModel):
     seq: int
     """Its newest record. Of two overviews, the one with the higher `seq` counts."""
     owner: str
+    owner_name: str | None = None
+    """As on the owner's newest message."""
     agent: str
     title: str | None = None
     active_at: datetime
@@ -59,6 +61,8 @@ class Overview(WireModel):
     run: RunState | None = None
     handler: Handler
     assignee: str | None = None
+    assignee_name: str | None = None
+    """Known once the assignee has taken it over."""
     escalated: bool = False
     """It was handed to a person, and nobody has taken it or replied."""
     waits: list[Wait] = []

@@ -70,6 +70,7 @@ def _handed_over(state: State, record: r.Handover) -> State:
         state,
         handler=record.to,
         assignee=record.assignee,
+        assignee_name=record.author.name if record.assignee == record.author.id else None,
         escalated=record.to == "human" and record.assignee != record.author.id,
         edit_floor=record.seq,
     )
@@ -108,6 +109,8 @@ def _user_wrote(state: State, record: r.UserMessage) -> State:
         state = replace(_superseding(state, record.supersedes_seq, record.seq), last_run=None)
     if record.author.id != state.speaker:
         state = replace(state, speaker=record.author.id, edit_floor=record.seq - 1, superseded=())
+    if record.author.id == state.owner and record.author.name != state.owner_name:
+        state = replace(state, owner_name=record.author.name)
     waiting = state.waiting
     if record.answer:
         principal = Principal(**record.author.model_dump(), claims=record.claims)

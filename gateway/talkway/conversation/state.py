@@ -115,6 +115,7 @@ class State:
     active_at: datetime | None = None
     owner: str | None = None
     """None until the conversation is created."""
+    owner_name: str | None = None
     agent: str = ""
     title: str | None = None
     preview: str = ""
@@ -126,6 +127,7 @@ class State:
 
     handler: Handler = "agent"
     assignee: str | None = None
+    assignee_name: str | None = None
     escalated: bool = False
 
     waiting: tuple[Request, ...] = ()
@@ -181,7 +183,7 @@ class State:
         return next((wait for wait in self.waits.values() if wait.record.call == call), None)
 
 
-_CHECKPOINT_VERSION = b"2:"
+_CHECKPOINT_VERSION = b"3:"
 """Change it whenever `State` or `fold` changes: older checkpoints are then rebuilt from the log."""
 _STATE = TypeAdapter(State)
 
