@@ -12,7 +12,7 @@ from talkway import web
 from talkway.config.loading import load_settings
 from talkway.config.settings import Settings
 from talkway.gateway import Gateway
-from talkway.transport import commands, conversations, files, health, memory
+from talkway.transport import commands, conversations, files, health, memory, owners
 from talkway.transport.http import EXCEPTION_HANDLERS
 from talkway.transport.origins import Origins
 from talkway.transport.socket import SocketEndpoint
@@ -49,6 +49,7 @@ def _routes(gateway: Gateway) -> list[BaseRoute]:
         *conversations.routes(hub, authenticate),
         *files.routes(hub, gateway.files, authenticate),
         *memory.routes(gateway.memory, authenticate),
+        *owners.routes(hub, authenticate),
         *health.routes(gateway.store, lambda: gateway.draining),
         health.metrics_route(lambda: gateway.metrics.exposition(gateway.load())),
         *(web.routes(authenticate) if server.pages else ()),

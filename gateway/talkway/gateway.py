@@ -16,6 +16,7 @@ from talkway.agent.worker import BuiltInAgent
 from talkway.auth import Authenticator
 from talkway.config.settings import Settings
 from talkway.conversation.rules import ToolPolicy
+from talkway.data.erasing import Retention
 from talkway.files import Files
 from talkway.hub.hub import Hub
 from talkway.hub.ports import Ports
@@ -71,6 +72,7 @@ class Gateway:
             )
             self.hub.node.tasks.spawn(webhooks.run())
             self.hub.node.tasks.spawn(self.metrics.follow(self.load))
+            self.hub.node.tasks.spawn(Retention(self.hub, self.settings.retention_days).run())
             yield
 
     @asynccontextmanager

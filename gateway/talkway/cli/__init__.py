@@ -6,6 +6,7 @@ import typer
 
 from talkway.cli.common import SETUP_ERRORS
 from talkway.cli.context import context
+from talkway.cli.data import erase, export, import_
 from talkway.cli.demo import demo
 from talkway.cli.serve import serve
 from talkway.cli.token import token
@@ -20,6 +21,9 @@ app.command()(demo)
 app.command()(serve)
 app.command()(token)
 app.command()(context)
+app.command()(export)
+app.command("import")(import_)
+app.command()(erase)
 
 
 def main() -> None:

@@ -24,6 +24,8 @@ _NOT_INHERITED = frozenset({"extra_body", "chain_responses"})
 
 class Settings(Section):
     store: str = Field(default="sqlite:///talkway.db", repr=False)
+    retention_days: float | None = Field(default=None, gt=0, le=36500)
+    """Deletes a conversation this long after its last record. Without it, all are kept."""
     redis: RedisConfig = RedisConfig()
     server: ServerConfig = ServerConfig()
     auth: AuthConfig = Field(default={}, validate_default=True)

@@ -7,6 +7,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from talkway.conversation.actor import AGENTS, PEOPLE, Actor
+from talkway.data.listing import note_early_upload
 from talkway.files.keeping import Files, call_of
 from talkway.files.media import served_as
 from talkway.hub.hub import Hub
@@ -32,6 +33,8 @@ def routes(hub: Hub, files: Files, authenticate: Authenticate) -> list[Route]:
         live = await reached(hub.node, actor, path_id(request, "conversation"))
         if live.state.owner is None and actor.role == "user" and not hub.node.rules.users_create:
             raise TalkwayError("forbidden", "This conversation doesn't exist.")
+        if live.state.owner is None:
+            await note_early_upload(hub.node.store, live.key, actor.id)
         part = await files.upload(
             live.key,
             await read_body(request, files.most_bytes),

@@ -1,0 +1,95 @@
+"""Deletes all of one owner's data, and what has outlived `retention_days`."""
+
+import asyncio
+from collections.abc import Sequence
+from datetime import timedelta
+from typing import NamedTuple
+
+import structlog
+
+from talkway.data import listing
+from talkway.hub import directory
+from talkway.hub.appends import to_ms
+from talkway.hub.hub import Hub
+from talkway.memory import Memory
+from talkway_protocol.frames import Overview
+from talkway_store import START, Key, StoreUnavailable
+
+log = structlog.get_logger()
+
+_LONGEST_PAUSE = timedelta(minutes=10)
+
+
+class Erased(NamedTuple):
+    conversations: int
+    notes: int
+
+
+async def erase_owner(hub: Hub, tenant: str, owner: str, scopes: Sequence[str] = ()) -> Erased:
+    """Their conversations, and the notes in these memory scopes. Safe to repeat after a failure."""
+    store, memory = hub.node.store, Memory(hub.node.store)
+    await memory.read(tenant, scopes)  # Refuses a bad name before anything is gone.
+    keys = await listing.conversations(store, tenant, owner)
+    for key in keys:
+        await hub.delete(key)
+    for key, upload in (await listing.early_uploads(store, tenant)).items():
+        if upload.uploader == owner:
+            await _forget_upload(hub, key)
+    # Last, since a run of those conversations could have written a note until now.
+    scoped = (await memory.read(tenant, list(set(scopes)))).items()
+    notes = [(scope, name) for scope, names in scoped for name in names]
+    for scope, name in notes:
+        await memory.write(tenant, scope, name, None)
+    log.info("owner_erased", tenant=tenant, conversations=len(keys), notes=len(notes))
+    return Erased(len(keys), len(notes))
+
+
+class Retention:
+    """Every node sweeps. A write that comes first saves a conversation, as its head has moved."""
+
+    def __init__(self, hub: Hub, days: float | None) -> None:
+        self._hub = hub
+        self._store = hub.node.store
+        self._period = timedelta(days=days) if days else None
+
+    async def run(self) -> None:
+        """Begins at once, or a node that is often restarted would never get to it."""
+        pause = min(_LONGEST_PAUSE, self._period / 4) if self._period else _LONGEST_PAUSE
+        while True:
+            try:
+                await self.sweep()
+            except StoreUnavailable:
+                log.warning("retention_postponed")
+            except Exception as error:
+                log.error("retention_failed", exc_info=error)
+            await asyncio.sleep(pause.total_seconds())
+
+    async def sweep(self) -> None:
+        period_ms = self._period // timedelta(milliseconds=1) if self._period else None
+        before = max(0, self._store.now() - period_ms) if period_ms else 0
+        for tenant in await self._store.tenants():
+            await self._sweep_uploads(tenant, before)
+            if before and (deleted := await self._sweep_conversations(tenant, before)):
+                log.info("retention_deleted", tenant=tenant, conversations=deleted)
+
+    async def _sweep_conversations(self, tenant: str, before: int) -> int:
+        deleted = 0
+        async for item in listing.walk(self._store, tenant, directory.ALL, below=(before, "")):
+            key = Key(tenant, item.conversation)
+            overview = Overview.model_validate_json(item.overview)
+            head = (await listing.head_of(self._store, key)).cursor
+            # The overview may be newer than the place on the list at which it was found.
+            if head.seq == overview.seq and to_ms(overview.active_at) < before:
+                deleted += await self._hub.delete(key, expected=head)
+        return deleted
+
+    async def _sweep_uploads(self, tenant: str, before: int) -> None:
+        for key, upload in (await listing.early_uploads(self._store, tenant)).items():
+            if upload.at < before:
+                await self._hub.delete(key, expected=START)
+            if not listing.is_unwritten(await listing.head_of(self._store, key)):
+                await _forget_upload(self._hub, key)
+
+
+async def _forget_upload(hub: Hub, key: Key) -> None:
+    await hub.node.store.put_value(key.tenant, listing.EARLY_UPLOADS, key.conversation, None)

@@ -1,0 +1,81 @@
+"""Writes a store out, also while gateways are using it."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import BinaryIO
+
+import orjson
+from pydantic_core import from_json
+
+from talkway.data import lines, listing
+from talkway.hub.index import Indexed
+from talkway_store import NO_DRAFT, START, Entry, Key, Store, Tail
+
+
+async def export(
+    store: Store,
+    file: BinaryIO,
+    *,
+    tenant: str | None = None,
+    owner: str | None = None,
+    progress: Callable[[Sequence[Key]], Iterable[Key]] = iter,
+) -> int:
+    """Returns how many conversations it wrote. With `owner`, it writes nothing but theirs."""
+    tenants = await store.tenants() if tenant is None else [tenant]
+    keys = [key for each in tenants for key in await listing.conversations(store, each, owner)]
+    out = lines.Writer(file)
+    out.write(lines.Start())
+    written = {key for key in progress(keys) if await _conversation(store, key, out)}
+    for each in tenants if owner is None else ():
+        for table in await store.tables(each):
+            for name, value in sorted((await store.values(each, table)).items()):
+                out.write(lines.Value(tenant=each, table=table, name=name, text=value.decode()))
+        for name in await store.tombstones(each):
+            if Key(each, name) not in written:
+                out.write(lines.Tombstone(tenant=each, id=name))
+    out.write(lines.End())
+    return len(written)
+
+
+async def _conversation(store: Store, key: Key, out: lines.Writer) -> bool:
+    """As it stood at one head. False if it has been deleted meanwhile."""
+    if (snapshot := await _snapshot(store, key)) is None:
+        return False
+    tail, entries, ids = snapshot
+    seq, tag = tail.head.cursor
+    draft = _draft_of(tail)
+    out.write(
+        lines.Conversation(tenant=key.tenant, id=key.conversation, seq=seq, tag=tag, draft=draft)
+    )
+    for name in await store.blob_names(key):
+        if (data := await store.get_blob(key, name)) is not None:
+            out.write(lines.Blob.model_construct(name=name, base64=data))
+    for name, value in sorted(ids.items()):
+        indexed = Indexed.from_bytes(value)
+        if indexed.fingerprint is not None and indexed.seq <= seq:
+            out.write(lines.Command(id=name, **indexed._asdict()))
+    for entry in entries:
+        out.write(lines.Stored(record=from_json(entry.payload)))
+    return True
+
+
+async def _snapshot(store: Store, key: Key) -> tuple[Tail, list[Entry], dict[str, bytes]] | None:
+    entries: list[Entry] = []
+    while True:
+        tail = await store.tail(key, entries[-1].cursor if entries else START, NO_DRAFT)
+        if tail.head.deleted:
+            return None
+        if not tail.continues:
+            entries.clear()  # A failover has lost their end.
+            continue
+        entries += tail.entries
+        if len(entries) == tail.head.cursor.seq:
+            break
+    ids = await store.all_ids(key)
+    return None if entries and not ids else (tail, entries, ids)
+
+
+def _draft_of(tail: Tail) -> lines.OpenDraft | None:
+    if not (next_chunk := tail.head.draft.next_chunk):
+        return None
+    fragments = [fragment for piece in tail.pieces for fragment in orjson.loads(piece.payload)]
+    return lines.OpenDraft(next_chunk=next_chunk, fragments=fragments)

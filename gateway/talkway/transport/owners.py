@@ -1,0 +1,26 @@
+"""`DELETE /v1/owners/{owner}`: how an app erases all of one person's data."""
+
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from talkway.conversation.actor import APPS
+from talkway.data.erasing import erase_owner
+from talkway.hub.hub import Hub
+from talkway.transport.http import Authenticate, json_reply
+from talkway_protocol.errors import TalkwayError
+
+
+def routes(hub: Hub, authenticate: Authenticate) -> list[Route]:
+    async def erase(request: Request) -> Response:
+        actor, query = await authenticate(request), request.query_params
+        actor.require_role(APPS, "Erasing an owner")
+        if actor.conversations is not None:
+            raise TalkwayError("forbidden", "Erasing an owner needs a token for the whole tenant.")
+        if query.keys() - {"scope"}:
+            raise TalkwayError("invalid", "The only parameter is scope.")
+        owner = request.path_params["owner"]
+        erased = await erase_owner(hub, actor.tenant, owner, query.getlist("scope"))
+        return json_reply(erased._asdict())
+
+    return [Route("/v1/owners/{owner:path}", erase, methods=["DELETE"])]
