@@ -6,6 +6,8 @@ import json
 
 from websockets.asyncio.server import serve
 
+from talkway_client import TalkwayError
+
 CHANNEL = "conversations/c"
 LIMITS = {"frameBytes": 10_000, "unansweredCommands": 4}
 
@@ -30,7 +32,7 @@ class Peer:
         return command
 
     async def refuse(self, command, code, **fields):
-        retryable = code in ("unavailable", "rate_limited")
+        retryable = TalkwayError(code, "").retryable
         error = {"type": "error", "code": code, "message": "Scripted.", "retryable": retryable}
         await self.send(error | {"id": command.get("id")} | fields)
 

@@ -185,8 +185,8 @@ async def test_a_chunk_that_the_store_missed_is_sent_again_before_its_message(cl
     await peer.send({"type": "offer", "conversation": "c", "run": "run", "agent": "ops"})
     await peer.ack(claim="claim", attempt=1, principal={"id": "ada", "role": "user"})
     first = [await peer.read() for _ in range(3)]
-    await peer.refuse(first[1], "unavailable", conversation="c", claim="claim")
-    await peer.refuse(first[2], "unavailable")
+    await peer.refuse(first[1], "missing_chunk", conversation="c", claim="claim")
+    await peer.refuse(first[2], "missing_chunk")
     assert [each["type"] for each in first] == ["write-draft", "write-draft", "finish-message"]
     assert [await peer.read() for _ in range(3)] == first
     serving.cancel()

@@ -56,6 +56,7 @@ class Presence(Subscription[frames.Presence | Synced]):
         self.members: list[Member] = []
 
     async def typing(self, typing: bool = True) -> None:
+        """It shows for a few seconds, so repeat it while the person types."""
         command = build(Typing, conversation=self._conversation, typing=typing)
         await self._session.outbox.request(command)
 

@@ -42,10 +42,12 @@ class Outbox:
         self._limits: JsonObject = {}
         self._closed: TalkwayError | None = None
 
-    async def request(self, command: BaseCommand) -> Ack:
+    async def request(
+        self, command: BaseCommand, retry_on: Collection[str] = ("unavailable",)
+    ) -> Ack:
         """Sends a command until it is answered, or its caller stops waiting."""
         reply: asyncio.Future[Ack | TalkwayError] = asyncio.get_running_loop().create_future()
-        outgoing = self.post(command, reply.set_result)
+        outgoing = self.post(command, reply.set_result, retry_on)
         try:
             await asyncio.wait([reply], timeout=self.timeout)
         finally:

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from talkway_protocol.base import JsonObject
 from talkway_protocol.context import CompactionStatus
 from talkway_protocol.frames import ConversationState, RunState, RunStatus
 from talkway_protocol.records import (
@@ -21,11 +20,10 @@ from talkway_protocol.records import (
     Vote,
     Wait,
 )
-from talkway_protocol.settings import ConversationSettings
+from talkway_protocol.settings import ConversationSettings, merged
 from talkway_protocol.transcript import Transcript
 
 _KEPT_COMPACTIONS = 5
-_THRESHOLDS = {"thresholdPercent", "thresholdTokens"}
 
 
 def follow(state: ConversationState, record: Record, transcript: Transcript) -> ConversationState:
@@ -40,8 +38,8 @@ def _changes(state: ConversationState, record: Record, transcript: Transcript) -
         case Handover():
             return {"handler": record.to, "assignee": record.assignee}
         case SettingsChanged():
-            merged = _merge(state.settings.to_wire(), record.settings)
-            return {"settings": ConversationSettings.model_validate(merged)}
+            settings = merged(state.settings.to_wire(), record.settings)
+            return {"settings": ConversationSettings.model_validate(settings)}
         case Wait():
             entry = transcript.get(record.call or "")
             calls = [entry.record] if entry and isinstance(entry.record, ToolCall) else []
@@ -93,11 +91,3 @@ def _without_copies(state: ConversationState, redaction: Redaction) -> dict[str,
         "title": None if redaction.record_seq == 1 else state.title,
         "compactions": [each.model_copy(update=blank) for each in state.compactions],
     }
-
-
-def _merge(settings: JsonObject, changes: JsonObject) -> JsonObject:
-    cleared = _THRESHOLDS if _THRESHOLDS & changes.keys() else set()
-    merged = {key: value for key, value in settings.items() if key not in cleared}
-    for key, value in changes.items():
-        merged[key] = _merge(merged.get(key, {}), value) if isinstance(value, dict) else value
-    return merged

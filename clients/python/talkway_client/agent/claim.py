@@ -13,7 +13,9 @@ from talkway_protocol.errors import TalkwayError
 from talkway_protocol.frames import Ack, ClaimLost, Error, Offer, ServerFrame
 from talkway_protocol.model_input import ModelInput
 
-CHUNK_CHARACTERS = 4096
+CHUNK_CHARACTERS = 300
+"""Even as escapes, they fit the smallest frame that a gateway may be set to."""
+_RETRIED = ("unavailable", "missing_chunk")
 
 
 class Claim:
@@ -59,7 +61,8 @@ class Claim:
         return ack
 
     async def request(self, kind: type[commands.ConversationCommand], **fields: Any) -> JsonObject:
-        return (await self._session.outbox.request(self._build(kind, **fields))).to_wire()
+        command = self._build(kind, **fields)
+        return (await self._session.outbox.request(command, _RETRIED)).to_wire()
 
     async def model_input(self) -> ModelInput:
         try:

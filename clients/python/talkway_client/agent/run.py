@@ -8,13 +8,12 @@ from typing import Any, Literal
 from talkway_client.agent.claim import Claim
 from talkway_client.agent.tools import Call, Tool, as_json, invoke
 from talkway_client.conversation import Conversation
-from talkway_client.wire import decode_records
 from talkway_protocol import commands
 from talkway_protocol.base import JsonObject, Principal, Usage, WireModel
 from talkway_protocol.content import FilePart, Part, text_of
 from talkway_protocol.errors import TalkwayError
 from talkway_protocol.model_input import ModelInput
-from talkway_protocol.records import UserMessage, Verdict
+from talkway_protocol.records import Record, UserMessage, Verdict
 
 BLANK_CHECKPOINT: JsonObject = {}
 """What a redaction leaves of one. A release with none would have its decisions told again."""
@@ -47,9 +46,6 @@ class Run:
         """The person on whose authority the run acts."""
         self.attempt: int = granted["attempt"]
         """1, and one more for each worker that died on this run."""
-        causes = decode_records(granted.get("messages", []))
-        self.messages = [record for record in causes if isinstance(record, UserMessage)]
-        """The messages to answer. `model_input` has the history too."""
         self.calls = [Call.model_validate(call) for call in granted.get("calls", [])]
         """The calls that have no result yet."""
         self.decisions = [Decision.model_validate(each) for each in granted.get("resumes", [])]
@@ -58,6 +54,7 @@ class Run:
         self.checkpoint: Any = None if checkpoint == BLANK_CHECKPOINT else checkpoint
         """Any JSON. It is stored when the run stops for people, for the worker that goes on."""
         self._conversation = conversation
+        self._causes = set(granted.get("messages", []))
         self._claim = claim
         self._tool_timeout = tool_timeout
         self._planned: list[JsonObject] = []
@@ -65,10 +62,21 @@ class Run:
         self._asked = False
         self._escalated = False
 
-    @property
-    def text(self) -> str:
+    async def messages(self) -> list[UserMessage]:
+        """The messages that this run answers. `model_input` has the history too."""
+        found: list[Record] = []
+        before, limit = None, 16
+        while len(found) < len(self._causes):
+            page = await self._conversation.history(before=before, limit=limit)
+            found[:0] = [record for record in page.records if record.id in self._causes]
+            if not (page.more and page.records):
+                break
+            before, limit = page.records[0].seq, 100
+        return [record for record in found if isinstance(record, UserMessage)]
+
+    async def text(self) -> str:
         """What `messages` say."""
-        return "\n\n".join(text_of(message.content) for message in self.messages)
+        return "\n\n".join(text_of(message.content) for message in await self.messages())
 
     async def model_input(self) -> ModelInput:
         """The instructions, history and tools, already windowed or compacted to fit."""

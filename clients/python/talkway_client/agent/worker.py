@@ -112,6 +112,8 @@ class Worker:
     async def _claim_and_drive(self, offer: Offer) -> None:
         command = build(ClaimRun, conversation=offer.conversation, run=offer.run)
         granted = (await self._session.outbox.request(command)).to_wire()
+        if "principal" not in granted:
+            return  # The ack came only after a reconnect, and the claim has lapsed meanwhile.
         claim = Claim(self._session, offer, granted, on_lost=self._working[offer.run].cancel)
         with contextlib.closing(claim):
             try:

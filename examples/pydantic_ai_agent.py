@@ -1,0 +1,105 @@
+"""A Pydantic AI agent behind Talkway.
+
+    pip install 'pydantic-ai-slim[openai]'
+    export GATEWAY_URL=... AGENT_TOKEN=... MODEL=openai-chat:NAME OPENAI_API_KEY=...
+    python examples/pydantic_ai_agent.py
+
+Pydantic AI stops at each tool call, Talkway gates it, and the worker runs it. Each response is
+stored with its message, so any worker can go on with the framework's own history and call ids.
+"""
+
+import asyncio
+import os
+
+from pydantic import TypeAdapter
+from pydantic_ai import (
+    Agent,
+    DeferredToolRequests,
+    ModelMessage,
+    ModelRequest,
+    ModelResponse,
+    PartDeltaEvent,
+    PartStartEvent,
+    TextPart,
+    TextPartDelta,
+    Tool,
+    ToolCallPart,
+    ToolReturnPart,
+    UserPromptPart,
+)
+
+from talkway_client import Client, Run
+from talkway_protocol.base import Usage
+from talkway_protocol.content import text_of
+from talkway_protocol.model_input import AssistantTurn, ModelInput
+
+RESPONSE = TypeAdapter(ModelResponse)
+
+
+def rollback(service: str) -> str:
+    """Roll a service back to its previous release."""
+    return f"{service} is back on its previous release"
+
+
+TOOLS = [rollback]
+agent = Agent(
+    os.environ["MODEL"],
+    instructions="You help with deployments.",
+    # Every call stops here. Whether a person must approve it is for the gateway's settings.
+    tools=[Tool(function, requires_approval=True) for function in TOOLS],
+    output_type=[str, DeferredToolRequests],
+)
+
+
+async def turn(run: Run) -> None:
+    shown = await run.model_input()
+    async with agent.run_stream_events(
+        message_history=history(shown), instructions=shown.instructions
+    ) as events:
+        async for event in events:
+            match event:
+                case PartStartEvent(part=TextPart(content=text)):
+                    await run.write(text)
+                case PartDeltaEvent(delta=TextPartDelta(content_delta=text)):
+                    await run.write(text)
+    response = events.result.response
+    for call in response.tool_calls:
+        run.call(call.tool_name, call.args_as_json_str(), external_id=call.tool_call_id)
+    used = response.usage
+    await run.finish(
+        usage=Usage(prompt_tokens=used.input_tokens, completion_tokens=used.output_tokens),
+        provider_state={"pydanticAi": RESPONSE.dump_python(response, mode="json")},
+    )
+
+
+def history(shown: ModelInput) -> list[ModelMessage]:
+    messages: list[ModelMessage] = []
+    own_ids: dict[str, str] = {}
+    for each in shown.messages:
+        if each.role == "user":
+            messages.append(ModelRequest([UserPromptPart(text_of(each.content))]))
+        elif each.role == "assistant":
+            own_ids |= {call.id: call.external_id or call.id for call in each.calls}
+            messages.append(response_of(each, own_ids))
+        elif each.role == "tool":
+            result = ToolReturnPart(each.name, each.text, own_ids[each.call])
+            messages.append(ModelRequest([result]))
+    return messages
+
+
+def response_of(said: AssistantTurn, own_ids: dict[str, str]) -> ModelResponse:
+    if stored := (said.provider_state or {}).get("pydanticAi"):
+        return RESPONSE.validate_python(stored)
+    # A cancelled answer has none, and a redaction erases it.
+    texts = [TextPart(part.text) for part in said.content if part.type == "text"]
+    calls = [ToolCallPart(call.name, call.arguments_json, own_ids[call.id]) for call in said.calls]
+    return ModelResponse([*texts, *calls])
+
+
+async def main() -> None:
+    async with Client(os.environ["GATEWAY_URL"], os.environ["AGENT_TOKEN"]) as client:
+        await client.worker("default", turn, tools=TOOLS).serve()
+
+
+if __name__ == "__main__":
+    asyncio.run(main())
