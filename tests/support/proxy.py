@@ -83,7 +83,7 @@ async def _pump(reader, writer, flowing):
     while True:
         data = await reader.read(1 << 16)
         await flowing.wait()
-        if not data:
+        if not data or writer.is_closing():
             writer.close()
             await writer.wait_closed()
             return

@@ -1,0 +1,1 @@
+"""Breaks a deployment under load, and checks the promises of docs/guarantees.md."""

@@ -1,0 +1,42 @@
+"""Breaks three gateways and their Redis under load, and checks the nine promises."""
+
+import argparse
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from loadtests import rig
+from loadtests.chaos.checks import violations
+from loadtests.chaos.report import report
+from loadtests.chaos.running import run
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="scripts/loadtest chaos", description=__doc__)
+    parser.add_argument("--seconds", type=float, default=60, help="of load and faults")
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--fault-every", type=float, default=1.4, metavar="SECONDS")
+    parser.add_argument("--conversations", type=int, default=10, help="each has four clients")
+    parser.add_argument("--keep", type=Path, metavar="FOLDER", help="for the logs and Redis's data")
+    options = parser.parse_args()
+    if min(options.seconds, options.fault_every, options.conversations) <= 0:
+        parser.error("--seconds, --fault-every and --conversations must be more than 0")
+    if options.keep and options.keep.exists():
+        parser.error(f"{options.keep} exists already")
+    with TemporaryDirectory() as temporary:
+        evidence = rig.run(
+            run(
+                options.keep or Path(temporary),
+                seed=options.seed,
+                faults=max(1, round(options.seconds / options.fault_every)),
+                every_s=options.fault_every,
+                conversations=options.conversations,
+            )
+        )
+    found = violations(evidence)
+    print(*report(evidence, found), sep="\n")
+    return 1 if found else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
