@@ -1,10 +1,10 @@
 """The system's Chromium, driven by Playwright."""
 
 import contextlib
-import shutil
 
 from playwright.async_api import async_playwright, expect
 
+from tests.support.programs import program
 from tests.support.waiting import PATIENCE_S
 
 expect.set_options(timeout=PATIENCE_S * 1000)
@@ -12,8 +12,7 @@ expect.set_options(timeout=PATIENCE_S * 1000)
 
 @contextlib.asynccontextmanager
 async def chromium():
-    path = shutil.which("chromium") or shutil.which("chromium-browser")
-    assert path, "These tests need Chromium on the PATH."
+    path = program("chromium")
     async with async_playwright() as playwright:
         browser = await playwright.chromium.launch(executable_path=path)
         try:
@@ -42,6 +41,10 @@ class Tabs:
         page.on("websocket", lambda socket: self.requested.append(socket.url))
         await page.goto(url)
         return page
+
+    async def close(self):
+        for context in self.browser.contexts:
+            await context.close()
 
     def _note_violation(self, message):
         if "Content Security Policy" in message.text or "Trusted" in message.text:

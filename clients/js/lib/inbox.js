@@ -16,7 +16,7 @@ export class Inbox extends Emitter {
   /** Whether the first replay is over. */
   loaded = false;
   /** Whether `loadOlder` may find more. */
-  more = true;
+  more = false;
   /** @type {import("./errors.js").TalkwayError | undefined} Why it is no longer live. */
   error;
 
@@ -73,14 +73,15 @@ export class Inbox extends Emitter {
   }
 
   /** @param {Frame} frame */
-  #receive({ type, conversation, overview }) {
+  #receive({ type, conversation, overview, more }) {
     if (type === "reset") {
       this.#replay = new Map();
+      this.more = more;
     } else if (type === "synced" && this.#replay) {
       const before = this.#overviews;
       this.#overviews = this.#replay;
       this.#replay = this.#next = undefined;
-      this.loaded = this.more = true;
+      this.loaded = true;
       for (const old of before.values()) this.#noteEnded(old, this.get(old.id));
     } else if (type === "inbox" && overview) {
       this.#put(overview);

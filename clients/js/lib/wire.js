@@ -91,8 +91,8 @@
  *   compactions: Compaction[], compactionInProgress: boolean}} State
  * @typedef {{id: string, seq: number, owner: string, agent: string, title?: string,
  *   activeAt: string, preview: string, run?: Run, handler: Handler, assignee?: string,
- *   escalated: boolean, waits: Wait[], calls: ToolCall[], votes: Vote[],
- *   decided: Resume[]}} Overview
+ *   ownerName?: string, assigneeName?: string, escalated: boolean,
+ *   waits: Wait[], calls: ToolCall[], votes: Vote[], decided: Resume[]}} Overview
  */
 
 /**

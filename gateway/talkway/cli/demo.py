@@ -83,8 +83,10 @@ Chat, as a customer:
   {url}/chat#token={user}&conversation=demo
 
 Console, as an operator:
-  {url}/console#token={first}
+  {url}/console#token={first}&conversation=demo
 
 Console, as their colleague:
-  {url}/console#token={second}
+  {url}/console#token={second}&conversation=demo
+
+In the chat, write "roll back checkout". Then approve it in a console.
 """

@@ -7,7 +7,8 @@ from typing import NamedTuple
 from talkway_protocol.base import JsonObject
 
 NAME = "scripted-demo"
-_SIGNATURE = "\n\n*Scripted answer: no model is running.*"
+_LABEL = "(Scripted, no model) "
+"""It comes first, so that a stopped answer and a preview have it too."""
 _ROLLBACK = re.compile(r"roll\s*back(?:\s+(?:the\s+)?([\w-]+))?", re.IGNORECASE)
 
 _TOUR = """\
@@ -43,8 +44,8 @@ def answer(last: JsonObject) -> Answer:
     if last["role"] == "tool":
         approved = "approvedBy" in text
         outcome = "was approved, and it's done." if approved else "was not approved, so I left it."
-        return Answer(f"The rollback {outcome}{_SIGNATURE}")
+        return Answer(f"{_LABEL}The rollback {outcome}")
     if asked := _ROLLBACK.search(text):
         service = asked[1] or "checkout"
-        return Answer(f"I'll roll back `{service}` once an operator agrees.{_SIGNATURE}", service)
-    return Answer(_TOUR + _SIGNATURE)
+        return Answer(f"{_LABEL}I'll roll back `{service}` once an operator agrees.", service)
+    return Answer(_LABEL + _TOUR)

@@ -77,14 +77,15 @@ function within(ranges, { seq }) {
  * @param {ModelCall} call
  */
 function item(record, call) {
-  const { kind, text } = describe(record);
+  const { kind, text, whole } = describe(record);
   const trimmed = call.trimmed.filter(({ ranges }) => within(ranges, record));
-  return h(
-    "li",
+  const line = h(
+    "summary",
     { class: "record" },
     h("small", {}, `#${record.seq}`),
     h("b", {}, kind),
     h("span", {}, text),
     trimmed.map(({ reason }) => pill("warn", words(reason))),
   );
+  return h("li", {}, h("details", {}, line, h("p", { class: "text" }, whole)));
 }

@@ -10,7 +10,7 @@ export function linkTo(id) {
 
 /** @param {Overview} overview */
 export function titleOf(overview) {
-  return overview.title ?? overview.owner;
+  return overview.title ?? overview.ownerName ?? overview.owner;
 }
 
 /** The conversations in reach, the most recently active first. */
@@ -42,8 +42,8 @@ export class ConversationList {
   draw(current) {
     const inbox = this.#inbox;
     const wanted = this.#filter.value.trim().toLowerCase();
-    const shown = inbox.conversations.filter(({ id, owner, title, preview }) =>
-      [id, owner, title, preview].some((text) => text?.toLowerCase().includes(wanted)),
+    const shown = inbox.conversations.filter(({ id, owner, ownerName, title, preview }) =>
+      [id, owner, ownerName, title, preview].some((text) => text?.toLowerCase().includes(wanted)),
     );
     const none = wanted ? "Nothing matches." : "No conversations yet.";
     patch(this.#items, [
@@ -71,19 +71,24 @@ function summary(overview, active) {
   return h(
     "div",
     { "aria-current": active && "true" },
-    avatar({ id: overview.owner, role: "user" }),
+    avatar({ id: overview.owner, name: overview.ownerName, role: "user" }),
     h("b", {}, titleOf(overview)),
     ticking("ago", overview.activeAt),
-    h("p", {}, overview.preview || "No messages yet"),
+    h("p", {}, unmarked(overview.preview) || "No messages yet"),
     statusOf(overview),
   );
 }
 
+/** @param {string} preview Markdown's commonest marks only clutter one line. */
+function unmarked(preview) {
+  return preview.replace(/(\*\*|`)(?=\S)(.+?)\1/g, "$2");
+}
+
 /** @param {Overview} overview */
-function statusOf({ waits, escalated, handler, assignee, run }) {
+function statusOf({ waits, escalated, handler, assignee, assigneeName, run }) {
   if (escalated) return pill("bad", "Escalated");
   if (waits.some((wait) => wait.reason === "approval")) return pill("warn", "Needs approval");
   if (waits.length) return pill("warn", "Needs an answer");
-  if (handler === "human") return pill("good", `With ${assignee ?? "a person"}`);
+  if (handler === "human") return pill("good", `With ${assigneeName ?? assignee ?? "a person"}`);
   return run && pill("accent", "Answering");
 }

@@ -5,21 +5,19 @@ import { nameOf, number, words } from "../shared/format.js";
 const EXCERPT = 200;
 
 /**
- * A record in one line.
+ * A record as text: `text` for one line, and the `whole` of it.
  * @param {LogRecord} record
  */
 export function describe(record) {
-  return {
-    kind: words(record.kind),
-    text: record.redacted ? "Erased" : gist(record).slice(0, EXCERPT),
-  };
+  const whole = record.redacted ? "Erased" : gist(record);
+  return { kind: words(record.kind), text: whole.slice(0, EXCERPT), whole };
 }
 
 /** @param {LogRecord} record */
 function gist(record) {
   if ("content" in record) {
     const names = record.content.flatMap((part) => ("fileId" in part ? part.name : []));
-    return textOf(record.content) || names.join(", ");
+    return [textOf(record.content), ...names].filter(Boolean).join("\n");
   }
   switch (record.kind) {
     case "system-instructions":

@@ -62,7 +62,7 @@ function open(client, actor) {
     const id = fragment().get("conversation");
     if (id !== workspace?.id && client.status !== "closed") {
       workspace?.close();
-      workspace = id ? new Workspace(client, id, markdown) : undefined;
+      workspace = id ? new Workspace(client, id, inbox, markdown) : undefined;
     }
     show(id ? "workspace" : "inbox");
     redraw();

@@ -1,4 +1,4 @@
-/** @import { AssistantMessage, Author, Talkway } from "../lib/index.js" */
+/** @import { AssistantMessage, Author, Inbox, Talkway } from "../lib/index.js" */
 /** @import { Markdown } from "../shared/markdown.js" */
 import { Composer } from "../shared/composer.js";
 import { h, patch, perFrame, row } from "../shared/dom.js";
@@ -15,14 +15,15 @@ const VIEWS = { transcript: "Transcript", context: "Context", causes: "Causes" }
 const MODES = { "add-note": "Note", reply: "Reply", "send-message": "Ask the agent" };
 /** @type {{[mode: string]: string}} */
 const HINTS = {
-  "add-note": "Write a note that only operators see…",
+  "add-note": "Note for operators only…",
   reply: "Reply to the user…",
-  "send-message": "Write to the agent. The user sees this too…",
+  "send-message": "The user sees this too…",
 };
 
 /** One open conversation: its three views, and what an operator can do in it. */
 export class Workspace {
   #client;
+  #inbox;
   #conversation;
   #presence;
   #log;
@@ -47,11 +48,13 @@ export class Workspace {
   /**
    * @param {Talkway} client
    * @param {string} id
+   * @param {Inbox} inbox
    * @param {Markdown} markdown
    */
-  constructor(client, id, markdown) {
+  constructor(client, id, inbox, markdown) {
     this.id = id;
     this.#client = client;
+    this.#inbox = inbox;
     const conversation = (this.#conversation = client.conversation(id));
     const presence = (this.#presence = client.presence(id));
     const unsent = new Unsent(conversation, this.#me.id, this.#redraw);
@@ -81,7 +84,7 @@ export class Workspace {
       empty: () => placeholder("chat", "No messages yet", "They appear here as they are written."),
       inspect: (answer) => this.#inspectors(answer),
     });
-    this.#stopListening = [client, conversation, presence].map((it) =>
+    this.#stopListening = [client, inbox, conversation, presence].map((it) =>
       it.on("change", this.#redraw),
     );
     this.#redraw();
@@ -128,6 +131,7 @@ export class Workspace {
   #drawHeader() {
     const conversation = this.#conversation;
     const { title, owner, handler, assignee } = conversation.state;
+    const { ownerName = owner, assigneeName = assignee } = this.#inbox.get(this.id) ?? {};
     const { members } = this.#presence;
     const human = handler === "human";
     const mine = human && assignee === this.#me.id;
@@ -136,15 +140,20 @@ export class Workspace {
     const status = () => {
       if (!human) return pill("accent", "Agent is handling");
       if (!assignee) return pill("bad", "Needs a person");
-      return pill("good", mine ? "You are handling" : `${assignee} is handling`);
+      return pill("good", mine ? "You are handling" : `${assigneeName} is handling`);
     };
     patch(this.#header, [
-      row("title", [title, owner, human, assignee], () =>
+      row("title", [title, ownerName, human, assignee, assigneeName], () =>
         h(
           "div",
           { class: "title" },
-          h("h2", {}, title ?? owner ?? this.id),
-          h("p", {}, owner && status(), h("span", {}, title && owner && `${owner} · `, this.id)),
+          h("h2", {}, title ?? ownerName ?? this.id),
+          h(
+            "p",
+            {},
+            owner && status(),
+            h("span", {}, title && owner && `${ownerName} · `, this.id),
+          ),
         ),
       ),
       row("faces", [members], () => faces(members)),

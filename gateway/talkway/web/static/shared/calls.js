@@ -3,6 +3,7 @@
 /** @import { Entry, ToolCall, ToolResult, Wait } from "../lib/index.js" */
 /** @import { View } from "./log.js" */
 import { h, row } from "./dom.js";
+import { words } from "./format.js";
 import { icon } from "./icons.js";
 import { jsonBlock } from "./json.js";
 import { waitRows } from "./waits.js";
@@ -33,10 +34,10 @@ export function callRow(view, call, children) {
   const [tone, text] = STATUS[status];
   const { name, argumentsJson } = call;
   const card = () => h("div", { class: "card call", role: "group", "aria-label": `Tool ${name}` });
+  // A user reads "Find order" where an operator needs `find_order`.
+  const title = () => (view.inspect ? h("code", {}, name) : h("span", {}, words(name)));
   return row(call.id, [], card, [
-    row("head", [status], () =>
-      h("header", {}, icon("tool"), h("code", {}, name), pill(tone, text)),
-    ),
+    row("head", [status], () => h("header", {}, icon("tool"), title(), pill(tone, text))),
     argumentsJson && row("arguments", [call], () => jsonBlock("Arguments", argumentsJson)),
     ...children.map(
       ({ record, children }) => record.kind === "wait" && waitRow(view, record, children),

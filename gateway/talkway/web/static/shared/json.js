@@ -3,6 +3,7 @@ import { h } from "./dom.js";
 const TOKEN = /"(?:[^"\\]|\\.)*"|\{\s*\}|\[\s*\]|[{}[\],:]|[^\s{}[\],:]+/g;
 const INVISIBLE = /[\p{Cf}\p{Default_Ignorable_Code_Point}\u007f-\u009f\u2028\u2029]/gu;
 const MAX_INDENT = 16;
+const ONE_LINE = 36;
 
 /**
  * Indents JSON text without parsing it: a parser would round `9007199254740993` and drop a repeated
@@ -19,7 +20,10 @@ function indented(json) {
     if (token === "}" || token === "]") return newline() + token;
     return token === ":" ? ": " : token;
   });
-  return pieces.join("");
+  const text = pieces.join("");
+  // A JSON string holds no raw line end, so each one here is ours.
+  const line = text.replace(/\n */g, " ");
+  return line.length <= ONE_LINE ? line : text;
 }
 
 /** @param {string} text */

@@ -36,11 +36,7 @@ export class Unsent {
     }
     reply.then(
       () => this.#forget(command),
-      (error) => {
-        // With a new link, this tab sends it after all.
-        if (error.code !== "unauthorized") this.#forget(command);
-        this.#fail(command, error);
-      },
+      (error) => this.#fail(command, error),
     );
   }
 
@@ -50,6 +46,7 @@ export class Unsent {
    */
   #fail(command, error) {
     const discard = () => {
+      this.#forget(command);
       this.failed = this.failed.filter((other) => other.command !== command);
       this.#onChange();
     };

@@ -27,7 +27,10 @@ const ENDED = { expired: "Expired with no decision", cancelled: "Cancelled" };
 export function waitRows({ client, conversation, wait, votes, resume }) {
   const actor = /** @type {Author} */ (client.actor);
   const voted = votes.some((vote) => vote.author.id === actor.id);
-  const mine = !resume && wait.roles.some((role) => role === actor.role);
+  const admitted = wait.roles.some((role) => role === actor.role);
+  const mine = admitted && !resume;
+  // To someone who only waits, the first of two votes would read as the decision.
+  const onlooker = !admitted && (actor.role === "user" || actor.role === "viewer");
 
   /** @type {(decision: string, fields: {}) => Promise<unknown>} */
   const decide = (decision, fields) =>
@@ -43,14 +46,14 @@ export function waitRows({ client, conversation, wait, votes, resume }) {
     !wait.call &&
       wait.prompt &&
       row("prompt", [wait.prompt], () => h("p", { class: "text prompt" }, wait.prompt)),
-    ...votes.map((vote) =>
+    ...(onlooker ? [] : votes).map((vote) =>
       row(vote.id, [vote.reason], () =>
         outcome("approve", `Approved by ${nameOf(vote.author)}`, vote.reason),
       ),
     ),
     resume
       ? row("outcome", [resume.id, resume.redacted], () => outcomeOf(resume))
-      : row("progress", [votes.length, mine], () => progress(wait, votes.length, mine)),
+      : row("progress", [votes.length, mine], () => progress(wait, votes.length, mine, onlooker)),
     mine && wait.reason === "approval" && row("decide", [voted], () => decisionForm(voted, decide)),
     mine &&
       wait.reason === "input" &&
@@ -62,15 +65,17 @@ export function waitRows({ client, conversation, wait, votes, resume }) {
  * @param {Wait} wait
  * @param {number} votes
  * @param {boolean} mine
+ * @param {boolean} onlooker
  */
-function progress(wait, votes, mine) {
+function progress(wait, votes, mine, onlooker) {
   const texts = {
     approval: mine ? "Waiting for a decision" : "Waiting for approval",
     input: mine ? "Waiting for your answer" : "Waiting for an answer",
     "client-tool": "Waiting for the user's app",
   };
-  const text = wait.quorum > 1 ? `${votes} of ${wait.quorum} approvals` : texts[wait.reason];
-  const left = wait.expiresAt && ticking("left", wait.expiresAt);
+  const text =
+    wait.quorum > 1 && !onlooker ? `${votes} of ${wait.quorum} approvals` : texts[wait.reason];
+  const left = !onlooker && wait.expiresAt && ticking("left", wait.expiresAt);
   return h("p", { class: "progress" }, icon("clock"), h("span", {}, text), left);
 }
 
@@ -79,8 +84,11 @@ function progress(wait, votes, mine) {
  * @param {(decision: string, fields: {}) => Promise<unknown>} decide
  */
 function decisionForm(voted, decide) {
-  const label = "Reason (optional)";
-  const reason = h("input", { placeholder: label, "aria-label": label, maxlength: 4096 });
+  const reason = h("input", {
+    placeholder: "Reason…",
+    "aria-label": "Reason (optional)",
+    maxlength: 4096,
+  });
   // Not a <form>: Enter in the reason must not choose for the approver.
   const group = h("div", { class: "decision" }, reason);
   /** @type {(decision: string, attributes: {}) => Element} */
