@@ -88,5 +88,6 @@ class BuiltInAgent:
         stop.work = self._hub.node.tasks.spawn(work)
         await asyncio.wait([stop.work])
         claim = claimed.live.state.claim
-        if stop.work.cancelled() and claim and claim.id == claimed.id:
+        cut_short = stop.work.cancelled() and claim and claim.id == claimed.id
+        if cut_short or claimed.id == claimed.live.void_claim:
             await claimed.send(ReleaseRun)

@@ -100,7 +100,7 @@ class HeldClaim:
     def _in_force(self) -> bool:
         state = self.live.state
         reached = self._actor.reaches(self.live.key.conversation, state.owner)
-        return reached and holds(state, self._actor, self.id)
+        return reached and holds(state, self._actor, self.id) and self.id != self.live.void_claim
 
     async def _pick_up(self) -> None:
         while not self.verified and not self.ended:

@@ -7,6 +7,8 @@ from dataclasses import replace
 from typing import Any
 
 from talkway.conversation.actor import Actor
+from talkway.conversation.claims import claim_lost
+from talkway.conversation.decide import AnyCommand
 from talkway.conversation.internal import InternalCommand, Lapse
 from talkway.conversation.names import causes_of, named_records
 from talkway.hub.appends import append_for, frees_run, from_ms
@@ -17,7 +19,7 @@ from talkway.hub.node import Node
 from talkway.hub.queue import Submission, next_batch, overtakes
 from talkway.hub.tasks import as_refusal
 from talkway_protocol.base import JsonObject
-from talkway_protocol.commands import Compact, SendMessage, WritingCommand
+from talkway_protocol.commands import Compact, ReleaseRun, SendMessage, WritingCommand
 from talkway_protocol.errors import TalkwayError
 from talkway_protocol.records import CompactionStarted
 from talkway_store import Cursor, DraftMark, Key
@@ -144,6 +146,7 @@ class _Committer:
             if submission.lane in slow_lanes and not overtakes(submission):
                 continue
             try:
+                _refuse_under(self._live.void_claim, submission.command)
                 outcomes[submission] = _add(batch, submission)
             except Exception as error:
                 outcomes[submission] = error
@@ -236,6 +239,13 @@ class _Committer:
         if self._conflicts_in_a_row > _CONFLICTS_BEFORE_RESERVING + 1:
             # Another node's reservation is in the way.
             await asyncio.sleep(min(0.001 * self._conflicts_in_a_row, 0.02))
+
+
+def _refuse_under(void_claim: str | None, command: AnyCommand) -> None:
+    """Else a draft that has lost its end could be finished as a whole answer."""
+    is_under = void_claim and getattr(command, "claim", None) == void_claim
+    if is_under and not isinstance(command, ReleaseRun):
+        raise claim_lost()
 
 
 def _add(batch: Batch, submission: Submission) -> JsonObject:

@@ -47,6 +47,8 @@ class LiveConversation:
         self.draft = Draft()
         self.loaded = False
         self.deleted = False
+        self.void_claim: str | None = None
+        """The store has lost writes under this claim, so its worker's picture may be wrong."""
         self.fanout = Fanout()
         self.watchers: set[Callable[[], None]] = set()
         """Called after the state has changed, or the conversation was deleted."""
@@ -121,7 +123,7 @@ class LiveConversation:
                 self._apply_record(entry.cursor, record_of(entry))
             if not tail.continues:
                 self.loaded = False
-                self.fanout.restart()
+                self._apply_loss()
             elif self.head == tail.head.cursor:
                 break
         self._apply_open_draft(tail)
@@ -185,7 +187,7 @@ class LiveConversation:
                 pieces = unseen
             else:
                 # The store has lost text that subscribers were shown.
-                self.fanout.restart()
+                self._apply_loss()
                 self.draft = Draft()
         for piece in pieces:
             self._apply_piece(piece)
@@ -197,6 +199,12 @@ class LiveConversation:
         for fragment in orjson.loads(piece.payload):
             self.draft.add(fragment)
             self.fanout.publish_fragment(claim, self.draft, fragment)
+
+    def _apply_loss(self) -> None:
+        self.fanout.restart()
+        if claim := self.state.claim:
+            self.void_claim = claim.id
+            self._changed()
 
     def _apply_deletion(self) -> None:
         self.deleted = True

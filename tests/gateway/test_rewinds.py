@@ -1,0 +1,99 @@
+"""The store goes back in time under a run, as it does in a failover that loses the last writes."""
+
+import asyncio
+
+import pytest
+import redis
+
+from tests.support.model import Call, Hold, Say
+from tests.support.peer import text_of
+from tests.support.waiting import eventually
+
+
+@pytest.fixture
+def save_point(own_redis):
+    """Returns a function that puts Redis back as it is now."""
+    with redis.Redis(port=own_redis.port, host="127.0.0.1") as client:
+
+        def save():
+            dumps = {key: dump for key in client.scan_iter() if (dump := client.dump(key))}
+
+            def rewind():
+                together = client.pipeline().flushdb()
+                for key, dump in dumps.items():
+                    together.restore(key, 0, dump)
+                together.execute()
+
+            return rewind
+
+        yield save
+
+
+async def stored(node, kind):
+    return [record for record in await node.records() if record["kind"] == kind]
+
+
+async def test_a_lost_result_becomes_unknown_and_the_run_goes_on(
+    start, model, own_redis, save_point
+):
+    gates, runs = {"quick": asyncio.Event(), "slow": asyncio.Event()}, []
+
+    async def work(pace: str) -> str:
+        """Waits for the test."""
+        runs.append(pace)
+        await gates[pace].wait()
+        return pace
+
+    model.reply(Call("work", {"pace": "quick"}), Call("work", {"pace": "slow"}))
+    node = await start([work], store=own_redis.url)
+    ada = await node.join("ada")
+    await ada.ok("send-message", content="Go")
+    await eventually(lambda: len(runs) == 2)
+    rewind = save_point()
+    gates["quick"].set()
+    await ada.record("tool-result")
+    rewind()
+    gates["slow"].set()
+
+    assert (await ada.record("run-ended"))["outcome"] == "completed"
+    assert [result["status"] for result in await stored(node, "tool-result")] == ["unknown"] * 2
+    assert sorted(runs) == ["quick", "slow"]
+
+
+async def test_an_answer_that_lost_its_end_is_written_again(start, model, own_redis, save_point):
+    model.reply(Say("Do "), middle := Hold(), Say("not."), end := Hold())
+    model.reply(Say("Do not."))
+    node = await start(store=own_redis.url)
+    ada = await node.join("ada")
+    await ada.ok("send-message", content="Shall I?")
+    await ada.frame("delta")
+    rewind = save_point()
+    middle.release()
+    await ada.until(lambda: ada.streamed == "Do not.")
+    rewind()
+    end.release()
+
+    await ada.record("run-ended")
+    assert [(m["status"], text_of(m)) for m in await stored(node, "assistant-message")] == [
+        ("interrupted", "Do "),
+        ("complete", "Do not."),
+    ]
+    assert ada.of_type("reset", reason="store-changed")
+
+
+async def test_your_own_agent_loses_its_claim(start, own_redis, save_point):
+    node = await start(store=own_redis.url)
+    await (await node.connect("shop", "app")).ok("create-conversation", owner="ada", agent="own")
+    ada, worker = await node.join("ada"), await node.connect("worker", "agent")
+    run = (await ada.ok("send-message", content="Shall I?"))["run"]
+    claim = (await worker.ok("claim-run", run=run))["claim"]
+    rewind = save_point()
+    chunk = {"type": "write-draft", "conversation": "c", "claim": claim, "partType": "text"}
+    await worker.send(chunk | {"chunk": 0, "text": "Do not."})
+    await ada.frame("delta")
+    rewind()
+
+    for _ in range(2):
+        assert await worker.refused("finish-message", id="f", claim=claim) == "claim_lost"
+    await worker.frame("claim-lost", claim=claim)
+    assert await stored(node, "assistant-message") == []
