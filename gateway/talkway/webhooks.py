@@ -168,7 +168,7 @@ def _event_of(record: Record) -> WebhookEvent | None:
     match record:
         case Wait(reason="approval" | "input"):
             return "wait.opened"
-        case Handover(to="human") if record.author.role == "agent":
+        case Handover(escalates=True):
             return "conversation.escalated"
         case RunEnded(outcome="failed"):
             return "run.failed"

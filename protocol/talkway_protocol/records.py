@@ -59,6 +59,11 @@ class Handover(BaseRecord):
     to: Handler
     assignee: str | None = None
 
+    @property
+    def escalates(self) -> bool:
+        """Whether it asks for a person other than its author."""
+        return self.to == "human" and self.assignee != self.author.id
+
 
 class Redaction(BaseRecord):
     kind: Literal["redaction"] = "redaction"

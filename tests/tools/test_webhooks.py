@@ -1,4 +1,4 @@
-"""Delivery, against a real store. `test_notices.py` has the same through whole gateways."""
+"""Delivery, against a real store. The gateway's tests have it from end to end."""
 
 import asyncio
 import base64
@@ -84,7 +84,8 @@ def finished(store, monkeypatch):
         (Wait(**stamp(1), run="run", reason="input", roles=["user"]), 1),
         (Wait(**stamp(1), run="run", reason="client-tool", roles=["user"]), 0),
         (Handover(**stamp(1), to="human"), 1),
-        (Handover(**stamp(1, "operator"), to="human"), 0),
+        (Handover(**stamp(1, "operator"), to="human", assignee="someone"), 0),
+        (Handover(**stamp(1, "operator"), to="human", assignee="a-colleague"), 1),
         (Handover(**stamp(1, "operator"), to="agent"), 0),
         (failed_run(), 1),
         (RunEnded(**stamp(1), run="run", outcome="cancelled"), 0),

@@ -71,7 +71,7 @@ def _handed_over(state: State, record: r.Handover) -> State:
         handler=record.to,
         assignee=record.assignee,
         assignee_name=record.author.name if record.assignee == record.author.id else None,
-        escalated=record.to == "human" and record.assignee != record.author.id,
+        escalated=record.escalates,
         edit_floor=record.seq,
     )
 
