@@ -10,7 +10,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from talkway.agent.tools import ToolContext, tool
+from talkway import ToolContext, tool
 
 OVER_100 = {"properties": {"euros": {"exclusiveMinimum": 100}}}
 

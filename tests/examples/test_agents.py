@@ -1,0 +1,76 @@
+"""Each example agent, with its real library: a worker is killed, and another process goes on."""
+
+import json
+from functools import partial
+
+import pytest
+
+from tests.examples.programs import program
+from tests.support.gateway import running, settings_for
+from tests.support.model import Call, Hold, Say
+from tests.support.peer import text_of
+
+RESULT = "api is back on its previous release"
+
+
+@pytest.fixture
+async def node(tmp_path):
+    tools = [{"name": "rollback", "approval": True}]
+    async with running(settings_for(tmp_path, tools=tools, runs={"lease_s": 3})) as node:
+        yield node
+
+
+def worker(node, example, sub, **environment):
+    access = {"GATEWAY_URL": node.url, "AGENT_TOKEN": node.token(sub, "agent")}
+    return program(f"examples/{example}.py", **access, **environment)
+
+
+async def test_the_short_agent_streams_and_stops_for_its_approval(node):
+    ada, olga = await node.join("ada"), await node.join("olga", "operator")
+    await ada.ok("send-message", content="Roll the api back")
+    async with worker(node, "own_agent", "first"):
+        await ada.record("run-released")
+    assert (ada.streamed, ada.records("tool-started")) == ("I will roll it back.", [])
+
+    await olga.ok("resume", wait=ada.records("wait")[0]["id"], decision="approve")
+    async with worker(node, "own_agent", "second"):
+        assert (await ada.record("run-ended"))["outcome"] == "completed"
+    assert RESULT in text_of(ada.records("assistant-message")[-1])
+
+
+@pytest.mark.parametrize(
+    ("example", "model_name"),
+    [("pydantic_ai_agent", "openai-chat:mock"), ("langgraph_agent", "mock")],
+)
+async def test_a_framework_is_killed_at_its_approval_and_another_process_finishes(
+    node, model, example, model_name
+):
+    calls = [Call("rollback", {"service": name}, id=f"call_{name}") for name in ("api", "db")]
+    model.reply(Say("Rolling "), hold := Hold(), Say("back."), *calls)
+    model.reply(Say("The api is back."))
+    provider = {"OPENAI_BASE_URL": model.base_url, "OPENAI_API_KEY": "none", "MODEL": model_name}
+    started = partial(worker, node, example, **provider)
+
+    ada, olga = await node.join("ada"), await node.join("olga", "operator")
+    await ada.ok("send-message", content="Roll everything back")
+    async with started("first"):
+        await ada.until(lambda: ada.streamed == "Rolling ")
+        hold.release()
+        await olga.record("run-released")
+    assert olga.records("tool-started") == []
+
+    api, db = olga.records("wait")
+    await olga.ok("resume", wait=api["id"], decision="approve")
+    await olga.ok("resume", wait=db["id"], decision="deny", reason="Not the db.")
+    async with started("second"):
+        assert (await olga.record("run-ended"))["outcome"] == "completed"
+        assert (await ada.ask("Thanks"))["outcome"] == "completed"
+
+    [ran] = olga.records("tool-started")
+    assert (ran["call"], ran["author"]["id"]) == (api["call"], "second")
+    assert ada.streamed.startswith("Rolling back.The api is back.")
+    _, resumed, later = model.prompts
+    _, asked, approved, denied = resumed.messages
+    assert [call.id for call in asked.calls] == ["call_api", "call_db"]
+    assert (json.loads(approved.text), "Not the db." in denied.text) == (RESULT, True)
+    assert [message.text for message in later.messages[-2:]] == ["The api is back.", "Thanks"]

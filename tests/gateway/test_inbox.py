@@ -1,0 +1,99 @@
+"""What needs an operator, from every node."""
+
+import asyncio
+
+from tests.support.model import Call
+
+GATED = [{"name": "rollback", "approval": True}]
+
+
+async def inbox_on(node, sub="olga", **claims):
+    peer = await node.connect(sub, "operator", **claims)
+    await peer.subscribe("inbox")
+    return peer
+
+
+def shown(peer):
+    """The overviews that a console would hold now."""
+    held = {}
+    for frame in peer.frames:
+        if frame["type"] == "reset":
+            held.clear()
+        elif frame["type"] == "inbox":
+            held[frame["conversation"]] = frame.get("overview")
+    return {name: overview for name, overview in held.items() if overview}
+
+
+async def until_shown(peer, condition, conversation="c"):
+    await peer.until(lambda: conversation in shown(peer) and condition(shown(peer)[conversation]))
+    return shown(peer)[conversation]
+
+
+async def test_a_wait_shows_on_every_node_until_someone_decides(start, model):
+    model.reply(Call("rollback", {"service": "api"}))
+    one, two = await start(tools=GATED), await start(tools=GATED)
+    early = await inbox_on(two)
+    await (await one.connect("ada")).ok("send-message", content="Roll back")
+    item = await until_shown(early, lambda item: item["run"]["status"] == "waiting")
+    assert (item["owner"], item["calls"][0]["argumentsJson"]) == ("ada", '{"service": "api"}')
+    late = await inbox_on(one, "omar")
+    assert shown(late) == shown(early)
+
+    await early.ok("resume", wait=item["waits"][0]["id"], decision="deny")
+    await until_shown(late, lambda item: not item["waits"] and not item.get("run"))
+    decided = [each for f in late.of_type("inbox") for each in f["overview"]["decided"]]
+    assert [(each["author"]["id"], each["decision"]) for each in decided] == [("olga", "deny")]
+
+
+async def test_an_escalation_shows_until_a_person_replies_and_a_deletion_removes_it(start):
+    one, two = await start(), await start()
+    olga, app = await inbox_on(two), await one.connect("backend", "app")
+    await app.ok("create-conversation", owner="ada", title="Outage")
+    await app.ok("hand-over", to="human")
+    assert (await until_shown(olga, lambda item: item["escalated"]))["title"] == "Outage"
+    await olga.ok("reply", content="Olga here.")
+    assert (await until_shown(olga, lambda item: not item["escalated"]))["preview"] == "Olga here."
+    async with one.http("backend", "app") as http:
+        (await http.delete("/v1/conversations/c")).raise_for_status()
+    await olga.until(lambda: not shown(olga))
+
+
+async def test_it_shows_only_what_the_token_reaches(start):
+    one, two = await start(), await start()
+    for role in ("user", "viewer", "agent"):
+        outsider = await two.connect("someone", role)
+        assert await outsider.refused("subscribe", channel="inbox") == "forbidden"
+    early = await inbox_on(two, conversations=["eu-*"])
+    abroad = await one.connect("ada", tenant="other")
+    await abroad.ok("append-message", conversation="eu-2", content="Hello")
+    ada = await one.connect("ada")
+    for name in ("us-1", "eu-1"):
+        await ada.ok("append-message", conversation=name, content="Hello")
+    await early.frame("inbox", conversation="eu-1")
+    late = await inbox_on(two, conversations=["eu-*"])
+    assert list(shown(early)) == list(shown(late)) == ["eu-1"]
+
+    await late.ok("refresh", token=two.token("olga", "operator", conversations=["us-*"]))
+    await late.until(lambda: list(shown(late)) == ["us-1"])
+
+
+async def test_an_old_wait_is_on_the_first_page_however_much_has_happened_since(start, model):
+    model.reply(Call("rollback"))
+    node = await start(tools=GATED)
+    ada = await node.join("ada")
+    await ada.ok("send-message", content="Roll back")
+    await ada.record("run-released")
+    await asyncio.gather(
+        *(ada.ok("append-message", conversation=f"c{n}", content="Hello") for n in range(60))
+    )
+    olga = await inbox_on(node)
+    assert (len(shown(olga)["c"]["waits"]), olga.of_type("reset")[0]["more"]) == (1, True)
+
+
+async def test_it_is_drawn_again_after_the_node_was_deaf(start, own_redis):
+    one, two = await start(store=own_redis.url), await start(store=own_redis.url)
+    olga, ada = await inbox_on(two), await one.connect("ada")
+    own_redis.command("CLIENT", "KILL", "TYPE", "pubsub")
+    await ada.ok("append-message", content="Hello")
+    await olga.frame("reset", reason="store-changed")
+    await until_shown(olga, lambda item: item["preview"] == "Hello")
