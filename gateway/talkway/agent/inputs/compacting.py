@@ -142,7 +142,8 @@ class Compactor:
             if not (fallback := await asyncio.to_thread(plan_summary, readable)):
                 raise _nothing_to_compact()
             plan = fallback
-        return plan.summarized(await self._summarizer.summarize(plan, spent))
+        summary = await self._summarizer.summarize(plan, spent)
+        return await asyncio.to_thread(plan.summarized, summary)
 
 
 def has_ended(compaction: str) -> Callable[[State], bool]:

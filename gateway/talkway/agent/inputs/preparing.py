@@ -176,6 +176,8 @@ class Inputs:
         """Whether the input must be built again. Raises if a compaction that it needs fails."""
         moment, layout = prepared.moment, prepared.layout
         waits = layout.situation.settings.compaction_config.mode is CompactionMode.SYNC
+        if live.state.summaries != moment.state.summaries:
+            return True  # one has completed since the log was read
         if pending := live.state.pending_compaction:
             if waits:
                 await live.until(has_ended(pending.id))

@@ -1,5 +1,6 @@
 """Has a model summarise a prefix, in as many pieces as its window needs."""
 
+import asyncio
 import contextlib
 
 from talkway.agent.providers import Finished, ProviderError, Request, create_provider
@@ -36,11 +37,12 @@ class Summarizer:
         base = plan.layout.situation.base
         summary = base.summary if base else None
         length = min(plan.summary_tokens, self._output_tokens * 2 // 3)
-        pieces = Pieces(plan.prefix, length, plan.layout.counter)
+        pieces = await asyncio.to_thread(Pieces, plan.prefix, length, plan.layout.counter)
         largest, shrinks = self._room, 0
         while pieces:
+            piece = await asyncio.to_thread(pieces.take, summary, self._room, largest)
             try:
-                summary = await self._ask(pieces.take(summary, self._room, largest), spent)
+                summary = await self._ask(piece, spent)
             except ProviderError as error:
                 # Its window may be smaller than the settings say, or than we assumed.
                 if error.code != "context_too_long" or shrinks == _MOST_SHRINKS:
