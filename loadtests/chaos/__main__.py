@@ -16,7 +16,7 @@ def main() -> int:
     parser.add_argument("--seconds", type=float, default=60, help="of load and faults")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--fault-every", type=float, default=1.4, metavar="SECONDS")
-    parser.add_argument("--conversations", type=int, default=10, help="each has four clients")
+    parser.add_argument("--conversations", type=int, default=8, help="each has four clients")
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="for the logs and Redis's data")
     options = parser.parse_args()
     if min(options.seconds, options.fault_every, options.conversations) <= 0:

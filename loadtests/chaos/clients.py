@@ -194,7 +194,7 @@ class Person:
         return FORGERY if self._rng.random() < 0.05 else f"Order {self._rng.getrandbits(32)}"
 
     def _append(self) -> None:
-        for _ in range(self._rng.randint(1, 20)):
+        for _ in range(self._rng.randint(1, 30)):
             self._said.append(
                 self.client.send("append-message", content=self._words()).command["id"]
             )
