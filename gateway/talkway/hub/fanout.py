@@ -6,8 +6,8 @@ from talkway.conversation.actor import Audience
 from talkway.conversation.draft import Draft, Fragment
 from talkway.conversation.state import Claim
 from talkway.conversation.visibility import compaction_seen_by, seen_by, sees_reasoning
-from talkway.hub.outlet import Frame, Outlet
-from talkway_protocol.frames import CompactionEvent, Delta, RecordFrame
+from talkway.hub.outlet import DeltaFrame, Frame, Outlet
+from talkway_protocol.frames import CompactionEvent, RecordFrame
 from talkway_protocol.records import CompactionRecord, ConversationCreated, Record
 from talkway_store import Cursor
 
@@ -96,14 +96,8 @@ class Fanout:
                 continue
             part = (len(draft.parts) if everything else draft.text_parts) - 1
             if (frame := frames.get(part)) is None:
-                delta = Delta(
-                    channel=view.channel,
-                    message=claim.draft_id,
-                    part=part,
-                    part_type=part_type,
-                    text=text,
-                )
-                frame = frames[part] = Frame(delta)
+                frame = DeltaFrame(view.channel, claim.draft_id, part, part_type, text)
+                frames[part] = frame
             for subscriber in group:
                 subscriber.outlet.send(frame)
 

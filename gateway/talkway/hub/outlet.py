@@ -2,28 +2,68 @@
 
 from typing import Protocol
 
+import orjson
 from pydantic_core import to_json
 
 from talkway_protocol.base import JsonObject, WireModel
+from talkway_protocol.frames import Delta
 
 
 class Frame:
     """Built once, and shared by everyone who gets it."""
 
-    __slots__ = ("_data", "body", "encoded")
+    __slots__ = ("_body", "_data", "encoded")
 
     def __init__(self, body: WireModel | JsonObject) -> None:
-        self.body = body
-        """A reply is a plain object; any other frame is its model."""
+        self._body = body
         self._data: bytes | None = None
         self.encoded: bytes | None = None
         """Where a transport keeps its own form of the frame, for the next socket."""
 
     @property
+    def body(self) -> WireModel | JsonObject:
+        """A reply is a plain object; any other frame is its model."""
+        return self._body
+
+    @property
     def data(self) -> bytes:
         if self._data is None:
-            self._data = to_json(self.body, exclude_none=True)
+            self._data = to_json(self._body, exclude_none=True)
         return self._data
+
+
+class DeltaFrame(Frame):
+    """Makes its model only on request: that would be a tenth of a token's whole cost."""
+
+    __slots__ = ()
+
+    def __init__(self, channel: str, message: str, part: int, part_type: str, text: str) -> None:
+        self._body = {
+            "channel": channel,
+            "type": "delta",
+            "message": message,
+            "part": part,
+            "partType": part_type,
+            "text": text,
+        }
+        self._data = orjson.dumps(self._body)
+        self.encoded = None
+
+    @property
+    def body(self) -> Delta:
+        if not isinstance(self._body, Delta):
+            self._body = Delta.model_validate(self._body)
+        return self._body
+
+
+class Encoded(Frame):
+    """Bytes in another protocol's form, for a link to carry."""
+
+    __slots__ = ()
+
+    def __init__(self, data: bytes) -> None:
+        self._data = data
+        self.encoded = None
 
 
 class Outlet(Protocol):

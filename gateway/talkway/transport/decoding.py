@@ -69,10 +69,9 @@ def as_draft(data: bytes) -> WriteDraft | None:
     except ValidationError:
         # A provider may cut a surrogate pair in two, and only the lenient parser reads a half.
         try:
-            draft = _DRAFT.validate_python(
-                _loosely(data), strict=True, extra="forbid", by_name=False
-            )
-        except ValidationError:
+            fields = json.loads(data.decode())
+            draft = _DRAFT.validate_python(fields, strict=True, extra="forbid", by_name=False)
+        except (ValueError, RecursionError):
             return None
     return draft if "type" in draft.model_fields_set else None
 

@@ -3,11 +3,16 @@
 Through ASGI, each socket would need a queue, a task, and its own encoding of every frame.
 """
 
+import asyncio
 import struct
 from collections.abc import Callable
+from typing import Any
 
 from starlette.types import Message, Receive
+from uvicorn.protocols.http.h11_impl import H11Protocol
 from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
+from websockets.frames import Frame as WireFrame
+from websockets.frames import apply_mask  # type: ignore[attr-defined]
 from websockets.http11 import Request
 from websockets.protocol import State
 
@@ -16,7 +21,13 @@ from talkway.hub.outlet import Frame
 from talkway.transport.link import Link
 
 EXTENSION = "talkway.direct"
+
 _FINAL_TEXT = 0x81
+_MASKED = 0x80
+_MASK_BYTES = 4
+_TWO_BYTE_SIZE = 126
+_SHORT_BYTES = 4096
+"""No setting puts the frame limit lower."""
 
 
 class DirectProtocol(WebSocketsSansIOProtocol):
@@ -24,18 +35,39 @@ class DirectProtocol(WebSocketsSansIOProtocol):
 
     shortcut: Callable[[bytes], bool] | None = None
     """The link's, while the app waits for a message."""
+    _unparsed = 0
+    """Bytes that the parser was given and hasn't made a frame of. Zero between frames."""
 
     def handle_connect(self, event: Request) -> None:
         super().handle_connect(event)
         if not self.close_sent:
             self.scope["extensions"][EXTENSION] = {"protocol": self}
 
-    def send_receive_event_to_app(self) -> None:
-        is_next = len(self.frames) == 1 and self.queue.empty()
-        if is_next and self.shortcut and self.shortcut(bytes(self.frames[0])):
-            self.frames = []
-        else:
-            super().send_receive_event_to_app()
+    def data_received(self, data: bytes) -> None:
+        if self.shortcut and not self._unparsed and not self.frames and self.queue.empty():
+            data = _offer_frames(data, self.shortcut)
+        if data:
+            self._unparsed += len(data) if self.handshake_initiated else 0
+            super().data_received(data)
+
+    def handle_events(self) -> None:
+        sizes = (len(event.data) for event in self.conn.events if isinstance(event, WireFrame))
+        self._unparsed -= sum(len(_header(size)) + _MASK_BYTES + size for size in sizes)
+        super().handle_events()
+
+
+class DirectHttpProtocol(H11Protocol):
+    """Offers itself likewise, so that an event stream can write to its transport."""
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        app = self.app
+
+        async def with_extension(scope: Any, receive: Any, send: Any) -> None:
+            scope.setdefault("extensions", {})[EXTENSION] = {"protocol": self}
+            await app(scope, receive, send)
+
+        self.app = with_extension
 
 
 class DirectLink(Link):
@@ -60,7 +92,7 @@ class DirectLink(Link):
             self._close_as_too_slow()
             return
         if frame.encoded is None:
-            frame.encoded = _encoded(frame.data)
+            frame.encoded = _header(len(frame.data)) + frame.data
         self.quiet = False
         self._transport.write(frame.encoded)
 
@@ -94,10 +126,32 @@ class DirectLink(Link):
         protocol.close_timer = protocol.loop.call_later(self._limits.stall_s, self._transport.abort)
 
 
-def _encoded(data: bytes) -> bytes:
-    """A server's text frame (RFC 6455, section 5.2)."""
-    if len(data) < 126:
-        return struct.pack("!BB", _FINAL_TEXT, len(data)) + data
-    if len(data) < 65536:
-        return struct.pack("!BBH", _FINAL_TEXT, 126, len(data)) + data
-    return struct.pack("!BBQ", _FINAL_TEXT, 127, len(data)) + data
+def _header(size: int) -> bytes:
+    """Of a server's text frame (RFC 6455, section 5.2)."""
+    if size < _TWO_BYTE_SIZE:
+        return bytes((_FINAL_TEXT, size))
+    if size < 65536:
+        return struct.pack("!BBH", _FINAL_TEXT, _TWO_BYTE_SIZE, size)
+    return struct.pack("!BBQ", _FINAL_TEXT, _TWO_BYTE_SIZE + 1, size)
+
+
+def _offer_frames(data: bytes, take: Callable[[bytes], bool]) -> bytes:
+    """Offers the short, whole text frames that `data` starts with, and returns what is left.
+
+    The general parser costs several times what a token's own handling does.
+    """
+    at = 0
+    while len(data) - at >= 4 and data[at] == _FINAL_TEXT:
+        size, mask_at = data[at + 1] - _MASKED, at + 2
+        if size == _TWO_BYTE_SIZE:
+            size, mask_at = data[at + 2] << 8 | data[at + 3], at + 4
+        elif not 0 <= size < _TWO_BYTE_SIZE:
+            break
+        start = mask_at + _MASK_BYTES
+        end = start + size
+        if end > len(data) or size > _SHORT_BYTES:
+            break
+        if not take(apply_mask(data[start:end], data[mask_at:start])):
+            break
+        at = end
+    return data[at:]
