@@ -6,7 +6,6 @@ Through ASGI, each socket would need a queue, a task, and its own encoding of ev
 import asyncio
 import struct
 from collections.abc import Callable
-from typing import Any
 
 from starlette.types import Message, Receive
 from uvicorn.protocols.http.h11_impl import H11Protocol
@@ -61,13 +60,7 @@ class DirectHttpProtocol(H11Protocol):
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
-        app = self.app
-
-        async def with_extension(scope: Any, receive: Any, send: Any) -> None:
-            scope.setdefault("extensions", {})[EXTENSION] = {"protocol": self}
-            await app(scope, receive, send)
-
-        self.app = with_extension
+        self.app_state = self.app_state | {EXTENSION: self}
 
 
 class DirectLink(Link):
