@@ -1,3 +1,4 @@
+import asyncio
 import json
 
 import pytest
@@ -68,3 +69,7 @@ async def test_an_operator_works_from_the_inbox_without_joining(stage):
 
     await (await stage.connect("backend", "app")).conversation("quiet").delete()
     await inbox.until(lambda: list(inbox.by_id) == ["c"])
+
+    await asyncio.gather(*(olga.conversation(f"c{n}").append("Hello") for n in range(60)))
+    late = await (await stage.connect("omar", "operator")).inbox()
+    assert (inbox.has_more, late.has_more, len(late.by_id)) == (False, True, 50)

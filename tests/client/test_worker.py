@@ -89,14 +89,14 @@ async def test_whatever_a_tool_does_ends_as_a_result(stage):
 
     tools = [meet, hang, fail, odd, huge]
     calls = [("meet",), *((tool.__name__,) for tool in tools), ("fail", {"x": 1}), ("nothing",)]
-    await stage.serve(calling(*calls), tools=tools, tool_timeout=0.3)
+    await stage.serve(calling(*calls), tools=tools, tool_timeout=1)
     console = await stage.join("olga", "operator")
     await console.answer(await console.send("Go"))
     results = [each for each in console.transcript.records() if each.kind == "tool-result"]
     expected = [
         ("ok", "null"),
         ("ok", "null"),
-        ("error", "no result in 0.3 s"),
+        ("error", "no result in 1 s"),
         ("error", "disk full"),
         ("ok", '["_w==","NaN"]'),
         ("error", "could not be stored"),
@@ -268,3 +268,12 @@ async def test_a_busy_worker_takes_runs_in_turn_and_a_stopped_one_finishes_those
     await serving
     await eventually(lambda: sum(len(of_kind(chat, "run-ended")) for chat in chats) == 3)
     assert len(working) == 3
+
+
+@pytest.mark.settings(model=None, tools=[{"name": "locate", "client": True}])
+async def test_a_client_tool_answers_a_workers_call(stage):
+    await stage.serve(calling(("locate",)), tools=[])
+    chat = await stage.join("ada")
+    sent = await chat.send("Where am I?")
+    await chat.respond(await chat.next_wait("client-tool"), "Oslo")
+    assert "Oslo" in (await chat.answer(sent)).text

@@ -37,7 +37,7 @@ async def test_people_come_type_and_go_and_nothing_is_stored(start):
 
 
 async def test_typing_stops_by_itself(node, monkeypatch):
-    monkeypatch.setattr(presence, "_TYPING_S", 0.2)
+    monkeypatch.setattr(presence, "_TYPING_S", 1)
     ada = await present(node, "ada")
     await ada.ok("typing", typing=True)
     await ada.until(lambda: any(f["members"][0]["typing"] for f in ada.of_type("presence")))

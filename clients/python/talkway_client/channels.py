@@ -67,11 +67,13 @@ class Presence(Subscription[frames.Presence | Synced]):
 
 
 class Inbox(Subscription[Reset | InboxItem | Synced]):
-    """Every conversation in an operator's reach, with its open waits and latest activity."""
+    """The conversations that need an operator or were active lately, with their open waits."""
 
     def __init__(self, session: Session) -> None:
         super().__init__(session, "inbox")
         self.by_id: dict[str, Overview] = {}
+        self.has_more = False
+        """Whether the first page left conversations out."""
 
     @property
     def needing_attention(self) -> list[Overview]:
@@ -87,6 +89,7 @@ class Inbox(Subscription[Reset | InboxItem | Synced]):
         match frame:
             case Reset():
                 self.by_id.clear()
+                self.has_more = frame.more
             case InboxItem(overview=None):
                 self.by_id.pop(frame.conversation, None)
             case InboxItem(overview=Overview() as overview):

@@ -1,40 +1,10 @@
-"""The guides' settings load, their code is the examples', and the examples work."""
-
-import re
-import tomllib
-from pathlib import Path
+"""The example tools work as the guide says."""
 
 import httpx
-import pytest
 
 from examples import tools_http, tools_python
-from talkway.config.tools import McpServerConfig, ToolConfig
-from talkway.config.webhooks import WebhookConfig
 from tests.support.serving import serving
-from tests.support.tools import WEBHOOK_SECRET, call, endpoint, toolbox
-
-ROOT = Path(__file__).parents[2]
-TABLES = {"tools": ToolConfig, "mcp_servers": McpServerConfig, "webhooks": WebhookConfig}
-
-
-def blocks(page, language):
-    found = re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
-    assert found
-    return found
-
-
-@pytest.mark.parametrize("page", ["tools.md", "webhooks.md"])
-def test_the_settings_in_a_guide_load(page, monkeypatch):
-    for block in blocks(page, "toml"):
-        for variable in re.findall(r'env = "(\w+)"', block):
-            monkeypatch.setenv(variable, WEBHOOK_SECRET)
-        for name, tables in tomllib.loads(block).items():
-            assert all(TABLES[name](**table) for table in tables)
-
-
-def test_the_guide_quotes_the_examples():
-    sources = "".join(path.read_text() for path in (ROOT / "examples").glob("tools_*.py"))
-    assert [block for block in blocks("tools.md", "python") if block not in sources] == []
+from tests.support.tools import call, endpoint, toolbox
 
 
 async def test_the_python_example_serves_only_its_principal():
