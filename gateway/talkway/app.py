@@ -12,7 +12,7 @@ from talkway import web
 from talkway.config.loading import load_settings
 from talkway.config.settings import Settings
 from talkway.gateway import Gateway
-from talkway.transport import commands, conversations, files, health, memory, owners
+from talkway.transport import adapters, commands, conversations, files, health, memory, owners
 from talkway.transport.http import EXCEPTION_HANDLERS
 from talkway.transport.origins import Origins
 from talkway.transport.socket import SocketEndpoint
@@ -43,11 +43,15 @@ def create_app(
 def _routes(gateway: Gateway) -> list[BaseRoute]:
     hub, server, authenticate = gateway.hub, gateway.settings.server, gateway.auth.authenticate
     socket = SocketEndpoint(hub, gateway.links, gateway.auth, server.heartbeat_s)
+    services = adapters.Services(
+        hub, gateway.links, gateway.auth, gateway.files, server.heartbeat_s
+    )
     return [
         WebSocketRoute("/v1/ws", socket),
         *commands.routes(hub, authenticate),
         *conversations.routes(hub, authenticate),
         *files.routes(hub, gateway.files, authenticate),
+        *adapters.routes(services),
         *memory.routes(gateway.memory, authenticate),
         *owners.routes(hub, authenticate),
         *health.routes(gateway.store, lambda: gateway.draining),

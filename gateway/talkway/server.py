@@ -11,7 +11,7 @@ import uvicorn
 from starlette.applications import Starlette
 
 from talkway.gateway import Gateway
-from talkway.transport.direct import DirectProtocol
+from talkway.transport.direct import DirectHttpProtocol, DirectProtocol
 
 log = structlog.get_logger()
 
@@ -57,6 +57,7 @@ async def serving(app: Starlette, listener: socket.socket) -> AsyncIterator[None
         access_log=False,
         server_header=False,
         backlog=_BACKLOG,
+        http=DirectHttpProtocol,
         ws=DirectProtocol,
         ws_max_size=gateway.settings.limits.frame_bytes,
         ws_per_message_deflate=False,  # It would more than double a socket's memory.

@@ -13,7 +13,7 @@ Any wait can also end as `expired` or `cancelled`.
 from datetime import timedelta
 
 from talkway.conversation import calls
-from talkway.conversation.actor import HUB
+from talkway.conversation.actor import HUB, Actor
 from talkway.conversation.claims import held_run
 from talkway.conversation.decision import Decision
 from talkway.conversation.names import ending_of
@@ -50,7 +50,7 @@ def resume(d: Decision, command: c.ResumeWait) -> None:
     wait = d.state.waits.get(command.wait)
     if wait is None:
         raise _not_open(d, command.wait)
-    _require_decider(d, wait, command)
+    _require_decider(d.actor, wait, command.decision)
     _require_fitting_answer(wait.record, command)
     if command.decision == "approve" and len(wait.votes) + 1 < wait.record.quorum:
         stamp = d.stamp(command.id, causes=[command.wait])
@@ -114,14 +114,23 @@ def _not_open(d: Decision, wait_id: str) -> TalkwayError:
     return TalkwayError("wait_closed", message, resume=seen.to_wire())
 
 
-def _require_decider(d: Decision, wait: OpenWait, command: c.ResumeWait) -> None:
-    actor, record = d.actor, wait.record
+def may_consent(actor: Actor, wait: OpenWait) -> bool:
+    """Whether the actor could approve or answer it now."""
+    try:
+        _require_decider(actor, wait, "approve")
+    except TalkwayError:
+        return False
+    return True
+
+
+def _require_decider(actor: Actor, wait: OpenWait, decision: str) -> None:
+    record = wait.record
     actor.require_role(frozenset(record.roles), "Deciding this wait")
     if record.groups and not set(record.groups) & set(actor.groups):
         raise TalkwayError("forbidden", "This wait is for groups that you are not in.")
     if record.reason == "client-tool" and actor.id != wait.principal.id:
         raise TalkwayError("forbidden", "This tool runs in the page of the person who asked.")
-    if command.decision != "approve":
+    if decision != "approve":
         return
     if not record.allow_self and actor.id == wait.principal.id:
         raise TalkwayError("forbidden", "You may not approve what you asked for yourself.")

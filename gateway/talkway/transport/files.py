@@ -31,8 +31,7 @@ def routes(hub: Hub, files: Files, authenticate: Authenticate) -> list[Route]:
         actor.require_role(PEOPLE | AGENTS, "Uploading")
         hub.rates.charge(actor)
         live = await reached(hub.node, actor, path_id(request, "conversation"))
-        if live.state.owner is None and actor.role == "user" and not hub.node.rules.users_create:
-            raise TalkwayError("forbidden", "This conversation doesn't exist.")
+        require_conversation_for_files(hub, actor, live)
         if live.state.owner is None:
             await note_early_upload(hub.node.store, live.key, actor.id)
         part = await files.upload(
@@ -59,6 +58,12 @@ def routes(hub: Hub, files: Files, authenticate: Authenticate) -> list[Route]:
         Route("/v1/conversations/{conversation}/files", upload, methods=["POST"]),
         Route("/v1/conversations/{conversation}/files/{file}", download),
     ]
+
+
+def require_conversation_for_files(hub: Hub, actor: Actor, live: LiveConversation) -> None:
+    """A file may come before its conversation only where its sender could create that."""
+    if live.state.owner is None and actor.role == "user" and not hub.node.rules.users_create:
+        raise TalkwayError("forbidden", "This conversation doesn't exist.")
 
 
 async def _may_see(actor: Actor, live: LiveConversation, file_id: str) -> bool:

@@ -24,8 +24,12 @@ _PRIVATE = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
 
 
 def json_reply(value: object, status: int = 200) -> Response:
-    headers = _PRIVATE | {"WWW-Authenticate": "Bearer"} if status == 401 else _PRIVATE
-    return Response(to_json(value, exclude_none=True), status, headers, "application/json")
+    body = to_json(value, exclude_none=True)
+    return Response(body, status, headers_for(status), "application/json")
+
+
+def headers_for(status: int) -> dict[str, str]:
+    return _PRIVATE | {"WWW-Authenticate": "Bearer"} if status == 401 else _PRIVATE
 
 
 async def read_body(request: Request, limit: int) -> bytes:

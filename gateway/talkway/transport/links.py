@@ -37,11 +37,17 @@ class Links:
             link = DirectLink(direct["protocol"], receive, self._limits, max_frame_bytes)
         else:
             link = AsgiLink(receive, send, self._limits, max_frame_bytes)
+        async with self.keeping(link):
+            yield link
+
+    @asynccontextmanager
+    async def keeping(self, link: Link) -> AsyncIterator[None]:
+        """Has it take part in draining, and closes it in the end."""
         self._open.add(link)
         if self._closing:
             link.close(CloseCode.RESTARTING, _RESTARTING)
         try:
-            yield link
+            yield
         finally:
             self._open.discard(link)
             link.close(CloseCode.INTERNAL)

@@ -1,0 +1,1 @@
+"""The AG-UI protocol, over server-sent events."""

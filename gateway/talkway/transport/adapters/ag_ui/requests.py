@@ -1,0 +1,159 @@
+"""What an AG-UI run's input asks for: answers to waits, a new user message, or to catch up."""
+
+from typing import Any, Literal, NamedTuple
+
+from pydantic import Field
+
+from talkway.transport.adapters import attachments
+from talkway.transport.adapters.following import Plan
+from talkway.transport.adapters.history import read_page
+from talkway.transport.adapters.parsing import Foreign, parse_json_or_text, read
+from talkway.transport.adapters.visit import MOST_PARTS, Message, Piece, Visit
+from talkway_protocol.base import Id, JsonObject
+from talkway_protocol.content import TextPart
+from talkway_protocol.errors import TalkwayError
+from talkway_protocol.records import Record, Wait
+
+
+class _Call(Foreign):
+    id: str
+
+
+class AgMessage(Foreign):
+    id: str = Field(min_length=1)
+    role: Literal["developer", "system", "assistant", "user", "tool", "activity", "reasoning"]
+    content: Any = None
+    tool_calls: list[_Call] | None = None
+    tool_call_id: str | None = None
+    error: str | None = None
+
+
+class _ResumeEntry(Foreign):
+    interrupt_id: Id
+    status: Literal["resolved", "cancelled"]
+    payload: Any = None
+
+
+class _Context(Foreign):
+    description: str
+    value: str
+
+
+class RunInput(Foreign):
+    thread_id: Id
+    run_id: str = Field(min_length=1, max_length=256)
+    messages: list[AgMessage]
+    context: list[_Context] = []
+    forwarded_props: Any = None
+    resume: list[_ResumeEntry] | None = Field(default=None, max_length=MOST_PARTS)
+
+
+class _Source(Foreign):
+    type: Literal["data", "url", "file"]
+    value: str = Field(min_length=1)
+    mime_type: str = Field(default="", max_length=256)
+
+
+class _Part(Foreign):
+    type: Literal["text", "image", "audio", "video", "document"]
+    text: str | None = Field(default=None, min_length=0)
+    source: _Source | None = None
+    metadata: Any = None
+
+
+class _UserContent(Foreign):
+    content: list[_Part] = Field(max_length=MOST_PARTS)
+
+
+class _Consent(Foreign):
+    approved: bool
+    reason: str | None = None
+
+
+class Outcome(NamedTuple):
+    plan: Plan
+    history: list[Record] | None = None
+    """For a client that brought nothing new, and so is behind."""
+
+
+async def carry_out(visit: Visit, request: RunInput) -> Outcome:
+    answered = [await _resume(visit, entry) for entry in request.resume or ()]
+    answered += [await _report(visit, m) for m in request.messages if m.role == "tool"]
+    asked = [wait for wait in answered if wait]
+    going_on = await visit.going_on_from(asked) if asked else None
+    sent = await _send(visit, request)
+    plan = going_on | sent if going_on and sent else going_on or sent
+    return Outcome(plan) if plan else await _catch_up(visit)
+
+
+async def _resume(visit: Visit, entry: _ResumeEntry) -> Wait | None:
+    """The wait, if this has answered it."""
+    wait, decision = visit.open_wait(entry.interrupt_id), "deny"
+    fields: JsonObject = {}
+    if wait and entry.status == "resolved" and wait.reason == "approval":
+        payload = {"approved": entry.payload} if isinstance(entry.payload, bool) else entry.payload
+        consent = read(_Consent, payload or {}, "resume: payload")
+        decision, fields = "approve" if consent.approved else "deny", {"reason": consent.reason}
+    elif wait and entry.status == "resolved":
+        decision, fields = "answer", {"value": entry.payload}
+    return wait if await visit.resume(entry.interrupt_id, decision, **fields) else None
+
+
+async def _report(visit: Visit, message: AgMessage) -> Wait | None:
+    """A tool's message counts only while Talkway is waiting for the page to run that call."""
+    wait = visit.open_wait(message.tool_call_id or "")
+    if not wait or wait.reason != "client-tool":
+        return None
+    if message.error is not None:
+        return wait if await visit.refuse(wait.id, message.error) else None
+    value = parse_json_or_text(message.content)
+    return wait if await visit.resume(wait.id, "answer", value=value) else None
+
+
+async def _send(visit: Visit, request: RunInput) -> Plan | None:
+    dialogue = (m for m in reversed(request.messages) if m.role in ("user", "assistant"))
+    last = next(dialogue, None)
+    if last is None or last.role != "user":
+        return None
+    context = {item.description: item.value for item in request.context}
+    message = Message(last.id, _pieces_of(last.content), context or None)
+    stored = await visit.stored(message)
+    if not stored or not await visit.says_the_same(message, stored):
+        return await visit.send(message, replacing=stored)
+    match request.forwarded_props:
+        case {"regenerate": True} if run := visit.latest_run_for(stored):
+            return await visit.regenerate(run, key=request.run_id)
+        case {"regenerate": True}:
+            raise TalkwayError("not_latest", "Only the latest run can be regenerated.")
+    return None
+
+
+async def _catch_up(visit: Visit) -> Outcome:
+    state = visit.live.state
+    page = await read_page(visit, before=state.seq + 1)
+    own = (request.id for request in state.waiting if request.principal.id == visit.actor.id)
+    runs = frozenset([state.run.id] if state.run else [])
+    return Outcome(Plan(after=state.seq, runs=runs, requests=frozenset(own)), page.records)
+
+
+def _pieces_of(content: Any) -> list[Piece]:
+    parts = [{"type": "text", "text": content}] if isinstance(content, str) else content
+    return [_piece_of(part) for part in read(_UserContent, {"content": parts}).content]
+
+
+def _piece_of(part: _Part) -> Piece:
+    if part.type == "text" and part.text is not None:
+        return TextPart(text=part.text)
+    if part.source is None:
+        raise TalkwayError("invalid", "content: a part needs its text or its source.")
+    match part.metadata:
+        case {"filename": str(name)}:
+            name = name.encode(errors="replace").decode()
+        case _:
+            name = ""
+    source = part.source
+    if source.type == "data":
+        return attachments.from_base64(source.value, source.mime_type, name)
+    if source.type == "url":
+        return attachments.from_url(source.value, source.mime_type, name)
+    return attachments.Stored(source.value)

@@ -1,0 +1,70 @@
+"""`/v1/ai-sdk/chat`, for `DefaultChatTransport`, and the history for either transport."""
+
+from functools import partial
+from typing import Literal
+
+from pydantic import BaseModel, Field
+from starlette.requests import Request
+from starlette.responses import PlainTextResponse, Response
+from starlette.routing import BaseRoute, Route
+
+from talkway.transport.adapters.ai_sdk.chunks import Chunks, Held, error_text
+from talkway.transport.adapters.ai_sdk.messages import inline_images, ui_messages
+from talkway.transport.adapters.ai_sdk.requests import ChatRequest, active_run, carry_out
+from talkway.transport.adapters.events import EventStream, refusing
+from talkway.transport.adapters.following import Plan
+from talkway.transport.adapters.history import read_page
+from talkway.transport.adapters.parsing import parse_object, read
+from talkway.transport.adapters.services import Services
+from talkway.transport.adapters.visit import Visit
+from talkway.transport.http import headers_for, json_reply, path_id, query_of, read_body
+from talkway_protocol.errors import TalkwayError
+
+_PATH = "/v1/ai-sdk/chat"
+_HEADERS = {"X-Vercel-AI-UI-Message-Stream": "v1"}
+
+
+class _HistoryQuery(BaseModel):
+    before: int | None = Field(default=None, ge=1)
+    images: Literal["inline", "links"] = "inline"
+
+
+def routes(services: Services) -> list[BaseRoute]:
+    async def send(request: Request) -> Response:
+        actor = await services.auth.authenticate(request)
+        chat = read(ChatRequest, parse_object(await read_body(request, services.limits.body_bytes)))
+        visit = await Visit.begin(services, actor, chat.id)
+        return _stream(visit, *await carry_out(visit, chat))
+
+    async def resume(request: Request) -> Response:
+        visit = await visit_of(request)
+        plan = active_run(visit)
+        return _stream(visit, plan, Held()) if plan else Response(status_code=204)
+
+    async def history(request: Request) -> Response:
+        visit, query = await visit_of(request), query_of(request, _HistoryQuery)
+        records, before = await read_page(visit, query.before)
+        messages = ui_messages(visit, records)
+        if query.images == "inline":
+            await inline_images(visit, records, messages)
+        return json_reply({"messages": messages, **({"before": before} if before else {})})
+
+    async def visit_of(request: Request) -> Visit:
+        actor = await services.auth.authenticate(request)
+        return await Visit.begin(services, actor, path_id(request, "chat"))
+
+    return [
+        Route(_PATH, refusing(send, _refusal), methods=["POST"]),
+        Route(_PATH + "/{chat}/stream", refusing(resume, _refusal)),
+        Route(_PATH + "/{chat}/messages", history),
+    ]
+
+
+def _stream(visit: Visit, plan: Plan, held: Held) -> Response:
+    narrate = partial(Chunks, conversation=visit.live.key.conversation, held=held)
+    return EventStream(visit, plan, narrate, headers=_HEADERS, last_event=b"[DONE]")
+
+
+def _refusal(error: TalkwayError) -> Response:
+    """The client takes the body for its error's message."""
+    return PlainTextResponse(error_text(error), error.http_status, headers_for(error.http_status))

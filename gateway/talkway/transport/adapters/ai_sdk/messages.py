@@ -1,0 +1,121 @@
+"""History as UI messages. An answer is built from its own chunks, so it equals what streamed."""
+
+import json
+from collections.abc import Iterable
+
+from talkway.transport.adapters.ai_sdk.chunks import Chunks
+from talkway.transport.adapters.attachments import data_url, link_to
+from talkway.transport.adapters.following import OF_A_RUN, tell
+from talkway.transport.adapters.visit import Visit
+from talkway_protocol import records as r
+from talkway_protocol.base import JsonObject
+from talkway_protocol.content import FilePart, PersonPart
+
+_INLINE_BYTES = 8 * 1024 * 1024
+_STATES = {
+    "tool-input-available": "input-available",
+    "tool-approval-request": "approval-requested",
+    "tool-approval-response": "approval-responded",
+    "tool-output-available": "output-available",
+    "tool-output-error": "output-error",
+    "tool-output-denied": "output-denied",
+}
+
+
+def ui_messages(visit: Visit, records: Iterable[r.Record]) -> list[JsonObject]:
+    """`records` are in reading order."""
+    conversation = visit.live.key.conversation
+    messages: list[JsonObject] = []
+    answers: dict[str, _Answer] = {}
+    answer: _Answer | None = None
+    for record in records:
+        if isinstance(record, r.UserMessage | r.OperatorMessage):
+            messages.append(_written(conversation, record))
+        elif isinstance(record, OF_A_RUN | r.RunEnded):
+            if record.run not in answers:
+                answers[record.run] = _Answer(conversation, record.run)
+                messages.append(answers[record.run].message)
+            answer = answers[record.run]
+        if answer and isinstance(record, r.RunEnded):
+            error = {"error": record.error.to_wire()} if record.error else {}
+            answer.message["metadata"] = {"outcome": record.outcome, **error}
+        elif answer:
+            tell(answer.chunks, record, visit.actor, visit.live.state)
+    return messages
+
+
+async def inline_images(visit: Visit, records: list[r.Record], messages: list[JsonObject]) -> None:
+    """An `<img>` can't send a token, so the newest images come as data URLs."""
+    key, room = visit.live.key, _INLINE_BYTES
+    urls: dict[str, str] = {}
+    for record in reversed(records):
+        for part in getattr(record, "content", ()):
+            if part.type == "image" and part.size <= room:
+                room -= part.size
+                if data := await visit.services.files.data(key, part.file_id):
+                    urls[link_to(key.conversation, part)] = data_url(part, data)
+    for message in messages:
+        for part in message["parts"]:
+            if part["type"] == "file":
+                part["url"] = urls.get(part["url"], part["url"])
+
+
+def _written(conversation: str, record: r.UserMessage | r.OperatorMessage) -> JsonObject:
+    metadata: JsonObject = {"author": record.author.to_wire()}
+    if record.redacted:
+        metadata["redacted"] = True
+    # A user's message without any part isn't valid.
+    parts = [_part(conversation, part) for part in record.content] or [{"type": "text", "text": ""}]
+    role = "user" if isinstance(record, r.UserMessage) else "assistant"
+    return {"id": record.id, "role": role, "metadata": metadata, "parts": parts}
+
+
+def _part(conversation: str, part: PersonPart) -> JsonObject:
+    if not isinstance(part, FilePart):
+        return part.to_wire()
+    url = link_to(conversation, part)
+    return {"type": "file", "mediaType": part.media_type, "filename": part.name, "url": url}
+
+
+class _Answer:
+    """Does with a run's chunks what the client would."""
+
+    def __init__(self, conversation: str, run: str) -> None:
+        self._parts: list[JsonObject] = []
+        self._by_id: dict[str, JsonObject] = {}
+        self._by_approval: dict[str, JsonObject] = {}
+        self.message: JsonObject = {"id": run, "role": "assistant", "parts": self._parts}
+        self.chunks = Chunks(lambda chunk: self._apply(json.loads(chunk)), conversation)
+
+    def _apply(self, chunk: JsonObject) -> None:
+        match chunk["type"].split("-"):
+            case ["start", "step"]:
+                self._parts.append({"type": "step-start"})
+            case ["text" | "reasoning" as kind, "delta"]:
+                self._parts.append({"type": kind, "text": chunk["delta"], "state": "done"})
+            case ["tool", *_]:
+                self._apply_to_tool(chunk)
+            case ["data", *_] if "id" in chunk:
+                self._part_of(chunk["id"]).update(chunk)
+            case ["data" | "source" | "file", *_]:
+                self._parts.append(chunk)
+
+    def _apply_to_tool(self, chunk: JsonObject) -> None:
+        state = _STATES[chunk.pop("type")]
+        if approval := chunk.pop("approvalId", None):
+            if call := chunk.pop("toolCallId", None):
+                self._by_approval[approval] = self._by_id[call]
+            part = self._by_approval[approval]
+            part["approval"] = {"id": approval, **chunk}
+        else:
+            part = self._part_of(chunk["toolCallId"])
+            if name := chunk.pop("toolName", None):
+                part["type"] = f"tool-{name}"
+                part.pop("approval", None)
+            part.update(chunk)
+        part["state"] = state
+
+    def _part_of(self, part_id: str) -> JsonObject:
+        if part_id not in self._by_id:
+            self._parts.append(self._by_id.setdefault(part_id, {}))
+        return self._by_id[part_id]

@@ -1,0 +1,179 @@
+"""What an AI SDK request asks for. Of its history, one message counts: the user's or an answer."""
+
+from collections.abc import Iterator
+from typing import Any, Literal
+
+from pydantic import Field
+
+from talkway.transport.adapters import attachments
+from talkway.transport.adapters.ai_sdk.chunks import Held, is_tool
+from talkway.transport.adapters.following import Plan
+from talkway.transport.adapters.parsing import Foreign, read
+from talkway.transport.adapters.visit import MOST_PARTS, Message, Piece, Visit
+from talkway_protocol.base import Id, JsonObject
+from talkway_protocol.content import TextPart
+from talkway_protocol.errors import TalkwayError
+from talkway_protocol.records import ToolCall, UserMessage, Wait
+
+
+class UiMessage(Foreign):
+    id: str = Field(min_length=1)
+    role: Literal["system", "user", "assistant"]
+    parts: list[JsonObject]
+
+
+class ChatRequest(Foreign):
+    id: Id
+    messages: list[UiMessage] = Field(min_length=1)
+    trigger: Literal["submit-message", "regenerate-message"] = "submit-message"
+    message_id: str | None = None
+    context: JsonObject | None = None
+
+
+class _Text(Foreign):
+    text: str = Field(min_length=0)
+
+
+class _File(Foreign):
+    url: str = Field(min_length=1)
+    media_type: str = Field(default="", max_length=256)
+    filename: str | None = Field(default=None, min_length=0)
+
+
+class _Approval(Foreign):
+    id: str = Field(min_length=1)
+    approved: bool | None = None
+    reason: Any = None
+
+
+class _ToolPart(Foreign):
+    tool_call_id: str = Field(min_length=1)
+    state: str
+    provider_executed: bool | None = None
+    output: Any = None
+    error_text: str = ""
+    approval: _Approval | None = None
+
+    @property
+    def has_output(self) -> bool:
+        return self.state.startswith("output-")
+
+
+async def carry_out(visit: Visit, request: ChatRequest) -> tuple[Plan, Held]:
+    """Returns what to stream, and what the client has of that already."""
+    dialogue = [message for message in request.messages if message.role != "system"]
+    if not dialogue:
+        raise TalkwayError(
+            "invalid", "messages: a system message is not read, and there's no other."
+        )
+    named = next((m for m in reversed(dialogue) if m.id == request.message_id), None)
+    if request.trigger == "regenerate-message":
+        return await _regenerate(visit, request, dialogue[-1]), Held()
+    latest = named if named and named.role == "assistant" else dialogue[-1]
+    if latest.role == "assistant":
+        return await _answer_waits(visit, latest)
+    return await _submit(visit, _message_of(latest, request), is_edit=latest is named), Held()
+
+
+def active_run(visit: Visit) -> Plan | None:
+    """What a resume streams: the whole answer, since the client starts it afresh."""
+    run = visit.live.state.run
+    return Plan(after=run.seq - 1, runs=frozenset({run.id})) if run else None
+
+
+async def _submit(visit: Visit, message: Message, *, is_edit: bool) -> Plan:
+    stored = await visit.stored(message)
+    if stored and await visit.says_the_same(message, stored):
+        # Saving an older message unchanged is still an edit: the client has dropped what followed.
+        is_newest = visit.latest_run_for(stored) or _is_waiting(visit, stored)
+        if is_newest or not is_edit or stored.redacted:
+            return _answer_to(visit, stored)
+    return await visit.send(message, replacing=stored)
+
+
+async def _regenerate(visit: Visit, request: ChatRequest, last: UiMessage) -> Plan:
+    latest_run = visit.live.state.run or visit.live.state.last_run
+    if latest_run and (request.message_id == latest_run.id or last.role != "user"):
+        return await visit.regenerate(request.message_id or latest_run.id)
+    if last.role != "user":
+        raise TalkwayError("invalid", "There is no message to answer again.")
+    message = _message_of(last, request)
+    stored = await visit.stored(message)
+    if stored and await visit.says_the_same(message, stored):
+        if run := visit.latest_run_for(stored):
+            return await visit.regenerate(run)
+        if _is_waiting(visit, stored) or stored.redacted:
+            return _answer_to(visit, stored)
+    # It is also how a client retries a message, and how it goes back to an older one.
+    return await visit.send(message, replacing=stored)
+
+
+def _is_waiting(visit: Visit, message: UserMessage) -> bool:
+    return any(request.id == message.id for request in visit.live.state.waiting)
+
+
+def _answer_to(visit: Visit, message: UserMessage) -> Plan:
+    if run := visit.latest_run_for(message):
+        return Plan(after=message.seq, runs=frozenset({run}))
+    return Plan(after=message.seq, requests=frozenset({message.id}))
+
+
+async def _answer_waits(visit: Visit, message: UiMessage) -> tuple[Plan, Held]:
+    parts = [read(_ToolPart, part, "a tool part") for part in message.parts if is_tool(part)]
+    asked: list[Wait | ToolCall] = []
+    for part in [part for part in parts if _is_answer(part)][-MOST_PARTS:]:
+        if question := await _answer(visit, part):
+            asked.append(question)
+    if not asked:
+        raise TalkwayError("invalid", "There is no new user message, and no answer to a wait.")
+    held = Held(
+        message=message.id,
+        calls={part.tool_call_id for part in parts},
+        handed_over={part.tool_call_id for part in parts if not part.provider_executed},
+        approvals={part.approval.id: part.tool_call_id for part in parts if part.approval},
+        others=set(_ids_of_data_parts(message)),
+        owes_results={part.tool_call_id for part in parts if _is_answer(part)},
+    )
+    return await visit.going_on_from(asked), held
+
+
+def _is_answer(part: _ToolPart) -> bool:
+    """Talkway marks each result that it has stored as `providerExecuted`."""
+    return part.state == "approval-responded" or (part.has_output and not part.provider_executed)
+
+
+async def _answer(visit: Visit, part: _ToolPart) -> Wait | ToolCall | None:
+    """Returns the question, also if another has answered it. None if there never was one."""
+    if part.has_output:
+        wait = visit.open_wait(part.tool_call_id)
+        if wait and wait.reason == "approval":
+            return None
+        if wait and part.state == "output-available":
+            await visit.resume(wait.id, "answer", value=part.output)
+        elif wait:
+            await visit.refuse(wait.id, part.error_text)
+        question = wait or await visit.live.log.find(part.tool_call_id)
+    elif part.approval and part.approval.approved is not None:
+        decision = "approve" if part.approval.approved else "deny"
+        await visit.resume(part.approval.id, decision, reason=part.approval.reason)
+        question = await visit.live.log.find(part.approval.id)
+    else:
+        raise TalkwayError("invalid", "a tool part: approval.approved: is required")
+    return question if isinstance(question, Wait | ToolCall) else None
+
+
+def _ids_of_data_parts(message: UiMessage) -> Iterator[str]:
+    return (part["id"] for part in message.parts if isinstance(part.get("id"), str))
+
+
+def _message_of(message: UiMessage, request: ChatRequest) -> Message:
+    if len(message.parts) > MOST_PARTS:
+        raise TalkwayError("invalid", f"A message may have {MOST_PARTS} parts.")
+    pieces: list[Piece] = []
+    for part in message.parts:
+        if part.get("type") == "text":
+            pieces.append(TextPart(text=read(_Text, part, "a text part").text))
+        elif part.get("type") == "file":
+            file = read(_File, part, "a file part")
+            pieces.append(attachments.from_url(file.url, file.media_type, file.filename or ""))
+    return Message(message.id, pieces, request.context)

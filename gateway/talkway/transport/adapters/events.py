@@ -1,0 +1,161 @@
+"""A response of server-sent events. It is a `Link`: bounded, and closed when the node drains."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping
+
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.types import Message, Receive, Scope, Send
+
+from talkway.config.limits import Limits
+from talkway.hub.outlet import Encoded
+from talkway.hub.tasks import as_refusal
+from talkway.transport.adapters.following import DISCONNECTED, Follower, Plan
+from talkway.transport.adapters.narrator import Emit, Narrator
+from talkway.transport.adapters.visit import Visit
+from talkway.transport.direct import EXTENSION, DirectHttpProtocol
+from talkway.transport.link import AsgiLink
+from talkway_protocol.errors import TalkwayError
+from talkway_store import StoreUnavailable
+
+_NORMAL_CLOSURE = 1000
+_HEADERS = {
+    "Content-Type": "text/event-stream",
+    "Cache-Control": "no-store, no-transform",
+    "X-Accel-Buffering": "no",
+}
+
+_Handler = Callable[[Request], Awaitable[Response]]
+
+
+def refusing(handler: _Handler, refusal: Callable[[TalkwayError], Response]) -> _Handler:
+    """Words the errors from before a stream has begun in a client's own protocol."""
+
+    async def handle(request: Request) -> Response:
+        try:
+            return await handler(request)
+        except (TalkwayError, StoreUnavailable) as error:
+            return refusal(as_refusal(error))
+
+    return handle
+
+
+class EventStream(Response):
+    """Tells of `plan` through the narrator that `narrate` makes."""
+
+    def __init__(
+        self,
+        visit: Visit,
+        plan: Plan,
+        narrate: Callable[[Emit], Narrator],
+        *,
+        headers: Mapping[str, str] | None = None,
+        last_event: bytes | None = None,
+    ) -> None:
+        self.init_headers({**_HEADERS, **(headers or {})})
+        self._visit = visit
+        self._plan = plan
+        self._narrate = narrate
+        self._last_event = last_event
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        visit, services = self._visit, self._visit.services
+        await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
+        link = _link_for(scope, receive, send, services.limits)
+        narrator = self._narrate(link.emit)
+        conversation = visit.live.key.conversation
+        follower = Follower(services.hub.node, visit.actor, conversation, narrator, link)
+        link.on_close = lambda reason: follower.fail(TalkwayError(DISCONNECTED, reason))
+        async with services.links.keeping(link):
+            watching = asyncio.create_task(self._watch(link, receive, follower))
+            try:
+                await follower.follow(self._plan)
+            finally:
+                watching.cancel()
+            if self._last_event:
+                link.emit(self._last_event)
+            link.close(_NORMAL_CLOSURE)
+
+    async def _watch(self, link: "_EventLink", receive: Receive, follower: Follower) -> None:
+        """Keeps proxies from closing a quiet stream, until its reader leaves."""
+        while True:
+            try:
+                async with asyncio.timeout(self._visit.services.heartbeat_s / 2):
+                    if (await receive())["type"] == "http.disconnect":
+                        follower.detach()
+                        return
+            except TimeoutError:
+                quiet, link.quiet = link.quiet, True
+                if quiet:
+                    link.write(b":\n\n")
+
+
+class _EventLink(AsgiLink):
+    """Works under any ASGI server."""
+
+    on_close: Callable[[str], None]
+    """May emit one last event."""
+
+    def __init__(self, receive: Receive, send: Send, limits: Limits) -> None:
+        async def as_http(message: Message) -> None:
+            more = "text" in message
+            body = message["text"].encode() if more else self._last_words
+            await send({"type": "http.response.body", "body": body, "more_body": more})
+
+        super().__init__(receive, as_http, limits, 0)
+        self._last_words = b""
+
+    def emit(self, event: bytes) -> None:
+        if self.closed:
+            # They pass a full backlog, or a stream that was cut would look complete.
+            self._last_words = self._last_words or b"data: %b\n\n" % event
+        else:
+            self.write(b"data: %b\n\n" % event)
+
+    def write(self, data: bytes) -> None:
+        self.send(Encoded(data))
+
+    def _send_close(self, code: int, reason: str) -> None:
+        self.on_close(reason)
+        super()._send_close(code, reason)
+
+
+class _DirectEventLink(_EventLink):
+    """The fast path under Talkway's own server: no queue and no task between token and socket."""
+
+    def __init__(
+        self, protocol: DirectHttpProtocol, receive: Receive, send: Send, limits: Limits
+    ) -> None:
+        super().__init__(receive, send, limits)
+        self._flow = protocol.flow
+        self._transport = protocol.transport
+
+    @property
+    def congested(self) -> bool:
+        return self._flow.write_paused
+
+    def write(self, data: bytes) -> None:
+        if self.closed or self._transport.is_closing():
+            return
+        if self.congested and self._transport.get_write_buffer_size() > self._limits.backlog_bytes:
+            self._close_as_too_slow()
+            return
+        self.quiet = False
+        self._transport.write(b"%x\r\n%b\r\n" % (len(data), data))  # RFC 9112, section 7.1
+
+    async def finish(self) -> None:
+        await super().finish()
+        # Closing a transport waits for its buffer, which a peer that doesn't read never empties.
+        if self._flow.write_paused:
+            self._transport.abort()
+
+    async def _room(self) -> None:
+        await self._flow.drain()
+
+
+def _link_for(scope: Scope, receive: Receive, send: Send, limits: Limits) -> _EventLink:
+    protocol = scope.get("state", {}).get(EXTENSION)
+    # Only such a response is chunked.
+    if protocol and scope["http_version"] == "1.1" and scope["method"] != "HEAD":
+        return _DirectEventLink(protocol, receive, send, limits)
+    return _EventLink(receive, send, limits)

@@ -1,0 +1,22 @@
+from dataclasses import dataclass
+
+from talkway.auth import Authenticator
+from talkway.config.limits import Limits
+from talkway.files import Files
+from talkway.hub.hub import Hub
+from talkway.transport.links import Links
+
+
+@dataclass(frozen=True, slots=True)
+class Services:
+    """What the adapters use of the gateway."""
+
+    hub: Hub
+    links: Links
+    auth: Authenticator
+    files: Files
+    heartbeat_s: float
+
+    @property
+    def limits(self) -> Limits:
+        return self.hub.node.limits

@@ -1,0 +1,171 @@
+"""One request of a stock client, carried out as native commands."""
+
+import hashlib
+import json
+import re
+import secrets
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+from talkway.conversation.actor import PEOPLE, Actor
+from talkway.conversation.names import ending_of
+from talkway.hub import reading
+from talkway.hub.live import LiveConversation
+from talkway.hub.outlet import NoOutlet
+from talkway.hub.session import Request
+from talkway.transport.adapters.attachments import Stored, Upload
+from talkway.transport.adapters.following import Plan
+from talkway.transport.adapters.services import Services
+from talkway.transport.decoding import decode_command
+from talkway.transport.files import require_conversation_for_files
+from talkway_protocol.base import ID_PATTERN, MINTED_PREFIX, JsonObject
+from talkway_protocol.content import FilePart, PersonPart, TextPart
+from talkway_protocol.errors import TalkwayError
+from talkway_protocol.records import ToolCall, UserMessage, Wait
+
+Piece = TextPart | Upload | Stored
+
+MOST_PARTS = 256
+"""Of one message, and answers in one request."""
+
+_LONGEST_REASON = 4096
+_COMMAND_ID = re.compile(f"(?!{MINTED_PREFIX}){ID_PATTERN}")
+_ANSWERED_ALREADY = ("wait_closed", "already_voted")
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    """A user's message, as their client has it."""
+
+    id: str
+    pieces: Sequence[Piece]
+    context: JsonObject | None = None
+
+
+class Visit:
+    def __init__(self, services: Services, actor: Actor, live: LiveConversation) -> None:
+        self.services = services
+        self.actor = actor
+        self.live = live
+        self._session = services.hub.session(actor, NoOutlet())
+
+    @classmethod
+    async def begin(cls, services: Services, actor: Actor, conversation: str) -> Self:
+        services.hub.rates.charge(actor)
+        return cls(services, actor, await reading.reached(services.hub.node, actor, conversation))
+
+    # Messages
+
+    async def stored(self, message: Message) -> UserMessage | None:
+        """Its newest version. A client keeps an edited message's id, so an edit's is derived."""
+        newest, record_id = None, _record_id(message.id)
+        while isinstance(record := await self.live.log.find(record_id), UserMessage):
+            newest, record_id = record, _id_of_edit(record.id)
+        return newest
+
+    async def says_the_same(self, message: Message, stored: UserMessage) -> bool:
+        if stored.redacted:
+            return True  # A client's old copy must not bring it back.
+        if len(message.pieces) != len(stored.content):
+            return False
+        for piece, part in zip(message.pieces, stored.content, strict=True):
+            if not await self._is_same(piece, part):
+                return False
+        return True
+
+    async def send(self, message: Message, *, replacing: UserMessage | None) -> Plan:
+        self.actor.require_role(PEOPLE, "send-message")
+        record_id = _id_of_edit(replacing.id) if replacing else _record_id(message.id)
+        ack = await self._command(
+            "send-message",
+            id=record_id,
+            content=[await self._part_for(piece) for piece in message.pieces],
+            context=message.context,
+            supersedes=replacing and replacing.id,
+        )
+        return Plan(after=ack["seq"], requests=frozenset({record_id}))
+
+    async def regenerate(self, run: str, key: str | None = None) -> Plan:
+        """Sent again with the same `key`, it has no further effect."""
+        ack = await self._command("regenerate", id=_record_id(key or _fresh_id()), run=run)
+        return Plan(after=ack["seq"] - 1, runs=frozenset({ack["run"]}))
+
+    def latest_run_for(self, message: UserMessage) -> str | None:
+        """The conversation's latest run, if that answers `message`."""
+        run = self.live.state.run or self.live.state.last_run
+        return run.id if run and message.id in run.requests else None
+
+    # Waits
+
+    def open_wait(self, wait_or_call: str) -> Wait | None:
+        wait = self.live.state.waits.get(wait_or_call) or self.live.state.wait_on(wait_or_call)
+        return wait.record if wait else None
+
+    async def resume(self, wait: str, decision: str, **fields: Any) -> bool:
+        """False if it had been answered already."""
+        try:
+            await self._command("resume", id=_fresh_id(), wait=wait, decision=decision, **fields)
+        except TalkwayError as error:
+            if error.code not in _ANSWERED_ALREADY:
+                raise
+            return False
+        return True
+
+    async def refuse(self, wait: str, error: str) -> bool:
+        """The page's tool has failed."""
+        return await self.resume(wait, "deny", reason=error[:_LONGEST_REASON])
+
+    async def going_on_from(self, asked: Sequence[Wait | ToolCall]) -> Plan:
+        """What follows, for a client that has been told everything up to these questions."""
+        late = [each for each in asked if isinstance(each, Wait) and not each.blocking]
+        # The decision on a non-blocking wait is a request of its own, for a new run.
+        decisions = [await self.live.log.find(ending_of(wait.id)) for wait in late]
+        return Plan(
+            after=max(each.seq for each in asked),
+            runs=frozenset(each.run for each in asked if each not in late),
+            requests=frozenset(decision.id for decision in decisions if decision),
+        )
+
+    async def _command(self, kind: str, **fields: Any) -> JsonObject:
+        wire = {"type": kind, "conversation": self.live.key.conversation, **fields}
+        command = decode_command(json.dumps(wire).encode(), self.services.limits.json_depth)
+        assert isinstance(command, Request)
+        return await self._session.call(command)
+
+    async def _is_same(self, piece: Piece, part: PersonPart) -> bool:
+        match piece, part:
+            case Stored(), FilePart():
+                return piece.file_id == part.file_id
+            case Upload(), FilePart():
+                return piece.data == await self.services.files.data(self.live.key, part.file_id)
+            case _:
+                return piece == part
+
+    async def _part_for(self, piece: Piece) -> JsonObject:
+        if isinstance(piece, TextPart):
+            return piece.to_wire()
+        if isinstance(piece, Stored):
+            return {"type": "file", "fileId": piece.file_id}
+        hub, files = self.services.hub, self.services.files
+        if len(piece.data) > files.most_bytes:
+            raise TalkwayError("too_large", f"A file may have {files.most_bytes} bytes.")
+        hub.rates.charge(self.actor)
+        require_conversation_for_files(hub, self.actor, self.live)
+        return (await files.upload(self.live.key, *piece)).to_wire()
+
+
+def _record_id(client_id: str) -> str:
+    return client_id if _COMMAND_ID.fullmatch(client_id) else _digest(client_id)
+
+
+def _id_of_edit(edited: str) -> str:
+    return f"edit-{_digest(edited)}"
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:24]
+
+
+def _fresh_id() -> str:
+    return secrets.token_hex(12)
