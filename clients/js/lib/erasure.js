@@ -29,5 +29,9 @@ export function erased(record) {
   if ("content" in blank) blank.content = [];
   if ("text" in blank) blank.text = "";
   if (record.kind === "vote" || record.kind === "resume") delete blank.reason;
+  if (blank.error) {
+    const { code, message } = /** @type {JsonObject} */ (blank.error);
+    blank.error = { code, message };
+  }
   return /** @type {R} */ (blank);
 }

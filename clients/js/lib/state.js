@@ -105,6 +105,7 @@ function withSettings(settings, changes) {
  */
 function withCompaction(state, record) {
   const { kind, seq, author, causes, at, metadata, redacted, compaction: id, ...fields } = record;
+  delete fields.carried;
   const others = state.compactions.filter((other) => other.id !== id);
   return {
     ...state,
@@ -122,7 +123,7 @@ function withoutContent(state, { record: id, recordSeq }) {
   /** @type {<R extends LogRecord>(record: R) => R} */
   const erase = (record) => (record.id === id ? erased(record) : record);
   /** @type {(compaction: Compaction) => Compaction} Any summary may repeat what was erased. */
-  const forget = ({ summary, carried, ...rest }) => rest;
+  const forget = ({ summary, ...rest }) => rest;
   return {
     ...state,
     title: recordSeq === 1 ? undefined : state.title,

@@ -1,13 +1,12 @@
 """Serves `/chat`, `/console` and, under `/web`, all that they load."""
 
-from collections.abc import Awaitable, Callable
+import hashlib
+from collections.abc import Awaitable, Callable, Iterable
 from pathlib import Path
 
 from starlette.requests import Request
-from starlette.responses import FileResponse, JSONResponse, Response
-from starlette.routing import BaseRoute, Mount, Route
-from starlette.staticfiles import StaticFiles
-from starlette.types import Scope
+from starlette.responses import JSONResponse, Response
+from starlette.routing import BaseRoute, Route
 
 from talkway.web.markdown import Renderer, read_texts
 
@@ -33,13 +32,12 @@ _HEADERS = {
     # Always revalidated, so that a page never mixes the modules of two releases.
     "Cache-Control": "no-cache",
 }
-
-
-class _Assets(StaticFiles):
-    async def get_response(self, path: str, scope: Scope) -> Response:
-        response = await super().get_response(path, scope)
-        response.headers.update(_HEADERS)
-        return response
+_TYPES = {
+    ".html": "text/html",
+    ".css": "text/css",
+    ".js": "text/javascript",
+    ".svg": "image/svg+xml",
+}
 
 
 def _library() -> Path:
@@ -48,16 +46,41 @@ def _library() -> Path:
     return packaged if packaged.is_dir() else Path(__file__).parents[3] / "clients/js/lib"
 
 
-def _page(name: str) -> Route:
-    async def page(request: Request) -> Response:
-        return FileResponse(_STATIC / f"{name}.html", headers=_HEADERS)
+def _assets() -> dict[str, Path]:
+    """By their addresses, relative to a page."""
+    return {
+        f"{prefix}/{file.relative_to(folder).as_posix()}": file
+        for prefix, folder in (("web", _STATIC), ("web/lib", _library()))
+        for file in sorted(folder.rglob("*"))
+        if file.suffix in _TYPES and file.suffix != ".html"
+    }
 
-    return Route(f"/{name}", page, name=name)
+
+def _page(name: str, assets: Iterable[str]) -> Route:
+    """It names all its modules, or a browser would find them one round trip after another."""
+    folders = (f"web/{name}/", "web/shared/", "web/lib/")
+    modules = (path for path in assets if path.startswith(folders) and path.endswith(".js"))
+    links = "".join(f'<link rel="modulepreload" href="{path}" />' for path in modules)
+    html = (_STATIC / f"{name}.html").read_bytes()
+    return _file(name, html.replace(b"</head>", f"{links}</head>".encode()), ".html")
+
+
+def _file(path: str, body: bytes, suffix: str) -> Route:
+    """From memory: a page loads dozens of small files, and each read from disk takes a thread."""
+    tag = f'"{hashlib.sha256(body).hexdigest()[:16]}"'
+    headers = _HEADERS | {"ETag": tag}
+
+    async def file(request: Request) -> Response:
+        if tag in request.headers.get("if-none-match", ""):
+            return Response(status_code=304, headers=headers)
+        return Response(body, media_type=_TYPES[suffix], headers=headers)
+
+    return Route(f"/{path}", file)
 
 
 def routes(authenticate: Callable[[Request], Awaitable[object]]) -> list[BaseRoute]:
     """`authenticate` raises `TalkwayError` for a request without a good bearer token."""
-    renderer = Renderer()
+    renderer, assets = Renderer(), _assets()
 
     async def markdown(request: Request) -> Response:
         await authenticate(request)
@@ -66,9 +89,8 @@ def routes(authenticate: Callable[[Request], Awaitable[object]]) -> list[BaseRou
         return JSONResponse({"html": html})
 
     return [
-        _page("chat"),
-        _page("console"),
+        _page("chat", assets),
+        _page("console", assets),
         Route("/web/markdown", markdown, methods=["POST"]),
-        Mount("/web/lib", _Assets(directory=_library())),
-        Mount("/web", _Assets(directory=_STATIC)),
+        *(_file(path, file.read_bytes(), file.suffix) for path, file in assets.items()),
     ]

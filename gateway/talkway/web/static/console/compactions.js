@@ -9,6 +9,7 @@ const STATUS = /** @type {const} */ ({
   COMPACTION_STATUS_COMPLETED: ["good", "Completed"],
   COMPACTION_STATUS_FAILED: ["bad", "Failed"],
 });
+const NEEDLESS = /** @type {const} */ (["neutral", "Not needed"]);
 
 /**
  * Oldest first. The state has only the newest few, and the loaded records may have others.
@@ -29,7 +30,8 @@ export function compactionsOf(log, state) {
 /** @param {Compaction} compaction */
 export function compactionCard(compaction) {
   const { tokensBefore, tokensAfter, durationMs, summary, error } = compaction;
-  const [tone, status] = STATUS[compaction.status];
+  const needless = error?.code === "nothing_to_compact";
+  const [tone, status] = needless ? NEEDLESS : STATUS[compaction.status];
   const saved =
     tokensBefore && tokensAfter && `${number(tokensBefore)} → ${number(tokensAfter)} tokens`;
   const facts = [

@@ -46,6 +46,7 @@ export class ContextView {
     const compactions = compactionsOf(log, state);
     const choose = (/** @type {ModelCall} */ call) => this.#choose(call.id);
     const compact = () => conversation.request({ type: "compact" });
+    const compacts = state.settings.contextStrategy === "CONTEXT_STRATEGY_COMPACTION";
     const older = () => conversation.loadOlder(1000);
     const text = "Each request to the model appears here, with what it held.";
 
@@ -71,8 +72,8 @@ export class ContextView {
         row("account", [turn.call, transcript, log.findLast((r) => r.kind === "redaction")], () =>
           accountOf(turn.call, log, compactions),
         ),
-      row("compactions", [], () =>
-        section("Compactions", button({ class: "button" }, compact, "Compact now")),
+      row("compactions", [compacts], () =>
+        section("Compactions", compacts && button({ class: "button" }, compact, "Compact now")),
       ),
       ...compactions
         .toReversed()
@@ -134,7 +135,7 @@ function figures(settings, turn) {
 
 /**
  * @param {string} title
- * @param {Element} control
+ * @param {Element | false} control
  */
 export function section(title, control) {
   return h("header", { class: "section" }, h("h3", {}, title), control);

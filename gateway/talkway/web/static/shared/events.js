@@ -78,6 +78,7 @@ function staffEventFor(record) {
       return () => line("compact", `The context was compacted${saved}.`);
     }
     case "compaction-failed":
+      if (record.error?.code === "nothing_to_compact") return;
       return () => line("alert", `A compaction failed. ${record.error?.message ?? ""}`);
   }
 }

@@ -1,0 +1,114 @@
+"""By keyboard, with a screen reader, in the dark and on a phone."""
+
+import pytest
+from playwright.async_api import expect
+
+from tests.support.model import DEFAULT_ANSWER, Call, Say
+from tests.web.pages.site import (
+    PHONE,
+    box,
+    button,
+    gated_refund,
+    inbox,
+    said,
+    shows,
+    transcript,
+)
+
+pytestmark = pytest.mark.asyncio(loop_scope="session")
+
+NEED_NAMES = {"button", "link", "textbox", "searchbox", "combobox", "tab", "radio", "image"}
+
+
+async def everything_has_a_name(page):
+    devtools = await page.context.new_cdp_session(page)
+    nodes = (await devtools.send("Accessibility.getFullAXTree"))["nodes"]
+    controls = [node for node in nodes if node.get("role", {}).get("value") in NEED_NAMES]
+    assert len(controls) > 3
+    assert [node for node in controls if not node["name"].get("value", "").strip()] == []
+
+
+async def tab_to(page, target):
+    await expect(target).to_be_visible()
+    for _ in range(40):
+        if await target.evaluate("(it) => it === document.activeElement"):
+            return
+        await page.keyboard.press("Tab")
+    raise AssertionError(f"The Tab key never reached {target}.")
+
+
+async def background(page):
+    return await page.evaluate("() => getComputedStyle(document.body).backgroundColor")
+
+
+async def test_a_turn_and_its_approval_need_only_the_keyboard(start, model):
+    refund, paid = gated_refund()
+    site = await start(refund)
+    model.reply(Say("One moment."), Call("refund", {"cents": 5}))
+    chat, console = await site.chat(), await site.console(conversation="")
+
+    await expect(box(chat)).to_be_focused()
+    await chat.evaluate(
+        """() => {
+          const live = document.querySelector("[aria-live=polite]");
+          window.heard = new Set();
+          new MutationObserver(() => heard.add(live.textContent)).observe(live, {childList: true});
+        }"""
+    )
+    await chat.keyboard.type("Refund\n")
+    await tab_to(console, console.get_by_role("navigation").get_by_role("link", name="Ada"))
+    await console.keyboard.press("Enter")
+    await expect(button(transcript(console), "Approve")).to_be_visible()
+    await everything_has_a_name(console)
+    await tab_to(console, console.get_by_role("tab", name="Transcript"))
+    for view in ("Context", "Causes"):
+        await console.keyboard.press("ArrowRight")
+        await expect(console.get_by_role("tabpanel", name=view)).to_be_visible()
+        await everything_has_a_name(console)
+    await tab_to(console, inbox(console).get_by_label("Reason"))
+    await console.keyboard.type("Enter here decides nothing\n")
+    await tab_to(console, button(inbox(console), "Approve"))
+    await console.keyboard.press("Space")
+
+    await shows([chat], "Refund", "One moment.", DEFAULT_ANSWER)
+    await everything_has_a_name(chat)
+    assert f"Assistant: {DEFAULT_ANSWER}" in await chat.evaluate("() => [...heard]")
+    assert paid == [5]
+
+    light = await background(chat)
+    await chat.emulate_media(color_scheme="dark")
+    assert await background(chat) != light
+    await button(chat, "Switch between light and dark").press("Enter")
+    assert await background(chat) == light
+
+
+async def test_both_pages_fit_a_phone(start, model):
+    refund, paid = gated_refund()
+    site, wide = await start(refund), "w" * 200
+    model.reply(Say(f"{wide}\n\n```\n{wide}\n```"), Call("refund", {"cents": 5, "memo": wide}))
+    chat = await site.chat(device=PHONE, name=wide)
+    console = await site.console(conversation="", device=PHONE)
+
+    async def fits(page):
+        widths = "(all) => all.map((it) => it.scrollWidth - it.clientWidth)"
+        scrollers = page.locator("html, .scroller, .scrolls, .items")
+        assert set(await scrollers.evaluate_all(widths)) == {0}
+
+    await box(chat).fill(wide)
+    await button(chat, "Send").tap()
+    await expect(said(chat).locator("pre")).to_be_visible()
+    await expect(button(chat, "Send")).to_be_in_viewport(ratio=1)
+    await fits(chat)
+    await expect(button(inbox(console), "Approve")).to_be_in_viewport(ratio=1)
+    await fits(console)
+    await inbox(console).get_by_role("link").tap()
+    await button(transcript(console), "Approve").tap()
+    await expect(said(console).last).to_have_text(DEFAULT_ANSWER)
+    for view in ("Transcript", "Context", "Causes"):
+        await console.get_by_role("tab", name=view).tap()
+        await expect(console.get_by_role("tabpanel", name=view)).to_be_visible()
+        await fits(console)
+    await button(console, "Conversations").tap()
+    await expect(console.get_by_label("Filter conversations")).to_be_visible()
+    await fits(console)
+    assert paid == [5]

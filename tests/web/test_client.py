@@ -1,0 +1,224 @@
+"""The JavaScript client in Node, against a real gateway."""
+
+import asyncio
+import json
+import signal
+import subprocess
+from collections import defaultdict
+from itertools import pairwise
+
+import pytest
+import websockets
+
+from tests.support import node as node_js
+from tests.support.gateway import running, settings_for, token
+from tests.support.model import DEFAULT_ANSWER, Call, Hold, Say
+from tests.support.proxy import Proxy
+from tests.support.waiting import PATIENCE_S, eventually
+from tests.web.pages.site import gated_refund
+
+HEARTBEAT_S = 0.2
+
+
+class Node:
+    """`await js(code, name=value)` runs `code` with those globals, and gives what it returns."""
+
+    def __init__(self, process):
+        self.process = process
+
+    async def __call__(self, code, **values):
+        self.process.stdin.write(json.dumps({"code": code, "values": values}).encode() + b"\n")
+        outcome = json.loads(await asyncio.wait_for(self.process.stdout.readline(), PATIENCE_S))
+        assert "error" not in outcome, outcome["error"]
+        return outcome["value"]
+
+    async def join(self, url, sub="ada", role="user"):
+        """Sets `client`, `chat`, and `statuses`: each that the client has had."""
+        code = """
+            client = connect(url, token), chat = client.conversation("c"), statuses = [];
+            client.on("change", () => statuses.push(client.status));
+            await until(() => chat.loaded);
+        """
+        await self(code, url=url, token=token(sub, role))
+
+
+@pytest.fixture
+async def js():
+    await asyncio.to_thread(node_js.install)
+    script = node_js.ROOT / "tests/web/js/remote.mjs"
+    process = await asyncio.create_subprocess_exec(
+        "node", script, stdin=subprocess.PIPE, stdout=subprocess.PIPE, limit=2**24
+    )
+    yield Node(process)
+    process.kill()
+    await process.wait()
+
+
+@pytest.fixture
+async def gateway(tmp_path, model):
+    context = {"strategy": "compaction", "keep_recent": 0}
+    tables = settings_for(tmp_path, model, server={"heartbeat_s": HEARTBEAT_S}, context=context)
+    async with running(tables, tools=[gated_refund(quorum=2)[0]]) as gateway:
+        yield gateway
+
+
+@pytest.fixture
+async def proxy(gateway):
+    async with Proxy(int(gateway.url.rpartition(":")[2])) as proxy:
+        proxy.url = f"http://127.0.0.1:{proxy.port}"
+        yield proxy
+
+
+async def test_its_state_and_transcript_are_the_gateways_after_each_step(js, gateway, model):
+    await js.join(gateway.url, "olga", "operator")
+    omar = await gateway.join("omar", "operator")
+
+    async def agrees_after(code):
+        await js(code)
+        last = (await gateway.records())[-1]["seq"]
+        state, entries = await js(
+            """await until(() => chat.transcript.log().at(-1)?.seq === last);
+               return [chat.state, chat.transcript.entries]""",
+            last=last,
+        )
+        assert state == await gateway.get("/v1/conversations/c")
+        assert entries == (await gateway.get("/v1/conversations/c/transcript"))["entries"]
+
+    idle = "await until(() => !chat.pending.length && !chat.state.run);"
+    await agrees_after(f"first = await chat.send('Hello'); {idle}")
+    await agrees_after(f"await chat.edit(first.id, 'A long story. '.repeat(200)); {idle}")
+    await agrees_after(
+        f"again = await chat.regenerate(); await until(() => chat.transcript.get(again.id)); {idle}"
+    )
+    model.reply(Say("I'll ask."), Call("refund", {"cents": 5}))
+    await agrees_after(
+        """await chat.send('Refund'); await until(() => chat.state.run?.status === 'waiting');
+           await chat.send('Queued'); await chat.addNote('Noted');
+           await chat.resume(chat.state.waits[0].id, 'approve');"""
+    )
+    await omar.ok("resume", wait=(await omar.record("wait"))["id"], decision="approve")
+    await omar.record("run-ended", nth=5)
+    await agrees_after(
+        """const settings = {compactionConfig: {thresholdTokens: 9000}};
+           await chat.request({type: 'configure', settings});
+           await chat.request({type: 'compact'});
+           await until(() => chat.state.compactions[0]?.summary);"""
+    )
+    await agrees_after("await chat.handOver('human'); reply = await chat.reply('Hi');")
+    await agrees_after("await chat.request({type: 'redact', record: reply.id});")
+
+
+async def test_messages_written_offline_arrive_once_in_order_with_their_causes(js, gateway, proxy):
+    await js.join(proxy.url)
+    proxy.cut()
+    await js(
+        """await until(() => client.status === "reconnecting");
+           replies = Promise.all(["a", "b", "c"].map((text) => chat.append(text)));"""
+    )
+    proxy.restore()
+
+    await js("await replies; await until(() => !chat.pending.length)")
+
+    _, *messages = await gateway.records()
+    assert await js("return said(chat)") == ["a", "b", "c"]
+    assert [m["causes"] for m in messages] == [[], [messages[0]["id"]], [messages[1]["id"]]]
+
+
+async def test_a_file_comes_back_as_it_went_and_refusals_have_their_codes(js, gateway):
+    await js.join(gateway.url)
+
+    outcome = await js(
+        """const part = await chat.upload(new File(["é"], "a&b=c.txt", { type: "text/plain" }));
+           await chat.append([part]);
+           const refused = [chat.download({ fileId: "none" }), chat.addNote("x"), chat.send(" ")];
+           const codes = await Promise.all(refused.map((each) => each.catch(({ code }) => code)));
+           return [part.name, await (await chat.download(part)).text(), codes, chat.pending];"""
+    )
+
+    assert outcome == ["a&b=c.txt", "é", ["not_found", "forbidden", "invalid"], []]
+
+
+async def test_frozen_timers_keep_the_socket_and_a_silent_death_replaces_it(
+    js, gateway, proxy, model
+):
+    hold, ada = Hold(), await gateway.join("ada")
+    await js.join(proxy.url)
+    js.process.send_signal(signal.SIGSTOP)
+    await ada.until(lambda: len(ada.of_type("heartbeat")) > 5)
+    js.process.send_signal(signal.SIGCONT)
+    model.reply(Say("Still "), hold, Say("here."))
+    await js("await chat.send('There?'); await until(() => chat.draft)")
+    assert await js("return statuses") == ["online"]
+
+    proxy.stall()
+    hold.release()
+    await js("await until(() => client.status === 'reconnecting')")
+    proxy.drop()
+    proxy.restore()
+
+    await js("await until(() => !chat.state.run)")
+    assert await js("return said(chat)") == ["There?", "Still here."]
+
+
+async def test_no_proxy_sees_a_quiet_socket_while_an_approval_is_open(js, gateway, model):
+    model.reply(Call("refund", {"cents": 5}))
+
+    await js(
+        """const WebSocket = class extends Socket {
+             constructor(url) {
+               super(url);
+               this.addEventListener("message", ({ data }) => heard.push(JSON.parse(data).type));
+             }
+           };
+           heard = [], chat = new Talkway({ url, token, WebSocket }).conversation("c");
+           await chat.send("Refund");
+           await until(() => chat.state.run?.status === "waiting");
+           await until(() => heard.filter((type) => type === "heartbeat").length > 5);""",
+        url=gateway.url,
+        token=token("ada"),
+    )
+
+    assert await js("return heard.filter((type) => type === 'welcome').length") == 1
+
+
+async def test_clients_that_are_welcomed_and_dropped_spread_out_and_slow_down(js):
+    visits, clock = defaultdict(list), asyncio.get_running_loop().time
+
+    async def welcome_and_drop(socket):
+        visits[json.loads(await socket.recv())["token"]].append(clock())
+        await socket.send(json.dumps({"type": "welcome", "heartbeatS": 20, "limits": {}}))
+        await socket.close(1012)
+
+    async with websockets.serve(welcome_and_drop, "127.0.0.1", 0, backlog=200) as server:
+        url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+        await js("all = Array.from({ length: 100 }, (_, n) => connect(url, `${n}`))", url=url)
+        await eventually(lambda: len(visits) == 100 and min(map(len, visits.values())) >= 4)
+        await js("for (const client of all) client.close()")
+
+    pauses = [[b - a for a, b in pairwise(times)] for times in visits.values()]
+    thirds = [each[2] for each in pauses]
+    # A slow machine only lengthens a pause. The first is at most 0.5 s by design.
+    assert min(thirds) >= 0.5
+    assert max(thirds) - min(thirds) > 0.5
+
+
+async def test_an_expired_token_ends_a_client_unless_it_can_get_another(js, gateway, model):
+    hold, olga = Hold(), await gateway.join("olga", "operator")
+    model.reply(hold, Say(DEFAULT_ANSWER))
+    await (await gateway.connect("ada")).ok("send-message", content="Hello")
+    await js(
+        """fixed = connect(url, brief), tokens = [lasting, brief];
+           renewing = connect(url, () => tokens.pop() ?? lasting);
+           chats = [fixed, renewing].map((client) => client.conversation("c"));
+           await until(() => fixed.status === "closed");""",
+        url=gateway.url,
+        brief=token("ada", lifetime_s=2),
+        lasting=token("ada"),
+    )
+
+    hold.release()
+    await olga.record("run-ended", outcome="completed")
+    await js("await until(() => said(chats[1]).length === 2 && !chats[1].state.run)")
+
+    assert await js("return fixed.error.code") == "unauthorized"
+    assert DEFAULT_ANSWER not in await js("return said(chats[0])")
