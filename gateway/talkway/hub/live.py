@@ -174,7 +174,8 @@ class LiveConversation:
         claim = self.state.claim
         self.head, self.state = cursor, fold(self.state, record)
         if self.state.claim != claim:
-            self.draft = Draft()
+            # The mark too: if catching up breaks off here, late news must not fit the next draft.
+            self.mark, self.draft = NO_DRAFT, Draft()
         self.fanout.publish_record(cursor, record)
 
     def _apply_open_draft(self, tail: Tail) -> None:

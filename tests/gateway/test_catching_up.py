@@ -1,0 +1,49 @@
+"""A node's copy of a conversation, when its catching up breaks off between two pages."""
+
+import pytest
+
+from talkway.hub.live import LiveConversation
+from talkway_store import Drafted, Key, Piece, StoreUnavailable
+from talkway_store.common import TAIL_BYTES
+from tests.support.peer import text_of
+
+
+class FailsAfter:
+    """The real store, for so many looks at a log."""
+
+    def __init__(self, store, looks):
+        self._store, self._looks = store, looks
+
+    def __getattr__(self, name):
+        return getattr(self._store, name)
+
+    async def tail(self, *arguments):
+        self._looks -= 1
+        if self._looks < 0:
+            raise StoreUnavailable("The link broke.")
+        return await self._store.tail(*arguments)
+
+
+async def test_late_text_of_a_finished_message_does_not_start_the_next(node):
+    await (await node.connect("shop", "app")).ok("create-conversation", owner="ada", agent="own")
+    ada, worker = await node.join("ada"), await node.connect("worker", "agent")
+    run = (await ada.ok("send-message", content="Go"))["run"]
+    claim = (await worker.ok("claim-run", run=run))["claim"]
+    chunk = {"type": "write-draft", "conversation": "c", "claim": claim, "partType": "text"}
+    await worker.send(chunk | {"chunk": 0, "text": "Old "})
+    await ada.frame("delta")
+    key, hub = Key("", "c"), node.gateway.hub.node
+    live = LiveConversation(key, FailsAfter(hub.store, looks=2), hub.tasks)
+    await live.sync()
+    news = Drafted(key, live.head.seq, claim, Piece(1, 2, b'[["text","words"]]'))
+
+    await worker.send(chunk | {"chunk": 1, "text": "words"})
+    await worker.ok("finish-message", claim=claim)
+    assert text_of(await ada.record("assistant-message")) == "Old words"
+    for _ in range(TAIL_BYTES // 200_000 + 1):
+        await ada.ok("append-message", content="x" * 200_000)
+    with pytest.raises(StoreUnavailable):
+        await live.sync()
+    live.hear(news)
+
+    assert (live.state.claim.messages, live.draft.content()) == (1, [])
