@@ -67,3 +67,6 @@ class Failure(WireModel):
     """Safe to show to anyone in the conversation."""
     detail: str | None = None
     """A provider's own words, which may quote the request. Users never get them."""
+
+    def without_detail(self) -> "Failure":
+        return self.model_copy(update={"detail": None})

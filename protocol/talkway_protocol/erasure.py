@@ -29,4 +29,6 @@ def erased(record: Record) -> Record:
     blanks = {name: blank for name, blank in _BLANKS.items() if name in fields}
     if record.kind == "vote" or record.kind == "resume":
         blanks["reason"] = None
+    if error := getattr(record, "error", None):
+        blanks["error"] = error.without_detail()
     return record.model_copy(update=blanks | {"redacted": True})

@@ -84,7 +84,8 @@ def _redacted(state: State, record: r.Redaction) -> State:
         revised_seq=record.seq,
         summaries=(),
         compactions=tuple(
-            compaction.model_copy(update={"summary": None}) for compaction in state.compactions
+            c.model_copy(update={"summary": None, "error": c.error and c.error.without_detail()})
+            for c in state.compactions
         ),
     )
 

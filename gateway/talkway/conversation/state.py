@@ -183,7 +183,7 @@ class State:
         return next((wait for wait in self.waits.values() if wait.record.call == call), None)
 
 
-_CHECKPOINT_VERSION = b"3:"
+_CHECKPOINT_VERSION = b"4:"
 """Change it whenever `State` or `fold` changes: older checkpoints are then rebuilt from the log."""
 _STATE = TypeAdapter(State)
 

@@ -1,0 +1,31 @@
+import contextlib
+
+import pytest
+
+from tests.data.stores import OwnRedis, OwnSqlite
+from tests.support.gateway import running, settings_for
+from tests.support.redis import RedisServer
+
+
+@pytest.fixture
+def sqlite(tmp_path):
+    return OwnSqlite(tmp_path)
+
+
+@pytest.fixture
+def redis(tmp_path):
+    with RedisServer(tmp_path / "redis", "--rdbcompression", "no") as server:
+        yield OwnRedis(server)
+
+
+@pytest.fixture(params=["sqlite", "redis"])
+def store(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+async def start_on(tmp_path, model):
+    async with contextlib.AsyncExitStack() as stack:
+        yield lambda store, functions=(), **more: stack.enter_async_context(
+            running(settings_for(tmp_path, model, store=store.url, **more), tools=functions)
+        )

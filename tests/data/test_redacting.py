@@ -1,0 +1,132 @@
+"""After `redact`, the content is in none of the store's bytes and in nothing that is served."""
+
+import json
+
+import pytest
+
+from talkway.conversation.fold import fold
+from talkway.conversation.state import State, from_checkpoint
+from talkway.hub.log import Log
+from talkway_store import Key
+from tests.support.model import SUMMARY, Call, HttpError, Say, Think
+
+SECRET = "ZX-4111-QQ"
+COMPACTING = {"strategy": "compaction", "keep_recent": 1}
+
+
+async def lookup(card: int = 0, size: int = 1) -> str:
+    """Looks up."""
+    return SECRET * size
+
+
+@pytest.fixture
+async def olga(store, start_on):
+    tools = [{"name": "pay", "approval": True}]
+    node = await start_on(store, [lookup, pay], context=COMPACTING, tools=tools)
+    olga = await node.join("olga", "app")
+    olga.node = node
+    return olga
+
+
+async def pay() -> str:
+    """Pays."""
+
+
+async def assert_erases(olga, store, model, record):
+    assert SECRET.encode() in store.bytes()
+    await olga.ok("redact", record=record)
+    assert SECRET.encode() not in store.bytes()
+
+    node, key = olga.node, Key("", "c")
+    state, checkpoint = State(), await node.gateway.store.checkpoint(key)
+    async for stored in Log(node.gateway.store, key).scan(1, checkpoint.cursor.seq):
+        state = fold(state, stored)
+    assert state.compactions == from_checkpoint(checkpoint.payload).compactions
+    late = await node.join("olga", "operator")
+    assert SECRET not in json.dumps([late.frames, await node.get("/v1/conversations")])
+    assert (await olga.ask("Still there?"))["outcome"] == "completed"
+    assert SECRET not in json.dumps(model.requests[-1])
+
+
+async def compact(olga, ending):
+    for _ in range(3):
+        await olga.ok("append-message", content="Some words. " * 200)
+    await olga.record(ending, compaction=(await olga.ok("compact"))["compaction"])
+
+
+async def test_a_message_its_file_and_what_repeats_them(olga, store, model):
+    async with olga.node.http("olga", "app") as http:
+        upload = await http.post(f"/v1/conversations/c/files?name={SECRET}.txt", content=SECRET)
+        content = [{"type": "text", "text": f"My card is {SECRET}."}, upload.json()]
+        message = {"id": "m", "content": content, "context": {"card": SECRET}}
+        await olga.ask(**message)
+        printed = json.loads((await olga.node.gateway.store.all_ids(Key("", "c")))["m"])[2]
+        model.reply(Say(json.dumps(SUMMARY | {"state": [SECRET]}), ""), json=True)
+        await compact(olga, "compaction-completed")
+        model.reply(HttpError(400, body={"error": {"message": f"Bad: {SECRET}"}}), json=True)
+        await compact(olga, "compaction-failed")
+        model.reply(HttpError(400, body={"error": {"message": f"Bad: {SECRET}"}}))
+        await olga.ask("Go on")
+
+        await assert_erases(olga, store, model, "m")
+        assert printed.encode() not in store.bytes()
+        path = f"/v1/conversations/c/files/{upload.json()['fileId']}"
+        assert (await http.get(path)).status_code == 404
+
+
+async def test_the_newest_message_and_a_late_resend_of_it(olga, store, model):
+    ack = await olga.ok("append-message", id="m", content=SECRET)
+    await assert_erases(olga, store, model, "m")
+    assert await olga.ok("append-message", id="m", content=SECRET) == ack
+    assert SECRET.encode() not in store.bytes()
+
+
+async def test_a_title(olga, store, model):
+    await olga.ok("create-conversation", id="m", title=SECRET, metadata={"card": SECRET})
+    await assert_erases(olga, store, model, "m")
+
+
+async def test_an_answer_and_its_reasoning(olga, store, model):
+    model.reply(Think(SECRET), Say(SECRET))
+    await olga.ask("Go")
+    await assert_erases(olga, store, model, olga.records("assistant-message")[0]["id"])
+
+
+async def test_a_result_that_became_a_file(olga, store, model):
+    model.reply(Call("lookup", {"size": 30_000}))
+    await olga.ask("Go")
+    await assert_erases(olga, store, model, olga.records("tool-result")[0]["id"])
+
+
+async def test_arguments_and_the_refusal_that_quotes_them(olga, store, model):
+    model.reply(Call("lookup", {"card": SECRET}))
+    await olga.ask("Go")
+    await assert_erases(olga, store, model, olga.records("tool-call")[0]["id"])
+
+
+async def test_the_reason_for_a_denial(olga, store, model):
+    model.reply(Call("pay"))
+    await olga.ok("send-message", content="Go")
+    operator, wait = await olga.node.connect("omar", "operator"), await olga.record("wait")
+    await operator.ok("resume", id="m", wait=wait["id"], decision="deny", reason=SECRET)
+    await olga.record("run-ended")
+    await assert_erases(olga, store, model, "m")
+
+
+async def test_a_failure_in_a_providers_words(olga, store, model):
+    model.reply(HttpError(400, body={"error": {"message": f"Bad: {SECRET}"}}))
+    await assert_erases(olga, store, model, (await olga.ask("Go"))["id"])
+
+
+async def test_another_node_tells_its_subscribers_and_forgets(redis, start_on):
+    here, there = await start_on(redis), await start_on(redis)
+    ada = await there.join("ada")
+    await ada.ok("append-message", id="m", content=SECRET)
+    await (await here.connect("olga", "operator")).ok("redact", record="m")
+    await ada.record("redaction", record="m")
+
+    late = await there.join("olga", "operator")
+    await late.subscribe("inbox")
+    await late.ok("append-message", content=[{"type": "text", "text": "Next"}])
+    assert SECRET not in json.dumps([late.frames, await ada.ok("history")])
+    assert SECRET.encode() not in redis.bytes()
