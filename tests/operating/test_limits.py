@@ -100,6 +100,21 @@ async def test_a_body_with_or_without_a_length(capped):
                     assert (await http.post("/v1/commands", content=content)).status_code == status
 
 
+async def test_a_stock_clients_body_and_frame(capped):
+    async with capped.http("ada") as http:
+        for path in ("/v1/ai-sdk/chat", "/v1/ag-ui"):
+            for size, status in ((32 * MIB, 400), (32 * MIB + 1, 413)):
+                assert (await http.post(path, content="{}".ljust(size))).status_code == status
+    url = capped.url.replace("http", "ws") + "/v1/ai-sdk/ws"
+    for size in (32 * MIB, 32 * MIB + 1):
+        request = {"type": "send", "requestId": "r", "id": "c", "messages": []}
+        async with websockets.connect(url, proxy=None) as socket:
+            with contextlib.suppress(websockets.ConnectionClosed):
+                await socket.send(json.dumps(request).ljust(size))
+                await socket.recv()
+        assert (socket.close_code == 1009) == (size > 32 * MIB)
+
+
 async def test_a_record(app):
     await app.ok("append-message", content="x")
     # The spelling of `at` differs by up to seven bytes.
