@@ -28,14 +28,14 @@ _HEADERS = {
 _Handler = Callable[[Request], Awaitable[Response]]
 
 
-def refusing(handler: _Handler, refusal: Callable[[TalkwayError], Response]) -> _Handler:
+def refusing(handler: _Handler, refusal: Callable[[Request, TalkwayError], Response]) -> _Handler:
     """Words the errors from before a stream has begun in a client's own protocol."""
 
     async def handle(request: Request) -> Response:
         try:
             return await handler(request)
         except (TalkwayError, StoreUnavailable) as error:
-            return refusal(as_refusal(error))
+            return refusal(request, as_refusal(error))
 
     return handle
 

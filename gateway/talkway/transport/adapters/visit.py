@@ -88,8 +88,12 @@ class Visit:
 
     async def regenerate(self, run: str, key: str | None = None) -> Plan:
         """Sent again with the same `key`, it has no further effect."""
-        ack = await self._command("regenerate", id=_record_id(key or _fresh_id()), run=run)
-        return Plan(after=ack["seq"] - 1, runs=frozenset({ack["run"]}))
+        again = f"again-{_digest(key)}" if key else _fresh_id()
+        # A resend names a later `run` than the first did, so the hub wouldn't know it for one.
+        if started := key and await self.live.log.find(again):
+            return Plan(after=started.seq - 1, runs=frozenset({again}))
+        ack = await self._command("regenerate", id=again, run=run)
+        return Plan(after=ack["seq"] - 1, runs=frozenset({again}))
 
     def latest_run_for(self, message: UserMessage) -> str | None:
         """The conversation's latest run, if that answers `message`."""

@@ -48,5 +48,5 @@ def _stream(visit: Visit, given: RunInput, outcome: Outcome) -> Response:
     return EventStream(visit, plan, narrate)
 
 
-def _refusal(error: TalkwayError) -> Response:
+def _refusal(request: Request, error: TalkwayError) -> Response:
     return json_reply(error_event(error), error.http_status)

@@ -65,6 +65,8 @@ def _stream(visit: Visit, plan: Plan, held: Held) -> Response:
     return EventStream(visit, plan, narrate, headers=_HEADERS, last_event=b"[DONE]")
 
 
-def _refusal(error: TalkwayError) -> Response:
-    """The client takes the body for its error's message."""
+def _refusal(request: Request, error: TalkwayError) -> Response:
+    """The stock client takes the body for its error's message."""
+    if "application/json" in request.headers.get("accept", ""):
+        return json_reply(error.to_frame(None), error.http_status)
     return PlainTextResponse(error_text(error), error.http_status, headers_for(error.http_status))

@@ -62,6 +62,8 @@ async def inline_images(visit: Visit, records: list[r.Record], messages: list[Js
 
 def _written(conversation: str, record: r.UserMessage | r.OperatorMessage) -> JsonObject:
     metadata: JsonObject = {"author": record.author.to_wire()}
+    if isinstance(record, r.UserMessage) and record.supersedes:
+        metadata["edited"] = True
     if record.redacted:
         metadata["redacted"] = True
     # A user's message without any part isn't valid.

@@ -1,0 +1,39 @@
+"""What the tests of both protocols set up."""
+
+import base64
+
+from tests.support.model import Call
+
+ROLLBACK = Call("rollback", {"service": "secret-api"})
+BY_THE_USER = {"approval": {"roles": ["user"]}}
+BY_AN_OPERATOR = {"approval": {"roles": ["operator"]}}
+PNG = base64.b64decode(
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
+)
+
+
+def encoded(data):
+    return base64.b64encode(data).decode()
+
+
+def said_to(model):
+    """The texts of the newest model input."""
+    return [message.text for message in model.prompts[-1].messages]
+
+
+async def own_agent(node):
+    """Makes "c" a conversation that the returned worker answers, once it has `claimed` a run."""
+    app = await node.connect("shop", "app")
+    await app.ok("create-conversation", owner="ada", agent="own")
+    return await node.join("worker", "agent")
+
+
+async def claimed(worker):
+    """The `claim` field for the worker's commands."""
+    run = await worker.record("run-started")
+    return {"claim": (await worker.ok("claim-run", run=run["id"]))["claim"]}
+
+
+async def write(worker, claim, chunk, text):
+    draft = {"type": "write-draft", "conversation": "c", "chunk": chunk, "text": text}
+    await worker.send(draft | claim)
