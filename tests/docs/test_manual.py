@@ -46,7 +46,7 @@ def test_the_readme_lists_every_page():
     "block", [block for page in PAGES for block in blocks(page, "toml")], ids=len
 )
 def test_settings_load(block, monkeypatch, tmp_path):
-    if "[auth]" not in block:
+    if "\nsecret =" not in block.partition("[[")[0]:
         monkeypatch.setenv("TALKWAY_AUTH__SECRET", SECRET)
     for variable in re.findall(r'env = "(\w+)"', block):
         monkeypatch.setenv(variable, WEBHOOK_SECRET)

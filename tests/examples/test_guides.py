@@ -1,4 +1,4 @@
-"""The guides' settings load, their code runs, and their tables name what exists."""
+"""The guides' code runs, and their tables name what exists."""
 
 import ast
 import inspect
@@ -8,14 +8,12 @@ import re
 import pytest
 
 from examples.tools_python import refund
-from talkway import load_settings
 from talkway_client import Client, LiveConversation, Run
 from talkway_client.channels import Compactions, Presence
 from tests.examples.programs import ROOT
 from tests.support.gateway import SECRET, Node, running, settings_for
 from tests.support.model import DEFAULT_ANSWER, Call
 from tests.support.serving import serving
-from tests.support.tools import WEBHOOK_SECRET
 
 
 def page(name):
@@ -26,17 +24,6 @@ def blocks(name, language):
     found = re.findall(rf"```{language}\n(.*?)```", page(name), re.DOTALL)
     assert found
     return found
-
-
-@pytest.mark.parametrize("name", ["tools.md", "webhooks.md", "agents.md"])
-def test_the_settings_load(name, monkeypatch, tmp_path):
-    monkeypatch.setenv("TALKWAY_AUTH__SECRET", SECRET)
-    for block in blocks(name, "toml"):
-        for variable in re.findall(r'env = "(\w+)"', block):
-            monkeypatch.setenv(variable, WEBHOOK_SECRET)
-        (tmp_path / "talkway.toml").write_text(block)
-        settings = load_settings(tmp_path / "talkway.toml")
-        assert len(settings.tools + settings.mcp_servers + settings.webhooks) == block.count("[[")
 
 
 def test_the_other_code_is_quoted_from_examples_that_are_tested():
