@@ -3,10 +3,14 @@
 from pydantic import ValidationError
 
 _LONGEST_PLACE = 200
+_MOST_FAULTS = 1000
+"""Listing them takes a kilobyte for each, and a frame has room for half a million."""
 
 
 def first_fault(error: ValidationError, *, skip: int = 0) -> str:
     """Never quotes a value. `skip` drops the first steps of the path, such as a union's tag."""
+    if error.error_count() > _MOST_FAULTS:
+        return f"{error.error_count()} values are wrong"
     faults = error.errors(include_url=False, include_input=False)
     # A misspelt name is also a missing one, and the misspelling is the cause.
     fault = min(faults, key=lambda each: each["type"] != "extra_forbidden")

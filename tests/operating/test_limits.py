@@ -167,6 +167,25 @@ async def test_nesting_and_causes(app):
     assert await app.refused("append-message", content="x", causes=ids) == "invalid"
 
 
+async def test_the_values_in_a_command(app):
+    await app.ok("append-message", content='",[{\\' * 30_000, context={"a": [0] * 10})
+    await app.ok("append-message", content="x", context={"a": [0] * (65_536 - 6)})
+    more = {"a": [0] * (65_536 - 5)}
+    assert await app.refused("append-message", content="x", context=more) == "invalid"
+
+
+async def test_json_that_is_small_on_the_wire_and_huge_in_memory(capped, app):
+    for count in (65_000, 300_000):
+        assert await app.refused("append-message", content="x", causes=[1] * count) == "invalid"
+        assert await app.refused("append-message", content=[1] * count) == "invalid"
+    async with capped.http("ada") as http:
+        for item, count in (("[]", 11_000_000), ("1", 499_000)):
+            messages = ",".join([item] * count)
+            body = f'{{"id":"c","threadId":"c","runId":"r","messages":[{messages}]}}'
+            for path in ("/v1/ai-sdk/chat", "/v1/ag-ui"):
+                assert (await http.post(path, content=body)).status_code == 400
+
+
 async def test_commands_a_second_over_all_of_a_persons_sockets(capped):
     tabs = [await capped.connect("hasty") for _ in range(2)]
     began, accepted = time.monotonic(), 0

@@ -19,8 +19,13 @@ _HELLO: TypeAdapter[Hello] = TypeAdapter(Annotated[Hello, Field(discriminator="t
 _DRAFT = TypeAdapter(WriteDraft)
 _ID = re.compile(ID_PATTERN)
 
+_COMMAND_VALUES = 65_536
+"""More than fit in a record of the default size, unless they are under four bytes each."""
+_FLAT_VALUES = 1024
+
 
 def decode_hello(data: bytes) -> Hello:
+    require_few_values(data, _FLAT_VALUES)
     return _validated(_HELLO, data, skip=1)
 
 
@@ -33,6 +38,7 @@ def decode_command(data: bytes, max_depth: int) -> Command:
 
 def parse_json(data: bytes, max_depth: int) -> Any:
     """Refuses what could poison a log: NaN, half a surrogate pair, NUL, and deep nesting."""
+    require_few_values(data, _COMMAND_VALUES)
     try:
         value = orjson.loads(data)
     except orjson.JSONDecodeError as error:
@@ -45,6 +51,12 @@ def parse_json(data: bytes, max_depth: int) -> Any:
             if may_hold_nul and any(isinstance(item, str) and "\0" in item for item in level):
                 raise TalkwayError("invalid", "Text may not hold NUL (\\u0000).")
     return value
+
+
+def require_few_values(data: bytes, most: int) -> None:
+    """Parsing costs by the value, and `[],` is one in three bytes. So they are counted first."""
+    if not _has_few_values(data, most):
+        raise TalkwayError("invalid", f"This JSON may hold {most} values.")
 
 
 def refusal_of(data: bytes, error: TalkwayError) -> dict[str, Any]:
@@ -62,7 +74,7 @@ def refusal_of(data: bytes, error: TalkwayError) -> dict[str, Any]:
 
 def as_draft(data: bytes) -> WriteDraft | None:
     """A chunk is flat, and the hub mends its text, so it needs none of the other checks."""
-    if b'"write-draft"' not in data:
+    if b'"write-draft"' not in data or not _has_few_values(data, _FLAT_VALUES):
         return None
     try:
         draft = _DRAFT.validate_json(data, strict=True, extra="forbid", by_name=False)
@@ -81,6 +93,18 @@ def _validated(adapter: TypeAdapter[_T], data: bytes, *, skip: int) -> _T:
         return adapter.validate_json(data, strict=True, extra="forbid", by_name=False)
     except ValidationError as error:
         raise TalkwayError("invalid", first_fault(error, skip=skip)) from None
+
+
+def _has_few_values(data: bytes, most: int) -> bool:
+    if len(data) <= most or _values_in(data) <= most:
+        return True
+    # What is inside strings doesn't count. A value has two of them at most: its key and itself.
+    pieces = data.replace(b"\\\\", b"").replace(b'\\"', b"").split(b'"', 4 * most + 3)
+    return len(pieces) <= 4 * most + 3 and _values_in(b"".join(pieces[::2])) <= most
+
+
+def _values_in(structure: bytes) -> int:
+    return structure.count(b",") + structure.count(b"[") + structure.count(b"{")
 
 
 def _loosely(data: bytes) -> dict[str, Any]:

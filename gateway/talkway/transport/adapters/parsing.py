@@ -11,8 +11,12 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic.alias_generators import to_camel
 
 from talkway.faults import first_fault
+from talkway.transport.decoding import require_few_values
 from talkway_protocol.base import JsonObject
 from talkway_protocol.errors import TalkwayError
+
+_MOST_VALUES = 500_000
+"""In a request: tens of thousands of messages."""
 
 
 class Foreign(BaseModel):
@@ -25,8 +29,9 @@ _F = TypeVar("_F", bound=Foreign)
 
 
 def parse_object(data: bytes) -> JsonObject:
+    require_few_values(data, _MOST_VALUES)
     try:
-        value = json.loads(data)
+        value = json.loads(data.decode("utf-8-sig", "surrogatepass"))
     except ValueError as error:
         raise TalkwayError("invalid", f"Not valid JSON or Unicode: {error}") from None
     except RecursionError:
@@ -37,9 +42,12 @@ def parse_object(data: bytes) -> JsonObject:
 
 
 def parse_json_or_text(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
     try:
-        return json.loads(value) if isinstance(value, str) else value
-    except (ValueError, RecursionError):
+        require_few_values(value.encode(errors="replace"), _MOST_VALUES)
+        return json.loads(value)
+    except (ValueError, RecursionError, TalkwayError):
         return value
 
 
