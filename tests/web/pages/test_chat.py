@@ -155,7 +155,7 @@ async def test_scrolling_up_loads_older_messages_and_the_view_holds_still(start,
     held = await said(page).count()
     assert held < len(texts)
 
-    oldest = page.get_by_text(await said(page).first.inner_text(), exact=True)
+    oldest = page.get_by_text(await said(page).first.text_content(), exact=True)
     top = await oldest.evaluate("(it) => (it.scrollIntoView(), it.getBoundingClientRect().y)")
     await expect(said(page)).not_to_have_count(held)
     hold.release()
@@ -164,10 +164,10 @@ async def test_scrolling_up_loads_older_messages_and_the_view_holds_still(start,
 
     async def is_at_the_start():
         await transcript(page).press("Home")
-        return await said(page).first.inner_text() == texts[0]
+        return await said(page).first.text_content() == texts[0]
 
     await eventually(is_at_the_start)
-    assert (await said(page).all_inner_texts())[:-2] == texts
+    assert (await said(page).all_text_contents())[:-2] == texts
     await button(page, "Jump to the newest message").click()
     await expect(page.get_by_text("End", exact=True)).to_be_in_viewport()
 

@@ -8,6 +8,7 @@ import { eventFor, line } from "./events.js";
 import { nameOf } from "./format.js";
 import { DraftView, messageElement, unsentElement } from "./messages.js";
 import { revisions } from "./revisions.js";
+import { Scrolling } from "./scrolling.js";
 import { button, iconButton } from "./widgets.js";
 
 /**
@@ -21,10 +22,7 @@ import { button, iconButton } from "./widgets.js";
  * @property {(answer: AssistantMessage) => Element[]} [inspect] The console's buttons on an answer.
  */
 
-/**
- * The live transcript. Its scroller is a reversed column, so the browser itself keeps the newest
- * line in view and holds still when older ones are added.
- */
+/** The live transcript. */
 export class Log {
   #view;
   #rows = h("div", { class: "rows" });
@@ -37,6 +35,9 @@ export class Log {
   #announcer = h("p", { class: "unseen", "aria-live": "polite" });
   #jump = iconButton("send", "Jump to the newest message", () => this.showNewest(), "jump");
   element = h("div", { class: "log" }, this.#scroller, this.#jump, this.#announcer);
+  #scrolling = new Scrolling(this.#scroller, this.#rows, (far) =>
+    this.#jump.toggleAttribute("hidden", !far),
+  );
 
   /** @type {DraftView | undefined} */
   #draft;
@@ -57,9 +58,6 @@ export class Log {
   constructor(view) {
     this.#view = view;
     this.#jump.hidden = true;
-    this.#scroller.addEventListener("scroll", () => {
-      this.#jump.hidden = this.#scroller.scrollTop > -200;
-    });
     const grow = () => {
       const { draft } = view.conversation;
       if (draft && draft.id === this.#draftId) this.#draft?.show(draft);
@@ -69,7 +67,7 @@ export class Log {
   }
 
   showNewest() {
-    this.#scroller.scrollTop = 0;
+    this.#scrolling.follow();
   }
 
   draw() {

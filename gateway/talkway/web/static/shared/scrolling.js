@@ -1,0 +1,68 @@
+const NEAR_PX = 24;
+const FAR_PX = 200;
+
+/**
+ * Follows the end of a list that grows. Once its reader scrolls up, it holds their row still
+ * instead, also while rows are added above. Not every browser anchors a scroll by itself, and a
+ * reversed column, which would follow for free, paints all its rows again for each new line.
+ */
+export class Scrolling {
+  #scroller;
+  #rows;
+  #onMove;
+  #following = true;
+  #top = 0;
+  /** @type {{row: HTMLElement, top: number} | undefined} */
+  #anchor;
+
+  /**
+   * @param {HTMLElement} scroller
+   * @param {HTMLElement} rows Its one child.
+   * @param {(farFromTheEnd: boolean) => void} onMove
+   */
+  constructor(scroller, rows, onMove) {
+    this.#scroller = scroller;
+    this.#rows = rows;
+    this.#onMove = onMove;
+    scroller.addEventListener("scroll", () => {
+      // A list that shrinks scrolls up too, but stays at its end.
+      if (scroller.scrollTop < this.#top) this.#following &&= this.#below < 1;
+      if (scroller.scrollTop > this.#top) this.#following ||= this.#below < NEAR_PX;
+      this.#settle();
+    });
+    const sizes = new ResizeObserver(() => {
+      // A hidden list forgets its position.
+      if (!scroller.clientHeight) this.#following = true;
+      this.#settle();
+    });
+    sizes.observe(scroller);
+    sizes.observe(rows);
+  }
+
+  follow() {
+    this.#following = true;
+    this.#settle();
+  }
+
+  get #below() {
+    const { scrollHeight, scrollTop, clientHeight } = this.#scroller;
+    return scrollHeight - scrollTop - clientHeight;
+  }
+
+  #settle() {
+    const scroller = this.#scroller;
+    const { row, top = 0 } = this.#anchor ?? {};
+    const shift = this.#following ? this.#below : row?.isConnected && row.offsetTop - top;
+    if (shift) scroller.scrollTop += shift;
+    this.#top = scroller.scrollTop;
+    this.#anchor = this.#following ? undefined : this.#firstInView();
+    this.#onMove(this.#below > FAR_PX);
+  }
+
+  #firstInView() {
+    const rows = /** @type {HTMLElement[]} */ ([...this.#rows.children]);
+    // The first row may be the button for older ones, which stays on top.
+    const row = rows.slice(1).find((row) => row.offsetTop + row.offsetHeight > this.#top);
+    return row && { row, top: row.offsetTop };
+  }
+}
