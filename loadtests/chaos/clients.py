@@ -157,10 +157,10 @@ class Person:
         self._is_operator = client.witness.role == "operator"
         self._habits = {
             self._append: 50,
-            self._ask: 1.5 if self._is_operator else 6,
+            self._ask: 3 if self._is_operator else 10,
             self._follow_up: 8,
-            self._cancel: 1.5,
-            self._write_note: 4 if self._is_operator else 0.5,
+            self._cancel: 2,
+            self._write_note: 4 if self._is_operator else 1.5,
             self._repeat: 6,
             self._reuse_id: 2,
             self._read_history: 2,
@@ -187,7 +187,7 @@ class Person:
             decision = self._rng.choices(["approve", "deny", None], [7, 2, 1])[0]
             if decision and self._is_operator:
                 self.client.send("resume", wait=wait, decision=decision)
-            elif decision == "deny":
+            elif decision == "approve":
                 self.client.send("resume", "unauthorized", wait=wait, decision="approve")
 
     def _words(self) -> str:

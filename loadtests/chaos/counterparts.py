@@ -50,7 +50,7 @@ def _answer(
     evidence.answers[words[0].strip()] = "".join(words)
     if calm.is_set():
         return [Say(*words)]
-    steps: list[object] = [step for word in words for step in (Say(word), Pause(0.04))]
+    steps: list[object] = [step for word in words for step in (Say(word), Pause(0.06))]
     if rng.random() < (0.15 if prompt.messages[-1].role == "tool" else 0.6):
         for position, name in enumerate(
             rng.choices(list(_TOOLS), [3, 1, 1, 2], k=rng.randint(1, 3))
@@ -63,5 +63,5 @@ def _answer(
 async def _run(evidence: Evidence, rng: random.Random, tool: str, request: Received) -> Json:
     call = request.headers["Idempotency-Key"]
     evidence.executions.append(Execution(tool, call, request.body.decode(), time.monotonic()))
-    await asyncio.sleep(rng.uniform(0, 0.6))
+    await asyncio.sleep(rng.uniform(0, 1.5))
     return {"done": call}
