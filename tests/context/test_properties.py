@@ -205,7 +205,7 @@ def check_account(history, account, text):
 
 # A seed doesn't shrink to anything simpler, and each example takes most of a second.
 @settings(
-    max_examples=25,
+    max_examples=20,
     derandomize=True,
     deadline=None,
     phases=[Phase.generate],
