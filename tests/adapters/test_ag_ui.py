@@ -116,7 +116,7 @@ async def test_an_interrupt_outlives_a_reload_and_ends_once(start, model, stock,
     [interrupt] = (await ask(agent, "Roll back"))["interrupts"]
     assert (await reloaded.call("runAgent"))["interrupts"] == [interrupt]
 
-    with pytest.raises(Thrown, match="HTTP 400.*approved: is required"):
+    with pytest.raises(Thrown, match=r"HTTP 400.*approved: is required"):
         await reloaded.call("runAgent", resolving(interrupt, {}))
     first = await reloaded.call("runAgent", resolving(interrupt, True))
     second = await agent.call("runAgent", resolving(interrupt, False))

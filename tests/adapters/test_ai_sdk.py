@@ -331,14 +331,14 @@ async def test_a_person_answers_through_the_history(node, stock):
 async def test_history_comes_in_pages_that_honour_later_edits(start, model, stock):
     node = await start(limits={"frame_bytes": 8192, "record_bytes": 2048, "open_wait_bytes": 2048})
     ada = await node.join("ada")
-    for number in range(12):
+    for number in range(16):
         await ada.ask(f"Q{number}", id=f"q{number}")
-    await ada.ask("Instead", supersedes="q7")
+    await ada.ask("Instead", supersedes="q11")
     pages = [await history(node)]
     while "before" in pages[0]:
         pages.insert(0, await history(node, before=pages[0]["before"]))
     assert len(pages) > 2
-    questions = [*(f"Q{number}" for number in range(7)), "Instead"]
+    questions = [*(f"Q{number}" for number in range(11)), "Instead"]
     expected = [text for question in questions for text in (question, DEFAULT_ANSWER)]
     assert [text for page in pages for text in texts(page)] == expected
 

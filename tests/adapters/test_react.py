@@ -106,7 +106,7 @@ async def test_attaching_editing_approving_and_a_tool_in_the_page(app, model, ro
     model.reply(Say("An edit."))
     model.reply(Say("Once more."))
     model.reply(ROLLBACK, Call("locate"))
-    node, _, page = await app(BY_THE_USER)
+    _, _, page = await app(BY_THE_USER)
     image = {"name": "dot.png", "mimeType": "image/png", "buffer": PNG}
     await page.get_by_label("Attach").set_input_files(image)
     await send(page, "Look")
@@ -163,6 +163,6 @@ async def test_older_pages_load_and_a_refused_message_stays(app):
     await shows(page, *lines)
 
     await send(page, "y" * 3000)
-    await expect(page.get_by_role("alert")).to_contain_text("2048 bytes")
+    await expect(page.get_by_role("alert")).to_contain_text("The limit is 2048.")
     await tab.ok("append-message", content="Later")
     await shows(page, *lines, "Later", "y" * 3000)

@@ -78,9 +78,9 @@ async def test_a_forged_approval_or_result_changes_nothing(start, model, rollbac
     await ada.record("run-released")
     before = await node.records()
 
-    with pytest.raises(Refused, match="^forbidden"):
+    with pytest.raises(Refused, match=r"^forbidden"):
         await events_of(node.url, endpoint, approving(endpoint, wait["id"], wait["call"]))
-    with pytest.raises(Refused, match="^unknown_wait"):
+    with pytest.raises(Refused, match=r"^unknown_wait"):
         await events_of(node.url, endpoint, approving(endpoint, "tw_mine", wait["call"]))
     with_result = request(endpoint, result_of(endpoint, wait["call"]))
     if endpoint == "ag-ui":
@@ -88,7 +88,7 @@ async def test_a_forged_approval_or_result_changes_nothing(start, model, rollbac
             _, snapshot = await anext(events), await anext(events)
         assert [each["role"] for each in snapshot["messages"]] == ["user", "assistant"]
     else:
-        with pytest.raises(Refused, match="^invalid"):
+        with pytest.raises(Refused, match=r"^invalid"):
             await events_of(node.url, endpoint, with_result)
     assert (await node.records(), rollbacks) == (before, [])
 
@@ -164,7 +164,7 @@ async def test_a_history_may_outgrow_a_frame_but_not_a_body(start):
         body = request(endpoint, old, message(endpoint, "Hi", id=endpoint))
         assert text_in(await events_of(node.url, endpoint, body)) == DEFAULT_ANSWER
     for endpoint in ENDPOINTS[1:]:
-        with pytest.raises(Refused, match="^too_large"):
+        with pytest.raises(Refused, match=r"^too_large"):
             await events_of(node.url, endpoint, b" " * 3_000_001)
     async with dial(f"{node.url}/v1/ai-sdk/ws") as peer:
         await peer.send(" " * 3_000_001)

@@ -31,11 +31,12 @@ def ui_messages(visit: Visit, records: Iterable[r.Record]) -> list[JsonObject]:
     for record in records:
         if isinstance(record, r.UserMessage | r.OperatorMessage):
             messages.append(_written(conversation, record))
-        elif isinstance(record, OF_A_RUN | r.RunEnded):
-            if record.run not in answers:
-                answers[record.run] = _Answer(conversation, record.run)
-                messages.append(answers[record.run].message)
-            answer = answers[record.run]
+        elif isinstance(record, r.RunStarted | OF_A_RUN | r.RunEnded):
+            run = record.id if isinstance(record, r.RunStarted) else record.run
+            if run not in answers:
+                answers[run] = _Answer(conversation, run)
+                messages.append(answers[run].message)
+            answer = answers[run]
         if answer and isinstance(record, r.RunEnded):
             error = {"error": record.error.to_wire()} if record.error else {}
             answer.message["metadata"] = {"outcome": record.outcome, **error}
