@@ -91,7 +91,7 @@ async def _measure(arguments: argparse.Namespace) -> dict[str, dict[str, float]]
 
 async def _stream(page, user: Peer, agent: Peer, seconds: float) -> dict[str, float]:
     await asyncio.sleep(1)  # The rest of the opening.
-    count = "document.querySelectorAll('.markdown').length"
+    count = "document.querySelectorAll('.markdown:only-child').length"
     answers = await page.evaluate(f"longTasks.length = 0, {count}")
     await _turn(user, agent, max(1, round(seconds * _TOKENS_PER_S)))
     while await page.evaluate(count) == answers:

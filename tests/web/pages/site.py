@@ -24,7 +24,10 @@ class Site:
 
     async def _open(self, page, sub, role, conversation, device, claims):
         link = f"{self.url}/{page}#token={token(sub, role, **{'name': sub.title()} | claims)}"
-        page = await self.tabs.open(f"{link}&conversation={conversation}", **device)
+        # Drawing the pulsing dots would take more CPU than all else.
+        page = await self.tabs.open(
+            f"{link}&conversation={conversation}", reduced_motion="reduce", **device
+        )
         await expect(connection(page)).to_have_text("Connected")
         return page
 

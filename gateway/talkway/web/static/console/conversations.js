@@ -81,7 +81,7 @@ function summary(overview, active) {
 
 /** @param {string} preview Markdown's commonest marks only clutter one line. */
 function unmarked(preview) {
-  return preview.replace(/(\*\*|`)(?=\S)(.+?)\1/g, "$2");
+  return preview.replace(/\B(\*\*?|`)([^\s*].*?)\1\B/g, "$2");
 }
 
 /** @param {Overview} overview */

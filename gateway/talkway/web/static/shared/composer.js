@@ -3,7 +3,7 @@ import { textOf } from "../lib/index.js";
 import { h, patch, row } from "./dom.js";
 import { nameOf, size } from "./format.js";
 import { icon } from "./icons.js";
-import { iconButton, toast } from "./widgets.js";
+import { button, iconButton, toast } from "./widgets.js";
 
 /** @typedef {{key: string, name: string, part?: FilePart}} Attachment It has a part once uploaded. */
 
@@ -31,7 +31,12 @@ export class Composer {
   #chips = h("div", { class: "chips" });
   #typing = h("p", { class: "typing" });
   #send = iconButton("send", "Send", () => this.#submit(), "primary");
-  #stop = iconButton("stop", "Stop", () => this.#options.conversation.cancel(), "outlined");
+  #stop = button(
+    { class: "button stop", "aria-label": "Stop", title: "Stop the agent's turn" },
+    () => this.#options.conversation.cancel(),
+    icon("stop"),
+    h("span", {}, "Stop"),
+  );
 
   /** @param {ComposerOptions} options */
   constructor(options) {

@@ -6,7 +6,7 @@ import { callRow, waitRow } from "./calls.js";
 import { h, patch, perFrame, row } from "./dom.js";
 import { eventFor, line } from "./events.js";
 import { nameOf } from "./format.js";
-import { DraftView, messageElement, unsentElement } from "./messages.js";
+import { DraftView, messageRow, unsentElement } from "./messages.js";
 import { revisions } from "./revisions.js";
 import { Scrolling } from "./scrolling.js";
 import { button, iconButton } from "./widgets.js";
@@ -125,8 +125,7 @@ export class Log {
     const now = { queued, editable: offers.editable.has(record.id), regenerable };
     const blank = !record.content.length && !record.redacted && !children.length;
     return [
-      !blank &&
-        row(record.id, [record, ...Object.values(now)], () => messageElement(view, record, now)),
+      !blank && messageRow(view, record, now),
       ...children.flatMap((child) => this.#entryRows(child, offers, false)),
     ];
   }

@@ -6,6 +6,7 @@ import { h } from "./dom.js";
 
 const BATCH_TEXTS = 50;
 const BATCH_BYTES = 500_000;
+const BLOCKS_PER_FRAME = 20;
 
 /** @type {{createHTML: (html: string) => string} | undefined} */
 const policy = /** @type {any} */ (globalThis).trustedTypes?.createPolicy("markdown", {
@@ -17,8 +18,6 @@ const policy = /** @type {any} */ (globalThis).trustedTypes?.createPolicy("markd
 /** Shows text as it is at once, and as Markdown when the gateway has rendered it. */
 export class Markdown {
   #client;
-  /** @type {WeakMap<TextPart, string>} */
-  #rendered = new WeakMap();
   /** @type {Job[]} */
   #waiting = [];
   #working = false;
@@ -30,9 +29,7 @@ export class Markdown {
 
   /** @param {TextPart} part */
   element(part) {
-    const element = h("div", { class: "text" }, part.text);
-    const html = this.#rendered.get(part);
-    if (html) return show(element, html);
+    const element = h("div", {}, h("div", { class: "text" }, part.text));
     const bytes = new TextEncoder().encode(JSON.stringify(part.text)).length;
     if (bytes <= BATCH_BYTES) this.#waiting.push({ part, element, bytes });
     queueMicrotask(() => this.#work());
@@ -72,20 +69,24 @@ export class Markdown {
     const { html } = await (
       await this.#client.fetch("web/markdown", { method: "POST", body })
     ).json();
-    batch.forEach(({ part, element }, index) => {
-      if (!html[index]) return;
-      this.#rendered.set(part, html[index]);
-      show(element, html[index]);
-    });
+    batch.forEach(({ element }, index) => html[index] && show(element, html[index]));
   }
 }
 
 /**
+ * A long answer is laid out over several frames, out of sight, and then replaces the plain text.
  * @param {HTMLElement} element
  * @param {string} html
  */
-function show(element, html) {
-  element.className = "markdown";
-  element.innerHTML = policy?.createHTML(html) ?? html;
-  return element;
+async function show(element, html) {
+  const parsed = h("template");
+  parsed.innerHTML = policy?.createHTML(html) ?? html;
+  const blocks = [...parsed.content.children];
+  const rendered = element.appendChild(h("div", { class: "markdown", "aria-hidden": "true" }));
+  while (blocks.length) {
+    rendered.append(...blocks.splice(0, BLOCKS_PER_FRAME));
+    if (blocks.length) await new Promise(requestAnimationFrame);
+  }
+  rendered.ariaHidden = null;
+  rendered.previousSibling?.remove();
 }

@@ -3,7 +3,7 @@
 /** @import { Child } from "./dom.js" */
 /** @import { View } from "./log.js" */
 /** @import { Failed } from "./unsent.js" */
-import { h } from "./dom.js";
+import { h, row } from "./dom.js";
 import { nameOf, timestamp } from "./format.js";
 import { icon } from "./icons.js";
 import { jsonBlock } from "./json.js";
@@ -28,57 +28,61 @@ const ENDINGS = {
 };
 
 /**
+ * The pieces that every kind of message has.
  * @param {View} view
- * @param {{voice: Voice, author: Author, details?: Child[], body: Child[], footer?: Child}} message
+ * @param {Voice} voice
+ * @param {Author} author
  */
-function frame(view, { voice, author, details = [], body, footer }) {
+function frame(view, voice, author) {
   const mine = voice === "user-message" && author.id === view.client.actor?.id;
   const name = nameOf(author);
   const toAgent = voice === "user-message" && author.role !== "user";
   const label = toAgent ? `${author.role === "app" ? "App" : "Operator"} to agent` : VOICES[voice];
-  const badge = h("span", { class: "voice" }, voice === "note" && icon("lock"), label);
-  return h(
-    "article",
-    { class: "message", "data-voice": voice, "data-mine": mine, "aria-label": `${label}: ${name}` },
-    avatar(author),
-    h("header", {}, h("b", {}, name), badge, details),
-    h("div", { class: "body" }, body),
-    footer,
-  );
+  const attributes = { "data-voice": voice, "data-mine": mine, "aria-label": `${label}: ${name}` };
+  const badge = () => h("span", { class: "voice" }, voice === "note" && icon("lock"), label);
+  return {
+    article: () => h("article", { class: "message", ...attributes }),
+    header: (/** @type {Child[]} */ ...details) =>
+      h("header", {}, avatar(author), h("b", {}, name), badge(), details),
+  };
 }
 
 /**
+ * Its header changes with what is offered on it. Its body stays, with its pictures and selection.
  * @param {View} view
  * @param {Message} record
  * @param {{queued: boolean, editable: boolean, regenerable: boolean}} now
  */
-export function messageElement(view, record, { queued, editable, regenerable }) {
+export function messageRow(view, record, { queued, editable, regenerable }) {
   const { conversation } = view;
   const answer = record.kind === "assistant-message" ? record : undefined;
   const asked = record.kind === "user-message" ? record : undefined;
-  const tools = [
+  const { article, header } = frame(view, record.kind, record.author);
+  const tools = () => [
     editable && asked && iconButton("edit", "Edit", () => view.edit(asked)),
     regenerable && iconButton("redo", "Regenerate", () => conversation.regenerate(answer?.run)),
     ...(answer && view.inspect ? view.inspect(answer) : []),
   ];
-  const element = frame(view, {
-    voice: record.kind,
-    author: record.author,
-    details: [
-      timestamp(record.at),
-      asked?.supersedes && h("span", {}, "edited"),
-      queued && pill("neutral", "Queued"),
-      answer && ENDINGS[answer.status] && pill("warn", ENDINGS[answer.status]),
-      h("span", { class: "tools" }, tools),
-    ],
-    body: [
-      ...record.content.map((part) => partElement(part, conversation, answer && view.markdown)),
-      record.redacted && h("p", { class: "erased" }, "This message was erased."),
-      asked?.context && folded("Context", jsonBlock("Context", JSON.stringify(asked.context))),
-    ],
-  });
-  element.dataset.id = record.id;
-  return element;
+  return row(record.id, [], article, [
+    row("header", [queued, editable, regenerable], () =>
+      header(
+        timestamp(record.at),
+        asked?.supersedes && h("span", {}, "edited"),
+        queued && pill("neutral", "Queued"),
+        answer && ENDINGS[answer.status] && pill("warn", ENDINGS[answer.status]),
+        h("span", { class: "tools" }, tools()),
+      ),
+    ),
+    row("body", [record], () =>
+      h(
+        "div",
+        { class: "body" },
+        record.content.map((part) => partElement(part, conversation, answer && view.markdown)),
+        record.redacted && h("p", { class: "erased" }, "This message was erased."),
+        asked?.context && folded("Context", jsonBlock("Context", JSON.stringify(asked.context))),
+      ),
+    ),
+  ]);
 }
 
 /**
@@ -97,12 +101,16 @@ export function unsentElement(view, { type, content }, failed) {
         button({ class: "link" }, failed.discard, "Discard"),
       ]
     : [waiting];
-  const element = frame(view, {
-    voice: type === "reply" ? "operator-message" : type === "add-note" ? "note" : "user-message",
-    author: /** @type {Author} */ (view.client.actor),
-    body: parts.map((part) => partElement(part, view.conversation)),
-    footer: h("footer", { role: failed && "alert" }, status),
-  });
+  const voice =
+    type === "reply" ? "operator-message" : type === "add-note" ? "note" : "user-message";
+  const { article, header } = frame(view, voice, /** @type {Author} */ (view.client.actor));
+  const body = parts.map((part) => partElement(part, view.conversation));
+  const element = article();
+  element.append(
+    header(),
+    h("div", { class: "body" }, body),
+    h("footer", { role: failed && "alert" }, status),
+  );
   element.classList.add(failed ? "failed" : "unsent");
   return element;
 }
@@ -118,7 +126,9 @@ export class DraftView {
    * @param {Author} author
    */
   constructor(view, author) {
-    this.element = frame(view, { voice: "assistant-message", author, body: [this.#body] });
+    const { article, header } = frame(view, "assistant-message", author);
+    this.element = article();
+    this.element.append(header(), h("div", { class: "body" }, this.#body));
     this.element.classList.add("draft");
     this.element.ariaBusy = "true";
   }

@@ -1,0 +1,29 @@
+import asyncio
+import re
+import subprocess
+import sys
+
+import pytest
+from playwright.async_api import expect
+
+from tests.web.pages.site import DESKTOP, button, inbox, said, write
+
+pytestmark = pytest.mark.asyncio(loop_scope="session")
+
+
+async def test_the_demos_links_lead_through_an_approval_and_each_answer_says_it_is_scripted(
+    tabs, stack
+):
+    command = [sys.executable, "-m", "talkway", "demo", "--port", "0"]
+    demo = await asyncio.create_subprocess_exec(*command, stdout=subprocess.PIPE)
+    stack.push_async_callback(demo.wait)
+    stack.callback(demo.terminate)
+    printed = (await demo.stdout.readuntil(b"colleague")).decode()
+    chat, console = [await tabs.open(url, **DESKTOP) for url in re.findall(r"http://\S+", printed)]
+
+    await write(chat, "roll back checkout")
+    await button(inbox(console), "Approve").press("Enter")
+
+    answers = [re.compile(r"^\(Scripted.*checkout"), re.compile(r"^\(Scripted.*was approved")]
+    for page in (chat, console):
+        await expect(said(page)).to_have_text(["roll back checkout", *answers])
