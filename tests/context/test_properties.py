@@ -1,11 +1,9 @@
 """Any history that the rules allow, under any settings, gives a request that providers accept."""
 
-import asyncio
 import contextlib
 import random
 
-from hypothesis import HealthCheck, Phase, given, settings
-from hypothesis import strategies as st
+import pytest
 
 from talkway.context.building import build
 from talkway.context.planning import is_over_threshold, plan_summary
@@ -32,19 +30,22 @@ from tests.support.model import APIS, Call, Say, Think, build_body, check, model
 OUTPUT_TOKENS = 100
 EXCLUSIONS = ["excludeImages", "excludeFiles", "excludeToolResults", "excludeReasoning"]
 
-conversation_settings = st.fixed_dictionaries(
-    {
-        "contextStrategy": st.sampled_from(["CONTEXT_STRATEGY_WINDOWING", COMPACTION, NONE]),
-        "windowingConfig": st.fixed_dictionaries({"maxMessages": st.integers(1, 12)}),
-        "compactionConfig": st.fixed_dictionaries(
-            {"keepRecent": st.integers(0, 8), "thresholdPercent": st.integers(10, 100)}
-        ),
-        "selectiveExclusionConfig": st.fixed_dictionaries(
-            {name: st.booleans() for name in [*EXCLUSIONS, "exceptCurrentRun"]}
-        ),
-        "whenBusy": st.sampled_from(["queue", "queue", "interrupt"]),
+STRATEGIES = ["CONTEXT_STRATEGY_WINDOWING", COMPACTION] * 2 + [NONE]
+
+
+def any_settings(dice, strategy):
+    return {
+        "contextStrategy": strategy,
+        "windowingConfig": {"maxMessages": dice.randint(1, 12)},
+        "compactionConfig": {
+            "keepRecent": dice.randint(0, 8),
+            "thresholdPercent": dice.randint(10, 100),
+        },
+        "selectiveExclusionConfig": {
+            name: dice.random() < 0.4 for name in [*EXCLUSIONS, "exceptCurrentRun"]
+        },
+        "whenBusy": dice.choice(["queue", "queue", "interrupt"]),
     }
-)
 
 
 class Scene:
@@ -203,31 +204,20 @@ def check_account(history, account, text):
                 assert record.seq in omitted
 
 
-# A seed doesn't shrink to anything simpler, and each example takes most of a second.
-@settings(
-    max_examples=20,
-    derandomize=True,
-    deadline=None,
-    phases=[Phase.generate],
-    suppress_health_check=list(HealthCheck),
-)
-@given(
-    conversation_settings,
-    st.sampled_from([1500, 3000, 12_000]),
-    st.sampled_from(APIS),
-    st.integers(0, 2**32),
-)
-def test_every_input_is_valid_fits_and_accounts_for_every_record(config, window, api, seed):
-    history = History(config, context_window=window, output_tokens=OUTPUT_TOKENS)
-    scene = Scene(history, api, random.Random(seed))
-
-    async def act():
-        for _ in range(150):
-            agents_turn = history.state.run_status in ("claimable", "running")
-            with contextlib.suppress(TalkwayError):
-                if agents_turn and scene.dice.random() < 0.8:
-                    await scene.agent_acts()
-                else:
-                    scene.person_acts()
-
-    asyncio.run(act())
+@pytest.mark.parametrize("seed", range(20))
+async def test_every_input_is_valid_fits_and_accounts_for_every_record(seed):
+    dice = random.Random(seed)
+    history = History(
+        any_settings(dice, STRATEGIES[seed % len(STRATEGIES)]),
+        context_window=dice.choice([1500, 3000, 12_000]),
+        output_tokens=OUTPUT_TOKENS,
+    )
+    scene = Scene(history, APIS[seed % len(APIS)], dice)
+    for _ in range(150):
+        agents_turn = history.state.run_status in ("claimable", "running")
+        with contextlib.suppress(TalkwayError):  # the rules refuse some random acts
+            if agents_turn and dice.random() < 0.8:
+                await scene.agent_acts()
+            else:
+                scene.person_acts()
+    assert any(record.kind == "model-call" for record in history.records)
