@@ -35,10 +35,10 @@ class Frame:
 class DeltaFrame(Frame):
     """Makes its model only on request: that would be a tenth of a token's whole cost."""
 
-    __slots__ = ()
+    __slots__ = ("fields",)
 
     def __init__(self, channel: str, message: str, part: int, part_type: str, text: str) -> None:
-        self._body = {
+        self.fields: JsonObject = {
             "channel": channel,
             "type": "delta",
             "message": message,
@@ -46,7 +46,8 @@ class DeltaFrame(Frame):
             "partType": part_type,
             "text": text,
         }
-        self._data = orjson.dumps(self._body)
+        self._body = self.fields
+        self._data = orjson.dumps(self.fields)
         self.encoded = None
 
     @property

@@ -7,6 +7,7 @@ import asyncio
 import struct
 from collections.abc import Callable
 
+import h11
 from starlette.types import Message, Receive
 from uvicorn.protocols.http.h11_impl import H11Protocol
 from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
@@ -61,6 +62,10 @@ class DirectHttpProtocol(H11Protocol):
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         self.app_state = self.app_state | {EXTENSION: self}
+
+    def handle_websocket_upgrade(self, event: h11.Request) -> None:
+        del self.app_state[EXTENSION]  # Or each socket would keep this protocol alive.
+        super().handle_websocket_upgrade(event)
 
 
 class DirectLink(Link):

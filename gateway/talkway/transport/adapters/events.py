@@ -137,7 +137,7 @@ class _DirectEventLink(_EventLink):
     def write(self, data: bytes) -> None:
         if self.closed or self._transport.is_closing():
             return
-        if self.congested and self._transport.get_write_buffer_size() > self._limits.backlog_bytes:
+        if self._flow.write_paused and self._backlog_is_full():
             self._close_as_too_slow()
             return
         self.quiet = False
@@ -151,6 +151,9 @@ class _DirectEventLink(_EventLink):
 
     async def _room(self) -> None:
         await self._flow.drain()
+
+    def _backlog_is_full(self) -> bool:
+        return self._transport.get_write_buffer_size() > self._limits.backlog_bytes
 
 
 def _link_for(scope: Scope, receive: Receive, send: Send, limits: Limits) -> _EventLink:

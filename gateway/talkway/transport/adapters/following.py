@@ -11,13 +11,13 @@ from talkway.conversation.waits import may_consent
 from talkway.hub.channels.feed import Feed
 from talkway.hub.fanout import View
 from talkway.hub.node import Node
-from talkway.hub.outlet import Frame
+from talkway.hub.outlet import DeltaFrame, Frame
 from talkway.hub.tasks import as_refusal
 from talkway.transport.adapters.narrator import Narrator
 from talkway.transport.link import Link
 from talkway_protocol import records as r
 from talkway_protocol.errors import TalkwayError
-from talkway_protocol.frames import Delta, DraftFrame, RecordFrame, Reset, Synced, Unsubscribed
+from talkway_protocol.frames import DraftFrame, RecordFrame, Reset, Synced, Unsubscribed
 from talkway_store import START
 
 DISCONNECTED = "disconnected"
@@ -119,13 +119,13 @@ class Follower:
         await self._link.drain()
 
     def send(self, frame: Frame) -> None:
-        body = frame.body
         try:
-            if isinstance(body, Delta):
+            if isinstance(frame, DeltaFrame):
                 if self._hears_drafts:
-                    self._narrator.write(body.message, body.part_type, body.text)
+                    delta = frame.fields
+                    self._narrator.write(delta["message"], delta["partType"], delta["text"])
             elif not self._over.is_set():
-                self._hear(body)
+                self._hear(frame.body)
         except Exception as error:
             self.fail(as_refusal(error))
 
