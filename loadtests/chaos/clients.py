@@ -159,7 +159,8 @@ class Person:
             self._append: 50,
             self._ask: 3 if self._is_operator else 10,
             self._follow_up: 8,
-            self._cancel: 2,
+            # A cancel would free a stuck run and hide it, so half of the conversations have none.
+            self._cancel: 3 if client.witness.conversation[-1] in "02468" else 0,
             self._write_note: 4 if self._is_operator else 1.5,
             self._repeat: 6,
             self._reuse_id: 2,
