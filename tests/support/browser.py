@@ -9,12 +9,31 @@ from tests.support.waiting import PATIENCE_S
 
 expect.set_options(timeout=PATIENCE_S * 1000)
 
+_UNWANTED = (
+    # Each window's address bar would load pages of its own, which cost more than ours.
+    "WebUIOmniboxPopup",
+    "WebUIOmniboxAimPopup",
+    "WebUIOmniboxFullPopup",
+    # This list replaces Playwright's, so it repeats those that call out or disturb a test.
+    "AimEnabled",
+    "DestroyProfileOnBrowserClose",
+    "HttpsUpgrades",
+    "LensOverlay",
+    "MediaRouter",
+    "NetworkTimeServiceQuerying",
+    "OptimizationHints",
+    "PaintHolding",
+    "PreconnectToSearch",
+)
+
 
 @contextlib.asynccontextmanager
 async def chromium():
     path = program("chromium")
     async with async_playwright() as playwright:
-        browser = await playwright.chromium.launch(executable_path=path)
+        browser = await playwright.chromium.launch(
+            executable_path=path, args=[f"--disable-features={','.join(_UNWANTED)}"]
+        )
         try:
             yield Tabs(browser)
         finally:

@@ -160,7 +160,7 @@ async def test_frozen_timers_keep_the_socket_and_a_silent_death_replaces_it(
     assert await js("return said(chat)") == ["There?", "Still here."]
 
 
-async def test_no_proxy_sees_a_quiet_socket_while_an_approval_is_open(js, gateway, model):
+async def test_heartbeats_keep_the_socket_in_use_while_an_approval_is_open(js, gateway, model):
     model.reply(Call("refund", {"cents": 5}))
 
     await js(

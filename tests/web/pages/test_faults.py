@@ -118,7 +118,7 @@ async def test_a_killed_gateway_comes_back_with_the_approval_and_the_answer(
     shop, hold = await stack.enter_async_context(endpoint()), Hold()
     refund = {"name": "refund", "description": "Pays money back.", "url": shop.url}
     tools = [refund | {"approval": {"roles": ["operator"]}}]
-    tables = settings_for(tmp_path, model, tools=tools, runs={"lease_s": 3})
+    tables = settings_for(tmp_path, model, tools=tools, runs={"lease_s": 5})
     node = await stack.enter_context(NodeProcess(tmp_path, tables)).start()
     site = Site(tabs, node)
     model.reply(Call("refund"))

@@ -39,7 +39,7 @@ async def test_markup_in_what_people_and_models_write_stays_text(start, model, t
     await write(chat, markup("message") + " **plain**")
     await expect(inbox(console)).to_contain_text(markup("memo") + "\\u202e")
     await write(console, markup("note"))
-    await inbox(console).get_by_label("Reason").fill(markup("reason"))
+    await inbox(console).get_by_label("Reason").fill(markup("why"))
     await button(inbox(console), "Approve").press("Enter")
     await expect(console.get_by_label("Result")).to_contain_text(markup("memo"))
     await expect(button(console, "Stop")).to_be_hidden()
@@ -48,7 +48,7 @@ async def test_markup_in_what_people_and_models_write_stays_text(start, model, t
     await write(console, markup("reply"))
 
     public = ["title", "message", "answer", "operator", "reply"]
-    private = ["user", "instructions", "reasoning", "memo", "note", "reason"]
+    private = ["user", "instructions", "reasoning", "memo", "note", "why"]
     for page in (chat, console):
         await expect(transcript(page).locator("em")).to_have_text("em")
         await expect(transcript(page)).to_contain_text("**plain**")
