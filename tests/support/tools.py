@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from starlette.applications import Starlette
 from starlette.datastructures import Headers
+from starlette.requests import ClientDisconnect
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
@@ -55,7 +56,10 @@ class Endpoint:
         return self
 
     async def handle(self, request):
-        received = Received(request.headers, await request.body())
+        try:
+            received = Received(request.headers, await request.body())
+        except ClientDisconnect:  # Its sender was killed.
+            return Response(status_code=400)
         self.requests.append(received)
         reply = self.reply(received)
         if inspect.isawaitable(reply):
