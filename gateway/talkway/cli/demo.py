@@ -54,14 +54,15 @@ def demo(
 
 
 def _settings(directory: Path, secret: str, model: dict[str, Any]) -> Settings:
+    # Low, so that a few turns show a compaction.
+    threshold = 800 if model["name"] == script.NAME else 1500
     tables = {
         "store": f"sqlite:///{directory / 'demo.db'}",
         "server": {"drain_s": 1},
         "auth": {"secret": secret},
         "model": model,
         "agent": {"instructions": "You help with deployments. Be brief."},
-        # Low, so that a few turns show a compaction.
-        "context": {"strategy": "compaction", "threshold_tokens": 1500, "keep_recent": 2},
+        "context": {"strategy": "compaction", "threshold_tokens": threshold, "keep_recent": 2},
     }
     try:
         return Settings.model_validate(tables)
