@@ -135,6 +135,16 @@ async def test_one_input_cancels_an_interrupt_and_says_something_new(start, mode
     assert lines(state)[-2:] == [("assistant", "Left it."), ("assistant", "It is noon.")]
 
 
+async def test_a_non_blocking_approval_is_no_interrupt(start, model, stock, rollbacks):
+    model.reply(ROLLBACK)
+    agent = await stock.agent(await start({"approval": {"roles": ["user"], "blocking": False}}))
+    [wait] = custom(await ask(agent, "Roll back"), "talkway.wait")
+    assert outcome(await ask(agent, "Meanwhile")) == {"type": "success"}
+    state = await agent.call("runAgent", resolving(wait, True))
+    roles = ["user", "assistant", "tool", "assistant", "user", "assistant", "assistant"]
+    assert ([role for role, _ in lines(state)], rollbacks) == (roles, ["secret-api"])
+
+
 async def test_an_operators_approval_keeps_the_run_open_and_private(start, model, stock):
     model.reply(ROLLBACK)
     node = await start(BY_AN_OPERATOR)

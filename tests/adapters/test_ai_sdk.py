@@ -180,6 +180,19 @@ async def test_a_vote_waits_for_the_quorum(start, model, stock, rollbacks):
     assert (state["finishes"], rollbacks) == (["tool-calls", "stop"], ["secret-api"])
 
 
+async def test_the_page_answers_once_an_operator_has_decided_the_same_step(start, model, stock):
+    model.reply(Call("locate"), ROLLBACK)
+    node = await start(BY_AN_OPERATOR)
+    olga, chat = await node.join("olga", "operator"), await stock.chat(node, "http")
+    chat.begin("sendMessage", {"text": "Both"})
+    [call] = (await chat.until(lambda state: state["toolCalls"]))["toolCalls"]
+    await chat.call("addToolOutput", {"toolCallId": call["toolCallId"], "output": "Oslo"})
+    await olga.ok("resume", wait=(await olga.record("wait", nth=2))["id"], decision="deny")
+    state = await chat.until(answered_with(DEFAULT_ANSWER))
+    assert [part["state"] for part in tools(state)] == ["output-available", "output-error"]
+    await assert_history_is_as_streamed(node, chat)
+
+
 async def test_a_non_blocking_approval_is_decided_later(start, model, stock, rollbacks):
     model.reply(ROLLBACK)
     for words in ("Pending. ", "Meanwhile.", "Done now."):
