@@ -5,11 +5,13 @@ from talkway.app import create_app
 from talkway.auth import sign_token
 from talkway.config.loading import SettingsError, load_settings
 from talkway.config.settings import Settings
+from talkway.logs import configure_logs
 
 __all__ = [
     "Settings",
     "SettingsError",
     "ToolContext",
+    "configure_logs",
     "create_app",
     "load_settings",
     "sign_token",
