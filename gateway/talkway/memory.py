@@ -4,14 +4,13 @@ import asyncio
 import re
 from collections.abc import Sequence
 
+from talkway.unicode import mend
 from talkway_protocol.base import ID_PATTERN
 from talkway_protocol.errors import TalkwayError
-from talkway_store.interface import Catalog
+from talkway_store import Catalog
 
 NOTE_CHARACTERS = 4096
 NOTES_IN_A_SCOPE = 100
-
-_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 
 class Memory:
@@ -61,5 +60,5 @@ def _require_id(what: str, text: str) -> None:
 def _require_note(text: str) -> None:
     if len(text) > NOTE_CHARACTERS:
         raise TalkwayError("too_large", f"A note may have {NOTE_CHARACTERS} characters.")
-    if not text.strip() or _UNSTORABLE.search(text):
+    if not text.strip() or mend(text) != text:
         raise TalkwayError("invalid", "A note needs text, with no NUL or half a surrogate pair.")

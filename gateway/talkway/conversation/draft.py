@@ -5,6 +5,7 @@ from typing import Literal
 
 import orjson
 
+from talkway.unicode import mend
 from talkway_protocol.content import DraftPartType, Part, ReasoningPart, TextPart
 
 Fragment = tuple[DraftPartType | Literal["cut"], str]
@@ -62,7 +63,7 @@ def _escaped_size(text: str) -> int:
 
 
 class TextMender:
-    """Makes streamed text storable: rejoins a split surrogate pair, and replaces the rest."""
+    """Mends streamed text. It holds back half a surrogate pair, which may yet be completed."""
 
     __slots__ = ("_half",)
 
@@ -70,9 +71,9 @@ class TextMender:
         self._half = ""
 
     def mend(self, text: str) -> str:
-        if self._half or not text.isascii():
-            text, self._half = self._half + text, ""
-            if "\ud800" <= text[-1:] <= "\udbff":
-                text, self._half = text[:-1], text[-1]
-            text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-        return text.replace("\0", "\ufffd")
+        if text.isascii() and not self._half and "\0" not in text:
+            return text
+        text, self._half = self._half + text, ""
+        if "\ud800" <= text[-1:] <= "\udbff":
+            text, self._half = text[:-1], text[-1]
+        return mend(text)

@@ -4,7 +4,7 @@ import json
 import re
 
 from talkway.agent.providers.interface import ProviderError, ProviderErrorCode
-from talkway.agent.providers.unicode import mend
+from talkway.unicode import mend
 
 MAX_DETAIL_CHARS = 2000
 

@@ -8,7 +8,6 @@ from talkway.agent.providers.dialect import Dialect, Reader, bearer, complete_bo
 from talkway.agent.providers.history import tagged
 from talkway.agent.providers.interface import Finished, Request, Token
 from talkway.agent.providers.responses_input import build_input, digest_of, of_type, output_text
-from talkway.agent.providers.unicode import mend
 from talkway.agent.providers.untrusted import (
     child,
     children,
@@ -19,6 +18,7 @@ from talkway.agent.providers.untrusted import (
     usage_of,
 )
 from talkway.config.model import ModelConfig
+from talkway.unicode import mend
 from talkway_protocol.base import JsonObject, Usage
 
 COMPACT_PATH = "responses/compact"

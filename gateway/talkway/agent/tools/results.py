@@ -3,7 +3,6 @@
 import dataclasses
 import json
 import math
-import re
 from collections.abc import Mapping
 
 import orjson
@@ -11,11 +10,10 @@ from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 from talkway.agent.tools.interface import ToolOutcome
+from talkway.unicode import mend
 
 MAX_RESULT_BYTES = 20 * 1024 * 1024
 _MAX_ERROR_CHARACTERS = 4000
-
-_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 
 def failure(message: str) -> ToolOutcome:
@@ -66,7 +64,7 @@ def _dumps(value: object) -> str:
 def _plain(value: object) -> object:
     match value:
         case str():
-            return _UNSTORABLE.sub("\ufffd", value)
+            return mend(value)
         case float() if not math.isfinite(value):
             return json.dumps(value)
         case None | int() | float():
