@@ -1,4 +1,4 @@
-"""Says in one line what is wrong with a command or the settings."""
+"""Says in one line what is wrong: with a command, the settings or a tool."""
 
 from pydantic import ValidationError
 
@@ -27,3 +27,11 @@ def first_fault(error: ValidationError, *, skip: int = 0) -> str:
             what = fault["msg"].removeprefix("Value error, ")
     place = ".".join(map(str, fault["loc"][skip:]))[:_LONGEST_PLACE]
     return f"{place}: {what}" if place else what
+
+
+def describe(error: BaseException) -> str:
+    """Its type and its own words, which may quote anything and so stay out of the log."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    words = " ".join(str(error).split())
+    return f"{type(error).__name__}: {words}" if words else type(error).__name__

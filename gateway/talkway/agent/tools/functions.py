@@ -13,9 +13,9 @@ from pydantic.json_schema import GenerateJsonSchema
 
 from talkway.agent.tools import results
 from talkway.agent.tools.interface import Tool, ToolContext, ToolOutcome, ToolSetupError
-from talkway.agent.tools.problems import describe, first_problem
 from talkway.agent.tools.threads import Threads
 from talkway.config.tools import ToolConfig
+from talkway.faults import describe, first_fault
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -65,7 +65,7 @@ def function_tool(function: Callable[..., Any], name: str | None = None) -> Tool
         derived = {"description": inspect.getdoc(function) or "", "parameters": runner.schema()}
         return Tool(ToolConfig.model_validate(derived | options), runner)
     except ValidationError as error:
-        problem = first_problem(error)
+        problem = first_fault(error)
     except (PydanticUserError, NameError, TypeError, ValueError) as error:
         problem = str(error).splitlines()[0]
     raise ToolSetupError(f"{options['name'] or function!r} can't be a tool: {problem}")
@@ -108,7 +108,7 @@ class _FunctionRunner:
         try:
             parsed = self._arguments.model_validate(json.loads(arguments_json, parse_float=_Number))
         except ValidationError as error:
-            return results.failure(f"Invalid arguments: {first_problem(error)}")
+            return results.failure(f"Invalid arguments: {first_fault(error)}")
         arguments = {field.removeprefix(_FIELD_PREFIX): value for field, value in parsed}
         call = partial(self._function, **arguments, **dict.fromkeys(self._context_names, context))
 

@@ -13,8 +13,8 @@ from pydantic import ValidationError
 from talkway.agent.tools import results
 from talkway.agent.tools.interface import Tool, ToolContext, ToolOutcome, ToolSetupError
 from talkway.agent.tools.mcp_connection import Connection, NotConnected
-from talkway.agent.tools.problems import describe, first_problem
 from talkway.config.tools import McpServerConfig, ToolConfig
+from talkway.faults import describe, first_fault
 
 CONTEXT_KEY = "talkway/context"
 """Where a call's `_meta` says whom it serves."""
@@ -61,7 +61,7 @@ class McpServer:
         except ValidationError as error:
             raise ToolSetupError(
                 f"Leave {listed.name} out of the allow list of the MCP server {self._config.name}: "
-                f"{first_problem(error)}"
+                f"{first_fault(error)}"
             ) from error
         return Tool(config, partial(self._call, listed.name))
 

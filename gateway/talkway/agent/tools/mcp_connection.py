@@ -13,9 +13,9 @@ import structlog
 from mcp.client.streamable_http import streamable_http_client
 from pydantic import SecretStr
 
-from talkway.agent.tools.problems import describe
 from talkway.agent.tools.results import MAX_RESULT_BYTES
 from talkway.config.tools import McpServerConfig
+from talkway.faults import describe
 
 log = structlog.get_logger()
 

@@ -14,9 +14,9 @@ import structlog
 from talkway.agent.tools import http, results
 from talkway.agent.tools.functions import function_tool, imported
 from talkway.agent.tools.interface import Runner, Tool, ToolContext, ToolOutcome, ToolSetupError
-from talkway.agent.tools.problems import describe
 from talkway.config.tools import McpServerConfig, ToolConfig
 from talkway.conversation.rules import ToolPolicy
+from talkway.faults import describe
 from talkway_protocol.model_input import ToolSpec
 
 log = structlog.get_logger()
