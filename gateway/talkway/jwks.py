@@ -11,6 +11,7 @@ import structlog
 from jwt import PyJWK, PyJWTError
 
 from talkway.hub.tasks import Tasks
+from talkway.streams import read_at_most
 from talkway_protocol.errors import TalkwayError
 
 log = structlog.get_logger()
@@ -72,15 +73,13 @@ class KeySet:
             return True
 
     async def _download(self) -> bytes:
-        body = bytearray()
         async with asyncio.timeout(_TIMEOUT_S), self._http.stream("GET", self._url) as response:
             if response.status_code != 200:
                 raise _BadAnswer(f"status {response.status_code}")
-            async for chunk in response.aiter_bytes():
-                body += chunk
-                if len(body) > _MOST_BYTES:
-                    raise _BadAnswer(f"over {_MOST_BYTES} bytes")
-        return bytes(body)
+            body = await read_at_most(response.aiter_bytes(), _MOST_BYTES)
+        if body is None:
+            raise _BadAnswer(f"over {_MOST_BYTES} bytes")
+        return body
 
 
 class _BadAnswer(Exception):

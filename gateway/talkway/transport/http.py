@@ -11,6 +11,7 @@ from starlette.responses import Response
 from talkway.conversation.actor import Actor
 from talkway.faults import first_fault
 from talkway.hub.tasks import as_refusal
+from talkway.streams import read_at_most
 from talkway_protocol.base import Id
 from talkway_protocol.errors import TalkwayError
 from talkway_store import StoreUnavailable
@@ -33,15 +34,10 @@ def headers_for(status: int) -> dict[str, str]:
 
 
 async def read_body(request: Request, limit: int) -> bytes:
-    refusal = TalkwayError("too_large", f"The body may have {limit} bytes.")
-    if int(request.headers.get("content-length", 0)) > limit:
-        raise refusal
-    body = bytearray()
-    async for chunk in request.stream():
-        body += chunk
-        if len(body) > limit:
-            raise refusal
-    return bytes(body)
+    declared = int(request.headers.get("content-length", 0))
+    if declared > limit or (body := await read_at_most(request.stream(), limit)) is None:
+        raise TalkwayError("too_large", f"The body may have {limit} bytes.")
+    return body
 
 
 def path_id(request: Request, name: str) -> str:

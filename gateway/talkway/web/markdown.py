@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator
 
 from markdown_it import MarkdownIt
 from markdown_it.ruler import StateBase
@@ -23,12 +22,7 @@ class _Batch(BaseModel, extra="forbid"):
     texts: list[str] = Field(max_length=MAX_TEXTS)
 
 
-async def read_texts(stream: AsyncIterator[bytes]) -> list[str]:
-    body = bytearray()
-    async for chunk in stream:
-        body += chunk
-        if len(body) > MAX_BODY_BYTES:
-            raise TalkwayError("too_large", f"The body is over {MAX_BODY_BYTES} bytes.")
+def texts_in(body: bytes) -> list[str]:
     try:
         return _Batch.model_validate_json(body).texts
     except ValidationError:

@@ -1,14 +1,15 @@
 """Serves `/chat`, `/console` and, under `/web`, all that they load."""
 
 import hashlib
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import BaseRoute, Route
 
-from talkway.web.markdown import Renderer, read_texts
+from talkway.transport.http import Authenticate, read_body
+from talkway.web.markdown import MAX_BODY_BYTES, Renderer, texts_in
 
 _STATIC = Path(__file__).parent / "static"
 
@@ -78,13 +79,12 @@ def _file(path: str, body: bytes, suffix: str) -> Route:
     return Route(f"/{path}", file)
 
 
-def routes(authenticate: Callable[[Request], Awaitable[object]]) -> list[BaseRoute]:
-    """`authenticate` raises `TalkwayError` for a request without a good bearer token."""
+def routes(authenticate: Authenticate) -> list[BaseRoute]:
     renderer, assets = Renderer(), _assets()
 
     async def markdown(request: Request) -> Response:
         await authenticate(request)
-        texts = await read_texts(request.stream())
+        texts = texts_in(await read_body(request, MAX_BODY_BYTES))
         html = await renderer.render(texts, caller=request.headers.get("authorization", ""))
         return JSONResponse({"html": html})
 

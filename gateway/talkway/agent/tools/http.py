@@ -10,6 +10,7 @@ import jwt
 from talkway.agent.tools import results
 from talkway.agent.tools.interface import ToolContext, ToolOutcome
 from talkway.config.tools import ToolConfig
+from talkway.streams import read_at_most
 
 TOKEN_HEADER = "Talkway-Token"
 _TOKEN_LIFE_S = 60
@@ -32,20 +33,18 @@ async def post(
     request = client.stream(
         "POST", str(tool.url), content=body, headers=_headers(tool, body, context)
     )
-    reply = bytearray()
     try:
         async with request as response:
-            async for chunk in response.aiter_bytes():
-                reply += chunk
-                if len(reply) > results.MAX_RESULT_BYTES:
-                    return results.too_large()
+            reply = await read_at_most(response.aiter_bytes(), results.MAX_RESULT_BYTES)
     except httpx.ConnectError:
         return results.failure("The tool could not be reached, so it did not run.")
     except httpx.HTTPError as error:
         kind = type(error).__name__
         return results.failure(f"The tool's reply broke off ({kind}). It may have taken effect.")
 
-    text = results.readable(bytes(reply), response.encoding or "utf-8")
+    if reply is None:
+        return results.too_large()
+    text = results.readable(reply, response.encoding or "utf-8")
     if not response.is_success:
         return results.failure(f"HTTP {response.status_code}: {text or response.reason_phrase}")
     return results.from_text(text or "null")
