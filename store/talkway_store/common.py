@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import structlog
 
-from talkway_store.values import Append, DraftClose, DraftMark, StoreError
+from talkway_store.values import Append, StoreError
 
 FORMAT_VERSION = 1
 TAIL_ENTRIES = 512
@@ -31,10 +31,6 @@ def check_append(change: Append) -> None:
         raise ValueError("A tag is alphanumeric.")
     if not all(1 <= seq <= change.expected.seq for seq in change.rewrites):
         raise ValueError("Only existing entries can be rewritten.")
-
-
-def mark_after(close: DraftClose) -> DraftMark:
-    return close.expected if close.fence == close.expected.fence else DraftMark(close.fence, 0)
 
 
 def tell(callback: Callable[..., None], *arguments: object) -> None:

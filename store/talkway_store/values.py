@@ -79,6 +79,10 @@ class DraftClose(NamedTuple):
     expected: DraftMark
     fence: str
 
+    @property
+    def mark_after(self) -> DraftMark:
+        return self.expected if self.fence == self.expected.fence else DraftMark(self.fence, 0)
+
 
 class Head(NamedTuple):
     cursor: Cursor

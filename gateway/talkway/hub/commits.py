@@ -22,7 +22,7 @@ from talkway_protocol.base import JsonObject
 from talkway_protocol.commands import Compact, ReleaseRun, SendMessage, WritingCommand
 from talkway_protocol.errors import TalkwayError
 from talkway_protocol.records import CompactionStarted
-from talkway_store import Cursor, DraftMark, Key
+from talkway_store import Cursor, Key
 
 _BATCH_BYTES = 256 * 1024
 _CONFLICTS_BEFORE_RESERVING = 1
@@ -164,9 +164,7 @@ class _Committer:
             node.metrics.conflicts.inc()
             return False
         node.metrics.committed(batch.records, time.monotonic() - began)
-        mark = None
-        if close := append.close_draft:
-            mark = live.mark if close.fence == live.mark.fence else DraftMark(close.fence, 0)
+        mark = append.close_draft.mark_after if append.close_draft else None
         live.apply_append([(Cursor(r.seq, append.tag), r) for r in batch.records], mark)
         agent, run = node.ports.agent, batch.state.run
         if run and frees_run(batch) and agent and agent.serves(batch.state.agent):

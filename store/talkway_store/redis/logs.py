@@ -5,7 +5,7 @@ from itertools import chain
 
 from redis.asyncio.connection import Connection
 
-from talkway_store.common import MAX_SEQ, TAIL_BYTES, TAIL_ENTRIES, check_append, mark_after
+from talkway_store.common import MAX_SEQ, TAIL_BYTES, TAIL_ENTRIES, check_append
 from talkway_store.redis import codec
 from talkway_store.redis.layout import tenant_key
 from talkway_store.redis.link import Script
@@ -41,7 +41,7 @@ class RedisLogs(Node):
             key,
             _APPEND,
             *(self._channel, key.tenant, codec.spell(change.expected), change.tag),
-            *(map(codec.spell, (close.expected, mark_after(close))) if close else ("", "")),
+            *(map(codec.spell, (close.expected, close.mark_after)) if close else ("", "")),
             *(change.reserve_ms, change.overview),
             *_counted([] if change.checkpoint is None else [change.checkpoint]),
             *_counted(change.due),

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from sqlite3 import Connection
 from typing import NamedTuple
 
-from talkway_store.common import MAX_SEQ, TAIL_BYTES, TAIL_ENTRIES, mark_after
+from talkway_store.common import MAX_SEQ, TAIL_BYTES, TAIL_ENTRIES
 from talkway_store.values import (
     NO_DRAFT,
     START,
@@ -96,7 +96,7 @@ def append(db: Connection, node: str, key: Key, change: Append) -> bool:
     db.execute(
         "UPDATE logs SET seq = ?, tag = ?, fence = ?, next_chunk = ?, reserved_until = 0"
         " WHERE id = ?",
-        (*head, *(mark_after(close) if close else log.head.draft), log_id),
+        (*head, *(close.mark_after if close else log.head.draft), log_id),
     )
     _write_content(db, log_id, head, change)
     _write_indexes(db, log_id, key, change, deadlines)
