@@ -12,13 +12,13 @@ from talkway.agent.providers import failures
 from talkway.agent.providers.calls import check_call_count, new_call
 from talkway.agent.providers.dialect import Dialect, Reader, complete_body
 from talkway.agent.providers.history import (
-    BLANK,
     IMAGE_TYPES,
     SentCall,
     encoded,
     own_state,
     placeholder,
     sent_calls,
+    sent_parts,
     tagged,
 )
 from talkway.agent.providers.interface import Finished, Request, Token
@@ -107,9 +107,8 @@ def _text(text: str) -> JsonObject:
 def _user(config: ModelConfig, request: Request, turn: UserTurn) -> list[JsonObject]:
     return [
         _text(part.text) if isinstance(part, TextPart) else _file(config, request, part)
-        for part in turn.content
-        if isinstance(part, FilePart) or part.text.strip()
-    ] or [_text(BLANK)]
+        for part in sent_parts(turn)
+    ]
 
 
 def _file(config: ModelConfig, request: Request, part: FilePart) -> JsonObject:

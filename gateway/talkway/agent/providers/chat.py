@@ -10,13 +10,13 @@ from talkway.agent.providers import failures
 from talkway.agent.providers.calls import CallAssembler, new_call
 from talkway.agent.providers.dialect import Dialect, Reader, bearer, complete_body
 from talkway.agent.providers.history import (
-    BLANK,
     IMAGE_TYPES,
     SentCall,
     encoded,
     own_state,
     placeholder,
     sent_calls,
+    sent_parts,
     tagged,
 )
 from talkway.agent.providers.interface import Finished, Request, Token
@@ -76,11 +76,10 @@ def _messages(config: ModelConfig, request: Request) -> Iterator[JsonObject]:
 def _user_content(config: ModelConfig, request: Request, turn: UserTurn) -> str | list[JsonObject]:
     parts = [
         _text(part.text) if isinstance(part, TextPart) else _file(config, request, part)
-        for part in turn.content
-        if isinstance(part, FilePart) or part.text.strip()
+        for part in sent_parts(turn)
     ]
     if all(part["type"] == "text" for part in parts):  # some servers take no list
-        return "\n\n".join(part["text"] for part in parts) or BLANK
+        return "\n\n".join(part["text"] for part in parts)
     return parts
 
 

@@ -13,8 +13,8 @@ from talkway.agent.providers.interface import Request
 from talkway.agent.providers.untrusted import is_storable
 from talkway.config.model import ModelConfig
 from talkway_protocol.base import JsonObject
-from talkway_protocol.content import FilePart
-from talkway_protocol.model_input import AssistantTurn, ModelInput
+from talkway_protocol.content import FilePart, PersonPart, TextPart
+from talkway_protocol.model_input import AssistantTurn, ModelInput, UserTurn
 
 IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 BLANK = "[This message is blank.]"
@@ -67,6 +67,12 @@ def _is_shallow(value: object, depth: int) -> bool:
         return True
     items = value.values() if isinstance(value, dict) else value
     return depth > 0 and all(_is_shallow(item, depth - 1) for item in items)
+
+
+def sent_parts(turn: UserTurn) -> list[PersonPart]:
+    """An API refuses a blank text, and a message with no parts."""
+    parts = [part for part in turn.content if isinstance(part, FilePart) or part.text.strip()]
+    return parts or [TextPart(text=BLANK)]
 
 
 def encoded(request: Request, part: FilePart, media_types: Container[str]) -> str | None:

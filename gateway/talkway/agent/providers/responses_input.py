@@ -12,13 +12,13 @@ from dataclasses import dataclass, field
 
 from talkway.agent.providers import failures
 from talkway.agent.providers.history import (
-    BLANK,
     IMAGE_TYPES,
     SentCall,
     encoded,
     own_state,
     placeholder,
     sent_calls,
+    sent_parts,
 )
 from talkway.agent.providers.interface import Request
 from talkway.agent.providers.untrusted import children, string
@@ -96,9 +96,8 @@ def build_input(config: ModelConfig, request: Request) -> Input:
 def _user(config: ModelConfig, request: Request, turn: UserTurn) -> list[JsonObject]:
     return [
         _text(part.text) if isinstance(part, TextPart) else _file(config, request, part)
-        for part in turn.content
-        if isinstance(part, FilePart) or part.text.strip()
-    ] or [_text(BLANK)]
+        for part in sent_parts(turn)
+    ]
 
 
 def _text(text: str) -> JsonObject:
