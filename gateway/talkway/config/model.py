@@ -2,7 +2,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, HttpUrl, JsonValue, SecretStr, field_validator
 
-from talkway.config.section import AnyCase, Seconds, Section
+from talkway.config.section import AnyCase, Seconds, Section, fit_for_a_header
 
 
 class ModelConfig(Section):
@@ -36,7 +36,4 @@ class ModelConfig(Section):
     @field_validator("api_key")
     @classmethod
     def _fits_a_header(cls, key: SecretStr | None) -> SecretStr | None:
-        text = key.get_secret_value().strip() if key else ""  # a secret file ends in a newline
-        if not (text.isascii() and text.isprintable()):
-            raise ValueError("must be printable ASCII, on one line")
-        return SecretStr(text) if text else None
+        return (key and fit_for_a_header(key)) or None

@@ -1,11 +1,18 @@
 from typing import Annotated
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, SecretStr
 
 Seconds = Annotated[float, Field(gt=0, le=1e9)]
 
 AnyCase = BeforeValidator(lambda word: word.strip().lower() if isinstance(word, str) else word)
 """Annotates a choice of words that people may type in any letter case."""
+
+
+def fit_for_a_header(secret: SecretStr) -> SecretStr:
+    text = secret.get_secret_value().strip()  # A secret's file ends in a newline.
+    if not (text.isascii() and text.isprintable()):
+        raise ValueError("must be printable ASCII, on one line")
+    return SecretStr(text)
 
 
 class Section(BaseModel):

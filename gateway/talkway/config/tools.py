@@ -17,7 +17,7 @@ from referencing import Registry, Resource
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
 
-from talkway.config.section import AnyCase, Seconds, Section
+from talkway.config.section import AnyCase, Seconds, Section, fit_for_a_header
 from talkway.conversation.rules import ApprovalPolicy, ToolPolicy
 from talkway_protocol.base import JsonObject
 
@@ -63,13 +63,6 @@ def _from_environment(value: object) -> object:
     return value
 
 
-def _fits_a_header(value: SecretStr) -> SecretStr:
-    text = value.get_secret_value().strip()
-    if not (text.isascii() and text.isprintable()):
-        raise ValueError("a header's value is one line of ASCII")
-    return SecretStr(text)
-
-
 Schema = Annotated[dict[str, JsonValue], AfterValidator(_usable_schema)]
 ToolName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")]
 """What every provider accepts."""
@@ -77,7 +70,7 @@ Secret = Annotated[SecretStr, BeforeValidator(_from_environment)]
 """Text, or `{ env = "NAME" }`: no `TALKWAY_` variable reaches into a list of tables."""
 Headers = dict[
     Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$")],
-    Annotated[Secret, AfterValidator(_fits_a_header)],
+    Annotated[Secret, AfterValidator(fit_for_a_header)],
 ]
 
 
