@@ -57,8 +57,3 @@ async def start(tmp_path, model, rollbacks):
 
     async with contextlib.AsyncExitStack() as stack:
         yield start_node
-
-
-@pytest.fixture
-async def node(start):
-    return await start()

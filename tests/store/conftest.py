@@ -37,13 +37,6 @@ def cluster(tmp_path_factory):
 
 
 @pytest.fixture
-def own_redis(tmp_path):
-    """A server that the test may break."""
-    with RedisServer(tmp_path / "redis") as server:
-        yield server
-
-
-@pytest.fixture
 def prefix():
     return f"test-{secrets.token_hex(4)}"
 

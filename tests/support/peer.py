@@ -9,8 +9,11 @@ import websockets
 from tests.support.waiting import PATIENCE_S
 
 
-def _refuse_constant(name):
-    raise AssertionError(f"{name} isn't strict JSON")
+def strict_json(text):
+    def refuse(constant):
+        raise AssertionError(f"{constant} isn't strict JSON")
+
+    return json.loads(text, parse_constant=refuse)
 
 
 def text_of(record):
@@ -135,7 +138,7 @@ class Peer:
     async def _read(self):
         try:
             async for text in self.socket:
-                self.frames.append(json.loads(text, parse_constant=_refuse_constant))
+                self.frames.append(strict_json(text))
                 self._changed.set()
         except websockets.ConnectionClosed:
             pass

@@ -2,7 +2,6 @@
 
 import socket
 import subprocess
-import time
 from pathlib import Path
 
 import redis
@@ -10,16 +9,7 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from tests.support import programs
-from tests.support.waiting import PATIENCE_S, free_port
-
-
-def wait_until(condition):
-    """`eventually`, for code that has no event loop."""
-    deadline = time.monotonic() + PATIENCE_S
-    while not (outcome := condition()):
-        assert time.monotonic() < deadline, "The condition never held."
-        time.sleep(0.02)
-    return outcome
+from tests.support.waiting import free_port, wait_until
 
 
 class RedisServer:

@@ -3,8 +3,8 @@
 from contextlib import ExitStack
 from pathlib import Path
 
-from tests.support.redis import RedisServer, wait_until
-from tests.support.waiting import free_port
+from tests.support.redis import RedisServer
+from tests.support.waiting import free_port, wait_until
 
 
 class _Setup:

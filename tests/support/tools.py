@@ -16,6 +16,7 @@ from starlette.routing import Route
 from talkway.agent.tools import Toolbox, ToolContext
 from talkway.config.tools import McpServerConfig, ToolConfig
 from talkway_protocol.base import Principal
+from tests.support.peer import strict_json
 from tests.support.serving import serving
 from tests.support.waiting import eventually
 
@@ -102,14 +103,10 @@ def toolbox(*functions, tools=(), servers=()):
     )
 
 
-def _refuse(constant):
-    raise AssertionError(f"{constant} is not JSON")
-
-
 async def call(box, name, /, **arguments):
     """The status and the parsed result, which is checked to be strict and storable."""
     outcome = await box.run(name, json.dumps(arguments), CONTEXT)
-    result = json.loads(outcome.result_json, parse_constant=_refuse)
+    result = strict_json(outcome.result_json)
     stored = json.dumps(result, ensure_ascii=False).encode()
     assert rb"\u0000" not in stored.replace(rb"\\", b"")
     return outcome.status, result

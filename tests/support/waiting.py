@@ -2,6 +2,7 @@ import asyncio
 import inspect
 import os
 import socket
+import time
 
 PATIENCE_S = float(os.environ.get("TEST_PATIENCE_S", 30))
 
@@ -16,6 +17,15 @@ async def eventually(condition, patience_s=PATIENCE_S):
             if outcome:
                 return outcome
             await asyncio.sleep(0.02)
+
+
+def wait_until(condition):
+    """`eventually`, for code that has no event loop."""
+    deadline = time.monotonic() + PATIENCE_S
+    while not (outcome := condition()):
+        assert time.monotonic() < deadline, "The condition never held."
+        time.sleep(0.02)
+    return outcome
 
 
 def free_port():
