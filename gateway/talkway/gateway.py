@@ -62,7 +62,8 @@ class Gateway:
             self._policies.update(self._toolbox.policies)
             inputs = await resources.enter_async_context(self._inputs())
             if model := self.settings.model:
-                generator = await resources.enter_async_context(Generator(inputs, model))
+                generator = Generator(inputs, model, self.settings.limits.record_bytes)
+                await resources.enter_async_context(generator)
                 runner = Runner(generator, self._toolbox, self.memory, self.hub.node.rules)
                 self.agent = BuiltInAgent(self.hub, runner, self.settings.runs.max_concurrent)
             webhooks = Webhooks(self.settings.webhooks, self.store)

@@ -85,7 +85,8 @@ class ConversationCommand(BaseCommand):
 class History(ConversationCommand):
     type: Literal["history"] = "history"
     before: int | None = Field(default=None, ge=1)
-    limit: int = Field(default=100, ge=1, le=1000)
+    limit: int = Field(default=100, ge=1)
+    """A page has 1,000 records at most, whatever this asks for."""
 
 
 class Typing(ConversationCommand):
@@ -174,7 +175,7 @@ class HandOver(ConversationCommand):
     to: Handler
     assignee: Name | None = None
     claim: Id | None = None
-    """An agent escalates under its claim."""
+    """An agent escalates under its claim: this one, or else the one that its `sub` holds."""
 
 
 # From a worker
@@ -201,7 +202,7 @@ class WriteDraft(WireModel):
     type: Literal["write-draft"] = "write-draft"
     conversation: Id
     claim: Id
-    chunk: int = Field(ge=0)
+    chunk: int = Field(ge=0, lt=2**31)
     """Counts from 0 through the whole claim. A repeated number is ignored."""
     part_type: DraftPartType = "text"
     text: Annotated[str, PlainValidator(_any_string, json_schema_input_type=str)]

@@ -187,3 +187,29 @@ async def test_a_worker_gets_no_more_than_its_steps(start):
     for _ in range(2):
         await worker.ok("finish-message", claim=claim, content="More.")
     assert await worker.refused("finish-message", claim=claim, content="More.") == "max_steps"
+
+
+async def test_only_the_claims_worker_escalates_and_it_need_not_name_the_claim(start):
+    node = await start()
+    worker, idle = await worker_on(node), await worker_on(node, sub="idle")
+    ada = await node.join("ada")
+    await ada.ok("send-message", content="A person, please")
+    assert await worker.refused("hand-over", to="human") == "claim_lost"
+    await take(worker)
+
+    assert await idle.refused("hand-over", to="human") == "claim_lost"
+    await worker.ok("hand-over", to="human")
+    assert (await ada.record("handover"))["author"]["id"] == "worker"
+
+
+async def test_a_chunk_number_that_no_store_can_hold_stops_no_draft(start):
+    node = await start()
+    worker, ada = await worker_on(node), await node.join("ada")
+    await ada.ok("send-message", content="Hello")
+    claim = (await take(worker))["claim"]
+    await write(worker, claim, 10**30, "Lost")
+    await worker.frame("error", claim=claim)
+
+    await write(worker, claim, 0, "Hi")
+    await worker.ok("finish-message", claim=claim)
+    assert text_of(await ada.record("assistant-message")) == "Hi"

@@ -18,9 +18,10 @@ from talkway_store import StoreUnavailable
 
 
 class Generator:
-    def __init__(self, inputs: Inputs, model: ModelConfig) -> None:
+    def __init__(self, inputs: Inputs, model: ModelConfig, record_bytes: int) -> None:
         self._inputs = inputs
         self._model = model
+        self._record_bytes = record_bytes
         self._provider = create_provider(model)
 
     async def __aenter__(self) -> Self:
@@ -78,16 +79,19 @@ class Generator:
 
     async def _stream(self, claimed: Claimed, request: Request) -> Finished | ProviderError:
         """Returns an error that came before any text, since asking again then repeats nothing."""
-        has_written = False
+        written = 0
         try:
             async with contextlib.aclosing(self._provider.stream(request)) as events:
                 async for event in events:
                     if isinstance(event, Finished):
                         return event
                     claimed.write(event.part_type, event.text)
-                    has_written = True
+                    written += len(event.text)
+                    if written > self._record_bytes:
+                        # No more can be stored, and a model that ignores its limit may never end.
+                        return Finished(truncated=True)
         except ProviderError as error:
-            if has_written:
+            if written:
                 raise
             return error
         raise AssertionError("a provider's stream ends with Finished")

@@ -68,6 +68,7 @@ class _Reader:
         self._last_words = {r.run: r.id for r in heads if isinstance(r, AssistantMessage)}
         run = transcript.get(situation.run or "")
         self._request_ids = {run.record.id, *run.record.causes} if run else set()
+        self._newest_mentions = self._find_newest_mentions()
 
     def read(self) -> Dialogue:
         dialogue, run_has_started = self._dialogue, False
@@ -88,6 +89,19 @@ class _Reader:
             self._recall_tools(entry)
         dialogue.request = [g for g in dialogue.groups if g.record.id in self._request_ids]
         return dialogue
+
+    def _find_newest_mentions(self) -> dict[str, tuple[str, int]]:
+        """The message and part that last name each file, among those that aren't waiting."""
+        mentions, waiting = {}, self._situation.waiting
+        for entry in self._transcript.entries:
+            record = entry.record
+            if record.id == self._situation.run:
+                break
+            if isinstance(record, UserMessage | OperatorMessage) and record.id not in waiting:
+                for index, part in enumerate(record.content):
+                    if isinstance(part, FilePart):
+                        mentions[part.file_id] = (record.id, index)
+        return mentions
 
     def _add(self, entry: Entry) -> None:
         record = entry.record
@@ -113,24 +127,27 @@ class _Reader:
         group.is_message = True
         exclusion = self._exclusion(message.id in self._request_ids)
         parts: list[PersonPart] = []
-        for part in message.content:
+        for index, part in enumerate(message.content):
             if isinstance(part, TextPart):
                 if part.text.strip():
                     parts.append(_said(part, message))
             elif exclusion.exclude_images if part.type == "image" else exclusion.exclude_files:
                 group.trimmed.add("excluded")
             else:
-                parts.append(self._attachment(part, group))
+                parts.append(self._attachment(part, (message.id, index), group))
         if parts and isinstance(message, OperatorMessage) and not _has_text(message):
             parts.insert(0, labelled("colleague", "(Attachments only.)"))
         if parts:
             group.turns.append(UserTurn(content=parts))
             self._messages.add(message.id)
 
-    def _attachment(self, part: FilePart, group: Group) -> PersonPart:
+    def _attachment(self, part: FilePart, mention: tuple[str, int], group: Group) -> PersonPart:
         if part.type != "file":
             return part
         text = self._situation.file_texts.get(part.file_id) or "[It has no text to show.]"
+        # Or one upload, named a thousand times, would be a thousand times the work.
+        if mention != self._newest_mentions[part.file_id]:
+            text = "[Its text is shown where it is attached again.]"
         shown = clip_characters(text, self._situation.window * _MOST_CHARACTERS_A_TOKEN)
         if shown != text:
             group.trimmed.add("clipped")

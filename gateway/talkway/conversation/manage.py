@@ -53,7 +53,8 @@ def configure(d: Decision, command: c.Configure) -> None:
 
 def hand_over(d: Decision, command: c.HandOver) -> None:
     if d.actor.role == "agent":
-        run = held_run(d, command.claim)
+        in_force = d.state.claim.id if d.state.claim else None
+        run = held_run(d, command.claim or in_force)
         if command.to != "human":
             raise TalkwayError("forbidden", "An agent may only hand over to a human.")
         stamp, assignee = d.stamp(causes=[run.id]), command.assignee

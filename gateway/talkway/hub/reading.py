@@ -10,6 +10,8 @@ from talkway_protocol.errors import TalkwayError
 from talkway_protocol.records import Record
 from talkway_store import Key
 
+LARGEST_PAGE = 1000
+
 
 class RecordPage(NamedTuple):
     records: list[Record]
@@ -40,6 +42,7 @@ async def history(
     after: int | None = None,
 ) -> RecordPage:
     """Up to `limit` records that `actor` sees: the newest, or with `after` the oldest."""
+    limit = min(limit, LARGEST_PAGE)
     first = (after or 0) + 1
     last = live.head.seq if before is None else min(before - 1, live.head.seq)
     backwards = after is None

@@ -19,23 +19,24 @@ from talkway_protocol.transcript import Transcript
 from talkway_store import Key
 
 _PAGE_BYTES = 4 * 1024 * 1024
+_LONGEST_LIST = 200
 
 
 class _ListQuery(BaseModel):
-    limit: int = Field(default=50, ge=1, le=200)
+    limit: int = Field(default=50, ge=1)
     before: str | None = Field(default=None, pattern=r"^[0-9]{1,15}\.[A-Za-z0-9._:-]{1,128}$")
     """The `next` of the page before."""
     attention: bool = False
 
 
 class _RecordsQuery(BaseModel):
-    limit: int = Field(default=100, ge=1, le=1000)
+    limit: int = Field(default=100, ge=1)
     before: int | None = Field(default=None, ge=1)
     after: int | None = Field(default=None, ge=0)
 
 
 class _TranscriptQuery(_RecordsQuery):
-    limit: int = Field(default=1000, ge=1, le=1000)
+    limit: int = Field(default=reading.LARGEST_PAGE, ge=1)
 
 
 def routes(hub: Hub, authenticate: Authenticate) -> list[BaseRoute]:
@@ -61,7 +62,8 @@ class _Conversations:
         score, _, conversation = (query.before or "").partition(".")
         below = (int(score), conversation) if query.before else None
         name = directory.ATTENTION if query.attention else directory.ALL
-        page = await directory.page(self._hub.node.store, actor, name, query.limit, below)
+        limit = min(query.limit, _LONGEST_LIST)
+        page = await directory.page(self._hub.node.store, actor, name, limit, below)
         more = {"next": "{}.{}".format(*page.next)} if page.next else {}
         return json_reply({"conversations": page.overviews, **more})
 

@@ -1,5 +1,7 @@
 """The bytes of the images and sounds in an input."""
 
+from collections import Counter
+
 from talkway.config.model import ModelConfig
 from talkway.files import Files
 from talkway_protocol.content import FilePart
@@ -18,9 +20,10 @@ async def attachments(
     turns = (turn for turn in model_input.messages if isinstance(turn, UserTurn))
     parts = [part for turn in turns for part in turn.content if isinstance(part, FilePart)]
     found, free = {}, MOST_BYTES
-    for part in reversed(parts):
-        if accepted.get(part.type) and part.size <= free:
-            free -= part.size
+    # A request holds a file once for each part that names it.
+    for part, copies in Counter(reversed(parts)).items():
+        if accepted.get(part.type) and part.size * copies <= free:
+            free -= part.size * copies
             if data := await files.data(key, part.file_id):
                 found[part.file_id] = data
     return found
