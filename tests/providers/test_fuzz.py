@@ -6,9 +6,9 @@ import orjson
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from talkway.unicode import mend
 
 from talkway.agent.providers import ProviderError
+from talkway.unicode import mend
 from tests.providers.scenes import request, turns_of, user
 from tests.support.model import (
     APIS,
