@@ -12,18 +12,12 @@ from talkway.config.auth import AuthConfig
 from talkway.conversation.actor import Actor
 from talkway.faults import first_fault
 from talkway.jwks import KeySet
-from talkway_protocol.base import MINTED_PREFIX, JsonObject, Role
+from talkway_protocol.base import JsonObject, Role, not_minted
 from talkway_protocol.errors import TalkwayError
 
 _ALGORITHM = "HS256"
 _CLOCK_SKEW_S = 60
 _LONGEST_TOKEN = 64 * 1024
-
-
-def _not_minted(sub: str) -> str:
-    if sub.startswith(MINTED_PREFIX):
-        raise ValueError(f"only Talkway's own ids start with {MINTED_PREFIX}")
-    return sub
 
 
 _Text = Annotated[str, StringConstraints(max_length=256, pattern=r"^[^\x00]*$")]
@@ -32,7 +26,7 @@ _Text = Annotated[str, StringConstraints(max_length=256, pattern=r"^[^\x00]*$")]
 class Claims(BaseModel, coerce_numbers_to_str=True):
     """What Talkway reads of a token."""
 
-    sub: Annotated[_Text, Field(min_length=1), AfterValidator(_not_minted)]
+    sub: Annotated[_Text, Field(min_length=1), AfterValidator(not_minted)]
     role: Role
     exp: float = Field(allow_inf_nan=False, lt=1e11)
     tenant: _Text = ""

@@ -16,6 +16,12 @@ JsonObject = dict[str, Any]
 Role = Literal["viewer", "user", "operator", "agent", "app"]
 
 
+def not_minted(chosen_id: str) -> str:
+    if chosen_id.startswith(MINTED_PREFIX):
+        raise ValueError(f"only Talkway's own ids start with {MINTED_PREFIX}")
+    return chosen_id
+
+
 class WireModel(BaseModel):
     """Immutable, snake_case in Python and camelCase on the wire.
 

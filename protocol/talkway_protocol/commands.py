@@ -4,16 +4,20 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator
 
-from talkway_protocol.base import MINTED_PREFIX, Failure, Id, JsonObject, Usage, WireModel
+from talkway_protocol.base import (
+    Failure,
+    Id,
+    JsonObject,
+    Usage,
+    WireModel,
+    not_minted,
+)
 from talkway_protocol.content import DraftPartType, Part, PersonPart, TextPart
 from talkway_protocol.records import Handler
 from talkway_protocol.settings import ConversationSettings
 
-
-def _not_minted(command_id: str) -> str:
-    if command_id.startswith(MINTED_PREFIX):
-        raise ValueError(f"only Talkway's own ids start with {MINTED_PREFIX}")
-    return command_id
+MAX_CALLS = 128
+"""Tool calls in one message."""
 
 
 def _as_parts(content: object) -> object:
@@ -52,7 +56,7 @@ class Hello(WireModel):
 
 
 class BaseCommand(WireModel):
-    id: Annotated[Id, AfterValidator(_not_minted)]
+    id: Annotated[Id, AfterValidator(not_minted)]
 
 
 # About the connection
@@ -221,7 +225,7 @@ class FinishMessage(ClaimedCommand):
     """The draft, if left out."""
     status: Literal["complete", "truncated"] = "complete"
     usage: Usage | None = None
-    calls: list[NewCall] = Field(default=[], max_length=128)
+    calls: list[NewCall] = Field(default=[], max_length=MAX_CALLS)
     metadata: JsonObject | None = None
     provider_state: JsonObject | None = None
 

@@ -13,6 +13,9 @@ from talkway_protocol.settings import ConversationSettings
 
 RunStatus = Literal["claimable", "running", "waiting"]
 
+KEPT_COMPACTIONS = 5
+"""How many a `ConversationState` lists."""
+
 
 class RunState(WireModel):
     id: str

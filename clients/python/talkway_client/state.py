@@ -3,7 +3,7 @@
 from typing import Any
 
 from talkway_protocol.context import CompactionStatus
-from talkway_protocol.frames import ConversationState, RunState, RunStatus
+from talkway_protocol.frames import KEPT_COMPACTIONS, ConversationState, RunState, RunStatus
 from talkway_protocol.records import (
     CompactionRecord,
     ConversationCreated,
@@ -22,8 +22,6 @@ from talkway_protocol.records import (
 )
 from talkway_protocol.settings import ConversationSettings, merged
 from talkway_protocol.transcript import Transcript
-
-_KEPT_COMPACTIONS = 5
 
 
 def follow(state: ConversationState, record: Record, transcript: Transcript) -> ConversationState:
@@ -53,7 +51,7 @@ def _changes(state: ConversationState, record: Record, transcript: Transcript) -
         case CompactionRecord():
             others = [each for each in state.compactions if each.id != record.compaction]
             return {
-                "compactions": [*others, record.as_compaction()][-_KEPT_COMPACTIONS:],
+                "compactions": [*others, record.as_compaction()][-KEPT_COMPACTIONS:],
                 "compaction_in_progress": record.status is CompactionStatus.PENDING,
             }
         case _:

@@ -14,10 +14,10 @@ from talkway.config.running import AgentConfig, RedisConfig, RunsConfig, ServerC
 from talkway.config.section import Section
 from talkway.config.tools import McpServerConfig, ToolConfig
 from talkway.config.webhooks import WebhookConfig
+from talkway.context.situation import window_of
 from talkway.conversation.rules import Rules, ToolPolicy
 from talkway_store import Store, create_store
 
-_ASSUMED_WINDOW = 128_000
 # Meant for answers, such as a forced tool choice, or for one API's route.
 _NOT_INHERITED = frozenset({"extra_body", "chain_responses"})
 
@@ -69,7 +69,7 @@ class Settings(Section):
         return create_store(self.store, **self.redis.model_dump())
 
     def rules(self, tools: Mapping[str, ToolPolicy]) -> Rules:
-        window = max((self.model and self.model.context_window) or 0, 0) or _ASSUMED_WINDOW
+        window = window_of(self.model.context_window if self.model else None)
         return Rules(
             defaults=self.context.defaults(),
             tools=tools,

@@ -17,10 +17,10 @@ from talkway.conversation.state import (
 from talkway_protocol import records as r
 from talkway_protocol.base import Principal
 from talkway_protocol.content import text_of
+from talkway_protocol.frames import KEPT_COMPACTIONS
 from talkway_protocol.settings import merged
 
 _PREVIEW_CHARACTERS = 140
-_KEPT_COMPACTIONS = 5
 _KEPT_EDITS = 32
 _KEPT_OUTCOMES = 128
 
@@ -250,7 +250,7 @@ def _resumed(state: State, record: r.Resume) -> State:
 def _compaction_changed(state: State, record: r.CompactionRecord) -> State:
     compaction = record.as_compaction().model_copy(update={"provider_state": None, "carried": None})
     others = (other for other in state.compactions if other.id != compaction.id)
-    state = replace(state, compactions=(*others, compaction)[-_KEPT_COMPACTIONS:])
+    state = replace(state, compactions=(*others, compaction)[-KEPT_COMPACTIONS:])
     if isinstance(record, r.CompactionStarted):
         return replace(state, compaction_started_at=record.at)
     if isinstance(record, r.CompactionFailed):
@@ -261,7 +261,7 @@ def _compaction_changed(state: State, record: r.CompactionRecord) -> State:
         through_seq=record.through_seq,
         read_from_seq=record.read_from_seq,
     )
-    return replace(state, summaries=(*state.summaries, summary)[-_KEPT_COMPACTIONS:])
+    return replace(state, summaries=(*state.summaries, summary)[-KEPT_COMPACTIONS:])
 
 
 _STEPS: dict[type[r.BaseRecord], _Step] = {

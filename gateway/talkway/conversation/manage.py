@@ -4,6 +4,7 @@ from talkway.conversation import compactions
 from talkway.conversation.actor import APPS
 from talkway.conversation.claims import held_run
 from talkway.conversation.decision import Decision
+from talkway.conversation.rules import BUILT_IN_AGENT
 from talkway_protocol import commands as c
 from talkway_protocol.errors import TalkwayError
 from talkway_protocol.records import (
@@ -22,7 +23,7 @@ def create(d: Decision, command: c.CreateConversation) -> None:
     created = ConversationCreated(
         **d.stamp(command.id),
         owner=command.owner or d.actor.id,
-        agent=command.agent or d.rules.default_agent,
+        agent=command.agent or BUILT_IN_AGENT,
         title=command.title,
         metadata=command.metadata,
     )
@@ -32,7 +33,7 @@ def create(d: Decision, command: c.CreateConversation) -> None:
 def create_on_first_write(d: Decision) -> None:
     if d.actor.role == "user" and not d.rules.users_create:
         raise TalkwayError("forbidden", "This conversation doesn't exist, and users create none.")
-    d.add(ConversationCreated(**d.stamp(), owner=d.actor.id, agent=d.rules.default_agent))
+    d.add(ConversationCreated(**d.stamp(), owner=d.actor.id, agent=BUILT_IN_AGENT))
 
 
 def set_instructions(d: Decision, command: c.SetInstructions) -> None:

@@ -8,6 +8,8 @@ from talkway_protocol.base import JsonObject, Role
 from talkway_protocol.settings import ConversationSettings
 
 BUILT_IN_AGENT = "default"
+RECORD_OVERHEAD = 1024
+"""The bytes that a record is allowed beside its content or its result."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -40,7 +42,6 @@ class ToolPolicy:
 class Rules:
     defaults: ConversationSettings = field(default_factory=ConversationSettings)
     tools: Mapping[str, ToolPolicy] = field(default_factory=dict)
-    default_agent: str = BUILT_IN_AGENT
     users_create: bool = True
     can_compact: bool = True
     lease: timedelta = timedelta(seconds=10)

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from talkway.conversation.actor import Audience
 from talkway_protocol import records as r
-from talkway_protocol.base import Failure, Principal
+from talkway_protocol.base import Principal
 from talkway_protocol.content import Part, ReasoningPart
 from talkway_protocol.context import CompactionFields
 
@@ -80,7 +80,7 @@ def _hidden_from_users(record: r.Record) -> dict[str, Any]:
         case r.RunStarted():
             changes["principal"] = principal_seen_by("user", record.principal)
         case r.RunEnded():
-            changes["error"] = _without_detail(record.error)
+            changes["error"] = record.error and record.error.without_detail()
     return changes
 
 
@@ -88,8 +88,4 @@ def _hidden_of_compaction(audience: Audience, compaction: CompactionFields) -> d
     if audience != "user":
         return {"provider_state": None}
     hidden = dict.fromkeys(("provider_state", "summary", "carried"))
-    return hidden | {"error": _without_detail(compaction.error)}
-
-
-def _without_detail(failure: Failure | None) -> Failure | None:
-    return failure and failure.model_copy(update={"detail": None})
+    return hidden | {"error": compaction.error and compaction.error.without_detail()}

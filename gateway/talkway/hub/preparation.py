@@ -5,18 +5,16 @@ import orjson
 from talkway.conversation.actor import Actor
 from talkway.conversation.claims import holds
 from talkway.conversation.decide import authorize
-from talkway.conversation.rules import Rules
+from talkway.conversation.rules import RECORD_OVERHEAD, Rules
 from talkway.hub.node import Node
 from talkway_protocol.commands import ReportResult, WritingCommand
 from talkway_protocol.content import FilePart
 from talkway_store import Key
 
-_RECORD_OVERHEAD = 1024
-
 
 def needs_files(command: WritingCommand, rules: Rules) -> bool:
     if isinstance(command, ReportResult):
-        return len(orjson.dumps(command.result_json)) > rules.record_bytes - _RECORD_OVERHEAD
+        return len(orjson.dumps(command.result_json)) > rules.record_bytes - RECORD_OVERHEAD
     return any(isinstance(part, FilePart) for part in getattr(command, "content", None) or ())
 
 

@@ -8,9 +8,8 @@ from pydantic import ValidationError
 from talkway.agent.providers.failures import broken
 from talkway.unicode import mend
 from talkway_protocol.base import JsonObject
-from talkway_protocol.commands import NewCall
+from talkway_protocol.commands import MAX_CALLS, NewCall
 
-MAX_CALLS = 128
 MAX_ID_CHARS = 128
 
 _DECODER = json.JSONDecoder()
