@@ -1,15 +1,20 @@
 """The built-in agent's side of one claim: the worker commands, without a socket."""
 
+import secrets
 from itertools import count
 from typing import Any
 
-from talkway.agent.retrying import command_id, through_outages
 from talkway.hub.live import LiveConversation
+from talkway.hub.outages import through_outages
 from talkway.hub.session import Session
 from talkway.hub.worker import ClaimedWrite
 from talkway_protocol.base import JsonObject
 from talkway_protocol.commands import GetModelInput
 from talkway_protocol.content import DraftPartType
+
+
+def command_id() -> str:
+    return secrets.token_hex(8)
 
 
 class Claimed:

@@ -1,20 +1,19 @@
 """One generation of the built-in agent: from the model's input to the finished message."""
 
 import contextlib
+from functools import partial
 from typing import Self
 
 from talkway.agent.claimed import Claimed
 from talkway.agent.inputs.attachments import attachments
 from talkway.agent.inputs.preparing import Inputs, Prepared
 from talkway.agent.providers import Finished, ProviderError, Request, create_provider
-from talkway.agent.retrying import through_outages
 from talkway.config.model import ModelConfig
 from talkway.context.estimating import size_after_refusal
-from talkway.hub.tasks import as_refusal
+from talkway.hub.outages import through_outages
 from talkway_protocol.base import JsonObject
 from talkway_protocol.commands import FinishMessage
 from talkway_protocol.settings import ContextStrategy
-from talkway_store import StoreUnavailable
 
 
 class Generator:
@@ -48,7 +47,7 @@ class Generator:
         """Asks again once with a smaller input, and once without hosted compaction."""
         shrunk_to, may_fall_back = None, True
         while True:
-            prepared, request = await self._prepare(claimed, shrunk_to)
+            prepared, request = await through_outages(partial(self._prepare, claimed, shrunk_to))
             outcome = await self._stream(claimed, request)
             if isinstance(outcome, Finished):
                 return prepared, outcome
@@ -64,18 +63,12 @@ class Generator:
                 raise outcome
 
     async def _prepare(self, claimed: Claimed, shrunk_to: int | None) -> tuple[Prepared, Request]:
-        async def attempt() -> tuple[Prepared, Request]:
-            inputs, live = self._inputs, claimed.live
-            try:
-                prepared = await inputs.prepare(live, claimed.id, shrunk_to)
-                model_input = prepared.built.input
-                files = await attachments(inputs.files, live.key, model_input, self._model)
-            except StoreUnavailable as error:
-                raise as_refusal(error) from None
-            threshold = _inline_threshold(prepared)
-            return prepared, Request(input=model_input, files=files, compact_threshold=threshold)
-
-        return await through_outages(attempt)
+        inputs, live = self._inputs, claimed.live
+        prepared = await inputs.prepare(live, claimed.id, shrunk_to)
+        model_input = prepared.built.input
+        files = await attachments(inputs.files, live.key, model_input, self._model)
+        threshold = _inline_threshold(prepared)
+        return prepared, Request(input=model_input, files=files, compact_threshold=threshold)
 
     async def _stream(self, claimed: Claimed, request: Request) -> Finished | ProviderError:
         """Returns an error that came before any text, since asking again then repeats nothing."""

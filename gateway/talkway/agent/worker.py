@@ -2,12 +2,12 @@
 
 import asyncio
 
-from talkway.agent.claimed import Claimed
-from talkway.agent.retrying import command_id, through_outages
+from talkway.agent.claimed import Claimed, command_id
 from talkway.agent.run import Runner
 from talkway.conversation.actor import Actor
 from talkway.conversation.rules import BUILT_IN_AGENT
 from talkway.hub.hub import Hub
+from talkway.hub.outages import through_outages
 from talkway.hub.outlet import Frame, NoOutlet
 from talkway.hub.session import Session
 from talkway_protocol.base import MINTED_PREFIX

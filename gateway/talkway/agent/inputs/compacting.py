@@ -11,7 +11,6 @@ from talkway.agent.inputs.hosted import Hosted
 from talkway.agent.inputs.summarizer import Summarizer
 from talkway.agent.inputs.viewing import Moment, Viewer
 from talkway.agent.providers import ProviderError
-from talkway.agent.retrying import through_outages
 from talkway.context.layout import Layout
 from talkway.context.planning import SMALLEST_PREFIX_TOKENS, Plan, plan_hosted, plan_summary
 from talkway.context.summarizing import SummaryError
@@ -19,6 +18,7 @@ from talkway.conversation.internal import EndCompaction, StartCompaction
 from talkway.conversation.state import State
 from talkway.hub.hub import Hub
 from talkway.hub.live import LiveConversation
+from talkway.hub.outages import through_outages
 from talkway.hub.tasks import Tasks, as_refusal
 from talkway_protocol.base import Failure, Usage
 from talkway_protocol.context import CompactionFields, CompactionStatus

@@ -7,14 +7,14 @@ from typing import Literal
 
 from talkway.conversation.actor import Actor
 from talkway.hub.node import Node
+from talkway.hub.outages import through_outages
 from talkway.hub.outlet import Frame, Outlet
 from talkway_protocol.errors import TalkwayError
 from talkway_protocol.frames import Unsubscribed
-from talkway_store import StoreUnavailable
 
 ResetReason = Literal["new", "unknown-cursor", "rights-changed", "store-changed"]
 
-_RETRY_S = 0.5
+_LONGEST_PAUSE_S = 0.5
 
 
 class Subscription(ABC):
@@ -91,13 +91,8 @@ class Subscription(ABC):
             self._replay = self.node.tasks.spawn(self._replay_until_done(reason))
 
     async def _replay_until_done(self, reason: ResetReason) -> None:
-        while True:
-            try:
-                await self.replay(reason)
-            except StoreUnavailable:
-                await asyncio.sleep(_RETRY_S)
-                continue
-            except TalkwayError as error:
-                self.end(error.code)
-            self._replay = None
-            return
+        try:
+            await through_outages(lambda: self.replay(reason), _LONGEST_PAUSE_S)
+        except TalkwayError as error:
+            self.end(error.code)
+        self._replay = None
