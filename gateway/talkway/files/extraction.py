@@ -63,7 +63,7 @@ class Extractor:
     async def _run_reader(self, data: bytes) -> bytes | None:
         limits = self._limits
         arguments = map(str, (limits.pages, limits.characters, math.ceil(limits.seconds)))
-        command = [sys.executable, "-P", _PDF_READER, *arguments]
+        command = [sys.executable, "-P", str(_PDF_READER), *arguments]
         reader = await asyncio.create_subprocess_exec(
             *command, stdin=PIPE, stdout=PIPE, stderr=DEVNULL
         )
