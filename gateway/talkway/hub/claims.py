@@ -1,9 +1,8 @@
 """A claim, as long as a worker's session holds it on this node."""
 
-import asyncio
 import time
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 from talkway.conversation.actor import Actor
 from talkway.conversation.calls import as_claimed
@@ -11,14 +10,16 @@ from talkway.conversation.claims import claim_lost, holds
 from talkway.conversation.state import WaitOutcome
 from talkway.hub.drafts import DraftWriter, Tick
 from talkway.hub.node import Node
+from talkway.hub.outages import through_outages
 from talkway.hub.outlet import Frame, Outlet
 from talkway_protocol.base import JsonObject
 from talkway_protocol.errors import TalkwayError
 from talkway_protocol.frames import ClaimLost
 from talkway_protocol.records import Resume, RunReleased
-from talkway_store import Key, StoreUnavailable
+from talkway_store import Key
 
-_RETRY_S = 0.25
+_LONGEST_PAUSE_S = 0.25
+"""A lease runs down meanwhile."""
 
 
 class HeldClaim:
@@ -103,14 +104,13 @@ class HeldClaim:
         return reached and holds(state, self._actor, self.id) and self.id != self.live.void_claim
 
     async def _pick_up(self) -> None:
-        while not self.verified and not self.ended:
-            try:
+        async def sync_unless_ended() -> None:
+            if not self.ended:
                 await self.live.sync()
-            except StoreUnavailable:
-                await asyncio.sleep(_RETRY_S)
-                continue
-            except TalkwayError:
-                pass
+
+        if not self.verified and not self.ended:
+            with suppress(TalkwayError):
+                await through_outages(sync_unless_ended, _LONGEST_PAUSE_S)
             if self._in_force() and not self.ended:
                 self._keep()
             else:
