@@ -11,6 +11,7 @@ from talkway_protocol.context import Compaction
 from talkway_protocol.records import Handler, Record, Resume, ToolCall, Vote, Wait
 from talkway_protocol.settings import ConversationSettings
 
+ResetReason = Literal["new", "unknown-cursor", "rights-changed", "store-changed"]
 RunStatus = Literal["claimable", "running", "waiting"]
 
 KEPT_COMPACTIONS = 5
@@ -135,7 +136,7 @@ class Reset(_ChannelFrame):
     """Drop what you hold of this channel."""
 
     type: Literal["reset"] = "reset"
-    reason: Literal["new", "unknown-cursor", "rights-changed", "store-changed"]
+    reason: ResetReason
     more: bool
 
 

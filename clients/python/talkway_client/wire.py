@@ -10,7 +10,7 @@ from pydantic import TypeAdapter, ValidationError
 from talkway_protocol.base import JsonObject
 from talkway_protocol.commands import BaseCommand, WriteDraft
 from talkway_protocol.errors import TalkwayError
-from talkway_protocol.frames import Error, Reset, ServerFrame
+from talkway_protocol.frames import Error, ResetReason, ServerFrame
 from talkway_protocol.records import RECORD, Record
 
 log = logging.getLogger("talkway_client")
@@ -19,7 +19,7 @@ CommandT = TypeVar("CommandT", bound=BaseCommand)
 T = TypeVar("T")
 
 _FRAME: TypeAdapter[ServerFrame] = TypeAdapter(ServerFrame)
-_RESET_REASONS = get_args(Reset.model_fields["reason"].annotation)
+_RESET_REASONS = get_args(ResetReason)
 
 
 def build(kind: type[CommandT], **fields: Any) -> CommandT:

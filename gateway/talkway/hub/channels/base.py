@@ -3,16 +3,13 @@
 import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Literal
 
 from talkway.conversation.actor import Actor
 from talkway.hub.node import Node
 from talkway.hub.outages import through_outages
 from talkway.hub.outlet import Frame, Outlet
 from talkway_protocol.errors import TalkwayError
-from talkway_protocol.frames import Unsubscribed
-
-ResetReason = Literal["new", "unknown-cursor", "rights-changed", "store-changed"]
+from talkway_protocol.frames import ResetReason, Unsubscribed
 
 _LONGEST_PAUSE_S = 0.5
 

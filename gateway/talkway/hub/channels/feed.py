@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from talkway.conversation.actor import Actor
 from talkway.conversation.views import state_seen_by
 from talkway.conversation.visibility import content_seen_by
-from talkway.hub.channels.base import ResetReason, Subscription
+from talkway.hub.channels.base import Subscription
 from talkway.hub.fanout import View
 from talkway.hub.live import deleted_error
 from talkway.hub.log import PAGE_BYTES, record_of
 from talkway.hub.node import Node
 from talkway.hub.outlet import Frame, Outlet
-from talkway_protocol.frames import DraftFrame, Reset, Synced
+from talkway_protocol.frames import DraftFrame, Reset, ResetReason, Synced
 from talkway_store import START, Cursor, Entry, Key
 
 _NEWEST_RECORDS = 200

@@ -4,10 +4,10 @@ from functools import lru_cache
 
 from talkway.conversation.actor import STAFF
 from talkway.hub import directory
-from talkway.hub.channels.base import ResetReason, Subscription
+from talkway.hub.channels.base import Subscription
 from talkway.hub.outlet import Frame
 from talkway.hub.topics import inbox_topic
-from talkway_protocol.frames import InboxItem, Reset, Synced
+from talkway_protocol.frames import InboxItem, Reset, ResetReason, Synced
 
 _NEEDING_ATTENTION = 100
 _RECENT = 50

@@ -2,10 +2,10 @@
 
 from talkway.conversation.actor import AGENTS
 from talkway.hub import directory
-from talkway.hub.channels.base import ResetReason, Subscription
+from talkway.hub.channels.base import Subscription
 from talkway.hub.outlet import Frame
 from talkway.hub.topics import runs_topic
-from talkway_protocol.frames import Offer
+from talkway_protocol.frames import Offer, ResetReason
 
 _PAGE = 100
 

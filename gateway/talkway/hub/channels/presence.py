@@ -11,12 +11,11 @@ import time
 from pydantic import BaseModel
 
 from talkway.conversation.actor import Actor
-from talkway.hub.channels.base import ResetReason
 from talkway.hub.channels.feed import ConversationSubscription
 from talkway.hub.node import Node
 from talkway.hub.outlet import Frame, Outlet
 from talkway.hub.topics import presence_topic
-from talkway_protocol.frames import Member, Presence
+from talkway_protocol.frames import Member, Presence, ResetReason
 from talkway_store import Key
 
 _TYPING_S = 5
