@@ -1,4 +1,4 @@
-"""What the hub needs of the layers above it. `create_app` supplies them."""
+"""What the hub needs of the layers above it. `Gateway` supplies them."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass

@@ -44,11 +44,11 @@ class ToolOutcome:
     """Strict JSON, with no NUL and no half of a surrogate pair."""
 
 
-Runner = Callable[[str, ToolContext], Awaitable[ToolOutcome]]
+ToolRunner = Callable[[str, ToolContext], Awaitable[ToolOutcome]]
 """Takes the arguments as JSON text. It may raise or hang: the toolbox sees to both."""
 
 
 class Tool(NamedTuple):
     config: ToolConfig
-    run: Runner | None
+    run: ToolRunner | None
     """None if it runs in a page."""

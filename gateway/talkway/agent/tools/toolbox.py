@@ -13,10 +13,11 @@ import structlog
 
 from talkway.agent.tools import http, results
 from talkway.agent.tools.functions import function_tool, imported
-from talkway.agent.tools.interface import Runner, Tool, ToolContext, ToolOutcome, ToolSetupError
+from talkway.agent.tools.interface import Tool, ToolContext, ToolOutcome, ToolRunner, ToolSetupError
 from talkway.config.tools import McpServerConfig, ToolConfig
 from talkway.conversation.rules import ToolPolicy
 from talkway.faults import describe
+from talkway.hub.tasks import Tasks
 from talkway_protocol.model_input import ToolSpec
 
 log = structlog.get_logger()
@@ -39,8 +40,8 @@ class Toolbox:
         self._tables = tools
         self._mcp_servers = mcp_servers
         self._functions = functions
-        self._runners: dict[str, Runner] = {}
-        self._running: set[asyncio.Task[ToolOutcome]] = set()
+        self._runners: dict[str, ToolRunner] = {}
+        self._tasks = Tasks()
 
     async def __aenter__(self) -> Self:
         _refuse_repeats(table.name for table in self._tables)
@@ -61,9 +62,7 @@ class Toolbox:
             return results.failure(f"There is no tool named {name}.")
         timeout_s = self.policies[name].timeout.total_seconds()
         # In a task of its own, so that a tool that ignores its cancellation holds nobody up.
-        task = asyncio.create_task(self._attempt(name, arguments_json, context))
-        self._running.add(task)
-        task.add_done_callback(self._running.discard)
+        task = self._tasks.spawn(self._attempt(name, arguments_json, context))
         try:
             done, _ = await asyncio.wait([task], timeout=timeout_s)
         finally:
