@@ -16,6 +16,7 @@ from dataclasses import dataclass, field
 import httpx
 import orjson
 import structlog
+from pydantic_core import to_json
 
 from talkway.config.webhooks import WebhookConfig, WebhookEvent
 from talkway_protocol.base import WireModel
@@ -141,7 +142,7 @@ class Webhooks:
         if notice.call_seq and (call := await self._read(key, notice.call_seq)):
             data["call"] = call.to_wire()
         body = {"type": notice.event, "timestamp": record.at, "data": data}
-        return "msg_" + _digest(*key, record.id), orjson.dumps(body, option=orjson.OPT_UTC_Z)
+        return "msg_" + _digest(*key, record.id), to_json(body)
 
     async def _read(self, key: Key, seq: int) -> Record | None:
         entries = await self._store.read(key, seq, seq, max_bytes=1)

@@ -109,6 +109,9 @@ class Catalog(Protocol):
 
     async def blob_names(self, key: Key) -> list[str]: ...
 
+    async def drop_early_blobs(self, key: Key) -> None:
+        """Erases the blobs of a log that has no entry. Unlike `delete`, it leaves no mark."""
+
     async def put_value(self, tenant: str, table: str, name: str, value: bytes | None) -> None:
         """Sets one value in a small table that belongs to no log. None removes it."""
 

@@ -3,6 +3,7 @@
 import asyncio
 
 from talkway.data.erasing import Retention
+from talkway_store import Key
 from tests.data.test_moving import talkway
 from tests.support.model import Hold, Say
 
@@ -133,3 +134,24 @@ async def test_the_setting_deletes_with_nobody_asking(sqlite, start_on):
     ada = await (await start_on(sqlite, retention_days=200 / DAY_MS)).join("ada")
     await ada.ok("append-message", content="Soon gone")
     assert (await ada.frame("unsubscribed"))["reason"] == "deleted"
+
+
+async def test_an_upload_to_no_conversation_expires_and_leaves_its_id_free(
+    store, start_on, monkeypatch
+):
+    node = await start_on(store)
+    ada, clock = await node.connect("ada"), node.gateway.store.now
+    for conversation in ("never-sent", "c"):
+        await upload(node, "ada", conversation)
+    await ada.ok("append-message", content="Kept")
+
+    async def with_files_after(days):
+        with monkeypatch.context() as patch:
+            patch.setattr(node.gateway.store, "now", lambda: round(clock() + days * DAY_MS))
+            await Retention(node.gateway.hub, None).sweep()
+        names = ("never-sent", "c")
+        return [name for name in names if await node.gateway.store.blob_names(Key("", name))]
+
+    assert await with_files_after(0.99) == ["never-sent", "c"]
+    assert await with_files_after(1.01) == ["c"]
+    await ada.ok("append-message", conversation="never-sent", content="At last")

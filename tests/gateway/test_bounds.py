@@ -1,6 +1,6 @@
 """Whatever a model, a worker or a user sends, the work that it causes is bounded."""
 
-from tests.support.model import Hold, Say
+from tests.support.model import Hold, HttpError, Say
 from tests.support.peer import text_of
 
 PNG = b"\x89PNG\r\n\x1a\n"
@@ -50,3 +50,26 @@ async def test_a_page_size_past_the_limit_gives_the_largest_page(node):
     page = await ada.ok("history", limit=100_000)
     assert (len(page["records"]), page["more"]) == (2, False)
     assert len((await node.get("/v1/conversations/c/records", limit=100_000))["records"]) == 2
+
+
+async def test_a_conversations_uploads_have_a_quota_that_a_redaction_frees(start):
+    node = await start(limits={"conversation_file_bytes": 1_000_000})
+    first = (await upload(node, bytes(600_000), "application/zip")).json()
+    refusal = await upload(node, bytes(600_000), "application/zip")
+    assert (refusal.status_code, refusal.json()["code"]) == (413, "too_large")
+
+    olga = await node.join("olga", "operator")
+    await (await node.join("ada")).ok("append-message", id="m", content=[first])
+    await olga.ok("redact", record="m")
+    statuses = [(await upload(node, b"tiny", "text/plain")).status_code for _ in range(4)]
+    assert statuses == [200, 200, 200, 413]
+
+
+async def test_an_image_that_the_provider_refuses_fails_no_turn(node, model):
+    refusal = HttpError(400, body={"error": {"message": "Could not process image"}})
+    model.reply(refusal)
+    ada = await node.join("ada")
+    part = (await upload(node, PNG + b"broken", "image/png")).json()
+
+    assert (await ada.ask([part]))["outcome"] == "completed"
+    assert "cannot be shown" in model.prompts[-1].text

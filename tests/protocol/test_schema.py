@@ -53,7 +53,7 @@ def test_additions_are_no_break():
     fields(changed["$defs"], "Cancel")["why"] = {"type": "string"}
     fields(changed["$defs"], "Delta")["at"] = {"type": "string"}
     fields(changed["$defs"], "RunEnded")["outcome"]["enum"].append("paused")
-    fields(changed["$defs"], "History")["limit"]["maximum"] = 5000
+    fields(changed["$defs"], "History")["limit"]["minimum"] = 0
     assert breaks(published(), changed) == []
 
 

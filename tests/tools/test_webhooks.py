@@ -173,3 +173,10 @@ async def test_a_job_waits_for_a_node_that_knows_its_receiver(store):
             await old.received()
         async with running(after_deploy):
             assert (await new.received()).json()["type"] == "run.failed"
+
+
+async def test_a_number_past_64_bits_is_delivered(store):
+    wait = Wait(**stamp(1), run="run", reason="input", roles=["user"], schema={"maximum": 10**20})
+    async with endpoint() as receiver, running(hooks := webhooks(store, receiver.url)):
+        await commit(store, hooks, [wait])
+        assert b'"maximum":100000000000000000000' in (await receiver.received()).body

@@ -15,6 +15,7 @@ class Limits(Section):
     body_bytes: PositiveInt = 32 * MIB
     record_bytes: int = Field(default=256 * KIB, ge=2 * KIB)
     file_bytes: PositiveInt = 20 * MIB
+    conversation_file_bytes: PositiveInt = 512 * MIB
     json_depth: int = Field(default=64, ge=8, le=128)
     causes: PositiveInt = 16
     commands_per_s: float = Field(default=50, gt=0)

@@ -13,11 +13,12 @@ from talkway.hub.appends import to_ms
 from talkway.hub.hub import Hub
 from talkway.memory import Memory
 from talkway_protocol.frames import Overview
-from talkway_store import START, Key, StoreUnavailable
+from talkway_store import Key, StoreUnavailable
 
 log = structlog.get_logger()
 
 _LONGEST_PAUSE = timedelta(minutes=10)
+_EARLY_UPLOAD_LIFE_MS = 24 * 3600 * 1000
 
 
 class Erased(NamedTuple):
@@ -84,10 +85,11 @@ class Retention:
         return deleted
 
     async def _sweep_uploads(self, tenant: str, before: int) -> None:
+        before = max(before, self._store.now() - _EARLY_UPLOAD_LIFE_MS)
         for key, upload in (await listing.early_uploads(self._store, tenant)).items():
-            if upload.at < before:
-                await self._hub.delete(key, expected=START)
-            if not listing.is_unwritten(await listing.head_of(self._store, key)):
+            if expired := upload.at < before:
+                await self._store.drop_early_blobs(key)
+            if expired or not listing.is_unwritten(await listing.head_of(self._store, key)):
                 await _forget_upload(self._hub, key)
 
 

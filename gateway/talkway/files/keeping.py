@@ -6,7 +6,7 @@ from typing import Self, TypeVar, cast
 
 import orjson
 
-from talkway.config.limits import Limits
+from talkway.config.limits import KIB, Limits
 from talkway.files.extraction import Extractor
 from talkway.files.media import media_of
 from talkway.hub.live import deleted_error
@@ -21,6 +21,8 @@ _P = TypeVar("_P", bound=Part)
 _BYTES, _TEXT, _DESCRIPTION = _BLOBS = ("bytes", "text", "description")
 _RESULT_SUFFIX = ".result"
 _NAME_CHARACTERS = 255
+# What the quota counts for a smaller file, so that it bounds their number too.
+_LEAST_BYTES = 256 * KIB
 _EXCERPT_CHARACTERS = 8000
 # Escaped once as the excerpt and again in its record, a character can take seven bytes.
 _RECORD_BYTES_A_CHARACTER = 16
@@ -29,6 +31,7 @@ _RECORD_BYTES_A_CHARACTER = 16
 class Files:
     def __init__(self, store: Store, limits: Limits, extractor: Extractor | None = None) -> None:
         self.most_bytes = limits.file_bytes
+        self._quota = limits.conversation_file_bytes
         self._store = store
         self._excerpt = min(_EXCERPT_CHARACTERS, limits.record_bytes // _RECORD_BYTES_A_CHARACTER)
         self._extractor = extractor or Extractor()
@@ -46,6 +49,7 @@ class Files:
             message = f"A file's name is one line of at most {_NAME_CHARACTERS} characters."
             raise TalkwayError("invalid", message)
         media = media_of(data, content_type, name)
+        await self._require_room(key, len(data))
         part = FilePart(
             type=media.part_type,
             file_id=MINTED_PREFIX + secrets.token_hex(16),
@@ -91,6 +95,15 @@ class Files:
         if isinstance(record, ToolResult):
             ids.append(record.call + _RESULT_SUFFIX)
         return [_blob(file_id, blob) for file_id in ids for blob in _BLOBS]
+
+    async def _require_room(self, key: Key, size: int) -> None:
+        """Uploads that race can pass the quota by a file each."""
+        ids = {name.rpartition("/")[0] for name in await self._store.blob_names(key)}
+        uploads = [await self.describe(key, file_id) for file_id in ids if not call_of(file_id)]
+        sizes = [size, *(part.size for part in uploads if part)]
+        if sum(max(each, _LEAST_BYTES) for each in sizes) > self._quota:
+            message = f"A conversation's uploads may take {self._quota} bytes together."
+            raise TalkwayError("too_large", message)
 
     async def _uploaded(self, key: Key, file_id: str) -> FilePart:
         # A tool's result may be private, so no message can take it in.

@@ -12,6 +12,7 @@ _LISTED = Script("listed")
 _OVERVIEWS = Script("overviews")
 _UNION = Script("union")
 _PUT_BLOB = Script("put_blob")
+_DROP_EARLY_BLOBS = Script("drop_early_blobs")
 _PUT_VALUE = Script("put_value")
 
 
@@ -65,6 +66,9 @@ class RedisCatalog(Node):
     async def blob_names(self, key: Key) -> list[str]:
         home, log = self._layout.place(key)
         return _names(await self._link.command(home, "HKEYS", log + b"/blobs"))
+
+    async def drop_early_blobs(self, key: Key) -> None:
+        await self._on_log(key, _DROP_EARLY_BLOBS)
 
     async def put_value(self, tenant: str, table: str, name: str, value: bytes | None) -> None:
         await self._link.script(

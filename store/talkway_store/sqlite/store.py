@@ -189,6 +189,14 @@ class SqliteStore:
     async def blob_names(self, key: Key) -> list[str]:
         return await self._column(f"SELECT name FROM blobs WHERE log = {LOG} ORDER BY 1", *key)
 
+    async def drop_early_blobs(self, key: Key) -> None:
+        def drop(db: Connection) -> None:
+            log = logs.find(db, key)
+            if log.head.cursor.seq == 0:
+                db.execute("DELETE FROM blobs WHERE log = ?", (log.id,))
+
+        await self._database.write(drop, erases=True)
+
     async def put_value(self, tenant: str, table: str, name: str, value: bytes | None) -> None:
         def put(db: Connection) -> None:
             place = (tenant, table, name)

@@ -48,3 +48,14 @@ async def test_values_are_set_replaced_and_removed(store):
     await store.put_value("acme", "memory/bob", "pet", None)
     assert await store.values("acme", "memory/bob") == {}
     assert await store.tables("acme") == ["memory/ann"]
+
+
+async def test_only_an_unwritten_log_loses_its_blobs_and_it_can_still_be_written(store):
+    await store.put_blob(KEY, "early", b"x")
+    await store.drop_early_blobs(KEY)
+    assert await store.blob_names(KEY) == []
+
+    await store.put_blob(KEY, "kept", b"x")
+    await grow(store)
+    await store.drop_early_blobs(KEY)
+    assert await store.blob_names(KEY) == ["kept"]

@@ -1,4 +1,4 @@
-"""Provider state can go stale, and would then be refused on every later turn. This sheds it."""
+"""Stale provider state or a broken image would be refused on every later turn. This sheds it."""
 
 import re
 from dataclasses import replace
@@ -10,13 +10,16 @@ from talkway_protocol.base import JsonObject
 from talkway_protocol.model_input import AssistantTurn
 
 _STALE_STATE = re.compile("signature|thinking|reasoning|encrypted|item with id", re.IGNORECASE)
+_BAD_FILE = re.compile("image|audio", re.IGNORECASE)
 
 
 def recover(request: Request, body: JsonObject, error: ProviderError) -> Request:
     """A request with less state, to send in place of the one that failed. Raises if none helps."""
     detail = error.detail or ""
     is_refusal = failures.is_about_content(error)
-    if "previous_response_id" in body and (is_refusal or "previous_response" in detail):
+    if is_refusal and request.files and _BAD_FILE.search(detail):
+        simpler = replace(request, files={})
+    elif "previous_response_id" in body and (is_refusal or "previous_response" in detail):
         simpler = _without(request, "chain")
     elif is_refusal and _STALE_STATE.search(detail):
         simpler = _without(request, "output", "blocks", "extra_content", "reasoning_field")
