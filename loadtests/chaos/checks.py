@@ -11,12 +11,20 @@ from loadtests.chaos.evidence import (
     INSTRUCTIONS,
     PRIVATE,
     Evidence,
-    Json,
     Sent,
-    Witness,
     is_final,
     sees,
     text_of,
+)
+from loadtests.chaos.views import (
+    drafts_of,
+    frames_of,
+    record_at,
+    records_of,
+    shown_to,
+    still_open,
+    who,
+    writes,
 )
 
 Findings = Iterator[str]
@@ -44,10 +52,10 @@ def promise(number: int) -> Callable[[Check], Check]:
 
 @promise(1)
 def acknowledged_is_stored(evidence: Evidence) -> Findings:
-    for witness, sent in _writes(evidence):
+    for witness, sent in writes(evidence):
         command, log = sent.command, evidence.logs[witness.conversation]
         for ack in sent.acks[:1]:
-            record = _at(log, ack["seq"])
+            record = record_at(log, ack["seq"])
             if record.get("id") != command["id"] or (
                 "content" in command and text_of(record) != command["content"]
             ):
@@ -58,18 +66,18 @@ def acknowledged_is_stored(evidence: Evidence) -> Findings:
 def shown_is_stored(evidence: Evidence) -> Findings:
     for witness in evidence.witnesses:
         log = evidence.logs[witness.conversation]
-        for record in _shown(witness):
-            if _at(log, record["seq"]).get("id") != record["id"]:
-                yield f"{_who(witness)} was shown {record}, which the log hasn't at that place"
+        for record in shown_to(witness):
+            if record_at(log, record["seq"]).get("id") != record["id"]:
+                yield f"{who(witness)} was shown {record}, which the log hasn't at that place"
         messages = {r["id"]: text_of(r) for r in log if r["kind"] == "assistant-message"}
-        for message, text in _drafts(witness):
+        for message, text in drafts_of(witness):
             if not (stored := messages.get(message, "")).startswith(text):
-                yield f"{_who(witness)} was shown {text!r} of {message}; the log has {stored!r}"
+                yield f"{who(witness)} was shown {text!r} of {message}; the log has {stored!r}"
 
 
 @promise(1)
 def answers_are_the_models(evidence: Evidence) -> Findings:
-    for message in _records(evidence, "assistant-message"):
+    for message in records_of(evidence, "assistant-message"):
         text = text_of(message)
         whole = evidence.answers.get(text.partition(" ")[0], "")
         if not whole.startswith(text) or (message["status"] == "complete" and text != whole):
@@ -96,7 +104,7 @@ def a_socket_keeps_its_order(evidence: Evidence) -> Findings:
         for _, together in groupby(filter(has_a_place, witness.sent), lambda sent: sent.connection):
             for first, second in pairwise(sent.acks[0] for sent in together):
                 if first["seq"] >= second["seq"]:
-                    yield f"{_who(witness)}: {second} overtook {first}"
+                    yield f"{who(witness)}: {second} overtook {first}"
 
 
 @promise(3)
@@ -106,13 +114,13 @@ def nothing_is_skipped_or_repeated(evidence: Evidence) -> Findings:
         seqs = [record["seq"] for record in log if sees(witness.role, record)]
         following = dict(pairwise([0, *seqs]))
         last: int | None = 0
-        for frame in _frames(witness):
+        for frame in frames_of(witness):
             if frame["type"] == "reset":
                 last = None if frame["more"] else 0
             elif frame["type"] == "record":
                 seq = frame["record"]["seq"]
                 if last is not None and seq != following.get(last):
-                    yield f"{_who(witness)} got record {seq} after {last}"
+                    yield f"{who(witness)} got record {seq} after {last}"
                 last = seq
 
 
@@ -123,50 +131,50 @@ def resets_come_when_due(evidence: Evidence) -> Findings:
         for connection in witness.connections:
             resets = [n for n, frame in enumerate(connection.frames) if frame["type"] == "reset"]
             if connection.frames and resets != ([] if connection.cursor == "held" else [0]):
-                yield f"{_who(witness)}, cursor {connection.cursor}: resets at frames {resets}"
+                yield f"{who(witness)}, cursor {connection.cursor}: resets at frames {resets}"
 
 
 @promise(4)
 def commands_take_effect_once(evidence: Evidence) -> Findings:
     stored = Counter((name, r["id"]) for name, log in evidence.logs.items() for r in log)
     yield from (f"{key} is stored {count} times" for key, count in stored.items() if count > 1)
-    for witness, sent in _writes(evidence):
+    for witness, sent in writes(evidence):
         if sent.acks and any(reply != sent.acks[0] for reply in filter(is_final, sent.replies)):
-            yield f"{_who(witness)} got differing replies: {sent.replies}"
+            yield f"{who(witness)} got differing replies: {sent.replies}"
         was_refused = (
             sent.purpose == "plain" and sent.tries == 1 and not sent.acks and sent.refusals
         )
         if was_refused and stored[witness.conversation, sent.command["id"]]:
-            yield f"{_who(witness)}: {sent.command} was refused and stored"
+            yield f"{who(witness)}: {sent.command} was refused and stored"
 
 
 @promise(4)
 def a_reused_id_is_refused(evidence: Evidence) -> Findings:
-    for witness, sent in _writes(evidence):
+    for witness, sent in writes(evidence):
         codes = {reply.get("code") for reply in filter(is_final, sent.replies)}
         if sent.purpose == "reused-id" and codes - {"id_conflict"}:
-            yield f"{_who(witness)} reused an id and got {sent.replies}"
+            yield f"{who(witness)} reused an id and got {sent.replies}"
 
 
 @promise(5)
 def waits_end_once(evidence: Evidence) -> Findings:
     endings = defaultdict(list)
-    for resume in _records(evidence, "resume"):
+    for resume in records_of(evidence, "resume"):
         endings[resume["wait"]].append(resume["id"])
     yield from (f"{wait} was ended by {ids}" for wait, ids in endings.items() if len(ids) > 1)
-    for witness, sent in _writes(evidence):
+    for witness, sent in writes(evidence):
         told = [ack["id"] for ack in sent.acks if ack.get("closed")]
         told += [error["resume"]["id"] for error in sent.refusals if error["code"] == "wait_closed"]
         if told and set(told) != set(endings[sent.command["wait"]]):
-            yield f"{_who(witness)} was told that {told} ended {sent.command['wait']}"
+            yield f"{who(witness)} was told that {told} ended {sent.command['wait']}"
 
 
 @promise(5)
 def gated_tools_wait_for_approval(evidence: Evidence) -> Findings:
-    waits = {wait["call"]: wait for wait in _records(evidence, "wait")}
-    granted = {r["wait"] for r in _records(evidence, "resume") if r["decision"] == "approve"}
+    waits = {wait["call"]: wait for wait in records_of(evidence, "wait")}
+    granted = {r["wait"] for r in records_of(evidence, "resume") if r["decision"] == "approve"}
     approvals = defaultdict(list)
-    for witness, sent in _writes(evidence):
+    for witness, sent in writes(evidence):
         if witness.role == "operator" and sent.command.get("decision") == "approve":
             approvals[sent.command["wait"]].append((witness.sub, sent.at))
     for execution in evidence.executions:
@@ -179,8 +187,8 @@ def gated_tools_wait_for_approval(evidence: Evidence) -> Findings:
 
 @promise(5)
 def tools_run_once_as_shown(evidence: Evidence) -> Findings:
-    calls = {call["id"]: call for call in _records(evidence, "tool-call")}
-    starts = Counter(start["call"] for start in _records(evidence, "tool-started"))
+    calls = {call["id"]: call for call in records_of(evidence, "tool-call")}
+    starts = Counter(start["call"] for start in records_of(evidence, "tool-started"))
     runs = Counter(execution.call for execution in evidence.executions)
     for execution in evidence.executions:
         call = calls.get(execution.call, {})
@@ -189,7 +197,7 @@ def tools_run_once_as_shown(evidence: Evidence) -> Findings:
         most = starts[execution.call] if execution.tool in IDEMPOTENT else 1
         if runs[execution.call] > min(most, starts[execution.call]):
             yield f"{execution}: {runs[execution.call]} runs, {starts[execution.call]} starts"
-    for result in _records(evidence, "tool-result"):
+    for result in records_of(evidence, "tool-result"):
         ran = result["call"] in runs
         if result["status"] in (("denied", "cancelled") if ran else ("ok",)):
             yield f"{result} is untrue: the tool ran {runs[result['call']]} times"
@@ -197,14 +205,14 @@ def tools_run_once_as_shown(evidence: Evidence) -> Findings:
 
 @promise(6)
 def authority_comes_from_the_token(evidence: Evidence) -> Findings:
-    for witness, sent in _writes(evidence):
+    for witness, sent in writes(evidence):
         for ack in sent.acks[:1]:
-            author = _at(evidence.logs[witness.conversation], ack["seq"]).get("author")
+            author = record_at(evidence.logs[witness.conversation], ack["seq"]).get("author")
             if sent.purpose == "unauthorized" or author != {
                 "id": witness.sub,
                 "role": witness.role,
             }:
-                yield f"{_who(witness)}: {sent.command} was stored as by {author}"
+                yield f"{who(witness)}: {sent.command} was stored as by {author}"
 
 
 @promise(6)
@@ -222,10 +230,10 @@ def history_stays(evidence: Evidence) -> Findings:
     for witness in evidence.witnesses:
         log = evidence.logs[witness.conversation]
         pages = [ack["records"] for sent in witness.sent for ack in sent.acks if "records" in ack]
-        for record in [*_shown(witness), *(record for page in pages for record in page)]:
-            stored = _at(log, record["seq"])
+        for record in [*shown_to(witness), *(record for page in pages for record in page)]:
+            stored = record_at(log, record["seq"])
             if any(record.get(name) != stored.get(name) for name in _SAME_FOR_ALL):
-                yield f"{_who(witness)} read {record}, which has become {stored}"
+                yield f"{who(witness)} read {record}, which has become {stored}"
 
 
 @promise(8)
@@ -234,28 +242,28 @@ def loose_ends(evidence: Evidence) -> Findings:
         log = evidence.logs[witness.conversation]
         for sent in witness.sent:
             if not any(map(is_final, sent.replies)):
-                yield f"{_who(witness)}: {sent.command} has no reply"
+                yield f"{who(witness)}: {sent.command} has no reply"
         newest = next((r["seq"] for r in reversed(log) if sees(witness.role, r)), 0)
-        if (got := max((record["seq"] for record in _shown(witness)), default=0)) < newest:
-            yield f"{_who(witness)} is left at record {got} of {newest}"
+        if (got := max((record["seq"] for record in shown_to(witness)), default=0)) < newest:
+            yield f"{who(witness)} is left at record {got} of {newest}"
     for conversation, log in evidence.logs.items():
-        yield from (f"{conversation}: {record} is still open" for record in _still_open(log))
+        yield from (f"{conversation}: {record} is still open" for record in still_open(log))
 
 
 @promise(8)
 def failures_have_a_fault(evidence: Evidence) -> Findings:
     """A fault may fail a run. Once the faults are over, nothing may."""
     yield from evidence.errors
-    failed = [end for end in _records(evidence, "run-ended") if end["outcome"] == "failed"]
+    failed = [end for end in records_of(evidence, "run-ended") if end["outcome"] == "failed"]
     yield from (f"{end}" for end in failed if end["error"]["code"] not in _FAILURES_OF_A_FAULT)
-    for witness, sent in _writes(evidence):
+    for witness, sent in writes(evidence):
         if any(error["code"] in ("internal", "invalid") for error in sent.refusals):
-            yield f"{_who(witness)}: {sent.command} got {sent.refusals}"
+            yield f"{who(witness)}: {sent.command} got {sent.refusals}"
         if sent.purpose == "last":
             log = evidence.logs[witness.conversation]
             runs = {record["id"] for record in log if sent.command["id"] in record["causes"]}
             if not any(r.get("outcome") == "completed" and r["run"] in runs for r in log):
-                yield f"{_who(witness)}: the last message wasn't answered: {sent.replies}"
+                yield f"{who(witness)}: the last message wasn't answered: {sent.replies}"
 
 
 @promise(9)
@@ -268,63 +276,3 @@ def nuisances_hurt_only_themselves(evidence: Evidence) -> Findings:
     replies = nuisance.flood_replies
     if replies.total() != nuisance.flooded or set(replies) != {"rate_limited", "missing_cause"}:
         yield f"a flood wasn't cut off and answered: {nuisance}"
-
-
-def _still_open(log: list[Json]) -> list[Json]:
-    opened: dict[str, Json] = {}
-    for record in log:
-        match record:
-            case {"kind": "run-started"}:
-                opened[record["id"]] = record
-                for cause in record["causes"]:
-                    opened.pop(cause, None)
-            case {"kind": "tool-call" | "wait"} | {"kind": "user-message", "answer": True}:
-                opened[record["id"]] = record
-            case {"kind": "compaction-started"}:
-                opened[record["compaction"]] = record
-            case (
-                {"kind": "run-ended", "run": name}
-                | {"kind": "tool-result", "call": name}
-                | {"kind": "resume", "wait": name}
-                | {"kind": "compaction-completed" | "compaction-failed", "compaction": name}
-            ):
-                opened.pop(name, None)
-    return list(opened.values())
-
-
-def _drafts(witness: Witness) -> Iterator[tuple[str, str]]:
-    """Each draft's text, as far as each connection had it."""
-    for connection in witness.connections:
-        texts: dict[str, str] = defaultdict(str)
-        for frame in connection.frames:
-            if frame["type"] == "reset":
-                yield from texts.items()
-                texts.clear()
-            elif frame["type"] in ("draft", "delta"):
-                texts[frame["message"]] += frame.get("text") or text_of(frame)
-        yield from texts.items()
-
-
-def _frames(witness: Witness) -> Iterator[Json]:
-    return (frame for connection in witness.connections for frame in connection.frames)
-
-
-def _shown(witness: Witness) -> Iterator[Json]:
-    return (frame["record"] for frame in _frames(witness) if frame["type"] == "record")
-
-
-def _writes(evidence: Evidence) -> Iterator[tuple[Witness, Sent]]:
-    for witness in evidence.witnesses:
-        yield from ((witness, sent) for sent in witness.sent if sent.command["type"] != "history")
-
-
-def _records(evidence: Evidence, kind: str) -> Iterator[Json]:
-    return (record for log in evidence.logs.values() for record in log if record["kind"] == kind)
-
-
-def _at(log: list[Json], seq: int) -> Json:
-    return log[seq - 1] if 0 < seq <= len(log) else {}
-
-
-def _who(witness: Witness) -> str:
-    return f"{witness.sub} in {witness.conversation}"

@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import re
 import secrets
 
 import pytest
@@ -48,6 +49,11 @@ def texts(records, kind="user-message"):
     return [text_of(record) for record in records if record["kind"] == kind]
 
 
+def waits_asked_of(server):
+    counted = re.search(rb"cmdstat_wait:calls=(\d+)", server.command("INFO", "commandstats"))
+    return int(counted[1]) if counted else 0
+
+
 def has_all_of(replica, primary):
     def offset(server):
         return server.command("INFO", "replication").split(b"master_repl_offset:")[1].split()[0]
@@ -73,7 +79,7 @@ async def test_a_failover_resets_who_saw_lost_writes_and_runs_no_tool_twice(sent
         primary.command("CLIENT", "KILL", "TYPE", "replica")
         await olga.ok("send-message", id="m", content="Charge me")
         await olga.record("tool-started")
-        await eventually(lambda: b"cmdstat_wait:calls=2" in primary.command("INFO", "commandstats"))
+        await eventually(lambda: waits_asked_of(primary) >= 2)  # So the first has failed.
         assert tool.requests == []
         lost_cursor = olga.cursor
         primary.kill()
@@ -126,7 +132,11 @@ async def test_a_slot_moves_under_load_and_nobody_misses_anything(cluster, start
     for peer in peers:
         await peer.record("run-ended", outcome="completed")
         assert texts(peer.records()) == ["Go", *(text for _, text in sorted(written))]
-        assert (peer.streamed, len(peer.of_type("reset"))) == ("Before and after.", 1)
+        assert texts(peer.records(), "assistant-message") == ["Before and after."]
+        # A node whose pub/sub link was moving gets the last words with the record.
+        assert peer.streamed.startswith("Before ")
+        assert "Before and after.".startswith(peer.streamed)
+        assert [reset["reason"] for reset in peer.of_type("reset")] == ["new"]
     assert peers[0].records() == peers[1].records()
 
 
