@@ -57,7 +57,6 @@ class Gateway:
             for warning in await self.store.open(self.hub):
                 log.warning("store_durability", advice=warning)
             await resources.enter_async_context(self.auth.running())
-            await resources.enter_async_context(self.files)
             await resources.enter_async_context(self._toolbox)
             self._policies.update(self._toolbox.policies)
             inputs = await resources.enter_async_context(self._inputs())

@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Sequence
-from typing import Self, TypeVar, cast
+from typing import TypeVar, cast
 
 import orjson
 
@@ -35,12 +35,6 @@ class Files:
         self._store = store
         self._excerpt = min(_EXCERPT_CHARACTERS, limits.record_bytes // _RECORD_BYTES_A_CHARACTER)
         self._extractor = extractor or Extractor()
-
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
-        """A PDF's reader ends with the request that started it."""
 
     async def upload(self, key: Key, data: bytes, content_type: str, name: str) -> FilePart:
         if not data:
