@@ -113,7 +113,7 @@ class Webhooks:
                 await self._store.finish_job(job)
         except Exception as error:
             # The job is due again once its hold ends.
-            log.warning("webhook interrupted", job=job.name, error=type(error).__name__)
+            log.warning("webhook_interrupted", job=job.name, error=type(error).__name__)
 
     async def _deliver(
         self, client: httpx.AsyncClient, receiver: _Receiver, job: Job, notice: _Notice
@@ -156,10 +156,10 @@ class Webhooks:
         # The rest of a URL is often a secret.
         about = {"host": config and config.url.host, "job": job.name, "problem": problem}
         if left_ms <= 0:
-            log.error("webhook given up", conversation=job.key.conversation, **about)
+            log.error("webhook_given_up", conversation=job.key.conversation, **about)
             await self._store.finish_job(job)
             return
-        log.warning("webhook failed", attempt=job.attempt, **about)
+        log.warning("webhook_failed", attempt=job.attempt, **about)
         # Pausing for the event's age doubles the pause each time.
         pause_ms = min(max(age_ms, _SHORTEST_PAUSE_MS), _LONGEST_PAUSE_MS) * random.uniform(0.5, 1)
         await self._store.retry_job(job, int(min(pause_ms, left_ms)))

@@ -12,7 +12,7 @@ TAIL_BYTES = 1 << 20
 MAX_SEQ = 1 << 53
 """No log is longer, and both SQLite's integers and Lua's floats hold it."""
 
-logger = structlog.get_logger("talkway.store")
+log = structlog.get_logger()
 
 
 def check_format(found: int) -> None:
@@ -38,4 +38,4 @@ def tell(callback: Callable[..., None], *arguments: object) -> None:
     try:
         callback(*arguments)
     except Exception:
-        logger.exception("store listener failed")
+        log.exception("store_listener_failed")

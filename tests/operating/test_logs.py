@@ -44,7 +44,7 @@ async def test_the_log_is_json_and_holds_no_text_token_or_key(spawn, model, tmp_
     for secret in (PLANTED, SECRET, WEBHOOK_SECRET, "eyJ"):
         assert secret not in text
     assert {event["event"] for event in events} >= {
-        *("listening", "tool raised", "provider_retry", "run_failed", "webhook failed"),
+        *("listening", "tool_raised", "provider_retry", "run_failed", "webhook_failed"),
         *("jwks_unavailable", "command_failed", "uncaught", "draining"),
     }
     loggers = {event.get("logger") for event in events}
@@ -57,7 +57,7 @@ async def talk(node, redis):
     claims = {"iss": "i", "aud": "a", "name": PLANTED}
     ada = await node.join("ada", **claims)
     assert (await ada.ask(PLANTED))["outcome"] == "failed"
-    await eventually(lambda: "webhook failed" in node.log.read_text())
+    await eventually(lambda: "webhook_failed" in node.log.read_text())
 
     await ada.send(f'{{"{PLANTED}')
     await (await node.dial()).send({"type": "hello", "protocol": 1, "token": PLANTED})

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from redis.asyncio.connection import Connection
 from redis.exceptions import RedisError
 
-from talkway_store.common import logger, tell
+from talkway_store.common import log, tell
 from talkway_store.redis import link
 from talkway_store.redis.pool import connection_to
 from talkway_store.redis.url import Address
@@ -65,9 +65,7 @@ class Subscriber:
             except* (RedisError, TimeoutError) as failures:
                 error = failures.exceptions[0]
                 if not self._broken_by:
-                    logger.warning(
-                        "store subscription lost", why=str(self._link.unavailable(error))
-                    )
+                    log.warning("store_subscription_lost", why=str(self._link.unavailable(error)))
                 self._broken_by = error
             await asyncio.sleep(RECONNECT_AFTER_S * random.uniform(0.5, 1.5))
 
@@ -92,7 +90,7 @@ class Subscriber:
                 self._round_ended.notify_all()
             if self._broken_by:
                 self._broken_by = None
-                logger.info("store subscription restored")
+                log.info("store_subscription_restored")
                 tell(self._on_gap)
             timer = asyncio.get_running_loop().call_later(PING_EVERY_S, self._wanted_changed.set)
             await self._wanted_changed.wait()

@@ -70,12 +70,12 @@ class Connection:
                     self._life.deadline = float("inf")
                     self._settled.set()
                     await self._lost.wait()
-                    log.warning("MCP server lost", server=self._config.name)
+                    log.warning("mcp_server_lost", server=self._config.name)
             self._problem = f"no answer within {_HANDSHAKE_S} s"
         except Exception as error:
             self._problem = self._refusal or describe(error)
             if self._settled.is_set():
-                log.warning("MCP server lost", server=self._config.name)
+                log.warning("mcp_server_lost", server=self._config.name)
         finally:
             self._client = None
             self._lost.set()

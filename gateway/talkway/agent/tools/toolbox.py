@@ -69,7 +69,7 @@ class Toolbox:
             task.cancel()
         if done:
             return task.result()
-        log.warning("tool timed out", tool=name, call=context.call)
+        log.warning("tool_timed_out", tool=name, call=context.call)
         return results.failure(
             f"The tool gave no result within {timeout_s:g} s. It may have taken effect."
         )
@@ -84,7 +84,7 @@ class Toolbox:
             place = traceback.extract_tb(error.__traceback__)[-1]
             at = f"{place.filename}:{place.lineno}"
             log.warning(
-                "tool raised", tool=name, call=context.call, error=type(error).__name__, at=at
+                "tool_raised", tool=name, call=context.call, error=type(error).__name__, at=at
             )
             return results.failure(describe(error))
 
@@ -114,7 +114,7 @@ class Toolbox:
         offered = [tables.pop(config.name, config).over(config) for config, _ in tools]
         if tables:
             # A misspelt name looks the same, and would leave the real tool without its gate.
-            log.info("policies left to your own agents", tools=sorted(tables))
+            log.info("policies_left_to_own_agents", tools=sorted(tables))
         self._runners = {config.name: run for config, run in tools if run}
         self.policies = {config.name: config.policy() for config in [*offered, *tables.values()]}
         self.specs = [
