@@ -19,10 +19,10 @@ import structlog
 from pydantic_core import to_json
 
 from talkway.config.webhooks import WebhookConfig, WebhookEvent
+from talkway.hub.log import Log
 from talkway_protocol.base import WireModel
-from talkway_protocol.records import RECORD, Handover, Record, RunEnded, Wait
-from talkway_store.interface import Store
-from talkway_store.values import Job, Key, StoreUnavailable
+from talkway_protocol.records import Handover, Record, RunEnded, Wait
+from talkway_store import Job, Key, Store, StoreUnavailable
 
 log = structlog.get_logger()
 
@@ -135,18 +135,15 @@ class Webhooks:
 
     async def _message(self, key: Key, notice: _Notice) -> tuple[str, bytes] | None:
         """Its id and body, unless the conversation is gone."""
-        record = await self._read(key, notice.seq)
+        records = Log(self._store, key)
+        record = await records.at(notice.seq)
         if record is None:
             return None
         data = {"tenant": key.tenant, "conversation": key.conversation, "record": record.to_wire()}
-        if notice.call_seq and (call := await self._read(key, notice.call_seq)):
+        if notice.call_seq and (call := await records.at(notice.call_seq)):
             data["call"] = call.to_wire()
         body = {"type": notice.event, "timestamp": record.at, "data": data}
         return "msg_" + _digest(*key, record.id), to_json(body)
-
-    async def _read(self, key: Key, seq: int) -> Record | None:
-        entries = await self._store.read(key, seq, seq, max_bytes=1)
-        return RECORD.validate_json(entries[0].payload) if entries else None
 
     async def _retry(
         self, job: Job, notice: _Notice, config: WebhookConfig | None, problem: str
