@@ -4,14 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator
 
-from talkway_protocol.base import (
-    Failure,
-    Id,
-    JsonObject,
-    Usage,
-    WireModel,
-    not_minted,
-)
+from talkway_protocol.base import Failure, Id, JsonObject, Usage, WireModel, not_minted
 from talkway_protocol.content import DraftPartType, Part, PersonPart, TextPart
 from talkway_protocol.records import Handler
 from talkway_protocol.settings import ConversationSettings
