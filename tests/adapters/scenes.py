@@ -16,11 +16,6 @@ def encoded(data):
     return base64.b64encode(data).decode()
 
 
-def said_to(model):
-    """The texts of the newest model input."""
-    return [message.text for message in model.prompts[-1].messages]
-
-
 async def own_agent(node):
     """Makes "c" a conversation that the returned worker answers, once it has `claimed` a run."""
     app = await node.connect("shop", "app")

@@ -8,11 +8,11 @@ import pytest
 from playwright.async_api import expect
 from starlette.staticfiles import StaticFiles
 
-from tests.adapters.scenes import BY_THE_USER, PNG, ROLLBACK, said_to
+from tests.adapters.scenes import BY_THE_USER, PNG, ROLLBACK
 from tests.support import node as npm
 from tests.support.browser import chromium
 from tests.support.gateway import token
-from tests.support.model import DEFAULT_ANSWER, Call, Hold, Say
+from tests.support.model import DEFAULT_ANSWER, Call, Hold, Say, said_to
 from tests.support.peer import text_of
 from tests.support.programs import program
 from tests.support.proxy import Proxy

@@ -15,9 +15,9 @@ from tests.adapters.raw import (
     stream,
     text_in,
 )
-from tests.adapters.scenes import BY_AN_OPERATOR, ROLLBACK, encoded, said_to
+from tests.adapters.scenes import BY_AN_OPERATOR, ROLLBACK, encoded
 from tests.support.gateway import token
-from tests.support.model import DEFAULT_ANSWER, Hold, Say
+from tests.support.model import DEFAULT_ANSWER, Hold, Say, said_to
 
 everywhere = pytest.mark.parametrize("endpoint", ENDPOINTS)
 

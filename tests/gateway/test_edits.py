@@ -1,16 +1,12 @@
 """`supersedes` and `regenerate`, as clients and the model see them."""
 
-from tests.support.model import Call, Hold, HttpError, Say
+from tests.support.model import Call, Hold, HttpError, Say, said_to
 from tests.support.peer import text_of
 
 
 def reply_with(model, *texts):
     for text in texts:
         model.reply(Say(text))
-
-
-def said_to(model):
-    return [message.text for message in model.prompts[-1].messages]
 
 
 async def transcript(node):

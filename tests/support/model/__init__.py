@@ -43,7 +43,7 @@ from tests.support.model.offline import (
     read_events,
 )
 from tests.support.model.prompt import Message, Prompt, Rejected
-from tests.support.model.server import APIS, DEFAULT_ANSWER, SUMMARY, MockModel
+from tests.support.model.server import APIS, DEFAULT_ANSWER, SUMMARY, MockModel, said_to
 from tests.support.model.steps import (
     Call,
     Compact,
@@ -87,4 +87,5 @@ __all__ = [
     "model_config",
     "play",
     "read_events",
+    "said_to",
 ]

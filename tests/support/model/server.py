@@ -183,6 +183,11 @@ class MockModel:
         await send({"type": "http.response.body"})
 
 
+def said_to(model):
+    """The texts of the newest model input."""
+    return [message.text for message in model.prompts[-1].messages]
+
+
 class _Unsupported(Rejected):
     """The request is valid, but the route lacks what it asks for."""
 
