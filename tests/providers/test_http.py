@@ -186,3 +186,20 @@ async def test_requests_go_under_the_base_url_on_one_connection(api, base, targe
             for _ in range(2):
                 assert len([event async for event in provider.stream(request())]) == 2
     assert seen == [(target, seen[0][1])] * 2
+
+
+@pytest.mark.parametrize("reply", [b"not HTTP\r\n\r\n", None], ids=["garbage", "reads nothing"])
+async def test_a_server_that_speaks_no_http_is_unavailable(reply):
+    writers = []
+
+    def accept(reader, writer):
+        writers.append(writer)
+        writer.write(reply or b"")
+
+    async with await asyncio.start_server(accept, "127.0.0.1", 0) as server:
+        url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}/v1"
+        config = model_config(base_url=url, max_retries=0, timeout_s=0.5)
+        larger_than_the_buffers = request(user("x" * 20_000_000))
+        assert (await failure(config, larger_than_the_buffers)).code == "provider_unavailable"
+        for writer in writers:
+            writer.close()

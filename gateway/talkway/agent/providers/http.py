@@ -7,8 +7,10 @@ from contextlib import aclosing, asynccontextmanager, suppress
 from datetime import UTC, datetime
 from typing import cast
 
+import aiohttp
 import httpx
 import structlog
+from httpx_aiohttp import HttpxAiohttpClient
 from httpx_sse import EventSource, ServerSentEvent, SSEError
 
 from talkway.agent.providers import failures, responses
@@ -32,7 +34,8 @@ class HttpProvider:
         self._config = config
         self._dialect = dialect
         self._api_key = config.api_key.get_secret_value() if config.api_key else None
-        self._client = httpx.AsyncClient(
+        # Reading a token is most of its cost, and aiohttp does that for less than httpx's own.
+        self._client = HttpxAiohttpClient(
             headers={"content-type": "application/json", "accept-encoding": "identity"}
             | dialect.headers(self._api_key),
             timeout=httpx.Timeout(
@@ -103,9 +106,12 @@ class HttpProvider:
     ) -> AsyncIterator[tuple[httpx.Response, "_Meter"]]:
         """Gives a 200. Any other reply, and any trouble while reading it, is a `ProviderError`."""
         url = _url(str(self._config.base_url), path)
+        request = self._client.build_request("POST", url, content=json.dumps(body))
         response = None
         try:
-            async with self._client.stream("POST", url, content=json.dumps(body)) as response:
+            async with asyncio.timeout(self._config.timeout_s):  # aiohttp doesn't time a write.
+                response = await self._client.send(request, stream=True)
+            async with aclosing(response):
                 response.stream = meter = _Meter(cast(httpx.AsyncByteStream, response.stream))
                 response.encoding = "utf-8"
                 if response.status_code != 200:
@@ -113,10 +119,10 @@ class HttpProvider:
                 yield response, meter
         except SSEError:
             raise failures.broken("it is not an event stream") from None
-        except (httpx.ReadTimeout, httpx.WriteTimeout):
+        except (httpx.ReadTimeout, TimeoutError):
             message = f"The model provider was silent for {self._config.timeout_s:g} s."
             raise ProviderError("provider_unavailable", message) from None
-        except httpx.HTTPError as error:
+        except (httpx.HTTPError, aiohttp.ClientError) as error:
             if response is not None:
                 raise failures.broken("the connection was lost", type(error).__name__) from None
             message = "The model provider cannot be reached."
