@@ -13,10 +13,9 @@ from tests.adapters.scenes import (
     claimed,
     encoded,
     own_agent,
-    said_to,
 )
 from tests.adapters.stock import Thrown
-from tests.support.model import DEFAULT_ANSWER, Call, Hold, HttpError, Say, Think
+from tests.support.model import DEFAULT_ANSWER, Call, Hold, HttpError, Say, Think, said_to
 from tests.support.peer import text_of
 
 

@@ -12,10 +12,9 @@ from tests.adapters.scenes import (
     claimed,
     encoded,
     own_agent,
-    said_to,
     write,
 )
-from tests.support.model import DEFAULT_ANSWER, Call, Hold, HttpError, Length, Say, Think
+from tests.support.model import DEFAULT_ANSWER, Call, Hold, HttpError, Length, Say, Think, said_to
 from tests.support.peer import text_of
 
 both_transports = pytest.mark.parametrize("transport", ["ws", "http"])

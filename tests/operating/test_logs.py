@@ -36,7 +36,7 @@ async def test_the_log_is_json_and_holds_no_text_token_or_key(spawn, model, tmp_
                 webhooks=[{"url": url, "secret": WEBHOOK_SECRET}],
             )
             await talk(node, redis)
-            await eventually(lambda: "subscription lost" in node.log.read_text())
+            await eventually(lambda: "store_subscription_lost" in node.log.read_text())
         await node.stop()
 
     text = node.log.read_text()
