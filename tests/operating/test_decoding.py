@@ -10,7 +10,13 @@ from hypothesis import strategies as st
 from talkway.conversation.actor import Actor
 from talkway.hub.index import fingerprint
 from talkway.hub.outlet import Frame
-from talkway.transport.decoding import decode_command, decode_hello, parse_json, refusal_of
+from talkway.transport.decoding import (
+    decode_command,
+    decode_hello,
+    parse_json,
+    plain_chunk,
+    refusal_of,
+)
 from talkway_protocol.commands import WriteDraft
 from talkway_protocol.errors import TalkwayError
 
@@ -132,3 +138,22 @@ def test_any_first_frame_is_a_hello_or_has_a_close_reason(changes):
     except TalkwayError as error:
         text = error.message
     assert text.encode().decode() == text
+
+
+CHUNK = COMMANDS[1]
+_FIELDS = st.sampled_from([*CHUNK, "partType", "part_type", "id"])
+
+
+@FUZZ
+@given(
+    st.dictionaries(_FIELDS, values | st.just("reasoning"), max_size=2),
+    st.sets(_FIELDS, max_size=1),
+)
+def test_the_shortcut_takes_only_what_the_model_would(changes, missing):
+    fields = {name: value for name, value in (CHUNK | changes).items() if name not in missing}
+    data = json.dumps(fields).encode()
+    chunk = plain_chunk(data)
+    assert chunk or changes or missing
+    if chunk and chunk[:3] == ("c", "k", 0):
+        draft = decode_command(data, DEPTH)
+        assert chunk == (draft.conversation, draft.claim, draft.chunk, draft.part_type, draft.text)

@@ -1,5 +1,6 @@
 """What the commands share."""
 
+import gc
 from collections.abc import Coroutine
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -37,4 +38,8 @@ PortOption = Annotated[int, typer.Option(min=0, max=65535, help="0 takes any fre
 
 def run(work: Coroutine[Any, Any, _T], server: ServerConfig = _DEFAULTS) -> _T:
     configure_logs(server.log_level, details=server.log_details)
+    # The imports never become garbage, and nor does most of what a socket holds. By default,
+    # the collector would walk them all again and again while clients connect.
+    gc.freeze()
+    gc.set_threshold(20_000)
     return uvloop.run(work)

@@ -8,13 +8,13 @@ from typing import NamedTuple
 import orjson
 
 from talkway.conversation.draft import Fragment, TextMender, within
+from talkway.conversation.rules import RECORD_OVERHEAD
 from talkway.hub.live import LiveConversation
 from talkway.hub.node import Node
 from talkway_protocol.content import DraftPartType
 from talkway_protocol.errors import TalkwayError
 from talkway_store import Drafted, DraftOutcome, DraftWrite, Piece, StoreUnavailable
 
-_RECORD_OVERHEAD = 1024
 _MOST_PENDING = 100_000
 _RETRY_S = 0.05
 
@@ -80,7 +80,7 @@ class DraftWriter:
         self._live = live
         self._claim = claim
         self._tick = tick
-        self._draft_bytes = record_bytes - _RECORD_OVERHEAD
+        self._draft_bytes = record_bytes - RECORD_OVERHEAD
         self._on_error = on_error
         self._mender = TextMender()
         self._pending: deque[_Chunk | Barrier] = deque()
@@ -97,13 +97,16 @@ class DraftWriter:
         self._busy = False
         self._advance(0)
 
+    def expects(self, number: int) -> bool:
+        return number == self._next_chunk and not self._is_full()
+
     def write(self, number: int, part_type: DraftPartType, text: str) -> None:
         if number < self._next_chunk:
             return
         # With nothing pending, the store judges: another node may have taken the chunks between.
         if number > self._next_chunk and self.has_chunks:
             raise self._missing(self._next_chunk)
-        if len(self._pending) >= _MOST_PENDING or self._pending_characters > 8 * self._draft_bytes:
+        if self._is_full():
             self._missing(number)
             raise TalkwayError("rate_limited", "Too many chunks are waiting for the store.")
         self.gap, self._next_chunk = None, number + 1
@@ -172,6 +175,10 @@ class DraftWriter:
             self._forget_before(stored)
             # A command that waits behind the rest shouldn't wait for the tick as well.
             self._advance(None if self._pending and isinstance(self._pending[-1], _Chunk) else 0)
+
+    def _is_full(self) -> bool:
+        most_characters = 8 * self._draft_bytes
+        return len(self._pending) >= _MOST_PENDING or self._pending_characters > most_characters
 
     def _forget_before(self, number: int) -> None:
         self._next_chunk = max(self._next_chunk, number)

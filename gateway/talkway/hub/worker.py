@@ -45,6 +45,16 @@ class Worker:
         held.written_at = time.monotonic()
         held.writer.write(chunk, part_type, text)
 
+    def continue_draft(
+        self, conversation: str, claim: str, chunk: int, part_type: DraftPartType, text: str
+    ) -> bool:
+        """`write_draft`, only where nothing can refuse it. False if it hasn't been taken."""
+        held = self._held.get((conversation, claim))
+        if held is None or not held.writer.expects(chunk):
+            return False
+        self.write_draft(conversation, claim, chunk, part_type, text)
+        return True
+
     def claim(self, command: c.ClaimRun) -> Awaitable[JsonObject]:
         return self._briefed(command, self._commits.submit(self._actor, command, self._lane))
 

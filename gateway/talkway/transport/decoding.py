@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, TypeVar, get_args
 
 import orjson
 from pydantic import Field, TypeAdapter, ValidationError
@@ -11,12 +11,15 @@ from pydantic import Field, TypeAdapter, ValidationError
 from talkway.faults import first_fault
 from talkway_protocol.base import ID_PATTERN
 from talkway_protocol.commands import Command, Hello, WriteDraft
+from talkway_protocol.content import DraftPartType
 from talkway_protocol.errors import TalkwayError
 
 _T = TypeVar("_T")
 _COMMAND: TypeAdapter[Command] = TypeAdapter(Annotated[Command, Field(discriminator="type")])
 _HELLO: TypeAdapter[Hello] = TypeAdapter(Annotated[Hello, Field(discriminator="type")])
 _DRAFT = TypeAdapter(WriteDraft)
+_CHUNK_TYPES = (str, str, int, str, str)
+_PART_TYPES = get_args(DraftPartType)
 _ID = re.compile(ID_PATTERN)
 
 _COMMAND_VALUES = 65_536
@@ -30,7 +33,7 @@ def decode_hello(data: bytes) -> Hello:
 
 
 def decode_command(data: bytes, max_depth: int) -> Command:
-    if draft := as_draft(data):
+    if draft := _as_draft(data):
         return draft
     parse_json(data, max_depth)
     return _validated(_COMMAND, data, skip=1)
@@ -72,7 +75,23 @@ def refusal_of(data: bytes, error: TalkwayError) -> dict[str, Any]:
     return error.to_frame(None) | {field: readable(field) for field in ("conversation", "claim")}
 
 
-def as_draft(data: bytes) -> WriteDraft | None:
+def plain_chunk(data: bytes) -> tuple[str, str, int, DraftPartType, str] | None:
+    """A `write-draft` in the usual shape, for a fifth of what its model would cost.
+
+    Its ids and its number are unchecked: use it only if they are those that a claim expects.
+    """
+    try:
+        fields = orjson.loads(data)
+        part_type = fields.pop("partType", "text")
+        chunk = fields["conversation"], fields["claim"], fields["chunk"], part_type, fields["text"]
+        is_plain = fields["type"] == "write-draft" and len(fields) == 5
+    except (ValueError, LookupError, AttributeError, TypeError):
+        return None
+    is_typed = tuple(map(type, chunk)) == _CHUNK_TYPES and part_type in _PART_TYPES
+    return chunk if is_plain and is_typed else None
+
+
+def _as_draft(data: bytes) -> WriteDraft | None:
     """A chunk is flat, and the hub mends its text, so it needs none of the other checks."""
     if b'"write-draft"' not in data or not _has_few_values(data, _FLAT_VALUES):
         return None

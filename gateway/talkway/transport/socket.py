@@ -8,10 +8,10 @@ from itertools import count
 from starlette.types import Receive, Scope, Send
 
 from talkway.auth import Authenticator
-from talkway.conversation.actor import Actor
+from talkway.conversation.actor import AGENTS, Actor
 from talkway.hub.hub import Hub
 from talkway.hub.outlet import Frame
-from talkway.transport.decoding import as_draft, decode_command, decode_hello, refusal_of
+from talkway.transport.decoding import decode_command, decode_hello, plain_chunk, refusal_of
 from talkway.transport.link import Link
 from talkway.transport.links import Links
 from talkway_protocol.base import PROTOCOL_VERSION
@@ -73,7 +73,8 @@ class _Connection:
         self._beat()
 
     async def serve(self) -> None:
-        self._link.shortcut = self._take_draft
+        if self._session.actor.role in AGENTS:
+            self._link.shortcut = self._take_chunk
         try:
             for number in count(1):
                 if (data := await self._link.receive()) is None:
@@ -88,10 +89,9 @@ class _Connection:
             self._heartbeat.cancel()
             self._session.close()
 
-    def _take_draft(self, data: bytes) -> bool:
-        if draft := as_draft(data):
-            self._session.submit(draft)
-        return draft is not None
+    def _take_chunk(self, data: bytes) -> bool:
+        chunk = plain_chunk(data)
+        return chunk is not None and self._session.worker.continue_draft(*chunk)
 
     async def _take(self, data: bytes) -> None:
         try:
