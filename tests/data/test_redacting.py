@@ -81,6 +81,16 @@ async def test_the_newest_message_and_a_late_resend_of_it(olga, store, model):
     assert SECRET.encode() not in store.bytes()
 
 
+async def test_a_late_resend_of_a_message_whose_file_is_gone(olga, store, model):
+    async with olga.node.http("olga", "app") as http:
+        upload = await http.post("/v1/conversations/c/files?name=card.txt", content=SECRET)
+    content = [upload.json()]
+    ack = await olga.ok("append-message", id="m", content=content)
+    await assert_erases(olga, store, model, "m")
+    assert await olga.ok("append-message", id="m", content=content) == ack
+    assert await olga.refused("append-message", id="new", content=content) == "not_found"
+
+
 async def test_a_title(olga, store, model):
     await olga.ok("create-conversation", id="m", title=SECRET, metadata={"card": SECRET})
     await assert_erases(olga, store, model, "m")

@@ -23,13 +23,15 @@ async def with_files(node: Node, actor: Actor, command: WritingCommand) -> Writi
     if not needs_files(command, node.rules):
         return command
     with node.conversations.holding(Key(actor.tenant, command.conversation)) as live:
-        await live.sync()
+        async with live.exclusive():
+            if command.id in await live.catch_up([command.id]):
+                return command  # The index answers a resend, whose files may have been redacted.
         authorize(live.state, actor, command)
         files = node.ports.files
         if not isinstance(command, ReportResult):
             content = await files.resolve(live.key, vars(command)["content"])
             return command.model_copy(update={"content": content})
         if not holds(live.state, actor, command.claim) or command.call not in live.state.calls:
-            return command  # It will be refused, or answered as a resend.
+            return command  # It will be refused.
         excerpt = await files.spill(live.key, command.call, command.result_json)
         return command.model_copy(update={"result_json": excerpt})
