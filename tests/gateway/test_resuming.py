@@ -164,6 +164,14 @@ async def test_a_resend_through_any_node_gets_the_first_ack(start, model):
     assert (len(again.records("user-message")), len(model.requests)) == (1, 1)
 
 
+async def test_settings_that_differ_only_in_defaults_are_no_resend(start):
+    olga = await (await start()).connect("olga", "app")
+    ack = await olga.ok("configure", id="s", settings={"whenBusy": "queue"})
+    assert await olga.ok("configure", id="s", settings={"whenBusy": "queue"}) == ack
+    for other in ({}, {"memoryScopes": []}, {"windowingConfig": {"maxMessages": 100}}):
+        assert await olga.refused("configure", id="s", settings=other) == "id_conflict"
+
+
 async def test_a_command_is_held_until_its_cause_comes_through_another_node(start):
     ada, tab = await (await start()).join("ada"), await (await start()).connect("ada")
     effect = await ada.post("append-message", id="effect", content="2", causes=["cause"])

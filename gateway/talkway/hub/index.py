@@ -9,7 +9,7 @@ import orjson
 
 from talkway.conversation.actor import Actor
 from talkway_protocol.base import JsonObject
-from talkway_protocol.commands import WritingCommand
+from talkway_protocol.commands import Configure, WritingCommand
 
 
 class Indexed(NamedTuple):
@@ -34,5 +34,7 @@ def fingerprint(actor: Actor, command: WritingCommand) -> str:
     """Equal for the same actor and content, in any key order and under any later release."""
     # Defaults are left out, so that a field added later doesn't change an old command's print.
     content = command.model_dump(mode="json", exclude_defaults=True)
+    if isinstance(command, Configure):  # To give a setting its default is a change too.
+        content["settings"] = command.to_wire()["settings"]
     text = json.dumps([actor.id, command.type, content], sort_keys=True)
     return urlsafe_b64encode(hashlib.sha256(text.encode()).digest()[:15]).decode()
