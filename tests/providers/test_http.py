@@ -86,6 +86,22 @@ async def test_retry_after_is_obeyed_unless_it_is_too_long_to_wait_for(model):
     assert second - first >= 0.19
 
 
+@pytest.mark.parametrize(
+    ("reply", "requests"),
+    [
+        (HttpError(409), 2),
+        (HttpError(400, {"X-Should-Retry": "true"}), 2),
+        (HttpError(503, {"X-Should-Retry": "false"}), 1),
+        (HttpError(429, {"Retry-After-Ms": 3_600_000}), 1),
+        (HttpError(429, {"Retry-After-Ms": 1, "Retry-After": 3600}), 2),
+    ],
+)
+async def test_a_providers_own_advice_on_retrying_is_taken(model, reply, requests):
+    model.respond(lambda _: reply)
+    error = await failure(model.config(max_retries=1))
+    assert (error.code, len(model.requests)) == ("provider_unavailable", requests)
+
+
 @pytest.mark.parametrize("begun", [Say("Hi"), Call("rollback", '{"serv')])
 async def test_an_answer_that_has_begun_is_not_retried(model, api, begun):
     model.reply(begun, StreamError(passing=True))

@@ -76,14 +76,18 @@ def hosted_unsupported(detail: str | None = None) -> ProviderError:
     return ProviderError("hosted_unsupported", "This route has no hosted compaction.", detail)
 
 
-def from_response(status: int, body: str, retry_after_s: float = 0) -> ProviderError:
-    """The meaning of any reply but a 200."""
+def from_response(
+    status: int, body: str, retry_after_s: float = 0, should_retry: str = ""
+) -> ProviderError:
+    """The meaning of any reply but a 200. `should_retry` is the provider's own advice, if any."""
     detail = _detail(body)
     if status == 413 or (status != 429 and _TOO_LONG.search(detail)):
         return _too_long(detail)
-    may_pass = status in (408, 429) or (status >= 500 and status != 501)
-    if may_pass and "insufficient_quota" not in detail:
+    may_pass = status in (408, 409, 429) or (status >= 500 and status != 501)
+    if should_retry == "true" or (may_pass and "insufficient_quota" not in detail):
         message = f"The model provider is unavailable (HTTP {status})."
+        if should_retry == "false":
+            return ProviderError("provider_unavailable", message, detail)
         return PassingError("provider_unavailable", message, detail, retry_after_s)
     return Refusal(status, detail)
 

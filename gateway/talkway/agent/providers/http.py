@@ -2,10 +2,10 @@
 
 import asyncio
 import json
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
 from contextlib import aclosing, asynccontextmanager, suppress
 from datetime import UTC, datetime
-from typing import cast
+from typing import TypeVar, cast
 
 import aiohttp
 import httpx
@@ -18,7 +18,7 @@ from talkway.agent.providers.dialect import Dialect, Reader
 from talkway.agent.providers.failures import PassingError
 from talkway.agent.providers.interface import Finished, ProviderError, Request, Token
 from talkway.agent.providers.recovery import recover
-from talkway.agent.providers.retries import delay_s, retry_after_s
+from talkway.agent.providers.retries import asked_wait_s, delay_s
 from talkway.config.model import ModelConfig
 from talkway_protocol.base import JsonObject
 
@@ -27,6 +27,8 @@ DRAIN_TIMEOUT_S = 0.25
 MAX_EVENT_BYTES = 16 * 1024 * 1024
 
 log = structlog.get_logger()
+
+_T = TypeVar("_T")
 
 
 class HttpProvider:
@@ -45,47 +47,65 @@ class HttpProvider:
         )
 
     async def stream(self, request: Request) -> AsyncGenerator[Token | Finished, None]:
-        retries = 0
-        while True:
-            body = self._dialect.body(self._config, request)
-            reader = self._dialect.reader(self._config, request)
-            has_spoken = False
-            try:
-                async with aclosing(self._tokens(body, reader)) as tokens:
-                    async for token in tokens:
-                        has_spoken = True
-                        yield token
-                break
-            except ProviderError as error:
-                if has_spoken or reader.kept_chars:
-                    raise
-                if isinstance(error, PassingError):
-                    await self._back_off(error, retries)
-                    retries += 1
-                else:
-                    request = recover(request, body, error)
-                    log.warning("provider_state_refused", model=self._config.name)
+        reader, first, rest = await self._retried(self._begin, request)
+        async with aclosing(rest):
+            if first:
+                yield first
+            async for token in rest:
+                yield token
         yield reader.finish()
 
     async def compact(self, request: Request) -> Finished:
         if self._dialect is not responses.DIALECT:
             raise failures.hosted_unsupported()
-        body = responses.compact_body(self._config, request)
-        retries = 0
-        while True:
-            try:
-                async with self._post(responses.COMPACT_PATH, body) as (response, _):
-                    return responses.read_compacted(self._config, await response.aread())
-            except PassingError as error:
-                await self._back_off(error, retries)
-                retries += 1
-            except ProviderError as error:
-                if failures.is_about_content(error):
-                    raise failures.hosted_unsupported(error.detail) from None
-                raise
+        return await self._retried(self._compact, request)
 
     async def aclose(self) -> None:
         await self._client.aclose()
+
+    async def _retried(self, attempt: Callable[[Request], Awaitable[_T]], request: Request) -> _T:
+        retries = 0
+        while True:
+            try:
+                return await attempt(request)
+            except _TrySimpler as simpler:
+                request = simpler.request
+                log.warning("provider_state_refused", model=self._config.name)
+            except PassingError as error:
+                wait_s = delay_s(retries, error.retry_after_s)
+                if wait_s is None or retries >= self._config.max_retries:
+                    raise
+                retries += 1
+                log.info(
+                    "provider_retry", model=self._config.name, why=error.message, wait_s=wait_s
+                )
+                await asyncio.sleep(wait_s)
+
+    async def _begin(
+        self, request: Request
+    ) -> tuple[Reader, Token | None, AsyncGenerator[Token, None]]:
+        """Reads up to the first token. An answer that has begun isn't asked for again."""
+        body = self._dialect.body(self._config, request)
+        reader = self._dialect.reader(self._config, request)
+        tokens = self._tokens(body, reader)
+        try:
+            return reader, await anext(tokens, None), tokens
+        except ProviderError as error:
+            if reader.kept_chars:  # It began with a tool call, so the error may not pass.
+                raise ProviderError(error.code, error.message, error.detail) from None
+            if isinstance(error, PassingError):
+                raise
+            raise _TrySimpler(recover(request, body, error)) from None
+
+    async def _compact(self, request: Request) -> Finished:
+        body = responses.compact_body(self._config, request)
+        try:
+            async with self._post(responses.COMPACT_PATH, body) as (response, _):
+                return responses.read_compacted(self._config, await response.aread())
+        except ProviderError as error:
+            if failures.is_about_content(error):
+                raise failures.hosted_unsupported(error.detail) from None
+            raise
 
     async def _tokens(self, body: JsonObject, reader: Reader) -> AsyncGenerator[Token, None]:
         async with (
@@ -133,16 +153,14 @@ class HttpProvider:
         with suppress(httpx.HTTPError, ProviderError):  # the status says enough
             await response.aread()
             text = response.text.replace(self._api_key, "***") if self._api_key else response.text
-        asked_s = retry_after_s(response.headers.get("retry-after", ""), datetime.now(UTC))
-        return failures.from_response(response.status_code, text, asked_s)
+        asked_s = asked_wait_s(response.headers, datetime.now(UTC))
+        advice = response.headers.get("x-should-retry", "")
+        return failures.from_response(response.status_code, text, asked_s, advice)
 
-    async def _back_off(self, error: PassingError, retries: int) -> None:
-        """Waits for the next try, or raises `error` if there is none."""
-        wait_s = delay_s(retries, error.retry_after_s)
-        if wait_s is None or retries >= self._config.max_retries:
-            raise error
-        log.info("provider_retry", model=self._config.name, why=error.message, wait_s=wait_s)
-        await asyncio.sleep(wait_s)
+
+class _TrySimpler(Exception):
+    def __init__(self, request: Request) -> None:
+        self.request = request
 
 
 def _url(base_url: str, path: str) -> httpx.URL:

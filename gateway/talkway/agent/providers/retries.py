@@ -1,12 +1,21 @@
 """How long to wait before asking again."""
 
 import random
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 
 FIRST_BACKOFF_S = 0.5
 MAX_BACKOFF_S = 8
 MAX_RETRY_AFTER_S = 60
+
+
+def asked_wait_s(headers: Mapping[str, str], now: datetime) -> float:
+    """The providers' own header is the more exact, so it comes first."""
+    try:
+        return max(0, float(headers.get("retry-after-ms", "")) / 1000)
+    except ValueError:
+        return retry_after_s(headers.get("retry-after", ""), now)
 
 
 def retry_after_s(header: str, now: datetime) -> float:
