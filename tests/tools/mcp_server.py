@@ -13,13 +13,15 @@ NUMBERS = {"type": "object", "properties": {"a": {"type": "number"}, "b": {"type
 
 
 async def list_tools(context, params):
-    first = int(params.cursor) if params and params.cursor else 0
+    cursors = [None, "second", "", "fourth", None]
+    page = cursors.index(params and params.cursor)
+    first = 2 * page
     return types.ListToolsResult(
         tools=[
             types.Tool(name=name, description=f"Does {name}.", input_schema=NUMBERS)
             for name in NAMES[first : first + 2]
         ],
-        next_cursor=str(first + 2) if first + 2 < len(NAMES) else None,
+        next_cursor=cursors[page + 1],
     )
 
 

@@ -96,12 +96,14 @@ class McpServer:
 
 async def _list_tools(client: mcp.Client) -> dict[str, types.Tool]:
     tools: dict[str, types.Tool] = {}
-    cursor = None
-    while True:
+    cursor: str | None = None
+    asked: set[str | None] = set()
+    while cursor not in asked:  # None or a repeat ends the list. "" is a cursor like any other.
+        asked.add(cursor)
         page = await client.list_tools(cursor=cursor)
         tools |= {tool.name: tool for tool in page.tools}
-        if not (cursor := page.next_cursor):
-            return tools
+        cursor = page.next_cursor
+    return tools
 
 
 def _outcome(result: types.CallToolResult) -> ToolOutcome:
