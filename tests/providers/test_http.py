@@ -177,6 +177,29 @@ async def test_a_connection_lost_in_mid_answer_is_a_broken_stream():
         assert "connection was lost" in (await failure(model_config(base_url=url))).message
 
 
+async def test_a_malformed_chunk_in_mid_answer_ends_it():
+    heard = asyncio.Event()
+
+    async def garble(reader, writer):
+        await reader.readuntil(b"\r\n\r\n")
+        event = b'data: {"choices": [{"delta": {"content": "Hi"}}]}\n\n'
+        writer.write(b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\n")
+        writer.write(b"transfer-encoding: chunked\r\n\r\n%x\r\n%b\r\n" % (len(event), event))
+        await heard.wait()
+        writer.write(b"no size\r\n")
+        await reader.read()
+        writer.close()
+
+    async with await asyncio.start_server(garble, "127.0.0.1", 0) as server:
+        url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+        async with aclosing(create_provider(model_config(base_url=url, timeout_s=2))) as provider:
+            stream = provider.stream(request())
+            assert await anext(stream) == Token("text", "Hi")
+            heard.set()
+            with pytest.raises(ProviderError):
+                await anext(stream)
+
+
 @pytest.mark.parametrize(
     ("api", "base", "target"),
     [
@@ -202,6 +225,18 @@ async def test_requests_go_under_the_base_url_on_one_connection(api, base, targe
             for _ in range(2):
                 assert len([event async for event in provider.stream(request())]) == 2
     assert seen == [(target, seen[0][1])] * 2
+
+
+async def test_a_status_line_that_is_no_utf_8_is_unavailable():
+    async def refuse(reader, writer):
+        await reader.readuntil(b"\r\n\r\n")
+        writer.write(b"HTTP/1.1 503 Occup\xe9\r\ncontent-length: 0\r\n\r\n")
+        writer.close()
+
+    async with await asyncio.start_server(refuse, "127.0.0.1", 0) as server:
+        url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+        error = await failure(model_config(base_url=url, max_retries=0))
+    assert error.code == "provider_unavailable"
 
 
 @pytest.mark.parametrize("reply", [b"not HTTP\r\n\r\n", None], ids=["garbage", "reads nothing"])

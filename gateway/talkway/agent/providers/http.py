@@ -40,9 +40,7 @@ class HttpProvider:
         self._client = HttpxAiohttpClient(
             headers={"content-type": "application/json", "accept-encoding": "identity"}
             | dialect.headers(self._api_key),
-            timeout=httpx.Timeout(
-                config.timeout_s, connect=min(config.timeout_s, CONNECT_TIMEOUT_S)
-            ),
+            timeout=httpx.Timeout(None, connect=min(config.timeout_s, CONNECT_TIMEOUT_S)),
             limits=httpx.Limits(max_connections=None, max_keepalive_connections=20),
         )
 
@@ -127,22 +125,24 @@ class HttpProvider:
         """Gives a 200. Any other reply, and any trouble while reading it, is a `ProviderError`."""
         url = _url(str(self._config.base_url), path)
         request = self._client.build_request("POST", url, content=json.dumps(body))
-        response = None
+        response, timeout_s = None, self._config.timeout_s
         try:
-            async with asyncio.timeout(self._config.timeout_s):  # aiohttp doesn't time a write.
+            async with asyncio.timeout(timeout_s):  # aiohttp doesn't time a write.
                 response = await self._client.send(request, stream=True)
             async with aclosing(response):
-                response.stream = meter = _Meter(cast(httpx.AsyncByteStream, response.stream))
+                meter = _Meter(cast(httpx.AsyncByteStream, response.stream), timeout_s)
+                response.stream = meter
                 response.encoding = "utf-8"
                 if response.status_code != 200:
                     raise await self._failure(response)
                 yield response, meter
         except SSEError:
             raise failures.broken("it is not an event stream") from None
-        except (httpx.ReadTimeout, TimeoutError):
-            message = f"The model provider was silent for {self._config.timeout_s:g} s."
+        except TimeoutError:
+            message = f"The model provider was silent for {timeout_s:g} s."
             raise ProviderError("provider_unavailable", message) from None
-        except (httpx.HTTPError, aiohttp.ClientError) as error:
+        # The last is httpx-aiohttp's, for a status line that isn't UTF-8.
+        except (httpx.HTTPError, aiohttp.ClientError, UnicodeEncodeError) as error:
             if response is not None:
                 raise failures.broken("the connection was lost", type(error).__name__) from None
             message = "The model provider cannot be reached."
@@ -150,7 +150,7 @@ class HttpProvider:
 
     async def _failure(self, response: httpx.Response) -> ProviderError:
         text = ""
-        with suppress(httpx.HTTPError, ProviderError):  # the status says enough
+        with suppress(TimeoutError, httpx.HTTPError, ProviderError):  # the status says enough
             await response.aread()
             text = response.text.replace(self._api_key, "***") if self._api_key else response.text
         asked_s = asked_wait_s(response.headers, datetime.now(UTC))
@@ -180,17 +180,25 @@ async def _drain(events: AsyncIterator[ServerSentEvent]) -> None:
 
 
 class _Meter(httpx.AsyncByteStream):
-    """Ends a body that runs on too long between resets, as the SSE parser would buffer it all."""
+    """Ends a body that runs on too long between resets, as the SSE parser would buffer it all.
 
-    def __init__(self, stream: httpx.AsyncByteStream) -> None:
+    It also times each read: after a malformed chunk, aiohttp drops its timer and wakes no reader.
+    """
+
+    def __init__(self, stream: httpx.AsyncByteStream, timeout_s: float) -> None:
         self._stream = stream
+        self._timeout_s = timeout_s
         self._bytes = 0
 
     def reset(self) -> None:
         self._bytes = 0
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
-        async for chunk in self._stream:
+        chunks = aiter(self._stream)
+        while True:
+            async with asyncio.timeout(self._timeout_s):
+                if (chunk := await anext(chunks, None)) is None:
+                    return
             self._bytes += len(chunk)
             if self._bytes > MAX_EVENT_BYTES:
                 raise failures.broken("it is too large")
