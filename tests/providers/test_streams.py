@@ -135,6 +135,12 @@ def test_a_filtered_answer_is_a_refusal(config, event):
         play(config, Say("Hi"), Raw(event))
 
 
+def test_an_answer_that_failed_its_schema_gives_no_calls():
+    event = {"type": "message_delta", "delta": {"stop_reason": "schema_enforcement_failed"}}
+    with pytest.raises(ProviderError, match="schema"):
+        play(ANTHROPIC, Call("pay"), Raw(event))
+
+
 def test_chat_done_inside_arguments_is_no_success():
     with pytest.raises(ProviderError, match="ended early"):
         play(CHAT, Call("pay", '{"amount": 1'), Raw(b"data: [DONE]"))

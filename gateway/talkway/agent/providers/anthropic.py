@@ -241,6 +241,8 @@ class MessagesReader(Reader):
     def finish(self) -> Finished:
         if self._stop_reason == "refusal":
             raise failures.filtered()
+        if self._stop_reason == "schema_enforcement_failed":  # Its calls must not run.
+            raise failures.broken("it doesn't match its schema")
         truncated = self._stop_reason in ("max_tokens", "model_context_window_exceeded")
         uses = [] if truncated else [block for block in self._blocks if block.type == "tool_use"]
         has_open_call = any(block.type == "tool_use" for block in self._open.values())
