@@ -61,6 +61,7 @@ async def serving(app: Starlette, listener: socket.socket) -> AsyncIterator[None
         ws=DirectProtocol,
         ws_max_size=gateway.settings.limits.frame_bytes,
         ws_per_message_deflate=False,  # It would more than double a socket's memory.
+        timeout_keep_alive=75,  # Above the usual proxy's 60 s, so that the proxy closes first.
         timeout_graceful_shutdown=_LAST_WORDS_S,
     )
     server = _Server(config)
