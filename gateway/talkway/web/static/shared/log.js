@@ -33,7 +33,7 @@ export class Log {
   );
   /** Screen readers get each finished message from here, and not every token. */
   #announcer = h("p", { class: "unseen", "aria-live": "polite" });
-  #jump = iconButton("send", "Jump to the newest message", () => this.showNewest(), "jump");
+  #jump = iconButton("send", "Jump to the newest message", () => this.#scrolling.jump(), "jump");
   element = h("div", { class: "log" }, this.#scroller, this.#jump, this.#announcer);
   #scrolling = new Scrolling(this.#scroller, this.#rows, (far) =>
     this.#jump.toggleAttribute("hidden", !far),

@@ -1,5 +1,6 @@
 const NEAR_PX = 24;
 const FAR_PX = 200;
+const GLIDE_MS = 1500;
 
 /**
  * Follows the end of a list that grows. Once its reader scrolls up, it holds their row still
@@ -12,6 +13,8 @@ export class Scrolling {
   #onMove;
   #following = true;
   #top = 0;
+  /** Until then, or the next input, scrolling up is the rest of a glide that a jump overrode. */
+  #glideEnds = 0;
   /** @type {{row: HTMLElement, top: number} | undefined} */
   #anchor;
 
@@ -26,10 +29,14 @@ export class Scrolling {
     this.#onMove = onMove;
     scroller.addEventListener("scroll", () => {
       // A list that shrinks scrolls up too, but stays at its end.
-      if (scroller.scrollTop < this.#top) this.#following &&= this.#below < 1;
+      const byReader = scroller.scrollTop < this.#top && performance.now() > this.#glideEnds;
+      if (byReader) this.#following &&= this.#below < 1;
       if (scroller.scrollTop > this.#top) this.#following ||= this.#below < NEAR_PX;
       this.#settle();
     });
+    for (const input of ["wheel", "pointerdown", "keydown"]) {
+      scroller.addEventListener(input, () => (this.#glideEnds = 0), { passive: true });
+    }
     const sizes = new ResizeObserver(() => {
       // A hidden list forgets its position.
       if (!scroller.clientHeight) this.#following = true;
@@ -42,6 +49,11 @@ export class Scrolling {
   follow() {
     this.#following = true;
     this.#settle();
+  }
+
+  jump() {
+    this.#glideEnds = performance.now() + GLIDE_MS;
+    this.follow();
   }
 
   get #below() {
