@@ -104,18 +104,23 @@ async def _cpu_when_done(system: System, subscribers: list[Socket]) -> float:
 
 
 def _report(system: System, streams: list[_Stream], sending: _Sending) -> dict[str, float]:
-    latencies_s, firsts_s, lost = [], [], 0
+    latencies_s, firsts_s, lost, delivered = [], [], 0, 0
+    warm_up = WARM_UP_S * TOKENS_PER_S
     for stream in streams:
         for subscriber in stream.subscribers:
-            arrivals = _arrivals(system, subscriber, "".join(stream.tokens))
+            read = system.reader()
+            texts = [(moment, read(message)) for moment, message in subscriber.replay()]
+            # Also those after a gap: delivering them has cost as much as any other.
+            delivered += max(0, sum(len(text) for _, text in texts) // _TOKEN_CHARACTERS - warm_up)
+            arrivals = _arrivals(texts, "".join(stream.tokens))
             delays_s = [at - sending.began - stream.due_s(n) for n, at in enumerate(arrivals)]
             lost += len(stream.tokens) - len(arrivals)
             firsts_s += delays_s[:1]
-            latencies_s += delays_s[WARM_UP_S * TOKENS_PER_S :]
+            latencies_s += delays_s[warm_up:]
     if not latencies_s:
         raise RuntimeError("No subscriber got the tokens in order.")
     return {
-        "cpuUsPerDelivery": sending.server_cpu_s / len(latencies_s) * 1e6,
+        "cpuUsPerDelivery": sending.server_cpu_s / delivered * 1e6,
         "p50Ms": percentile(latencies_s, 50) * 1000,
         "p99Ms": percentile(latencies_s, 99) * 1000,
         "lost": lost,
@@ -125,11 +130,10 @@ def _report(system: System, streams: list[_Stream], sending: _Sending) -> dict[s
     }
 
 
-def _arrivals(system: System, subscriber: Socket, expected: str) -> list[float]:
+def _arrivals(texts: list[tuple[float, str]], expected: str) -> list[float]:
     """When each token came. From the first wrong character on, all count as lost."""
-    read, position, arrivals = system.reader(), 0, []
-    for moment, message in subscriber.replay():
-        text = read(message)
+    position, arrivals = 0, []
+    for moment, text in texts:
         if not expected.startswith(text, position):
             return arrivals[: len(expected) // _TOKEN_CHARACTERS - 1]
         position += len(text)
