@@ -5,6 +5,8 @@ import fcntl
 import subprocess
 from pathlib import Path
 
+from tests.support.programs import program
+
 ROOT = Path(__file__).parents[2]
 JS_CLIENT = ROOT / "clients/js"
 
@@ -17,7 +19,7 @@ def install(folder=JS_CLIENT):
         fcntl.flock(lock, fcntl.LOCK_EX)
         wanted = lock.read()
         if not stamp.exists() or stamp.read_text() != wanted:
-            command = ["npm", "install", "--no-audit", "--no-fund", "--no-package-lock"]
+            command = [program("npm"), "install", "--no-audit", "--no-fund", "--no-package-lock"]
             subprocess.run(command, cwd=folder, check=True)
             stamp.write_text(wanted)
 
