@@ -89,6 +89,7 @@ class Evidence:
     """Requests that the model had to refuse, and errors that a gateway logged."""
     nuisance: Nuisance = field(default_factory=Nuisance)
     faults: Counter[str] = field(default_factory=Counter)
+    seconds_to_rest: float = 0.0
 
 
 def is_final(reply: Json) -> bool:

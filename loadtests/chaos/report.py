@@ -18,6 +18,7 @@ def report(evidence: Evidence, found: dict[str, list[str]]) -> Iterator[str]:
     for name, tally in counts(evidence).items():
         parts = ", ".join(f"{part} {count:,}" for part, count in tally.most_common())
         yield f"{name:<22}{tally.total():>9,}  {parts}"
+    yield f"{'seconds to rest':<22}{evidence.seconds_to_rest:>9,.0f}"
     yield f"{'violations':<22}{sum(map(len, found.values())):>9,}"
 
 

@@ -1,8 +1,10 @@
 """One chaos run: load and faults, then calm, in which everything must come to rest."""
 
 import asyncio
+import math
 import random
 import re
+import time
 from collections import deque
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -74,26 +76,32 @@ def _people(conversation: str, sites: list[Site], calm: asyncio.Event, seed: int
 async def _come_to_rest(evidence: Evidence, clients: list[Client], store_url: str) -> None:
     """What is still loose when patience ends is left for the checker to find."""
 
-    async def at_rest() -> bool:
+    async def count_loose() -> int:
         evidence.logs = await _read_logs(store_url, {w.conversation for w in evidence.witnesses})
-        return not any(loose_ends(evidence)) and all(
-            client.seq == len(evidence.logs[client.witness.conversation])
+        return sum(1 for _ in loose_ends(evidence)) + sum(
+            client.seq != len(evidence.logs[client.witness.conversation])
             for client in clients
             if client.witness.role == "operator"
         )
 
-    await _until(at_rest)
+    began = time.monotonic()
+    await _until_none(count_loose)
     for client in clients[:: len(_PEOPLE)]:
         client.send("send-message", "last", content="Still there?")
-    await _until(at_rest)
+    await _until_none(count_loose)
+    evidence.seconds_to_rest = time.monotonic() - began
 
 
-async def _until(condition: Callable[[], Awaitable[bool]]) -> None:
-    loop = asyncio.get_running_loop()
-    end = loop.time() + 2 * PATIENCE_S
-    while (began := loop.time()) and not await condition() and loop.time() < end:
+async def _until_none(count: Callable[[], Awaitable[int]]) -> None:
+    """Each new low renews patience: a queue that is being worked off isn't stuck."""
+    fewest = end = math.inf
+    while (began := time.monotonic()) and (left := await count()):
+        if left < fewest:
+            fewest, end = left, time.monotonic() + 2 * PATIENCE_S
+        if time.monotonic() > end:
+            return
         # Reading long logs takes the time that the model and the clients need.
-        await asyncio.sleep(0.2 + 2 * (loop.time() - began))
+        await asyncio.sleep(0.2 + 2 * (time.monotonic() - began))
 
 
 async def _read_logs(store_url: str, conversations: set[str]) -> dict[str, list[Json]]:
