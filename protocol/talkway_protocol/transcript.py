@@ -72,7 +72,9 @@ class Transcript:
         """What edits and regenerations replaced."""
         self._placed: list[Entry] = []
         self._held: list[Entry] = []
+        self._held_seqs: dict[str, int] = {}
         self._held_for: str | None = None
+        self._last_reply_seq = 0
         self._by_id: dict[str, Entry] = {}
         for record in records:
             self.add(record)
@@ -106,32 +108,39 @@ class Transcript:
             self._held_for = record.id
         elif isinstance(record, UserMessage | OperatorMessage) and record.during:
             self._held_for = record.during
-            self._held.append(entry)
+            self._hold(entry)
             return
         elif self._held_for is None:
             # No run followed the last one, so nothing is waiting for its turn.
             self._release(len(self._held))
         elif isinstance(record, RunEnded):
             self._held_for = None
-        elif record.kind == "note" and any(e.record.id in record.causes for e in self._held):
-            self._held.append(entry)
+        elif record.kind == "note" and any(cause in self._held_seqs for cause in record.causes):
+            self._hold(entry)
             return
         self._placed.append(entry)
 
     def _answered_by(self, run: RunStarted) -> int:
         """How many held entries come before `run`: all up to the first left for a later run."""
-        count = len(self._held)
-        for index, entry in reversed(list(enumerate(self._held))):
+        # An operator's reply answers all before it, and runs take messages in order.
+        answered = max([self._last_reply_seq, *(self._held_seqs.get(id, 0) for id in run.causes)])
+        for index, entry in enumerate(self._held):
             record = entry.record
-            # An operator's reply answers all before it, and runs take messages in order.
-            if record.id in run.causes or isinstance(record, OperatorMessage):
-                break
-            if isinstance(record, UserMessage) and record.answer:
-                count = index
-        return count
+            if record.seq > answered and isinstance(record, UserMessage) and record.answer:
+                return index
+        return len(self._held)
+
+    def _hold(self, entry: Entry) -> None:
+        record = entry.record
+        self._held.append(entry)
+        self._held_seqs[record.id] = record.seq
+        if isinstance(record, OperatorMessage):
+            self._last_reply_seq = record.seq
 
     def _release(self, count: int) -> None:
-        self._placed += self._held[:count]
+        for entry in self._held[:count]:
+            del self._held_seqs[entry.record.id]
+            self._placed.append(entry)
         del self._held[:count]
 
     def _supersede(self, record_id: str) -> None:

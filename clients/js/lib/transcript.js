@@ -26,6 +26,9 @@ export class Transcript {
   #placed = [];
   /** @type {Entry[]} Messages that arrived during a run, and so come after it. */
   #held = [];
+  /** @type {Map<string, number>} */
+  #heldSeqs = new Map();
+  #lastReplySeq = 0;
   /** @type {string | undefined} */
   #heldFor;
   /** @type {Map<string, Entry>} */
@@ -78,18 +81,15 @@ export class Transcript {
       this.#heldFor = record.id;
     } else if ("during" in record && record.during) {
       this.#heldFor = record.during;
-      this.#held.push(entry);
+      this.#hold(entry);
       return;
     } else if (this.#heldFor === undefined) {
       // No run followed the last one, so nothing is waiting for its turn.
       this.#release(this.#held.length);
     } else if (record.kind === "run-ended") {
       this.#heldFor = undefined;
-    } else if (
-      record.kind === "note" &&
-      this.#held.some((e) => record.causes.includes(e.record.id))
-    ) {
-      this.#held.push(entry);
+    } else if (record.kind === "note" && record.causes.some((id) => this.#heldSeqs.has(id))) {
+      this.#hold(entry);
       return;
     }
     this.#placed.push(entry);
@@ -101,18 +101,28 @@ export class Transcript {
    */
   #answeredBy(run) {
     // An operator's reply answers all before it, and runs take messages in order.
-    const answered = this.#held.findLastIndex(
-      ({ record }) => run.causes.includes(record.id) || record.kind === "operator-message",
-    );
+    const asked = run.causes.map((id) => this.#heldSeqs.get(id) ?? 0);
+    const answered = Math.max(this.#lastReplySeq, ...asked);
     const left = this.#held.findIndex(
-      ({ record }, index) => index > answered && record.kind === "user-message" && record.answer,
+      ({ record }) => record.seq > answered && record.kind === "user-message" && record.answer,
     );
     return left < 0 ? this.#held.length : left;
   }
 
+  /** @param {Entry} entry */
+  #hold(entry) {
+    const { record } = entry;
+    this.#held.push(entry);
+    this.#heldSeqs.set(record.id, record.seq);
+    if (record.kind === "operator-message") this.#lastReplySeq = record.seq;
+  }
+
   /** @param {number} count */
   #release(count) {
-    for (const entry of this.#held.splice(0, count)) this.#placed.push(entry);
+    for (const entry of this.#held.splice(0, count)) {
+      this.#heldSeqs.delete(entry.record.id);
+      this.#placed.push(entry);
+    }
   }
 
   /** @param {string} id */
