@@ -3,7 +3,7 @@ import base64
 import pytest
 from playwright.async_api import expect
 
-from tests.support.model import DEFAULT_ANSWER, Hold, HttpError, Say
+from tests.support.model import DEFAULT_ANSWER, Hold, HttpError, Length, Say
 from tests.support.waiting import eventually
 from tests.web.pages.site import box, button, said, shows, transcript, write
 
@@ -35,6 +35,20 @@ async def test_a_reload_in_mid_answer_carries_on_and_no_address_holds_the_token(
     assert page.url == f"{site.url}/chat#conversation=c"
     assert {url.split("/")[2] for url in tabs.requested} == {site.url.split("/")[2]}
     assert not [url for url in tabs.requested if "eyJ" in url.partition("#")[0]]
+
+
+@pytest.mark.parametrize(("steps", "cut_off"), [([Length()], 1), ([Say("")], 0)])
+async def test_an_answer_without_text_says_so_and_can_be_redone(start, model, steps, cut_off):
+    site = await start()
+    model.reply(*steps)
+    model.reply(Say("Paris."))
+    pages = chat, _ = await site.chat(), await site.console()
+
+    await write(chat, "France?")
+    await shows(pages, "France?", "This answer has no text.")
+    await expect(transcript(chat).get_by_text("Cut off at the length limit")).to_have_count(cut_off)
+    await button(chat, "Regenerate").click()
+    await shows(pages, "France?", "Paris.")
 
 
 async def test_stop_regenerate_and_edit_show_alike_on_both_pages(start, model):

@@ -122,10 +122,12 @@ export class Log {
       return [create && row(record.id, [record, regenerable], create)];
     }
     const queued = waiting && record.kind === "user-message" && record.answer;
-    const now = { queued, editable: offers.editable.has(record.id), regenerable };
     const blank = !record.content.length && !record.redacted && !children.length;
+    const now = { queued, editable: offers.editable.has(record.id), regenerable, blank };
+    // Nothing else would say that the run is over, or why.
+    const explains = regenerable || ("status" in record && record.status === "truncated");
     return [
-      !blank && messageRow(view, record, now),
+      (!blank || explains) && messageRow(view, record, now),
       ...children.flatMap((child) => this.#entryRows(child, offers, false)),
     ];
   }

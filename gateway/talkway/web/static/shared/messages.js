@@ -51,9 +51,9 @@ function frame(view, voice, author) {
  * Its header changes with what is offered on it. Its body stays, with its pictures and selection.
  * @param {View} view
  * @param {Message} record
- * @param {{queued: boolean, editable: boolean, regenerable: boolean}} now
+ * @param {{queued: boolean, editable: boolean, regenerable: boolean, blank: boolean}} now
  */
-export function messageRow(view, record, { queued, editable, regenerable }) {
+export function messageRow(view, record, { queued, editable, regenerable, blank }) {
   const { conversation } = view;
   const answer = record.kind === "assistant-message" ? record : undefined;
   const asked = record.kind === "user-message" ? record : undefined;
@@ -73,12 +73,13 @@ export function messageRow(view, record, { queued, editable, regenerable }) {
         h("span", { class: "tools" }, tools()),
       ),
     ),
-    row("body", [record], () =>
+    row("body", [record, blank], () =>
       h(
         "div",
         { class: "body" },
         record.content.map((part) => partElement(part, conversation, answer && view.markdown)),
         record.redacted && h("p", { class: "erased" }, "This message was erased."),
+        blank && h("p", { class: "erased" }, "This answer has no text."),
         asked?.context && folded("Context", jsonBlock("Context", JSON.stringify(asked.context))),
       ),
     ),
