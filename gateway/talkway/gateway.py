@@ -80,7 +80,7 @@ class Gateway:
         """Reads beside a running gateway. It takes no run and acts on no deadline."""
         async with AsyncExitStack() as resources:
             resources.push_async_callback(self.store.close)
-            await self.store.open()
+            await self.store.open(create=False)
             await resources.enter_async_context(self._toolbox)
             yield await resources.enter_async_context(self._inputs())
 

@@ -139,9 +139,10 @@ class Bus(Protocol):
 
 
 class Store(Logs, Schedule, Catalog, Bus, Protocol):
-    async def open(self, listener: Listener | None = None) -> list[str]:
+    async def open(self, listener: Listener | None = None, *, create: bool = True) -> list[str]:
         """Connects, and checks or writes the format version. Returns warnings on durability.
 
+        Without `create`, a store that was never opened is refused: its address may be a mistake.
         Raises `StoreError` with one line that names the cause and holds no password.
         """
 

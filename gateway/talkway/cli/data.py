@@ -48,7 +48,7 @@ def import_(
     settings = load_settings(config)
 
     async def read(source: BinaryIO) -> importing.Tally:
-        async with _opened(settings) as store:
+        async with _opened(settings, create=True) as store:
             await importing.check(store, _lines(source, "Checking"))
             return await importing.load(store, settings.rules({}), _lines(source, "Importing"))
 
@@ -89,10 +89,10 @@ def erase(
 
 
 @asynccontextmanager
-async def _opened(settings: Settings) -> AsyncIterator[Store]:
+async def _opened(settings: Settings, *, create: bool = False) -> AsyncIterator[Store]:
     store = settings.create_store()
     try:
-        await store.open()
+        await store.open(create=create)
         yield store
     finally:
         await store.close()

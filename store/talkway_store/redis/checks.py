@@ -24,15 +24,14 @@ async def check_server(link: Link, home: bytes) -> None:
         raise StoreError("This Redis is a read-only replica: name its primary in the store's URL.")
 
 
-async def check_stored_format(link: Link, layout: Layout) -> None:
+async def check_stored_format(link: Link, layout: Layout, *, create: bool) -> None:
     ours = b"%d %d" % (FORMAT_VERSION, len(layout.shards))
     # GET comes first because a full Redis refuses even a SET that would change nothing.
-    stored = (
-        await link.command(layout.first, "GET", layout.format)
-        or await link.command(layout.first, "SET", layout.format, ours, "NX", "GET")
-        or ours
-    )
-    version, _, shards = stored.decode().partition(" ")
+    stored = await link.command(layout.first, "GET", layout.format)
+    if not (stored or create):
+        raise StoreError("There is no store in this Redis: check the store's URL and redis.prefix.")
+    stored = stored or await link.command(layout.first, "SET", layout.format, ours, "NX", "GET")
+    version, _, shards = (stored or ours).decode().partition(" ")
     check_format(int(version))
     if int(shards) != len(layout.shards):
         raise StoreError(

@@ -36,11 +36,11 @@ class RedisStore(RedisLogs, RedisSchedule, RedisCatalog):
         """No longer watched here, but Redis doesn't know yet."""
         self._unwatching = asyncio.Lock()
 
-    async def open(self, listener: Listener | None = None) -> list[str]:
+    async def open(self, listener: Listener | None = None, *, create: bool = True) -> list[str]:
         first = self._layout.first
         try:
             await checks.check_server(self._link, first)
-            await checks.check_stored_format(self._link, self._layout)
+            await checks.check_stored_format(self._link, self._layout, create=create)
             warnings = await checks.durability_warnings(self._link, self._layout)
             await self._set_clock()
             if listener:

@@ -41,9 +41,9 @@ class Database:
         self._draining: asyncio.Task[None] | None = None
         self._wal_holds_erased = False
 
-    async def open(self, *, as_gateway: bool) -> None:
+    async def open(self, *, as_gateway: bool, create: bool) -> None:
         try:
-            await self._in_thread(self._open, as_gateway)
+            await self._in_thread(self._open, as_gateway, create)
         except (sqlite3.Error, OSError) as error:
             await self.close()
             cause = error.strerror if isinstance(error, OSError) else error
@@ -95,7 +95,9 @@ class Database:
 
     # The rest runs in the thread.
 
-    def _open(self, as_gateway: bool) -> None:
+    def _open(self, as_gateway: bool, create: bool) -> None:
+        if not (create or self._path.exists()):
+            raise StoreError(f"There is no store at {self._path}: check the folder and `store`.")
         self._path.touch(mode=0o600)
         if as_gateway:
             self._lock_out_other_gateways()

@@ -41,8 +41,8 @@ class SqliteStore:
         self._listener: Listener | None = None
         self._topics: set[str] = set()
 
-    async def open(self, listener: Listener | None = None) -> list[str]:
-        await self._database.open(as_gateway=listener is not None)
+    async def open(self, listener: Listener | None = None, *, create: bool = True) -> list[str]:
+        await self._database.open(as_gateway=listener is not None, create=create)
         self._listener = listener
         return []
 
