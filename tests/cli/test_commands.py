@@ -1,6 +1,7 @@
 """`talkway demo`, `serve` and `token`, run as their users run them."""
 
 import asyncio
+import contextlib
 import re
 import socket
 import subprocess
@@ -10,6 +11,7 @@ import pytest
 
 from tests.support.gateway import SECRET, Node, running, settings_for
 from tests.support.peer import text_of
+from tests.support.redis import RedisServer
 from tests.support.waiting import free_port
 
 TALKWAY = [sys.executable, "-m", "talkway"]
@@ -40,6 +42,9 @@ async def test_a_printed_token_opens_a_socket(tmp_path):
         (AUTH + '[[tools]]\nname = "t"\nfunction = "no:such"', "serve --port 0", "no:such"),
         (AUTH, "token --sub o --role boss", "role"),
         ("", "demo --model m", "--base-url"),
+        (AUTH, "export all.jsonl", "no store at"),
+        (AUTH, "erase --owner ada --yes", "no store at"),
+        (AUTH, "context c", "no store at"),
     ],
 )
 def test_a_bad_setup_gives_one_line_and_a_failure(tmp_path, settings, arguments, cause):
@@ -51,32 +56,43 @@ def test_a_bad_setup_gives_one_line_and_a_failure(tmp_path, settings, arguments,
     assert (result.returncode, cause in line, "hunter2" in line) == (1, True, False), line
 
 
-@pytest.fixture
-async def demo():
-    """The links that a running demo has printed."""
+@contextlib.asynccontextmanager
+async def demo(*arguments):
+    """A running demo's customer and operator, who have joined by the links that it printed."""
     process = await asyncio.create_subprocess_exec(
-        *TALKWAY, "demo", "--port", "0", stdout=subprocess.PIPE
+        *TALKWAY, "demo", "--port", "0", *arguments, stdout=subprocess.PIPE
     )
-    links = []
-    while len(links) < 3:
-        line = await process.stdout.readline()
-        assert line, "The demo has ended."
-        links += re.findall(r"http://\S+", line.decode())
-    yield links
-    process.terminate()
+    node, links = Node(), []
+    try:
+        while len(links) < 3:
+            line = await process.stdout.readline()
+            assert line, "The demo has ended."
+            links += re.findall(r"http://\S+", line.decode())
+        node.url = links[0].partition("/chat")[0]
+        peers = [await node.dial(), await node.dial()]
+        for peer, link in zip(peers, links, strict=False):
+            await peer.hello(re.search("#token=([^&]+)", link)[1])
+            await peer.join("demo")
+        yield peers
+    finally:
+        node.drop_peers()
+        process.terminate()
     assert await process.wait() == 0
 
 
-async def test_the_demo_answers_from_a_script_and_gates_its_tool(demo):
-    node = Node()
-    node.url = demo[0].partition("/chat")[0]
-    ada, olga = await node.dial(), await node.dial()
-    for peer, link in zip((ada, olga), demo, strict=False):
-        await peer.hello(re.search("#token=([^&]+)", link)[1])
-        await peer.join("demo")
-    await ada.ok("send-message", content="Please roll back billing")
-    await olga.ok("resume", wait=(await olga.record("wait"))["id"], decision="approve")
-    await ada.record("run-ended")
+async def test_the_demo_answers_from_a_script_and_gates_its_tool():
+    async with demo() as (ada, olga):
+        await ada.ok("send-message", content="Please roll back billing")
+        await olga.ok("resume", wait=(await olga.record("wait"))["id"], decision="approve")
+        await ada.record("run-ended")
     assert '"billing"' in ada.records("tool-result", status="ok")[0]["resultJson"]
     assert ["Scripted" in text_of(m) for m in ada.records("assistant-message")] == [True, True]
-    node.drop_peers()
+
+
+async def test_the_demo_keeps_its_conversation_in_redis_apart_from_a_deployment(tmp_path):
+    with RedisServer(tmp_path) as redis:
+        async with demo("--store", redis.url) as (ada, _):
+            await ada.ok("append-message", content="Remember me")
+        async with demo("--store", redis.url) as (ada, _):
+            assert [text_of(each) for each in ada.records("user-message")] == ["Remember me"]
+        assert [key for key in redis.command("KEYS", "*") if b"talkway-demo" not in key] == []

@@ -23,7 +23,7 @@ EXPORTS = {
 }
 
 FLAGS = {
-    "demo": "--port --base-url --model --api --api-key",
+    "demo": "--port --base-url --model --api --api-key --store",
     "serve": "--config --host --port --workers",
     "token": "--sub --role --config --name --tenant --group --conversation --expires-in-s",
     "context": "conversation --config --tenant --json",

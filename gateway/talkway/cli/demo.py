@@ -30,6 +30,9 @@ def demo(
     api_key: Annotated[
         str | None, typer.Option(envvar="TALKWAY_MODEL__API_KEY", help="That API's key.")
     ] = None,
+    store: Annotated[
+        str | None, typer.Option(help="A store's URL.", show_default="a throwaway file")
+    ] = None,
 ) -> None:
     """Try Talkway: a chat page, a console and a gated tool, on this machine alone."""
     if bool(base_url) != bool(model):
@@ -40,24 +43,25 @@ def demo(
     scripted = {"base_url": url + scripted_model.BASE_PATH, "name": script.NAME}
 
     async def until_stopped(directory: Path) -> None:
-        app = create_app(
-            _settings(directory, secret, real if model else scripted), tools=[rollback]
-        )
+        where = store or f"sqlite:///{directory / 'demo.db'}"
+        app = create_app(_settings(where, secret, real if model else scripted), tools=[rollback])
         if not model:
             app.router.routes.append(scripted_model.ROUTE)
         async with serving(app, listener):
-            print(_invitation(url, secret, model), flush=True)
+            print(_invitation(url, secret, model, keeps=bool(store)), flush=True)
             await until_signalled()
 
     with TemporaryDirectory(prefix="talkway-demo-") as directory:
         run(until_stopped(Path(directory)))
 
 
-def _settings(directory: Path, secret: str, model: dict[str, Any]) -> Settings:
+def _settings(store: str, secret: str, model: dict[str, Any]) -> Settings:
     # Low, so that a few turns show a compaction.
     threshold = 800 if model["name"] == script.NAME else 1500
     tables = {
-        "store": f"sqlite:///{directory / 'demo.db'}",
+        "store": store,
+        # Or it would join a real deployment in that Redis, and answer its customers.
+        "redis": {"prefix": "talkway-demo"},
         "server": {"drain_s": 1},
         "auth": {"secret": secret},
         "model": model,
@@ -70,15 +74,16 @@ def _settings(directory: Path, secret: str, model: dict[str, Any]) -> Settings:
         raise SettingsError(first_fault(error)) from None
 
 
-def _invitation(url: str, secret: str, model: str | None) -> str:
+def _invitation(url: str, secret: str, model: str | None, *, keeps: bool) -> str:
     user = sign_token(secret, "customer", "user", _TOKEN_LIFETIME_S, name="Customer")
     first, second = (
         sign_token(secret, f"operator-{n}", "operator", _TOKEN_LIFETIME_S, name=f"Operator {n}")
         for n in (1, 2)
     )
     answers = f"{model} answers" if model else "a script answers, not a model"
+    kept = "Conversations stay in the store" if keeps else "Nothing is kept"
     return f"""
-Talkway's demo is running; {answers}. Nothing is kept after Ctrl+C.
+Talkway's demo is running; {answers}. {kept} after Ctrl+C.
 
 Chat, as a customer:
   {url}/chat#token={user}&conversation=demo
