@@ -19,6 +19,8 @@ def first_fault(error: ValidationError, *, skip: int = 0) -> str:
             what = "unknown field"
         case "missing":
             what = "is required"
+        case "tuple_type":
+            what = "must be a list"
         case "union_tag_invalid":
             what = f"type must be one of {fault['ctx']['expected_tags']}"
         case "union_tag_not_found":

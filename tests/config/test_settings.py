@@ -52,6 +52,7 @@ def test_the_summarizer_inherits_but_a_key_never_goes_elsewhere(load):
         (AUTH.replace("auth", "Auth"), "Auth: unknown field"),
         (AUTH + "[runs]\nlease_s = 0", "runs.lease_s"),
         (AUTH + '[model]\nname = "m"', "model.base_url: is required"),
+        (AUTH + '[tools]\nname = "t"', "tools: must be a list"),
         (AUTH + "[runs", "not valid TOML"),
         (AUTH.encode("utf-16"), "UTF-8"),
         ("model = 1\n" + AUTH, "model"),

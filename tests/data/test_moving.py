@@ -2,6 +2,7 @@
 
 import asyncio
 import codecs
+import gzip
 import io
 import json
 import os
@@ -174,6 +175,7 @@ DAMAGE = {
     "cut after a line": (LINES[:AT], AT + 1, "cut off"),
     "not UTF-8": ([line.replace(b"Guten", b"G\xfcten") for line in LINES], AT + 1, "JSON"),
     "UTF-16": ([EXPORT.read_text("utf-8").encode("utf-16")], 1, "UTF-16"),
+    "gzip": ([gzip.compress(b"".join(LINES))], 1, "gunzip"),
     "empty": ([], 1, "empty"),
     "joined": (LINES * 2, len(LINES) + 1, "one file at a time"),
     "another file": ([b'{"role": "user"}\n'], 1, "Talkway export"),

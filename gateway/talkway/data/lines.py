@@ -19,6 +19,7 @@ from talkway.faults import first_fault
 from talkway_protocol.base import Id, JsonObject, WireModel
 
 FORMAT = 1
+_GZIP_MAGIC = b"\x1f\x8b"
 _LONGEST_LINE = 512 * 1024 * 1024
 """Redis takes no larger value."""
 
@@ -134,6 +135,8 @@ def _fields_of(text: bytes, previous: Line | None) -> JsonObject:
         raise ValueError("the export has ended: import one file at a time")
     if text.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         raise ValueError("it is saved as UTF-16, and must be UTF-8")
+    if text.startswith(_GZIP_MAGIC):
+        raise ValueError("it is compressed: gunzip it first")
     try:
         fields = from_json(text, allow_inf_nan=False)
     except ValueError as error:
