@@ -1,8 +1,9 @@
 """A customer and two operators share one conversation.
 
-Start `talkway demo`, and give this program the three links that it prints, each in quotes:
+Start `scripts/demo` without a model, since the scene counts on the demo's scripted answers.
+Give this program the three links that it prints, each in quotes:
 
-    python examples/shared_conversation.py CHAT_LINK CONSOLE_LINK CONSOLE_LINK
+    .venv/bin/python examples/shared_conversation.py CHAT_LINK CONSOLE_LINK CONSOLE_LINK
 """
 
 import asyncio

@@ -46,8 +46,8 @@ def test_the_readme_lists_every_page():
     "block", [block for page in PAGES for block in blocks(page, "toml")], ids=len
 )
 def test_settings_load(block, monkeypatch, tmp_path):
-    if "\nsecret =" not in block.partition("[[")[0]:
-        monkeypatch.setenv("TALKWAY_AUTH__SECRET", SECRET)
+    assert not re.search(r'secret = "', block), "People paste these as they stand."
+    monkeypatch.setenv("TALKWAY_AUTH__SECRET", SECRET)
     for variable in re.findall(r'env = "(\w+)"', block):
         monkeypatch.setenv(variable, WEBHOOK_SECRET)
     (tmp_path / "talkway.toml").write_text(block)
