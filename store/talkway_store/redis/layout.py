@@ -10,6 +10,8 @@ from urllib.parse import quote, unquote
 from talkway_store.values import Key, StoreError
 
 MAX_SHARDS = 1024
+_PLACES_KEPT = 8192
+"""Room for a full process's conversations, in about 4 MiB. A miss costs microseconds."""
 
 
 class Place(NamedTuple):
@@ -34,7 +36,7 @@ class Layout:
         self.format = self.first + b"format"
         self._clustered = clustered
         self._channels = f"{prefix}:{{db{db}}}:".encode()  # Channels ignore the database number.
-        self.place = lru_cache(maxsize=1 << 15)(self._place)
+        self.place = lru_cache(maxsize=_PLACES_KEPT)(self._place)
 
     def _place(self, key: Key) -> Place:
         name = _escape(key.tenant) + b"/" + _escape(key.conversation)
