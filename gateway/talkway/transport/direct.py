@@ -28,6 +28,7 @@ _MASK_BYTES = 4
 _TWO_BYTE_SIZE = 126
 _SHORT_BYTES = 4096
 """No setting puts the frame limit lower."""
+_LINGER_S = 1
 
 
 class DirectProtocol(WebSocketsSansIOProtocol):
@@ -54,6 +55,20 @@ class DirectProtocol(WebSocketsSansIOProtocol):
         sizes = (len(event.data) for event in self.conn.events if isinstance(event, WireFrame))
         self._unparsed -= sum(len(_header(size)) + _MASK_BYTES + size for size in sizes)
         super().handle_events()
+
+    def handle_parser_exception(self) -> None:
+        """Closes later than uvicorn: unread input causes a reset, which can lose the close code."""
+        close = self.conn.close_sent
+        assert close
+        self.tell_app_of_close(close.code, close.reason)
+        self.transport.write(b"".join(self.conn.data_to_send()))
+        self.transport.pause_reading()
+        self.stop_keepalive()
+        self.close_sent = True
+        self.close_timer = self.loop.call_later(_LINGER_S, self.transport.abort)
+
+    def tell_app_of_close(self, code: int, reason: str) -> None:
+        self.queue.put_nowait({"type": "websocket.disconnect", "code": code, "reason": reason})
 
 
 class DirectHttpProtocol(H11Protocol):
@@ -84,7 +99,7 @@ class DirectLink(Link):
         return not self._protocol.writable.is_set()
 
     def send(self, frame: Frame) -> None:
-        if self.closed or self._transport.is_closing():
+        if self.closed or self._protocol.close_sent or self._transport.is_closing():
             return
         if self.congested and self._transport.get_write_buffer_size() > self._limits.backlog_bytes:
             self._close_as_too_slow()
@@ -112,7 +127,7 @@ class DirectLink(Link):
     def _send_close(self, code: int, reason: str) -> None:
         protocol = self._protocol
         protocol.shortcut = None
-        protocol.queue.put_nowait({"type": "websocket.disconnect", "code": code, "reason": reason})
+        protocol.tell_app_of_close(code, reason)
         if self._transport.is_closing() or protocol.conn.state is not State.OPEN:
             return
         protocol.conn.send_close(code, reason)
