@@ -99,8 +99,9 @@ async def test_nginx_takes_the_largest_body_and_hides_the_metrics(front):
     command = json.dumps({"type": "history", "id": "m", "conversation": "c"})
     largest = await front.https.post("/v1/commands", content=command.ljust(32 * MIB))
     assert largest.json()["type"] == "ack"
-    larger = await front.https.post("/v1/commands", content=command.ljust(32 * MIB + 1))
-    assert larger.json()["code"] == "too_large"
+    for _ in range(5):  # The refusal races with the rest of the body.
+        larger = await front.https.post("/v1/commands", content=command.ljust(32 * MIB + 1))
+        assert larger.json()["code"] == "too_large"
     paths = ("/metrics", "/readyz", "/chat")
     assert [(await front.https.get(path)).status_code for path in paths] == [404, 200, 200]
 
