@@ -5,6 +5,7 @@ import psutil
 import pytest
 from starlette.datastructures import Headers
 from starlette.responses import Response
+from structlog.testing import capture_logs
 
 from talkway.agent.tools import ToolSetupError
 from tests.support.serving import serving
@@ -71,8 +72,9 @@ async def test_a_process_is_started_again_after_it_dies_and_stopped_at_the_end(m
         assert "may have taken effect" in result["error"]
 
         _, second = await call(box, "about")
-        psutil.Process(second["pid"]).kill()
-        await eventually(lambda: not psutil.pid_exists(second["pid"]))
+        with capture_logs() as logs:
+            psutil.Process(second["pid"]).kill()
+            await eventually(lambda: any(line["event"] == "mcp_server_lost" for line in logs))
         outcomes = await asyncio.gather(*(call(box, "about") for _ in range(3)))
         [third] = {about["pid"] for _, about in outcomes}
     assert not psutil.pid_exists(third)
