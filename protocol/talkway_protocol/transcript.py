@@ -13,6 +13,7 @@ Any newest stretch of a log can be projected. A record whose parent is older sta
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import islice
 
 from talkway_protocol.base import JsonObject
 from talkway_protocol.erasure import erased
@@ -71,8 +72,7 @@ class Transcript:
         self.superseded: list[Entry] = []
         """What edits and regenerations replaced."""
         self._placed: list[Entry] = []
-        self._held: list[Entry] = []
-        self._held_seqs: dict[str, int] = {}
+        self._held: dict[str, Entry] = {}
         self._held_for: str | None = None
         self._last_reply_seq = 0
         self._by_id: dict[str, Entry] = {}
@@ -81,7 +81,7 @@ class Transcript:
 
     @property
     def entries(self) -> list[Entry]:
-        return self._placed + self._held
+        return [*self._placed, *self._held.values()]
 
     def get(self, record_id: str) -> Entry | None:
         return self._by_id.get(record_id)
@@ -115,7 +115,7 @@ class Transcript:
             self._release(len(self._held))
         elif isinstance(record, RunEnded):
             self._held_for = None
-        elif record.kind == "note" and any(cause in self._held_seqs for cause in record.causes):
+        elif record.kind == "note" and any(cause in self._held for cause in record.causes):
             self._hold(entry)
             return
         self._placed.append(entry)
@@ -123,8 +123,9 @@ class Transcript:
     def _answered_by(self, run: RunStarted) -> int:
         """How many held entries come before `run`: all up to the first left for a later run."""
         # An operator's reply answers all before it, and runs take messages in order.
-        answered = max([self._last_reply_seq, *(self._held_seqs.get(id, 0) for id in run.causes)])
-        for index, entry in enumerate(self._held):
+        asked = (self._held[cause].record.seq for cause in run.causes if cause in self._held)
+        answered = max([self._last_reply_seq, *asked])
+        for index, entry in enumerate(self._held.values()):
             record = entry.record
             if record.seq > answered and isinstance(record, UserMessage) and record.answer:
                 return index
@@ -132,16 +133,13 @@ class Transcript:
 
     def _hold(self, entry: Entry) -> None:
         record = entry.record
-        self._held.append(entry)
-        self._held_seqs[record.id] = record.seq
+        self._held[record.id] = entry
         if isinstance(record, OperatorMessage):
             self._last_reply_seq = record.seq
 
     def _release(self, count: int) -> None:
-        for entry in self._held[:count]:
-            del self._held_seqs[entry.record.id]
-            self._placed.append(entry)
-        del self._held[:count]
+        oldest = list(islice(self._held, count))
+        self._placed += map(self._held.pop, oldest)
 
     def _supersede(self, record_id: str) -> None:
         self._release(len(self._held))

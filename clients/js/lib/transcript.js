@@ -24,10 +24,8 @@ export class Transcript {
   superseded = [];
   /** @type {Entry[]} */
   #placed = [];
-  /** @type {Entry[]} Messages that arrived during a run, and so come after it. */
-  #held = [];
-  /** @type {Map<string, number>} */
-  #heldSeqs = new Map();
+  /** @type {Map<string, Entry>} Messages that arrived during a run, and so come after it. */
+  #held = new Map();
   #lastReplySeq = 0;
   /** @type {string | undefined} */
   #heldFor;
@@ -41,7 +39,7 @@ export class Transcript {
 
   /** Calls sit under their message; waits and results under their call; resumes under their wait. */
   get entries() {
-    return this.#placed.concat(this.#held);
+    return [...this.#placed, ...this.#held.values()];
   }
 
   /** @param {string} id */
@@ -85,10 +83,10 @@ export class Transcript {
       return;
     } else if (this.#heldFor === undefined) {
       // No run followed the last one, so nothing is waiting for its turn.
-      this.#release(this.#held.length);
+      this.#release(this.#held.size);
     } else if (record.kind === "run-ended") {
       this.#heldFor = undefined;
-    } else if (record.kind === "note" && record.causes.some((id) => this.#heldSeqs.has(id))) {
+    } else if (record.kind === "note" && record.causes.some((id) => this.#held.has(id))) {
       this.#hold(entry);
       return;
     }
@@ -101,33 +99,36 @@ export class Transcript {
    */
   #answeredBy(run) {
     // An operator's reply answers all before it, and runs take messages in order.
-    const asked = run.causes.map((id) => this.#heldSeqs.get(id) ?? 0);
+    const asked = run.causes.map((id) => this.#held.get(id)?.record.seq ?? 0);
     const answered = Math.max(this.#lastReplySeq, ...asked);
-    const left = this.#held.findIndex(
-      ({ record }) => record.seq > answered && record.kind === "user-message" && record.answer,
-    );
-    return left < 0 ? this.#held.length : left;
+    let count = 0;
+    for (const { record } of this.#held.values()) {
+      if (record.seq > answered && record.kind === "user-message" && record.answer) break;
+      count++;
+    }
+    return count;
   }
 
   /** @param {Entry} entry */
   #hold(entry) {
     const { record } = entry;
-    this.#held.push(entry);
-    this.#heldSeqs.set(record.id, record.seq);
+    this.#held.set(record.id, entry);
     if (record.kind === "operator-message") this.#lastReplySeq = record.seq;
   }
 
   /** @param {number} count */
   #release(count) {
-    for (const entry of this.#held.splice(0, count)) {
-      this.#heldSeqs.delete(entry.record.id);
+    const staying = this.#held.size - count;
+    for (const [id, entry] of this.#held) {
+      if (this.#held.size === staying) break;
+      this.#held.delete(id);
       this.#placed.push(entry);
     }
   }
 
   /** @param {string} id */
   #supersede(id) {
-    this.#release(this.#held.length);
+    this.#release(this.#held.size);
     const first = this.#placed.findLastIndex((entry) => entry.record.id === id);
     for (const entry of this.#placed.splice(Math.max(first, 0))) {
       (OUTLASTS_EDITS.has(entry.record.kind) ? this.#placed : this.superseded).push(entry);
