@@ -46,10 +46,10 @@ async def connect(prefix):
     """Opens stores under this test's own prefix, and closes them after it."""
     stores = []
 
-    async def connect(url, listener=None, **options):
+    async def connect(url, listener=None, *, create=True, **options):
         store = create_store(url, **{"prefix": prefix} | options)
         stores.append(store)
-        await store.open(listener)
+        await store.open(listener, create=create)
         return store
 
     yield connect

@@ -28,10 +28,11 @@ async def check_stored_format(link: Link, layout: Layout, *, create: bool) -> No
     ours = b"%d %d" % (FORMAT_VERSION, len(layout.shards))
     # GET comes first because a full Redis refuses even a SET that would change nothing.
     stored = await link.command(layout.first, "GET", layout.format)
-    if not (stored or create):
+    if not stored and create:
+        stored = await link.command(layout.first, "SET", layout.format, ours, "NX", "GET") or ours
+    if not stored:
         raise StoreError("There is no store in this Redis: check the store's URL and redis.prefix.")
-    stored = stored or await link.command(layout.first, "SET", layout.format, ours, "NX", "GET")
-    version, _, shards = (stored or ours).decode().partition(" ")
+    version, _, shards = stored.decode().partition(" ")
     check_format(int(version))
     if int(shards) != len(layout.shards):
         raise StoreError(

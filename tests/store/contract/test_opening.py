@@ -1,14 +1,12 @@
 import pytest
 
-from talkway_store import StoreError, create_store
+from talkway_store import StoreError
 
 
-async def test_without_create_only_a_store_that_exists_opens(url, prefix, connect):
+async def test_without_create_only_a_store_that_exists_opens(url, connect):
     for _ in range(2):  # A refusal leaves nothing that the next attempt would find.
         with pytest.raises(StoreError, match="There is no store"):
-            await create_store(url, prefix=prefix).open(create=False)
+            await connect(url, create=False)
     await connect(url)
-    store = create_store(url, prefix=prefix)
-    await store.open(create=False)
+    store = await connect(url, create=False)
     assert await store.tenants() == []
-    await store.close()
