@@ -1,6 +1,5 @@
 """`talkway demo`, `serve` and `token`, run as their users run them."""
 
-import asyncio
 import contextlib
 import re
 import socket
@@ -9,6 +8,7 @@ import sys
 
 import pytest
 
+from tests.examples.programs import links_of, program
 from tests.support.gateway import SECRET, Node, running, settings_for
 from tests.support.peer import text_of
 from tests.support.redis import RedisServer
@@ -59,25 +59,17 @@ def test_a_bad_setup_gives_one_line_and_a_failure(tmp_path, settings, arguments,
 @contextlib.asynccontextmanager
 async def demo(*arguments):
     """A running demo's customer and operator, who have joined by the links that it printed."""
-    process = await asyncio.create_subprocess_exec(
-        *TALKWAY, "demo", "--port", "0", *arguments, stdout=subprocess.PIPE
-    )
-    node, links = Node(), []
-    try:
-        while len(links) < 3:
-            line = await process.stdout.readline()
-            assert line, "The demo has ended."
-            links += re.findall(r"http://\S+", line.decode())
+    async with program("-m", "talkway", "demo", "--port", "0", *arguments) as process:
+        node, links = Node(), await links_of(process)
         node.url = links[0].partition("/chat")[0]
         peers = [await node.dial(), await node.dial()]
         for peer, link in zip(peers, links, strict=False):
             await peer.hello(re.search("#token=([^&]+)", link)[1])
             await peer.join("demo")
         yield peers
-    finally:
         node.drop_peers()
         process.terminate()
-    assert await process.wait() == 0
+        assert await process.wait() == 0
 
 
 async def test_the_demo_answers_from_a_script_and_gates_its_tool():

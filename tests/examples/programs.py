@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import os
+import re
 import sys
 from pathlib import Path
 
@@ -25,3 +26,13 @@ async def program(*arguments, **environment):
         with contextlib.suppress(ProcessLookupError):
             process.kill()
         await process.wait()
+
+
+async def links_of(demo):
+    """The chat's link and the two consoles', once a running demo has printed them."""
+    links = []
+    while len(links) < 3:
+        line = await demo.stdout.readline()
+        assert line, "The demo has ended."
+        links += re.findall(r"http://\S+#token=\S+", line.decode())
+    return links

@@ -1,17 +1,13 @@
 import re
 
-from tests.examples.programs import program
+from tests.examples.programs import links_of, program
 from tests.support.waiting import free_port
 
 
 async def test_the_scene_plays_against_the_demo(tmp_path):
     command = ("-m", "talkway", "demo", "--port", str(free_port()))
     async with program(*command, TMPDIR=str(tmp_path)) as demo:
-        links = []
-        async for line in demo.stdout:
-            links += re.findall(r"http\S+#token=\S+", line.decode())
-            if len(links) == 3:
-                break
+        links = await links_of(demo)
         async with program("examples/shared_conversation.py", *links) as scene:
             output = (await scene.communicate())[0].decode()
     assert scene.returncode == 0
