@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 
 from loadtests import rig
 from talkway.agent.tools import tool
-from talkway.logs import configure_logs
+from talkway.base.logs import configure_logs
 from tests.support.gateway import running, settings_for
 from tests.support.model import Call, MockModel, Say
 from tests.support.peer import Peer

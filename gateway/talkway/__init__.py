@@ -3,9 +3,9 @@
 from talkway.agent.tools import ToolContext, tool
 from talkway.app import create_app
 from talkway.auth import sign_token
+from talkway.base.logs import configure_logs
 from talkway.config.loading import SettingsError, load_settings
 from talkway.config.settings import Settings
-from talkway.logs import configure_logs
 
 __all__ = [
     "Settings",

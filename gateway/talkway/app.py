@@ -44,16 +44,16 @@ def _routes(gateway: Gateway) -> list[BaseRoute]:
     hub, server, authenticate = gateway.hub, gateway.settings.server, gateway.auth.authenticate
     socket = SocketEndpoint(hub, gateway.links, gateway.auth, server.heartbeat_s)
     services = adapters.Services(
-        hub, gateway.links, gateway.auth, gateway.files, server.heartbeat_s
+        hub, gateway.tasks, gateway.links, gateway.auth, gateway.files, server.heartbeat_s
     )
     return [
         WebSocketRoute("/v1/ws", socket),
         *commands.routes(hub, authenticate),
-        *conversations.routes(hub, authenticate),
+        *conversations.routes(hub, gateway.store, authenticate),
         *files.routes(hub, gateway.files, authenticate),
         *adapters.routes(services),
         *memory.routes(gateway.memory, authenticate),
-        *owners.routes(hub, authenticate),
+        *owners.routes(hub, gateway.store, authenticate),
         *health.routes(gateway.store, lambda: gateway.draining),
         health.metrics_route(lambda: gateway.metrics.exposition(gateway.load())),
         *(web.routes(authenticate) if server.pages else ()),

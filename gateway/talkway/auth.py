@@ -8,9 +8,9 @@ import jwt
 from pydantic import AfterValidator, BaseModel, Field, StringConstraints, ValidationError
 from starlette.requests import HTTPConnection
 
+from talkway.base.errors import first_fault
 from talkway.config.auth import AuthConfig
 from talkway.conversation.actor import Actor
-from talkway.faults import first_fault
 from talkway.jwks import KeySet
 from talkway_protocol.base import JsonObject, Role, not_minted
 from talkway_protocol.errors import TalkwayError

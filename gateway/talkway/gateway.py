@@ -1,7 +1,6 @@
 """One node: the store, the hub and the built-in agent, started and stopped together."""
 
 import asyncio
-import time
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any
@@ -14,14 +13,15 @@ from talkway.agent.run import Runner
 from talkway.agent.tools import Toolbox
 from talkway.agent.worker import BuiltInAgent
 from talkway.auth import Authenticator
+from talkway.base.clock import monotonic
+from talkway.base.tasks import Tasks
 from talkway.config.settings import Settings
 from talkway.conversation.rules import ToolPolicy
 from talkway.data.erasing import Retention
 from talkway.files import Files
-from talkway.hub.hub import Hub
-from talkway.hub.ports import Ports
+from talkway.hub import Hub, Ports
 from talkway.memory import Memory
-from talkway.metrics import Load
+from talkway.metrics import Load, Metrics
 from talkway.transport.links import Links
 from talkway.webhooks import Webhooks
 
@@ -36,6 +36,8 @@ class Gateway:
     def __init__(self, settings: Settings, functions: Sequence[Callable[..., Any]] = ()) -> None:
         self.settings = settings
         self.store = settings.create_store()
+        self.tasks = Tasks()
+        self.metrics = Metrics()
         self.auth = Authenticator(settings.auth)
         self.files = Files(self.store, settings.limits)
         self.memory = Memory(self.store)
@@ -45,8 +47,8 @@ class Gateway:
         # Filled in on starting, since only an MCP server can say which tools it has.
         self._policies: dict[str, ToolPolicy] = {}
         rules = settings.rules(self._policies)
-        self.hub = Hub(self.store, rules, settings.limits, settings.server.tick_ms / 1000)
-        self.metrics = self.hub.node.metrics
+        tick_s = settings.server.tick_ms / 1000
+        self.hub = Hub(self.store, rules, settings.limits, self.tasks, self.metrics, tick_s)
         self.links = Links(settings.limits, self.metrics)
 
     @asynccontextmanager
@@ -54,7 +56,7 @@ class Gateway:
         """Raises `StoreError` or `ToolSetupError` if it can't start."""
         async with AsyncExitStack() as resources:
             resources.push_async_callback(self.store.close)
-            for warning in await self.store.open(self.hub):
+            for warning in await self.store.open(self.hub.listener):
                 log.warning("store_durability", advice=warning)
             await resources.enter_async_context(self.auth.running())
             await resources.enter_async_context(self._toolbox)
@@ -63,16 +65,17 @@ class Gateway:
             if model := self.settings.model:
                 generator = Generator(inputs, model, self.settings.limits.record_bytes)
                 await resources.enter_async_context(generator)
-                runner = Runner(generator, self._toolbox, self.memory, self.hub.node.rules)
-                self.agent = BuiltInAgent(self.hub, runner, self.settings.runs.max_concurrent)
+                runner = Runner(generator, self._toolbox, self.memory, self.hub.rules)
+                at_once = self.settings.runs.max_concurrent
+                self.agent = BuiltInAgent(self.hub, self.tasks, runner, at_once)
             webhooks = Webhooks(self.settings.webhooks, self.store)
-            resources.push_async_callback(self.hub.stop)
+            resources.push_async_callback(self.tasks.stop)
             self.hub.start(
                 Ports(agent=self.agent, inputs=inputs, files=self.files, jobs_for=webhooks.jobs_for)
             )
-            self.hub.node.tasks.spawn(webhooks.run())
-            self.hub.node.tasks.spawn(self.metrics.follow(self.load))
-            self.hub.node.tasks.spawn(Retention(self.hub, self.settings.retention_days).run())
+            self.tasks.spawn(webhooks.run())
+            self.tasks.spawn(self.metrics.follow(self.load))
+            self.tasks.spawn(Retention(self.hub, self.store, self.settings.retention_days).run())
             yield
 
     @asynccontextmanager
@@ -89,19 +92,19 @@ class Gateway:
         self.draining = True
         self.hub.retire()
         drain_s = self.settings.server.drain_s
-        deadline = time.monotonic() + drain_s
+        deadline = monotonic() + drain_s
         async with asyncio.TaskGroup() as group:
             group.create_task(self.links.close_all(drain_s * _CLOSING_SHARE))
             if self.agent:
                 group.create_task(self.agent.drain(drain_s))
         # A compaction outlives the run that started it, and can't be passed on.
-        while self.hub.node.leases and time.monotonic() < deadline:
+        while self.hub.holds_leases and monotonic() < deadline:
             await asyncio.sleep(_DRAIN_POLL_S)
 
     def load(self) -> Load:
         return Load(
             sockets=len(self.links),
-            conversations=len(self.hub.node.conversations),
+            conversations=self.hub.live_conversations,
             runs=self.agent.active_runs if self.agent else 0,
         )
 

@@ -1,7 +1,6 @@
 """An identity provider's public keys, kept current while it rotates them."""
 
 import asyncio
-import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
@@ -10,8 +9,9 @@ import orjson
 import structlog
 from jwt import PyJWK, PyJWTError
 
-from talkway.hub.tasks import Tasks
-from talkway.streams import read_at_most
+from talkway.base.clock import monotonic
+from talkway.base.streams import read_at_most
+from talkway.base.tasks import Tasks
 from talkway_protocol.errors import TalkwayError
 
 log = structlog.get_logger()
@@ -62,8 +62,8 @@ class KeySet:
 
     async def _fetch(self) -> bool:
         async with self._turn:
-            await asyncio.sleep(self._rests_until - time.monotonic())
-            self._next_fetch, self._rests_until = None, time.monotonic() + _PAUSE_S
+            await asyncio.sleep(self._rests_until - monotonic())
+            self._next_fetch, self._rests_until = None, monotonic() + _PAUSE_S
             try:
                 self._keys = _signing_keys(await self._download())
             except (httpx.HTTPError, TimeoutError, _BadAnswer) as error:

@@ -4,7 +4,7 @@ import asyncio
 import re
 from collections.abc import Sequence
 
-from talkway.unicode import mend
+from talkway.base.unicode import mend
 from talkway_protocol.base import ID_PATTERN
 from talkway_protocol.errors import TalkwayError
 from talkway_store import Catalog

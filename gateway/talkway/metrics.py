@@ -5,7 +5,6 @@ No label holds anything that a client chose, so the number of series is fixed.
 
 import asyncio
 import os
-import time
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
@@ -19,6 +18,7 @@ from prometheus_client import (
 )
 from prometheus_client.multiprocess import MultiProcessCollector
 
+from talkway.base.clock import monotonic
 from talkway_protocol.records import AssistantMessage, CompactionRecord, Record, RunEnded
 from talkway_store import DraftWrite
 
@@ -83,9 +83,9 @@ class Metrics:
     async def follow(self, load: Callable[[], Load]) -> None:
         """Keeps the gauges current for a scrape that another worker answers."""
         while True:
-            due = time.monotonic() + _LOOK_EVERY_S
+            due = monotonic() + _LOOK_EVERY_S
             await asyncio.sleep(_LOOK_EVERY_S)
-            self._lag_s.observe(max(0, time.monotonic() - due))
+            self._lag_s.observe(max(0, monotonic() - due))
             self._note(load())
 
     def exposition(self, load: Load) -> bytes:

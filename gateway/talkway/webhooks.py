@@ -18,8 +18,9 @@ import orjson
 import structlog
 from pydantic_core import to_json
 
+from talkway.base.errors import UnknownRecord
 from talkway.config.webhooks import WebhookConfig, WebhookEvent
-from talkway.hub.log import Log
+from talkway.hub import Log
 from talkway_protocol.base import WireModel
 from talkway_protocol.records import Handover, Record, RunEnded, Wait
 from talkway_store import Job, Key, Store, StoreUnavailable
@@ -128,7 +129,7 @@ class Webhooks:
                 if (message := await self._message(job.key, notice)) is None:
                     return None
                 return await _post(client, receiver.config, *message)
-        except (TimeoutError, httpx.HTTPError, StoreUnavailable) as error:
+        except (TimeoutError, httpx.HTTPError, StoreUnavailable, UnknownRecord) as error:
             return type(error).__name__
         finally:
             receiver.backlog -= 1

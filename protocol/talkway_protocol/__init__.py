@@ -3,7 +3,16 @@
 The models of the modules below are public as far as `json_schema()` has them.
 """
 
-from talkway_protocol import commands, content, context, frames, model_input, records, settings
+from talkway_protocol import (
+    acks,
+    commands,
+    content,
+    context,
+    frames,
+    model_input,
+    records,
+    settings,
+)
 from talkway_protocol.base import PROTOCOL_VERSION
 from talkway_protocol.content import text_of
 from talkway_protocol.errors import CloseCode, TalkwayError
@@ -18,6 +27,7 @@ __all__ = [
     "Record",
     "TalkwayError",
     "Transcript",
+    "acks",
     "commands",
     "content",
     "context",

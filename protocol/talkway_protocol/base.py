@@ -1,9 +1,11 @@
 """What every wire object shares: camelCase names, ids, roles and JSON."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BaseModel, ConfigDict, StringConstraints
 from pydantic.alias_generators import to_camel
+
+from talkway_protocol.privacy import EVERYONE, Audience, Derived, Erasable, Kept, Private
 
 PROTOCOL_VERSION = 1
 MINTED_PREFIX = "tw_"
@@ -44,35 +46,39 @@ class WireModel(BaseModel):
         return self.__pydantic_serializer__.to_json(self, exclude_none=True)
 
 
-class Author(WireModel):
-    id: str
+class Classified(WireModel):
+    """A record or a piece of one. Each field has one of the types of `privacy`."""
+
+    audiences: ClassVar[frozenset[Audience]] = EVERYONE
+    """Who gets it at all."""
+
+
+class Author(Classified):
+    id: Kept[str]
     """The token's `sub`."""
-    role: Role | Literal["system"]
+    role: Kept[Role | Literal["system"]]
     """`system` is the hub itself. No token has that role."""
-    name: str | None = None
+    name: Kept[str | None] = None
 
 
 class Principal(Author):
     """The person on whose authority a run acts."""
 
-    claims: JsonObject | None = None
+    claims: Private[JsonObject | None] = None
     """The claims of their token that the settings allow-list."""
 
 
-class Usage(WireModel):
-    prompt_tokens: int = 0
+class Usage(Classified):
+    prompt_tokens: Kept[int] = 0
     """All input, cached or not. Zero means unknown."""
-    completion_tokens: int = 0
+    completion_tokens: Kept[int] = 0
 
 
-class Failure(WireModel):
+class Failure(Classified):
     """Why a run or a compaction failed."""
 
-    code: str
-    message: str
-    """Safe to show to anyone in the conversation."""
-    detail: str | None = None
+    code: Kept[str]
+    message: Erasable[str]
+    """Safe to show to anyone in the conversation. Empty once its record is redacted."""
+    detail: Derived[str | None] = None
     """A provider's own words, which may quote the request. Users never get them."""
-
-    def without_detail(self) -> "Failure":
-        return self.model_copy(update={"detail": None})

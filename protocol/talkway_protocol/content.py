@@ -5,41 +5,44 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from talkway_protocol.base import Id, WireModel
+from talkway_protocol.base import Classified, Id
+from talkway_protocol.privacy import NOT_USERS, Erasable
 
 
-class TextPart(WireModel):
+class TextPart(Classified):
     type: Literal["text"] = "text"
-    text: str
+    text: Erasable[str]
 
 
-class FilePart(WireModel):
+class FilePart(Classified):
     """An upload. The gateway fills in all but `file_id` from what was uploaded."""
 
     type: Literal["image", "file", "audio"]
-    file_id: Id
-    media_type: str = ""
-    name: str = ""
-    size: int = 0
+    file_id: Erasable[Id]
+    media_type: Erasable[str] = ""
+    name: Erasable[str] = ""
+    size: Erasable[int] = 0
 
 
-class ReasoningPart(WireModel):
+class ReasoningPart(Classified):
+    audiences = NOT_USERS
+
     type: Literal["reasoning"] = "reasoning"
-    text: str
+    text: Erasable[str]
 
 
-class SourcePart(WireModel):
+class SourcePart(Classified):
     type: Literal["source"] = "source"
-    url: str
-    title: str | None = None
+    url: Erasable[str]
+    title: Erasable[str | None] = None
 
 
-class DataPart(WireModel):
+class DataPart(Classified):
     """Anything that an agent wants its own page to show."""
 
     type: Literal["data"] = "data"
-    name: str | None = None
-    data: Any = None
+    name: Erasable[str | None] = None
+    data: Erasable[Any] = None
 
 
 PersonPart = Annotated[TextPart | FilePart, Field(discriminator="type")]

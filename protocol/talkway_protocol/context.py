@@ -3,7 +3,8 @@
 from enum import StrEnum
 from typing import Literal
 
-from talkway_protocol.base import Failure, JsonObject, Usage, WireModel
+from talkway_protocol.base import Classified, Failure, JsonObject, Usage, WireModel
+from talkway_protocol.privacy import Derived, Kept, Opaque
 from talkway_protocol.settings import CompactionMethod, CompactionMode
 
 SeqRange = tuple[int, int]
@@ -40,74 +41,76 @@ class Carried(WireModel):
     identifiers: list[str] = []
 
 
-class CompactionFields(WireModel):
+class CompactionFields(Classified):
     """A compaction as it stands. Each of its log records repeats these."""
 
-    status: CompactionStatus
-    mode: CompactionMode
-    method: CompactionMethod
-    through: str | None = None
+    status: Kept[CompactionStatus]
+    mode: Kept[CompactionMode]
+    method: Kept[CompactionMethod]
+    through: Kept[str | None] = None
     """The last record covered, by its place in the transcript."""
-    through_seq: int = 0
+    through_seq: Kept[int] = 0
     """The highest `seq` covered."""
-    read_from_seq: int = 1
+    read_from_seq: Kept[int] = 1
     """The lowest `seq` not covered. A message that waited can put it below `through_seq`."""
-    uncovered: list[SeqRange] | None = None
+    uncovered: Kept[list[SeqRange] | None] = None
     """The messages below `through_seq` that the transcript has after `through`."""
-    tokens_before: int | None = None
-    tokens_after: int | None = None
-    duration_ms: int | None = None
-    usage: Usage | None = None
+    tokens_before: Kept[int | None] = None
+    tokens_after: Kept[int | None] = None
+    duration_ms: Kept[int | None] = None
+    usage: Kept[Usage | None] = None
     """The summariser's."""
-    error: Failure | None = None
-    summary: Summary | None = None
-    carried: Carried | None = None
-    provider_state: JsonObject | None = None
+    error: Kept[Failure | None] = None
+    summary: Derived[Summary | None] = None
+    carried: Derived[Carried | None] = None
+    provider_state: Opaque[JsonObject | None] = None
     """The opaque outcome of a hosted compaction. It reaches no client."""
 
 
 class Compaction(CompactionFields):
-    id: str
+    id: Kept[str]
+    record: Kept[str | None] = None
+    """The id of its newest record."""
 
 
-class Estimate(WireModel):
-    tokens: int
-    method: Literal["usage+tiktoken", "usage+bytes", "tiktoken", "bytes"]
-    counted: int = 0
+class Estimate(Classified):
+    tokens: Kept[int]
+    method: Kept[Literal["usage+tiktoken", "usage+bytes", "tiktoken", "bytes"]]
+    counted: Kept[int] = 0
     """The count before reported usage corrected it."""
-    basis: str = ""
+    basis: Kept[str] = ""
     """Stands for the model, instructions, tools, settings, summary and way of counting.
 
     A call's usage corrects later estimates only while this stays the same.
     """
 
 
-class Omission(WireModel):
-    reason: str
+class Omission(Classified):
+    reason: Kept[str]
     """Such as `window`, `waiting`, `superseded` or `not-for-model`."""
-    ranges: list[SeqRange]
+    ranges: Kept[list[SeqRange]]
 
 
-class InputAccount(WireModel):
+class InputAccount(Classified):
     """Where each record went. `shown`, `summarized` and `omitted` hold every `seq` once.
 
     A record that says nothing, such as `run-claimed`, counts with the message before it.
     """
 
-    model: str | None = None
-    shown: list[SeqRange] = []
-    summarized: list[SeqRange] = []
-    compaction: str | None = None
+    model: Kept[str | None] = None
+    shown: Kept[list[SeqRange]] = []
+    summarized: Kept[list[SeqRange]] = []
+    compaction: Kept[str | None] = None
     """The compaction whose summary stood in for `summarized`."""
-    omitted: list[Omission] = []
-    trimmed: list[Omission] = []
+    omitted: Kept[list[Omission]] = []
+    trimmed: Kept[list[Omission]] = []
     """Stretches within which shown records lost a part, by exclusion or clipping."""
-    carried: Carried | None = None
+    carried: Derived[Carried | None] = None
     """What code keeps of the records that the window left out."""
-    read_from_seq: int = 1
+    read_from_seq: Kept[int] = 1
     """The lowest `seq` that had not left the window. `carried` stands for all below it."""
-    estimate: Estimate | None = None
-    threshold_tokens: int | None = None
-    window_tokens: int | None = None
-    shrunk_to_tokens: int | None = None
+    estimate: Kept[Estimate | None] = None
+    threshold_tokens: Kept[int | None] = None
+    window_tokens: Kept[int | None] = None
+    shrunk_to_tokens: Kept[int | None] = None
     """Set on the second try, after the provider found the first too long."""

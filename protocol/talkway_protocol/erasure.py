@@ -1,34 +1,79 @@
-"""What is left of a record once it is redacted. The store and the clients erase alike."""
+"""What a redaction leaves of a log. The store and the clients erase alike."""
 
-from typing import Any
+from functools import cache
+from typing import Any, TypeVar, get_origin
 
-from talkway_protocol.records import Record
+from pydantic.fields import FieldInfo
 
-_BLANKS: dict[str, Any] = {
-    "content": [],
-    "text": "",
-    "title": None,
-    "context": None,
-    "claims": None,
-    "metadata": None,
-    "arguments_json": None,
-    "result_json": None,
-    "prompt": None,
-    "answer_schema": None,
-    "value": None,
-    "checkpoint": None,
-    "provider_state": None,
-    "summary": None,
-    "carried": None,
-}
+from talkway_protocol.base import Classified
+from talkway_protocol.privacy import Policy, models_in, policies
+from talkway_protocol.records import Record, Redaction, ToolResult
+
+_C = TypeVar("_C", bound=Classified)
+_R = TypeVar("_R", bound=Record)
 
 
-def erased(record: Record) -> Record:
-    """The record without what anyone wrote in it. Its place, author and links stay."""
-    fields = type(record).model_fields
-    blanks = {name: blank for name, blank in _BLANKS.items() if name in fields}
-    if record.kind == "vote" or record.kind == "resume":
-        blanks["reason"] = None
-    if error := getattr(record, "error", None):
-        blanks["error"] = error.without_detail()
-    return record.model_copy(update=blanks | {"redacted": True})
+def scrubbed(record: _R, redaction: Redaction) -> _R:
+    """`record` after `redaction`. It is the same object if it had nothing to lose."""
+    if redaction.record == record.id or redaction.record in quoted_by(record):
+        return erased(record)
+    return without_derived(record) if record.seq >= redaction.record_seq else record
+
+
+def quoted_by(record: Record) -> list[str]:
+    """The ids of the records whose words the hub has put into this one.
+
+    A result repeats the reason or the value of a decision, and a refusal may repeat bad arguments.
+    """
+    if not isinstance(record, ToolResult):
+        return []
+    is_refusal = record.author.role == "system" and record.status == "error"
+    return [cause for cause in record.causes if cause != record.call or is_refusal]
+
+
+def erased(model: _C) -> _C:
+    """Without what anyone wrote in it. A record's place, author and links stay."""
+    fields = type(model).model_fields
+    changes: dict[str, Any] = {"redacted": True} if "redacted" in fields else {}
+    for name, policy in policies(type(model)).items():
+        if policy.erased != "never":
+            changes[name] = blank_of(fields[name])
+        elif isinstance(value := getattr(model, name), Classified):
+            changes[name] = erased(value)
+    return model.model_copy(update=changes)
+
+
+def without_derived(model: _C) -> _C:
+    """Without what may repeat an earlier record. It is the same object if it had none."""
+    changes = {}
+    for name, policy in _derived_fields(type(model)):
+        if (value := getattr(model, name)) is not None:
+            left = without_derived(value) if policy.erased == "never" else policy.remnant
+            if left != value:
+                changes[name] = left
+    return model.model_copy(update=changes) if changes else model
+
+
+def has_derived(record: Record) -> bool:
+    return without_derived(record) is not record
+
+
+def blank_of(field: FieldInfo) -> Any:
+    """What an erased or hidden field holds. One that clients rely on is empty, not absent."""
+    kind: Any = get_origin(field.annotation) or field.annotation
+    return kind() if field.is_required() else field.get_default()
+
+
+@cache
+def _derived_fields(model: type[Classified]) -> list[tuple[str, Policy]]:
+    """Those that are derived, or whose model has such fields."""
+
+    def holds_derived(name: str) -> bool:
+        inner = models_in(model.model_fields[name].annotation)
+        return any(issubclass(each, Classified) and _derived_fields(each) for each in inner)
+
+    return [
+        (name, policy)
+        for name, policy in policies(model).items()
+        if policy.erased == "with-any-earlier" or (policy.erased == "never" and holds_derived(name))
+    ]

@@ -5,10 +5,11 @@ from typing import Annotated, Any, Literal
 
 from pydantic import ConfigDict, Field, SerializerFunctionWrapHandler, model_serializer
 
-from talkway_protocol.base import Author, JsonObject, Principal, WireModel
+from talkway_protocol.base import Author, Classified, JsonObject, Principal, WireModel
 from talkway_protocol.content import DraftPartType, Part
-from talkway_protocol.context import Compaction
-from talkway_protocol.records import Handler, Record, Resume, ToolCall, Vote, Wait
+from talkway_protocol.context import Compaction, SeqRange
+from talkway_protocol.privacy import Erasable, Kept
+from talkway_protocol.records import Handler, Record, Resume, ToolCall, UserMessage, Vote, Wait
 from talkway_protocol.settings import ConversationSettings
 
 ResetReason = Literal["new", "unknown-cursor", "rights-changed", "store-changed"]
@@ -18,61 +19,87 @@ KEPT_COMPACTIONS = 5
 """How many a `ConversationState` lists."""
 
 
-class RunState(WireModel):
-    id: str
-    status: RunStatus
-    principal: Principal
+class RunState(Classified):
+    id: Kept[str]
+    status: Kept[RunStatus]
+    principal: Kept[Principal]
 
 
-class ConversationState(WireModel):
+class Editable(WireModel):
+    """What the gateway would let someone edit or regenerate just now."""
+
+    author: str | None = None
+    """The one person who may edit."""
+    messages: list[SeqRange] = []
+    """That person may edit each `user-message` whose `seq` is in one of these ranges."""
+    run: str | None = None
+    """The run that may be regenerated."""
+    principal: str | None = None
+    """Who may regenerate it, beside operators and apps."""
+
+    def allows_edit(self, actor: Author, record: Record) -> bool:
+        is_own = isinstance(record, UserMessage) and actor.id == self.author
+        is_listed = any(first <= record.seq <= last for first, last in self.messages)
+        return is_own and is_listed and actor.role in ("user", "operator", "app")
+
+    def allows_regenerate(self, actor: Author) -> bool:
+        is_own = actor.role == "user" and actor.id == self.principal
+        return self.run is not None and (is_own or actor.role in ("operator", "app"))
+
+
+class ConversationState(Classified):
     """What a client needs beside the newest page of records."""
 
-    owner: str | None = None
+    owner: Kept[str | None] = None
     """Absent until the conversation exists."""
-    title: str | None = None
-    run: RunState | None = None
-    handler: Handler = "agent"
-    assignee: str | None = None
-    waits: list[Wait] = []
-    calls: list[ToolCall] = []
+    title: Erasable[str | None] = None
+    run: Kept[RunState | None] = None
+    handler: Kept[Handler] = "agent"
+    assignee: Kept[str | None] = None
+    waits: Kept[list[Wait]] = []
+    calls: Kept[list[ToolCall]] = []
     """The calls of the open waits."""
-    votes: list[Vote] = []
+    votes: Kept[list[Vote]] = []
     """The votes on the open waits."""
-    settings: ConversationSettings = ConversationSettings()
-    compactions: list[Compaction] = []
+    settings: Kept[ConversationSettings] = ConversationSettings()
+    compactions: Kept[list[Compaction]] = []
     """The newest few, oldest first."""
-    compaction_in_progress: bool = False
+    compaction_in_progress: Kept[bool] = False
+    editable: Kept[Editable] = Editable()
+    """No client works it out: a live `record` frame brings each change."""
 
     @model_serializer(mode="wrap")
     def _with_null_run(self, serialize: SerializerFunctionWrapHandler) -> Any:
         return {"run": None, **serialize(self)}
 
 
-class Overview(WireModel):
+class Overview(Classified):
     """One conversation in the inbox, or in `GET /v1/conversations`."""
 
-    id: str
-    seq: int
+    id: Kept[str]
+    seq: Kept[int]
     """Its newest record. Of two overviews, the one with the higher `seq` counts."""
-    owner: str
-    owner_name: str | None = None
+    owner: Kept[str]
+    owner_name: Kept[str | None] = None
     """As on the owner's newest message."""
-    agent: str
-    title: str | None = None
-    active_at: datetime
-    preview: str = ""
-    """The start of the newest message."""
-    run: RunState | None = None
-    handler: Handler
-    assignee: str | None = None
-    assignee_name: str | None = None
+    agent: Kept[str]
+    title: Erasable[str | None] = None
+    active_at: Kept[datetime]
+    preview: Erasable[str] = ""
+    """The start of the newest message that isn't erased."""
+    redaction_seq: Kept[int] = 0
+    """Of its newest `redaction`. What you kept of earlier overviews may have been erased."""
+    run: Kept[RunState | None] = None
+    handler: Kept[Handler]
+    assignee: Kept[str | None] = None
+    assignee_name: Kept[str | None] = None
     """Known once the assignee has taken it over."""
-    escalated: bool = False
+    escalated: Kept[bool] = False
     """It was handed to a person, and nobody has taken it or replied."""
-    waits: list[Wait] = []
-    calls: list[ToolCall] = []
-    votes: list[Vote] = []
-    decided: list[Resume] = []
+    waits: Kept[list[Wait]] = []
+    calls: Kept[list[ToolCall]] = []
+    votes: Kept[list[Vote]] = []
+    decided: Kept[list[Resume]] = []
     """The `resume` records of the append that made this overview: who ended which wait."""
 
 
@@ -107,7 +134,7 @@ class Heartbeat(WireModel):
 
 
 class Ack(WireModel):
-    """Its other fields depend on the command."""
+    """Its other fields depend on the command, which names their model in `x-ack`."""
 
     model_config = ConfigDict(extra="allow")
 
@@ -144,6 +171,8 @@ class RecordFrame(_ChannelFrame):
     type: Literal["record"] = "record"
     cursor: str
     record: Record
+    editable: Editable | None = None
+    """Replaces the state's. It comes only with a live record that changes it."""
 
 
 class DraftFrame(_ChannelFrame):

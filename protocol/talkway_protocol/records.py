@@ -1,6 +1,7 @@
 """The records of a conversation's log.
 
-A field marked "private" is absent for users and viewers, unless the record is `visible`.
+Each says who gets it, in `audiences`. The type around each field says who sees that field and when
+it is erased: see `privacy`.
 """
 
 from datetime import datetime
@@ -8,9 +9,22 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, TypeAdapter
 
-from talkway_protocol.base import Author, Failure, JsonObject, Principal, Role, Usage, WireModel
+from talkway_protocol.base import Author, Classified, Failure, JsonObject, Principal, Role, Usage
 from talkway_protocol.content import Part, PersonPart
 from talkway_protocol.context import Compaction, CompactionFields, InputAccount
+from talkway_protocol.privacy import (
+    EVERYONE,
+    NOBODY,
+    NOT_USERS,
+    OPERATORS,
+    Checkpoint,
+    Erasable,
+    Kept,
+    KeptPrivate,
+    Opaque,
+    Private,
+    PrivateUnlessVisible,
+)
 
 Handler = Literal["agent", "human"]
 MessageStatus = Literal["complete", "truncated", "cancelled", "interrupted"]
@@ -20,44 +34,59 @@ WaitReason = Literal["approval", "input", "client-tool"]
 Verdict = Literal["approve", "deny", "answer", "expired", "cancelled"]
 
 
-class BaseRecord(WireModel):
-    id: str
-    seq: int
+class BaseRecord(Classified):
+    audiences = NOBODY  # So that a new kind is hidden until it says otherwise.
+
+    id: Kept[str]
+    seq: Kept[int]
     """Counts from 1. A role that doesn't see every record sees gaps."""
-    author: Author
-    causes: list[str] = []
+    author: Kept[Author]
+    causes: Kept[list[str]] = []
     """Earlier records that led to this one."""
-    at: datetime
+    at: Kept[datetime]
     """For display. No clock decides the order."""
-    metadata: JsonObject | None = None
-    redacted: Literal[True] | None = None
+    metadata: Private[JsonObject | None] = None
+    redacted: Kept[Literal[True] | None] = None
+    skippable: Kept[Literal[True] | None] = None
+    """A release that can't read this record may pass over it.
+
+    Only for one that changes no state, and has no file and nothing derived from other records.
+    """
 
 
 # The conversation
 
 
 class ConversationCreated(BaseRecord):
+    audiences = EVERYONE
+
     kind: Literal["conversation-created"] = "conversation-created"
-    owner: str
-    agent: str
-    title: str | None = None
+    owner: Kept[str]
+    agent: Kept[str]
+    title: Erasable[str | None] = None
 
 
 class SystemInstructions(BaseRecord):
+    audiences = NOT_USERS
+
     kind: Literal["system-instructions"] = "system-instructions"
-    text: str
+    text: Erasable[str]
 
 
 class SettingsChanged(BaseRecord):
+    audiences = EVERYONE
+
     kind: Literal["settings"] = "settings"
-    settings: JsonObject
+    settings: Kept[JsonObject]
     """Only the fields that `configure` gave."""
 
 
 class Handover(BaseRecord):
+    audiences = EVERYONE
+
     kind: Literal["handover"] = "handover"
-    to: Handler
-    assignee: str | None = None
+    to: Kept[Handler]
+    assignee: Kept[str | None] = None
 
     @property
     def escalates(self) -> bool:
@@ -66,38 +95,46 @@ class Handover(BaseRecord):
 
 
 class Redaction(BaseRecord):
+    audiences = EVERYONE
+
     kind: Literal["redaction"] = "redaction"
-    record: str
-    record_seq: int = 0
+    record: Kept[str]
+    record_seq: Kept[int] = 0
 
 
 # What people write
 
 
 class UserMessage(BaseRecord):
+    audiences = EVERYONE
+
     kind: Literal["user-message"] = "user-message"
-    content: list[PersonPart]
-    answer: bool
+    content: Erasable[list[PersonPart]]
+    answer: Kept[bool]
     """False if it was appended, and so asks for no run."""
-    context: JsonObject | None = None
-    supersedes: str | None = None
+    context: Private[JsonObject | None] = None
+    supersedes: Kept[str | None] = None
     """The message that this one edits."""
-    supersedes_seq: int | None = None
-    during: str | None = None
+    supersedes_seq: Kept[int | None] = None
+    during: Kept[str | None] = None
     """The run that was active when it arrived. The transcript has it after that run."""
-    claims: JsonObject | None = None
+    claims: Private[JsonObject | None] = None
     """The author's allow-listed token claims, kept for the run that will answer."""
 
 
 class OperatorMessage(BaseRecord):
+    audiences = EVERYONE
+
     kind: Literal["operator-message"] = "operator-message"
-    content: list[PersonPart]
-    during: str | None = None
+    content: Erasable[list[PersonPart]]
+    during: Kept[str | None] = None
 
 
 class Note(BaseRecord):
+    audiences = OPERATORS
+
     kind: Literal["note"] = "note"
-    content: list[PersonPart]
+    content: Erasable[list[PersonPart]]
 
 
 # Runs
@@ -106,52 +143,64 @@ class Note(BaseRecord):
 class RunStarted(BaseRecord):
     """Its `id` is the run's. Its causes are the messages, or the late decisions, it answers."""
 
+    audiences = EVERYONE
+
     kind: Literal["run-started"] = "run-started"
-    agent: str
-    principal: Principal
-    supersedes: str | None = None
+    agent: Kept[str]
+    principal: Kept[Principal]
+    supersedes: Kept[str | None] = None
     """The run that this one answers again."""
 
 
 class RunClaimed(BaseRecord):
     """Its `id` is the claim."""
 
+    audiences = EVERYONE
+
     kind: Literal["run-claimed"] = "run-claimed"
-    run: str
-    attempt: int
+    run: Kept[str]
+    attempt: Kept[int]
     """1, and one more after each lapse."""
 
 
 class RunReleased(BaseRecord):
+    audiences = EVERYONE
+
     kind: Literal["run-released"] = "run-released"
-    run: str
-    reason: Literal["released", "lapsed"]
-    checkpoint: Any = None
+    run: Kept[str]
+    reason: Kept[Literal["released", "lapsed"]]
+    checkpoint: Checkpoint[Any] = None
     """The agent framework's own state."""
 
 
 class AssistantMessage(BaseRecord):
     """Its `id` is that of the draft that it replaces."""
 
+    audiences = EVERYONE
+
     kind: Literal["assistant-message"] = "assistant-message"
-    run: str
-    content: list[Part]
-    status: MessageStatus
-    usage: Usage | None = None
-    provider_state: JsonObject | None = None
+    run: Kept[str]
+    content: Erasable[list[Part]]
+    status: Kept[MessageStatus]
+    usage: Kept[Usage | None] = None
+    provider_state: Opaque[JsonObject | None] = None
     """Signatures and other opaque items. They go back to the model and to no subscriber."""
 
 
 class ModelCall(BaseRecord, InputAccount):
+    audiences = NOT_USERS
+
     kind: Literal["model-call"] = "model-call"
-    run: str
+    run: Kept[str]
 
 
 class RunEnded(BaseRecord):
+    audiences = EVERYONE
+
     kind: Literal["run-ended"] = "run-ended"
-    run: str
-    outcome: RunOutcome
-    error: Failure | None = None
+    run: Kept[str]
+    outcome: Kept[RunOutcome]
+    error: Kept[Failure | None] = None
 
 
 # Tools and waits
@@ -160,90 +209,102 @@ class RunEnded(BaseRecord):
 class ToolCall(BaseRecord):
     """Its cause is the assistant message that made it."""
 
+    audiences = EVERYONE
+
     kind: Literal["tool-call"] = "tool-call"
-    run: str
-    name: str
-    arguments_json: str | None = None
-    """Private. Exact JSON text, so that approver, tool and model see the same digits."""
-    external_id: str | None = None
-    visible: bool = False
+    run: Kept[str]
+    name: Kept[str]
+    arguments_json: PrivateUnlessVisible[str | None] = None
+    """Exact JSON text, so that approver, tool and model see the same digits."""
+    external_id: KeptPrivate[str | None] = None
+    visible: Kept[bool] = False
 
 
 class ToolStarted(BaseRecord):
+    audiences = EVERYONE
+
     kind: Literal["tool-started"] = "tool-started"
-    call: str
+    call: Kept[str]
 
 
 class ToolResult(BaseRecord):
+    audiences = EVERYONE
+
     kind: Literal["tool-result"] = "tool-result"
-    call: str
-    status: ResultStatus
-    result_json: str | None = None
-    """Private."""
-    visible: bool = False
+    call: Kept[str]
+    status: Kept[ResultStatus]
+    result_json: PrivateUnlessVisible[str | None] = None
+    visible: Kept[bool] = False
 
 
 class Wait(BaseRecord):
+    audiences = EVERYONE
+
     kind: Literal["wait"] = "wait"
-    run: str
-    reason: WaitReason
-    call: str | None = None
-    prompt: str | None = None
-    """Private."""
-    answer_schema: JsonObject | None = Field(default=None, alias="schema")
-    """Private."""
-    roles: list[Role]
-    groups: list[str] | None = None
-    quorum: int = 1
-    allow_self: bool = True
-    blocking: bool = True
-    expires_at: datetime | None = None
-    external_id: str | None = None
-    visible: bool = False
+    run: Kept[str]
+    reason: Kept[WaitReason]
+    call: Kept[str | None] = None
+    prompt: PrivateUnlessVisible[str | None] = None
+    answer_schema: PrivateUnlessVisible[JsonObject | None] = Field(default=None, alias="schema")
+    roles: Kept[list[Role]]
+    groups: KeptPrivate[list[str] | None] = None
+    quorum: Kept[int] = 1
+    allow_self: Kept[bool] = True
+    blocking: Kept[bool] = True
+    expires_at: Kept[datetime | None] = None
+    external_id: KeptPrivate[str | None] = None
+    visible: Kept[bool] = False
 
 
 class Vote(BaseRecord):
     """An approval that doesn't reach the quorum yet."""
 
+    audiences = EVERYONE
+
     kind: Literal["vote"] = "vote"
-    wait: str
-    reason: str | None = None
-    """Private."""
-    visible: bool = False
+    wait: Kept[str]
+    reason: PrivateUnlessVisible[str | None] = None
+    visible: Kept[bool] = False
 
 
 class Resume(BaseRecord):
+    audiences = EVERYONE
+
     kind: Literal["resume"] = "resume"
-    wait: str
-    decision: Verdict
-    value: Any = None
-    """Private."""
-    reason: str | None = None
-    """Private."""
-    visible: bool = False
+    wait: Kept[str]
+    decision: Kept[Verdict]
+    value: PrivateUnlessVisible[Any] = None
+    reason: PrivateUnlessVisible[str | None] = None
+    visible: Kept[bool] = False
 
 
 # Compactions
 
 
 class CompactionRecord(BaseRecord, CompactionFields):
-    compaction: str
+    compaction: Kept[str]
     """The compaction's id, which is that of its `compaction-started` record."""
 
     def as_compaction(self) -> Compaction:
         fields = {name: getattr(self, name) for name in CompactionFields.model_fields}
-        return Compaction(id=self.compaction, **fields)
+        return Compaction(id=self.compaction, record=self.id, **fields)
 
 
 class CompactionStarted(CompactionRecord):
+    audiences = EVERYONE
+
     kind: Literal["compaction-started"] = "compaction-started"
 
 
 class CompactionCompleted(CompactionRecord):
+    audiences = EVERYONE
+
     kind: Literal["compaction-completed"] = "compaction-completed"
 
 
 class CompactionFailed(CompactionRecord):
+    audiences = EVERYONE
+
     kind: Literal["compaction-failed"] = "compaction-failed"
 
 

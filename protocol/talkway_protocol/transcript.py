@@ -5,8 +5,8 @@ The log is in commit order. The transcript differs from it in four ways:
 - A call sits under its message; its wait, start and result under the call; votes and the resume
   under the wait.
 - A message that arrived during a run comes after that run, right before the one that answers it.
-- What an edit or a regeneration replaced is set aside.
-- A redacted record is blank.
+- What an edit or a regeneration replaced is set aside. A regeneration replaces no one's message.
+- A redacted record is blank, and so is whatever may repeat it.
 
 Any newest stretch of a log can be projected. A record whose parent is older stands by itself.
 """
@@ -16,7 +16,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 
 from talkway_protocol.base import JsonObject
-from talkway_protocol.erasure import erased
+from talkway_protocol.erasure import has_derived, quoted_by, scrubbed
 from talkway_protocol.records import (
     OperatorMessage,
     Record,
@@ -45,6 +45,7 @@ _OUTLASTS_EDITS = frozenset(
         "compaction-failed",
     }
 )
+_OUTLASTS_REGENERATING = _OUTLASTS_EDITS | {"user-message"}
 
 
 @dataclass(slots=True)
@@ -76,6 +77,9 @@ class Transcript:
         self._held_for: str | None = None
         self._last_reply_seq = 0
         self._by_id: dict[str, Entry] = {}
+        # So that a redaction costs what it erases, and not the length of the log.
+        self._quoting: dict[str, Entry] = {}
+        self._with_derived: list[Entry] = []
         for record in records:
             self.add(record)
 
@@ -92,14 +96,27 @@ class Transcript:
 
     def add(self, record: Record) -> None:
         entry = self._by_id[record.id] = Entry(record)
-        if isinstance(record, Redaction) and (target := self.get(record.record)):
-            target.record = erased(target.record)
-        if isinstance(record, UserMessage | RunStarted) and record.supersedes:
-            self._supersede(record.supersedes)
+        for quoted in quoted_by(record):
+            self._quoting[quoted] = entry
+        if has_derived(record):
+            self._with_derived.append(entry)
+        if isinstance(record, Redaction):
+            self._erase(record)
+        elif isinstance(record, UserMessage) and record.supersedes:
+            self._supersede(record.supersedes, _OUTLASTS_EDITS)
+        elif isinstance(record, RunStarted) and record.supersedes:
+            self._supersede(record.supersedes, _OUTLASTS_REGENERATING)
         if parent := self.get(_parent_id(record) or ""):
             parent.children.append(entry)
         else:
             self._place(entry)
+
+    def _erase(self, redaction: Redaction) -> None:
+        affected = [self.get(redaction.record), self._quoting.get(redaction.record)]
+        while self._with_derived and self._with_derived[-1].record.seq >= redaction.record_seq:
+            affected.append(self._with_derived.pop())
+        for entry in filter(None, affected):
+            entry.record = scrubbed(entry.record, redaction)
 
     def _place(self, entry: Entry) -> None:
         record = entry.record
@@ -141,14 +158,14 @@ class Transcript:
         oldest = list(islice(self._held, count))
         self._placed += map(self._held.pop, oldest)
 
-    def _supersede(self, record_id: str) -> None:
+    def _supersede(self, record_id: str, staying: frozenset[str]) -> None:
         self._release(len(self._held))
         first = self.get(record_id)
         tail: list[Entry] = []
         while self._placed and not (tail and tail[-1] is first):
             tail.append(self._placed.pop())
         for entry in reversed(tail):
-            stays = entry.record.kind in _OUTLASTS_EDITS
+            stays = entry.record.kind in staying
             (self._placed if stays else self.superseded).append(entry)
 
 

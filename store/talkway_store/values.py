@@ -89,6 +89,10 @@ class Head(NamedTuple):
     draft: DraftMark
     deleted: bool
 
+    @property
+    def is_unwritten(self) -> bool:
+        return self.cursor == START and not self.deleted
+
 
 class Tail(NamedTuple):
     """One atomic look at a log."""

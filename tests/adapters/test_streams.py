@@ -87,7 +87,7 @@ async def test_a_reader_that_stalls_is_cut_off_and_told(start_either, endpoint):
     async with stream(node.url, endpoint, asking(endpoint)) as events:
         claim = await claimed(worker)
         await worker.ok("unsubscribe", channel="conversations/c")
-        with node.gateway.hub.node.conversations.holding(Key("", "c")) as live:
+        with node.gateway.hub.holding(Key("", "c")) as live:
             holders = live.holders
             while live.holders == holders:  # `max_steps` bounds it.
                 await worker.ok("finish-message", **claim, content="x" * 250_000)
@@ -105,7 +105,7 @@ async def test_a_reader_that_leaves_holds_nothing(start_either, model, endpoint)
         assert len(node.gateway.links) == 1
     await eventually(lambda: len(node.gateway.links) == 0)
     hold.release()
-    with node.gateway.hub.node.conversations.holding(Key("", "c")) as live:
+    with node.gateway.hub.holding(Key("", "c")) as live:
         await eventually(lambda: live.holders == 1)
 
 

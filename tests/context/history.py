@@ -14,17 +14,16 @@ from talkway.context.situation import Situation
 from talkway.conversation.actor import Actor
 from talkway.conversation.deadlines import lease_of
 from talkway.conversation.decide import decide
-from talkway.conversation.decision import Facts
 from talkway.conversation.draft import Draft
 from talkway.conversation.internal import EndCompaction, Lapse, RecordModelCall, StartCompaction
 from talkway.conversation.names import named_records, names_of
-from talkway.conversation.redaction import scrubbed
 from talkway.conversation.rules import ApprovalPolicy, Rules, ToolPolicy
-from talkway.conversation.settings import effective_settings
 from talkway.conversation.state import State
+from talkway.conversation.transaction import Facts
 from talkway_protocol import commands as c
 from talkway_protocol.content import text_of
 from talkway_protocol.context import Summary
+from talkway_protocol.erasure import scrubbed
 from talkway_protocol.model_input import ToolSpec
 
 ADA = Actor(id="ada", role="user", conversations=("*",))
@@ -78,16 +77,14 @@ class History:
             draft=Draft(parts=[("text", [draft])] if draft else []),
             named=self._find(named_records(command)),
         )
-        decision = decide(self.state, command, facts)
-        self.state = decision.state
-        for record in decision.records:
+        tx = decide(self.state, command, facts)
+        self.state = tx.state
+        for record in tx.records:
             self.records.append(record)
             self._seqs |= dict.fromkeys(names_of(record), record.seq)
             if record.kind == "redaction":
-                first = self._seqs[record.record] - 1
-                target = self.records[first]
-                self.records[first:] = [scrubbed(each, target) for each in self.records[first:]]
-        return decision
+                self.records[:] = [scrubbed(each, record) for each in self.records]
+        return tx
 
     def ask(self, kind, actor, draft=None, **fields):
         if issubclass(kind, c.ClaimedCommand):
@@ -108,7 +105,7 @@ class History:
         return self.ask(c.AppendMessage, ADA, content=content, **fields)[-1]
 
     def resume(self, decision, **fields):
-        self.ask(c.ResumeWait, OLGA, wait=next(iter(self.state.waits)), decision=decision, **fields)
+        self.ask(c.ResumeWait, OLGA, wait=self.state.waits[0].id, decision=decision, **fields)
 
     # What an agent does
 
@@ -128,7 +125,7 @@ class History:
 
     def run_tools(self, result="done"):
         for call in self.state.run_calls:
-            if not call.gated:
+            if call.stage != "gated":
                 self.ask(c.StartTool, AGENT, call=call.record.id)
                 fields = {"call": call.record.id, "status": "ok", "result_json": json.dumps(result)}
                 self.ask(c.ReportResult, AGENT, **fields)
@@ -167,10 +164,10 @@ class History:
         summary = self.records[state.summaries[-1].seq - 1] if state.summaries else None
         return replace(
             self.base,
-            settings=effective_settings(state, RULES),
+            settings=RULES.settings_with(state.settings),
             instructions_seq=state.instructions_seq or None,
             run=state.run and state.run.id,
-            waiting=frozenset(request.id for request in state.waiting),
+            waiting=frozenset(request.id for request in state.queue),
             compaction=summary and summary.as_compaction(),
             file_texts=self.file_texts,
             **changes,

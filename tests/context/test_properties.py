@@ -12,6 +12,7 @@ from talkway.conversation.internal import RecordModelCall
 from talkway_protocol import commands as c
 from talkway_protocol.content import text_of
 from talkway_protocol.errors import TalkwayError
+from talkway_protocol.state import is_blocked
 from tests.context.history import (
     ADA,
     AGENT,
@@ -95,7 +96,7 @@ class Scene:
         dice.choices([act for _, act in acts], [weight for weight, _ in acts])[0]()
 
     def decide(self):
-        wait = next(iter(self.history.state.waits.values())).record
+        wait = self.history.state.waits[0]
         consent = "approve" if wait.reason == "approval" else "answer"
         self.history.resume(self.dice.choice([consent, "deny"]), reason="Because.")
 
@@ -109,13 +110,13 @@ class Scene:
         h, dice = self.history, self.dice
         h.claim()
         if dice.random() < 0.06:
-            ready = [call for call in h.state.run_calls if not call.gated]
+            ready = [call for call in h.state.run_calls if call.stage != "gated"]
             if ready:
                 h.ask(c.StartTool, AGENT, call=ready[0].record.id)
             h.crash(self.text())
-        elif any(not call.gated for call in h.state.run_calls):
+        elif any(call.stage != "gated" for call in h.state.run_calls):
             h.run_tools(self.text())
-        elif h.state.is_blocked:
+        elif is_blocked(h.state.shared):
             h.ask(c.ReleaseRun, AGENT)
         elif h.state.run.answered and dice.random() < 0.9:
             h.ask(c.EndRun, AGENT, outcome="completed")
@@ -200,7 +201,7 @@ def check_account(history, account, text):
             assert (own.split()[0] in text) == (record.seq in shown), record
             if record.id in history.state.run.requests:
                 assert own in text
-            if record.id in {request.id for request in history.state.waiting}:
+            if record.id in {request.id for request in history.state.queue}:
                 assert record.seq in omitted
 
 

@@ -15,17 +15,17 @@ from talkway.conversation.draft import Draft
 from talkway.conversation.fold import fold
 from talkway.conversation.internal import Lapse
 from talkway.conversation.names import names_of
+from talkway.conversation.published import state_seen_by
 from talkway.conversation.rules import ApprovalPolicy, Rules, ToolPolicy
 from talkway.conversation.state import State, from_checkpoint, to_checkpoint
-from talkway.conversation.views import state_seen_by
-from talkway.conversation.visibility import all_seen_by
-from talkway.hub.batch import Batch
-from talkway.hub.index import fingerprint
+from talkway.hub.commits.batch import Batch, fingerprint_of
 from talkway_protocol import commands as c
 from talkway_protocol.errors import TalkwayError
 from talkway_protocol.records import RECORD
 from talkway_protocol.settings import ConversationSettings
+from talkway_protocol.state import is_blocked
 from talkway_protocol.transcript import Transcript
+from talkway_protocol.visibility import all_seen_by
 
 MINUTE = timedelta(minutes=1)
 TOOLS = {
@@ -78,8 +78,10 @@ class Conversation(RuleBasedStateMachine):
         return ack
 
     def resend(self, actor, command):
-        mark = fingerprint(actor, command)
-        return self.commit(lambda batch: batch.add(command, actor, mark, admitted=True))
+        mark = fingerprint_of(actor, command)
+        return self.commit(
+            lambda batch: batch.screen(command, actor, mark) or batch.add(command, actor, mark)
+        )
 
     def work(self, kind, **fields):
         claim = self.state.claim
@@ -101,7 +103,7 @@ class Conversation(RuleBasedStateMachine):
     @precondition(lambda self: self.state.waits)
     @rule(actor=people | staff, decision=st.sampled_from(["approve"] * 3 + ["deny", "answer"]))
     def decide_newest(self, actor, decision):
-        self.send(actor, c.ResumeWait, wait=list(self.state.waits)[-1], decision=decision)
+        self.send(actor, c.ResumeWait, wait=self.state.waits[-1].id, decision=decision)
 
     @rule(actor=people, data=st.data())
     def meddle(self, actor, data):
@@ -217,7 +219,9 @@ class Conversation(RuleBasedStateMachine):
     @invariant()
     def waits_and_calls_end_once(self):
         resumed = [resume.wait for resume in self.of("resume")]
-        assert Counter([*resumed, *self.state.waits]) == Counter(r.id for r in self.of("wait"))
+        assert Counter([*resumed, *(wait.id for wait in self.state.waits)]) == Counter(
+            r.id for r in self.of("wait")
+        )
         answered = [result.call for result in self.of("tool-result")]
         calls = Counter(r.id for r in self.of("tool-call"))
         assert Counter([*answered, *self.state.calls]) == calls
@@ -242,10 +246,10 @@ class Conversation(RuleBasedStateMachine):
     @invariant()
     def something_always_comes_next(self):
         if self.state.run:
-            assert self.state.is_blocked or deadlines(self.state, RULES)
+            assert is_blocked(self.state.shared) or deadlines(self.state, RULES)
         else:
-            assert not self.state.waiting or self.state.handler == "human"
-            assert all(self.state.wait_on(id) or self.state.waiting for id in self.state.calls)
+            assert not self.state.queue or self.state.handler == "human"
+            assert all(self.state.wait_on(id) or self.state.queue for id in self.state.calls)
 
     @invariant()
     def users_see_nothing_private(self):
@@ -263,7 +267,7 @@ class Conversation(RuleBasedStateMachine):
         self.send(OLGA, c.HandOver, to="agent")
         while self.state.run:
             assert self.send(OLGA, c.Cancel, run=self.state.run.id)
-        assert "run" in self.send(ADA, c.SendMessage, content="Anyone?")
+        assert self.send(ADA, c.SendMessage, content="Anyone?").run
 
 
 TestConversation = Conversation.TestCase

@@ -106,10 +106,10 @@ async def test_retention_counts_from_the_last_record_in_every_tenant(store, star
     await days_ago(30.01, other.ok("append-message", content=SECRET))
     for name, days in (("old", 30.01), ("young", 29.99), ("revived", 40), ("revived", 1)):
         await days_ago(days, ada.ok("append-message", conversation=name, content="x"))
-    await Retention(node.gateway.hub, None).sweep()
+    await Retention(node.gateway.hub, node.gateway.store, None).sweep()
     assert await listed(node) == ["old", "revived", "young"]
 
-    await Retention(node.gateway.hub, 30).sweep()
+    await Retention(node.gateway.hub, node.gateway.store, 30).sweep()
     assert (await listed(node), await listed(node, "other")) == (["revived", "young"], [])
     assert SECRET.encode() not in store.bytes()
 
@@ -126,7 +126,7 @@ async def test_a_write_during_the_sweep_saves_its_conversation(sqlite, start_on,
 
     monkeypatch.setattr(store, "delete", overtaken)
     await asyncio.sleep(0.01)
-    await Retention(node.gateway.hub, 2 / DAY_MS).sweep()
+    await Retention(node.gateway.hub, node.gateway.store, 2 / DAY_MS).sweep()
     assert (len(writes), await listed(node)) == (1, ["c"])
 
 
@@ -148,7 +148,7 @@ async def test_an_upload_to_no_conversation_expires_and_leaves_its_id_free(
     async def with_files_after(days):
         with monkeypatch.context() as patch:
             patch.setattr(node.gateway.store, "now", lambda: round(clock() + days * DAY_MS))
-            await Retention(node.gateway.hub, None).sweep()
+            await Retention(node.gateway.hub, node.gateway.store, None).sweep()
         names = ("never-sent", "c")
         return [name for name in names if await node.gateway.store.blob_names(Key("", name))]
 

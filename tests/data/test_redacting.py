@@ -6,7 +6,7 @@ import pytest
 
 from talkway.conversation.fold import fold
 from talkway.conversation.state import State, from_checkpoint
-from talkway.hub.log import Log
+from talkway.hub import Log
 from talkway_store import Key
 from tests.support.model import SUMMARY, Call, HttpError, Say, Think
 
@@ -41,7 +41,7 @@ async def assert_erases(olga, store, model, record):
     state, checkpoint = State(), await node.gateway.store.checkpoint(key)
     async for stored in Log(node.gateway.store, key).scan(1, checkpoint.cursor.seq):
         state = fold(state, stored)
-    assert state.compactions == from_checkpoint(checkpoint.payload).compactions
+    assert state.shared == from_checkpoint(checkpoint.payload).shared
     late = await node.join("olga", "operator")
     assert SECRET not in json.dumps([late.frames, await node.get("/v1/conversations")])
     assert (await olga.ask("Still there?"))["outcome"] == "completed"

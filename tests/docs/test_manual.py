@@ -81,7 +81,7 @@ def settings_examples(monkeypatch, tmp_path):
 async def test_the_token_of_the_settings_page_is_accepted(settings_examples):
     exec(settings_examples[0], names := {"secret": SECRET})
     actor = await Authenticator(load_settings().auth).verify(names["token"])
-    assert (actor.name, actor.reaches("ada-1", "bob")) == ("Ada", True)
+    assert (actor.name, actor.can_access("ada-1", "bob")) == ("Ada", True)
 
 
 async def test_the_mounted_gateway_of_the_settings_page_serves(settings_examples):

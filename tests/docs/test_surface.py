@@ -18,7 +18,7 @@ EXPORTS = {
     """,
     talkway_protocol: """
         PROTOCOL_VERSION CloseCode Entry Record TalkwayError Transcript json_schema text_of
-        commands content context frames model_input records settings
+        acks commands content context frames model_input records settings
     """,
 }
 

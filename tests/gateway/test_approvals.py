@@ -298,10 +298,10 @@ async def test_the_customer_talks_on_while_a_non_blocking_approval_is_open(
 async def test_a_waiting_conversation_holds_no_task_and_no_live_object(gated, model):
     model.respond(lambda prompt: refund())
     node = await gated(expires_in_s=3600)
-    hub = node.gateway.hub.node
-    idle_tasks = len(hub.tasks)
+    hub, tasks = node.gateway.hub, node.gateway.tasks
+    idle_tasks = len(tasks)
     for number in range(5):
         await waiting(await node.join("ada", conversation=f"c{number}"))
-    assert len(hub.conversations) == 5
+    assert hub.live_conversations == 5
     node.drop_peers()
-    await eventually(lambda: (len(hub.conversations), len(hub.tasks)) == (0, idle_tasks))
+    await eventually(lambda: (hub.live_conversations, len(tasks)) == (0, idle_tasks))

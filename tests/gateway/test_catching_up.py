@@ -2,7 +2,7 @@
 
 import pytest
 
-from talkway.hub.live import LiveConversation
+from talkway.hub import LiveConversation
 from talkway_store import Drafted, Key, Piece, StoreUnavailable
 from talkway_store.common import TAIL_BYTES
 from tests.support.peer import text_of
@@ -32,8 +32,8 @@ async def test_late_text_of_a_finished_message_does_not_start_the_next(node):
     chunk = {"type": "write-draft", "conversation": "c", "claim": claim, "partType": "text"}
     await worker.send(chunk | {"chunk": 0, "text": "Old "})
     await ada.frame("delta")
-    key, hub = Key("", "c"), node.gateway.hub.node
-    live = LiveConversation(key, FailsAfter(hub.store, looks=2), hub.tasks)
+    key, gateway = Key("", "c"), node.gateway
+    live = LiveConversation(key, FailsAfter(gateway.store, looks=2), gateway.tasks)
     await live.sync()
     news = Drafted(key, live.head.seq, claim, Piece(1, 2, b'[["text","words"]]'))
 

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from talkway.conversation.actor import Actor
-from talkway.hub.index import fingerprint
+from talkway.hub.commits.batch import fingerprint_of
 from talkway.hub.outlet import Frame
 from talkway.transport.decoding import (
     decode_command,
@@ -109,7 +109,7 @@ def test_any_frame_is_a_storable_command_or_a_sendable_refusal(data):
     stored = orjson.loads(command.to_json())
     assert (has_nul(stored), depth_of(json.loads(data)) <= DEPTH) == (False, True)
     assert decode_command(command.to_json(), DEPTH + 2).to_json() == command.to_json()
-    assert fingerprint(Actor(id="ada", role="user"), command)
+    assert fingerprint_of(Actor(id="ada", role="user"), command)
 
 
 @FUZZ

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from talkway.agent.providers import ProviderError
-from talkway.unicode import mend
+from talkway.base.unicode import mend
 from tests.providers.scenes import request, turns_of, user
 from tests.support.model import (
     APIS,

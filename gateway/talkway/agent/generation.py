@@ -8,10 +8,9 @@ from talkway.agent.claimed import Claimed
 from talkway.agent.inputs.attachments import attachments
 from talkway.agent.inputs.preparing import Inputs, Prepared
 from talkway.agent.providers import Finished, ProviderError, Request, create_provider
+from talkway.base.tasks import through_outages
 from talkway.config.model import ModelConfig
 from talkway.context.estimating import size_after_refusal
-from talkway.hub.outages import through_outages
-from talkway_protocol.base import JsonObject
 from talkway_protocol.commands import FinishMessage
 from talkway_protocol.settings import ContextStrategy
 
@@ -29,10 +28,10 @@ class Generator:
     async def __aexit__(self, *_: object) -> None:
         await self._provider.aclose()
 
-    async def generate(self, claimed: Claimed) -> JsonObject:
-        """Returns the `ack` of `finish-message`. Raises `ProviderError` or `TalkwayError`."""
+    async def generate(self, claimed: Claimed) -> None:
+        """Raises `ProviderError` or `TalkwayError`."""
         prepared, finished = await self._answer(claimed)
-        ack = await claimed.send(
+        await claimed.send(
             FinishMessage,
             status="truncated" if finished.truncated else "complete",
             usage=finished.usage,
@@ -41,7 +40,6 @@ class Generator:
         )
         if finished.compacted and _inline_threshold(prepared):
             await self._inputs.note_inline_compaction(claimed.live, prepared, finished.compacted)
-        return ack
 
     async def _answer(self, claimed: Claimed) -> tuple[Prepared, Finished]:
         """Asks again once with a smaller input, and once without hosted compaction."""

@@ -11,12 +11,12 @@ from talkway.agent.generation import Generator
 from talkway.agent.providers.interface import ProviderError
 from talkway.agent.tools import Toolbox, ToolContext
 from talkway.conversation.rules import Rules
-from talkway.conversation.settings import effective_settings
 from talkway.conversation.state import OpenCall, State
 from talkway.memory import Memory
 from talkway_protocol import commands as c
 from talkway_protocol.base import Failure
 from talkway_protocol.errors import TalkwayError
+from talkway_protocol.state import is_blocked
 from talkway_store import StoreUnavailable
 
 log = structlog.get_logger()
@@ -58,7 +58,7 @@ class Runner:
             ready = _ready_calls(state)
             if state.run.answered and not state.run_calls:
                 await claimed.send(c.EndRun, outcome="completed")
-            elif must_pause() or (state.is_blocked and not ready):
+            elif must_pause() or (is_blocked(state.shared) and not ready):
                 await claimed.send(c.ReleaseRun)
             elif ready:
                 await self._run_tools(claimed)
@@ -85,7 +85,7 @@ class Runner:
     async def _run_tool(self, claimed: Claimed, call: OpenCall, state: State) -> None:
         assert state.run
         key, record = claimed.live.key, call.record
-        scopes = effective_settings(state, self._rules).memory_scopes
+        scopes = self._rules.settings_with(state.settings).memory_scopes
         context = ToolContext(
             tenant=key.tenant,
             conversation=key.conversation,
@@ -103,7 +103,7 @@ class Runner:
 
 
 def _ready_calls(state: State) -> list[OpenCall]:
-    return [call for call in state.run_calls if not call.gated]
+    return [call for call in state.run_calls if call.stage != "gated"]
 
 
 async def _fail(claimed: Claimed, code: str, message: str, detail: str | None = None) -> None:

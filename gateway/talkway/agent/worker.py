@@ -2,14 +2,14 @@
 
 import asyncio
 
-from talkway.agent.claimed import Claimed, command_id
+from talkway.agent.claimed import Claimed
 from talkway.agent.run import Runner
+from talkway.base.ids import random_id
+from talkway.base.tasks import Tasks, through_outages
 from talkway.conversation.actor import Actor
 from talkway.conversation.rules import BUILT_IN_AGENT
-from talkway.hub.hub import Hub
-from talkway.hub.outages import through_outages
-from talkway.hub.outlet import Frame, NoOutlet
-from talkway.hub.session import Session
+from talkway.hub import Frame, Hub, NoOutlet, Session
+from talkway_protocol.acks import ClaimAck
 from talkway_protocol.base import MINTED_PREFIX
 from talkway_protocol.commands import ClaimRun, ReleaseRun
 from talkway_protocol.frames import ClaimLost
@@ -28,14 +28,18 @@ class _Stop(NoOutlet):
         if isinstance(frame.body, ClaimLost):
             self.stop()
 
+    def close(self, code: int, reason: str = "") -> None:
+        self.stop()
+
     def stop(self) -> None:
         if self.work:
             self.work.cancel()
 
 
 class BuiltInAgent:
-    def __init__(self, hub: Hub, runner: Runner, max_concurrent: int) -> None:
+    def __init__(self, hub: Hub, tasks: Tasks, runner: Runner, max_concurrent: int) -> None:
         self._hub = hub
+        self._tasks = tasks
         self._runner = runner
         self._max_concurrent = max_concurrent
         self._claiming: set[tuple[Key, str]] = set()
@@ -53,7 +57,7 @@ class BuiltInAgent:
         if (key, run) not in self._claiming and len(self._runs) < self._max_concurrent:
             self._claiming.add((key, run))
             stop = _Stop()
-            task = self._hub.node.tasks.spawn(self._take(key, run, stop))
+            task = self._tasks.spawn(self._take(key, run, stop))
             self._runs[task] = stop
             task.add_done_callback(self._runs.pop)
 
@@ -70,22 +74,24 @@ class BuiltInAgent:
     async def _take(self, key: Key, run: str, stop: _Stop) -> None:
         session = self._hub.session(Actor(id=_ID, role="agent", tenant=key.tenant), stop)
         try:
-            with self._hub.node.conversations.holding(key) as live:
+            with self._hub.holding(key) as live:
                 claimed = Claimed(session, live, await self._claim(session, key, run))
                 await self._work(claimed, stop)
         finally:
             session.close()
 
     async def _claim(self, session: Session, key: Key, run: str) -> str:
-        command = ClaimRun(id=command_id(), conversation=key.conversation, run=run)
+        command = ClaimRun(id=random_id(), conversation=key.conversation, run=run)
         try:
-            return str((await through_outages(lambda: session.call(command)))["claim"])
+            ack = await through_outages(lambda: session.call(command))
         finally:
             self._claiming.discard((key, run))
+        assert isinstance(ack, ClaimAck)
+        return ack.claim
 
     async def _work(self, claimed: Claimed, stop: _Stop) -> None:
         work = self._runner.advance(claimed, must_pause=lambda: self._draining)
-        stop.work = self._hub.node.tasks.spawn(work)
+        stop.work = self._tasks.spawn(work)
         await asyncio.wait([stop.work])
         claim = claimed.live.state.claim
         cut_short = stop.work.cancelled() and claim and claim.id == claimed.id

@@ -9,9 +9,9 @@ import typer
 import uvloop
 
 from talkway.agent.tools import ToolSetupError
+from talkway.base.logs import configure_logs
 from talkway.config.loading import SettingsError
 from talkway.config.running import ServerConfig
-from talkway.logs import configure_logs
 from talkway.server import ListenError
 from talkway_protocol.errors import TalkwayError
 from talkway_store import StoreError, StoreUnavailable

@@ -12,11 +12,13 @@ from typing import Annotated, BinaryIO
 import typer
 from tqdm import tqdm
 
+from talkway.base.tasks import Tasks
 from talkway.cli.common import ConfigOption, run
 from talkway.config.loading import load_settings
 from talkway.config.settings import Settings
 from talkway.data import erasing, exporting, importing, lines, listing
-from talkway.hub.hub import Hub
+from talkway.hub import Hub
+from talkway.metrics import Metrics
 from talkway_store import Store
 
 _progress = partial(tqdm, disable=None, leave=False)  # Only on a terminal.
@@ -79,8 +81,8 @@ def erase(
 
     async def carry_out() -> erasing.Erased:
         async with _opened(settings) as store:
-            hub = Hub(store, settings.rules({}), settings.limits, tick_s=0)
-            return await erasing.erase_owner(hub, tenant, owner, scope or ())
+            hub = Hub(store, settings.rules({}), settings.limits, Tasks(), Metrics(), tick_s=0)
+            return await erasing.erase_owner(hub, store, tenant, owner, scope or ())
 
     if not yes:
         typer.confirm(f"Erase {_counted(run(count()), 'conversation')} for good?", abort=True)

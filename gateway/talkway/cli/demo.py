@@ -8,13 +8,13 @@ from pydantic import ValidationError
 
 from talkway.app import create_app
 from talkway.auth import sign_token
+from talkway.base.errors import first_fault
 from talkway.cli.common import PortOption, run
 from talkway.config.loading import SettingsError
 from talkway.config.settings import Settings
 from talkway.demo import model as scripted_model
 from talkway.demo import script
 from talkway.demo.tools import rollback
-from talkway.faults import first_fault
 from talkway.server import listen, serving, until_signalled, url_of
 
 _TOKEN_LIFETIME_S = 24 * 3600

@@ -4,9 +4,9 @@ import typer
 from pydantic import ValidationError
 
 from talkway.auth import sign_as_configured
+from talkway.base.errors import first_fault
 from talkway.cli.common import ConfigOption
 from talkway.config.loading import SettingsError, load_settings
-from talkway.faults import first_fault
 
 
 def token(

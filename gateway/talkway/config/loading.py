@@ -7,8 +7,8 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict
 
+from talkway.base.errors import first_fault
 from talkway.config.settings import Settings
-from talkway.faults import first_fault
 from talkway_protocol.settings import merged
 
 _DEFAULT_FILE = Path("talkway.toml")

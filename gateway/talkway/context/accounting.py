@@ -58,10 +58,12 @@ def _fates(layout: Layout) -> Iterator[_Stretch]:
     for record in layout.records:
         around = fate = fates.get(record.seq, around)
         reason = layout.dialogue.unshown.get(record.seq)
-        # Within what has left the input, only a message that is yet to come is worth a range.
+        # Among records that have left the input, only a waiting message is listed apart.
         if reason and record.seq not in fates and _stands_out(layout, record.seq, reason, around):
             fate = reason
-        yield record.seq, record.seq, fate
+        # It takes in any record before it that only a newer release can read.
+        yield first, record.seq, fate
+        first = record.seq + 1
 
 
 def _stands_out(layout: Layout, seq: int, reason: str, around: str) -> bool:

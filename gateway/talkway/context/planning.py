@@ -115,7 +115,7 @@ def _plan(layout: Layout, cut: int, method: CompactionMethod) -> Plan:
         status=CompactionStatus.PENDING,
         mode=situation.settings.compaction_config.mode,
         method=method,
-        through=layout.records[last_seq - layout.records[0].seq].id,
+        through=next(record.id for record in layout.records if record.seq == last_seq),
         through_seq=through_seq,
         read_from_seq=min(uncovered, default=through_seq + 1),
         uncovered=ranges_of(uncovered) or None,

@@ -1,13 +1,10 @@
-"""Who is acting, and what they reach. Authority comes from here and from nowhere else."""
+"""Who is acting, and what they may access. Authority comes from here and from nowhere else."""
 
 from dataclasses import dataclass, field
-from typing import Literal
 
 from talkway_protocol.base import Author, JsonObject, Role
 from talkway_protocol.errors import TalkwayError
-
-Audience = Literal["user", "agent", "operator"]
-"""Roles of one audience see the same of every record."""
+from talkway_protocol.privacy import Audience
 
 _AUDIENCES: dict[Role, Audience] = {
     "viewer": "user",
@@ -36,7 +33,7 @@ class Actor:
     name: str | None = None
     groups: tuple[str, ...] = ()
     conversations: tuple[str, ...] | None = None
-    """The ids in reach. Each may end in `*`."""
+    """The ids that it may access. Each may end in `*`."""
     claims: JsonObject | None = field(default=None, hash=False)
     """The claims that the settings allow tools to learn."""
     expires_at: float | None = None
@@ -49,15 +46,15 @@ class Actor:
     def author(self) -> Author:
         return Author(id=self.id, role=self.role, name=self.name)
 
-    def reaches(self, conversation: str, owner: str | None) -> bool:
+    def can_access(self, conversation: str, owner: str | None) -> bool:
         """`owner` is None for a conversation that doesn't exist yet."""
         if self.conversations is not None:
             return any(_matches(pattern, conversation) for pattern in self.conversations)
         return self.audience != "user" or owner in (None, self.id)
 
-    def require_reach(self, conversation: str, owner: str | None) -> None:
-        if not self.reaches(conversation, owner):
-            raise TalkwayError("forbidden", f"This token doesn't reach {conversation}.")
+    def require_access(self, conversation: str, owner: str | None) -> None:
+        if not self.can_access(conversation, owner):
+            raise TalkwayError("forbidden", f"This token has no access to {conversation}.")
 
     def require_role(self, roles: frozenset[Role], action: str) -> None:
         if self.role not in roles:

@@ -1,8 +1,8 @@
 """The fence: a worker writes only under the claim that is in force."""
 
 from talkway.conversation.actor import AGENTS, Actor
-from talkway.conversation.decision import Decision
 from talkway.conversation.state import Run, State
+from talkway.conversation.transaction import Transaction
 from talkway_protocol.errors import TalkwayError
 
 
@@ -18,7 +18,7 @@ def holds(state: State, actor: Actor | None, claim: str | None) -> bool:
     return actor is None or (actor.role in AGENTS and actor.id == held.worker)
 
 
-def held_run(d: Decision, claim: str | None) -> Run:
-    if d.state.run is None or not holds(d.state, d.facts.actor, claim):
+def held_run(tx: Transaction, claim: str | None) -> Run:
+    if tx.state.run is None or not holds(tx.state, tx.facts.actor, claim):
         raise claim_lost()
-    return d.state.run
+    return tx.state.run

@@ -3,10 +3,10 @@
 from datetime import datetime, timedelta
 
 from talkway.conversation import compactions, runs, waits
-from talkway.conversation.decision import Decision
 from talkway.conversation.internal import Expire, Lapse
 from talkway.conversation.rules import Rules
 from talkway.conversation.state import State
+from talkway.conversation.transaction import Transaction
 from talkway_protocol.base import Failure
 
 OFFER = "offer"
@@ -36,8 +36,9 @@ def deadlines(state: State, rules: Rules) -> dict[str, datetime]:
 
 
 def next_expiry(state: State, rules: Rules) -> datetime | None:
-    moments = [wait.record.expires_at for wait in state.waits.values()]
+    moments = [wait.expires_at for wait in state.waits]
     moments += [_stale_at(state, rules), _given_up_at(state, rules)]
+    moments += (call.record.at for call in state.calls.values() if call.is_void)
     return min(filter(None, moments), default=None)
 
 
@@ -53,23 +54,24 @@ def _given_up_at(state: State, rules: Rules) -> datetime | None:
     return None
 
 
-def expire(d: Decision, command: Expire) -> None:
+def expire(tx: Transaction, command: Expire) -> None:
     def passed(moment: datetime | None) -> bool:
-        return moment is not None and moment <= d.facts.now
+        return moment is not None and moment <= tx.facts.now
 
-    for wait in list(d.state.waits.values()):
-        if passed(wait.record.expires_at):
-            waits.close(d, wait, "expired")
-    if passed(_stale_at(d.state, d.rules)):
-        compactions.fail_pending(d, "stale", "The compaction was pending for too long.")
-    if passed(_given_up_at(d.state, d.rules)):
-        message = f"No worker of the agent {d.state.agent} took the run."
-        runs.finish(d, "failed", Failure(code="no_agent", message=message))
+    waits.cancel_calls(tx, [call for call in tx.state.calls.values() if call.is_void])
+    for wait in tx.state.waits:
+        if passed(wait.expires_at):
+            waits.close(tx, wait, "expired")
+    if passed(_stale_at(tx.state, tx.rules)):
+        compactions.fail_pending(tx, "stale", "The compaction was pending for too long.")
+    if passed(_given_up_at(tx.state, tx.rules)):
+        message = f"No worker of the agent {tx.state.agent} took the run."
+        runs.finish(tx, "failed", Failure(code="no_agent", message=message))
 
 
-def lapse(d: Decision, command: Lapse) -> None:
-    claim, compaction = d.state.claim, d.state.pending_compaction
+def lapse(tx: Transaction, command: Lapse) -> None:
+    claim, compaction = tx.state.claim, tx.state.pending_compaction
     if claim and command.deadline == lease_of(claim.id):
-        runs.lapse(d)
+        runs.lapse(tx)
     elif compaction and command.deadline == lease_of(compaction.id):
-        compactions.fail_pending(d, "lease_lapsed", "The node that was compacting stopped.")
+        compactions.fail_pending(tx, "lease_lapsed", "The node that was compacting stopped.")

@@ -5,7 +5,6 @@ from typing import Any
 
 from talkway.conversation import calls, compactions, deadlines, manage, messages, runs, waits
 from talkway.conversation.actor import AGENTS, APPS, PEOPLE, STAFF, Actor
-from talkway.conversation.decision import Decision, Facts
 from talkway.conversation.internal import (
     EndCompaction,
     Expire,
@@ -15,14 +14,16 @@ from talkway.conversation.internal import (
     StartCompaction,
 )
 from talkway.conversation.state import State
+from talkway.conversation.transaction import Facts, Transaction
 from talkway_protocol import commands as c
 from talkway_protocol.base import Role
+from talkway_protocol.frames import Ack
 
 AnyCommand = c.WritingCommand | InternalCommand
 
 _ONLY_THE_HUB: frozenset[Role] = frozenset()
 
-_COMMANDS: dict[type, tuple[frozenset[Role], Callable[[Decision, Any], None]]] = {
+_COMMANDS: dict[type, tuple[frozenset[Role], Callable[[Transaction, Any], Ack | None]]] = {
     c.CreateConversation: (APPS, manage.create),
     c.SetInstructions: (APPS, manage.set_instructions),
     c.Configure: (STAFF, manage.configure),
@@ -51,20 +52,20 @@ _COMMANDS: dict[type, tuple[frozenset[Role], Callable[[Decision, Any], None]]] =
 }
 
 
-def decide(state: State, command: AnyCommand, facts: Facts) -> Decision:
+def decide(state: State, command: AnyCommand, facts: Facts) -> Transaction:
     """Raises `TalkwayError` to refuse. A command may also be accepted with nothing to store."""
-    decision = Decision(state, facts)
+    tx = Transaction(state, facts)
     if not isinstance(command, InternalCommand):
-        authorize(state, decision.actor, command)
+        authorize(state, tx.actor, command)
         if state.owner is None and not isinstance(command, c.CreateConversation):
-            manage.create_on_first_write(decision)
+            manage.create_on_first_write(tx)
     _, rule = _COMMANDS[type(command)]
-    rule(decision, command)
-    runs.start_next(decision)
-    return decision
+    tx.ack = rule(tx, command) or tx.ack
+    runs.start_next(tx)
+    return tx
 
 
 def authorize(state: State, actor: Actor, command: c.WritingCommand) -> None:
     roles, _ = _COMMANDS[type(command)]
     actor.require_role(roles, command.type)
-    actor.require_reach(command.conversation, state.owner)
+    actor.require_access(command.conversation, state.owner)

@@ -5,7 +5,7 @@ from typing import Literal
 
 import orjson
 
-from talkway.unicode import mend
+from talkway.base.unicode import mend
 from talkway_protocol.content import DraftPartType, Part, ReasoningPart, TextPart
 
 Fragment = tuple[DraftPartType | Literal["cut"], str]

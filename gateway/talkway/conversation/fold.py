@@ -1,40 +1,43 @@
-"""`fold`: the state after one more record. It reads no settings, so every node agrees."""
+"""`fold`: the state after one more record. It reads no settings, so every node agrees.
 
-from collections.abc import Callable
+The part that clients hold too is folded by `talkway_protocol.state`. These steps add the rest.
+"""
+
+from collections.abc import Callable, Iterable
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
-from talkway.conversation.state import (
-    Claim,
-    OpenCall,
-    OpenWait,
-    Request,
-    Run,
-    State,
-    SummaryRef,
-    WaitOutcome,
-)
+from talkway.conversation.lifecycles import CALL, CallEvent, advance
+from talkway.conversation.state import Claim, OpenCall, Queued, Run, State, SummaryRef, WaitOutcome
 from talkway_protocol import records as r
 from talkway_protocol.base import Principal
 from talkway_protocol.content import text_of
+from talkway_protocol.erasure import erased
 from talkway_protocol.frames import KEPT_COMPACTIONS
 from talkway_protocol.settings import merged
+from talkway_protocol.state import fold as fold_shared
 
 _PREVIEW_CHARACTERS = 140
+_KEPT_PREVIEWS = 4
 _KEPT_EDITS = 32
 _KEPT_OUTCOMES = 128
 
-_T = TypeVar("_T")
 _Step = Callable[[State, Any], State]
 
 
 def fold(state: State, record: r.Record) -> State:
+    def find_call(call: str) -> r.ToolCall:
+        return state.calls[call].record
+
+    shared = fold_shared(state.shared, record, find_call)
     step = _STEPS.get(type(record))
-    return replace(step(state, record) if step else state, seq=record.seq, active_at=record.at)
+    stepped = step(state, record) if step else state
+    return replace(stepped, shared=shared, seq=record.seq, active_at=record.at)
 
 
-def _without(items: dict[str, _T], key: str) -> dict[str, _T]:
-    return {name: item for name, item in items.items() if name != key}
+def skip(state: State) -> State:
+    """The state after a record that this release can't read, and may pass over."""
+    return replace(state, seq=state.seq + 1)
 
 
 def _with_run(state: State, **changes: Any) -> State:
@@ -42,19 +45,28 @@ def _with_run(state: State, **changes: Any) -> State:
     return replace(state, run=replace(state.run, **changes))
 
 
-def _with_call(state: State, call: str, **changes: Any) -> State:
-    return replace(state, calls=state.calls | {call: replace(state.calls[call], **changes)})
+def _with_call(state: State, call_id: str, event: CallEvent, **changes: Any) -> State:
+    calls = dict(state.calls)
+    if stage := advance(CALL, calls[call_id].stage, event):
+        calls[call_id] = replace(calls[call_id], stage=stage, **changes)
+    else:
+        del calls[call_id]
+    return replace(state, calls=calls)
 
 
-def _preview(state: State, message: r.UserMessage | r.OperatorMessage | r.AssistantMessage) -> str:
-    return text_of(message.content)[:_PREVIEW_CHARACTERS] or state.preview
+def _previews(
+    state: State, message: r.UserMessage | r.OperatorMessage | r.AssistantMessage
+) -> tuple[tuple[int, str], ...]:
+    if text := text_of(message.content)[:_PREVIEW_CHARACTERS]:
+        return (*state.previews, (message.seq, text))[-_KEPT_PREVIEWS:]
+    return state.previews
 
 
 # The conversation
 
 
 def _created(state: State, record: r.ConversationCreated) -> State:
-    return replace(state, owner=record.owner, agent=record.agent, title=record.title)
+    return replace(state, agent=record.agent)
 
 
 def _instructed(state: State, record: r.SystemInstructions) -> State:
@@ -62,71 +74,92 @@ def _instructed(state: State, record: r.SystemInstructions) -> State:
 
 
 def _configured(state: State, record: r.SettingsChanged) -> State:
-    return replace(state, settings=merged(state.settings, record.settings), settings_seq=record.seq)
+    return replace(state, settings=merged(state.settings, record.settings))
 
 
 def _handed_over(state: State, record: r.Handover) -> State:
     return replace(
         state,
-        handler=record.to,
-        assignee=record.assignee,
         assignee_name=record.author.name if record.assignee == record.author.id else None,
         escalated=record.escalates,
         edit_floor=record.seq,
+        placed_seq=state.placed_seq if state.run else record.seq,
     )
 
 
 def _redacted(state: State, record: r.Redaction) -> State:
+    def scrubbed(run: Run | None) -> Run | None:
+        is_target = run and run.id == record.record
+        return replace(run, principal=erased(run.principal)) if run and is_target else run
+
+    calls = {
+        call.record.id: replace(call, principal=erased(call.principal))
+        for call in state.calls_of(record.record)
+    }
     return replace(
         state,
-        title=None if record.record_seq == 1 else state.title,
-        preview="",
+        previews=tuple(each for each in state.previews if each[0] != record.record_seq),
+        run=scrubbed(state.run),
+        last_run=scrubbed(state.last_run),
+        calls=state.calls | calls,
         revised_seq=record.seq,
+        redaction_seq=record.seq,
         summaries=(),
-        compactions=tuple(
-            c.model_copy(update={"summary": None, "error": c.error and c.error.without_detail()})
-            for c in state.compactions
-        ),
     )
 
 
 # Messages
 
 
-def _superseding(state: State, first_seq: int, by_seq: int) -> State:
-    forgotten, edits = state.superseded[:-_KEPT_EDITS], state.superseded[-_KEPT_EDITS:]
+def _replacing(state: State, first_seq: int, by_seq: int, calls: Iterable[OpenCall]) -> State:
+    """What an edit and a regeneration share."""
     return replace(
         state,
-        waiting=tuple(item for item in state.waiting if item.seq < first_seq or item.outcome),
+        calls=state.calls | {call.record.id: replace(call, replaced=True) for call in calls},
         summaries=tuple(ref for ref in state.summaries if ref.through_seq < first_seq),
-        superseded=(*edits, (first_seq, by_seq - 1)),
         revised_seq=by_seq,
+    )
+
+
+def _edited(state: State, first_seq: int, by_seq: int) -> State:
+    forgotten, edits = state.superseded[:-_KEPT_EDITS], state.superseded[-_KEPT_EDITS:]
+    return replace(
+        _replacing(state, first_seq, by_seq, state.calls_after(first_seq)),
+        queue=tuple(item for item in state.queue if item.seq < first_seq or item.outcome),
+        previews=tuple(each for each in state.previews if each[0] < first_seq),
+        superseded=(*edits, (first_seq, by_seq - 1)),
         edit_floor=max([state.edit_floor, *(last for _, last in forgotten)]),
+        last_run=None,
     )
 
 
 def _user_wrote(state: State, record: r.UserMessage) -> State:
     if record.supersedes_seq:
-        state = replace(_superseding(state, record.supersedes_seq, record.seq), last_run=None)
+        state = _edited(state, record.supersedes_seq, record.seq)
     if record.author.id != state.speaker:
         state = replace(state, speaker=record.author.id, edit_floor=record.seq - 1, superseded=())
-    if record.author.id == state.owner and record.author.name != state.owner_name:
-        state = replace(state, owner_name=record.author.name)
-    waiting = state.waiting
+    queue = state.queue
     if record.answer:
         principal = Principal(**record.author.model_dump(), claims=record.claims)
         tokens = len(text_of(record.content).encode()) // 4
-        waiting += (Request(id=record.id, seq=record.seq, principal=principal, tokens=tokens),)
-    return replace(state, waiting=waiting, preview=_preview(state, record))
+        queue += (Queued(id=record.id, seq=record.seq, principal=principal, tokens=tokens),)
+    return replace(
+        state,
+        owner_name=record.author.name if record.author.id == state.owner else state.owner_name,
+        previews=_previews(state, record),
+        queue=queue,
+        placed_seq=state.placed_seq if record.during else record.seq,
+        spoke_seq=record.seq,
+    )
 
 
 def _operator_replied(state: State, record: r.OperatorMessage) -> State:
     return replace(
         state,
-        waiting=tuple(request for request in state.waiting if request.outcome),
+        queue=tuple(item for item in state.queue if item.outcome),
         escalated=False,
         edit_floor=record.seq,
-        preview=_preview(state, record),
+        previews=_previews(state, record),
     )
 
 
@@ -134,26 +167,28 @@ def _operator_replied(state: State, record: r.OperatorMessage) -> State:
 
 
 def _run_started(state: State, record: r.RunStarted) -> State:
-    taken = [request for request in state.waiting if request.id in record.causes]
-    first_seq = taken[0].seq if taken else record.seq
-    if record.supersedes and state.last_run:
-        first_seq = state.last_run.first_seq
-        state = _superseding(state, state.last_run.seq, record.seq)
-    outcomes = tuple(request.outcome for request in taken if request.outcome)
+    taken = [item for item in state.queue if item.id in record.causes]
+    left = tuple(item for item in state.queue if item.id not in record.causes)
+    request_seq = taken[-1].seq if taken else record.seq
+    if record.supersedes and (replaced := state.last_run):
+        request_seq = replaced.request_seq
+        state = _replacing(state, replaced.seq, record.seq, state.calls_of(replaced.id))
+    outcomes = tuple(item.outcome for item in taken if item.outcome)
     for outcome in outcomes:
         if outcome.call in state.calls:
-            state = _with_call(state, outcome.call, run=record.id)
+            state = _with_call(state, outcome.call, "take")
+    later = (item.seq for item in left if item.seq > state.placed_seq and not item.outcome)
     run = Run(
         id=record.id,
         seq=record.seq,
         principal=record.principal,
         requests=tuple(record.causes),
-        first_seq=first_seq,
+        request_seq=request_seq,
+        place=min(later, default=record.seq),
         free_since=record.at,
         outcomes=outcomes,
     )
-    waiting = tuple(request for request in state.waiting if request.id not in record.causes)
-    return replace(state, run=run, waiting=waiting)
+    return replace(state, run=run, queue=left)
 
 
 def _run_claimed(state: State, record: r.RunClaimed) -> State:
@@ -165,6 +200,9 @@ def _run_released(state: State, record: r.RunReleased) -> State:
     assert state.run
     run, claim = state.run, state.run.claim
     assert claim
+    for call in state.run_calls:
+        if call.stage == "started":
+            state = _with_call(state, call.record.id, "lose-claim")
     state = _with_run(state, claim=None, free_since=record.at)
     if record.reason == "lapsed":
         return _with_run(state, lapses=run.lapses + 1)
@@ -180,7 +218,7 @@ def _assistant_wrote(state: State, record: r.AssistantMessage) -> State:
     assert state.run.claim
     finished = record.status in ("complete", "truncated")
     return _with_run(
-        replace(state, preview=_preview(state, record)),
+        replace(state, previews=_previews(state, record)),
         claim=replace(state.run.claim, messages=state.run.claim.messages + 1),
         steps=state.run.steps + finished,
         answered=finished,
@@ -195,50 +233,47 @@ def _run_ended(state: State, record: r.RunEnded) -> State:
 
 
 def _tool_called(state: State, record: r.ToolCall) -> State:
-    calls = state.calls | {record.id: OpenCall(record=record, run=record.run)}
-    return _with_run(replace(state, calls=calls), answered=False)
+    assert state.run
+    call = OpenCall(record=record, principal=state.run.principal, place=state.run.place)
+    return _with_run(replace(state, calls=state.calls | {record.id: call}), answered=False)
 
 
 def _tool_started(state: State, record: r.ToolStarted) -> State:
     assert state.claim
-    return _with_call(state, record.call, started_under=state.claim.id)
+    return _with_call(state, record.call, "start")
 
 
 def _tool_answered(state: State, record: r.ToolResult) -> State:
-    return replace(state, calls=_without(state.calls, record.call))
+    return _with_call(state, record.call, "close")
 
 
 def _wait_opened(state: State, record: r.Wait) -> State:
-    assert state.run
-    wait = OpenWait(record=record, principal=state.run.principal)
     if record.call:
-        run = record.run if record.blocking else None
-        state = _with_call(state, record.call, gated=True, run=run)
-    return _with_run(replace(state, waits=state.waits | {record.id: wait}), answered=False)
+        state = _with_call(state, record.call, "gate" if record.blocking else "defer")
+    return _with_run(state, answered=False)
 
 
 def _voted(state: State, record: r.Vote) -> State:
-    wait = state.waits[record.wait]
-    voted = replace(wait, votes=(*wait.votes, record))
-    return replace(state, waits=state.waits | {record.wait: voted})
+    assert state.wait(record.wait)
+    return state
 
 
 def _resumed(state: State, record: r.Resume) -> State:
-    wait = state.waits[record.wait]
-    call = state.calls[wait.record.call] if wait.record.call else None
-    state = replace(state, waits=_without(state.waits, record.wait))
+    wait = state.wait(record.wait)
+    assert wait
     if record.decision == "cancelled":
         return state
     if record.decision != "expired":
         state = replace(state, edit_floor=record.seq, superseded=())
-    if call and record.decision == "approve":
-        approvers = (*(vote.author.id for vote in wait.votes), record.author.id)
-        state = _with_call(state, call.record.id, gated=False, approvers=approvers)
-    external_id = call.record.external_id if call else wait.record.external_id
-    outcome = WaitOutcome(seq=record.seq, call=wait.record.call, external_id=external_id)
-    if not wait.record.blocking:
-        request = Request(id=record.id, seq=record.seq, principal=wait.principal, outcome=outcome)
-        return replace(state, waiting=(*state.waiting, request))
+    if wait.call and record.decision == "approve":
+        approvers = (*(vote.author.id for vote in state.votes_on(wait)), record.author.id)
+        state = _with_call(state, wait.call, "approve", approvers=approvers)
+    external_id = state.calls[wait.call].record.external_id if wait.call else wait.external_id
+    outcome = WaitOutcome(seq=record.seq, call=wait.call, external_id=external_id)
+    if not wait.blocking:
+        principal = state.principal_of(wait)
+        request = Queued(id=record.id, seq=record.seq, principal=principal, outcome=outcome)
+        return replace(state, queue=(*state.queue, request))
     assert state.run
     outcomes = (*state.run.outcomes, outcome)[-_KEPT_OUTCOMES:]
     return _with_run(state, outcomes=outcomes, free_since=record.at)
@@ -247,14 +282,11 @@ def _resumed(state: State, record: r.Resume) -> State:
 # Compactions
 
 
-def _compaction_changed(state: State, record: r.CompactionRecord) -> State:
-    compaction = record.as_compaction().model_copy(update={"provider_state": None, "carried": None})
-    others = (other for other in state.compactions if other.id != compaction.id)
-    state = replace(state, compactions=(*others, compaction)[-KEPT_COMPACTIONS:])
-    if isinstance(record, r.CompactionStarted):
-        return replace(state, compaction_started_at=record.at)
-    if isinstance(record, r.CompactionFailed):
-        return state
+def _compaction_started(state: State, record: r.CompactionStarted) -> State:
+    return replace(state, compaction_started_at=record.at)
+
+
+def _compaction_completed(state: State, record: r.CompactionCompleted) -> State:
     summary = SummaryRef(
         id=record.compaction,
         seq=record.seq,
@@ -283,7 +315,6 @@ _STEPS: dict[type[r.BaseRecord], _Step] = {
     r.Wait: _wait_opened,
     r.Vote: _voted,
     r.Resume: _resumed,
-    r.CompactionStarted: _compaction_changed,
-    r.CompactionCompleted: _compaction_changed,
-    r.CompactionFailed: _compaction_changed,
+    r.CompactionStarted: _compaction_started,
+    r.CompactionCompleted: _compaction_completed,
 }

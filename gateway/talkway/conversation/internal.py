@@ -7,7 +7,7 @@ from talkway_protocol.context import CompactionFields, InputAccount
 
 @dataclass(frozen=True, slots=True)
 class Expire:
-    """Ends what the store's time has overtaken: waits, a stale compaction, an unclaimed run."""
+    """Ends what is overdue: waits, replaced calls, a stale compaction, an unclaimed run."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,109 +1,77 @@
 """Rules for what people write."""
 
-from talkway.conversation import compactions, runs
-from talkway.conversation.actor import STAFF
-from talkway.conversation.decision import Decision, Stamp
+from talkway.conversation import edits, runs
+from talkway.conversation.transaction import Stamp, Transaction
 from talkway_protocol import commands as c
+from talkway_protocol.acks import RegenerateAck, SendAck, WriteAck
 from talkway_protocol.errors import TalkwayError
 from talkway_protocol.records import Note, OperatorMessage, RunStarted, UserMessage
 
 _Written = c.SendMessage | c.AppendMessage | c.AddNote | c.Reply
 
 
-def send(d: Decision, command: c.SendMessage) -> None:
-    edited = _make_way_for_edit(d, command.supersedes) if command.supersedes else None
-    if d.state.run and d.state.handler == "agent":
-        if d.settings.when_busy == "reject":
+def send(tx: Transaction, command: c.SendMessage) -> SendAck:
+    edited = edits.make_way_for_edit(tx, command.supersedes) if command.supersedes else None
+    if tx.state.run and tx.state.handler == "agent":
+        if tx.settings.when_busy == "reject":
             raise TalkwayError("busy", "The agent is still answering.")
-        if d.settings.when_busy == "interrupt":
-            runs.finish(d, "cancelled")
-    if len(d.state.waiting) >= d.rules.waiting_messages:
-        raise TalkwayError("busy", f"{d.rules.waiting_messages} messages are waiting already.")
-    message = _add_user_message(d, command, edited)
-    run = runs.start_next(d)
-    if run and message.id in run.causes:
-        d.acknowledge(message, run=run.id)
+        if tx.settings.when_busy == "interrupt":
+            runs.finish(tx, "cancelled")
+    if len(tx.state.queue) >= tx.rules.waiting_messages:
+        raise TalkwayError("busy", f"{tx.rules.waiting_messages} messages are waiting already.")
+    message = _add_user_message(tx, command, edited)
+    run = runs.start_next(tx)
+    return SendAck(seq=message.seq, run=run.id if run and message.id in run.causes else None)
 
 
-def append(d: Decision, command: c.AppendMessage) -> None:
-    _add_user_message(d, command, None)
+def append(tx: Transaction, command: c.AppendMessage) -> WriteAck:
+    return WriteAck(seq=_add_user_message(tx, command, None).seq)
 
 
-def add_note(d: Decision, command: c.AddNote) -> None:
-    d.acknowledge(d.add(Note(**_stamp(d, command), content=command.content)))
+def add_note(tx: Transaction, command: c.AddNote) -> WriteAck:
+    return WriteAck(seq=tx.add(Note(**_stamp(tx, command), content=command.content)).seq)
 
 
-def reply(d: Decision, command: c.Reply) -> None:
-    if d.state.handler != "human":
+def reply(tx: Transaction, command: c.Reply) -> WriteAck:
+    if tx.state.handler != "human":
         raise TalkwayError("not_handed_over", "Take the conversation over before you reply.")
-    message = OperatorMessage(**_stamp(d, command), content=command.content, during=_active_run(d))
-    d.acknowledge(d.add(message))
+    message = OperatorMessage(
+        **_stamp(tx, command), content=command.content, during=_active_run(tx)
+    )
+    return WriteAck(seq=tx.add(message).seq)
 
 
-def regenerate(d: Decision, command: c.Regenerate) -> None:
-    run = d.state.run or d.state.last_run
-    if run is None or run.id != command.run:
-        raise TalkwayError("not_latest", "Only the latest run can be regenerated.")
-    if d.actor.id != run.principal.id:
-        d.actor.require_role(STAFF, "Regenerating another person's answer")
-    _require_editable(d, run.seq)
-    if d.state.waiting or d.state.handler == "human":
-        raise TalkwayError("busy", "Messages are waiting, or a person has the conversation.")
-    if d.state.run:
-        runs.finish(d, "cancelled")
-    compactions.fail_pending(d, "superseded", "The answer was regenerated meanwhile.")
+def regenerate(tx: Transaction, command: c.Regenerate) -> RegenerateAck:
+    run = edits.make_way_for_regeneration(tx, command.run)
     again = RunStarted(
-        **d.stamp(command.id, causes=run.requests),
-        agent=d.state.agent,
+        **tx.stamp(command.id, causes=run.requests),
+        agent=tx.state.agent,
         principal=run.principal,
         supersedes=run.id,
     )
-    d.acknowledge(d.add(again), run=again.id)
+    return RegenerateAck(seq=tx.add(again).seq, run=again.id)
 
 
 def _add_user_message(
-    d: Decision, command: c.SendMessage | c.AppendMessage, edited: UserMessage | None
+    tx: Transaction, command: c.SendMessage | c.AppendMessage, edited: UserMessage | None
 ) -> UserMessage:
     answer = isinstance(command, c.SendMessage)
     message = UserMessage(
-        **_stamp(d, command, *([edited.id] if edited else [])),
+        **_stamp(tx, command, *([edited.id] if edited else [])),
         content=command.content,
         answer=answer,
         context=command.context,
         supersedes=edited.id if edited else None,
         supersedes_seq=edited.seq if edited else None,
-        during=_active_run(d),
-        claims=d.actor.claims if answer else None,
+        during=_active_run(tx),
+        claims=tx.actor.claims if answer else None,
     )
-    d.acknowledge(d.add(message))
-    return message
+    return tx.add(message)
 
 
-def _make_way_for_edit(d: Decision, message_id: str) -> UserMessage:
-    edited = d.facts.named.get(message_id)
-    if not isinstance(edited, UserMessage) or edited.author.id != d.actor.id:
-        raise TalkwayError("invalid", "supersedes must name one of your own earlier messages.")
-    _require_editable(d, edited.seq)
-    if run := d.state.run:
-        if run.first_seq < edited.seq and edited.id not in run.requests:
-            raise TalkwayError("busy", "An earlier message is still being answered.")
-        runs.finish(d, "cancelled")
-    compactions.fail_pending(d, "superseded", "A message was edited meanwhile.")
-    return edited
+def _stamp(tx: Transaction, command: _Written, *structural_causes: str) -> Stamp:
+    return tx.stamp(command.id, causes=[*command.causes, *structural_causes])
 
 
-def _require_editable(d: Decision, seq: int) -> None:
-    if any(first <= seq <= last for first, last in d.state.superseded):
-        raise TalkwayError("superseded", "An edit has replaced this already.")
-    if seq <= d.state.edit_floor:
-        raise TalkwayError(
-            "too_late", "Another person's message, a decision or a handover came after this."
-        )
-
-
-def _stamp(d: Decision, command: _Written, *structural_causes: str) -> Stamp:
-    return d.stamp(command.id, causes=[*command.causes, *structural_causes])
-
-
-def _active_run(d: Decision) -> str | None:
-    return d.state.run.id if d.state.run else None
+def _active_run(tx: Transaction) -> str | None:
+    return tx.state.run.id if tx.state.run else None

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 
 from talkway_protocol.base import JsonObject, Role
-from talkway_protocol.settings import ConversationSettings
+from talkway_protocol.settings import ConversationSettings, merged
 
 BUILT_IN_AGENT = "default"
 RECORD_OVERHEAD = 1024
@@ -57,3 +57,9 @@ class Rules:
     waiting_messages: int = 100
     open_waits: int = 64
     open_wait_bytes: int = 512 * 1024
+
+    def settings_with(self, stored: JsonObject) -> ConversationSettings:
+        """What a conversation has stored with `configure`, over the defaults."""
+        if not stored:
+            return self.defaults
+        return ConversationSettings.model_validate(merged(self.defaults.to_wire(), stored))

@@ -1,4 +1,4 @@
-"""Rules for a run's life. Its stages are in `state.py`."""
+"""Rules for a run's life. Its stages are in `talkway_protocol.state`."""
 
 from itertools import takewhile
 
@@ -6,10 +6,11 @@ from talkway.conversation import calls, compactions, waits
 from talkway.conversation.actor import HUB
 from talkway.conversation.claims import held_run
 from talkway.conversation.clipping import fitted
-from talkway.conversation.decision import Decision
 from talkway.conversation.internal import RecordModelCall
 from talkway.conversation.state import Run
+from talkway.conversation.transaction import Transaction
 from talkway_protocol import commands as c
+from talkway_protocol.acks import ClaimAck, FinishAck, WriteAck
 from talkway_protocol.base import Author, Failure
 from talkway_protocol.errors import TalkwayError
 from talkway_protocol.records import (
@@ -22,6 +23,7 @@ from talkway_protocol.records import (
     RunReleased,
     RunStarted,
 )
+from talkway_protocol.state import RUN_LIFECYCLE
 
 _LAST_WORDS: dict[RunOutcome, MessageStatus] = {
     "completed": "complete",
@@ -30,130 +32,135 @@ _LAST_WORDS: dict[RunOutcome, MessageStatus] = {
 }
 
 
-def start_next(d: Decision) -> RunStarted | None:
+def start_next(tx: Transaction) -> RunStarted | None:
     """Starts a run for the waiting requests, as far as they have one author and fit together."""
-    if d.state.run or d.state.handler == "human" or not d.state.waiting:
+    state = tx.state
+    if (
+        "start" not in RUN_LIFECYCLE[state.run_status]
+        or state.handler == "human"
+        or not state.queue
+    ):
         return None
-    first, *others = d.state.waiting
+    first, *others = state.queue
     taken, tokens = [first.id], first.tokens
     for request in takewhile(lambda other: other.principal == first.principal, others):
         tokens += request.tokens
-        if tokens > d.rules.request_tokens or len(taken) == d.rules.causes:
+        if tokens > tx.rules.request_tokens or len(taken) == tx.rules.causes:
             break
         taken.append(request.id)
-    stamp = d.stamp(causes=taken, by=HUB)
-    return d.add(RunStarted(**stamp, agent=d.state.agent, principal=first.principal))
+    stamp = tx.stamp(causes=taken, by=HUB)
+    return tx.add(RunStarted(**stamp, agent=state.agent, principal=first.principal))
 
 
-def claim(d: Decision, command: c.ClaimRun) -> None:
+def claim(tx: Transaction, command: c.ClaimRun) -> ClaimAck:
     if command.claim:
-        run = held_run(d, command.claim)
+        run = held_run(tx, command.claim)
     else:
-        run = _active(d, command.run)
-        if d.state.run_status != "claimable":
-            raise TalkwayError("run_taken", f"This run is {d.state.run_status}.")
-        d.add(RunClaimed(**d.stamp(causes=[run.id]), run=run.id, attempt=run.lapses + 1))
-    assert d.state.claim
-    d.ack |= {"seq": d.state.claim.seq, "claim": d.state.claim.id, "attempt": run.lapses + 1}
+        run = _active(tx, command.run)
+        if "claim" not in RUN_LIFECYCLE[tx.state.run_status]:
+            raise TalkwayError("run_taken", f"This run is {tx.state.run_status}.")
+        tx.add(RunClaimed(**tx.stamp(causes=[run.id]), run=run.id, attempt=run.lapses + 1))
+    assert tx.state.claim
+    return ClaimAck(seq=tx.state.claim.seq, claim=tx.state.claim.id, attempt=run.lapses + 1)
 
 
-def record_model_call(d: Decision, command: RecordModelCall) -> None:
-    run = _with_steps_left(d, command.claim)
-    compactions.require_unrevised(d, command.read_at)
-    d.acknowledge(d.add(ModelCall(**d.stamp(causes=[run.id]), **dict(command.account), run=run.id)))
+def record_model_call(tx: Transaction, command: RecordModelCall) -> None:
+    run = _with_steps_left(tx, command.claim)
+    compactions.require_unrevised(tx, command.read_at)
+    tx.add(ModelCall(**tx.stamp(causes=[run.id]), **dict(command.account), run=run.id))
 
 
-def finish_message(d: Decision, command: c.FinishMessage) -> None:
-    run = _with_steps_left(d, command.claim)
+def finish_message(tx: Transaction, command: c.FinishMessage) -> FinishAck:
+    run = _with_steps_left(tx, command.claim)
     assert run.claim
     from_draft = command.content is None
     message = AssistantMessage(
-        **d.stamp(run.claim.draft_id, causes=[run.id]),
+        **tx.stamp(run.claim.draft_id, causes=[run.id]),
         run=run.id,
-        content=d.facts.draft.content() if command.content is None else command.content,
-        status="truncated" if from_draft and d.facts.draft.truncated else command.status,
+        content=tx.facts.draft.content() if command.content is None else command.content,
+        status="truncated" if from_draft and tx.facts.draft.truncated else command.status,
         usage=command.usage,
         metadata=command.metadata,
         provider_state=command.provider_state,
     )
-    d.add(fitted(message, d.rules.record_bytes))
-    opened = [calls.open_call(d, message, call).to_wire() for call in command.calls]
-    d.acknowledge(message, message=message.id, calls=opened)
+    tx.add(fitted(message, tx.rules.record_bytes))
+    opened = [calls.open_call(tx, message, call) for call in command.calls]
+    return FinishAck(seq=message.seq, message=message.id, calls=opened)
 
 
-def release(d: Decision, command: c.ReleaseRun) -> None:
-    run = held_run(d, command.claim)
-    _drop_claim(d)
-    stamp = d.stamp(causes=[command.claim])
+def release(tx: Transaction, command: c.ReleaseRun) -> WriteAck:
+    run = held_run(tx, command.claim)
+    _drop_claim(tx)
+    stamp = tx.stamp(causes=[command.claim])
     released = RunReleased(**stamp, run=run.id, reason="released", checkpoint=command.checkpoint)
-    d.acknowledge(d.add(released))
+    return WriteAck(seq=tx.add(released).seq)
 
 
-def lapse(d: Decision) -> None:
-    run = d.state.run
+def lapse(tx: Transaction) -> None:
+    run = tx.state.run
     assert run
     assert run.claim
-    _drop_claim(d)
-    d.add(RunReleased(**d.stamp(causes=[run.claim.id]), run=run.id, reason="lapsed"))
-    if run.lapses + 1 >= d.rules.max_lapses:
-        message = f"The agent stopped responding {d.rules.max_lapses} times."
-        finish(d, "failed", Failure(code="lease_lapsed", message=message))
+    _drop_claim(tx)
+    tx.add(RunReleased(**tx.stamp(causes=[run.claim.id]), run=run.id, reason="lapsed"))
+    if run.lapses + 1 >= tx.rules.max_lapses:
+        message = f"The agent stopped responding {tx.rules.max_lapses} times."
+        finish(tx, "failed", Failure(code="lease_lapsed", message=message))
 
 
-def end(d: Decision, command: c.EndRun) -> None:
-    held_run(d, command.claim)
+def end(tx: Transaction, command: c.EndRun) -> WriteAck:
+    held_run(tx, command.claim)
     error = command.error
     if command.outcome == "failed" and error is None:
         error = Failure(code="agent_failed", message="The agent failed.")
-    d.acknowledge(finish(d, command.outcome, error))
+    return WriteAck(seq=finish(tx, command.outcome, error).seq)
 
 
-def cancel(d: Decision, command: c.Cancel) -> None:
-    _active(d, command.run)
-    d.acknowledge(finish(d, "cancelled", record_id=command.id))
+def cancel(tx: Transaction, command: c.Cancel) -> WriteAck:
+    _active(tx, command.run)
+    return WriteAck(seq=finish(tx, "cancelled", record_id=command.id).seq)
 
 
 def finish(
-    d: Decision, outcome: RunOutcome, error: Failure | None = None, record_id: str | None = None
+    tx: Transaction, outcome: RunOutcome, error: Failure | None = None, record_id: str | None = None
 ) -> RunEnded:
     """Ends the active run, and closes whatever it leaves open with a truthful record."""
-    run = d.state.run
+    run = tx.state.run
     assert run
-    _keep_draft(d, _LAST_WORDS[outcome])
-    for wait in list(d.state.waits.values()):
-        if wait.record.run == run.id and (wait.record.blocking or outcome == "cancelled"):
-            waits.close(d, wait, "cancelled")
-    for call in d.state.run_calls:
-        calls.abandon(d, call)
-    stamp = d.stamp(record_id, causes=[run.id])
-    return d.add(RunEnded(**stamp, run=run.id, outcome=outcome, error=error))
+    _keep_draft(tx, _LAST_WORDS[outcome])
+    for wait in tx.state.waits:
+        if wait.run == run.id and (wait.blocking or outcome == "cancelled"):
+            waits.close(tx, wait, "cancelled")
+    for call in tx.state.run_calls:
+        calls.abandon(tx, call)
+    stamp = tx.stamp(record_id, causes=[run.id])
+    return tx.add(RunEnded(**stamp, run=run.id, outcome=outcome, error=error))
 
 
-def _active(d: Decision, run_id: str) -> Run:
-    if d.state.run is None or d.state.run.id != run_id:
+def _active(tx: Transaction, run_id: str) -> Run:
+    if tx.state.run is None or tx.state.run.id != run_id:
         raise TalkwayError("run_ended", f"The run {run_id} isn't active.")
-    return d.state.run
+    return tx.state.run
 
 
-def _with_steps_left(d: Decision, claim_id: str) -> Run:
-    run = held_run(d, claim_id)
-    if run.steps >= d.rules.max_steps:
-        raise TalkwayError("max_steps", f"The run has used its {d.rules.max_steps} generations.")
+def _with_steps_left(tx: Transaction, claim_id: str) -> Run:
+    run = held_run(tx, claim_id)
+    if run.steps >= tx.rules.max_steps:
+        raise TalkwayError("max_steps", f"The run has used its {tx.rules.max_steps} generations.")
     return run
 
 
-def _drop_claim(d: Decision) -> None:
-    _keep_draft(d, "interrupted")
-    for call in d.state.run_calls:
-        if call.started_under and not calls.policy_of(d, call.record.name).idempotent:
-            calls.abandon(d, call)
+def _drop_claim(tx: Transaction) -> None:
+    _keep_draft(tx, "interrupted")
+    for call in tx.state.run_calls:
+        if call.has_started and not calls.policy_of(tx, call.record.name).idempotent:
+            calls.abandon(tx, call)
 
 
-def _keep_draft(d: Decision, status: MessageStatus) -> None:
+def _keep_draft(tx: Transaction, status: MessageStatus) -> None:
     """What was shown stays, signed by the worker that wrote it."""
-    run = d.state.run
-    if run and run.claim and (content := d.facts.draft.content()):
+    run = tx.state.run
+    if run and run.claim and (content := tx.facts.draft.content()):
         worker = Author(id=run.claim.worker, role="agent")
-        stamp = d.stamp(run.claim.draft_id, causes=[run.id], by=worker)
+        stamp = tx.stamp(run.claim.draft_id, causes=[run.id], by=worker)
         message = AssistantMessage(**stamp, run=run.id, content=content, status=status)
-        d.add(fitted(message, d.rules.record_bytes))
+        tx.add(fitted(message, tx.rules.record_bytes))

@@ -1,39 +1,15 @@
-"""What the rules need to know of a log. It is small and bounded, however long the log is.
-
-A run is `claimable`, `running` or `waiting`:
-
-    from        on                                       to
-    (none)      a request, while the agent is handling   claimable
-    claimable   claim-run                                running
-    claimable   nobody claims it in time                 ended: failed
-    running     release-run, or its lease lapses         waiting if a blocking wait is open,
-                                                         else claimable
-    running     end-run, or the third lapse              ended
-    waiting     its last blocking wait ends              claimable
-    any         cancel                                   ended: cancelled
-"""
+"""What the rules need to know of a log. It is small and bounded, however long the log is."""
 
 from dataclasses import dataclass, field
 from datetime import datetime
 
 from pydantic import TypeAdapter
 
+from talkway.conversation.lifecycles import CallStage
 from talkway_protocol.base import JsonObject, Principal
-from talkway_protocol.context import Compaction, CompactionStatus, SeqRange
-from talkway_protocol.frames import RunStatus
+from talkway_protocol.context import Compaction, SeqRange
+from talkway_protocol.frames import ConversationState, RunStatus
 from talkway_protocol.records import Handler, ToolCall, Vote, Wait
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Request:
-    """Something that waits for a run: a message, or the decision on a non-blocking approval."""
-
-    id: str
-    seq: int
-    principal: Principal
-    tokens: int = 0
-    outcome: "WaitOutcome | None" = None
-    """Set for a decision."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -43,6 +19,18 @@ class WaitOutcome:
     seq: int
     call: str | None
     external_id: str | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Queued:
+    """A request that waits for a run: a message, or the end of a non-blocking approval."""
+
+    id: str
+    seq: int
+    principal: Principal
+    tokens: int = 0
+    outcome: WaitOutcome | None = None
+    """Set for an approval."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -65,8 +53,10 @@ class Run:
     seq: int
     principal: Principal
     requests: tuple[str, ...]
-    first_seq: int
-    """Of its oldest request."""
+    request_seq: int
+    """Of its newest request."""
+    place: int
+    """The transcript has it after the messages below this `seq`, and before the others."""
     free_since: datetime
     """When it last became claimable."""
     claim: Claim | None = None
@@ -84,19 +74,22 @@ class OpenCall:
     """A tool call without a result."""
 
     record: ToolCall
-    run: str | None
-    """The run that may carry it out. None while a non-blocking approval holds it back."""
-    gated: bool = False
-    approvers: tuple[str, ...] = ()
-    started_under: str | None = None
-    """The claim under which it was last started."""
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class OpenWait:
-    record: Wait
     principal: Principal
-    votes: tuple[Vote, ...] = ()
+    """Of the run that made it, which it may outlive."""
+    place: int
+    """Of that run."""
+    stage: CallStage = "ready"
+    approvers: tuple[str, ...] = ()
+    replaced: bool = False
+    """An edit or a regeneration has set it aside and left it open, as release 0.1 did."""
+
+    @property
+    def has_started(self) -> bool:
+        return self.stage in ("started", "interrupted")
+
+    @property
+    def is_void(self) -> bool:
+        return self.replaced and not self.has_started
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -113,78 +106,98 @@ class SummaryRef:
 class State:
     seq: int = 0
     active_at: datetime | None = None
-    owner: str | None = None
-    """None until the conversation is created."""
+    shared: ConversationState = field(default_factory=ConversationState)
+    """The part that clients hold too. `published` adds the defaults and what may be edited."""
     owner_name: str | None = None
     agent: str = ""
-    title: str | None = None
-    preview: str = ""
+    previews: tuple[tuple[int, str], ...] = ()
+    """The `seq` and start of the newest few messages, so that a redaction has one to fall to."""
 
     settings: JsonObject = field(default_factory=dict)
     """Only what was stored with `configure`."""
-    settings_seq: int = 0
     instructions_seq: int = 0
 
-    handler: Handler = "agent"
-    assignee: str | None = None
     assignee_name: str | None = None
     escalated: bool = False
 
-    waiting: tuple[Request, ...] = ()
+    queue: tuple[Queued, ...] = ()
+    placed_seq: int = 0
+    """A message up to here has its place in the transcript. A later one goes before its run."""
     run: Run | None = None
     last_run: Run | None = None
     calls: dict[str, OpenCall] = field(default_factory=dict)
-    waits: dict[str, OpenWait] = field(default_factory=dict)
 
     speaker: str | None = None
     """The author of the newest user message."""
+    spoke_seq: int = 0
+    """Of that message."""
     edit_floor: int = 0
     """Nothing up to this `seq` can be edited or regenerated: others have built on it."""
     superseded: tuple[SeqRange, ...] = ()
     """What edits above the floor have replaced."""
     revised_seq: int = 0
     """Of the newest edit, regeneration or redaction. What was read before it may be gone."""
+    redaction_seq: int = 0
 
-    compactions: tuple[Compaction, ...] = ()
-    """The newest few, oldest first. Only the last can be pending."""
     compaction_started_at: datetime | None = None
     summaries: tuple[SummaryRef, ...] = ()
     """The newest few, oldest first, so that an edit can fall back on an earlier one."""
+
+    @property
+    def owner(self) -> str | None:
+        """None until the conversation is created."""
+        return self.shared.owner
+
+    @property
+    def handler(self) -> Handler:
+        return self.shared.handler
+
+    @property
+    def waits(self) -> list[Wait]:
+        return self.shared.waits
+
+    @property
+    def run_status(self) -> RunStatus | None:
+        return self.shared.run.status if self.shared.run else None
 
     @property
     def claim(self) -> Claim | None:
         return self.run.claim if self.run else None
 
     @property
-    def run_status(self) -> RunStatus | None:
-        if self.run is None:
-            return None
-        if self.run.claim:
-            return "running"
-        return "waiting" if self.is_blocked else "claimable"
-
-    @property
-    def is_blocked(self) -> bool:
-        # A blocking wait never outlives its run, so any that is open is the active run's.
-        return any(wait.record.blocking for wait in self.waits.values())
-
-    @property
     def run_calls(self) -> list[OpenCall]:
         """The open calls of the active run."""
-        return [call for call in self.calls.values() if self.run and call.run == self.run.id]
+        return [call for call in self.calls.values() if call.stage not in ("deferred", "approved")]
 
     @property
     def pending_compaction(self) -> Compaction | None:
-        if self.compactions and self.compactions[-1].status is CompactionStatus.PENDING:
-            return self.compactions[-1]
-        return None
+        return self.shared.compactions[-1] if self.shared.compaction_in_progress else None
 
-    def wait_on(self, call: str) -> OpenWait | None:
-        return next((wait for wait in self.waits.values() if wait.record.call == call), None)
+    def wait(self, wait_id: str) -> Wait | None:
+        return next((wait for wait in self.waits if wait.id == wait_id), None)
+
+    def wait_on(self, call: str) -> Wait | None:
+        return next((wait for wait in self.waits if wait.call == call), None)
+
+    def votes_on(self, wait: Wait) -> list[Vote]:
+        return [vote for vote in self.shared.votes if vote.wait == wait.id]
+
+    def principal_of(self, wait: Wait) -> Principal:
+        """Whose request led to an open wait. One without a call never outlives its run."""
+        asker = self.calls[wait.call] if wait.call else self.run
+        assert asker
+        return asker.principal
+
+    def calls_after(self, message_seq: int) -> list[OpenCall]:
+        """The open calls that the transcript has after a message, and so an edit sets aside."""
+        return [call for call in self.calls.values() if message_seq < call.place]
+
+    def calls_of(self, run: str) -> list[OpenCall]:
+        return [call for call in self.calls.values() if call.record.run == run]
 
 
-_CHECKPOINT_VERSION = b"4:"
-"""Change it whenever `State` or `fold` changes: older checkpoints are then rebuilt from the log."""
+_CHECKPOINT_VERSION = b"5:"
+"""Change it whenever `State` or `fold` changes: other checkpoints are then rebuilt from the log."""
 _STATE = TypeAdapter(State)
 
 

@@ -1,147 +1,133 @@
-"""Rules for waits. A wait is open until one `resume` ends it.
+"""Rules for waits. How each kind can end is in `lifecycles`."""
 
-    reason        ended by a person with       its call then
-    approval      approve (the quorum's last)  may run
-                  deny (any one)               is denied
-    client-tool   answer                       has the value as its result
-                  deny                         has an error
-    input         answer, deny                 (it has none)
-
-Any wait can also end as `expired` or `cancelled`.
-"""
-
+from collections.abc import Iterable
 from datetime import timedelta
 
 from talkway.conversation import calls
 from talkway.conversation.actor import HUB, Actor
 from talkway.conversation.claims import held_run
-from talkway.conversation.decision import Decision
+from talkway.conversation.lifecycles import WAIT
 from talkway.conversation.names import ending_of
-from talkway.conversation.schemas import schema_fault, violation
-from talkway.conversation.state import OpenWait
-from talkway.conversation.visibility import seen_by
+from talkway.conversation.schemas import parse_arguments, schema_fault, violation
+from talkway.conversation.state import OpenCall, State
+from talkway.conversation.transaction import Transaction
 from talkway_protocol import commands as c
+from talkway_protocol.acks import ResumeAck, WaitAck
 from talkway_protocol.errors import TalkwayError
-from talkway_protocol.records import Resume, ToolCall, Verdict, Vote, Wait
+from talkway_protocol.records import Resume, Verdict, Vote, Wait
+from talkway_protocol.visibility import masked
 
 
-def ask(d: Decision, command: c.OpenWait) -> None:
-    run = held_run(d, command.claim)
+def ask(tx: Transaction, command: c.OpenWait) -> WaitAck:
+    run = held_run(tx, command.claim)
     if command.answer_schema and (fault := schema_fault(command.answer_schema)):
         raise TalkwayError("invalid", f"schema: {fault}")
     lifetime = command.expires_in_s
     wait = Wait(
-        **d.stamp(causes=[run.id]),
+        **tx.stamp(causes=[run.id]),
         run=run.id,
         reason=command.reason,
         prompt=command.prompt,
         answer_schema=command.answer_schema,
         roles=list(command.roles),
-        expires_at=d.facts.now + timedelta(seconds=lifetime) if lifetime else None,
+        expires_at=tx.facts.now + timedelta(seconds=lifetime) if lifetime else None,
         external_id=command.external_id,
         visible="user" in command.roles,
     )
-    if fault := calls.overload(d, wait, waits=True):
+    if fault := calls.overload(tx, wait, waits=True):
         raise TalkwayError("busy", fault)
-    d.acknowledge(d.add(wait), wait=wait.id)
+    return WaitAck(seq=tx.add(wait).seq, wait=wait.id)
 
 
-def resume(d: Decision, command: c.ResumeWait) -> None:
-    wait = d.state.waits.get(command.wait)
+def resume(tx: Transaction, command: c.ResumeWait) -> ResumeAck:
+    wait = tx.state.wait(command.wait)
     if wait is None:
-        raise _not_open(d, command.wait)
-    _require_decider(d.actor, wait, command.decision)
-    _require_fitting_answer(wait.record, command)
-    if command.decision == "approve" and len(wait.votes) + 1 < wait.record.quorum:
-        stamp = d.stamp(command.id, causes=[command.wait])
-        vote = Vote(**stamp, wait=command.wait, reason=command.reason, visible=wait.record.visible)
-        d.acknowledge(d.add(vote), closed=False)
-    else:
-        d.acknowledge(close(d, wait, command.decision, command), closed=True)
+        raise _not_open(tx, command.wait)
+    _require_decider(tx.actor, tx.state, wait, command.decision)
+    _require_fitting_answer(tx.state, wait, command)
+    if command.decision == "approve" and len(tx.state.votes_on(wait)) + 1 < wait.quorum:
+        stamp = tx.stamp(command.id, causes=[wait.id])
+        vote = Vote(**stamp, wait=wait.id, reason=command.reason, visible=wait.visible)
+        return ResumeAck(seq=tx.add(vote).seq, closed=False)
+    return ResumeAck(seq=close(tx, wait, command.decision, command).seq, closed=True)
 
 
 def close(
-    d: Decision, wait: OpenWait, verdict: Verdict, command: c.ResumeWait | None = None
+    tx: Transaction, wait: Wait, verdict: Verdict, command: c.ResumeWait | None = None
 ) -> Resume:
-    causes = [wait.record.id, *(vote.id for vote in wait.votes)]
+    causes = [wait.id, *(vote.id for vote in tx.state.votes_on(wait))]
     record = Resume(
-        **(d.stamp(command.id, causes=causes) if command else d.stamp(causes=causes, by=HUB)),
-        wait=wait.record.id,
+        **(tx.stamp(command.id, causes=causes) if command else tx.stamp(causes=causes, by=HUB)),
+        wait=wait.id,
         decision=verdict,
         value=command.value if command and verdict == "answer" else None,
         reason=command.reason if command else None,
-        visible=wait.record.visible,
+        visible=wait.visible,
     )
-    d.add(record)
-    if wait.record.call:
-        _settle_call(d, d.state.calls[wait.record.call].record, wait.record, record)
+    tx.add(record)
+    if wait.call:
+        _settle_call(tx, tx.state.calls[wait.call], wait, record)
     return record
 
 
-def _settle_call(d: Decision, call: ToolCall, wait: Wait, record: Resume) -> None:
-    refusal = {"reason": record.reason} if record.reason else {}
-    match wait.reason, record.decision:
-        case _, "approve":
-            if wait.blocking and calls.policy_of(d, call.name).client:
-                calls.ask_client(d, call)
-        case _, "answer":
-            calls.close(d, call, "ok", record.value, record.id)
-        case "client-tool", "deny":
-            error = "The user's page did not run the tool."
-            calls.close(d, call, "error", {"error": error, **refusal}, record.id)
-        case "client-tool", "expired":
-            calls.close(d, call, "error", {"error": "The user's page didn't answer."}, record.id)
-        case "client-tool", "cancelled":
-            error = "The call was cancelled. The user's page may have run it."
-            calls.close(d, call, "cancelled", {"error": error}, record.id)
-        case _, "deny":
-            error = "A person denied this call. It did not run."
-            calls.close(d, call, "denied", {"error": error, **refusal}, record.id)
-        case _, "expired":
-            error = "The approval expired before anyone decided. The call did not run."
-            calls.close(d, call, "denied", {"error": error}, record.id)
-        case _:
-            calls.abandon(d, d.state.calls[call.id])
+def cancel_calls(tx: Transaction, unwanted: Iterable[OpenCall]) -> None:
+    """Closes those that are still open, each with its wait."""
+    for call_id in (call.record.id for call in unwanted):
+        if wait := tx.state.wait_on(call_id):
+            close(tx, wait, "cancelled")
+        elif call := tx.state.calls.get(call_id):
+            calls.abandon(tx, call)
 
 
-def _not_open(d: Decision, wait_id: str) -> TalkwayError:
-    winner = d.facts.named.get(ending_of(wait_id))
+def _settle_call(tx: Transaction, call: OpenCall, wait: Wait, record: Resume) -> None:
+    if result := WAIT[wait.reason][record.decision]:
+        reason = {"reason": record.reason} if record.reason else {}
+        value = {"error": result.error, **reason} if result.error else record.value
+        calls.close(tx, call.record, result.status, value, record.id)
+    elif wait.blocking and calls.policy_of(tx, call.record.name).client:
+        calls.ask_client(tx, call.record)
+
+
+def _not_open(tx: Transaction, wait_id: str) -> TalkwayError:
+    winner = tx.facts.named.get(ending_of(wait_id))
     if not isinstance(winner, Resume):
         return TalkwayError("unknown_wait", f"There is no wait {wait_id}.")
-    seen = seen_by(d.actor.audience, winner)
-    assert seen
     message = f"This wait has ended already: {winner.decision}."
-    return TalkwayError("wait_closed", message, resume=seen.to_wire())
+    return TalkwayError("wait_closed", message, resume=masked(tx.actor.audience, winner).to_wire())
 
 
-def may_consent(actor: Actor, wait: OpenWait) -> bool:
-    """Whether the actor could approve or answer it now."""
+def may_consent(actor: Actor, state: State, wait: Wait) -> bool:
+    """Whether the actor could approve or answer this open wait now."""
     try:
-        _require_decider(actor, wait, "approve")
+        _require_decider(actor, state, wait, "approve")
     except TalkwayError:
         return False
     return True
 
 
-def _require_decider(actor: Actor, wait: OpenWait, decision: str) -> None:
-    record = wait.record
-    actor.require_role(frozenset(record.roles), "Deciding this wait")
-    if record.groups and not set(record.groups) & set(actor.groups):
+def _require_decider(actor: Actor, state: State, wait: Wait, decision: str) -> None:
+    actor.require_role(frozenset(wait.roles), "Deciding this wait")
+    if wait.groups and not set(wait.groups) & set(actor.groups):
         raise TalkwayError("forbidden", "This wait is for groups that you are not in.")
-    if record.reason == "client-tool" and actor.id != wait.principal.id:
+    has_asked = actor.id == state.principal_of(wait).id
+    if wait.reason == "client-tool" and not has_asked:
         raise TalkwayError("forbidden", "This tool runs in the page of the person who asked.")
     if decision != "approve":
         return
-    if not record.allow_self and actor.id == wait.principal.id:
+    if has_asked and not wait.allow_self:
         raise TalkwayError("forbidden", "You may not approve what you asked for yourself.")
-    if any(vote.author.id == actor.id for vote in wait.votes):
+    if any(vote.author.id == actor.id for vote in state.votes_on(wait)):
         raise TalkwayError("already_voted", "You have approved this already.")
 
 
-def _require_fitting_answer(wait: Wait, command: c.ResumeWait) -> None:
-    consent = "approve" if wait.reason == "approval" else "answer"
-    if command.decision not in (consent, "deny"):
+def _require_fitting_answer(state: State, wait: Wait, command: c.ResumeWait) -> None:
+    if command.decision not in WAIT[wait.reason]:
+        consent = next(iter(WAIT[wait.reason]))
         raise TalkwayError("invalid", f"decision: this {wait.reason} wait takes {consent} or deny.")
+    if command.decision == "approve" and not _is_what_was_asked(state, wait, command.value):
+        raise TalkwayError(
+            "invalid", "value: an approval can't change what runs. Deny it, and give the reason."
+        )
     if command.decision == "answer" and wait.answer_schema:
         try:
             fault = violation(wait.answer_schema, command.value)
@@ -149,3 +135,12 @@ def _require_fitting_answer(wait: Wait, command: c.ResumeWait) -> None:
             fault = str(error)
         if fault:
             raise TalkwayError("invalid", f"value: {fault}")
+
+
+def _is_what_was_asked(state: State, wait: Wait, value: object) -> bool:
+    """An approval may repeat its call's arguments. Any other value would be silently dropped."""
+    if value is None or wait.call is None:
+        return value is None
+    arguments = parse_arguments(state.calls[wait.call].record.arguments_json or "{}")
+    # As JSON, in which 1 equals 1.0 and not true.
+    return violation({"const": arguments}, value) is None

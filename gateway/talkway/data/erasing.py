@@ -2,18 +2,18 @@
 
 import asyncio
 from collections.abc import Sequence
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
 import structlog
 
+from talkway.base.clock import to_ms
 from talkway.data import listing
-from talkway.hub import directory
-from talkway.hub.appends import to_ms
-from talkway.hub.hub import Hub
+from talkway.files import early
+from talkway.hub import Hub, directory, head_of
 from talkway.memory import Memory
-from talkway_protocol.frames import Overview
-from talkway_store import Key, StoreUnavailable
+from talkway_protocol.base import WireModel
+from talkway_store import Key, Store, StoreUnavailable
 
 log = structlog.get_logger()
 
@@ -26,16 +26,25 @@ class Erased(NamedTuple):
     notes: int
 
 
-async def erase_owner(hub: Hub, tenant: str, owner: str, scopes: Sequence[str] = ()) -> Erased:
+class _Age(WireModel):
+    """All that is read of an overview, so that one of a newer release expires too."""
+
+    seq: int
+    active_at: datetime
+
+
+async def erase_owner(
+    hub: Hub, store: Store, tenant: str, owner: str, scopes: Sequence[str] = ()
+) -> Erased:
     """Their conversations, and the notes in these memory scopes. Safe to repeat after a failure."""
-    store, memory = hub.node.store, Memory(hub.node.store)
+    memory = Memory(store)
     await memory.read(tenant, scopes)  # Refuses a bad name before anything is gone.
     keys = await listing.conversations(store, tenant, owner)
     for key in keys:
         await hub.delete(key)
-    for key, upload in (await listing.early_uploads(store, tenant)).items():
-        if upload.uploader == owner:
-            await _forget_upload(hub, key)
+    for uploads in (await early.noted(store, tenant)).values():
+        if owner in uploads.uploaders:
+            await early.forget(store, tenant, uploads)
     # Last, since a run of those conversations could have written a note until now.
     scoped = (await memory.read(tenant, list(set(scopes)))).items()
     notes = [(scope, name) for scope, names in scoped for name in names]
@@ -48,9 +57,9 @@ async def erase_owner(hub: Hub, tenant: str, owner: str, scopes: Sequence[str] =
 class Retention:
     """Every node sweeps. A write that comes first saves a conversation, as its head has moved."""
 
-    def __init__(self, hub: Hub, days: float | None) -> None:
+    def __init__(self, hub: Hub, store: Store, days: float | None) -> None:
         self._hub = hub
-        self._store = hub.node.store
+        self._store = store
         self._period = timedelta(days=days) if days else None
 
     async def run(self) -> None:
@@ -77,8 +86,8 @@ class Retention:
         deleted = 0
         async for item in listing.walk(self._store, tenant, directory.ALL, below=(before, "")):
             key = Key(tenant, item.conversation)
-            overview = Overview.model_validate_json(item.overview)
-            head = (await listing.head_of(self._store, key)).cursor
+            overview = _Age.model_validate_json(item.overview)
+            head = (await head_of(self._store, key)).cursor
             # The overview may be newer than the place on the list at which it was found.
             if head.seq == overview.seq and to_ms(overview.active_at) < before:
                 deleted += await self._hub.delete(key, expected=head)
@@ -86,12 +95,8 @@ class Retention:
 
     async def _sweep_uploads(self, tenant: str, before: int) -> None:
         before = max(before, self._store.now() - _EARLY_UPLOAD_LIFE_MS)
-        for key, upload in (await listing.early_uploads(self._store, tenant)).items():
-            if expired := upload.at < before:
+        for key, uploads in (await early.noted(self._store, tenant)).items():
+            if expired := uploads.at < before:
                 await self._store.drop_early_blobs(key)
-            if expired or not listing.is_unwritten(await listing.head_of(self._store, key)):
-                await _forget_upload(self._hub, key)
-
-
-async def _forget_upload(hub: Hub, key: Key) -> None:
-    await hub.node.store.put_value(key.tenant, listing.EARLY_UPLOADS, key.conversation, None)
+            if expired or not (await head_of(self._store, key)).is_unwritten:
+                await early.forget(self._store, tenant, uploads)

@@ -7,7 +7,7 @@ import orjson
 from pydantic_core import from_json
 
 from talkway.data import lines, listing
-from talkway.hub.index import Indexed
+from talkway.hub import Indexed
 from talkway_store import NO_DRAFT, START, Entry, Key, Store, Tail
 
 

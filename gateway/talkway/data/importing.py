@@ -7,25 +7,22 @@ import orjson
 from pydantic import ValidationError
 from pydantic_core import to_json
 
-from talkway.conversation.deadlines import deadlines
-from talkway.conversation.fold import fold
+from talkway.base.errors import UnknownRecord, first_fault
+from talkway.conversation.fold import fold, skip
 from talkway.conversation.names import names_of
+from talkway.conversation.published import overview
 from talkway.conversation.rules import Rules
-from talkway.conversation.state import State, to_checkpoint
-from talkway.conversation.views import overview
-from talkway.data import lines, listing
+from talkway.conversation.state import State
+from talkway.data import lines
 from talkway.data.lines import BadExport, Line
-from talkway.faults import first_fault
-from talkway.hub.appends import listings, to_ms
-from talkway.hub.index import Indexed
+from talkway.hub import Indexed, append_for, head_of, parse_record
 from talkway_protocol.base import JsonObject
-from talkway_protocol.records import RECORD, ConversationCreated
+from talkway_protocol.errors import TalkwayError
+from talkway_protocol.records import ConversationCreated
 from talkway_store import (
     NO_DRAFT,
     START,
-    Append,
     Cursor,
-    DraftClose,
     DraftWrite,
     Key,
     Piece,
@@ -49,7 +46,7 @@ async def check(store: Store, source: Lines) -> None:
         if isinstance(item, _Log):
             await _is_wanted(store, item)
         elif isinstance(item, lines.Tombstone):
-            head = await listing.head_of(store, Key(item.tenant, item.id))
+            head = await head_of(store, Key(item.tenant, item.id))
             if head.cursor != START:
                 raise BadExport(number, f"{item.id} is deleted here, and exists in the store")
 
@@ -93,19 +90,22 @@ class _Log:
     def add(self, number: int, fields: JsonObject) -> None:
         payload = to_json(fields)
         try:
-            record = RECORD.validate_json(payload)
-        except ValidationError as error:
-            raise BadExport(number, f"record: {first_fault(error, skip=1)}") from None
-        is_first = isinstance(record, ConversationCreated)
-        if record.seq != self.state.seq + 1 or is_first != (record.seq == 1):
-            raise BadExport(number, f"record {self.state.seq + 1} was expected")
+            record = parse_record(payload)
+        except UnknownRecord as unknown:
+            fault = first_fault(unknown.cause, skip=1)
+            raise BadExport(number, f"record: {fault}. Is it from a newer Talkway?") from None
+        seq = self.state.seq + 1
+        if fields.get("seq") != seq or isinstance(record, ConversationCreated) != (seq == 1):
+            raise BadExport(number, f"record {seq} was expected")
         try:
-            self.state = fold(self.state, record)
-        except (AssertionError, KeyError):
-            raise BadExport(number, f"this {record.kind} can't follow what came before") from None
+            self.state = fold(self.state, record) if record else skip(self.state)
+        except (AssertionError, KeyError, TalkwayError, ValidationError):
+            raise BadExport(
+                number, f"this {fields['kind']} can't follow what came before"
+            ) from None
         self.payloads.append(payload)
-        for name in names_of(record):
-            self.ids.setdefault(name, Indexed(record.seq))
+        for name in names_of(record) if record else [str(fields.get("id"))]:
+            self.ids.setdefault(name, Indexed(seq))
 
     def whole(self) -> "_Whole":
         if self.state.seq != self.heading.seq or (self.state.seq and not self.heading.tag):
@@ -141,7 +141,7 @@ def _assembled(source: Lines) -> Iterator[tuple[int, Line | _Log | _Whole]]:
 
 async def _is_wanted(store: Store, log: _Log) -> bool:
     tail = await store.tail(log.key, Cursor(log.heading.seq, log.heading.tag), NO_DRAFT)
-    if listing.is_unwritten(tail.head):
+    if tail.head.is_unwritten:
         return True
     if tail.head.deleted or tail.continues:
         return False
@@ -151,25 +151,22 @@ async def _is_wanted(store: Store, log: _Log) -> bool:
 async def _store_records(store: Store, rules: Rules, log: _Log) -> None:
     if not log.payloads:
         return
-    state = log.state
-    fence = state.claim.id if state.claim else ""
-    append = Append(
+    append = append_for(
+        log.state,
+        overview(log.key.conversation, log.state, ()),
+        rules,
         expected=START,
         # With the head's tag, a client that was up to date goes on without a reset.
         tag=log.heading.tag,
         payloads=log.payloads,
-        ids={name: indexed.to_bytes() for name, indexed in log.ids.items()},
-        close_draft=DraftClose(NO_DRAFT, fence),
-        deadlines={name: to_ms(at) for name, at in deadlines(state, rules).items()},
-        listings=listings(state),
-        overview=overview(log.key.conversation, state, ()).to_json(),
-        checkpoint=to_checkpoint(state),
+        ids=log.ids,
+        closed_draft=NO_DRAFT,
     )
     if not await store.append(log.key, append):
         raise _differs(log)
-    if draft := log.heading.draft:
+    if (draft := log.heading.draft) and (claim := log.state.claim):
         piece = Piece(0, draft.next_chunk, orjson.dumps(draft.fragments))
-        await store.write_drafts([DraftWrite(log.key, fence, piece)])
+        await store.write_drafts([DraftWrite(log.key, claim.id, piece)])
 
 
 def _differs(log: _Log) -> BadExport:

@@ -14,8 +14,8 @@ from typing import Annotated, BinaryIO, Literal
 from pydantic import Base64Bytes, Field, TypeAdapter, ValidationError
 from pydantic_core import from_json, to_json
 
+from talkway.base.errors import first_fault
 from talkway.conversation.draft import Fragment
-from talkway.faults import first_fault
 from talkway_protocol.base import Id, JsonObject, WireModel
 
 FORMAT = 1

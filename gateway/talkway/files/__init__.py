@@ -1,5 +1,5 @@
 """Uploads: what kind of file each is, its text, and where it is kept."""
 
-from talkway.files.keeping import Files
+from talkway.files.keeping import Files, Upload
 
-__all__ = ["Files"]
+__all__ = ["Files", "Upload"]

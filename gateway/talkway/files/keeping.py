@@ -1,16 +1,17 @@
 """A file is three blobs of its conversation: its bytes, its text and its description."""
 
-import secrets
-from collections.abc import Sequence
-from typing import TypeVar, cast
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple, TypeVar, cast
 
 import orjson
 
+from talkway.base.errors import deleted_error
+from talkway.base.ids import mint_id
 from talkway.config.limits import KIB, Limits
+from talkway.files import early
 from talkway.files.extraction import Extractor
-from talkway.files.media import media_of
-from talkway.hub.live import deleted_error
-from talkway_protocol.base import MINTED_PREFIX
+from talkway.files.media import Media, media_of
+from talkway.hub import LiveConversation
 from talkway_protocol.content import FilePart, Part
 from talkway_protocol.errors import TalkwayError
 from talkway_protocol.records import Record, ToolResult
@@ -28,6 +29,12 @@ _EXCERPT_CHARACTERS = 8000
 _RECORD_BYTES_A_CHARACTER = 16
 
 
+class Upload(NamedTuple):
+    data: bytes
+    content_type: str
+    name: str
+
+
 class Files:
     def __init__(self, store: Store, limits: Limits, extractor: Extractor | None = None) -> None:
         self.most_bytes = limits.file_bytes
@@ -36,23 +43,29 @@ class Files:
         self._excerpt = min(_EXCERPT_CHARACTERS, limits.record_bytes // _RECORD_BYTES_A_CHARACTER)
         self._extractor = extractor or Extractor()
 
-    async def upload(self, key: Key, data: bytes, content_type: str, name: str) -> FilePart:
-        if not data:
-            raise TalkwayError("invalid", "The file is empty.")
-        if len(name) > _NAME_CHARACTERS or any(character < " " for character in name):
-            message = f"A file's name is one line of at most {_NAME_CHARACTERS} characters."
-            raise TalkwayError("invalid", message)
-        media = media_of(data, content_type, name)
-        await self._require_room(key, len(data))
-        part = FilePart(
-            type=media.part_type,
-            file_id=MINTED_PREFIX + secrets.token_hex(16),
-            media_type=media.media_type,
-            name=name,
-            size=len(data),
-        )
-        await self._put(key, part, data, await self._extractor.text_of(data, media))
-        return part
+    async def upload(
+        self, live: LiveConversation, uploader: str, uploads: Sequence[Upload]
+    ) -> list[FilePart]:
+        """Checks them all before it stores any, so that a refusal leaves nothing behind."""
+        if not uploads:
+            return []
+        media = [self._checked(upload) for upload in uploads]
+        await self._require_room(live.key, [len(upload.data) for upload in uploads])
+        files = []
+        for (data, _, name), kind in zip(uploads, media, strict=True):
+            part = FilePart(
+                type=kind.part_type,
+                file_id=mint_id(16),
+                media_type=kind.media_type,
+                name=name,
+                size=len(data),
+            )
+            files.append((part, data, await self._extractor.text_of(data, kind)))
+        if live.state.owner is None:
+            await early.note(self._store, live.key, uploader)
+        for file in files:
+            await self._put(live.key, *file)
+        return [part for part, _, _ in files]
 
     async def describe(self, key: Key, file_id: str) -> FilePart | None:
         stored = await self._store.get_blob(key, _blob(file_id, _DESCRIPTION))
@@ -84,17 +97,30 @@ class Files:
             told["fileId"] = part.file_id
         return orjson.dumps(told | {"excerpt": result_json[: self._excerpt]}).decode()
 
-    def blobs_of(self, record: Record) -> list[str]:
-        ids = [p.file_id for p in getattr(record, "content", ()) if isinstance(p, FilePart)]
-        if isinstance(record, ToolResult):
-            ids.append(record.call + _RESULT_SUFFIX)
-        return [_blob(file_id, blob) for file_id in ids for blob in _BLOBS]
+    def attached_to(self, record: Record) -> set[str]:
+        if isinstance(record, ToolResult) and not record.redacted:
+            return {record.call + _RESULT_SUFFIX}
+        return {p.file_id for p in getattr(record, "content", ()) if isinstance(p, FilePart)}
 
-    async def _require_room(self, key: Key, size: int) -> None:
+    def blobs_of(self, file_ids: Iterable[str]) -> list[str]:
+        return [_blob(file_id, blob) for file_id in file_ids for blob in _BLOBS]
+
+    def _checked(self, upload: Upload) -> Media:
+        data, content_type, name = upload
+        if not data:
+            raise TalkwayError("invalid", "The file is empty.")
+        if len(data) > self.most_bytes:
+            raise TalkwayError("too_large", f"A file may have {self.most_bytes} bytes.")
+        if len(name) > _NAME_CHARACTERS or any(character < " " for character in name):
+            message = f"A file's name is one line of at most {_NAME_CHARACTERS} characters."
+            raise TalkwayError("invalid", message)
+        return media_of(data, content_type, name)
+
+    async def _require_room(self, key: Key, new_sizes: list[int]) -> None:
         """Uploads that race can pass the quota by a file each."""
         ids = {name.rpartition("/")[0] for name in await self._store.blob_names(key)}
         uploads = [await self.describe(key, file_id) for file_id in ids if not call_of(file_id)]
-        sizes = [size, *(part.size for part in uploads if part)]
+        sizes = [*new_sizes, *(part.size for part in uploads if part)]
         if sum(max(each, _LEAST_BYTES) for each in sizes) > self._quota:
             message = f"A conversation's uploads may take {self._quota} bytes together."
             raise TalkwayError("too_large", message)

@@ -2,16 +2,18 @@
 
 from typing import NamedTuple
 
+from pydantic import ValidationError
+
 from talkway.conversation.actor import Actor
-from talkway.conversation.views import overview_seen_by
 from talkway_protocol.frames import Overview
+from talkway_protocol.visibility import masked
 from talkway_store import Store
 
 ALL = "conversations"
 ATTENTION = "attention"
 
 _MOST_READS = 20
-"""A token that reaches few conversations gets a short page and goes on, not a long wait."""
+"""A token with access to few conversations gets a short page and goes on, not a long wait."""
 
 Place = tuple[int, str]
 
@@ -33,7 +35,7 @@ class Page(NamedTuple):
 async def page(
     store: Store, actor: Actor, name: str, limit: int, below: Place | None = None
 ) -> Page:
-    """What `actor` reaches of a list, as its audience sees it."""
+    """What `actor` may access of a list, as its audience sees it."""
     if name == ALL and actor.audience == "user" and actor.conversations is None:
         name = owned_by(actor.id)
     overviews: list[Overview] = []
@@ -43,9 +45,12 @@ async def page(
             if len(overviews) == limit:
                 return Page(overviews, below)
             below = (item.score, item.conversation)
-            overview = Overview.model_validate_json(item.overview)
-            if actor.reaches(overview.id, overview.owner):
-                overviews.append(overview_seen_by(actor.audience, overview))
+            try:
+                overview = Overview.model_validate_json(item.overview)
+            except ValidationError:
+                continue  # A newer release wrote it. The others must still be listed.
+            if actor.can_access(overview.id, overview.owner):
+                overviews.append(masked(actor.audience, overview))
         if len(listed) <= limit:
             return Page(overviews, None)
     return Page(overviews, below)

@@ -1,72 +1,133 @@
-"""Puts one node's hub together, and runs its background work."""
+"""One node's hub, as the other layers use it."""
 
+from collections.abc import Awaitable
+from contextlib import AbstractContextManager
+
+from talkway.base.clock import from_ms
+from talkway.base.ids import mint_id
+from talkway.base.tasks import Tasks
 from talkway.config.limits import Limits
 from talkway.conversation.actor import Actor
+from talkway.conversation.decide import decide
+from talkway.conversation.internal import InternalCommand
 from talkway.conversation.rules import Rules
-from talkway.hub import sweeper
+from talkway.conversation.state import State
+from talkway.conversation.transaction import Facts, Transaction
+from talkway.hub import directory
+from talkway.hub.channels.feed import Feed
 from talkway.hub.channels.presence import Rooms
-from talkway.hub.commits import Commits
-from talkway.hub.drafts import Tick
-from talkway.hub.node import Node
+from talkway.hub.channels.topics import inbox_topic
+from talkway.hub.commits.committer import Committers
+from talkway.hub.commits.sweeper import SWEEP_INTERVAL_S, Sweeper
+from talkway.hub.live.conversation import LiveConversation
+from talkway.hub.node import Node, Ports
 from talkway.hub.outlet import Outlet
-from talkway.hub.ports import Ports
-from talkway.hub.rates import Rates
-from talkway.hub.session import Session
-from talkway.hub.topics import inbox_topic
-from talkway_protocol.frames import InboxItem
-from talkway_store import Cursor, Deleted, Key, News, Store
+from talkway.hub.session import RateLimiter, Session
+from talkway.hub.workers.drafts import Tick
+from talkway.metrics import Metrics
+from talkway_protocol.commands import WritingCommand
+from talkway_protocol.frames import Ack, InboxItem
+from talkway_store import Cursor, Deleted, Key, Listener, Store
 
 _CHECK_INTERVAL_S = 2
 
 
 class Hub:
-    """It is also the store's `Listener`."""
+    def __init__(
+        self,
+        store: Store,
+        rules: Rules,
+        limits: Limits,
+        tasks: Tasks,
+        metrics: Metrics,
+        tick_s: float,
+    ) -> None:
+        """Its background work runs in `tasks`, and ends when they are stopped."""
+        self.rules = rules
+        self.limits = limits
+        self._node = Node(store, rules, limits, tasks, metrics)
+        self.listener: Listener = self._node
+        """What to open the store with."""
+        self._committers = Committers(self._node)
+        self._tick = Tick(store, tasks, metrics, tick_s)
+        self._rooms = Rooms(self._node)
+        self._rates = RateLimiter(limits)
 
-    def __init__(self, store: Store, rules: Rules, limits: Limits, tick_s: float) -> None:
-        self.node = Node(store, rules, limits)
-        self.commits = Commits(self.node)
-        self.tick = Tick(self.node, tick_s)
-        self.rooms = Rooms(self.node)
-        self.rates = Rates(limits)
+    # Its life
 
     def start(self, ports: Ports) -> None:
-        node = self.node
+        node = self._node
         node.ports = ports
         node.tasks.every(_CHECK_INTERVAL_S, self._check)
-        sweep = sweeper.Sweeper(node, self.commits).sweep
-        self._sweeping = node.tasks.every(sweeper.INTERVAL_S, sweep)
+        self._sweeping = node.tasks.every(SWEEP_INTERVAL_S, Sweeper(node, self._committers).sweep)
         node.tasks.every(node.leases.interval_s, node.leases.renew_all)
-        node.tasks.every(node.leases.interval_s, self.rooms.repeat)
+        node.tasks.every(node.leases.interval_s, self._rooms.repeat)
 
     def retire(self) -> None:
         """Leaves the deadlines to the other nodes, since it takes no more runs."""
         self._sweeping.cancel()
 
-    async def stop(self) -> None:
-        await self.node.tasks.stop()
+    @property
+    def live_conversations(self) -> int:
+        return len(self._node.conversations)
+
+    @property
+    def holds_leases(self) -> bool:
+        return bool(self._node.leases)
+
+    # For an actor
 
     def session(self, actor: Actor, outlet: Outlet) -> Session:
-        return Session(self, actor, outlet)
+        """Commands and subscriptions go through this."""
+        return Session(
+            self._node, self._committers, self._tick, self._rooms, self._rates, actor, outlet
+        )
+
+    def charge(self, actor: Actor) -> None:
+        """Counts a request that is no command against the actor's rate limit."""
+        self._rates.charge(actor)
+
+    async def open(self, actor: Actor, conversation: str) -> LiveConversation:
+        """The conversation at its confirmed head, if `actor` has access. It may not exist yet."""
+        return await self._node.conversations.open(actor, conversation)
+
+    def feed(self, actor: Actor, conversation: str, outlet: Outlet) -> Feed:
+        """A conversation's frames without a session. Call its `start_after`, and then `close`."""
+        return Feed(self._node, f"conversations/{conversation}", actor, outlet, conversation)
+
+    async def listed(
+        self, actor: Actor, name: str, limit: int, below: directory.Place | None
+    ) -> directory.Page:
+        return await directory.page(self._node.store, actor, name, limit, below)
+
+    def dry_run(self, state: State, actor: Actor, command: WritingCommand) -> Transaction:
+        """What a command that names no older record would store. Nothing is stored."""
+        now = from_ms(self._node.store.now())
+        facts = Facts(rules=self.rules, actor=actor, now=now, mint_id=mint_id)
+        return decide(state, command, facts)
+
+    # For the gateway itself
+
+    def holding(self, key: Key) -> AbstractContextManager[LiveConversation]:
+        """Keeps a conversation current meanwhile. It may not be loaded yet: `sync` it."""
+        return self._node.conversations.holding(key)
+
+    def renewing(self, key: Key, compaction: str) -> AbstractContextManager[None]:
+        """Renews a compaction's lease meanwhile."""
+        return self._node.leases.renewing(key, compaction)
+
+    def submit(self, key: Key, command: InternalCommand) -> Awaitable[Ack]:
+        return self._committers.submit_internal(key, command)
 
     async def delete(self, key: Key, expected: Cursor | None = None) -> bool:
-        """Erases a conversation for good. False if its head has moved on from `expected`."""
-        if not await self.node.store.delete(key, expected=expected):
+        """Erases a conversation without reading it. False if its head isn't `expected`."""
+        if not await self._node.store.delete(key, expected=expected):
             return False
-        self.on_news(Deleted(key))
+        self._node.on_news(Deleted(key))
         gone = InboxItem(channel="inbox", conversation=key.conversation)
-        await self.node.store.publish(inbox_topic(key.tenant), gone.to_json())
+        await self._node.store.publish(inbox_topic(key.tenant), gone.to_json())
         return True
 
-    def on_news(self, news: News) -> None:
-        self.node.conversations.hear(news)
-
-    def on_message(self, topic: str, message: bytes) -> None:
-        self.node.topics.on_message(topic, message)
-
-    def on_gap(self) -> None:
-        self.node.topics.on_gap()
-        self.node.tasks.spawn(self.node.conversations.check())
-
     async def _check(self) -> None:
-        self.rates.forget_the_quiet()
-        await self.node.conversations.check()
+        self._rates.prune()
+        await self._node.conversations.check()

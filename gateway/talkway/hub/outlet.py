@@ -22,7 +22,7 @@ class Frame:
 
     @property
     def body(self) -> WireModel | JsonObject:
-        """A reply is a plain object; any other frame is its model."""
+        """An `error` is a plain object; any other frame is its model."""
         return self._body
 
     @property
@@ -58,7 +58,7 @@ class DeltaFrame(Frame):
 
 
 class Encoded(Frame):
-    """Bytes in another protocol's form, for a link to carry."""
+    """Bytes in another protocol's form, for a connection to carry."""
 
     __slots__ = ()
 
@@ -78,6 +78,9 @@ class Outlet(Protocol):
     async def drain(self) -> None:
         """Returns when there is room for a replay's next frame, or the outlet has closed."""
 
+    def close(self, code: int, reason: str = "") -> None:
+        """Sends the client away, to try another node."""
+
 
 class NoOutlet:
     """For a caller that only wants replies."""
@@ -88,4 +91,7 @@ class NoOutlet:
         pass
 
     async def drain(self) -> None:
+        pass
+
+    def close(self, code: int, reason: str = "") -> None:
         pass

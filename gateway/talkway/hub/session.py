@@ -2,43 +2,77 @@
 
 from collections.abc import Awaitable, Callable
 from functools import cached_property
-from typing import TYPE_CHECKING
 
+from talkway.base.clock import monotonic
+from talkway.base.errors import as_refusal
+from talkway.config.limits import Limits
 from talkway.conversation.actor import Actor
 from talkway.conversation.names import causes_of
-from talkway.hub import reading
 from talkway.hub.channels.base import Subscription
+from talkway.hub.channels.presence import Rooms
+from talkway.hub.channels.subscriptions import Subscriptions
+from talkway.hub.commits.committer import Committers
+from talkway.hub.node import Node
 from talkway.hub.outlet import Frame, Outlet
-from talkway.hub.preparation import needs_files, with_files
-from talkway.hub.subscriptions import Subscriptions
-from talkway.hub.tasks import as_refusal
-from talkway.hub.worker import ClaimedWrite, Worker
+from talkway.hub.workers.drafts import Tick
+from talkway.hub.workers.worker import ClaimedWrite, Worker
 from talkway_protocol import commands as c
-from talkway_protocol.base import JsonObject
+from talkway_protocol.acks import HistoryAck
 from talkway_protocol.errors import TalkwayError
+from talkway_protocol.frames import Ack
 
-if TYPE_CHECKING:
-    from talkway.hub.hub import Hub
-
-Request = c.WritingCommand | c.GetModelInput | c.History
+UnaryCommand = c.WritingCommand | c.GetModelInput | c.History
 """A command that needs nothing but its reply."""
 
 _ENVELOPE_BYTES = 512
 
 
+class RateLimiter:
+    """A token bucket for each person, over all their sessions on this node."""
+
+    def __init__(self, limits: Limits) -> None:
+        self._per_s = limits.commands_per_s
+        self._burst_s = limits.burst / limits.commands_per_s
+        self._paid_until: dict[tuple[str, str], float] = {}
+
+    def charge(self, actor: Actor) -> None:
+        """Each command costs a slice of time, and a person may owe one burst's worth."""
+        if actor.role in ("agent", "app"):
+            return
+        now, person = monotonic(), (actor.tenant, actor.id)
+        owed_s = max(0, self._paid_until.get(person, now) - now) + 1 / self._per_s
+        if owed_s > self._burst_s + 1e-6:
+            raise TalkwayError("rate_limited", f"The limit is {self._per_s:g} commands a second.")
+        self._paid_until[person] = now + owed_s
+
+    def prune(self) -> None:
+        now = monotonic()
+        self._paid_until = {who: until for who, until in self._paid_until.items() if until > now}
+
+
 class Session:
-    def __init__(self, hub: "Hub", actor: Actor, outlet: Outlet) -> None:
+    def __init__(
+        self,
+        node: Node,
+        committers: Committers,
+        tick: Tick,
+        rooms: Rooms,
+        rates: RateLimiter,
+        actor: Actor,
+        outlet: Outlet,
+    ) -> None:
         self.actor = actor
-        self._hub = hub
-        self._node = hub.node
+        self._node = node
+        self._committers = committers
+        self._tick = tick
+        self._rates = rates
         self._outlet = outlet
-        self._subscriptions = Subscriptions(hub.node, hub.rooms, outlet)
+        self._subscriptions = Subscriptions(node, rooms, outlet)
         self._unanswered = 0
 
     @cached_property
     def worker(self) -> Worker:
-        hub = self._hub
-        return Worker(hub.node, hub.commits, hub.tick, self.actor, self._outlet, lane=self)
+        return Worker(self._node, self._committers, self._tick, self.actor, self._outlet, lane=self)
 
     def submit(self, command: c.Command) -> None:
         """Takes a socket's next command without waiting. Its reply goes to the outlet."""
@@ -46,7 +80,7 @@ class Session:
             self._write_draft(command)
             return
         try:
-            self._hub.rates.charge(self.actor)
+            self._rates.charge(self.actor)
             if self._unanswered >= (limit := self._node.limits.unanswered_commands):
                 raise TalkwayError("rate_limited", f"{limit} commands are unanswered already.")
             pending, then = self._begin(command)
@@ -56,11 +90,11 @@ class Session:
         self._unanswered += 1
         self._node.tasks.spawn(self._answer(command, pending, then))
 
-    async def call(self, command: Request) -> JsonObject:
-        """The fields of the command's `ack`. Raises `TalkwayError` and nothing else."""
+    async def call(self, command: UnaryCommand) -> Ack:
+        """The command's `ack`, without its `id`. Raises `TalkwayError` and nothing else."""
         try:
-            self._hub.rates.charge(self.actor)
-            return await self._request(command)
+            self._rates.charge(self.actor)
+            return await self._unary(command)
         except Exception as error:
             refusal = as_refusal(error)
             self._node.metrics.refusals.labels(refusal.code).inc()
@@ -91,8 +125,8 @@ class Session:
             self._outlet.send(Frame(error.to_frame(None) | where))
 
     def _begin(
-        self, command: Request | c.Subscribe | c.Unsubscribe | c.Typing | c.Refresh
-    ) -> tuple[Awaitable[JsonObject], Callable[[], None] | None]:
+        self, command: UnaryCommand | c.Subscribe | c.Unsubscribe | c.Typing | c.Refresh
+    ) -> tuple[Awaitable[Ack], Callable[[], None] | None]:
         """Does at once what fixes its order. Returns the rest, and what follows its `ack`."""
         match command:
             case c.Subscribe():
@@ -105,10 +139,10 @@ class Session:
             case c.Refresh():
                 raise TalkwayError("invalid", "This connection's token can't be refreshed.")
             case _:
-                return self._request(command), None
+                return self._unary(command), None
         return _nothing(), None
 
-    def _request(self, command: Request) -> Awaitable[JsonObject]:
+    def _unary(self, command: UnaryCommand) -> Awaitable[Ack]:
         if len(causes_of(command)) > (limit := self._node.rules.causes):
             raise TalkwayError("invalid", f"causes: a record may name {limit}.")
         if isinstance(command, c.History):
@@ -119,49 +153,47 @@ class Session:
             return self.worker.claim(command)
         if isinstance(command, ClaimedWrite):
             return self.worker.write(command)
-        slow = needs_files(command, self._node.rules)
-        preparation = with_files(self._node, self.actor, command) if slow else None
-        return self._hub.commits.submit(self.actor, command, self, preparation)
+        return self._committers.submit(self.actor, command, lane=self)
 
-    async def _open(self, subscription: Subscription) -> JsonObject:
+    async def _open(self, subscription: Subscription) -> Ack:
         try:
             await subscription.open()
         except Exception:
             self._subscriptions.discard(subscription)
             raise
-        return {}
+        return Ack()
 
-    async def _history(self, command: c.History) -> JsonObject:
-        live = await reading.reached(self._node, self.actor, command.conversation)
+    async def _history(self, command: c.History) -> Ack:
+        live = await self._node.conversations.open(self.actor, command.conversation)
         max_bytes = self._node.limits.frame_bytes - _ENVELOPE_BYTES
-        page = await reading.history(
-            live, self.actor, limit=command.limit, max_bytes=max_bytes, before=command.before
+        page = await live.history(
+            self.actor.audience, limit=command.limit, max_bytes=max_bytes, before=command.before
         )
-        return page._asdict()
+        return HistoryAck(records=page.records, more=page.more)
 
     async def _answer(
         self,
         command: c.BaseCommand,
-        pending: Awaitable[JsonObject],
+        pending: Awaitable[Ack],
         then: Callable[[], None] | None,
     ) -> None:
         try:
-            fields = await pending
+            ack = await pending
         except Exception as error:
             self._reply(command, as_refusal(error))
         else:
-            self._reply(command, fields)
+            self._reply(command, ack)
             if then:
                 then()
         finally:
             self._unanswered -= 1
 
-    def _reply(self, command: c.BaseCommand, outcome: JsonObject | TalkwayError) -> None:
+    def _reply(self, command: c.BaseCommand, outcome: Ack | TalkwayError) -> None:
         if isinstance(outcome, TalkwayError):
             self._node.metrics.refusals.labels(outcome.code).inc()
             self._outlet.send(Frame(outcome.to_frame(command.id)))
             return
-        ack = Frame({"type": "ack", "id": command.id, **outcome})
+        ack = Frame(outcome.model_copy(update={"id": command.id}))
         if len(ack.data) > self._node.limits.frame_bytes:
             message = "The reply is larger than a frame. Send the same to POST /v1/commands."
             self._reply(command, TalkwayError("too_large", message))
@@ -169,5 +201,5 @@ class Session:
             self._outlet.send(ack)
 
 
-async def _nothing() -> JsonObject:
-    return {}
+async def _nothing() -> Ack:
+    return Ack()

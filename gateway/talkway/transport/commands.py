@@ -5,14 +5,12 @@ from starlette.responses import Response
 from starlette.routing import BaseRoute, Route
 
 from talkway.conversation.actor import AGENTS, Actor
-from talkway.hub.hub import Hub
-from talkway.hub.outlet import Frame, NoOutlet
-from talkway.hub.session import Request as HubRequest
+from talkway.hub import Frame, Hub, NoOutlet, UnaryCommand
 from talkway.transport.decoding import decode_command, refusal_of
 from talkway.transport.http import Authenticate, json_reply, read_body
-from talkway_protocol.base import JsonObject
 from talkway_protocol.commands import Command, WriteDraft
 from talkway_protocol.errors import TalkwayError
+from talkway_protocol.frames import Ack
 
 
 class _ChunkErrors(NoOutlet):
@@ -28,7 +26,7 @@ class _ChunkErrors(NoOutlet):
 
 
 def routes(hub: Hub, authenticate: Authenticate) -> list[BaseRoute]:
-    limits = hub.node.limits
+    limits = hub.limits
 
     async def post(request: Request) -> Response:
         actor = await authenticate(request)
@@ -37,25 +35,25 @@ def routes(hub: Hub, authenticate: Authenticate) -> list[BaseRoute]:
         data = await read_body(request, min(largest, limits.body_bytes))
         try:
             command = decode_command(data, limits.json_depth)
-            return json_reply({"type": "ack", **await _carry_out(hub, actor, command)})
+            return json_reply(await _carry_out(hub, actor, command))
         except TalkwayError as error:
             return json_reply(refusal_of(data, error), error.http_status)
 
     return [Route("/v1/commands", post, methods=["POST"])]
 
 
-async def _carry_out(hub: Hub, actor: Actor, command: Command) -> JsonObject:
+async def _carry_out(hub: Hub, actor: Actor, command: Command) -> Ack:
     outlet = _ChunkErrors()
     session = hub.session(actor, outlet)
     try:
-        if isinstance(command, HubRequest):
-            return {"id": command.id, **await session.call(command)}
+        if isinstance(command, UnaryCommand):
+            return (await session.call(command)).model_copy(update={"id": command.id})
         if not isinstance(command, WriteDraft):
             raise TalkwayError("invalid", f"{command.type} needs a socket.")
         session.submit(command)
         await session.worker.flush()
         if outlet.error:
             raise outlet.error
-        return {}
+        return Ack()
     finally:
         session.close()

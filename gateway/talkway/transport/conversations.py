@@ -7,16 +7,14 @@ from starlette.routing import BaseRoute, Route
 
 from talkway.conversation.actor import APPS, Actor
 from talkway.conversation.names import ending_of
-from talkway.conversation.views import state_seen_by
-from talkway.conversation.visibility import compaction_seen_by
-from talkway.hub import directory, reading
-from talkway.hub.hub import Hub
-from talkway.hub.live import LiveConversation
+from talkway.conversation.published import state_seen_by
+from talkway.hub import LARGEST_PAGE, Hub, LiveConversation, RecordPage, directory, head_of
 from talkway.transport.http import Authenticate, json_reply, path_id, query_of
 from talkway_protocol.errors import TalkwayError
 from talkway_protocol.records import CompactionRecord
 from talkway_protocol.transcript import Transcript
-from talkway_store import Key
+from talkway_protocol.visibility import masked
+from talkway_store import Key, Store
 
 _PAGE_BYTES = 4 * 1024 * 1024
 _LONGEST_LIST = 200
@@ -36,11 +34,11 @@ class _RecordsQuery(BaseModel):
 
 
 class _TranscriptQuery(_RecordsQuery):
-    limit: int = Field(default=reading.LARGEST_PAGE, ge=1)
+    limit: int = Field(default=LARGEST_PAGE, ge=1)
 
 
-def routes(hub: Hub, authenticate: Authenticate) -> list[BaseRoute]:
-    reads = _Conversations(hub, authenticate)
+def routes(hub: Hub, store: Store, authenticate: Authenticate) -> list[BaseRoute]:
+    reads = _Conversations(hub, store, authenticate)
     one = "/v1/conversations/{conversation}"
     return [
         Route("/v1/conversations", reads.listed),
@@ -53,8 +51,9 @@ def routes(hub: Hub, authenticate: Authenticate) -> list[BaseRoute]:
 
 
 class _Conversations:
-    def __init__(self, hub: Hub, authenticate: Authenticate) -> None:
+    def __init__(self, hub: Hub, store: Store, authenticate: Authenticate) -> None:
         self._hub = hub
+        self._store = store
         self._authenticate = authenticate
 
     async def listed(self, request: Request) -> Response:
@@ -63,13 +62,13 @@ class _Conversations:
         below = (int(score), conversation) if query.before else None
         name = directory.ATTENTION if query.attention else directory.ALL
         limit = min(query.limit, _LONGEST_LIST)
-        page = await directory.page(self._hub.node.store, actor, name, limit, below)
+        page = await self._hub.listed(actor, name, limit, below)
         more = {"next": "{}.{}".format(*page.next)} if page.next else {}
         return json_reply({"conversations": page.overviews, **more})
 
     async def state(self, request: Request) -> Response:
-        actor, live = await self._reached(request)
-        return json_reply(state_seen_by(actor.audience, live.state, self._hub.node.rules))
+        actor, live = await self._open(request)
+        return json_reply(state_seen_by(actor.audience, live.state, self._hub.rules))
 
     async def records(self, request: Request) -> Response:
         return json_reply((await self._page(request, _RecordsQuery))._asdict())
@@ -81,35 +80,42 @@ class _Conversations:
         return json_reply({"entries": entries, "more": more, **first})
 
     async def compaction(self, request: Request) -> Response:
-        actor, live = await self._reached(request)
+        actor, live = await self._open(request)
         name = path_id(request, "compaction")
         record = await live.log.find(ending_of(name)) or await live.log.find(name)
         if not isinstance(record, CompactionRecord):
             raise TalkwayError("not_found", f"There is no compaction {name}.")
-        return json_reply(compaction_seen_by(actor.audience, record.as_compaction()))
+        return json_reply(masked(actor.audience, record.as_compaction()))
 
     async def delete(self, request: Request) -> Response:
         actor, conversation = await self._actor(request), path_id(request, "conversation")
         actor.require_role(APPS, "Deleting a conversation")
-        try:
-            await reading.reached(self._hub.node, actor, conversation, must_exist=True)
-        except TalkwayError as error:
-            if error.code != "deleted":
-                raise
-        else:
-            await self._hub.delete(Key(actor.tenant, conversation))
+        # No record is read, so that none can stand in the way. An app's access needs no owner.
+        actor.require_access(conversation, owner=None)
+        key = Key(actor.tenant, conversation)
+        head = await head_of(self._store, key)
+        if head.is_unwritten:
+            raise _not_found(conversation)
+        await self._hub.delete(key)
         return Response(status_code=204)
 
     async def _actor(self, request: Request) -> Actor:
         actor = await self._authenticate(request)
-        self._hub.rates.charge(actor)
+        self._hub.charge(actor)
         return actor
 
-    async def _reached(self, request: Request) -> tuple[Actor, LiveConversation]:
+    async def _open(self, request: Request) -> tuple[Actor, LiveConversation]:
         actor, conversation = await self._actor(request), path_id(request, "conversation")
-        return actor, await reading.reached(self._hub.node, actor, conversation, must_exist=True)
+        live = await self._hub.open(actor, conversation)
+        if live.state.owner is None:
+            raise _not_found(conversation)
+        return actor, live
 
-    async def _page(self, request: Request, kind: type[_RecordsQuery]) -> reading.RecordPage:
-        actor, live = await self._reached(request)
+    async def _page(self, request: Request, kind: type[_RecordsQuery]) -> RecordPage:
+        actor, live = await self._open(request)
         query = query_of(request, kind)
-        return await reading.history(live, actor, max_bytes=_PAGE_BYTES, **query.model_dump())
+        return await live.history(actor.audience, max_bytes=_PAGE_BYTES, **query.model_dump())
+
+
+def _not_found(conversation: str) -> TalkwayError:
+    return TalkwayError("not_found", f"There is no conversation {conversation}.")

@@ -8,7 +8,7 @@ from typing import Annotated, Any, TypeVar, get_args
 import orjson
 from pydantic import Field, TypeAdapter, ValidationError
 
-from talkway.faults import first_fault
+from talkway.base.errors import first_fault
 from talkway_protocol.base import ID_PATTERN
 from talkway_protocol.commands import Command, Hello, WriteDraft
 from talkway_protocol.content import DraftPartType

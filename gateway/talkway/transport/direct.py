@@ -17,7 +17,7 @@ from websockets.http11 import Request
 from websockets.protocol import State
 
 from talkway.config.limits import Limits
-from talkway.hub.outlet import Frame
+from talkway.hub import Frame
 from talkway.transport.link import Link
 
 EXTENSION = "talkway.direct"

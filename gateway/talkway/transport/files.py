@@ -7,12 +7,11 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from talkway.conversation.actor import AGENTS, PEOPLE, Actor
-from talkway.data.listing import note_early_upload
+from talkway.conversation.manage import require_existing_or_creator
+from talkway.files import Upload
 from talkway.files.keeping import Files, call_of
 from talkway.files.media import served_as
-from talkway.hub.hub import Hub
-from talkway.hub.live import LiveConversation
-from talkway.hub.reading import reached
+from talkway.hub import Hub, LiveConversation
 from talkway.transport.http import Authenticate, json_reply, path_id, read_body
 from talkway_protocol.errors import TalkwayError
 from talkway_protocol.records import ToolCall
@@ -29,23 +28,21 @@ def routes(hub: Hub, files: Files, authenticate: Authenticate) -> list[Route]:
     async def upload(request: Request) -> Response:
         actor = await authenticate(request)
         actor.require_role(PEOPLE | AGENTS, "Uploading")
-        hub.rates.charge(actor)
-        live = await reached(hub.node, actor, path_id(request, "conversation"))
-        require_conversation_for_files(hub, actor, live)
-        if live.state.owner is None:
-            await note_early_upload(hub.node.store, live.key, actor.id)
-        part = await files.upload(
-            live.key,
+        hub.charge(actor)
+        live = await hub.open(actor, path_id(request, "conversation"))
+        require_existing_or_creator(live.state, actor, hub.rules)
+        upload = Upload(
             await read_body(request, files.most_bytes),
             request.headers.get("content-type", ""),
             request.query_params.get("name", ""),
         )
+        [part] = await files.upload(live, actor.id, [upload])
         return json_reply(part.to_wire())
 
     async def download(request: Request) -> Response:
         actor = await authenticate(request)
-        hub.rates.charge(actor)
-        live = await reached(hub.node, actor, path_id(request, "conversation"))
+        hub.charge(actor)
+        live = await hub.open(actor, path_id(request, "conversation"))
         file_id = path_id(request, "file")
         part = await _may_see(actor, live, file_id) and await files.describe(live.key, file_id)
         if not part or not (data := await files.data(live.key, file_id)):
@@ -58,12 +55,6 @@ def routes(hub: Hub, files: Files, authenticate: Authenticate) -> list[Route]:
         Route("/v1/conversations/{conversation}/files", upload, methods=["POST"]),
         Route("/v1/conversations/{conversation}/files/{file}", download),
     ]
-
-
-def require_conversation_for_files(hub: Hub, actor: Actor, live: LiveConversation) -> None:
-    """A file may come before its conversation only where its sender could create that."""
-    if live.state.owner is None and actor.role == "user" and not hub.node.rules.users_create:
-        raise TalkwayError("forbidden", "This conversation doesn't exist.")
 
 
 async def _may_see(actor: Actor, live: LiveConversation, file_id: str) -> bool:

@@ -8,10 +8,9 @@ from pydantic_core import to_json
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
+from talkway.base.errors import as_refusal, first_fault
+from talkway.base.streams import read_at_most
 from talkway.conversation.actor import Actor
-from talkway.faults import first_fault
-from talkway.hub.tasks import as_refusal
-from talkway.streams import read_at_most
 from talkway_protocol.base import Id
 from talkway_protocol.errors import TalkwayError
 from talkway_store import StoreUnavailable

@@ -9,7 +9,7 @@ from contextlib import suppress
 from starlette.types import Message, Receive, Send
 
 from talkway.config.limits import Limits
-from talkway.hub.outlet import Frame
+from talkway.hub import Frame
 from talkway_protocol.errors import CloseCode
 
 _LONGEST_REASON = 123

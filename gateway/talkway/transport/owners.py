@@ -6,12 +6,13 @@ from starlette.routing import Route
 
 from talkway.conversation.actor import APPS
 from talkway.data.erasing import erase_owner
-from talkway.hub.hub import Hub
+from talkway.hub import Hub
 from talkway.transport.http import Authenticate, json_reply
 from talkway_protocol.errors import TalkwayError
+from talkway_store import Store
 
 
-def routes(hub: Hub, authenticate: Authenticate) -> list[Route]:
+def routes(hub: Hub, store: Store, authenticate: Authenticate) -> list[Route]:
     async def erase(request: Request) -> Response:
         actor, query = await authenticate(request), request.query_params
         actor.require_role(APPS, "Erasing an owner")
@@ -20,7 +21,7 @@ def routes(hub: Hub, authenticate: Authenticate) -> list[Route]:
         if query.keys() - {"scope"}:
             raise TalkwayError("invalid", "The only parameter is scope.")
         owner = request.path_params["owner"]
-        erased = await erase_owner(hub, actor.tenant, owner, query.getlist("scope"))
+        erased = await erase_owner(hub, store, actor.tenant, owner, query.getlist("scope"))
         return json_reply(erased._asdict())
 
     return [Route("/v1/owners/{owner:path}", erase, methods=["DELETE"])]

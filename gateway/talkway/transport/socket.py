@@ -9,11 +9,11 @@ from starlette.types import Receive, Scope, Send
 
 from talkway.auth import Authenticator
 from talkway.conversation.actor import AGENTS, Actor
-from talkway.hub.hub import Hub
-from talkway.hub.outlet import Frame
+from talkway.hub import Frame, Hub
 from talkway.transport.decoding import decode_command, decode_hello, plain_chunk, refusal_of
 from talkway.transport.link import Link
 from talkway.transport.links import Links
+from talkway_protocol.acks import RefreshAck
 from talkway_protocol.base import PROTOCOL_VERSION
 from talkway_protocol.commands import Refresh
 from talkway_protocol.errors import CloseCode, TalkwayError
@@ -28,7 +28,7 @@ class SocketEndpoint:
         self.hub = hub
         self.auth = auth
         self.heartbeat_s = heartbeat_s
-        self.limits = hub.node.limits
+        self.limits = hub.limits
         self._links = links
         self._wire_limits = self.limits.to_wire()
 
@@ -104,12 +104,12 @@ class _Connection:
             self._link.send(Frame(refusal_of(data, error)))
 
     async def _refresh(self, command: Refresh) -> None:
-        self._endpoint.hub.rates.charge(self._session.actor)
+        self._endpoint.hub.charge(self._session.actor)
         actor = await self._endpoint.auth.verify(command.token)
         self._session.change_actor(actor)
         self._expiry.cancel()
         self._expiry = self._close_on_expiry(actor)
-        self._link.send(Frame({"type": "ack", "id": command.id, "expiresAt": _expiry_of(actor)}))
+        self._link.send(Frame(RefreshAck(id=command.id, expires_at=_expiry_of(actor))))
 
     def _close_on_expiry(self, actor: Actor) -> asyncio.TimerHandle:
         assert actor.expires_at

@@ -64,7 +64,7 @@ class RedisLogs(Node):
                 for topic, message in change.announcements
                 for word in (self._layout.topic_channel(topic), message)
             ),
-            size=sum(map(len, change.payloads)),
+            size=sum(map(len, chain(change.payloads, change.rewrites.values()))),
         )
         return bool(stored)
 

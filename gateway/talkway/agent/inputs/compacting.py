@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import time
 from collections.abc import Awaitable, Callable
 
 import structlog
@@ -11,15 +10,16 @@ from talkway.agent.inputs.hosted import Hosted
 from talkway.agent.inputs.summarizer import Summarizer
 from talkway.agent.inputs.viewing import Moment, Viewer
 from talkway.agent.providers import ProviderError
+from talkway.base.clock import monotonic
+from talkway.base.errors import as_refusal
+from talkway.base.tasks import Tasks, through_outages
 from talkway.context.layout import Layout
 from talkway.context.planning import SMALLEST_PREFIX_TOKENS, Plan, plan_hosted, plan_summary
 from talkway.context.summarizing import SummaryError
 from talkway.conversation.internal import EndCompaction, StartCompaction
 from talkway.conversation.state import State
-from talkway.hub.hub import Hub
-from talkway.hub.live import LiveConversation
-from talkway.hub.outages import through_outages
-from talkway.hub.tasks import Tasks, as_refusal
+from talkway.hub import Hub, LiveConversation
+from talkway_protocol.acks import CompactAck
 from talkway_protocol.base import Failure, Usage
 from talkway_protocol.context import CompactionFields, CompactionStatus
 from talkway_protocol.errors import TalkwayError
@@ -71,7 +71,7 @@ class Compactor:
 
         await live.until(has_ended(await self._start(live, moment, plan, done)))
 
-    async def carry_out(self, live: LiveConversation, compaction: str) -> None:
+    def carry_out(self, live: LiveConversation, compaction: str) -> None:
         """For one that `compact` started, before anything was planned."""
 
         async def plan_and_do(spent: list[Usage]) -> CompactionFields:
@@ -82,23 +82,22 @@ class Compactor:
                 raise _nothing_to_compact()
             return await self._do(moment, plan, spent)
 
-        await self._supervise(live, compaction, plan_and_do)
+        self._tasks.spawn(self._supervise(live, compaction, plan_and_do))
 
     async def _start(self, live: LiveConversation, moment: Moment, plan: Plan, work: _Work) -> str:
         async def start() -> str:
             command = StartCompaction(plan.pending, read_at=moment.head)
-            ack = await self._hub.commits.submit_internal(live.key, command)
-            compaction: str = ack["compaction"]
-            self._tasks.spawn(self._supervise(live, compaction, work))
-            return compaction
+            ack = await self._hub.submit(live.key, command)
+            assert isinstance(ack, CompactAck)
+            self._tasks.spawn(self._supervise(live, ack.compaction, work))
+            return ack.compaction
 
         # Shielded, or a cancelled run could leave a pending compaction that nobody works on.
         return await asyncio.shield(self._tasks.spawn(start()))
 
     async def _supervise(self, live: LiveConversation, compaction: str, work: _Work) -> None:
         """Keeps the lease, and stops the work once the compaction has ended in any way."""
-        node = self._hub.node
-        with node.conversations.holding(live.key), node.leases.keeping(live.key, compaction):
+        with self._hub.holding(live.key), self._hub.renewing(live.key, compaction):
             working = self._tasks.spawn(self._conclude(live, compaction, work))
             ended = self._tasks.spawn(live.until(has_ended(compaction)))
             try:
@@ -108,16 +107,16 @@ class Compactor:
                 ended.cancel()
 
     async def _conclude(self, live: LiveConversation, compaction: str, work: _Work) -> None:
-        pending, began = live.state.pending_compaction, time.monotonic()
+        pending, began = live.state.pending_compaction, monotonic()
         if pending is None or pending.id != compaction:
             return
         spent: list[Usage] = []
 
         async def end(fields: CompactionFields) -> None:
-            duration_ms = round((time.monotonic() - began) * 1000)
+            duration_ms = round((monotonic() - began) * 1000)
             fields = fields.model_copy(update={"duration_ms": duration_ms, "usage": _total(spent)})
-            command, commits = EndCompaction(compaction, fields), self._hub.commits
-            await through_outages(lambda: commits.submit_internal(live.key, command))
+            command = EndCompaction(compaction, fields)
+            await through_outages(lambda: self._hub.submit(live.key, command))
 
         try:
             await end(await work(spent))

@@ -1,13 +1,12 @@
 """Compaction by the provider, as long as its route doesn't refuse it."""
 
-import time
-
 import orjson
 import structlog
 
 from talkway.agent.inputs.attachments import attachments
 from talkway.agent.inputs.viewing import Viewer
 from talkway.agent.providers import Request, create_provider, failures
+from talkway.base.clock import monotonic
 from talkway.context.layout import summary_turns
 from talkway.context.planning import Plan
 from talkway.conversation.state import State
@@ -36,11 +35,11 @@ class Hosted:
             await self._provider.aclose()
 
     def method(self, state: State) -> CompactionMethod:
-        return "summary" if time.monotonic() < self._refused_until else self._viewer.method(state)
+        return "summary" if monotonic() < self._refused_until else self._viewer.method(state)
 
     def refused(self) -> None:
         log.warning("hosted_compaction_refused", using="summary", for_s=_REFUSAL_COUNTS_S)
-        self._refused_until = time.monotonic() + _REFUSAL_COUNTS_S
+        self._refused_until = monotonic() + _REFUSAL_COUNTS_S
 
     async def compact(self, key: Key, plan: Plan, spent: list[Usage]) -> CompactionFields:
         viewer, situation = self._viewer, plan.layout.situation

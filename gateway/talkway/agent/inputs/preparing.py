@@ -16,22 +16,19 @@ from talkway.config.model import ModelConfig
 from talkway.context.building import Built, build
 from talkway.context.layout import Layout
 from talkway.context.planning import is_over_threshold, plan_whole
-from talkway.conversation.actor import Actor
+from talkway.conversation.actor import HUB, Actor
 from talkway.conversation.claims import claim_lost, holds
-from talkway.conversation.decide import decide
-from talkway.conversation.decision import Facts
 from talkway.conversation.internal import RecordModelCall
+from talkway.conversation.state import State
 from talkway.files import Files
-from talkway.hub.appends import from_ms
-from talkway.hub.batch import mint_id
-from talkway.hub.hub import Hub
-from talkway.hub.live import LiveConversation
+from talkway.hub import Hub, LiveConversation
 from talkway.memory import Memory
 from talkway_protocol.base import JsonObject
 from talkway_protocol.commands import SendMessage
 from talkway_protocol.errors import TalkwayError
 from talkway_protocol.model_input import ModelInput, ToolSpec
-from talkway_protocol.settings import CompactionMethod, CompactionMode
+from talkway_protocol.records import CompactionStarted, Record
+from talkway_protocol.settings import CompactionMethod, CompactionMode, ContextStrategy
 from talkway_store import Key
 
 # What the log has overtaken is planned again.
@@ -71,7 +68,7 @@ class Inputs:
         self.files = files
         self._hub = hub
         self._viewer = Viewer(
-            rules=hub.node.rules,
+            rules=hub.rules,
             model=model,
             context=context,
             instructions=instructions,
@@ -97,14 +94,19 @@ class Inputs:
     async def __aexit__(self, *_: object) -> None:
         await self._closing.aclose()
 
-    async def admit(self, live: LiveConversation, actor: Actor, message: SendMessage) -> None:
-        node = self._hub.node
+    def needs_admission(self, state: State, message: SendMessage) -> bool:
+        """Under synchronous compaction, a message is stored only once its input fits."""
+        # After an interruption or an edit the input is another, and the run compacts by itself.
+        if state.owner is None or state.run or state.handler == "human" or message.supersedes:
+            return False
+        settings = self._hub.rules.settings_with(state.settings)
+        compacts = settings.context_strategy is ContextStrategy.COMPACTION
+        return compacts and settings.compaction_config.mode is CompactionMode.SYNC
 
+    async def admit(self, live: LiveConversation, actor: Actor, message: SendMessage) -> None:
         def as_if_sent() -> Moment:
-            now = from_ms(node.store.now())
-            facts = Facts(rules=node.rules, actor=actor, now=now, mint_id=mint_id)
-            decision = decide(live.state, message, facts)
-            return Moment(log=live.log, state=decision.state, unsent=decision.records)
+            tx = self._hub.dry_run(live.state, actor, message)
+            return Moment(log=live.log, state=tx.state, unsent=tx.records)
 
         try:
             await self._compacted(live, as_if_sent)
@@ -116,10 +118,11 @@ class Inputs:
     async def model_input(self, live: LiveConversation, claim: str) -> ModelInput:
         return (await self.prepare(live, claim)).built.input
 
-    async def carry_out(self, live: LiveConversation, compaction: str) -> None:
-        # Where this node has no summariser, the lease lapses.
-        if self._compactor:
-            await self._compactor.carry_out(live, compaction)
+    def on_commit(self, live: LiveConversation, records: Sequence[Record]) -> None:
+        """Carries out what `compact` starts. Without a summariser here, its lease lapses."""
+        for record in records:
+            if isinstance(record, CompactionStarted) and record.author != HUB and self._compactor:
+                self._compactor.carry_out(live, record.id)
 
     async def prepare(
         self, live: LiveConversation, claim: str, shrunk_to: int | None = None
@@ -135,7 +138,7 @@ class Inputs:
             prepared = await self._compacted(live, now)
             command = RecordModelCall(claim, prepared.built.account, prepared.moment.head)
             try:
-                await self._hub.commits.submit_internal(live.key, command)
+                await self._hub.submit(live.key, command)
             except TalkwayError as error:
                 if error.code != "stale_input":
                     raise
@@ -145,7 +148,7 @@ class Inputs:
     async def preview(self, key: Key) -> Prepared:
         """The input as the conversation stands. Nothing is compacted or stored."""
         await self._viewer.tokens.loaded()
-        with self._hub.node.conversations.holding(key) as live:
+        with self._hub.holding(key) as live:
             await live.sync()
             if live.state.owner is None:
                 raise TalkwayError("not_found", f"There is no conversation {key.conversation}.")
@@ -198,7 +201,8 @@ class Inputs:
 
 
 def _require_success(live: LiveConversation, compaction: str) -> None:
-    error = next((each.error for each in live.state.compactions if each.id == compaction), None)
+    compactions = live.state.shared.compactions
+    error = next((each.error for each in compactions if each.id == compaction), None)
     # After an edit or a redaction the input is another, and may need no compaction.
     if error and error.code not in ("superseded", "redacted", NOTHING_TO_COMPACT):
         message = f"The conversation couldn't be compacted. {error.message}"

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 
 from talkway.agent.providers import Finished, ProviderError, Request, create_provider
+from talkway.base.unicode import mend
 from talkway.config.model import ModelConfig
 from talkway.context.planning import Plan
 from talkway.context.situation import window_of
@@ -14,7 +15,6 @@ from talkway.context.summarizing import (
     SummaryError,
     parse_summary,
 )
-from talkway.unicode import mend
 from talkway_protocol.base import Usage
 from talkway_protocol.context import Summary
 from talkway_protocol.model_input import ModelInput

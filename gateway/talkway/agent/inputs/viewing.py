@@ -10,10 +10,9 @@ from talkway.config.model import ModelConfig
 from talkway.context.layout import Layout
 from talkway.context.situation import Situation
 from talkway.conversation.rules import BUILT_IN_AGENT, Rules
-from talkway.conversation.settings import effective_settings
 from talkway.conversation.state import State
 from talkway.files import Files
-from talkway.hub.log import Log
+from talkway.hub import Log
 from talkway.memory import Memory
 from talkway_protocol.context import Compaction
 from talkway_protocol.model_input import ToolSpec
@@ -53,7 +52,7 @@ class Viewer:
         is_offered = model and model.api == "responses" and model.hosted_compaction
         # Only the built-in agent's provider can read an opaque item.
         if is_offered and self.context.store_opaque and state.agent == BUILT_IN_AGENT:
-            return effective_settings(state, self.rules).compaction_config.method
+            return self.rules.settings_with(state.settings).compaction_config.method
         return "summary"
 
     async def layout(self, moment: Moment, method: CompactionMethod) -> Layout:
@@ -79,7 +78,7 @@ class Viewer:
 
     async def _situation(self, moment: Moment) -> Situation:
         state, log, model = moment.state, moment.log, self.model
-        settings = effective_settings(state, self.rules)
+        settings = self.rules.settings_with(state.settings)
         record = await log.at(state.instructions_seq)
         own = record.text if isinstance(record, SystemInstructions) else ""
         return Situation(
@@ -93,7 +92,7 @@ class Viewer:
             carry_tokens=self.context.carry_tokens,
             shrunk_to=moment.shrunk_to,
             run=state.run.id if state.run else None,
-            waiting=frozenset(request.id for request in state.waiting),
+            waiting=frozenset(request.id for request in state.queue),
             memory=await self.memory.read(log.key.tenant, settings.memory_scopes),
         )
 

@@ -23,8 +23,8 @@ from talkway.agent.providers.history import (
 )
 from talkway.agent.providers.interface import Finished, Request, Token
 from talkway.agent.providers.untrusted import child, optional, parse, string, token_count, usage_of
+from talkway.base.unicode import mend
 from talkway.config.model import ModelConfig
-from talkway.unicode import mend
 from talkway_protocol.base import JsonObject
 from talkway_protocol.commands import NewCall
 from talkway_protocol.content import FilePart, TextPart

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pydantic import ValidationError
 
 from talkway.agent.providers.failures import broken
-from talkway.unicode import mend
+from talkway.base.unicode import mend
 from talkway_protocol.base import JsonObject
 from talkway_protocol.commands import MAX_CALLS, NewCall
 

@@ -4,7 +4,7 @@ import json
 import re
 
 from talkway.agent.providers.interface import ProviderError, ProviderErrorCode
-from talkway.unicode import mend
+from talkway.base.unicode import mend
 
 MAX_DETAIL_CHARS = 2000
 

@@ -17,8 +17,8 @@ from talkway.agent.providers.untrusted import (
     token_count,
     usage_of,
 )
+from talkway.base.unicode import mend
 from talkway.config.model import ModelConfig
-from talkway.unicode import mend
 from talkway_protocol.base import JsonObject, Usage
 
 COMPACT_PATH = "responses/compact"

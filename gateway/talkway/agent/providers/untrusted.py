@@ -5,7 +5,7 @@ import math
 from typing import Any, TypeVar
 
 from talkway.agent.providers.failures import broken
-from talkway.unicode import mend
+from talkway.base.unicode import mend
 from talkway_protocol.base import JsonObject, Usage
 
 MAX_STATE_DEPTH = 32

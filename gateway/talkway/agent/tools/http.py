@@ -9,8 +9,8 @@ import jwt
 
 from talkway.agent.tools import results
 from talkway.agent.tools.interface import ToolContext, ToolOutcome
+from talkway.base.streams import read_at_most
 from talkway.config.tools import ToolConfig
-from talkway.streams import read_at_most
 
 TOKEN_HEADER = "Talkway-Token"
 _TOKEN_LIFE_S = 60

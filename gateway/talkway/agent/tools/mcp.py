@@ -13,8 +13,8 @@ from pydantic import ValidationError
 from talkway.agent.tools import results
 from talkway.agent.tools.interface import Tool, ToolContext, ToolOutcome, ToolSetupError
 from talkway.agent.tools.mcp_connection import Connection, NotConnected
+from talkway.base.errors import describe, first_fault
 from talkway.config.tools import McpServerConfig, ToolConfig
-from talkway.faults import describe, first_fault
 
 CONTEXT_KEY = "talkway/context"
 """Where a call's `_meta` says whom it serves."""

@@ -14,8 +14,8 @@ from mcp.client.streamable_http import streamable_http_client
 from pydantic import SecretStr
 
 from talkway.agent.tools.results import MAX_RESULT_BYTES
+from talkway.base.errors import describe
 from talkway.config.tools import McpServerConfig
-from talkway.faults import describe
 
 log = structlog.get_logger()
 

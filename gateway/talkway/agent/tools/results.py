@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 from talkway.agent.tools.interface import ToolOutcome
-from talkway.unicode import mend
+from talkway.base.unicode import mend
 
 MAX_RESULT_BYTES = 20 * 1024 * 1024
 _MAX_ERROR_CHARACTERS = 4000

@@ -14,10 +14,10 @@ import structlog
 from talkway.agent.tools import http, results
 from talkway.agent.tools.functions import function_tool, imported
 from talkway.agent.tools.interface import Tool, ToolContext, ToolOutcome, ToolRunner, ToolSetupError
+from talkway.base.errors import describe
+from talkway.base.tasks import Tasks
 from talkway.config.tools import McpServerConfig, ToolConfig
 from talkway.conversation.rules import ToolPolicy
-from talkway.faults import describe
-from talkway.hub.tasks import Tasks
 from talkway_protocol.model_input import ToolSpec
 
 log = structlog.get_logger()

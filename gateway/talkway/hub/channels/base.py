@@ -4,11 +4,12 @@ import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 
+from talkway.base.errors import UnknownRecord
+from talkway.base.tasks import through_outages
 from talkway.conversation.actor import Actor
 from talkway.hub.node import Node
-from talkway.hub.outages import through_outages
 from talkway.hub.outlet import Frame, Outlet
-from talkway_protocol.errors import TalkwayError
+from talkway_protocol.errors import CloseCode, TalkwayError
 from talkway_protocol.frames import ResetReason, Unsubscribed
 
 _LONGEST_PAUSE_S = 0.5
@@ -73,6 +74,11 @@ class Subscription(ABC):
             if self.on_end:
                 self.on_end(self)
 
+    def send_away(self, unknown: UnknownRecord) -> None:
+        """Clients take `unsubscribed` as final, and come back by themselves after a close."""
+        self.close()
+        self.outlet.close(CloseCode.TRY_AGAIN, unknown.message)
+
     def close(self) -> None:
         self.closed = True
         self._stop()
@@ -90,6 +96,8 @@ class Subscription(ABC):
     async def _replay_until_done(self, reason: ResetReason) -> None:
         try:
             await through_outages(lambda: self.replay(reason), _LONGEST_PAUSE_S)
+        except UnknownRecord as unknown:
+            self.send_away(unknown)
         except TalkwayError as error:
             self.end(error.code)
         self._replay = None

@@ -2,16 +2,16 @@
 
 from collections.abc import Sequence
 
+from talkway.base.errors import deleted_error
 from talkway.conversation.actor import Actor
-from talkway.conversation.views import state_seen_by
-from talkway.conversation.visibility import content_seen_by
+from talkway.conversation.published import state_seen_by
 from talkway.hub.channels.base import Subscription
-from talkway.hub.fanout import View
-from talkway.hub.live import deleted_error
-from talkway.hub.log import PAGE_BYTES, record_of
+from talkway.hub.live.fanout import Filter
+from talkway.hub.live.log import parse_record
 from talkway.hub.node import Node
 from talkway.hub.outlet import Frame, Outlet
 from talkway_protocol.frames import DraftFrame, Reset, ResetReason, Synced
+from talkway_protocol.visibility import all_seen_by
 from talkway_store import START, Cursor, Entry, Key
 
 _NEWEST_RECORDS = 200
@@ -33,7 +33,7 @@ class ConversationSubscription(Subscription):
     def authorize(self) -> None:
         if self.live.deleted:
             raise deleted_error()
-        self.actor.require_reach(self.live.key.conversation, self.live.state.owner)
+        self.actor.require_access(self.live.key.conversation, self.live.state.owner)
 
     def close(self) -> None:
         if not self.closed:
@@ -44,47 +44,56 @@ class ConversationSubscription(Subscription):
 class Feed(ConversationSubscription):
     after: str | None = None
     """The cursor that the client asked to go on from."""
-    _view: View | None = None
+    _filter: Filter | None = None
     _sent: Cursor | None = None
     """How far the replay has come. None calls for a reset."""
+
+    async def start_after(self, seq: int) -> None:
+        """Opens it, and sends what follows the record at `seq`."""
+        if not self.live.loaded:
+            await self.open()
+        self.after = self._new_filter().cursor_text(await self.live.log.cursor_at(seq))
+        self.start()
 
     def differs_from(self, before: Actor) -> bool:
         return before.audience != self.actor.audience
 
     def detach(self) -> None:
-        if self._view:
-            self.live.fanout.remove(self._view, self)
-        self._view = self._sent = self.after = None
+        if self._filter:
+            self.live.fanout.remove(self._filter, self)
+        self._filter = self._sent = self.after = None
 
     async def replay(self, reason: ResetReason) -> None:
-        if self._view is None:
-            only_compactions = self.channel.count("/") == 2
-            self._view = View(self.channel, self.actor.audience, only_compactions)
-            self._sent = self._view.parse_cursor(self.after) if self.after else None
+        if self._filter is None:
+            self._filter = self._new_filter()
+            self._sent = self._filter.parse_cursor(self.after) if self.after else None
         if self.after:
             reason = "unknown-cursor"
         elif reason != "new":
             await self.live.sync()
         while True:
             if self._sent is None:
-                await self._reset(self._view, reason)
+                await self._reset(self._filter, reason)
             await self.outlet.drain()
             if self._sent == self.live.head and self.live.loaded:
-                self._go_live(self._view)
+                self._go_live(self._filter)
                 return
-            if await self._send_next_page(self._view):
+            if await self._send_next_page(self._filter):
                 return
 
-    async def _reset(self, view: View, reason: ResetReason) -> None:
+    def _new_filter(self) -> Filter:
+        return Filter(self.channel, self.actor.audience, self.channel.count("/") == 2)
+
+    async def _reset(self, feed_filter: Filter, reason: ResetReason) -> None:
         head = self.live.head.seq
-        entries = await self.live.log.entries(head - _NEWEST_RECORDS + 1, head, True, PAGE_BYTES)
+        entries = await self.live.log.entries(head - _NEWEST_RECORDS + 1, head, newest=True)
         self.authorize()
         more = bool(entries) and entries[0].cursor.seq > 1
         self.outlet.send(Frame(Reset(channel=self.channel, reason=reason, more=more)))
         self._sent = START
-        await self._send_paced(view, entries)
+        await self._send_paced(feed_filter, entries)
 
-    async def _send_next_page(self, view: View) -> bool:
+    async def _send_next_page(self, feed_filter: Filter) -> bool:
         """True if that page was the last, and the feed is live."""
         assert self._sent
         # The head stands still meanwhile, or a busy conversation could outrun the replay for good.
@@ -98,32 +107,35 @@ class Feed(ConversationSubscription):
                 self._sent = None
             elif entries and entries[-1].cursor == self.live.head:
                 while entries and not self.outlet.congested:
-                    self._send(view, entries.pop(0))
+                    self._send(feed_filter, entries.pop(0))
                 if not entries:
-                    self._go_live(view)
+                    self._go_live(feed_filter)
                     return True
-        await self._send_paced(view, entries)
+        await self._send_paced(feed_filter, entries)
         return False
 
-    async def _send_paced(self, view: View, entries: Sequence[Entry]) -> None:
+    async def _send_paced(self, feed_filter: Filter, entries: Sequence[Entry]) -> None:
         for entry in entries:
             await self.outlet.drain()
-            self._send(view, entry)
+            self._send(feed_filter, entry)
 
-    def _send(self, view: View, entry: Entry) -> None:
-        if frame := view.frame(entry.cursor, record_of(entry)):
+    def _send(self, feed_filter: Filter, entry: Entry) -> None:
+        record = parse_record(entry.payload)
+        if record and (frame := feed_filter.frame(entry.cursor, record)):
             self.outlet.send(frame)
         self._sent = entry.cursor
 
-    def _go_live(self, view: View) -> None:
+    def _go_live(self, feed_filter: Filter) -> None:
         self.authorize()
+        if self.live.unknown:
+            raise self.live.unknown
         live, run = self.live, self.live.state.run
-        content = content_seen_by(view.audience, live.draft.content())
-        if run and run.claim and content and not view.only_compactions:
+        content = all_seen_by(feed_filter.audience, live.draft.content())
+        if run and run.claim and content and not feed_filter.only_compactions:
             message = run.claim.draft_id
             draft = DraftFrame(channel=self.channel, message=message, run=run.id, content=content)
             self.outlet.send(Frame(draft))
-        state = state_seen_by(view.audience, live.state, self.node.rules)
-        cursor = view.cursor_text(live.head)
+        state = state_seen_by(feed_filter.audience, live.state, self.node.rules)
+        cursor = feed_filter.cursor_text(live.head)
         self.outlet.send(Frame(Synced(channel=self.channel, cursor=cursor, state=state)))
-        live.fanout.add(view, self)
+        live.fanout.add(feed_filter, self)

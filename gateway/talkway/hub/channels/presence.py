@@ -5,16 +5,16 @@ a node hasn't repeated for a whole lease is forgotten, so a dead node's members 
 """
 
 import asyncio
-import secrets
-import time
 
 from pydantic import BaseModel
 
+from talkway.base.clock import monotonic
+from talkway.base.ids import random_id
 from talkway.conversation.actor import Actor
 from talkway.hub.channels.feed import ConversationSubscription
+from talkway.hub.channels.topics import presence_topic
 from talkway.hub.node import Node
 from talkway.hub.outlet import Frame, Outlet
-from talkway.hub.topics import presence_topic
 from talkway_protocol.frames import Member, Presence, ResetReason
 from talkway_store import Key
 
@@ -33,7 +33,7 @@ class _Announcement(BaseModel):
 class Rooms:
     def __init__(self, node: Node) -> None:
         self._node = node
-        self._name = secrets.token_hex(8)
+        self._name = random_id()
         self._rooms: dict[Key, _Room] = {}
 
     def enter(self, attendance: "Attendance") -> "_Room":
@@ -78,7 +78,7 @@ class _Room:
         heard = _Announcement.model_validate_json(message)
         if heard.node == self._node_name:
             return
-        expiry = time.monotonic() + self._node.rules.lease.total_seconds()
+        expiry = monotonic() + self._node.rules.lease.total_seconds()
         self._remote[heard.node] = (expiry, heard.members)
         self._tell_subscribers()
         if heard.asks:
@@ -98,7 +98,7 @@ class _Room:
         await self._node.store.publish(self.topic, announcement.model_dump_json().encode())
 
     def _tell_subscribers(self) -> None:
-        now = time.monotonic()
+        now = monotonic()
         self._remote = {name: heard for name, heard in self._remote.items() if heard[0] > now}
         everyone = [attendance.member for attendance in self.local]
         everyone += (member for _, members in self._remote.values() for member in members)
@@ -146,15 +146,12 @@ class Attendance(ConversationSubscription):
 
     async def replay(self, reason: ResetReason) -> None:
         self.authorize()
-        self.live.watchers.add(self._on_change)
+        self.live.watch(self.recheck)
         self._room = self._rooms.enter(self)
         await self.node.topics.listen(self._room.topic, self._room)
         self._room.changed()
 
     def detach(self) -> None:
-        self.live.watchers.discard(self._on_change)
+        self.live.unwatch(self.recheck)
         self._rooms.leave(self)
         self._room = None
-
-    def _on_change(self) -> None:
-        self.recheck()

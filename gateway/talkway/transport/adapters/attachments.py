@@ -5,17 +5,12 @@ from base64 import b64decode, b64encode
 from typing import NamedTuple
 from urllib.parse import unquote_to_bytes
 
+from talkway.files import Upload
 from talkway_protocol.base import ID_PATTERN
 from talkway_protocol.content import FilePart
 from talkway_protocol.errors import TalkwayError
 
 _LINK = re.compile(f"/v1/conversations/{ID_PATTERN}/files/({ID_PATTERN})$")
-
-
-class Upload(NamedTuple):
-    data: bytes
-    content_type: str
-    name: str
 
 
 class Stored(NamedTuple):

@@ -7,9 +7,9 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import Message, Receive, Scope, Send
 
+from talkway.base.errors import as_refusal
 from talkway.config.limits import Limits
-from talkway.hub.outlet import Encoded
-from talkway.hub.tasks import as_refusal
+from talkway.hub import Encoded
 from talkway.transport.adapters.following import DISCONNECTED, Follower, Plan
 from talkway.transport.adapters.narrator import Emit, Narrator
 from talkway.transport.adapters.visit import Visit
@@ -64,7 +64,7 @@ class EventStream(Response):
         link = _link_for(scope, receive, send, services.limits)
         narrator = self._narrate(link.emit)
         conversation = visit.live.key.conversation
-        follower = Follower(services.hub.node, visit.actor, conversation, narrator, link)
+        follower = Follower(services.hub, visit.actor, conversation, narrator, link)
         link.on_close = lambda reason: follower.fail(TalkwayError(DISCONNECTED, reason))
         async with services.links.keeping(link):
             watching = asyncio.create_task(self._watch(link, receive, follower))

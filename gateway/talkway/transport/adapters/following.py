@@ -4,21 +4,17 @@ import asyncio
 import time
 from dataclasses import dataclass
 
+from talkway.base.errors import as_refusal
 from talkway.conversation.actor import Actor
 from talkway.conversation.state import State
-from talkway.conversation.visibility import all_seen_by, seen_by
 from talkway.conversation.waits import may_consent
-from talkway.hub.channels.feed import Feed
-from talkway.hub.fanout import View
-from talkway.hub.node import Node
-from talkway.hub.outlet import DeltaFrame, Frame
-from talkway.hub.tasks import as_refusal
+from talkway.hub import DeltaFrame, Frame, Hub
 from talkway.transport.adapters.narrator import Narrator
 from talkway.transport.link import Link
 from talkway_protocol import records as r
 from talkway_protocol.errors import TalkwayError
 from talkway_protocol.frames import DraftFrame, RecordFrame, Reset, Synced, Unsubscribed
-from talkway_store import START
+from talkway_protocol.visibility import all_seen_by, seen_by
 
 DISCONNECTED = "disconnected"
 """The code of a stream that ended before its run did. The run goes on."""
@@ -60,8 +56,8 @@ def tell(narrator: Narrator, record: r.Record, actor: Actor, state: State) -> No
 
 def _is_asked(actor: Actor, state: State, wait: r.Wait) -> bool:
     """Whether the wait is, or was, a question for this actor."""
-    if still_open := state.waits.get(wait.id):
-        return may_consent(actor, still_open)
+    if still_open := state.wait(wait.id):
+        return may_consent(actor, state, still_open)
     return wait.reason != "client-tool" and actor.role in wait.roles
 
 
@@ -69,9 +65,9 @@ class Follower:
     """The feed's outlet. It works in the hub's own turn, so that a token costs no task switch."""
 
     def __init__(
-        self, node: Node, actor: Actor, conversation: str, narrator: Narrator, link: Link
+        self, hub: Hub, actor: Actor, conversation: str, narrator: Narrator, link: Link
     ) -> None:
-        self._node = node
+        self._hub = hub
         self._actor = actor
         self._conversation = conversation
         self._narrator = narrator
@@ -88,18 +84,14 @@ class Follower:
         if self._over.is_set():
             return
         self._runs, self._requests = set(plan.runs), set(plan.requests)
-        channel = f"conversations/{self._conversation}"
-        feed = Feed(self._node, channel, self._actor, self, self._conversation)
+        feed = self._hub.feed(self._actor, self._conversation, self)
         self._live = feed.live
         assert self._actor.expires_at
         expired = TalkwayError("unauthorized", "The token has expired.")
         left_s = self._actor.expires_at - time.time()
         expiry = asyncio.get_running_loop().call_later(left_s, self.fail, expired)
         try:
-            if not feed.live.loaded:
-                await feed.open()
-            feed.after = await self._cursor_at(channel, plan.after)
-            feed.start()
+            await feed.start_after(plan.after)
             await self._over.wait()
         except Exception as error:
             self.fail(as_refusal(error))
@@ -129,10 +121,8 @@ class Follower:
         except Exception as error:
             self.fail(as_refusal(error))
 
-    async def _cursor_at(self, channel: str, seq: int) -> str:
-        entries = await self._live.log.entries(seq, seq, False, 0)
-        view = View(channel, self._actor.audience, only_compactions=False)
-        return view.cursor_text(entries[0].cursor if entries else START)
+    def close(self, code: int, reason: str = "") -> None:
+        self.fail(TalkwayError("unavailable", reason))
 
     def _hear(self, frame: object) -> None:
         match frame:
@@ -145,7 +135,7 @@ class Follower:
             case Reset():
                 self.fail(TalkwayError(DISCONNECTED, "The history has changed. Load it again."))
             case Unsubscribed():
-                self.fail(TalkwayError(frame.reason, "The conversation is out of reach."))
+                self.fail(TalkwayError(frame.reason, "The conversation is no longer accessible."))
         if self._synced and not self._over.is_set():
             run = self._live.state.run
             self._hears_drafts = bool(run and run.id in self._runs)
@@ -171,18 +161,20 @@ class Follower:
         if self._over.is_set() or not self._live.loaded:
             return
         is_running = state.run is not None and state.run.id in self._runs
-        is_queued = state.handler == "agent" and any(w.id in self._requests for w in state.waiting)
+        is_queued = state.handler == "agent" and any(w.id in self._requests for w in state.queue)
         questions = self._questions(state)
         if questions or not (is_running or is_queued):
             self._end(questions)
 
     def _questions(self, state: State) -> list[r.Wait]:
         """What holds the active run up. These clients can only answer once a stream has ended."""
-        is_working = self._live.draft.parts or any(not call.gated for call in state.run_calls)
+        is_working = self._live.draft.parts or any(
+            call.stage != "gated" for call in state.run_calls
+        )
         if state.claim and is_working:
             return []
-        blocking = [wait for wait in state.waits.values() if wait.record.blocking]
-        own = [wait.record for wait in blocking if may_consent(self._actor, wait)]
+        blocking = [wait for wait in state.waits if wait.blocking]
+        own = [wait for wait in blocking if may_consent(self._actor, state, wait)]
         if self._narrator.asks_last and len(own) < len(blocking):
             return []
         return all_seen_by(self._actor.audience, own)

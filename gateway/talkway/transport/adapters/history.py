@@ -2,10 +2,11 @@
 
 from typing import NamedTuple
 
-from talkway.hub import reading
+from talkway.hub import Log
 from talkway.transport.adapters.visit import Visit
 from talkway_protocol.records import OperatorMessage, Record, RunStarted, UserMessage
 from talkway_protocol.transcript import Transcript
+from talkway_protocol.visibility import masked
 
 _PAGE_RECORDS = 1000
 
@@ -19,13 +20,14 @@ class Page(NamedTuple):
 
 async def read_page(visit: Visit, before: int | None = None) -> Page:
     max_bytes = visit.services.limits.frame_bytes
-    records, more = await reading.history(
-        visit.live, visit.actor, limit=_PAGE_RECORDS, max_bytes=max_bytes, before=before
+    records, more = await visit.live.history(
+        visit.actor.audience, limit=_PAGE_RECORDS, max_bytes=max_bytes, before=before
     )
     if not (more and records):
         return Page(Transcript(records).records(), None)
     records = records[next((n for n, record in enumerate(records) if _begins_a_turn(record)), 0) :]
-    return Page(Transcript(records).records(), await _oldest_covered(visit, records))
+    kept, oldest = await _replaced_before(visit, records)
+    return Page(Transcript([*kept, *records]).records(), oldest)
 
 
 def _begins_a_turn(record: Record) -> bool:
@@ -34,13 +36,24 @@ def _begins_a_turn(record: Record) -> bool:
     return isinstance(record, RunStarted)
 
 
-async def _oldest_covered(visit: Visit, records: list[Record]) -> int:
-    """An older page wouldn't know of this one's edits, so it starts before what they replaced."""
+async def _replaced_before(visit: Visit, records: list[Record]) -> tuple[list[Record], int]:
+    """An older page wouldn't know what this one's edits replaced, so it must start before that.
+
+    Returns the records between the two pages that bear on this one, and where the older starts.
+    """
+    log, oldest = visit.live.log, records[0].seq
+    between: list[Record] = []
+    unread = records
+    while replaced := await _oldest_replaced(log, unread, oldest):
+        # A regeneration leaves the messages since its run, and they may have edits of their own.
+        stretch = log.scan(replaced, oldest - 1)
+        unread = [each async for each in stretch if isinstance(each, UserMessage | RunStarted)]
+        between[:0], oldest = unread, replaced
+    return [masked(visit.actor.audience, record) for record in between], oldest
+
+
+async def _oldest_replaced(log: Log, records: list[Record], before: int) -> int | None:
     own = {record.id for record in records}
-    seqs = [records[0].seq]
-    for record in records:
-        replaced_id = record.supersedes if isinstance(record, UserMessage | RunStarted) else None
-        if replaced_id and replaced_id not in own:
-            replaced = await visit.live.log.find(replaced_id)
-            seqs += [replaced.seq] if replaced else []
-    return min(seqs)
+    names = {r.supersedes for r in records if isinstance(r, UserMessage | RunStarted)} - own
+    found = [await log.look_up(name) for name in names if name]
+    return min((each.seq for each in found if each and each.seq < before), default=None)

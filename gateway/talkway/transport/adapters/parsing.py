@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic.alias_generators import to_camel
 
-from talkway.faults import first_fault
+from talkway.base.errors import first_fault
 from talkway.transport.decoding import require_few_values
 from talkway_protocol.base import JsonObject
 from talkway_protocol.errors import TalkwayError

@@ -1,9 +1,10 @@
 from dataclasses import dataclass
 
 from talkway.auth import Authenticator
+from talkway.base.tasks import Tasks
 from talkway.config.limits import Limits
 from talkway.files import Files
-from talkway.hub.hub import Hub
+from talkway.hub import Hub
 from talkway.transport.links import Links
 
 
@@ -12,6 +13,7 @@ class Services:
     """What the adapters use of the gateway."""
 
     hub: Hub
+    tasks: Tasks
     links: Links
     auth: Authenticator
     files: Files
@@ -19,4 +21,4 @@ class Services:
 
     @property
     def limits(self) -> Limits:
-        return self.hub.node.limits
+        return self.hub.limits

@@ -3,22 +3,21 @@
 import hashlib
 import json
 import re
-import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
+from talkway.base.ids import random_id
 from talkway.conversation.actor import PEOPLE, Actor
+from talkway.conversation.manage import require_existing_or_creator
 from talkway.conversation.names import ending_of
-from talkway.hub import reading
-from talkway.hub.live import LiveConversation
-from talkway.hub.outlet import NoOutlet
-from talkway.hub.session import Request
-from talkway.transport.adapters.attachments import Stored, Upload
+from talkway.files import Upload
+from talkway.hub import LiveConversation, NoOutlet, UnaryCommand
+from talkway.transport.adapters.attachments import Stored
 from talkway.transport.adapters.following import Plan
 from talkway.transport.adapters.services import Services
 from talkway.transport.decoding import decode_command
-from talkway.transport.files import require_conversation_for_files
+from talkway_protocol.acks import WriteAck
 from talkway_protocol.base import ID_PATTERN, MINTED_PREFIX, JsonObject
 from talkway_protocol.content import FilePart, PersonPart, TextPart
 from talkway_protocol.errors import TalkwayError
@@ -52,8 +51,8 @@ class Visit:
 
     @classmethod
     async def begin(cls, services: Services, actor: Actor, conversation: str) -> Self:
-        services.hub.rates.charge(actor)
-        return cls(services, actor, await reading.reached(services.hub.node, actor, conversation))
+        services.hub.charge(actor)
+        return cls(services, actor, await services.hub.open(actor, conversation))
 
     # Messages
 
@@ -80,20 +79,20 @@ class Visit:
         ack = await self._command(
             "send-message",
             id=record_id,
-            content=[await self._part_for(piece) for piece in message.pieces],
+            content=await self._content_of(message.pieces),
             context=message.context,
             supersedes=replacing and replacing.id,
         )
-        return Plan(after=ack["seq"], requests=frozenset({record_id}))
+        return Plan(after=ack.seq, requests=frozenset({record_id}))
 
     async def regenerate(self, run: str, key: str | None = None) -> Plan:
         """Sent again with the same `key`, it has no further effect."""
-        again = f"again-{_digest(key)}" if key else _fresh_id()
+        again = f"again-{_digest(key)}" if key else random_id(12)
         # A resend names a later `run` than the first did, so the hub wouldn't know it for one.
         if started := key and await self.live.log.find(again):
             return Plan(after=started.seq - 1, runs=frozenset({again}))
         ack = await self._command("regenerate", id=again, run=run)
-        return Plan(after=ack["seq"] - 1, runs=frozenset({again}))
+        return Plan(after=ack.seq - 1, runs=frozenset({again}))
 
     def latest_run_for(self, message: UserMessage) -> str | None:
         """The conversation's latest run, if that answers `message`."""
@@ -103,13 +102,12 @@ class Visit:
     # Waits
 
     def open_wait(self, wait_or_call: str) -> Wait | None:
-        wait = self.live.state.waits.get(wait_or_call) or self.live.state.wait_on(wait_or_call)
-        return wait.record if wait else None
+        return self.live.state.wait(wait_or_call) or self.live.state.wait_on(wait_or_call)
 
     async def resume(self, wait: str, decision: str, **fields: Any) -> bool:
         """False if it had been answered already."""
         try:
-            await self._command("resume", id=_fresh_id(), wait=wait, decision=decision, **fields)
+            await self._command("resume", id=random_id(12), wait=wait, decision=decision, **fields)
         except TalkwayError as error:
             if error.code not in _ANSWERED_ALREADY:
                 raise
@@ -131,11 +129,13 @@ class Visit:
             requests=frozenset(decision.id for decision in decisions if decision),
         )
 
-    async def _command(self, kind: str, **fields: Any) -> JsonObject:
+    async def _command(self, kind: str, **fields: Any) -> WriteAck:
         wire = {"type": kind, "conversation": self.live.key.conversation, **fields}
         command = decode_command(json.dumps(wire).encode(), self.services.limits.json_depth)
-        assert isinstance(command, Request)
-        return await self._session.call(command)
+        assert isinstance(command, UnaryCommand)
+        ack = await self._session.call(command)
+        assert isinstance(ack, WriteAck)
+        return ack
 
     async def _is_same(self, piece: Piece, part: PersonPart) -> bool:
         match piece, part:
@@ -146,17 +146,20 @@ class Visit:
             case _:
                 return piece == part
 
-    async def _part_for(self, piece: Piece) -> JsonObject:
-        if isinstance(piece, TextPart):
-            return piece.to_wire()
-        if isinstance(piece, Stored):
-            return {"type": "file", "fileId": piece.file_id}
+    async def _content_of(self, pieces: Sequence[Piece]) -> list[JsonObject]:
         hub, files = self.services.hub, self.services.files
-        if len(piece.data) > files.most_bytes:
-            raise TalkwayError("too_large", f"A file may have {files.most_bytes} bytes.")
-        hub.rates.charge(self.actor)
-        require_conversation_for_files(hub, self.actor, self.live)
-        return (await files.upload(self.live.key, *piece)).to_wire()
+        require_existing_or_creator(self.live.state, self.actor, hub.rules)
+        uploads = [piece for piece in pieces if isinstance(piece, Upload)]
+        for _ in uploads:
+            hub.charge(self.actor)
+        uploaded = iter(await files.upload(self.live, self.actor.id, uploads))
+
+        def part_for(piece: Piece) -> JsonObject:
+            if isinstance(piece, Stored):
+                return {"type": "file", "fileId": piece.file_id}
+            return (next(uploaded) if isinstance(piece, Upload) else piece).to_wire()
+
+        return [part_for(piece) for piece in pieces]
 
 
 def _record_id(client_id: str) -> str:
@@ -169,7 +172,3 @@ def _id_of_edit(edited: str) -> str:
 
 def _digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:24]
-
-
-def _fresh_id() -> str:
-    return secrets.token_hex(12)

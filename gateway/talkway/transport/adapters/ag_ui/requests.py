@@ -131,7 +131,7 @@ async def _send(visit: Visit, request: RunInput) -> Plan | None:
 async def _catch_up(visit: Visit) -> Outcome:
     state = visit.live.state
     page = await read_page(visit, before=state.seq + 1)
-    own = (request.id for request in state.waiting if request.principal.id == visit.actor.id)
+    own = (request.id for request in state.queue if request.principal.id == visit.actor.id)
     runs = frozenset([state.run.id] if state.run else [])
     return Outcome(Plan(after=state.seq, runs=runs, requests=frozenset(own)), page.records)
 

@@ -109,7 +109,7 @@ async def _regenerate(visit: Visit, request: ChatRequest, last: UiMessage) -> Pl
 
 
 def _is_waiting(visit: Visit, message: UserMessage) -> bool:
-    return any(request.id == message.id for request in visit.live.state.waiting)
+    return any(request.id == message.id for request in visit.live.state.queue)
 
 
 def _answer_to(visit: Visit, message: UserMessage) -> Plan:

@@ -11,9 +11,9 @@ from starlette.routing import BaseRoute, WebSocketRoute
 from starlette.types import Receive, Scope, Send
 
 from talkway.auth import bearer_token
+from talkway.base.errors import as_refusal
 from talkway.conversation.actor import Actor
-from talkway.hub.outlet import Encoded, Frame
-from talkway.hub.tasks import as_refusal
+from talkway.hub import Encoded, Frame
 from talkway.transport.adapters.ai_sdk.chunks import Chunks, Held, error_text
 from talkway.transport.adapters.ai_sdk.requests import ChatRequest, active_run, carry_out
 from talkway.transport.adapters.following import Follower, Plan
@@ -127,7 +127,7 @@ class _Connection:
         if request.type == "send":
             chat = read(ChatRequest, frame | {"context": request.body.get("context")})
         response = self._responses[request_id] = _Response(self._link, request_id)
-        task = self._services.hub.node.tasks.spawn(self._respond(response, actor, request.id, chat))
+        task = self._services.tasks.spawn(self._respond(response, actor, request.id, chat))
         task.add_done_callback(lambda _: self._responses.pop(request_id))
 
     async def _authenticate(self, request: _Request) -> Actor:
@@ -161,8 +161,6 @@ class _Connection:
             return
         response.say("start")
         chunks = Chunks(response.emit, conversation, held)
-        response.follower = Follower(
-            self._services.hub.node, actor, conversation, chunks, self._link
-        )
+        response.follower = Follower(self._services.hub, actor, conversation, chunks, self._link)
         await response.follower.follow(plan)
         response.say("end")

@@ -1,0 +1,1 @@
+"""The lowest layer: time, ids, tasks, logs and text. It knows no rule of a conversation."""

@@ -1,0 +1,58 @@
+"""The state as it is published: to a conversation's clients, and in the lists."""
+
+from collections.abc import Sequence
+
+from talkway.conversation.edits import editable
+from talkway.conversation.rules import Rules
+from talkway.conversation.state import State
+from talkway_protocol.frames import ConversationState, Offer, Overview
+from talkway_protocol.privacy import Audience
+from talkway_protocol.records import Record, Resume
+from talkway_protocol.visibility import masked
+
+
+def state_seen_by(audience: Audience, state: State, rules: Rules) -> ConversationState:
+    added = {"settings": rules.settings_with(state.settings), "editable": editable(state)}
+    return masked(audience, state.shared.model_copy(update=added))
+
+
+def overview(conversation: str, state: State, appended: Sequence[Record]) -> Overview:
+    shared = state.shared
+    assert shared.owner is not None
+    assert state.active_at
+    return Overview(
+        id=conversation,
+        seq=state.seq,
+        owner=shared.owner,
+        owner_name=state.owner_name,
+        agent=state.agent,
+        title=shared.title,
+        active_at=state.active_at,
+        preview=state.previews[-1][1] if state.previews else "",
+        redaction_seq=state.redaction_seq,
+        run=shared.run,
+        handler=shared.handler,
+        assignee=shared.assignee,
+        assignee_name=state.assignee_name,
+        escalated=state.escalated,
+        waits=shared.waits,
+        calls=shared.calls,
+        votes=shared.votes,
+        # An answer's value can be large, and the inbox only says who decided what.
+        decided=[
+            record.model_copy(update={"value": None})
+            for record in appended
+            if isinstance(record, Resume)
+        ],
+    )
+
+
+def offer(conversation: str, state: State) -> Offer:
+    assert state.run
+    return Offer(conversation=conversation, run=state.run.id, agent=state.agent)
+
+
+def needs_attention(state: State) -> bool:
+    """Whether it waits for staff: for their decision, or for a person's reply."""
+    for_staff = any(wait.reason != "client-tool" and wait.roles != ["user"] for wait in state.waits)
+    return for_staff or state.escalated or (state.handler == "human" and bool(state.queue))

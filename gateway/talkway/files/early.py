@@ -1,0 +1,47 @@
+"""Notes who has uploaded to a conversation before its first record.
+
+Such a conversation is on no list, so erasing, retention and export find its files by these notes.
+"""
+
+import hashlib
+from dataclasses import dataclass, field
+
+import orjson
+
+from talkway_store import Key, Store
+
+_TABLE = "early-uploaders"
+"""Has a note for each conversation and uploader."""
+_OLDER_TABLE = "early-uploads"
+"""Release 0.1 kept only a conversation's last uploader, here."""
+
+
+@dataclass(slots=True)
+class EarlyUploads:
+    uploaders: set[str] = field(default_factory=set)
+    at: int = 0
+    """Of the newest."""
+    notes: list[tuple[str, str]] = field(default_factory=list)
+    """The table and name of each."""
+
+
+async def note(store: Store, key: Key, uploader: str) -> None:
+    name = f"{key.conversation}/{hashlib.sha256(uploader.encode()).hexdigest()[:16]}"
+    await store.put_value(key.tenant, _TABLE, name, orjson.dumps([uploader, store.now()]))
+
+
+async def noted(store: Store, tenant: str) -> dict[Key, EarlyUploads]:
+    found: dict[Key, EarlyUploads] = {}
+    for table in (_TABLE, _OLDER_TABLE):
+        for name, value in (await store.values(tenant, table)).items():
+            uploader, at = orjson.loads(value)
+            uploads = found.setdefault(Key(tenant, name.partition("/")[0]), EarlyUploads())
+            uploads.uploaders.add(uploader)
+            uploads.at = max(uploads.at, at)
+            uploads.notes.append((table, name))
+    return found
+
+
+async def forget(store: Store, tenant: str, uploads: EarlyUploads) -> None:
+    for table, name in uploads.notes:
+        await store.put_value(tenant, table, name, None)

@@ -1,0 +1,1 @@
+"""The one way into a log: from a queued command to an append."""

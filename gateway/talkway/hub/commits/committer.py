@@ -1,0 +1,270 @@
+"""Commits commands: catch up, decide, append if the head still stands, else try again."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+
+from talkway.base.clock import from_ms, monotonic
+from talkway.base.errors import as_refusal
+from talkway.base.ids import random_id
+from talkway.conversation.actor import Actor
+from talkway.conversation.claims import claim_lost
+from talkway.conversation.decide import AnyCommand
+from talkway.conversation.internal import InternalCommand, Lapse
+from talkway.conversation.names import causes_of, named_records
+from talkway.conversation.published import offer, overview
+from talkway.hub.channels.topics import inbox_topic, runs_topic
+from talkway.hub.commits.appends import append_for
+from talkway.hub.commits.batch import Batch, MissingCause, fingerprint_of
+from talkway.hub.commits.queue import Submission, next_batch
+from talkway.hub.commits.steps import Chain, Step
+from talkway.hub.live.log import Indexed
+from talkway.hub.node import Node
+from talkway_protocol.commands import ReleaseRun, WritingCommand
+from talkway_protocol.errors import TalkwayError
+from talkway_protocol.frames import Ack, InboxItem
+from talkway_store import Append, Key
+
+_BATCH_BYTES = 256 * 1024
+_CONFLICTS_BEFORE_RESERVING = 1
+_RESERVATION_MS = 250
+_CONFLICTS_OF_A_LAPSE = 3
+_MOST_CONFLICTS = 500
+
+_Outcome = Ack | Step | Exception
+
+
+class Committers:
+    """One for each conversation that has commands waiting on this node."""
+
+    def __init__(self, node: Node) -> None:
+        self._node = node
+        self._chain = Chain(node)
+        self._by_key: dict[Key, _Committer] = {}
+
+    def submit(
+        self,
+        actor: Actor,
+        command: WritingCommand,
+        lane: object,
+        flush: Callable[[], Awaitable[None]] | None = None,
+    ) -> Awaitable[Ack]:
+        """Takes its place in the queue at once."""
+        submission = Submission(command, actor, lane, fingerprint_of(actor, command), flush)
+        return self._committer(Key(actor.tenant, command.conversation)).add(submission)
+
+    def submit_internal(self, key: Key, command: InternalCommand) -> Awaitable[Ack]:
+        return self._committer(key).add(Submission(command))
+
+    def _committer(self, key: Key) -> "_Committer":
+        if key not in self._by_key:
+            committer = _Committer(self._node, self._chain, key, lambda: self._by_key.pop(key))
+            self._by_key[key] = committer
+        return self._by_key[key]
+
+
+class _Committer:
+    def __init__(self, node: Node, chain: Chain, key: Key, on_idle: Callable[[], object]) -> None:
+        self._node = node
+        self._chain = chain
+        self._live = node.conversations.hold(key)
+        self._queue: list[Submission] = []
+        self._wake = asyncio.Event()
+        self._conflicts_in_a_row = 0
+        node.tasks.spawn(self._run(on_idle))
+
+    def add(self, submission: Submission) -> Awaitable[Ack]:
+        self._queue.append(submission)
+        if step := self._chain.next_step(submission, self._live.state, on_arrival=True):
+            self._start_step(submission, step)
+        self._wake.set()
+        return submission.outcome
+
+    async def _run(self, on_idle: Callable[[], object]) -> None:
+        self._live.watch(self._wake.set)
+        try:
+            while self._unfinished():
+                self._wake.clear()
+                if ready := next_batch(self._queue, self._live.head.seq):
+                    await self._attempt(ready)
+                else:
+                    await self._wake.wait()
+        finally:
+            on_idle()
+            self._live.unwatch(self._wake.set)
+            self._node.conversations.release(self._live)
+            for submission in self._queue:
+                submission.outcome.cancel()
+
+    def _unfinished(self) -> list[Submission]:
+        self._queue = [submission for submission in self._queue if not submission.outcome.done()]
+        return self._queue
+
+    async def _attempt(self, ready: list[Submission]) -> None:
+        try:
+            async with self._live.exclusive():
+                committed = await self._commit(ready)
+        except Exception as error:
+            refusal = as_refusal(error)
+            # All of them, or a later command could be stored ahead of one that must be resent.
+            for submission in self._queue if refusal.retryable else ready:
+                submission.finish(refusal)
+            return
+        self._conflicts_in_a_row = 0 if committed else self._conflicts_in_a_row + 1
+        if not committed:
+            await self._after_conflict(ready)
+
+    async def _commit(self, ready: list[Submission]) -> bool:
+        batch = await self._start_batch(ready)
+        outcomes = self._decide(batch, ready)
+        if batch.records:
+            append = self._append_for(batch)
+            if batch.state.redaction_seq > batch.before.seq:
+                [redact] = ready
+                assert redact.scan
+                append = await redact.scan.complete(append)
+            if not await self._store(append, batch):
+                return False
+        for submission, outcome in outcomes.items():
+            self._settle(submission, outcome, batch)
+        return True
+
+    async def _start_batch(self, ready: list[Submission]) -> Batch:
+        commands = [submission.command for submission in ready]
+        names = {name for command in commands for name in named_records(command)}
+        ids = {command.id for command in commands if not isinstance(command, InternalCommand)}
+        causes = {cause for command in commands for cause in causes_of(command)}
+        found = await self._live.catch_up(sorted(ids | causes | names))
+        indexed = {name: Indexed.from_bytes(value) for name, value in found.items()}
+        named = {}
+        for name in sorted(names & indexed.keys()):
+            if indexed[name].is_record and (record := await self._live.log.at(indexed[name].seq)):
+                named[name] = record
+        now = from_ms(self._node.store.now())
+        return Batch(self._live.state, self._live.draft, self._node.rules, now, indexed, named)
+
+    def _decide(self, batch: Batch, ready: list[Submission]) -> dict[Submission, _Outcome]:
+        outcomes: dict[Submission, _Outcome] = {}
+        slow_lanes = set()
+        for submission in ready:
+            if sum(map(len, batch.payloads)) > _BATCH_BYTES:
+                break
+            if submission.lane in slow_lanes and not submission.overtakes:
+                continue
+            try:
+                outcomes[submission] = self._decide_one(batch, submission)
+            except Exception as error:
+                outcomes[submission] = error
+            if isinstance(outcomes[submission], Step):
+                slow_lanes.add(submission.lane)
+        return outcomes
+
+    def _decide_one(self, batch: Batch, submission: Submission) -> Ack | Step:
+        command, actor = submission.command, submission.actor
+        _refuse_under(self._live.void_claim, command)
+        if isinstance(command, InternalCommand):
+            return batch.add_internal(command)
+        assert actor
+        return (
+            batch.screen(command, actor, submission.fingerprint)
+            or self._chain.next_step(submission, batch.state)
+            or batch.add(command, actor, submission.fingerprint)
+        )
+
+    def _append_for(self, batch: Batch) -> Append:
+        live, state, ports = self._live, batch.state, self._node.ports
+        tenant, conversation = live.key
+        summary = overview(conversation, state, batch.records)
+        item = InboxItem(channel="inbox", conversation=conversation, overview=summary)
+        announcements = [(inbox_topic(tenant), item.to_json())]
+        if batch.frees_run and not ports.agent_for(state.agent):
+            topic = runs_topic(tenant, state.agent)
+            announcements.append((topic, offer(conversation, state).to_json()))
+        is_starved = self._conflicts_in_a_row >= _CONFLICTS_BEFORE_RESERVING and not batch.due
+        append = append_for(
+            state,
+            summary,
+            self._node.rules,
+            expected=live.head,
+            tag=random_id(4),
+            payloads=batch.payloads,
+            ids=batch.ids,
+            closed_draft=live.mark if batch.closes_draft else None,
+        )
+        return replace(
+            append,
+            due=batch.due,
+            announcements=announcements,
+            jobs=ports.jobs_for(batch.records),
+            reserve_ms=_RESERVATION_MS if is_starved else 0,
+        )
+
+    async def _store(self, append: Append, batch: Batch) -> bool:
+        live, node, began = self._live, self._node, monotonic()
+        if not await node.store.append(live.key, append):
+            node.metrics.conflicts.inc()
+            return False
+        node.metrics.committed(batch.records, monotonic() - began)
+        mark = append.close_draft.mark_after if append.close_draft else None
+        live.apply_append(batch.records, append.tag, mark)
+        node.ports.inputs.on_commit(live, batch.records)
+        run = batch.state.run
+        if run and batch.frees_run and (agent := node.ports.agent_for(batch.state.agent)):
+            agent.offer(live.key, run.id)
+        return True
+
+    def _settle(self, submission: Submission, outcome: _Outcome, batch: Batch) -> None:
+        if isinstance(outcome, Step):
+            self._start_step(submission, outcome)
+        elif isinstance(outcome, MissingCause):
+            self._hold(submission, str(outcome), batch.before.seq)
+        else:
+            submission.finish(as_refusal(outcome) if isinstance(outcome, Exception) else outcome)
+
+    def _start_step(self, submission: Submission, step: Step) -> None:
+        async def run() -> None:
+            try:
+                await step.run(submission, self._live)
+            except Exception as error:
+                submission.finish(as_refusal(error))
+            submission.in_step = False
+            self._wake.set()
+
+        submission.in_step = True
+        submission.passed[step] = self._live.state.redaction_seq
+        self._node.tasks.spawn(run())
+
+    def _hold(self, submission: Submission, cause: str, head_seq: int) -> None:
+        hold_s = self._node.limits.hold_s
+        if submission.hold_is_over:
+            message = f"The cause {cause} didn't arrive within {hold_s:g} s."
+            submission.finish(TalkwayError("missing_cause", message))
+            return
+
+        def time_out() -> None:
+            submission.hold_is_over = True
+            self._wake.set()
+
+        submission.held_at = head_seq
+        if submission.hold_timer is None:
+            submission.hold_timer = asyncio.get_running_loop().call_later(hold_s, time_out)
+
+    async def _after_conflict(self, ready: list[Submission]) -> None:
+        for submission in ready:
+            submission.conflicts += 1
+            # Its lease has most likely been renewed. If not, the deadline fires again.
+            if isinstance(submission.command, Lapse):
+                if submission.conflicts >= _CONFLICTS_OF_A_LAPSE:
+                    submission.finish(Ack())
+            elif submission.conflicts >= _MOST_CONFLICTS:
+                submission.finish(TalkwayError("unavailable", "Other nodes kept winning the log."))
+        if self._conflicts_in_a_row > _CONFLICTS_BEFORE_RESERVING + 1:
+            # Another node's reservation is in the way.
+            await asyncio.sleep(min(0.001 * self._conflicts_in_a_row, 0.02))
+
+
+def _refuse_under(void_claim: str | None, command: AnyCommand) -> None:
+    """The store lost writes under this claim, so its worker may think a cut answer is whole."""
+    is_under = void_claim and getattr(command, "claim", None) == void_claim
+    if is_under and not isinstance(command, ReleaseRun):
+        raise claim_lost()

@@ -1,0 +1,107 @@
+"""Works out what a redaction must change in the store, while the log goes on growing."""
+
+from dataclasses import replace
+from typing import Self
+
+from talkway.hub.live.conversation import LiveConversation
+from talkway.hub.live.log import Indexed, Log, parse_record
+from talkway.hub.node import Files
+from talkway_protocol.erasure import scrubbed, without_derived
+from talkway_protocol.errors import TalkwayError
+from talkway_protocol.records import Record, Redaction, ToolCall, ToolResult
+from talkway_store import NO_DRAFT, START, Append, Cursor
+
+
+class RedactionScan:
+    """It reads each record once, and goes on from there after each lost race for the log."""
+
+    def __init__(self, log: Log, files: Files, target: Record) -> None:
+        self._log = log
+        self._files = files
+        self._target = target
+        self._redaction = Redaction(
+            id="",
+            seq=0,
+            author=target.author,
+            at=target.at,
+            record=target.id,
+            record_seq=target.seq,
+        )
+        """Stands in for the record that is yet to be decided."""
+        # A provider's state repeats a call's arguments, and sits in the message before the call.
+        self._message = target.causes[0] if isinstance(target, ToolCall) else None
+        self._attached = files.attached_to(target)
+        self._sharers: dict[str, set[str]] = {}
+        """The other records that name any of those files, and which. An edit often does."""
+        self._rewrites: dict[int, bytes] = {}
+        self._ids: dict[str, bytes] = {}
+        self._cursor = START
+
+    @classmethod
+    async def begin(cls, live: LiveConversation, files: Files, record_id: str) -> Self:
+        """Reads up to the head as it stands."""
+        log = live.log
+        indexed = await log.look_up(record_id)
+        if not (indexed and indexed.is_record):
+            raise TalkwayError("not_found", f"There is no record {record_id}.")
+        if not (target := await log.at(indexed.seq)):
+            raise TalkwayError("unavailable", "Only a newer release can redact this record.")
+        scan = cls(log, files, target)
+        await scan._find_fingerprint(indexed)
+        if not scan._attached or isinstance(target, ToolResult):  # No other names its file.
+            first = await log.look_up(scan._message) if scan._message else None
+            scan._cursor = await log.cursor_at((first or indexed).seq - 1)
+        await live.sync()
+        await scan._read_to(live.head)
+        return scan
+
+    async def complete(self, append: Append) -> Append:
+        """`append`, which holds the redaction, with all that goes with it."""
+        await self._read_to(append.expected)
+        unshared = self._attached.difference(*self._sharers.values())
+        return replace(
+            append,
+            ids={**append.ids, **self._ids},
+            rewrites=self._rewrites,
+            drop_blobs=self._files.blobs_of(sorted(unshared)),
+        )
+
+    async def _read_to(self, head: Cursor) -> None:
+        while self._cursor.seq < head.seq:
+            tail = await self._log.store.tail(self._log.key, self._cursor, NO_DRAFT)
+            if not tail.entries:
+                break
+            for cursor, payload in tail.entries[: head.seq - self._cursor.seq]:
+                if record := parse_record(payload):
+                    self._read(record)
+                self._cursor = cursor
+        if self._cursor != head:
+            raise TalkwayError("unavailable", "The log changed while it was read. Send it again.")
+
+    def _read(self, record: Record) -> None:
+        is_its_message = record.id == self._message
+        clean = without_derived(record) if is_its_message else scrubbed(record, self._redaction)
+        if clean is not record:
+            self._rewrites[record.seq] = clean.to_json()
+        if self._attached and (shared := self._attached & self._files.attached_to(clean)):
+            self._sharers[record.id] = shared
+        if isinstance(record, Redaction):
+            self._follow(record)
+
+    def _follow(self, other: Redaction) -> None:
+        """Another redaction may have erased a record since it was read. Don't bring it back."""
+        self._sharers.pop(other.record, None)
+        if (payload := self._rewrites.get(other.record_seq)) and (stale := parse_record(payload)):
+            self._rewrites[other.record_seq] = scrubbed(stale, other).to_json()
+
+    async def _find_fingerprint(self, indexed: Indexed) -> None:
+        """That of the command that wrote the target would let someone test a guess of it."""
+        name = self._target.id
+        if self._target.author.role == "agent":
+            # A worker's command has an id of its own, and the `seq` of the first record it wrote.
+            index = (await self._log.store.all_ids(self._log.key)).items()
+            entries = ((Indexed.from_bytes(value), each) for each, value in index)
+            earlier = [(e, each) for e, each in entries if not e.is_record and e.seq <= indexed.seq]
+            indexed, name = max(earlier, key=lambda pair: pair[0].seq, default=(indexed, name))
+        if indexed.fingerprint:
+            self._ids[name] = indexed._replace(fingerprint="").to_bytes()

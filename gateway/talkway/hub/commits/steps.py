@@ -1,0 +1,126 @@
+"""The chain of steps before a commit: all the slow work that a command may need.
+
+A step runs outside the conversation's lock, so only the command's own lane waits for it. It is due
+when the command's turn has come, and it is known to be authorised and no resend. It refuses the
+command by raising `TalkwayError`.
+"""
+
+from abc import ABC, abstractmethod
+
+import orjson
+
+from talkway.conversation.claims import holds
+from talkway.conversation.rules import RECORD_OVERHEAD
+from talkway.conversation.state import State
+from talkway.hub.commits.queue import Submission
+from talkway.hub.commits.redaction import RedactionScan
+from talkway.hub.live.conversation import LiveConversation
+from talkway.hub.node import Node
+from talkway_protocol.base import WireModel
+from talkway_protocol.commands import Redact, ReportResult, SendMessage
+from talkway_protocol.content import FilePart
+
+
+class Step(ABC):
+    starts_on_arrival = False
+    """It reads no state, so it needn't wait for the command's turn."""
+    repeats_after_redaction = False
+
+    def __init__(self, node: Node) -> None:
+        self.node = node
+
+    @abstractmethod
+    def applies(self, submission: Submission, state: State) -> bool: ...
+
+    @abstractmethod
+    async def run(self, submission: Submission, live: LiveConversation) -> None: ...
+
+
+class Chain:
+    def __init__(self, node: Node) -> None:
+        kinds = (_FlushDraft, _ResolveFiles, _SpillResult, _ScanForRedaction, _Admit)
+        self._steps = [kind(node) for kind in kinds]
+
+    def next_step(
+        self, submission: Submission, state: State, *, on_arrival: bool = False
+    ) -> Step | None:
+        for step in self._steps:
+            if on_arrival and not step.starts_on_arrival:
+                break
+            passed = submission.passed.get(step)
+            is_stale = step.repeats_after_redaction and passed != state.redaction_seq
+            if (passed is None or is_stale) and step.applies(submission, state):
+                return step
+        return None
+
+
+class _FlushDraft(Step):
+    """A message is finished only with all its chunks."""
+
+    starts_on_arrival = True
+
+    def applies(self, submission: Submission, state: State) -> bool:
+        return submission.flush is not None
+
+    async def run(self, submission: Submission, live: LiveConversation) -> None:
+        assert submission.flush
+        await submission.flush()
+
+
+class _ResolveFiles(Step):
+    """Describes attachments as they were uploaded, and not as the sender says."""
+
+    repeats_after_redaction = True  # It may have erased one of them.
+
+    def applies(self, submission: Submission, state: State) -> bool:
+        content = getattr(submission.command, "content", None) or ()
+        return any(isinstance(part, FilePart) for part in content)
+
+    async def run(self, submission: Submission, live: LiveConversation) -> None:
+        command = submission.command
+        assert isinstance(command, WireModel)
+        content = await self.node.ports.files.resolve(live.key, vars(command)["content"])
+        submission.command = command.model_copy(update={"content": content})
+
+
+class _SpillResult(Step):
+    """Turns a result that is too large for a record into a file and an excerpt."""
+
+    def applies(self, submission: Submission, state: State) -> bool:
+        command = submission.command
+        if not isinstance(command, ReportResult):
+            return False
+        # One that will be refused must leave no file.
+        if not holds(state, submission.actor, command.claim) or command.call not in state.calls:
+            return False
+        room = self.node.rules.record_bytes - RECORD_OVERHEAD
+        return len(orjson.dumps(command.result_json)) > room
+
+    async def run(self, submission: Submission, live: LiveConversation) -> None:
+        command = submission.command
+        assert isinstance(command, ReportResult)
+        excerpt = await self.node.ports.files.spill(live.key, command.call, command.result_json)
+        submission.command = command.model_copy(update={"result_json": excerpt})
+
+
+class _ScanForRedaction(Step):
+    """Reads the long part of the log now, so that the commit reads only what came meanwhile."""
+
+    def applies(self, submission: Submission, state: State) -> bool:
+        return isinstance(submission.command, Redact)
+
+    async def run(self, submission: Submission, live: LiveConversation) -> None:
+        assert isinstance(submission.command, Redact)
+        files = self.node.ports.files
+        submission.scan = await RedactionScan.begin(live, files, submission.command.record)
+
+
+class _Admit(Step):
+    def applies(self, submission: Submission, state: State) -> bool:
+        command, inputs = submission.command, self.node.ports.inputs
+        return isinstance(command, SendMessage) and inputs.needs_admission(state, command)
+
+    async def run(self, submission: Submission, live: LiveConversation) -> None:
+        assert submission.actor
+        assert isinstance(submission.command, SendMessage)
+        await self.node.ports.inputs.admit(live, submission.actor, submission.command)

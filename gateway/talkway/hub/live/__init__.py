@@ -1,0 +1,1 @@
+"""One node's copy of a conversation in use, and its log in the store."""

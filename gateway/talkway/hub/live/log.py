@@ -1,0 +1,136 @@
+"""Reads one conversation's records, and its index of ids, from the store."""
+
+from collections.abc import AsyncIterator, Sequence
+from typing import Literal, NamedTuple
+
+import orjson
+from pydantic import BaseModel, ValidationError
+
+from talkway.base.errors import UnknownRecord
+from talkway_protocol.base import JsonObject
+from talkway_protocol.erasure import erased
+from talkway_protocol.privacy import Audience
+from talkway_protocol.records import RECORD, Record
+from talkway_protocol.visibility import seen_by
+from talkway_store import NO_DRAFT, START, Cursor, Entry, Head, Key, Store
+
+PAGE_BYTES = 256 * 1024
+LARGEST_PAGE = 1000
+_SCAN_RECORDS = 500
+_NOWHERE = START._replace(seq=1)
+"""No log has this cursor, so a look from it brings no entries along."""
+
+
+class Indexed(NamedTuple):
+    """What the index has of an id. It answers resends and causes for a log's whole life."""
+
+    seq: int
+    is_record: bool = True
+    """False for the id of a worker's command, whose record has a minted one."""
+    fingerprint: str | None = None
+    """Only a command has one. It is empty once the record has been redacted."""
+    ack: JsonObject | None = None
+    """The fields of the command's `ack` beside `seq`."""
+
+    def to_bytes(self) -> bytes:
+        return orjson.dumps(self.seq if self.fingerprint is None else tuple(self))
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> "Indexed":
+        value = orjson.loads(data)
+        # A newer release may have added to it.
+        return cls(value) if isinstance(value, int) else cls(*value[: len(cls._fields)])
+
+
+class RecordPage(NamedTuple):
+    records: list[Record]
+    """Oldest first."""
+    more: bool
+    """Whether the log goes on, in the direction of reading."""
+
+
+class _Skippable(BaseModel):
+    skippable: Literal[True]
+
+
+def parse_record(payload: bytes) -> Record | None:
+    """None if only a newer release can read it, and has marked it as safe to skip.
+
+    Raises `UnknownRecord` for any other that can't be read.
+    """
+    try:
+        record = RECORD.validate_json(payload)
+    except ValidationError as error:
+        try:
+            _Skippable.model_validate_json(payload)
+        except ValidationError:
+            raise UnknownRecord(error) from None
+        return None
+    # An older release erased less.
+    return erased(record) if record.redacted else record
+
+
+async def head_of(store: Store, key: Key) -> Head:
+    return (await store.tail(key, _NOWHERE, NO_DRAFT)).head
+
+
+class Log:
+    __slots__ = ("key", "store")
+
+    def __init__(self, store: Store, key: Key) -> None:
+        self.store = store
+        self.key = key
+
+    async def entries(self, first: int, last: int, *, newest: bool = False) -> Sequence[Entry]:
+        """Oldest first. Past `PAGE_BYTES` it keeps the start of the range, or the `newest` end."""
+        first = max(first, 1)
+        if first > last:
+            return []
+        return await self.store.read(self.key, first, last, max_bytes=PAGE_BYTES, newest=newest)
+
+    async def scan(self, first: int, last: int) -> AsyncIterator[Record]:
+        """Every record of a range, however long."""
+        while entries := await self.entries(first, min(last, first + _SCAN_RECORDS - 1)):
+            for entry in entries:
+                if record := parse_record(entry.payload):
+                    yield record
+            first = entries[-1].cursor.seq + 1
+
+    async def at(self, seq: int) -> Record | None:
+        entries = await self.entries(seq, seq)
+        return parse_record(entries[0].payload) if entries else None
+
+    async def cursor_at(self, seq: int) -> Cursor:
+        entries = await self.entries(seq, seq)
+        return entries[0].cursor if entries else START
+
+    async def look_up(self, name: str) -> Indexed | None:
+        tail = await self.store.tail(self.key, _NOWHERE, NO_DRAFT, [name])
+        return Indexed.from_bytes(tail.ids[name]) if name in tail.ids else None
+
+    async def find(self, name: str) -> Record | None:
+        """The record with this id, or with another of its `names_of`."""
+        indexed = await self.look_up(name)
+        return await self.at(indexed.seq) if indexed and indexed.is_record else None
+
+    async def page(
+        self, audience: Audience, first: int, last: int, *, limit: int, max_bytes: int, newest: bool
+    ) -> RecordPage:
+        """Up to `limit` records of a range that `audience` sees: the oldest, or the `newest`."""
+        limit = min(limit, LARGEST_PAGE)
+        records: list[Record] = []
+        while first <= last and len(records) < limit:
+            wanted = limit - len(records)
+            start, end = (last - wanted + 1, last) if newest else (first, first + wanted - 1)
+            entries = await self.entries(max(start, first), min(end, last), newest=newest)
+            if not entries:
+                break
+            for (seq, _), payload in reversed(entries) if newest else entries:
+                if (record := parse_record(payload)) and (seen := seen_by(audience, record)):
+                    max_bytes -= len(seen.to_json()) + 1
+                    if max_bytes < 0 and records:
+                        limit = len(records)
+                        break
+                    records.append(seen)
+                first, last = (first, seq - 1) if newest else (seq + 1, last)
+        return RecordPage(records[::-1] if newest else records, more=first <= last)

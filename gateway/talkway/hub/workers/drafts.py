@@ -1,0 +1,205 @@
+"""Takes a worker's chunks to the store, and from there to the subscribers."""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable
+from typing import NamedTuple
+
+import orjson
+
+from talkway.base.tasks import Tasks
+from talkway.conversation.draft import Fragment, TextMender, within
+from talkway.conversation.rules import RECORD_OVERHEAD
+from talkway.hub.live.conversation import LiveConversation
+from talkway.metrics import Metrics
+from talkway_protocol.content import DraftPartType
+from talkway_protocol.errors import TalkwayError
+from talkway_store import Drafted, DraftOutcome, DraftWrite, Piece, Store, StoreUnavailable
+
+_MOST_PENDING = 100_000
+_RETRY_S = 0.05
+
+
+class _Chunk(NamedTuple):
+    number: int
+    part_type: DraftPartType
+    text: str
+
+
+Barrier = asyncio.Future[None]
+"""A command's place among the chunks: done once those before it are stored."""
+
+
+class Tick:
+    """Stores the pending chunks of all conversations in one round trip.
+
+    The store's cost is mostly per call, so this is the largest saving in streaming.
+    """
+
+    def __init__(self, store: Store, tasks: Tasks, metrics: Metrics, interval_s: float) -> None:
+        self._store = store
+        self._tasks = tasks
+        self._metrics = metrics
+        self._interval_s = interval_s
+        self._waiting: dict[float, dict[DraftWriter, None]] = {}
+
+    def plan(self, writer: "DraftWriter", delay_s: float | None = None) -> None:
+        """Includes `writer` in the next tick, or in the next flush with this other delay."""
+        delay_s = self._interval_s if delay_s is None else delay_s
+        if (writers := self._waiting.get(delay_s)) is None:
+            writers = self._waiting[delay_s] = {}
+            self._tasks.spawn(self._flush(delay_s))
+        writers[writer] = None
+
+    async def _flush(self, delay_s: float) -> None:
+        await asyncio.sleep(delay_s)
+        writes = {w: write for w in self._waiting.pop(delay_s) if (write := w.take())}
+        if not writes:
+            return
+        outcomes: list[DraftOutcome | None] = [None] * len(writes)
+        try:
+            outcomes[:] = await self._store.write_drafts(list(writes.values()))
+            self._metrics.drafted(writes.values())
+        except StoreUnavailable:
+            pass
+        finally:
+            for (writer, write), outcome in zip(writes.items(), outcomes, strict=True):
+                writer.settle(write, outcome)
+
+
+class DraftWriter:
+    """One claim's chunks, in order, with at most one write on its way."""
+
+    def __init__(
+        self,
+        live: LiveConversation,
+        claim: str,
+        tick: Tick,
+        record_bytes: int,
+        on_error: Callable[[TalkwayError], None],
+    ) -> None:
+        self.gap: TalkwayError | None = None
+        """Set while a chunk is missing, so that a cut text isn't finished as a whole one."""
+        self._live = live
+        self._claim = claim
+        self._tick = tick
+        self._draft_bytes = record_bytes - RECORD_OVERHEAD
+        self._on_error = on_error
+        self._mender = TextMender()
+        self._pending: deque[_Chunk | Barrier] = deque()
+        self._pending_characters = 0
+        self._next_chunk = 0
+        self._busy = True
+
+    @property
+    def has_chunks(self) -> bool:
+        return any(isinstance(item, _Chunk) for item in self._pending)
+
+    def start(self) -> None:
+        """Until its claim is verified, it only collects."""
+        self._busy = False
+        self._advance(0)
+
+    def expects(self, number: int) -> bool:
+        return number == self._next_chunk and not self._is_full()
+
+    def write(self, number: int, part_type: DraftPartType, text: str) -> None:
+        if number < self._next_chunk:
+            return
+        # With nothing pending, the store judges: another node may have taken the chunks between.
+        if number > self._next_chunk and self.has_chunks:
+            raise self._missing(self._next_chunk)
+        if self._is_full():
+            self._missing(number)
+            raise TalkwayError("rate_limited", "Too many chunks are waiting for the store.")
+        self.gap, self._next_chunk = None, number + 1
+        self._pending.append(_Chunk(number, part_type, self._mender.mend(text)))
+        self._pending_characters += len(text)
+        if not self._busy:
+            # An answer's first text doesn't wait for the tick.
+            self._tick.plan(self, None if self._live.draft.parts else 0)
+
+    def barrier(self) -> Barrier:
+        """Later chunks stay behind it until `lift`, since they belong to the next message."""
+        barrier: Barrier = asyncio.Future()
+        self._pending.append(barrier)
+        self._advance(0)
+        return barrier
+
+    def lift(self, barrier: Barrier) -> None:
+        if barrier in self._pending:
+            self._pending.remove(barrier)
+            self._advance(0)
+
+    def abort(self) -> None:
+        for item in self._pending:
+            if not isinstance(item, _Chunk) and not item.done():
+                item.set_result(None)
+        self._pending.clear()
+
+    def take(self) -> DraftWrite | None:
+        if self._busy or not self._pending or not isinstance(first := self._pending[0], _Chunk):
+            return None
+        fragments: list[Fragment] = []
+        next_chunk = first.number
+        for chunk in self._pending:
+            if not isinstance(chunk, _Chunk):
+                break
+            next_chunk += 1
+            if fragments and fragments[-1][0] == chunk.part_type:
+                fragments[-1] = (chunk.part_type, fragments[-1][1] + chunk.text)
+            elif chunk.text:
+                fragments.append((chunk.part_type, chunk.text))
+        draft = self._live.draft
+        kept = [] if draft.truncated else within(fragments, self._draft_bytes - draft.size)
+        self._busy = True
+        piece = Piece(first.number, next_chunk, orjson.dumps(kept))
+        return DraftWrite(self._live.key, self._claim, piece)
+
+    def settle(self, write: DraftWrite, outcome: DraftOutcome | None) -> None:
+        """`outcome` is None if the store didn't answer. Writing the chunks again is safe."""
+        self._busy = False
+        if outcome is None or outcome.mark == (self._claim, write.piece.first_chunk):
+            self._advance(_RETRY_S)
+            return
+        fence, stored = outcome.mark
+        if outcome.stored:
+            self._live.hear(Drafted(write.key, outcome.head_seq, fence, write.piece))
+        else:
+            self._live.sync_soon()
+        if fence != self._claim:
+            self._advance(_RETRY_S)  # Until the sync ends the claim.
+        elif stored < write.piece.first_chunk:
+            self._pending = deque(item for item in self._pending if not isinstance(item, _Chunk))
+            self._pending_characters, self._next_chunk = 0, stored
+            self._on_error(self._missing(stored))
+            self._advance(0)
+        else:
+            self._forget_before(stored)
+            # A command that waits behind the rest shouldn't wait for the tick as well.
+            self._advance(None if self._pending and isinstance(self._pending[-1], _Chunk) else 0)
+
+    def _is_full(self) -> bool:
+        most_characters = 8 * self._draft_bytes
+        return len(self._pending) >= _MOST_PENDING or self._pending_characters > most_characters
+
+    def _forget_before(self, number: int) -> None:
+        self._next_chunk = max(self._next_chunk, number)
+        pending = self._pending
+        while pending and isinstance(chunk := pending[0], _Chunk) and chunk.number < number:
+            self._pending_characters -= len(chunk.text)
+            pending.popleft()
+
+    def _advance(self, delay_s: float | None) -> None:
+        if self._busy or not self._pending:
+            return
+        first = self._pending[0]
+        if isinstance(first, _Chunk):
+            self._tick.plan(self, delay_s)
+        elif not first.done():
+            first.set_result(None)
+
+    def _missing(self, number: int) -> TalkwayError:
+        message = f"Chunk {number} is missing. Send it and those after it again."
+        self.gap = TalkwayError("missing_chunk", message, nextChunk=number)
+        return self.gap

@@ -1,0 +1,125 @@
+"""`fold`: the state that clients hold, after one more record.
+
+The gateway and the Python client both run it. tests/vectors pins it for other languages.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Any, Literal
+
+from talkway_protocol import records as r
+from talkway_protocol.context import Compaction, CompactionStatus
+from talkway_protocol.erasure import erased, without_derived
+from talkway_protocol.frames import KEPT_COMPACTIONS, ConversationState, RunState, RunStatus
+from talkway_protocol.settings import ConversationSettings, merged
+
+RunEvent = Literal["start", "claim", "release", "block", "unblock", "end"]
+"""A claim that is given up or lapses is a `block` if a blocking wait is open, else a `release`.
+`unblock` is the end of the last such wait."""
+
+RUN_LIFECYCLE: Mapping[RunStatus | None, Mapping[RunEvent, RunStatus | None]] = {
+    None: {"start": "claimable"},
+    "claimable": {"claim": "running", "end": None},
+    "running": {"release": "claimable", "block": "waiting", "end": None},
+    "waiting": {"unblock": "claimable", "end": None},
+}
+"""A run's next status, by its status and the event. None is no run."""
+
+FindRecord = Callable[[str], r.Record | None]
+
+
+def fold(state: ConversationState, record: r.Record, find: FindRecord) -> ConversationState:
+    """`find` gives the call that a wait names. It is the same object if nothing changes."""
+    if changes := _changes(state, record, find):
+        state = state.model_copy(update=changes)
+    before = state.run.status if state.run else None
+    event = _run_event(state, record)
+    # A page that begins in the middle of a run has events that don't apply. `synced` follows it.
+    if event is None or event not in RUN_LIFECYCLE[before]:
+        return state
+    status, run = RUN_LIFECYCLE[before][event], None
+    if status and isinstance(record, r.RunStarted):
+        run = RunState(id=record.id, status=status, principal=record.principal)
+    elif status and state.run:
+        run = state.run.model_copy(update={"status": status})
+    return state.model_copy(update={"run": run})
+
+
+def is_blocked(state: ConversationState) -> bool:
+    # A blocking wait never outlives its run, so any that is open is the active run's.
+    return any(wait.blocking for wait in state.waits)
+
+
+def scrubbed_compaction(compaction: Compaction, redaction: r.Redaction) -> Compaction:
+    """No summary is used after a redaction, so none is kept."""
+    is_target = compaction.record == redaction.record
+    return erased(compaction) if is_target else without_derived(compaction)
+
+
+def _run_event(state: ConversationState, record: r.Record) -> RunEvent | None:
+    """`state` has the record's effect on the waits already."""
+    match record.kind:
+        case "run-started":
+            return "start"
+        case "run-claimed":
+            return "claim"
+        case "run-released":
+            return "block" if is_blocked(state) else "release"
+        case "resume" if not is_blocked(state):
+            return "unblock"
+        case "run-ended":
+            return "end"
+    return None
+
+
+def _changes(state: ConversationState, record: r.Record, find: FindRecord) -> dict[str, Any]:
+    match record.kind:
+        case "conversation-created":
+            return {"owner": record.owner, "title": record.title}
+        case "handover":
+            return {"handler": record.to, "assignee": record.assignee}
+        case "settings":
+            settings = merged(state.settings.to_wire(), record.settings)
+            return {"settings": ConversationSettings.model_validate(settings)}
+        case "wait":
+            call = find(record.call) if record.call else None
+            calls = [call] if isinstance(call, r.ToolCall) else []
+            return {"waits": [*state.waits, record], "calls": state.calls + calls}
+        case "vote":
+            return {"votes": [*state.votes, record]}
+        case "resume":
+            return _without_wait(state, record.wait)
+        case "redaction":
+            return _scrubbed(state, record)
+        case "compaction-started" | "compaction-completed" | "compaction-failed":
+            return _with_compaction(state, record.as_compaction())
+    return {}
+
+
+def _without_wait(state: ConversationState, wait_id: str) -> dict[str, Any]:
+    waits = [wait for wait in state.waits if wait.id != wait_id]
+    open_calls = {wait.call for wait in waits}
+    return {
+        "waits": waits,
+        "calls": [call for call in state.calls if call.id in open_calls],
+        "votes": [vote for vote in state.votes if vote.wait != wait_id],
+    }
+
+
+def _with_compaction(state: ConversationState, compaction: Compaction) -> dict[str, Any]:
+    # These two are large, and the record has them.
+    compaction = compaction.model_copy(update={"provider_state": None, "carried": None})
+    others = [each for each in state.compactions if each.id != compaction.id]
+    return {
+        "compactions": [*others, compaction][-KEPT_COMPACTIONS:],
+        "compaction_in_progress": compaction.status is CompactionStatus.PENDING,
+    }
+
+
+def _scrubbed(state: ConversationState, redaction: r.Redaction) -> dict[str, Any]:
+    """Open waits, their calls and their votes can't be redacted."""
+    run = state.run
+    return {
+        "title": None if redaction.record_seq == 1 else state.title,
+        "run": erased(run) if run and run.id == redaction.record else run,
+        "compactions": [scrubbed_compaction(each, redaction) for each in state.compactions],
+    }
