@@ -42,9 +42,9 @@ def create_app(
 
 def _routes(gateway: Gateway) -> list[BaseRoute]:
     hub, server, authenticate = gateway.hub, gateway.settings.server, gateway.auth.authenticate
-    socket = SocketEndpoint(hub, gateway.links, gateway.auth, server.heartbeat_s)
+    socket = SocketEndpoint(hub, gateway.connections, gateway.auth, server.heartbeat_s)
     services = adapters.Services(
-        hub, gateway.tasks, gateway.links, gateway.auth, gateway.files, server.heartbeat_s
+        hub, gateway.tasks, gateway.connections, gateway.auth, gateway.files, server.heartbeat_s
     )
     return [
         WebSocketRoute("/v1/ws", socket),

@@ -22,7 +22,7 @@ from talkway.files import Files
 from talkway.hub import Hub, Ports
 from talkway.memory import Memory
 from talkway.metrics import Load, Metrics
-from talkway.transport.links import Links
+from talkway.transport.connections import Connections
 from talkway.webhooks import Webhooks
 
 log = structlog.get_logger()
@@ -49,7 +49,7 @@ class Gateway:
         rules = settings.rules(self._policies)
         tick_s = settings.server.tick_ms / 1000
         self.hub = Hub(self.store, rules, settings.limits, self.tasks, self.metrics, tick_s)
-        self.links = Links(settings.limits, self.metrics)
+        self.connections = Connections(settings.limits, self.metrics)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -94,7 +94,7 @@ class Gateway:
         drain_s = self.settings.server.drain_s
         deadline = monotonic() + drain_s
         async with asyncio.TaskGroup() as group:
-            group.create_task(self.links.close_all(drain_s * _CLOSING_SHARE))
+            group.create_task(self.connections.close_all(drain_s * _CLOSING_SHARE))
             if self.agent:
                 group.create_task(self.agent.drain(drain_s))
         # A compaction outlives the run that started it, and can't be passed on.
@@ -103,7 +103,7 @@ class Gateway:
 
     def load(self) -> Load:
         return Load(
-            sockets=len(self.links),
+            sockets=len(self.connections),
             conversations=self.hub.live_conversations,
             runs=self.agent.active_runs if self.agent else 0,
         )

@@ -30,7 +30,7 @@ class Memory:
         _require_id("A note's name", name)
         if text is not None:
             _require_note(text)
-            # Writers that race can pass the limit by a note each. The model's view is bounded too.
+            # Writers that race can pass the limit by a note each. The model's input is bounded too.
             names = (await self._store.values(tenant, _table(scope))).keys()
             if name not in names and len(names) >= NOTES_IN_A_SCOPE:
                 message = f"The scope {scope} has {NOTES_IN_A_SCOPE} notes. Remove one first."
@@ -41,7 +41,7 @@ class Memory:
     async def remember(
         self, tenant: str, allowed_scopes: Sequence[str], scope: str, name: str, text: str | None
     ) -> None:
-        """A tool's write, which reaches only the scopes of its conversation."""
+        """A tool's write, which is limited to the scopes of its conversation."""
         if scope not in allowed_scopes:
             raise TalkwayError("forbidden", f"{scope} isn't in this conversation's memoryScopes.")
         await self.write(tenant, scope, name, text)

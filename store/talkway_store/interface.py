@@ -32,7 +32,7 @@ class Listener(Protocol):
         """Some node, maybe this one, published on a topic that this one listens to."""
 
     def on_gap(self) -> None:
-        """The link broke or stalled and is back, so news and messages were probably lost."""
+        """The connection broke or stalled and is back, so news and messages were probably lost."""
 
 
 class Logs(Protocol):

@@ -117,6 +117,9 @@ async def test_an_interrupt_outlives_a_reload_and_ends_once(start, model, stock,
 
     with pytest.raises(Thrown, match=r"HTTP 400.*approved: is required"):
         await reloaded.call("runAgent", resolving(interrupt, {}))
+    edited = {"approved": True, "editedArgs": {"service": "another"}}
+    with pytest.raises(Thrown, match=r"HTTP 400.*can't change what runs"):
+        await reloaded.call("runAgent", resolving(interrupt, edited))
     first = await reloaded.call("runAgent", resolving(interrupt, True))
     second = await agent.call("runAgent", resolving(interrupt, False))
     assert lines(first) == lines(second)

@@ -102,8 +102,8 @@ async def test_a_reader_that_leaves_holds_nothing(start_either, model, endpoint)
     node = await start_either()
     async with stream(node.url, endpoint, asking(endpoint)) as events:
         await read_to_the_first_token(events)
-        assert len(node.gateway.links) == 1
-    await eventually(lambda: len(node.gateway.links) == 0)
+        assert len(node.gateway.connections) == 1
+    await eventually(lambda: len(node.gateway.connections) == 0)
     hold.release()
     with node.gateway.hub.holding(Key("", "c")) as live:
         await eventually(lambda: live.holders == 1)

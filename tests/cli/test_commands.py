@@ -5,6 +5,8 @@ import re
 import socket
 import subprocess
 import sys
+import tomllib
+from pathlib import Path
 
 import pytest
 
@@ -22,6 +24,12 @@ def talkway(directory, *arguments):
     return subprocess.run(
         [*TALKWAY, *arguments], cwd=directory, capture_output=True, text=True, timeout=60
     )
+
+
+def test_the_version_needs_no_settings(tmp_path):
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
+    printed = talkway(tmp_path, "--version")
+    assert (printed.returncode, printed.stdout) == (0, f"talkway {project['version']}\n")
 
 
 async def test_a_printed_token_opens_a_socket(tmp_path):

@@ -5,12 +5,12 @@ import json
 from dataclasses import replace
 from datetime import UTC, datetime
 
-from talkway.agent.inputs.reading import read_layout
-from talkway.context.building import build
+from talkway.agent.inputs.reading import read_and_select
 from talkway.context.counting import BY_BYTES
-from talkway.context.layout import lay_out
 from talkway.context.planning import plan_summary
-from talkway.context.situation import Situation
+from talkway.context.rendering import render
+from talkway.context.selection import select
+from talkway.context.spec import InputSpec
 from talkway.conversation.actor import Actor
 from talkway.conversation.deadlines import lease_of
 from talkway.conversation.decide import decide
@@ -60,10 +60,10 @@ def said(turn):
 
 
 class History:
-    def __init__(self, settings=None, **situation):
+    def __init__(self, settings=None, **spec):
         self.state, self.records, self.file_texts = State(), [], {}
         self.records_read = 0
-        self.base = Situation(**{"instructions": "Be brief.", "tools": TOOLS} | situation)
+        self.base = InputSpec(**{"instructions": "Be brief.", "tools": TOOLS} | spec)
         self._seqs, self._numbers = {}, itertools.count(1)
         if settings:
             self.configure(settings)
@@ -115,9 +115,9 @@ class History:
         return self.state.claim.id
 
     def call_model(self):
-        built = self.build()
-        self.do(RecordModelCall(self.claim(), built.account, self.state.seq))
-        return built
+        rendered = self.render()
+        self.do(RecordModelCall(self.claim(), rendered.account, self.state.seq))
+        return rendered
 
     def say(self, content="", *calls, **fields):
         calls = [c.NewCall(name=name, arguments_json=json.dumps(args)) for name, args in calls]
@@ -138,8 +138,8 @@ class History:
 
     async def answer_from_newest(self, content="Fine."):
         """Like `answer`, but it doesn't lay the whole log out."""
-        claim, built = self.claim(), build(await self.read_layout())
-        self.do(RecordModelCall(claim, built.account, self.state.seq))
+        claim, rendered = self.claim(), render(await self.read_and_select())
+        self.do(RecordModelCall(claim, rendered.account, self.state.seq))
         self.say(content)
         self.ask(c.EndRun, AGENT, outcome="completed")
 
@@ -152,14 +152,14 @@ class History:
         self.do(Lapse(lease_of(self.claim())), draft=draft)
 
     def compact(self, summary=USELESS, plan=None):
-        plan = plan or plan_summary(self.layout())
+        plan = plan or plan_summary(self.selected())
         completed = plan.summarized(summary)
         started = self.do(StartCompaction(plan.pending, self.state.seq)).records[0]
         return self.do(EndCompaction(started.id, completed)).records[0]
 
     # What a model is shown
 
-    def situation(self, **changes):
+    def spec(self, **changes):
         state = self.state
         summary = self.records[state.summaries[-1].seq - 1] if state.summaries else None
         return replace(
@@ -173,19 +173,19 @@ class History:
             **changes,
         )
 
-    def layout(self, **changes):
+    def select(self, **changes):
         """From the whole log."""
-        return lay_out(self.records, self.situation(**changes), BY_BYTES)
+        return select(self.records, self.spec(**changes), BY_BYTES)
 
-    def build(self, **changes):
-        return build(self.layout(**changes))
+    def render(self, **changes):
+        return render(self.selected(**changes))
 
     def texts(self):
-        return [said(turn) for turn in self.build().input.messages]
+        return [said(turn) for turn in self.render().input.messages]
 
-    async def read_layout(self):
+    async def read_and_select(self):
         """From as little of the log as the gateway would read."""
-        return await read_layout(self, self.state.seq, self.situation(), BY_BYTES)
+        return await read_and_select(self, self.state.seq, self.spec(), BY_BYTES)
 
     async def between(self, first, last):
         self.records_read += last - first + 1

@@ -5,8 +5,8 @@ import random
 
 import pytest
 
-from talkway.context.building import build
 from talkway.context.planning import is_over_threshold, plan_summary
+from talkway.context.rendering import render
 from talkway.context.summarizing import SummaryError
 from talkway.conversation.internal import RecordModelCall
 from talkway_protocol import commands as c
@@ -101,8 +101,8 @@ class Scene:
         self.history.resume(self.dice.choice([consent, "deny"]), reason="Because.")
 
     def compact(self):
-        layout = self.history.layout()
-        if layout.situation.threshold and (plan := plan_summary(layout)):
+        selected = self.history.selected()
+        if selected.spec.threshold and (plan := plan_summary(selected)):
             with contextlib.suppress(SummaryError):
                 self.history.compact(plan=plan)
 
@@ -127,13 +127,13 @@ class Scene:
 
     async def generate(self):
         h, dice = self.history, self.dice
-        if is_over_threshold(h.layout()) and dice.random() < 0.8:
+        if is_over_threshold(h.selected()) and dice.random() < 0.8:
             self.compact()
-        built = await checked_input(h)
-        if built is None:
+        rendered = await checked_input(h)
+        if rendered is None:
             h.ask(c.EndRun, AGENT, outcome="failed")
             return
-        h.do(RecordModelCall(h.claim(), built.account, h.state.seq))
+        h.do(RecordModelCall(h.claim(), rendered.account, h.state.seq))
         steps = [Think("Let me see.")] * dice.randint(0, 1)
         steps += [Say(self.text()[:1500], "")] * (dice.random() < 0.8)
         names = dice.choices(
@@ -144,14 +144,14 @@ class Scene:
         h.say(
             [{"type": token.part_type, "text": token.text} for token in tokens],
             *((call.name, {"n": 1}) for call in finished.calls),
-            usage=dice.choice([None, {"promptTokens": built.account.estimate.counted + 20}]),
-            provider_state=built.stamp(finished.provider_state),
+            usage=dice.choice([None, {"promptTokens": rendered.account.estimate.counted + 20}]),
+            provider_state=rendered.stamp(finished.provider_state),
         )
 
 
-def attempt(layout):
+def attempt(selected):
     try:
-        return build(layout)
+        return render(selected)
     except TalkwayError as error:
         assert error.code == "context_too_long"  # noqa: PT017
         return None
@@ -159,19 +159,19 @@ def attempt(layout):
 
 async def checked_input(history):
     log = [record.to_json() for record in history.records]
-    layout = history.layout()
-    built, from_newest = attempt(layout), attempt(await history.read_layout())
+    selected = history.selected()
+    rendered, from_newest = attempt(selected), attempt(await history.read_and_select())
     assert [record.to_json() for record in history.records] == log
-    if built is None:
+    if rendered is None:
         assert from_newest is None
         # Only what may not be left out can make an input too long.
-        assert layout.situation.strategy == NONE or size_of_pinned(layout) > 0.7 * history.base.room
+        assert selected.spec.strategy == NONE or size_of_pinned(selected) > 0.7 * history.base.room
         return None
 
-    assert uncarried(from_newest.input) == uncarried(built.input)
+    assert uncarried(from_newest.input) == uncarried(rendered.input)
     for api in APIS:
         check(api, build_body(model_config(api), from_newest.input), history.base.room)
-    for each in (built, from_newest):
+    for each in (rendered, from_newest):
         assert each.account.estimate.counted <= history.base.room
         check_account(history, each.account, text_in(each.input))
     return from_newest
@@ -183,9 +183,9 @@ def uncarried(model_input):
     return [(turn.role, said(turn)) for turn in turns]
 
 
-def size_of_pinned(layout):
-    pinned = (group for group in layout.kept if group.record.id in layout.pinned)
-    return layout.fixed + sum(layout.counter.turns(group.turns) for group in pinned)
+def size_of_pinned(selected):
+    pinned = (group for group in selected.kept if group.record.id in selected.pinned)
+    return selected.fixed + sum(selected.counter.turns(group.turns) for group in pinned)
 
 
 def check_account(history, account, text):

@@ -16,20 +16,20 @@ async def test_a_turn_reads_no_more_as_the_log_grows(strategy):
     for number in range(120):
         history.send(f"ORD-{number} {words(200)}")
         before = history.records_read
-        layout = await history.read_layout()
+        selected = await history.read_and_select()
         reads.append(history.records_read - before)
-        if is_over_threshold(layout):
-            history.compact(plan=plan_summary(layout))
+        if is_over_threshold(selected):
+            history.compact(plan=plan_summary(selected))
         await history.answer_from_newest()
     assert max(reads[80:]) <= max(reads[:40]) < len(history.records) / 4
-    assert "ORD-100" in text_in(history.build().input)
+    assert "ORD-100" in text_in(history.render().input)
 
 
 @pytest.mark.parametrize("revision", ["edit", "regenerate", "redact"])
 def test_a_compaction_that_was_planned_before_a_revision_does_not_start(revision):
     history = History({"contextStrategy": COMPACTION}, context_window=2000)
     first, *_ = [history.turn(words(400)) for _ in range(4)]
-    command = StartCompaction(plan_summary(history.layout()).pending, history.state.seq)
+    command = StartCompaction(plan_summary(history.selected()).pending, history.state.seq)
     if revision == "edit":
         history.send("Instead.", supersedes=first.id)
     elif revision == "regenerate":
@@ -44,9 +44,9 @@ def test_a_model_call_cannot_carry_what_was_redacted_after_it_was_built():
     history = History({"windowingConfig": {"maxMessages": 1}})
     card = history.turn("My card is 4111-1111-1111.")
     history.send("Next.")
-    command = RecordModelCall(history.claim(), history.build().account, history.state.seq)
+    command = RecordModelCall(history.claim(), history.render().account, history.state.seq)
     assert command.account.carried.identifiers == ["4111-1111-1111"]
     history.ask(c.Redact, OLGA, record=card.id)
     with pytest.raises(TalkwayError, match="stale_input"):
         history.do(command)
-    assert "4111" not in text_in(history.build().input)
+    assert "4111" not in text_in(history.render().input)

@@ -116,6 +116,7 @@ class Conversation(RuleBasedStateMachine):
                 c.SendMessage,
                 lambda: {"content": "x", "supersedes": self.pick(data, "user-message")},
             ),
+            (c.Redact, lambda: {"record": self.pick(data, "user-message")}),
             (c.HandOver, lambda: {"to": data.draw(st.sampled_from(["agent", "human"]))}),
             (c.Reply, lambda: {"content": "A person here."}),
             (c.AddNote, lambda: {"content": SECRET}),
@@ -126,6 +127,20 @@ class Conversation(RuleBasedStateMachine):
         ]
         kind, fields = data.draw(st.sampled_from(choices))
         self.send(actor, kind, **fields())
+
+    @precondition(lambda self: self.of("user-message"))
+    @rule(data=st.data(), edits=st.booleans())
+    def revise_as_the_state_says(self, data, edits):
+        offered = state_seen_by("user", self.state, RULES).editable
+        message = self.named[self.pick(data, "user-message")]
+        author = Actor(id=message.author.id, role=message.author.role, conversations=("c",))
+        if edits and len(self.state.queue) < RULES.waiting_messages:
+            ack = self.send(author, c.SendMessage, content="Rather", supersedes=message.id)
+            assert bool(ack) == offered.allows_edit(author.author, message)
+        elif not edits:
+            run = self.of("run-started")[-1].id if self.of("run-started") else "none"
+            ack = self.send(author, c.Regenerate, run=run)
+            assert bool(ack) == offered.allows_regenerate(author.author)
 
     @precondition(lambda self: self.accepted)
     @rule(data=st.data())
@@ -261,6 +276,16 @@ class Conversation(RuleBasedStateMachine):
         transcript = Transcript(self.log)
         aside = [record for entry in transcript.superseded for record in entry.walk()]
         assert sorted(r.seq for r in transcript.records() + aside) == [r.seq for r in self.log]
+
+    @invariant()
+    def an_edit_would_end_exactly_the_calls_that_it_sets_aside(self):
+        order = {record.id: n for n, record in enumerate(Transcript(self.log).records())}
+        assert {*self.state.calls, *(wait.id for wait in self.state.waits)} <= order.keys()
+        offered = state_seen_by("user", self.state, RULES).editable
+        for message in self.of("user-message"):
+            if offered.allows_edit(message.author, message):
+                after = {call for call in self.state.calls if order[call] > order[message.id]}
+                assert {call.record.id for call in self.state.calls_after(message.seq)} == after
 
     def teardown(self):
         """Whatever has happened, the next message is answered."""

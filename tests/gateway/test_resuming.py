@@ -211,4 +211,4 @@ async def test_watchers_that_vanish_leave_nothing_behind(node, shared_redis):
     for watcher in watchers:
         watcher.drop()
     gateway = node.gateway
-    await eventually(lambda: len(gateway.links) == gateway.hub.live_conversations == 0)
+    await eventually(lambda: len(gateway.connections) == gateway.hub.live_conversations == 0)

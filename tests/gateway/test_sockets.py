@@ -193,7 +193,7 @@ async def test_a_replay_that_stalls_is_given_up(start):
     await fill(await node.connect("ada"), 20)
     stalled.socket.transport.pause_reading()
     await stalled.post("subscribe", channel="conversations/c", after=empty)
-    await eventually(lambda: len(node.gateway.links) == 1)
+    await eventually(lambda: len(node.gateway.connections) == 1)
     stalled.socket.transport.resume_reading()
     assert await stalled.closed() in (4008, 1006)
     assert not stalled.of_type("synced")

@@ -280,7 +280,7 @@ async def test_a_stalled_replay(start):
         await peer.post("subscribe", **channel)
     await asyncio.sleep(0.5)
     paused.socket.transport.resume_reading()
-    await eventually(lambda: len(node.gateway.links) == 2)
+    await eventually(lambda: len(node.gateway.connections) == 2)
     assert time.monotonic() - began > 1.99
     await paused.frame("synced")
     stalled.socket.transport.resume_reading()

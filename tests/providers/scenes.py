@@ -2,7 +2,7 @@
 
 from contextlib import aclosing
 
-from talkway.agent.providers import Request, create_provider
+from talkway.agent.providers import ModelRequest, create_provider
 from talkway_protocol.content import ReasoningPart, TextPart
 from talkway_protocol.model_input import (
     AssistantTurn,
@@ -28,7 +28,7 @@ def user(text="Hello", *files):
 def request(*turns, instructions="Be brief.", **options):
     messages = list(turns) or [user()]
     model_input = ModelInput(instructions=instructions, messages=messages, tools=[ROLLBACK])
-    return Request(input=model_input, **options)
+    return ModelRequest(input=model_input, **options)
 
 
 def said(tokens, part_type="text"):

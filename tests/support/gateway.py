@@ -102,14 +102,14 @@ async def running(tables, *, tools=(), port=0):
 class NodeProcess(Node):
     """`talkway serve`, on a port that it keeps across restarts."""
 
-    def __init__(self, directory, tables, *arguments):
+    def __init__(self, directory, tables, *arguments, environment=None):
         super().__init__()
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.log = directory / f"node-{self.port}.log"
         self.process = None
         self._arguments = arguments
-        self._environment = os.environ | environment_of(tables)
+        self._environment = os.environ | environment_of(tables) | (environment or {})
 
     async def start(self):
         command = [sys.executable, "-m", "talkway", "serve", "--port", str(self.port)]

@@ -6,8 +6,8 @@ from typing import Self
 
 from talkway.agent.claimed import Claimed
 from talkway.agent.inputs.attachments import attachments
-from talkway.agent.inputs.preparing import Inputs, Prepared
-from talkway.agent.providers import Finished, ProviderError, Request, create_provider
+from talkway.agent.inputs.pipeline import Inputs, ReadyInput
+from talkway.agent.providers import Finished, ModelRequest, ProviderError, create_provider
 from talkway.base.tasks import through_outages
 from talkway.config.model import ModelConfig
 from talkway.context.estimating import size_after_refusal
@@ -30,45 +30,47 @@ class Generator:
 
     async def generate(self, claimed: Claimed) -> None:
         """Raises `ProviderError` or `TalkwayError`."""
-        prepared, finished = await self._answer(claimed)
+        ready, finished = await self._answer(claimed)
         await claimed.send(
             FinishMessage,
             status="truncated" if finished.truncated else "complete",
             usage=finished.usage,
             calls=list(finished.calls),
-            provider_state=prepared.built.stamp(finished.provider_state),
+            provider_state=ready.rendered.stamp(finished.provider_state),
         )
-        if finished.compacted and _inline_threshold(prepared):
-            await self._inputs.note_inline_compaction(claimed.live, prepared, finished.compacted)
+        if finished.compacted and _inline_threshold(ready):
+            await self._inputs.note_inline_compaction(claimed.live, ready, finished.compacted)
 
-    async def _answer(self, claimed: Claimed) -> tuple[Prepared, Finished]:
+    async def _answer(self, claimed: Claimed) -> tuple[ReadyInput, Finished]:
         """Asks again once with a smaller input, and once without hosted compaction."""
         shrunk_to, may_fall_back = None, True
         while True:
-            prepared, request = await through_outages(partial(self._prepare, claimed, shrunk_to))
+            ready, request = await through_outages(partial(self._prepare, claimed, shrunk_to))
             outcome = await self._stream(claimed, request)
             if isinstance(outcome, Finished):
-                return prepared, outcome
-            layout, estimate = prepared.layout, prepared.built.account.estimate
+                return ready, outcome
+            selected, estimate = ready.selected, ready.rendered.account.estimate
             assert estimate
-            may_shrink = shrunk_to is None and layout.situation.strategy is not ContextStrategy.NONE
+            may_shrink = shrunk_to is None and selected.spec.strategy is not ContextStrategy.NONE
             if outcome.code == "context_too_long" and may_shrink:
-                shrunk_to = size_after_refusal(layout.records, estimate.counted)
+                shrunk_to = size_after_refusal(selected.records, estimate.counted)
             elif outcome.code == "hosted_unsupported" and may_fall_back:
                 self._inputs.hosted.refused()
                 may_fall_back = False
             else:
                 raise outcome
 
-    async def _prepare(self, claimed: Claimed, shrunk_to: int | None) -> tuple[Prepared, Request]:
+    async def _prepare(
+        self, claimed: Claimed, shrunk_to: int | None
+    ) -> tuple[ReadyInput, ModelRequest]:
         inputs, live = self._inputs, claimed.live
-        prepared = await inputs.prepare(live, claimed.id, shrunk_to)
-        model_input = prepared.built.input
+        ready = await inputs.prepare(live, claimed.id, shrunk_to)
+        model_input = ready.rendered.input
         files = await attachments(inputs.files, live.key, model_input, self._model)
-        threshold = _inline_threshold(prepared)
-        return prepared, Request(input=model_input, files=files, compact_threshold=threshold)
+        threshold = _inline_threshold(ready)
+        return ready, ModelRequest(input=model_input, files=files, compact_threshold=threshold)
 
-    async def _stream(self, claimed: Claimed, request: Request) -> Finished | ProviderError:
+    async def _stream(self, claimed: Claimed, request: ModelRequest) -> Finished | ProviderError:
         """Returns an error that came before any text, since asking again then repeats nothing."""
         written = 0
         try:
@@ -88,5 +90,5 @@ class Generator:
         raise AssertionError("a provider's stream ends with Finished")
 
 
-def _inline_threshold(prepared: Prepared) -> int | None:
-    return prepared.layout.situation.threshold if prepared.method == "hosted-inline" else None
+def _inline_threshold(ready: ReadyInput) -> int | None:
+    return ready.selected.spec.threshold if ready.method == "hosted-inline" else None

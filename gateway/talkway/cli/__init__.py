@@ -1,6 +1,8 @@
 """The `talkway` command."""
 
 import sys
+from importlib.metadata import version
+from typing import Annotated
 
 import typer
 
@@ -17,6 +19,26 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,  # They would print local variables, secrets among them.
 )
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"talkway {version('talkway')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[
+        bool,
+        typer.Option(
+            "--version", help="Print the version.", callback=_print_version, is_eager=True
+        ),
+    ] = False,
+) -> None:
+    pass
+
+
 app.command()(demo)
 app.command()(serve)
 app.command()(token)

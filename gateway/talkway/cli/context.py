@@ -29,9 +29,9 @@ def context(
 
 async def _report(settings: Settings, key: Key, as_json: bool) -> Iterator[str]:
     async with Gateway(settings).inspecting() as inputs:
-        prepared = await inputs.preview(key)
-    built = prepared.built
+        ready = await inputs.preview(key)
+    rendered = ready.rendered
     if as_json:
-        report = {"account": built.account, "input": built.without_provider_state()}
+        report = {"account": rendered.account, "input": rendered.without_provider_state()}
         return iter([to_json(report, exclude_none=True).decode()])
-    return explain(prepared.layout, built)
+    return explain(ready.selected, rendered)

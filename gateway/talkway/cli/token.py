@@ -14,10 +14,10 @@ def token(
     role: Annotated[str, typer.Option(help="viewer, user, operator, agent or app.")],
     config: ConfigOption = None,
     name: Annotated[str | None, typer.Option(help="Shown to the others.")] = None,
-    tenant: Annotated[str | None, typer.Option(help="Whose conversations it reaches.")] = None,
+    tenant: Annotated[str | None, typer.Option(help="Whose conversations it may access.")] = None,
     group: Annotated[list[str] | None, typer.Option(help="For approvals. Repeat it.")] = None,
     conversation: Annotated[
-        list[str] | None, typer.Option(help="An id in reach; it may end in *. Repeat it.")
+        list[str] | None, typer.Option(help="An id that it may access; it may end in *. Repeat it.")
     ] = None,
     expires_in_s: Annotated[int, typer.Option(min=1, help="Its lifetime.")] = 3600,
 ) -> None:

@@ -14,7 +14,7 @@ from talkway.config.running import AgentConfig, RedisConfig, RunsConfig, ServerC
 from talkway.config.section import Section
 from talkway.config.tools import McpServerConfig, ToolConfig
 from talkway.config.webhooks import WebhookConfig
-from talkway.context.situation import window_of
+from talkway.context.spec import window_of
 from talkway.conversation.rules import Rules, ToolPolicy
 from talkway_store import Store, create_store
 

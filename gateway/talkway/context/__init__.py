@@ -1,7 +1,13 @@
 """What a model is shown. Pure: nothing here reads, writes or changes a log.
 
-    records ──groups──> groups ──layout──> what stays ──building──> input and account
-                                               └───────planning───> what to compact
+Each stage is made from the one before it:
 
-`reach` says how far back the records must go, and `summarizing` words a summariser's requests.
+    Snapshot        the conversation at one point of its log             agent/inputs/loader.py
+    InputSpec       all else that the input depends on, and its budgets  spec.py
+    SelectedInput   the groups of turns that stay, and those that leave  groups.py, selection.py
+    RenderedInput   the turns in order, and the account of each record   rendering.py
+    ReadyInput      that, after any compaction that it needed            agent/inputs/pipeline.py
+
+`lookback` says how far back the records must go. `planning` says what to compact of a
+`SelectedInput`, and `summarizing` words a summariser's requests.
 """

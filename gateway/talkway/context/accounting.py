@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from talkway.context.layout import Layout
+from talkway.context.selection import SelectedInput
 from talkway_protocol.context import InputAccount, Omission, SeqRange
 
 _MOST_STRETCHES = 400
@@ -12,9 +12,9 @@ _SHOWN, _SUMMARIZED, _WINDOW = "shown", "summarized", "window"
 _Stretch = tuple[int, int, str]
 
 
-def account_for(layout: Layout, counted: int) -> InputAccount:
-    situation = layout.situation
-    stretches = _merged(_with_instructions(_fates(layout), situation.instructions_seq))
+def account_for(selected: SelectedInput, counted: int) -> InputAccount:
+    spec = selected.spec
+    stretches = _merged(_with_instructions(_fates(selected), spec.instructions_seq))
     if len(stretches) > _MOST_STRETCHES:
         last = stretches[-_MOST_STRETCHES][1]
         stretches[: 1 - _MOST_STRETCHES] = [(1, last, "not-itemized")]
@@ -23,19 +23,19 @@ def account_for(layout: Layout, counted: int) -> InputAccount:
         ranges[fate].append((first, last))
     shown, summarized = ranges.pop(_SHOWN, []), ranges.pop(_SUMMARIZED, [])
     return InputAccount(
-        model=situation.model,
+        model=spec.model,
         shown=shown,
         summarized=summarized,
-        compaction=situation.base.id if situation.base else None,
+        compaction=spec.base.id if spec.base else None,
         omitted=[Omission(reason=reason, ranges=each) for reason, each in ranges.items()],
-        trimmed=_trimmed(layout),
+        trimmed=_trimmed(selected),
         # A compaction's own record has what it carries.
-        carried=None if situation.base and not layout.dropped else layout.carried,
-        read_from_seq=_first_in_view(layout),
-        estimate=layout.estimator.estimate(counted),
-        threshold_tokens=situation.threshold,
-        window_tokens=situation.window,
-        shrunk_to_tokens=situation.shrunk_to,
+        carried=None if spec.base and not selected.dropped else selected.carried,
+        read_from_seq=_first_in_window(selected),
+        estimate=selected.estimator.estimate(counted),
+        threshold_tokens=spec.threshold,
+        window_tokens=spec.window,
+        shrunk_to_tokens=spec.shrunk_to,
     )
 
 
@@ -43,33 +43,33 @@ def ranges_of(seqs: Iterable[int]) -> list[SeqRange]:
     return [(first, last) for first, last, _ in _merged((seq, seq, "") for seq in sorted(seqs))]
 
 
-def _fates(layout: Layout) -> Iterator[_Stretch]:
-    if not layout.records:
+def _fates(selected: SelectedInput) -> Iterator[_Stretch]:
+    if not selected.records:
         return
-    covered = _SUMMARIZED if layout.has_summary else _WINDOW
-    fates = {seq: covered for group in layout.dialogue.groups for seq in group.seqs}
-    fates |= {seq: _WINDOW for group in layout.dropped for seq in group.seqs}
-    fates |= {seq: _SHOWN for group in layout.kept for seq in group.seqs}
+    covered = _SUMMARIZED if selected.has_summary else _WINDOW
+    fates = {seq: covered for group in selected.dialogue.groups for seq in group.seqs}
+    fates |= {seq: _WINDOW for group in selected.dropped for seq in group.seqs}
+    fates |= {seq: _SHOWN for group in selected.kept for seq in group.seqs}
 
-    first = layout.records[0].seq
-    around = covered if first > 1 or layout.situation.base or layout.dropped else "not-for-model"
+    first = selected.records[0].seq
+    around = covered if first > 1 or selected.spec.base or selected.dropped else "not-for-model"
     if first > 1:
         yield 1, first - 1, around
-    for record in layout.records:
+    for record in selected.records:
         around = fate = fates.get(record.seq, around)
-        reason = layout.dialogue.unshown.get(record.seq)
+        reason = selected.dialogue.unshown.get(record.seq)
         # Among records that have left the input, only a waiting message is listed apart.
-        if reason and record.seq not in fates and _stands_out(layout, record.seq, reason, around):
+        if reason and record.seq not in fates and _stands_out(selected, record.seq, reason, around):
             fate = reason
         # It takes in any record before it that only a newer release can read.
         yield first, record.seq, fate
         first = record.seq + 1
 
 
-def _stands_out(layout: Layout, seq: int, reason: str, around: str) -> bool:
+def _stands_out(selected: SelectedInput, seq: int, reason: str, around: str) -> bool:
     if reason == "waiting" or around == _SHOWN:
         return True
-    return not layout.situation.covers(seq) and around != _WINDOW
+    return not selected.spec.covers(seq) and around != _WINDOW
 
 
 def _with_instructions(stretches: Iterable[_Stretch], seq: int | None) -> Iterator[_Stretch]:
@@ -91,15 +91,15 @@ def _merged(stretches: Iterable[_Stretch]) -> list[_Stretch]:
     return merged
 
 
-def _trimmed(layout: Layout) -> list[Omission]:
+def _trimmed(selected: SelectedInput) -> list[Omission]:
     seqs: dict[str, list[int]] = defaultdict(list)
-    for group in layout.kept:
+    for group in selected.kept:
         for reason in sorted(group.trimmed):
             seqs[reason] += group.seqs or [group.record.seq]
     return [Omission(reason=why, ranges=[(min(each), max(each))]) for why, each in seqs.items()]
 
 
-def _first_in_view(layout: Layout) -> int:
-    waiting = (seq for seq, reason in layout.dialogue.unshown.items() if reason == "waiting")
-    head = layout.records[-1].seq if layout.records else 1
-    return min([head, *waiting, *(group.record.seq for group in layout.kept)])
+def _first_in_window(selected: SelectedInput) -> int:
+    waiting = (seq for seq, reason in selected.dialogue.unshown.items() if reason == "waiting")
+    head = selected.records[-1].seq if selected.records else 1
+    return min([head, *waiting, *(group.record.seq for group in selected.kept)])

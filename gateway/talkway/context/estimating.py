@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from talkway.context.counting import Counter
 from talkway.context.labels import as_json
-from talkway.context.situation import Situation
+from talkway.context.spec import InputSpec
 from talkway_protocol.context import Estimate
 from talkway_protocol.records import AssistantMessage, ModelCall, Record
 
@@ -50,8 +50,8 @@ class Estimator:
         )
 
 
-def estimator_for(records: Sequence[Record], situation: Situation, counter: Counter) -> Estimator:
-    basis = _basis(situation, counter)
+def estimator_for(records: Sequence[Record], spec: InputSpec, counter: Counter) -> Estimator:
+    basis = _basis(spec, counter)
     message = None
     for record in reversed(records):
         if isinstance(record, AssistantMessage):
@@ -62,7 +62,7 @@ def estimator_for(records: Sequence[Record], situation: Situation, counter: Coun
         elif isinstance(record, ModelCall) and message and message.usage:
             then = record.estimate
             # After a refusal, the estimate that led to it is no guide.
-            if then and then.counted and then.basis == basis and situation.shrunk_to is None:
+            if then and then.counted and then.basis == basis and spec.shrunk_to is None:
                 return Estimator(counter, basis, message.usage.prompt_tokens, then.counted)
             break
     return Estimator(counter, basis)
@@ -85,13 +85,13 @@ def size_after_refusal(records: Sequence[Record], refused: int) -> int:
     return size
 
 
-def _basis(situation: Situation, counter: Counter) -> str:
+def _basis(spec: InputSpec, counter: Counter) -> str:
     parts = [
-        situation.model,
-        situation.instructions,
-        [tool.to_wire() for tool in situation.tools],
-        situation.settings.to_wire(),
-        situation.base and situation.base.id,
+        spec.model,
+        spec.instructions,
+        [tool.to_wire() for tool in spec.tools],
+        spec.settings.to_wire(),
+        spec.base and spec.base.id,
         counter.name,
     ]
     return hashlib.blake2s(as_json(parts).encode(errors="replace"), digest_size=4).hexdigest()

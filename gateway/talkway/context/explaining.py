@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from textwrap import indent
 
-from talkway.context.building import Built
-from talkway.context.layout import Layout
+from talkway.context.rendering import RenderedInput
+from talkway.context.selection import SelectedInput
 from talkway_protocol.content import FilePart, Part, ReasoningPart, TextPart
 from talkway_protocol.context import InputAccount, SeqRange
 from talkway_protocol.model_input import AssistantTurn, OpaqueTurn, ToolTurn, Turn
@@ -23,22 +23,22 @@ _REASONS = {
 }
 
 
-def explain(layout: Layout, built: Built) -> Iterator[str]:
-    account, estimate = built.account, built.account.estimate
+def explain(selected: SelectedInput, rendered: RenderedInput) -> Iterator[str]:
+    account, estimate = rendered.account, rendered.account.estimate
     assert estimate
-    yield f"Strategy   {layout.situation.strategy.name.lower()}"
+    yield f"Strategy   {selected.spec.strategy.name.lower()}"
     size = f"{estimate.tokens:,} of {account.window_tokens:,} tokens, by {estimate.method}"
     yield f"Estimate   {size}"
     if account.threshold_tokens:
         yield f"Threshold  {account.threshold_tokens:,} tokens"
-    yield f"Tools      {', '.join(tool.name for tool in built.input.tools) or 'none'}"
+    yield f"Tools      {', '.join(tool.name for tool in rendered.input.tools) or 'none'}"
     yield "\nRecords, by seq"
     for fate, ranges in _fates(account):
         if ranges:
             yield f"  {fate}: {', '.join(_range(first, last) for first, last in ranges)}"
-    if built.input.instructions:
-        yield f"\ninstructions\n{indent(built.input.instructions, '  ')}"
-    for turn in built.input.messages:
+    if rendered.input.instructions:
+        yield f"\ninstructions\n{indent(rendered.input.instructions, '  ')}"
+    for turn in rendered.input.messages:
         # Indented, so that no text can pass for another turn.
         yield f"\n{turn.role}\n" + indent("\n".join(_lines(turn)), "  ")
 

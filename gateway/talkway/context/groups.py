@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from talkway.context.calls import Calls, input_call
 from talkway.context.counting import clip_characters
 from talkway.context.labels import as_json, data_turn, defused, labelled
-from talkway.context.situation import Situation
+from talkway.context.spec import InputSpec
 from talkway_protocol.content import FilePart, PersonPart, ReasoningPart, TextPart
 from talkway_protocol.model_input import AssistantTurn, Turn, UserTurn
 from talkway_protocol.records import (
@@ -51,22 +51,22 @@ class Dialogue:
     """The user's newest that isn't waiting. It alone gives client context."""
 
 
-def read_dialogue(records: Sequence[Record], situation: Situation) -> Dialogue:
-    return _Reader(Transcript(records), situation).read()
+def read_dialogue(records: Sequence[Record], spec: InputSpec) -> Dialogue:
+    return _Reader(Transcript(records), spec).read()
 
 
 class _Reader:
-    def __init__(self, transcript: Transcript, situation: Situation) -> None:
+    def __init__(self, transcript: Transcript, spec: InputSpec) -> None:
         self._transcript = transcript
-        self._situation = situation
+        self._spec = spec
         self._dialogue = Dialogue()
         self._messages: set[str] = set()
         """The ids of the people's messages that have a group so far."""
         replaced = [record for entry in transcript.superseded for record in entry.walk()]
-        self._calls = Calls([*situation.older.values(), *replaced, *transcript.records()])
+        self._calls = Calls([*spec.older.values(), *replaced, *transcript.records()])
         heads = (entry.record for entry in transcript.entries)
         self._last_words = {r.run: r.id for r in heads if isinstance(r, AssistantMessage)}
-        run = transcript.get(situation.run or "")
+        run = transcript.get(spec.run or "")
         self._request_ids = {run.record.id, *run.record.causes} if run else set()
         self._newest_mentions = self._find_newest_mentions()
 
@@ -75,13 +75,13 @@ class _Reader:
         for entry in self._transcript.entries:
             record = entry.record
             if isinstance(record, UserMessage | OperatorMessage):
-                if run_has_started or record.id in self._situation.waiting:
+                if run_has_started or record.id in self._spec.waiting:
                     self._leave_out(entry, "waiting")
                     continue
                 if isinstance(record, UserMessage):
                     dialogue.latest_message = record
             elif isinstance(record, RunStarted):
-                run_has_started = record.id == self._situation.run
+                run_has_started = record.id == self._spec.run
                 self._bring_forward(record)
             self._add(entry)
         for entry in self._transcript.superseded:
@@ -92,10 +92,10 @@ class _Reader:
 
     def _find_newest_mentions(self) -> dict[str, tuple[str, int]]:
         """The message and part that last name each file, among those that aren't waiting."""
-        mentions, waiting = {}, self._situation.waiting
+        mentions, waiting = {}, self._spec.waiting
         for entry in self._transcript.entries:
             record = entry.record
-            if record.id == self._situation.run:
+            if record.id == self._spec.run:
                 break
             if isinstance(record, UserMessage | OperatorMessage) and record.id not in waiting:
                 for index, part in enumerate(record.content):
@@ -144,11 +144,11 @@ class _Reader:
     def _attachment(self, part: FilePart, mention: tuple[str, int], group: Group) -> PersonPart:
         if part.type != "file":
             return part
-        text = self._situation.file_texts.get(part.file_id) or "[It has no text to show.]"
+        text = self._spec.file_texts.get(part.file_id) or "[It has no text to show.]"
         # Or one upload, named a thousand times, would be a thousand times the work.
         if mention != self._newest_mentions[part.file_id]:
             text = "[Its text is shown where it is attached again.]"
-        shown = clip_characters(text, self._situation.window * _MOST_CHARACTERS_A_TOKEN)
+        shown = clip_characters(text, self._spec.window * _MOST_CHARACTERS_A_TOKEN)
         if shown != text:
             group.trimmed.add("clipped")
         return labelled("file", f"{as_json(part.name)}, {part.media_type}:\n{shown}")
@@ -156,7 +156,7 @@ class _Reader:
     def _fill_with_answer(self, group: Group, message: AssistantMessage, entry: Entry) -> None:
         group.is_message = True
         calls = [child.record for child in entry.children if isinstance(child.record, ToolCall)]
-        in_progress = message.run == self._situation.run
+        in_progress = message.run == self._spec.run
         is_last_word = not in_progress and self._last_words[message.run] == message.id
         if message.status == "interrupted" and not is_last_word:
             return
@@ -188,10 +188,10 @@ class _Reader:
 
     def _fill_with_late_decisions(self, group: Group, run: RunStarted) -> None:
         """A run that a non-blocking approval started begins with the outcome of that call."""
-        with_result = not self._exclusion(run.id == self._situation.run).exclude_tool_results
+        with_result = not self._exclusion(run.id == self._spec.run).exclude_tool_results
         for cause in run.causes:
             entry = self._transcript.get(cause)
-            resume = entry.record if entry else self._situation.older.get(cause)
+            resume = entry.record if entry else self._spec.older.get(cause)
             if not isinstance(resume, Resume) or not (call := self._calls.call_decided_by(resume)):
                 continue
             self._note_decisions(group, [resume])
@@ -241,7 +241,7 @@ class _Reader:
         group.decisions += filter(None, lines)
 
     def _exclusion(self, of_current_run: bool) -> SelectiveExclusionConfig:
-        config = self._situation.settings.selective_exclusion_config
+        config = self._spec.settings.selective_exclusion_config
         return _NO_EXCLUSION if of_current_run and config.except_current_run else config
 
     def _leave_out(self, entry: Entry, reason: str) -> None:

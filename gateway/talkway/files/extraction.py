@@ -20,7 +20,7 @@ _PDF_READER = Path(__file__).with_name("pdf_reader.py")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ExtractionLimits:
     characters: int = 2_000_000
-    """A longer text file is clipped in the model's view. A longer PDF is refused."""
+    """A longer text file is clipped in the model's input. A longer PDF is refused."""
     pages: int = 1000
     seconds: float = 30
     readers: int = 2

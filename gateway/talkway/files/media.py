@@ -10,7 +10,7 @@ from talkway_protocol.errors import TalkwayError
 PDF = "application/pdf"
 BINARY = "application/octet-stream"
 
-# A provider refuses an image under the wrong type, on every turn for as long as it is in view.
+# A provider refuses an image under the wrong type, on every turn for as long as it is shown.
 _IMAGE_SIGNATURES = {
     "image/png": re.compile(rb"\x89PNG\r\n\x1a\n"),
     "image/jpeg": re.compile(rb"\xff\xd8\xff"),

@@ -18,7 +18,7 @@ from websockets.protocol import State
 
 from talkway.config.limits import Limits
 from talkway.hub import Frame
-from talkway.transport.link import Link
+from talkway.transport.connection import Connection
 
 EXTENSION = "talkway.direct"
 
@@ -35,7 +35,7 @@ class DirectProtocol(WebSocketsSansIOProtocol):
     """Offers itself to the app, as an ASGI extension."""
 
     shortcut: Callable[[bytes], bool] | None = None
-    """The link's, while the app waits for a message."""
+    """The connection's, while the app waits for a message."""
     _unparsed = 0
     """Bytes that the parser was given and hasn't made a frame of. Zero between frames."""
 
@@ -83,7 +83,7 @@ class DirectHttpProtocol(H11Protocol):
         super().handle_websocket_upgrade(event)
 
 
-class DirectLink(Link):
+class DirectConnection(Connection):
     def __init__(
         self, protocol: DirectProtocol, receive: Receive, limits: Limits, max_frame_bytes: int
     ) -> None:

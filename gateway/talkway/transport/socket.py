@@ -10,9 +10,9 @@ from starlette.types import Receive, Scope, Send
 from talkway.auth import Authenticator
 from talkway.conversation.actor import AGENTS, Actor
 from talkway.hub import Frame, Hub
+from talkway.transport.connection import Connection
+from talkway.transport.connections import Connections
 from talkway.transport.decoding import decode_command, decode_hello, plain_chunk, refusal_of
-from talkway.transport.link import Link
-from talkway.transport.links import Links
 from talkway_protocol.acks import RefreshAck
 from talkway_protocol.base import PROTOCOL_VERSION
 from talkway_protocol.commands import Refresh
@@ -24,23 +24,27 @@ _COMMANDS_IN_ONE_TURN = 32
 
 
 class SocketEndpoint:
-    def __init__(self, hub: Hub, links: Links, auth: Authenticator, heartbeat_s: float) -> None:
+    def __init__(
+        self, hub: Hub, connections: Connections, auth: Authenticator, heartbeat_s: float
+    ) -> None:
         self.hub = hub
         self.auth = auth
         self.heartbeat_s = heartbeat_s
         self.limits = hub.limits
-        self._links = links
+        self._connections = connections
         self._wire_limits = self.limits.to_wire()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        async with self._links.accept(scope, receive, send, self.limits.frame_bytes) as link:
-            if actor := await self._greet(link):
-                await _Connection(self, link, actor).serve()
+        async with self._connections.accept(
+            scope, receive, send, self.limits.frame_bytes
+        ) as connection:
+            if actor := await self._greet(connection):
+                await _Handler(self, connection, actor).serve()
 
-    async def _greet(self, link: Link) -> Actor | None:
+    async def _greet(self, connection: Connection) -> Actor | None:
         late = (CloseCode.BAD_PROTOCOL, f"No hello within {self.limits.hello_s:g} s.")
-        timer = asyncio.get_running_loop().call_later(self.limits.hello_s, link.close, *late)
-        data = await link.receive()
+        timer = asyncio.get_running_loop().call_later(self.limits.hello_s, connection.close, *late)
+        data = await connection.receive()
         timer.cancel()
         if data is None:
             return None
@@ -50,7 +54,7 @@ class SocketEndpoint:
                 raise TalkwayError("invalid", f"protocol: this gateway speaks {PROTOCOL_VERSION}.")
             actor = await self.auth.verify(hello.token)
         except TalkwayError as error:
-            link.close(_close_code_of(error), error.message)
+            connection.close(_close_code_of(error), error.message)
             return None
         welcome = Welcome(
             actor=actor.author,
@@ -58,33 +62,33 @@ class SocketEndpoint:
             limits=self._wire_limits,
             expires_at=_expiry_of(actor),
         )
-        link.send(Frame(welcome))
+        connection.send(Frame(welcome))
         return actor
 
 
-class _Connection:
-    __slots__ = ("_endpoint", "_expiry", "_heartbeat", "_link", "_session")
+class _Handler:
+    __slots__ = ("_connection", "_endpoint", "_expiry", "_heartbeat", "_session")
 
-    def __init__(self, endpoint: SocketEndpoint, link: Link, actor: Actor) -> None:
+    def __init__(self, endpoint: SocketEndpoint, connection: Connection, actor: Actor) -> None:
         self._endpoint = endpoint
-        self._link = link
-        self._session = endpoint.hub.session(actor, link)
+        self._connection = connection
+        self._session = endpoint.hub.session(actor, connection)
         self._expiry = self._close_on_expiry(actor)
         self._beat()
 
     async def serve(self) -> None:
         if self._session.actor.role in AGENTS:
-            self._link.shortcut = self._take_chunk
+            self._connection.shortcut = self._take_chunk
         try:
             for number in count(1):
-                if (data := await self._link.receive()) is None:
+                if (data := await self._connection.receive()) is None:
                     return
                 await self._take(data)
                 # A full read buffer never makes `receive` wait, and others need their turn.
                 if number % _COMMANDS_IN_ONE_TURN == 0:
                     await asyncio.sleep(0)
         finally:
-            self._link.shortcut = None
+            self._connection.shortcut = None
             self._expiry.cancel()
             self._heartbeat.cancel()
             self._session.close()
@@ -101,7 +105,7 @@ class _Connection:
             else:
                 self._session.submit(command)
         except TalkwayError as error:
-            self._link.send(Frame(refusal_of(data, error)))
+            self._connection.send(Frame(refusal_of(data, error)))
 
     async def _refresh(self, command: Refresh) -> None:
         self._endpoint.hub.charge(self._session.actor)
@@ -109,18 +113,18 @@ class _Connection:
         self._session.change_actor(actor)
         self._expiry.cancel()
         self._expiry = self._close_on_expiry(actor)
-        self._link.send(Frame(RefreshAck(id=command.id, expires_at=_expiry_of(actor))))
+        self._connection.send(Frame(RefreshAck(id=command.id, expires_at=_expiry_of(actor))))
 
     def _close_on_expiry(self, actor: Actor) -> asyncio.TimerHandle:
         assert actor.expires_at
         expired = (CloseCode.BAD_TOKEN, "The token has expired.")
         left_s = actor.expires_at - time.time()
-        return asyncio.get_running_loop().call_later(left_s, self._link.close, *expired)
+        return asyncio.get_running_loop().call_later(left_s, self._connection.close, *expired)
 
     def _beat(self) -> None:
-        quiet, self._link.quiet = self._link.quiet, True
+        quiet, self._connection.quiet = self._connection.quiet, True
         if quiet:
-            self._link.send(_HEARTBEAT)
+            self._connection.send(_HEARTBEAT)
         interval_s = self._endpoint.heartbeat_s / 2
         self._heartbeat = asyncio.get_running_loop().call_later(interval_s, self._beat)
 

@@ -2,8 +2,8 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from talkway_store.redis import codec
+from talkway_store.redis.client import Script
 from talkway_store.redis.layout import tenant_key
-from talkway_store.redis.link import Script
 from talkway_store.redis.node import Node, together
 from talkway_store.redis.pool import Word
 from talkway_store.values import Key, Listed
@@ -22,7 +22,7 @@ class RedisCatalog(Node):
     ) -> list[bytes]:
         """Runs a script over one key of each shard, and joins what it finds."""
         replies = await together(
-            self._link.script(home, script, *arguments, *map(key_in, shards))
+            self._client.script(home, script, *arguments, *map(key_in, shards))
             for home, shards in self._layout.homes.items()
         )
         return [found for reply in replies for found in reply]
@@ -42,7 +42,7 @@ class RedisCatalog(Node):
 
         async def fetch(home: bytes, positions: list[int]) -> Any:
             logs = (self._layout.place(keys[position]).log for position in positions)
-            return await self._link.script(home, _OVERVIEWS, *logs)
+            return await self._client.script(home, _OVERVIEWS, *logs)
 
         overviews = zip(places, await self._on_logs(keys, fetch), strict=True)
         page = [Listed(*place, overview) for place, overview in overviews if overview is not None]
@@ -60,18 +60,18 @@ class RedisCatalog(Node):
 
     async def get_blob(self, key: Key, name: str) -> bytes | None:
         home, log = self._layout.place(key)
-        data: bytes | None = await self._link.command(home, "HGET", log + b"/blobs", name)
+        data: bytes | None = await self._client.command(home, "HGET", log + b"/blobs", name)
         return data
 
     async def blob_names(self, key: Key) -> list[str]:
         home, log = self._layout.place(key)
-        return _names(await self._link.command(home, "HKEYS", log + b"/blobs"))
+        return _names(await self._client.command(home, "HKEYS", log + b"/blobs"))
 
     async def drop_early_blobs(self, key: Key) -> None:
         await self._on_log(key, _DROP_EARLY_BLOBS)
 
     async def put_value(self, tenant: str, table: str, name: str, value: bytes | None) -> None:
-        await self._link.script(
+        await self._client.script(
             self._layout.first,
             _PUT_VALUE,
             *(self._tables_key(tenant), tenant, table, name),
@@ -80,12 +80,12 @@ class RedisCatalog(Node):
 
     async def values(self, tenant: str, table: str) -> Mapping[str, bytes]:
         key = self._tables_key(tenant) + b"/" + table.encode()
-        words = await self._link.command(self._layout.first, "HGETALL", key)
+        words = await self._client.command(self._layout.first, "HGETALL", key)
         return dict(zip(map(bytes.decode, words[::2]), words[1::2], strict=True))
 
     async def tables(self, tenant: str) -> list[str]:
         key = self._tables_key(tenant)
-        return _names(await self._link.command(self._layout.first, "SMEMBERS", key))
+        return _names(await self._client.command(self._layout.first, "SMEMBERS", key))
 
     def _tables_key(self, tenant: str) -> bytes:
         return tenant_key(self._layout.first, tenant, "tables")

@@ -6,30 +6,30 @@ from redis.asyncio.connection import Connection
 from redis.exceptions import ResponseError
 
 from talkway_store.common import FORMAT_VERSION, check_format
+from talkway_store.redis.client import Client
 from talkway_store.redis.layout import Layout
-from talkway_store.redis.link import Link
 from talkway_store.redis.pool import ask
 from talkway_store.values import StoreError
 
 
-async def check_server(link: Link, home: bytes) -> None:
-    reply = await link.command(home, "HELLO", 2)
+async def check_server(client: Client, home: bytes) -> None:
+    reply = await client.command(home, "HELLO", 2)
     hello = dict(zip(reply[::2], reply[1::2], strict=True))
     version, mode = hello[b"version"].decode(), hello[b"mode"].decode()
     if int(version.partition(".")[0]) < 7:
         raise StoreError(f"Talkway needs Redis 7.0 or newer, and this is {version}.")
-    if mode != "standalone" and link.url.mode == "single":
+    if mode != "standalone" and client.url.mode == "single":
         raise StoreError(f"This Redis runs in {mode} mode: start its URL with redis+{mode}://.")
     if hello[b"role"] != b"master":
         raise StoreError("This Redis is a read-only replica: name its primary in the store's URL.")
 
 
-async def check_stored_format(link: Link, layout: Layout, *, create: bool) -> None:
+async def check_stored_format(client: Client, layout: Layout, *, create: bool) -> None:
     ours = b"%d %d" % (FORMAT_VERSION, len(layout.shards))
     # GET comes first because a full Redis refuses even a SET that would change nothing.
-    stored = await link.command(layout.first, "GET", layout.format)
+    stored = await client.command(layout.first, "GET", layout.format)
     if not stored and create:
-        stored = await link.command(layout.first, "SET", layout.format, ours, "NX", "GET") or ours
+        stored = await client.command(layout.first, "SET", layout.format, ours, "NX", "GET") or ours
     if not stored:
         raise StoreError("There is no store in this Redis: check the store's URL and redis.prefix.")
     version, _, shards = stored.decode().partition(" ")
@@ -41,11 +41,11 @@ async def check_stored_format(link: Link, layout: Layout, *, create: bool) -> No
         )
 
 
-async def durability_warnings(link: Link, layout: Layout) -> list[str]:
-    servers = {await link.topology.primary(home): home for home in layout.homes}
+async def durability_warnings(client: Client, layout: Layout) -> list[str]:
+    servers = {await client.topology.primary(home): home for home in layout.homes}
     warnings: list[str] = []
     for home in servers.values():
-        warnings += _judge(await link.exchange(home, _read_settings))
+        warnings += _judge(await client.exchange(home, _read_settings))
     return list(dict.fromkeys(warnings))
 
 

@@ -7,8 +7,8 @@ from redis.asyncio.connection import Connection
 
 from talkway_store.common import MAX_SEQ, TAIL_BYTES, TAIL_ENTRIES, check_append
 from talkway_store.redis import codec
+from talkway_store.redis.client import Script
 from talkway_store.redis.layout import tenant_key
-from talkway_store.redis.link import Script
 from talkway_store.redis.node import Node
 from talkway_store.redis.pool import POOL_SIZE, Word, ask
 from talkway_store.values import (
@@ -94,7 +94,7 @@ class RedisLogs(Node):
 
     async def checkpoint(self, key: Key) -> Entry | None:
         home, log = self._layout.place(key)
-        stored = await self._link.command(home, "GET", log + b"/checkpoint")
+        stored = await self._client.command(home, "GET", log + b"/checkpoint")
         if stored is None:
             return None
         seq, _, entry = stored.partition(b" ")
@@ -105,7 +105,9 @@ class RedisLogs(Node):
         ids: dict[str, bytes] = {}
         scan = b"0"
         while True:
-            scan, page = await self._link.command(home, "HSCAN", log + b"/ids", scan, "COUNT", 5000)
+            scan, page = await self._client.command(
+                home, "HSCAN", log + b"/ids", scan, "COUNT", 5000
+            )
             ids.update(zip(map(bytes.decode, page[::2]), page[1::2], strict=True))
             if scan == b"0":
                 return ids
@@ -122,7 +124,7 @@ class RedisLogs(Node):
                     b"%d %b" % (piece.next_chunk, suffix),
                     codec.spell_piece(piece),
                 )
-            replies = await self._link.script(home, _WRITE_DRAFTS, *arguments)
+            replies = await self._client.script(home, _WRITE_DRAFTS, *arguments)
             return [
                 DraftOutcome(True, DraftMark(fence, piece.next_chunk), reply)
                 if isinstance(reply, int)
@@ -150,7 +152,7 @@ class RedisLogs(Node):
         except TimeoutError:
             raise StoreUnavailable("Redis's replicas are not keeping up.") from None
         try:
-            await self._link.exchange(home, confirm)
+            await self._client.exchange(home, confirm)
         finally:
             self._replica_waits.release()
 

@@ -6,8 +6,8 @@ import time
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
+from talkway_store.redis.client import Client, Script
 from talkway_store.redis.layout import Layout
-from talkway_store.redis.link import Link, Script
 from talkway_store.redis.pool import Word
 from talkway_store.redis.url import parse_url
 from talkway_store.values import Key, StoreUnavailable
@@ -22,7 +22,7 @@ class Node:
     def __init__(self, url: str, *, prefix: str, shards: int, replicas: int) -> None:
         parsed = parse_url(url)
         self._layout = Layout(prefix, shards, db=parsed.db, clustered=parsed.mode == "cluster")
-        self._link = Link(parsed, list(self._layout.homes))
+        self._client = Client(parsed, list(self._layout.homes))
         self._replicas = replicas
         self._channel = self._layout.node_channel(secrets.token_hex(6))
         """Where this node gets its news. It is also the node's name."""
@@ -30,7 +30,7 @@ class Node:
 
     async def _on_log(self, key: Key, script: Script, *arguments: Word, size: int = 0) -> Any:
         home, log = self._layout.place(key)
-        return await self._link.script(home, script, log, *arguments, size=size)
+        return await self._client.script(home, script, log, *arguments, size=size)
 
     async def _on_logs(
         self, keys: Sequence[Key], call: Callable[[bytes, list[int]], Awaitable[Sequence[T]]]

@@ -1,7 +1,7 @@
 from collections.abc import Sequence
 
+from talkway_store.redis.client import Script
 from talkway_store.redis.layout import read_member
-from talkway_store.redis.link import Script
 from talkway_store.redis.node import Node, together
 from talkway_store.values import Job, Key
 
@@ -22,7 +22,7 @@ class RedisSchedule(Node):
         """The oldest first. One server of a cluster that is down doesn't hold up the others."""
         replies = await together(
             (
-                self._clock.set_by(self._link.script(home, _DUE, schedule, limit, *shards))
+                self._clock.set_by(self._client.script(home, _DUE, schedule, limit, *shards))
                 for home, shards in self._layout.homes.items()
             ),
             partial=True,
@@ -33,7 +33,7 @@ class RedisSchedule(Node):
     async def postpone(self, deadlines: Sequence[tuple[Key, str]], ms: int) -> None:
         async def postpone(home: bytes, positions: list[int]) -> list[None]:
             members = (self._layout.member(*deadlines[position]) for position in positions)
-            await self._link.script(home, _POSTPONE, ms, *members)
+            await self._client.script(home, _POSTPONE, ms, *members)
             return []
 
         await self._on_logs([key for key, _ in deadlines], postpone)
@@ -44,7 +44,7 @@ class RedisSchedule(Node):
         async def take(home: bytes, positions: list[int]) -> list[Job | None]:
             wanted = [due[position] for position in positions]
             words = (word for key, name in wanted for word in (self._layout.place(key).log, name))
-            taken = await self._link.script(home, _TAKE_JOBS, hold_ms, *words)
+            taken = await self._client.script(home, _TAKE_JOBS, hold_ms, *words)
             return [job and Job(*place, *job) for place, job in zip(wanted, taken, strict=True)]
 
         return [job for job in await self._on_logs([key for key, _ in due], take) if job]

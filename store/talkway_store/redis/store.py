@@ -9,7 +9,7 @@ from talkway_store.common import tell
 from talkway_store.interface import Listener
 from talkway_store.redis import checks, codec
 from talkway_store.redis.catalog import RedisCatalog
-from talkway_store.redis.link import Script
+from talkway_store.redis.client import Script
 from talkway_store.redis.logs import RedisLogs
 from talkway_store.redis.node import together
 from talkway_store.redis.schedule import RedisSchedule
@@ -39,13 +39,13 @@ class RedisStore(RedisLogs, RedisSchedule, RedisCatalog):
     async def open(self, listener: Listener | None = None, *, create: bool = True) -> list[str]:
         first = self._layout.first
         try:
-            await checks.check_server(self._link, first)
-            await checks.check_stored_format(self._link, self._layout, create=create)
-            warnings = await checks.durability_warnings(self._link, self._layout)
+            await checks.check_server(self._client, first)
+            await checks.check_stored_format(self._client, self._layout, create=create)
+            warnings = await checks.durability_warnings(self._client, self._layout)
             await self._set_clock()
             if listener:
                 self._listener = listener
-                self._subscriber = Subscriber(self._link, first, listener.on_gap)
+                self._subscriber = Subscriber(self._client, first, listener.on_gap)
                 await self._subscriber.subscribe(self._channel, partial(self._hear, listener))
         except BaseException:
             await self.close()
@@ -54,7 +54,7 @@ class RedisStore(RedisLogs, RedisSchedule, RedisCatalog):
         return warnings
 
     async def ping(self) -> None:
-        await together(self._link.script(home, _TIME) for home in self._layout.homes)
+        await together(self._client.script(home, _TIME) for home in self._layout.homes)
 
     async def close(self) -> None:
         if self._upkeep:
@@ -62,17 +62,17 @@ class RedisStore(RedisLogs, RedisSchedule, RedisCatalog):
             await asyncio.wait([self._upkeep])
         if self._subscriber:
             await self._subscriber.close()
-        await self._link.close()
+        await self._client.close()
 
     async def _set_clock(self) -> None:
-        await self._clock.set_by(self._link.script(self._layout.first, _TIME))
+        await self._clock.set_by(self._client.script(self._layout.first, _TIME))
 
     async def _keep_up(self) -> None:
         """Asks for the primary even while calls succeed: a deposed one takes writes for a while."""
         while True:
             await asyncio.sleep(UPKEEP_EVERY_S)
             with suppress(RedisError, TimeoutError):
-                await self._link.topology.refresh()
+                await self._client.topology.refresh()
             with suppress(StoreUnavailable):
                 await self._set_clock()
                 await self._send_unwatches()
@@ -89,7 +89,7 @@ class RedisStore(RedisLogs, RedisSchedule, RedisCatalog):
 
         async def watch(home: bytes, positions: list[int]) -> list[Head]:
             node = self._channel if self._listener else ""
-            found = await self._link.script(home, _WATCH, node, *(logs[at] for at in positions))
+            found = await self._client.script(home, _WATCH, node, *(logs[at] for at in positions))
             return list(map(codec.read_head, found[::2], found[1::2]))
 
         return await self._on_logs(keys, watch)
@@ -105,7 +105,7 @@ class RedisStore(RedisLogs, RedisSchedule, RedisCatalog):
     async def _send_unwatches(self) -> None:
         async def unwatch(home: bytes, positions: list[int]) -> list[None]:
             logs = (self._layout.place(keys[position]).log for position in positions)
-            await self._link.script(home, _UNWATCH, self._channel, *logs)
+            await self._client.script(home, _UNWATCH, self._channel, *logs)
             return []
 
         async with self._unwatching:
@@ -128,4 +128,4 @@ class RedisStore(RedisLogs, RedisSchedule, RedisCatalog):
 
     async def publish(self, topic: str, message: bytes) -> None:
         channel = self._layout.topic_channel(topic)
-        await self._link.command(self._layout.first, "PUBLISH", channel, message)
+        await self._client.command(self._layout.first, "PUBLISH", channel, message)

@@ -8,7 +8,7 @@ from redis.asyncio.connection import Connection
 from redis.exceptions import RedisError
 
 from talkway_store.common import log, tell
-from talkway_store.redis import link
+from talkway_store.redis import client
 from talkway_store.redis.pool import connection_to
 from talkway_store.redis.url import Address
 
@@ -20,11 +20,11 @@ class Subscriber:
     """Keeps a connection subscribed to the channels in `handlers`, and replaces one that fails.
 
     One task does all the writing, in rounds: the changes to the subscriptions, then a PING. Its
-    answer confirms the changes and shows that the link is alive.
+    answer confirms the changes and shows that the connection is alive.
     """
 
-    def __init__(self, server: link.Link, home: bytes, on_gap: Callable[[], None]) -> None:
-        self._link = server
+    def __init__(self, server: client.Client, home: bytes, on_gap: Callable[[], None]) -> None:
+        self._client = server
         self._home = home
         self._on_gap = on_gap
         self._handlers: dict[bytes, Callable[[bytes], None]] = {}
@@ -42,12 +42,12 @@ class Subscriber:
             return
         self._wanted_changed.set()
         try:
-            async with asyncio.timeout(link.TIMEOUT_S), self._round_ended:
+            async with asyncio.timeout(client.TIMEOUT_S), self._round_ended:
                 await self._round_ended.wait_for(
                     lambda: channel in self._confirmed or channel not in self._handlers
                 )
         except TimeoutError as error:
-            raise self._link.unavailable(self._broken_by or error) from None
+            raise self._client.unavailable(self._broken_by or error) from None
 
     def unsubscribe(self, channel: bytes) -> None:
         self._handlers.pop(channel, None)
@@ -61,18 +61,18 @@ class Subscriber:
     async def _stay_connected(self) -> None:
         while not self._closed:
             try:
-                await self._serve(await self._link.topology.primary(self._home))
+                await self._serve(await self._client.topology.primary(self._home))
             except* (RedisError, TimeoutError) as failures:
                 error = failures.exceptions[0]
                 if not self._broken_by:
-                    log.warning("store_subscription_lost", why=str(self._link.unavailable(error)))
+                    log.warning("store_subscription_lost", why=str(self._client.unavailable(error)))
                 self._broken_by = error
             await asyncio.sleep(RECONNECT_AFTER_S * random.uniform(0.5, 1.5))
 
     async def _serve(self, address: Address) -> None:
-        connection = connection_to(address, self._link.url)
+        connection = connection_to(address, self._client.url)
         try:
-            async with asyncio.timeout(link.TIMEOUT_S):
+            async with asyncio.timeout(client.TIMEOUT_S):
                 await connection.connect()  # type: ignore[no-untyped-call]
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(self._read(connection))
@@ -82,9 +82,9 @@ class Subscriber:
             await connection.disconnect(nowait=True)
 
     async def _write(self, connection: Connection, address: Address) -> None:
-        while address == await self._link.topology.primary(self._home):
+        while address == await self._client.topology.primary(self._home):
             self._wanted_changed.clear()
-            async with asyncio.timeout(link.TIMEOUT_S):
+            async with asyncio.timeout(client.TIMEOUT_S):
                 await self._round(connection)
             async with self._round_ended:
                 self._round_ended.notify_all()

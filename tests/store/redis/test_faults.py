@@ -4,7 +4,7 @@ from contextlib import contextmanager
 import pytest
 
 from talkway_store import START, Key, StoreUnavailable
-from talkway_store.redis import link
+from talkway_store.redis import client
 from tests.store.kit import KEY, change, grow, head, open_draft, payloads, persistently, piece
 from tests.support.proxy import Proxy
 from tests.support.waiting import PATIENCE_S, eventually
@@ -25,7 +25,7 @@ async def distant(connect, proxy, ears):
 @contextmanager
 def impatient():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(link, "TIMEOUT_S", 0.3)
+        patch.setattr(client, "TIMEOUT_S", 0.3)
         yield
 
 

@@ -3,7 +3,7 @@
 import itertools
 import json
 
-from talkway.agent.providers import DIALECTS, Request
+from talkway.agent.providers import DIALECTS, ModelRequest
 from talkway.config.model import ModelConfig
 from talkway_protocol.model_input import ModelInput
 from tests.support.model import anthropic, chat, responses
@@ -20,9 +20,9 @@ def model_config(api="chat-completions", **settings):
 
 
 def build_body(config, request):
-    """What Talkway would send for a `Request` or a bare `ModelInput`."""
+    """What Talkway would send for a `ModelRequest` or a bare `ModelInput`."""
     if isinstance(request, ModelInput):
-        request = Request(input=request)
+        request = ModelRequest(input=request)
     return DIALECTS[config.api].body(config, request)
 
 
@@ -69,7 +69,7 @@ def events_of(config, *steps):
 
 
 def read_events(config, events, request=None):
-    request = request or Request(input=ModelInput(instructions="", messages=[]))
+    request = request or ModelRequest(input=ModelInput(instructions="", messages=[]))
     reader = DIALECTS[config.api].reader(config, request)
     tokens = [token for data in events if not reader.ended for token in reader.feed(data)]
     return tokens, reader.finish()

@@ -7,14 +7,19 @@ from collections.abc import Awaitable, Callable
 import structlog
 
 from talkway.agent.inputs.hosted import Hosted
+from talkway.agent.inputs.loader import Loader, Snapshot
 from talkway.agent.inputs.summarizer import Summarizer
-from talkway.agent.inputs.viewing import Moment, Viewer
 from talkway.agent.providers import ProviderError
 from talkway.base.clock import monotonic
 from talkway.base.errors import as_refusal
 from talkway.base.tasks import Tasks, through_outages
-from talkway.context.layout import Layout
-from talkway.context.planning import SMALLEST_PREFIX_TOKENS, Plan, plan_hosted, plan_summary
+from talkway.context.planning import (
+    SMALLEST_PREFIX_TOKENS,
+    CompactionPlan,
+    plan_hosted,
+    plan_summary,
+)
+from talkway.context.selection import SelectedInput
 from talkway.context.summarizing import SummaryError
 from talkway.conversation.internal import EndCompaction, StartCompaction
 from talkway.conversation.state import State
@@ -34,9 +39,9 @@ _Work = Callable[[list[Usage]], Awaitable[CompactionFields]]
 
 
 class Compactor:
-    def __init__(self, hub: Hub, viewer: Viewer, summarizer: Summarizer, hosted: Hosted) -> None:
+    def __init__(self, hub: Hub, loader: Loader, summarizer: Summarizer, hosted: Hosted) -> None:
         self._hub = hub
-        self._viewer = viewer
+        self._loader = loader
         self._summarizer = summarizer
         self._hosted = hosted
         self._tasks = Tasks()
@@ -45,48 +50,58 @@ class Compactor:
         """What is still pending fails when its lease lapses."""
         await self._tasks.stop()
 
-    async def plan(self, moment: Moment, layout: Layout, method: CompactionMethod) -> Plan | None:
+    async def plan(
+        self, snapshot: Snapshot, selected: SelectedInput, method: CompactionMethod
+    ) -> CompactionPlan | None:
         """None if there is too little to compact."""
-        if method == "hosted-endpoint" and (plan := await asyncio.to_thread(plan_hosted, layout)):
+        if method == "hosted-endpoint" and (plan := await asyncio.to_thread(plan_hosted, selected)):
             return plan
-        base = layout.situation.base
+        base = selected.spec.base
         if base and base.provider_state:
-            if method == "hosted-endpoint" and not layout.dropped:
+            if method == "hosted-endpoint" and not selected.dropped:
                 return None
             # A summariser can't build on an opaque item, so it reads what that stood for.
-            layout = await self._viewer.layout(moment, "summary")
-        return await asyncio.to_thread(plan_summary, layout)
+            selected = await self._loader.select(snapshot, "summary")
+        return await asyncio.to_thread(plan_summary, selected)
 
-    async def start(self, live: LiveConversation, moment: Moment, plan: Plan) -> str:
+    async def start(self, live: LiveConversation, snapshot: Snapshot, plan: CompactionPlan) -> str:
         """Returns its id. Refused with `busy` or `stale_input` if the log has overtaken `plan`."""
-        return await self._start(live, moment, plan, lambda spent: self._do(moment, plan, spent))
+        return await self._start(
+            live, snapshot, plan, lambda spent: self._do(snapshot, plan, spent)
+        )
 
     async def record(
-        self, live: LiveConversation, moment: Moment, plan: Plan, outcome: CompactionFields
+        self,
+        live: LiveConversation,
+        snapshot: Snapshot,
+        plan: CompactionPlan,
+        outcome: CompactionFields,
     ) -> None:
         """Stores a compaction that the provider has made by itself."""
 
         async def done(spent: list[Usage]) -> CompactionFields:
             return outcome
 
-        await live.until(has_ended(await self._start(live, moment, plan, done)))
+        await live.until(has_ended(await self._start(live, snapshot, plan, done)))
 
     def carry_out(self, live: LiveConversation, compaction: str) -> None:
         """For one that `compact` started, before anything was planned."""
 
         async def plan_and_do(spent: list[Usage]) -> CompactionFields:
-            moment = Moment(log=live.log, state=live.state)
-            method = self._hosted.method(moment.state)
-            plan = await self.plan(moment, await self._viewer.layout(moment, method), method)
+            snapshot = Snapshot(log=live.log, state=live.state)
+            method = self._hosted.method(snapshot.state)
+            plan = await self.plan(snapshot, await self._loader.select(snapshot, method), method)
             if plan is None:
                 raise _nothing_to_compact()
-            return await self._do(moment, plan, spent)
+            return await self._do(snapshot, plan, spent)
 
         self._tasks.spawn(self._supervise(live, compaction, plan_and_do))
 
-    async def _start(self, live: LiveConversation, moment: Moment, plan: Plan, work: _Work) -> str:
+    async def _start(
+        self, live: LiveConversation, snapshot: Snapshot, plan: CompactionPlan, work: _Work
+    ) -> str:
         async def start() -> str:
-            command = StartCompaction(plan.pending, read_at=moment.head)
+            command = StartCompaction(plan.pending, read_at=snapshot.head)
             ack = await self._hub.submit(live.key, command)
             assert isinstance(ack, CompactAck)
             self._tasks.spawn(self._supervise(live, ack.compaction, work))
@@ -128,16 +143,18 @@ class Compactor:
                     pending.model_copy(update={"status": CompactionStatus.FAILED, "error": failure})
                 )
 
-    async def _do(self, moment: Moment, plan: Plan, spent: list[Usage]) -> CompactionFields:
+    async def _do(
+        self, snapshot: Snapshot, plan: CompactionPlan, spent: list[Usage]
+    ) -> CompactionFields:
         if plan.pending.method == "hosted-endpoint":
             try:
-                return await self._hosted.compact(moment.log.key, plan, spent)
+                return await self._hosted.compact(snapshot.log.key, plan, spent)
             except ProviderError as error:
                 if error.code == "hosted_unsupported":
                     self._hosted.refused()
                 elif error.code != "context_too_long":
                     raise
-            readable = await self._viewer.layout(moment, "summary")
+            readable = await self._loader.select(snapshot, "summary")
             if not (fallback := await asyncio.to_thread(plan_summary, readable)):
                 raise _nothing_to_compact()
             plan = fallback

@@ -4,11 +4,11 @@ import orjson
 import structlog
 
 from talkway.agent.inputs.attachments import attachments
-from talkway.agent.inputs.viewing import Viewer
-from talkway.agent.providers import Request, create_provider, failures
+from talkway.agent.inputs.loader import Loader
+from talkway.agent.providers import ModelRequest, create_provider, failures
 from talkway.base.clock import monotonic
-from talkway.context.layout import summary_turns
-from talkway.context.planning import Plan
+from talkway.context.planning import CompactionPlan
+from talkway.context.selection import summary_turns
 from talkway.conversation.state import State
 from talkway_protocol.base import Usage
 from talkway_protocol.context import CompactionFields
@@ -24,9 +24,9 @@ _SHARE_OF_A_RECORD = 0.75
 
 
 class Hosted:
-    def __init__(self, viewer: Viewer) -> None:
-        self._viewer = viewer
-        model = viewer.model
+    def __init__(self, loader: Loader) -> None:
+        self._loader = loader
+        model = loader.model
         self._provider = create_provider(model) if model and model.hosted_compaction else None
         self._refused_until = 0.0
 
@@ -35,22 +35,22 @@ class Hosted:
             await self._provider.aclose()
 
     def method(self, state: State) -> CompactionMethod:
-        return "summary" if monotonic() < self._refused_until else self._viewer.method(state)
+        return "summary" if monotonic() < self._refused_until else self._loader.method(state)
 
     def refused(self) -> None:
         log.warning("hosted_compaction_refused", using="summary", for_s=_REFUSAL_COUNTS_S)
         self._refused_until = monotonic() + _REFUSAL_COUNTS_S
 
-    async def compact(self, key: Key, plan: Plan, spent: list[Usage]) -> CompactionFields:
-        viewer, situation = self._viewer, plan.layout.situation
+    async def compact(self, key: Key, plan: CompactionPlan, spent: list[Usage]) -> CompactionFields:
+        loader, spec = self._loader, plan.selected.spec
         assert self._provider
-        assert viewer.model
-        turns = [*summary_turns(situation.base), *(t for g in plan.prefix for t in g.turns)]
-        window = ModelInput(instructions=plan.layout.instructions, messages=turns)
-        files = await attachments(viewer.files, key, window, viewer.model)
-        finished = await self._provider.compact(Request(input=window, files=files))
+        assert loader.model
+        turns = [*summary_turns(spec.base), *(t for g in plan.prefix for t in g.turns)]
+        window = ModelInput(instructions=plan.selected.instructions, messages=turns)
+        files = await attachments(loader.files, key, window, loader.model)
+        finished = await self._provider.compact(ModelRequest(input=window, files=files))
         assert finished.compacted
         spent += [finished.usage] if finished.usage else []
-        if len(orjson.dumps(finished.compacted)) > viewer.rules.record_bytes * _SHARE_OF_A_RECORD:
+        if len(orjson.dumps(finished.compacted)) > loader.rules.record_bytes * _SHARE_OF_A_RECORD:
             raise failures.hosted_unsupported("Its outcome is too large for a record.")
         return plan.hosted(finished.compacted)

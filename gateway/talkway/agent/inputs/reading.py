@@ -5,10 +5,10 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Protocol
 
-from talkway.context import reach
+from talkway.context import lookback
 from talkway.context.counting import Counter
-from talkway.context.layout import Layout, lay_out
-from talkway.context.situation import Situation
+from talkway.context.selection import SelectedInput, select
+from talkway.context.spec import InputSpec
 from talkway_protocol.records import Record
 
 _FIRST_PAGE = 32
@@ -24,13 +24,13 @@ class Source(Protocol):
     async def text_of(self, file_id: str) -> str: ...
 
 
-async def read_layout(
+async def read_and_select(
     source: Source,
     head: int,
-    situation: Situation,
+    spec: InputSpec,
     counter: Counter,
     unsent: Sequence[Record] = (),
-) -> Layout:
+) -> SelectedInput:
     """`unsent` are records that would follow `head`, to see what they would lead to."""
     records: list[Record] = [*unsent]
     older: dict[str, Record] = {}
@@ -41,17 +41,17 @@ async def read_layout(
         start = max(wanted - _FIRST_PAGE, 1)
         records[:0] = await source.between(start, first - 1) if start < first else []
         first = start
-        needed = reach.first_needed(records, situation) if first > 1 else 1
+        needed = lookback.first_needed(records, spec) if first > 1 else 1
         if needed is None or needed < first:
             wanted = needed or 2 * first - head
             continue
-        while found := await source.named(reach.missing_ids(records, older.values())):
+        while found := await source.named(lookback.missing_ids(records, older.values())):
             older |= found
-        for part in reach.attached_files(records, situation):
+        for part in lookback.attached_files(records, spec):
             if part.file_id not in texts:
                 texts[part.file_id] = await source.text_of(part.file_id)
-        known = replace(situation, older=older, file_texts=texts)
-        layout = await asyncio.to_thread(lay_out, records, known, counter)
-        if layout.is_settled:
-            return layout
+        known = replace(spec, older=older, file_texts=texts)
+        selected = await asyncio.to_thread(select, records, known, counter)
+        if selected.is_settled:
+            return selected
         wanted = 2 * first - head

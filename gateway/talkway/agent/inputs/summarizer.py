@@ -3,11 +3,11 @@
 import asyncio
 import contextlib
 
-from talkway.agent.providers import Finished, ProviderError, Request, create_provider
+from talkway.agent.providers import Finished, ModelRequest, ProviderError, create_provider
 from talkway.base.unicode import mend
 from talkway.config.model import ModelConfig
-from talkway.context.planning import Plan
-from talkway.context.situation import window_of
+from talkway.context.planning import CompactionPlan
+from talkway.context.spec import window_of
 from talkway.context.summarizing import (
     MOST_SUMMARY_BYTES,
     SUMMARY_SCHEMA,
@@ -32,12 +32,12 @@ class Summarizer:
     async def aclose(self) -> None:
         await self._provider.aclose()
 
-    async def summarize(self, plan: Plan, spent: list[Usage]) -> Summary:
+    async def summarize(self, plan: CompactionPlan, spent: list[Usage]) -> Summary:
         """Raises `SummaryError` or `ProviderError`. What it spent until then is in `spent`."""
-        base = plan.layout.situation.base
+        base = plan.selected.spec.base
         summary = base.summary if base else None
         length = min(plan.summary_tokens, self._output_tokens * 2 // 3)
-        pieces = await asyncio.to_thread(Pieces, plan.prefix, length, plan.layout.counter)
+        pieces = await asyncio.to_thread(Pieces, plan.prefix, length, plan.selected.counter)
         largest, shrinks = self._room, 0
         while pieces:
             piece = await asyncio.to_thread(pieces.take, summary, self._room, largest)
@@ -53,7 +53,7 @@ class Summarizer:
 
     async def _ask(self, piece: ModelInput, spent: list[Usage]) -> Summary:
         text, truncated = "", True
-        request = Request(input=piece, response_schema=SUMMARY_SCHEMA)
+        request = ModelRequest(input=piece, response_schema=SUMMARY_SCHEMA)
         async with contextlib.aclosing(self._provider.stream(request)) as events:
             async for event in events:
                 if isinstance(event, Finished):

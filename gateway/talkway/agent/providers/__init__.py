@@ -6,15 +6,15 @@ Each API is a `Dialect`, which does no I/O. `HttpProvider` brings the socket and
 from talkway.agent.providers import anthropic, chat, responses
 from talkway.agent.providers.dialect import Dialect
 from talkway.agent.providers.http import HttpProvider
-from talkway.agent.providers.interface import Finished, Provider, ProviderError, Request, Token
+from talkway.agent.providers.interface import Finished, ModelRequest, Provider, ProviderError, Token
 from talkway.config.model import ModelConfig
 
 __all__ = [
     "DIALECTS",
     "Finished",
+    "ModelRequest",
     "Provider",
     "ProviderError",
-    "Request",
     "Token",
     "create_provider",
 ]

@@ -21,7 +21,7 @@ from talkway.agent.providers.history import (
     sent_parts,
     tagged,
 )
-from talkway.agent.providers.interface import Finished, Request, Token
+from talkway.agent.providers.interface import Finished, ModelRequest, Token
 from talkway.agent.providers.untrusted import child, optional, parse, string, token_count, usage_of
 from talkway.base.unicode import mend
 from talkway.config.model import ModelConfig
@@ -41,7 +41,7 @@ def headers(api_key: str | None) -> dict[str, str]:
     return {"anthropic-version": API_VERSION} | ({"x-api-key": api_key} if api_key else {})
 
 
-def body(config: ModelConfig, request: Request) -> JsonObject:
+def body(config: ModelConfig, request: ModelRequest) -> JsonObject:
     system = [_text(request.input.instructions)] if request.input.instructions.strip() else []
     if request.response_schema:  # `output_config.format` refuses older models and many schemas
         system.append(_text(ASK_FOR_JSON + json.dumps(request.response_schema)))
@@ -65,7 +65,7 @@ def body(config: ModelConfig, request: Request) -> JsonObject:
     )
 
 
-def _messages(config: ModelConfig, request: Request) -> list[JsonObject]:
+def _messages(config: ModelConfig, request: ModelRequest) -> list[JsonObject]:
     calls = sent_calls(request.input)
     messages: list[JsonObject] = []
     loop_start = _tool_loop_start(request.input.messages)
@@ -104,14 +104,14 @@ def _text(text: str) -> JsonObject:
     return {"type": "text", "text": text}
 
 
-def _user(config: ModelConfig, request: Request, turn: UserTurn) -> list[JsonObject]:
+def _user(config: ModelConfig, request: ModelRequest, turn: UserTurn) -> list[JsonObject]:
     return [
         _text(part.text) if isinstance(part, TextPart) else _file(config, request, part)
         for part in sent_parts(turn)
     ]
 
 
-def _file(config: ModelConfig, request: Request, part: FilePart) -> JsonObject:
+def _file(config: ModelConfig, request: ModelRequest, part: FilePart) -> JsonObject:
     if config.accepts_images and (data := encoded(request, part, IMAGE_TYPES)):
         source = {"type": "base64", "media_type": part.media_type, "data": data}
         return {"type": "image", "source": source}
@@ -176,7 +176,7 @@ class _Block:
 
 
 class MessagesReader(Reader):
-    def __init__(self, config: ModelConfig, request: Request) -> None:
+    def __init__(self, config: ModelConfig, request: ModelRequest) -> None:
         super().__init__(config, request)
         self._blocks: list[_Block] = []
         self._open: dict[int | None, _Block] = {}

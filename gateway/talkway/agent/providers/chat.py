@@ -19,7 +19,7 @@ from talkway.agent.providers.history import (
     sent_parts,
     tagged,
 )
-from talkway.agent.providers.interface import Finished, Request, Token
+from talkway.agent.providers.interface import Finished, ModelRequest, Token
 from talkway.agent.providers.untrusted import (
     child,
     children,
@@ -39,7 +39,7 @@ REASONING_FIELDS = ("reasoning_content", "reasoning")
 OPENAI_HOSTS = ("api.openai.com", ".azure.com")
 
 
-def body(config: ModelConfig, request: Request) -> JsonObject:
+def body(config: ModelConfig, request: ModelRequest) -> JsonObject:
     tools = [{"type": "function", "function": tool.model_dump()} for tool in request.input.tools]
     schema = {"name": "answer", "schema": request.response_schema}
     response_format = {"type": "json_schema", "json_schema": schema}
@@ -57,7 +57,7 @@ def body(config: ModelConfig, request: Request) -> JsonObject:
     )
 
 
-def _messages(config: ModelConfig, request: Request) -> Iterator[JsonObject]:
+def _messages(config: ModelConfig, request: ModelRequest) -> Iterator[JsonObject]:
     calls = sent_calls(request.input)
     if request.input.instructions.strip():
         yield {"role": "system", "content": request.input.instructions}
@@ -73,7 +73,9 @@ def _messages(config: ModelConfig, request: Request) -> Iterator[JsonObject]:
                 raise failures.hosted_unsupported()
 
 
-def _user_content(config: ModelConfig, request: Request, turn: UserTurn) -> str | list[JsonObject]:
+def _user_content(
+    config: ModelConfig, request: ModelRequest, turn: UserTurn
+) -> str | list[JsonObject]:
     parts = [
         _text(part.text) if isinstance(part, TextPart) else _file(config, request, part)
         for part in sent_parts(turn)
@@ -87,7 +89,7 @@ def _text(text: str) -> JsonObject:
     return {"type": "text", "text": text}
 
 
-def _file(config: ModelConfig, request: Request, part: FilePart) -> JsonObject:
+def _file(config: ModelConfig, request: ModelRequest, part: FilePart) -> JsonObject:
     if config.accepts_images and (data := encoded(request, part, IMAGE_TYPES)):
         return {"type": "image_url", "image_url": {"url": f"data:{part.media_type};base64,{data}"}}
     if config.accepts_audio and (data := encoded(request, part, AUDIO_FORMATS)):
@@ -119,7 +121,7 @@ def _assistant(turn: AssistantTurn, calls: dict[str, SentCall], state: JsonObjec
 
 
 class ChatReader(Reader):
-    def __init__(self, config: ModelConfig, request: Request) -> None:
+    def __init__(self, config: ModelConfig, request: ModelRequest) -> None:
         super().__init__(config, request)
         self._assembler = CallAssembler()
         self._finish_reason = ""

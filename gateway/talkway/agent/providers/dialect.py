@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from talkway.agent.providers.failures import broken
-from talkway.agent.providers.interface import Finished, Request, Token
+from talkway.agent.providers.interface import Finished, ModelRequest, Token
 from talkway.config.model import ModelConfig
 from talkway_protocol.base import JsonObject
 
@@ -16,7 +16,7 @@ MAX_KEPT_CHARS = 4 * 1024 * 1024
 class Reader(ABC):
     """Reads one answer. Whatever the events hold, it raises nothing but `ProviderError`."""
 
-    def __init__(self, config: ModelConfig, request: Request) -> None:
+    def __init__(self, config: ModelConfig, request: ModelRequest) -> None:
         self.config = config
         self.request = request
         self.ended = False
@@ -43,7 +43,7 @@ class Dialect:
     path: str
     headers: Callable[[str | None], dict[str, str]]
     """From the API key."""
-    body: Callable[[ModelConfig, Request], JsonObject]
+    body: Callable[[ModelConfig, ModelRequest], JsonObject]
     reader: type[Reader]
 
 

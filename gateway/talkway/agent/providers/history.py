@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import orjson
 
-from talkway.agent.providers.interface import Request
+from talkway.agent.providers.interface import ModelRequest
 from talkway.agent.providers.untrusted import is_storable
 from talkway.config.model import ModelConfig
 from talkway_protocol.base import JsonObject
@@ -75,7 +75,7 @@ def sent_parts(turn: UserTurn) -> list[PersonPart]:
     return parts or [TextPart(text=BLANK)]
 
 
-def encoded(request: Request, part: FilePart, media_types: Container[str]) -> str | None:
+def encoded(request: ModelRequest, part: FilePart, media_types: Container[str]) -> str | None:
     """A file in base64, if it is at hand and of a type that the API takes."""
     data = request.files.get(part.file_id)
     if not data or part.media_type not in media_types:

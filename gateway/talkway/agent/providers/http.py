@@ -16,7 +16,7 @@ from httpx_sse import EventSource, ServerSentEvent, SSEError
 from talkway.agent.providers import failures, responses
 from talkway.agent.providers.dialect import Dialect, Reader
 from talkway.agent.providers.failures import PassingError
-from talkway.agent.providers.interface import Finished, ProviderError, Request, Token
+from talkway.agent.providers.interface import Finished, ModelRequest, ProviderError, Token
 from talkway.agent.providers.recovery import recover
 from talkway.agent.providers.retries import asked_wait_s, delay_s
 from talkway.config.model import ModelConfig
@@ -44,7 +44,7 @@ class HttpProvider:
             limits=httpx.Limits(max_connections=None, max_keepalive_connections=20),
         )
 
-    async def stream(self, request: Request) -> AsyncGenerator[Token | Finished, None]:
+    async def stream(self, request: ModelRequest) -> AsyncGenerator[Token | Finished, None]:
         reader, first, rest = await self._retried(self._begin, request)
         async with aclosing(rest):
             if first:
@@ -53,7 +53,7 @@ class HttpProvider:
                 yield token
         yield reader.finish()
 
-    async def compact(self, request: Request) -> Finished:
+    async def compact(self, request: ModelRequest) -> Finished:
         if self._dialect is not responses.DIALECT:
             raise failures.hosted_unsupported()
         return await self._retried(self._compact, request)
@@ -61,7 +61,9 @@ class HttpProvider:
     async def aclose(self) -> None:
         await self._client.aclose()
 
-    async def _retried(self, attempt: Callable[[Request], Awaitable[_T]], request: Request) -> _T:
+    async def _retried(
+        self, attempt: Callable[[ModelRequest], Awaitable[_T]], request: ModelRequest
+    ) -> _T:
         retries = 0
         while True:
             try:
@@ -80,7 +82,7 @@ class HttpProvider:
                 await asyncio.sleep(wait_s)
 
     async def _begin(
-        self, request: Request
+        self, request: ModelRequest
     ) -> tuple[Reader, Token | None, AsyncGenerator[Token, None]]:
         """Reads up to the first token. An answer that has begun isn't asked for again."""
         body = self._dialect.body(self._config, request)
@@ -95,7 +97,7 @@ class HttpProvider:
                 raise
             raise _TrySimpler(recover(request, body, error)) from None
 
-    async def _compact(self, request: Request) -> Finished:
+    async def _compact(self, request: ModelRequest) -> Finished:
         body = responses.compact_body(self._config, request)
         try:
             async with self._post(responses.COMPACT_PATH, body) as (response, _):
@@ -159,7 +161,7 @@ class HttpProvider:
 
 
 class _TrySimpler(Exception):
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: ModelRequest) -> None:
         self.request = request
 
 

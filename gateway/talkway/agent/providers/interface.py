@@ -11,7 +11,7 @@ from talkway_protocol.model_input import ModelInput
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Request:
+class ModelRequest:
     input: ModelInput
     files: Mapping[str, bytes] = field(default_factory=dict)
     """The bytes of each file part in `input`, by its id."""
@@ -62,13 +62,13 @@ class ProviderError(Exception):
 
 
 class Provider(Protocol):
-    def stream(self, request: Request) -> AsyncGenerator[Token | Finished, None]:
+    def stream(self, request: ModelRequest) -> AsyncGenerator[Token | Finished, None]:
         """Yields tokens and then one `Finished`, or raises `ProviderError`.
 
         A 429 or 5xx before the first token is retried. Closing the generator closes the request.
         """
 
-    async def compact(self, request: Request) -> Finished:
+    async def compact(self, request: ModelRequest) -> Finished:
         """Has the route compact the input. `compacted` is set; `hosted_unsupported` if it can't."""
 
     async def aclose(self) -> None: ...

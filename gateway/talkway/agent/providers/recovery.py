@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 
 from talkway.agent.providers import failures
-from talkway.agent.providers.interface import ProviderError, Request
+from talkway.agent.providers.interface import ModelRequest, ProviderError
 from talkway.agent.providers.responses_input import of_type
 from talkway_protocol.base import JsonObject
 from talkway_protocol.model_input import AssistantTurn
@@ -13,7 +13,7 @@ _STALE_STATE = re.compile("signature|thinking|reasoning|encrypted|item with id",
 _BAD_FILE = re.compile("image|audio", re.IGNORECASE)
 
 
-def recover(request: Request, body: JsonObject, error: ProviderError) -> Request:
+def recover(request: ModelRequest, body: JsonObject, error: ProviderError) -> ModelRequest:
     """A request with less state, to send in place of the one that failed. Raises if none helps."""
     detail = error.detail or ""
     is_refusal = failures.is_about_content(error)
@@ -32,7 +32,7 @@ def recover(request: Request, body: JsonObject, error: ProviderError) -> Request
     raise failures.hosted_unsupported(detail) if is_refusal and is_hosted else error
 
 
-def _without(request: Request, *keys: str) -> Request:
+def _without(request: ModelRequest, *keys: str) -> ModelRequest:
     messages = list(request.input.messages)
     for position, turn in enumerate(messages):
         if isinstance(turn, AssistantTurn) and turn.provider_state:

@@ -6,7 +6,7 @@ from talkway.agent.providers import failures
 from talkway.agent.providers.calls import after_object, check_call_count, new_call
 from talkway.agent.providers.dialect import Dialect, Reader, bearer, complete_body
 from talkway.agent.providers.history import tagged
-from talkway.agent.providers.interface import Finished, Request, Token
+from talkway.agent.providers.interface import Finished, ModelRequest, Token
 from talkway.agent.providers.responses_input import build_input, digest_of, of_type, output_text
 from talkway.agent.providers.untrusted import (
     child,
@@ -24,7 +24,7 @@ from talkway_protocol.base import JsonObject, Usage
 COMPACT_PATH = "responses/compact"
 
 
-def body(config: ModelConfig, request: Request) -> JsonObject:
+def body(config: ModelConfig, request: ModelRequest) -> JsonObject:
     built = build_input(config, request)
     previous_id, items = built.after_chain() if config.chain_responses else (None, built.items)
     # This API makes a tool strict by default, which turns its optional arguments into required.
@@ -49,7 +49,7 @@ def body(config: ModelConfig, request: Request) -> JsonObject:
     )
 
 
-def compact_body(config: ModelConfig, request: Request) -> JsonObject:
+def compact_body(config: ModelConfig, request: ModelRequest) -> JsonObject:
     fields = {"model": config.name, "input": build_input(config, request).items}
     instructions = request.input.instructions
     return fields | {"instructions": instructions} if instructions.strip() else fields
@@ -86,7 +86,7 @@ def _mended(item: JsonObject) -> JsonObject:
 class ResponsesReader(Reader):
     """Takes calls only from finished items, so argument deltas have no way to run together."""
 
-    def __init__(self, config: ModelConfig, request: Request) -> None:
+    def __init__(self, config: ModelConfig, request: ModelRequest) -> None:
         super().__init__(config, request)
         self._items: list[JsonObject] = []
         self._calls_begun = 0

@@ -20,7 +20,7 @@ from talkway.agent.providers.history import (
     sent_calls,
     sent_parts,
 )
-from talkway.agent.providers.interface import Request
+from talkway.agent.providers.interface import ModelRequest
 from talkway.agent.providers.untrusted import children, string
 from talkway.config.model import ModelConfig
 from talkway_protocol.base import JsonObject
@@ -67,7 +67,7 @@ def output_text(items: Iterable[JsonObject]) -> str:
     )
 
 
-def build_input(config: ModelConfig, request: Request) -> Input:
+def build_input(config: ModelConfig, request: ModelRequest) -> Input:
     calls = sent_calls(request.input)
     built = Input()
     compacted: list[JsonObject] = []
@@ -93,7 +93,7 @@ def build_input(config: ModelConfig, request: Request) -> Input:
     return built
 
 
-def _user(config: ModelConfig, request: Request, turn: UserTurn) -> list[JsonObject]:
+def _user(config: ModelConfig, request: ModelRequest, turn: UserTurn) -> list[JsonObject]:
     return [
         _text(part.text) if isinstance(part, TextPart) else _file(config, request, part)
         for part in sent_parts(turn)
@@ -104,7 +104,7 @@ def _text(text: str) -> JsonObject:
     return {"type": "input_text", "text": text}
 
 
-def _file(config: ModelConfig, request: Request, part: FilePart) -> JsonObject:
+def _file(config: ModelConfig, request: ModelRequest, part: FilePart) -> JsonObject:
     if config.accepts_images and (data := encoded(request, part, IMAGE_TYPES)):
         url = f"data:{part.media_type};base64,{data}"
         return {"type": "input_image", "image_url": url, "detail": "auto"}
@@ -157,7 +157,7 @@ def _can_replay(config: ModelConfig, output: list[JsonObject], text: str, call_c
 
 
 def _without_spent_compactions(
-    items: list[JsonObject], request: Request, compacted: list[JsonObject]
+    items: list[JsonObject], request: ModelRequest, compacted: list[JsonObject]
 ) -> list[JsonObject]:
     """A turn's own compaction items go on while inline compaction is in use, but never twice."""
     compactions = of_type(items, "compaction")

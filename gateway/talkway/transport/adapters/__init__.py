@@ -1,7 +1,7 @@
 """The protocols of stock chat clients, as translations onto the hub's commands and feed.
 
-A request is a `Visit`, which carries out what is new in it and so arrives at a `Plan`. `follow`
-then hands the plan's runs to a `Narrator`, which words them in the client's protocol.
+A request is a `Visit`, which carries out what is new in it and so arrives at a `StreamPlan`.
+`follow` then hands the plan's runs to a `Narrator`, which words them in the client's protocol.
 """
 
 from starlette.routing import BaseRoute

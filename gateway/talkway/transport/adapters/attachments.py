@@ -10,7 +10,7 @@ from talkway_protocol.base import ID_PATTERN
 from talkway_protocol.content import FilePart
 from talkway_protocol.errors import TalkwayError
 
-_LINK = re.compile(f"/v1/conversations/{ID_PATTERN}/files/({ID_PATTERN})$")
+_FILE_URL = re.compile(f"/v1/conversations/{ID_PATTERN}/files/({ID_PATTERN})$")
 
 
 class Stored(NamedTuple):
@@ -24,8 +24,8 @@ def from_url(url: str, media_type: str, name: str) -> Upload | Stored:
         if own_type != header:
             return from_base64(payload, media_type or own_type, name)
         return Upload(unquote_to_bytes(payload), media_type or own_type, name)
-    if link := _LINK.search(url):
-        return Stored(link[1])
+    if match := _FILE_URL.search(url):
+        return Stored(match[1])
     raise TalkwayError("invalid", "Talkway fetches no URL. Attach the file itself, or upload it.")
 
 
@@ -36,7 +36,7 @@ def from_base64(payload: str, media_type: str, name: str) -> Upload:
         raise TalkwayError("invalid", "An attachment is not valid base64.") from None
 
 
-def link_to(conversation: str, part: FilePart) -> str:
+def url_of(conversation: str, part: FilePart) -> str:
     return f"/v1/conversations/{conversation}/files/{part.file_id}"
 
 

@@ -1,4 +1,4 @@
-"""A response of server-sent events. It is a `Link`: bounded, and closed when the node drains."""
+"""Server-sent events as a `Connection`: bounded, and closed when the node drains."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping
@@ -10,11 +10,11 @@ from starlette.types import Message, Receive, Scope, Send
 from talkway.base.errors import as_refusal
 from talkway.config.limits import Limits
 from talkway.hub import Encoded
-from talkway.transport.adapters.following import DISCONNECTED, Follower, Plan
+from talkway.transport.adapters.following import DISCONNECTED, Follower, StreamPlan
 from talkway.transport.adapters.narrator import Emit, Narrator
 from talkway.transport.adapters.visit import Visit
+from talkway.transport.connection import AsgiConnection
 from talkway.transport.direct import EXTENSION, DirectHttpProtocol
-from talkway.transport.link import AsgiLink
 from talkway_protocol.errors import TalkwayError
 from talkway_store import StoreUnavailable
 
@@ -46,7 +46,7 @@ class EventStream(Response):
     def __init__(
         self,
         visit: Visit,
-        plan: Plan,
+        plan: StreamPlan,
         narrate: Callable[[Emit], Narrator],
         *,
         headers: Mapping[str, str] | None = None,
@@ -61,22 +61,24 @@ class EventStream(Response):
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         visit, services = self._visit, self._visit.services
         await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
-        link = _link_for(scope, receive, send, services.limits)
-        narrator = self._narrate(link.emit)
+        connection = _connection_for(scope, receive, send, services.limits)
+        narrator = self._narrate(connection.emit)
         conversation = visit.live.key.conversation
-        follower = Follower(services.hub, visit.actor, conversation, narrator, link)
-        link.on_close = lambda reason: follower.fail(TalkwayError(DISCONNECTED, reason))
-        async with services.links.keeping(link):
-            watching = asyncio.create_task(self._watch(link, receive, follower))
+        follower = Follower(services.hub, visit.actor, conversation, narrator, connection)
+        connection.on_close = lambda reason: follower.fail(TalkwayError(DISCONNECTED, reason))
+        async with services.connections.keeping(connection):
+            watching = asyncio.create_task(self._watch(connection, receive, follower))
             try:
                 await follower.follow(self._plan)
             finally:
                 watching.cancel()
             if self._last_event:
-                link.emit(self._last_event)
-            link.close(_NORMAL_CLOSURE)
+                connection.emit(self._last_event)
+            connection.close(_NORMAL_CLOSURE)
 
-    async def _watch(self, link: "_EventLink", receive: Receive, follower: Follower) -> None:
+    async def _watch(
+        self, connection: "_EventConnection", receive: Receive, follower: Follower
+    ) -> None:
         """Keeps proxies from closing a quiet stream, until its reader leaves."""
         while True:
             try:
@@ -85,12 +87,12 @@ class EventStream(Response):
                         follower.detach()
                         return
             except TimeoutError:
-                quiet, link.quiet = link.quiet, True
+                quiet, connection.quiet = connection.quiet, True
                 if quiet:
-                    link.write(b":\n\n")
+                    connection.write(b":\n\n")
 
 
-class _EventLink(AsgiLink):
+class _EventConnection(AsgiConnection):
     """Works under any ASGI server."""
 
     on_close: Callable[[str], None]
@@ -120,7 +122,7 @@ class _EventLink(AsgiLink):
         super()._send_close(code, reason)
 
 
-class _DirectEventLink(_EventLink):
+class _DirectEventConnection(_EventConnection):
     """The fast path under Talkway's own server: no queue and no task between token and socket."""
 
     def __init__(
@@ -156,9 +158,9 @@ class _DirectEventLink(_EventLink):
         return self._transport.get_write_buffer_size() > self._limits.backlog_bytes
 
 
-def _link_for(scope: Scope, receive: Receive, send: Send, limits: Limits) -> _EventLink:
+def _connection_for(scope: Scope, receive: Receive, send: Send, limits: Limits) -> _EventConnection:
     protocol = scope.get("state", {}).get(EXTENSION)
     # Only such a response is chunked.
     if protocol and scope["http_version"] == "1.1" and scope["method"] != "HEAD":
-        return _DirectEventLink(protocol, receive, send, limits)
-    return _EventLink(receive, send, limits)
+        return _DirectEventConnection(protocol, receive, send, limits)
+    return _EventConnection(receive, send, limits)

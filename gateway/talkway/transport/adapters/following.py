@@ -10,7 +10,7 @@ from talkway.conversation.state import State
 from talkway.conversation.waits import may_consent
 from talkway.hub import DeltaFrame, Frame, Hub
 from talkway.transport.adapters.narrator import Narrator
-from talkway.transport.link import Link
+from talkway.transport.connection import Connection
 from talkway_protocol import records as r
 from talkway_protocol.errors import TalkwayError
 from talkway_protocol.frames import DraftFrame, RecordFrame, Reset, Synced, Unsubscribed
@@ -23,16 +23,16 @@ OF_A_RUN = r.AssistantMessage | r.ToolCall | r.Wait
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Plan:
+class StreamPlan:
     after: int
     """The `seq` of the last record that the client needn't hear."""
     runs: frozenset[str] = frozenset()
     requests: frozenset[str] = frozenset()
     """Messages and decisions. The runs that answer them are followed too."""
 
-    def __or__(self, other: "Plan") -> "Plan":
+    def __or__(self, other: "StreamPlan") -> "StreamPlan":
         after = min(self.after, other.after)
-        return Plan(
+        return StreamPlan(
             after=after, runs=self.runs | other.runs, requests=self.requests | other.requests
         )
 
@@ -65,13 +65,13 @@ class Follower:
     """The feed's outlet. It works in the hub's own turn, so that a token costs no task switch."""
 
     def __init__(
-        self, hub: Hub, actor: Actor, conversation: str, narrator: Narrator, link: Link
+        self, hub: Hub, actor: Actor, conversation: str, narrator: Narrator, connection: Connection
     ) -> None:
         self._hub = hub
         self._actor = actor
         self._conversation = conversation
         self._narrator = narrator
-        self._link = link
+        self._connection = connection
         self._over = asyncio.Event()
         self._runs: set[str] = set()
         self._requests: set[str] = set()
@@ -79,7 +79,7 @@ class Follower:
         self._synced = False
         self._ended: r.RunEnded | None = None
 
-    async def follow(self, plan: Plan) -> None:
+    async def follow(self, plan: StreamPlan) -> None:
         """Returns once the narrator has had its last word, or after `detach`."""
         if self._over.is_set():
             return
@@ -105,10 +105,10 @@ class Follower:
 
     @property
     def congested(self) -> bool:
-        return self._link.congested
+        return self._connection.congested
 
     async def drain(self) -> None:
-        await self._link.drain()
+        await self._connection.drain()
 
     def send(self, frame: Frame) -> None:
         try:

@@ -9,6 +9,7 @@ import orjson
 from pydantic_core import to_json
 
 from talkway_protocol import records as r
+from talkway_protocol.base import Failure
 from talkway_protocol.content import DraftPartType, Part, ReasoningPart, TextPart
 from talkway_protocol.errors import TalkwayError
 
@@ -59,6 +60,10 @@ class Narrator(ABC):
             self.write(record.id, *block)
         self.close_text()
         self._message_ended(record)
+
+    def fail_run(self, failure: Failure) -> None:
+        # A redaction leaves no message.
+        self.fail(TalkwayError(failure.code, failure.message or "The run failed."))
 
     def _say(self, kind: str, /, **fields: Any) -> None:
         given = {name: value for name, value in fields.items() if value is not None}

@@ -5,7 +5,7 @@ from talkway.base.tasks import Tasks
 from talkway.config.limits import Limits
 from talkway.files import Files
 from talkway.hub import Hub
-from talkway.transport.links import Links
+from talkway.transport.connections import Connections
 
 
 @dataclass(frozen=True, slots=True)
@@ -14,7 +14,7 @@ class Services:
 
     hub: Hub
     tasks: Tasks
-    links: Links
+    connections: Connections
     auth: Authenticator
     files: Files
     heartbeat_s: float

@@ -14,7 +14,7 @@ from talkway.conversation.names import ending_of
 from talkway.files import Upload
 from talkway.hub import LiveConversation, NoOutlet, UnaryCommand
 from talkway.transport.adapters.attachments import Stored
-from talkway.transport.adapters.following import Plan
+from talkway.transport.adapters.following import StreamPlan
 from talkway.transport.adapters.services import Services
 from talkway.transport.decoding import decode_command
 from talkway_protocol.acks import WriteAck
@@ -73,7 +73,7 @@ class Visit:
                 return False
         return True
 
-    async def send(self, message: Message, *, replacing: UserMessage | None) -> Plan:
+    async def send(self, message: Message, *, replacing: UserMessage | None) -> StreamPlan:
         self.actor.require_role(PEOPLE, "send-message")
         record_id = _id_of_edit(replacing.id) if replacing else _record_id(message.id)
         ack = await self._command(
@@ -83,16 +83,16 @@ class Visit:
             context=message.context,
             supersedes=replacing and replacing.id,
         )
-        return Plan(after=ack.seq, requests=frozenset({record_id}))
+        return StreamPlan(after=ack.seq, requests=frozenset({record_id}))
 
-    async def regenerate(self, run: str, key: str | None = None) -> Plan:
+    async def regenerate(self, run: str, key: str | None = None) -> StreamPlan:
         """Sent again with the same `key`, it has no further effect."""
         again = f"again-{_digest(key)}" if key else random_id(12)
         # A resend names a later `run` than the first did, so the hub wouldn't know it for one.
         if started := key and await self.live.log.find(again):
-            return Plan(after=started.seq - 1, runs=frozenset({again}))
+            return StreamPlan(after=started.seq - 1, runs=frozenset({again}))
         ack = await self._command("regenerate", id=again, run=run)
-        return Plan(after=ack.seq - 1, runs=frozenset({again}))
+        return StreamPlan(after=ack.seq - 1, runs=frozenset({again}))
 
     def latest_run_for(self, message: UserMessage) -> str | None:
         """The conversation's latest run, if that answers `message`."""
@@ -118,12 +118,12 @@ class Visit:
         """The page's tool has failed."""
         return await self.resume(wait, "deny", reason=error[:_LONGEST_REASON])
 
-    async def going_on_from(self, asked: Sequence[Wait | ToolCall]) -> Plan:
+    async def going_on_from(self, asked: Sequence[Wait | ToolCall]) -> StreamPlan:
         """What follows, for a client that has been told everything up to these questions."""
         late = [each for each in asked if isinstance(each, Wait) and not each.blocking]
         # The decision on a non-blocking wait is a request of its own, for a new run.
         decisions = [await self.live.log.find(ending_of(wait.id)) for wait in late]
-        return Plan(
+        return StreamPlan(
             after=max(each.seq for each in asked),
             runs=frozenset(each.run for each in asked if each not in late),
             requests=frozenset(decision.id for decision in decisions if decision),

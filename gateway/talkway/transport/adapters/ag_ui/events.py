@@ -79,7 +79,7 @@ class Events(Narrator):
 
     def finish(self, ended: r.RunEnded | None) -> None:
         if ended and ended.error:
-            self.fail(TalkwayError(ended.error.code, ended.error.message))
+            self.fail_run(ended.error)
         else:
             cancelled = ended and ended.outcome == "cancelled"
             self._finish({"type": "cancelled" if cancelled else "success"})

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import orjson
 
-from talkway.transport.adapters.attachments import link_to
+from talkway.transport.adapters.attachments import url_of
 from talkway_protocol import records as r
 from talkway_protocol.base import JsonObject
 from talkway_protocol.content import FilePart, PersonPart, text_of
@@ -61,7 +61,7 @@ def _part(conversation: str, part: PersonPart) -> JsonObject:
         "type": "document" if part.type == "file" else part.type,
         "source": {
             "type": "url",
-            "value": link_to(conversation, part),
+            "value": url_of(conversation, part),
             "mimeType": part.media_type,
         },
         "metadata": {"filename": part.name},

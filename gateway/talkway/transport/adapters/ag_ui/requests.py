@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple
 from pydantic import Field
 
 from talkway.transport.adapters import attachments
-from talkway.transport.adapters.following import Plan
+from talkway.transport.adapters.following import StreamPlan
 from talkway.transport.adapters.history import read_page
 from talkway.transport.adapters.parsing import Foreign, parse_json_or_text, read
 from talkway.transport.adapters.visit import MOST_PARTS, Message, Piece, Visit
@@ -68,10 +68,12 @@ class _UserContent(Foreign):
 class _Consent(Foreign):
     approved: bool
     reason: str | None = None
+    edited_args: Any = None
+    """The hub refuses other arguments than the call's. Ignoring them would run the wrong ones."""
 
 
 class Outcome(NamedTuple):
-    plan: Plan
+    plan: StreamPlan
     history: list[Record] | None = None
     """For a client that brought nothing new, and so is behind."""
 
@@ -93,7 +95,8 @@ async def _resume(visit: Visit, entry: _ResumeEntry) -> Wait | None:
     if wait and entry.status == "resolved" and wait.reason == "approval":
         payload = {"approved": entry.payload} if isinstance(entry.payload, bool) else entry.payload
         consent = read(_Consent, payload or {}, "resume: payload")
-        decision, fields = "approve" if consent.approved else "deny", {"reason": consent.reason}
+        decision = "approve" if consent.approved else "deny"
+        fields = {"reason": consent.reason, "value": consent.edited_args}
     elif wait and entry.status == "resolved":
         decision, fields = "answer", {"value": entry.payload}
     return wait if await visit.resume(entry.interrupt_id, decision, **fields) else None
@@ -110,7 +113,7 @@ async def _report(visit: Visit, message: AgMessage) -> Wait | None:
     return wait if await visit.resume(wait.id, "answer", value=value) else None
 
 
-async def _send(visit: Visit, request: RunInput) -> Plan | None:
+async def _send(visit: Visit, request: RunInput) -> StreamPlan | None:
     dialogue = (m for m in reversed(request.messages) if m.role in ("user", "assistant"))
     last = next(dialogue, None)
     if last is None or last.role != "user":
@@ -133,7 +136,7 @@ async def _catch_up(visit: Visit) -> Outcome:
     page = await read_page(visit, before=state.seq + 1)
     own = (request.id for request in state.queue if request.principal.id == visit.actor.id)
     runs = frozenset([state.run.id] if state.run else [])
-    return Outcome(Plan(after=state.seq, runs=runs, requests=frozenset(own)), page.records)
+    return Outcome(StreamPlan(after=state.seq, runs=runs, requests=frozenset(own)), page.records)
 
 
 def _pieces_of(content: Any) -> list[Piece]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import orjson
 
-from talkway.transport.adapters.attachments import link_to
+from talkway.transport.adapters.attachments import url_of
 from talkway.transport.adapters.narrator import Emit, Narrator, exact
 from talkway_protocol import records as r
 from talkway_protocol.base import JsonObject
@@ -117,7 +117,7 @@ class Chunks(Narrator):
 
     def finish(self, ended: r.RunEnded | None) -> None:
         if ended and ended.error:
-            self.fail(TalkwayError(ended.error.code, ended.error.message))
+            self.fail_run(ended.error)
         elif self._held.owes_results or (ended and ended.outcome == "cancelled"):
             self._finish("interrupted")  # After this, a client sends nothing by itself.
         else:
@@ -155,7 +155,7 @@ class Chunks(Narrator):
         for number, part in enumerate(record.content):
             match part:
                 case FilePart():
-                    url = link_to(self._conversation, part)
+                    url = url_of(self._conversation, part)
                     self._say("file", url=url, mediaType=part.media_type)
                 case SourcePart():
                     source = f"{record.id}.{number}"

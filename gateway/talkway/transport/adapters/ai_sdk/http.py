@@ -12,7 +12,7 @@ from talkway.transport.adapters.ai_sdk.chunks import Chunks, Held, error_text
 from talkway.transport.adapters.ai_sdk.messages import inline_images, ui_messages
 from talkway.transport.adapters.ai_sdk.requests import ChatRequest, active_run, carry_out
 from talkway.transport.adapters.events import EventStream, refusing
-from talkway.transport.adapters.following import Plan
+from talkway.transport.adapters.following import StreamPlan
 from talkway.transport.adapters.history import read_page
 from talkway.transport.adapters.parsing import parse_object, read
 from talkway.transport.adapters.services import Services
@@ -60,7 +60,7 @@ def routes(services: Services) -> list[BaseRoute]:
     ]
 
 
-def _stream(visit: Visit, plan: Plan, held: Held) -> Response:
+def _stream(visit: Visit, plan: StreamPlan, held: Held) -> Response:
     narrate = partial(Chunks, conversation=visit.live.key.conversation, held=held)
     return EventStream(visit, plan, narrate, headers=_HEADERS, last_event=b"[DONE]")
 

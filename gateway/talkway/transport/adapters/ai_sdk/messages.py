@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable
 
 from talkway.transport.adapters.ai_sdk.chunks import Chunks
-from talkway.transport.adapters.attachments import data_url, link_to
+from talkway.transport.adapters.attachments import data_url, url_of
 from talkway.transport.adapters.following import OF_A_RUN, tell
 from talkway.transport.adapters.visit import Visit
 from talkway_protocol import records as r
@@ -54,7 +54,7 @@ async def inline_images(visit: Visit, records: list[r.Record], messages: list[Js
             if part.type == "image" and part.size <= room:
                 room -= part.size
                 if data := await visit.services.files.data(key, part.file_id):
-                    urls[link_to(key.conversation, part)] = data_url(part, data)
+                    urls[url_of(key.conversation, part)] = data_url(part, data)
     for message in messages:
         for part in message["parts"]:
             if part["type"] == "file":
@@ -76,7 +76,7 @@ def _written(conversation: str, record: r.UserMessage | r.OperatorMessage) -> Js
 def _part(conversation: str, part: PersonPart) -> JsonObject:
     if not isinstance(part, FilePart):
         return part.to_wire()
-    url = link_to(conversation, part)
+    url = url_of(conversation, part)
     return {"type": "file", "mediaType": part.media_type, "filename": part.name, "url": url}
 
 

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from talkway.transport.adapters import attachments
 from talkway.transport.adapters.ai_sdk.chunks import Held, is_tool
-from talkway.transport.adapters.following import Plan
+from talkway.transport.adapters.following import StreamPlan
 from talkway.transport.adapters.parsing import Foreign, read
 from talkway.transport.adapters.visit import MOST_PARTS, Message, Piece, Visit
 from talkway_protocol.base import Id, JsonObject
@@ -59,7 +59,7 @@ class _ToolPart(Foreign):
         return self.state.startswith("output-")
 
 
-async def carry_out(visit: Visit, request: ChatRequest) -> tuple[Plan, Held]:
+async def carry_out(visit: Visit, request: ChatRequest) -> tuple[StreamPlan, Held]:
     """Returns what to stream, and what the client has of that already."""
     dialogue = [message for message in request.messages if message.role != "system"]
     if not dialogue:
@@ -75,13 +75,13 @@ async def carry_out(visit: Visit, request: ChatRequest) -> tuple[Plan, Held]:
     return await _submit(visit, _message_of(latest, request), is_edit=latest is named), Held()
 
 
-def active_run(visit: Visit) -> Plan | None:
+def active_run(visit: Visit) -> StreamPlan | None:
     """What a resume streams: the whole answer, since the client starts it afresh."""
     run = visit.live.state.run
-    return Plan(after=run.seq - 1, runs=frozenset({run.id})) if run else None
+    return StreamPlan(after=run.seq - 1, runs=frozenset({run.id})) if run else None
 
 
-async def _submit(visit: Visit, message: Message, *, is_edit: bool) -> Plan:
+async def _submit(visit: Visit, message: Message, *, is_edit: bool) -> StreamPlan:
     stored = await visit.stored(message)
     if stored and await visit.says_the_same(message, stored):
         # Saving an older message unchanged is still an edit: the client has dropped what followed.
@@ -91,7 +91,7 @@ async def _submit(visit: Visit, message: Message, *, is_edit: bool) -> Plan:
     return await visit.send(message, replacing=stored)
 
 
-async def _regenerate(visit: Visit, request: ChatRequest, last: UiMessage) -> Plan:
+async def _regenerate(visit: Visit, request: ChatRequest, last: UiMessage) -> StreamPlan:
     latest_run = visit.live.state.run or visit.live.state.last_run
     if latest_run and (request.message_id == latest_run.id or last.role != "user"):
         return await visit.regenerate(request.message_id or latest_run.id)
@@ -112,13 +112,13 @@ def _is_waiting(visit: Visit, message: UserMessage) -> bool:
     return any(request.id == message.id for request in visit.live.state.queue)
 
 
-def _answer_to(visit: Visit, message: UserMessage) -> Plan:
+def _answer_to(visit: Visit, message: UserMessage) -> StreamPlan:
     if run := visit.latest_run_for(message):
-        return Plan(after=message.seq, runs=frozenset({run}))
-    return Plan(after=message.seq, requests=frozenset({message.id}))
+        return StreamPlan(after=message.seq, runs=frozenset({run}))
+    return StreamPlan(after=message.seq, requests=frozenset({message.id}))
 
 
-async def _answer_waits(visit: Visit, message: UiMessage) -> tuple[Plan, Held]:
+async def _answer_waits(visit: Visit, message: UiMessage) -> tuple[StreamPlan, Held]:
     parts = [read(_ToolPart, part, "a tool part") for part in message.parts if is_tool(part)]
     asked: list[Wait | ToolCall] = []
     for part in [part for part in parts if _is_answer(part)][-MOST_PARTS:]:

@@ -16,11 +16,11 @@ from talkway.conversation.actor import Actor
 from talkway.hub import Encoded, Frame
 from talkway.transport.adapters.ai_sdk.chunks import Chunks, Held, error_text
 from talkway.transport.adapters.ai_sdk.requests import ChatRequest, active_run, carry_out
-from talkway.transport.adapters.following import Follower, Plan
+from talkway.transport.adapters.following import Follower, StreamPlan
 from talkway.transport.adapters.parsing import Foreign, parse_object, read
 from talkway.transport.adapters.services import Services
 from talkway.transport.adapters.visit import Visit
-from talkway.transport.link import Link
+from talkway.transport.connection import Connection
 from talkway_protocol.base import Id, JsonObject
 from talkway_protocol.errors import CloseCode, TalkwayError
 
@@ -32,7 +32,7 @@ class _Envelope(Foreign):
     request_id: str = Field(max_length=256)
 
 
-class _Request(Foreign):
+class _RequestFrame(Foreign):
     type: Literal["send", "resume"]
     id: Id
     headers: dict[str, str] = {}
@@ -51,28 +51,30 @@ class _Endpoint:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         services = self._services
-        async with services.links.accept(scope, receive, send, services.limits.body_bytes) as link:
-            await _Connection(services, link, Headers(scope=scope)).serve()
+        async with services.connections.accept(
+            scope, receive, send, services.limits.body_bytes
+        ) as connection:
+            await _Handler(services, connection, Headers(scope=scope)).serve()
 
 
 class _Response:
     """The frames that answer one request."""
 
-    def __init__(self, link: Link, request_id: str) -> None:
+    def __init__(self, connection: Connection, request_id: str) -> None:
         self.aborted = False
         self.follower: Follower | None = None
-        self._link = link
+        self._connection = connection
         self._request_id = request_id
         self._sequence = 0
         self._prefix = b'{"type":"chunk","requestId":%b,"sequence":' % orjson.dumps(request_id)
 
     def emit(self, chunk: bytes) -> None:
-        self._link.send(Encoded(b'%b%d,"chunk":%b}' % (self._prefix, self._sequence, chunk)))
+        self._connection.send(Encoded(b'%b%d,"chunk":%b}' % (self._prefix, self._sequence, chunk)))
         self._sequence += 1
 
     def say(self, kind: str, **fields: str) -> None:
         if not self.aborted:
-            self._link.send(Frame({"type": kind, "requestId": self._request_id, **fields}))
+            self._connection.send(Frame({"type": kind, "requestId": self._request_id, **fields}))
 
     def abort(self) -> None:
         """Only detaches. The client sends it on unmounting too, so it says nothing of the run."""
@@ -81,20 +83,20 @@ class _Response:
             self.follower.detach()
 
 
-class _Connection:
-    def __init__(self, services: Services, link: Link, handshake: Headers) -> None:
+class _Handler:
+    def __init__(self, services: Services, connection: Connection, handshake: Headers) -> None:
         self._services = services
-        self._link = link
+        self._connection = connection
         self._authorization = handshake.get("authorization", "")
         self._responses: dict[str, _Response] = {}
         self._good_until = 0.0
         limit_s = services.limits.hello_s
         late = (CloseCode.BAD_TOKEN, f"No request with a good token within {limit_s:g} s.")
-        self._deadline = asyncio.get_running_loop().call_later(limit_s, link.close, *late)
+        self._deadline = asyncio.get_running_loop().call_later(limit_s, connection.close, *late)
 
     async def serve(self) -> None:
         try:
-            while (data := await self._link.receive()) is not None:
+            while (data := await self._connection.receive()) is not None:
                 await self._take(data)
                 # A full read buffer never makes `receive` wait, and others need their turn.
                 await asyncio.sleep(0)
@@ -113,10 +115,10 @@ class _Connection:
             elif response := self._responses.get(request_id):
                 response.abort()
         except TalkwayError as error:
-            _Response(self._link, request_id).say("error", errorText=error_text(error))
+            _Response(self._connection, request_id).say("error", errorText=error_text(error))
 
     async def _accept(self, request_id: str, frame: JsonObject) -> None:
-        request = read(_Request, frame)
+        request = read(_RequestFrame, frame)
         actor = await self._authenticate(request)
         if request_id in self._responses:
             self._responses[request_id].abort()
@@ -126,11 +128,11 @@ class _Connection:
         chat = None
         if request.type == "send":
             chat = read(ChatRequest, frame | {"context": request.body.get("context")})
-        response = self._responses[request_id] = _Response(self._link, request_id)
+        response = self._responses[request_id] = _Response(self._connection, request_id)
         task = self._services.tasks.spawn(self._respond(response, actor, request.id, chat))
         task.add_done_callback(lambda _: self._responses.pop(request_id))
 
-    async def _authenticate(self, request: _Request) -> Actor:
+    async def _authenticate(self, request: _RequestFrame) -> Actor:
         headers = {name.lower(): value for name, value in request.headers.items()}
         token = bearer_token(headers.get("authorization", self._authorization))
         actor = await self._services.auth.verify(token)
@@ -141,14 +143,14 @@ class _Connection:
             left_s = actor.expires_at - time.time() + _LAST_WORDS_S
             expired = (CloseCode.BAD_TOKEN, "The token has expired.")
             self._deadline = asyncio.get_running_loop().call_later(
-                left_s, self._link.close, *expired
+                left_s, self._connection.close, *expired
             )
         return actor
 
     async def _respond(
         self, response: _Response, actor: Actor, conversation: str, chat: ChatRequest | None
     ) -> None:
-        plan: Plan | None
+        plan: StreamPlan | None
         try:
             visit = await Visit.begin(self._services, actor, conversation)
             plan, held = await carry_out(visit, chat) if chat else (active_run(visit), Held())
@@ -161,6 +163,8 @@ class _Connection:
             return
         response.say("start")
         chunks = Chunks(response.emit, conversation, held)
-        response.follower = Follower(self._services.hub, actor, conversation, chunks, self._link)
+        response.follower = Follower(
+            self._services.hub, actor, conversation, chunks, self._connection
+        )
         await response.follower.follow(plan)
         response.say("end")

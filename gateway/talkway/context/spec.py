@@ -18,7 +18,7 @@ def window_of(configured: int | None) -> int:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Situation:
+class InputSpec:
     settings: ConversationSettings = field(default_factory=ConversationSettings)
     instructions: str = ""
     """The configured ones, then the conversation's."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from talkway.context.situation import Situation
+from talkway.context.spec import InputSpec
 from talkway_protocol.content import FilePart
 from talkway_protocol.records import (
     AssistantMessage,
@@ -34,35 +34,33 @@ def anchor_of(records: Sequence[Record]) -> ModelCall | None:
     return None
 
 
-def first_needed(records: Sequence[Record], situation: Situation) -> int | None:
+def first_needed(records: Sequence[Record], spec: InputSpec) -> int | None:
     """The `seq` to read back to at least. None if `records` don't show that yet."""
-    if situation.strategy is ContextStrategy.COMPACTION:
-        return situation.base.read_from_seq if situation.base else 1
-    if situation.strategy is ContextStrategy.NONE:
+    if spec.strategy is ContextStrategy.COMPACTION:
+        return spec.base.read_from_seq if spec.base else 1
+    if spec.strategy is ContextStrategy.NONE:
         return records[0].seq
     if anchor := anchor_of(records):
         return anchor.read_from_seq
     return 1 if any(isinstance(record, ModelCall) for record in records) else None
 
 
-def has_whole_runs(
-    shown: Iterable[Record], records: Sequence[Record], situation: Situation
-) -> bool:
-    """Whether the stretch has the start of the runs in view, and the messages that they answer.
+def has_whole_runs(shown: Iterable[Record], records: Sequence[Record], spec: InputSpec) -> bool:
+    """Whether the stretch has the start of each shown run, and the messages that it answers.
 
     A message that waited is older than its place in the transcript suggests.
     """
     at_hand = {record.id: record for record in records}
     runs = {record.run for record in shown if isinstance(record, AssistantMessage | Wait)}
-    if situation.base:
+    if spec.base:
         # Its `read_from_seq` already takes in every message that it doesn't cover.
         runs.clear()
-    if situation.run:
-        runs.add(situation.run)
+    if spec.run:
+        runs.add(spec.run)
     for run in runs:
         if run not in at_hand:
             return False
-        causes = (situation.older.get(cause) for cause in at_hand[run].causes)
+        causes = (spec.older.get(cause) for cause in at_hand[run].causes)
         if any(isinstance(cause, UserMessage) for cause in causes):
             return False
     return True
@@ -77,9 +75,9 @@ def missing_ids(records: Sequence[Record], older: Iterable[Record]) -> set[str]:
     return wanted - at_hand.keys()
 
 
-def attached_files(records: Iterable[Record], situation: Situation) -> Iterator[FilePart]:
+def attached_files(records: Iterable[Record], spec: InputSpec) -> Iterator[FilePart]:
     """The attachments that reach a model as text."""
-    exclusion = situation.settings.selective_exclusion_config
+    exclusion = spec.settings.selective_exclusion_config
     if exclusion.exclude_files and not exclusion.except_current_run:
         return
     for record in records:

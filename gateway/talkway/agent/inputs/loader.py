@@ -1,14 +1,14 @@
-"""Gathers what an input depends on, and lays it out. It writes nothing."""
+"""Gathers what an input depends on, and selects its turns. It writes nothing."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from talkway.agent.inputs.reading import read_layout
+from talkway.agent.inputs.reading import read_and_select
 from talkway.agent.inputs.tokens import Tokens
 from talkway.config.context import ContextConfig
 from talkway.config.model import ModelConfig
-from talkway.context.layout import Layout
-from talkway.context.situation import Situation
+from talkway.context.selection import SelectedInput
+from talkway.context.spec import InputSpec
 from talkway.conversation.rules import BUILT_IN_AGENT, Rules
 from talkway.conversation.state import State
 from talkway.files import Files
@@ -21,7 +21,7 @@ from talkway_protocol.settings import CompactionMethod, ContextStrategy
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Moment:
+class Snapshot:
     """A conversation at one point of its log."""
 
     log: Log
@@ -36,7 +36,7 @@ class Moment:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Viewer:
+class Loader:
     rules: Rules
     model: ModelConfig | None
     context: ContextConfig
@@ -55,33 +55,35 @@ class Viewer:
             return self.rules.settings_with(state.settings).compaction_config.method
         return "summary"
 
-    async def layout(self, moment: Moment, method: CompactionMethod) -> Layout:
-        situation = await self._situation(moment)
+    async def select(self, snapshot: Snapshot, method: CompactionMethod) -> SelectedInput:
+        spec = await self._spec(snapshot)
         usable: set[CompactionMethod] = {"summary"}
         if method != "summary":
             usable.add("hosted-endpoint")
         if method == "hosted-inline" and not self.context.drop_before_compaction:
-            whole = await self._upon_newest(usable, moment, situation)
+            whole = await self._select_after_summary(usable, snapshot, spec)
             if not whole.dropped:
                 return whole
         if method != "summary":
             usable.add("hosted-inline")
-        return await self._upon_newest(usable, moment, situation)
+        return await self._select_after_summary(usable, snapshot, spec)
 
-    async def _upon_newest(
-        self, usable: Collection[CompactionMethod], moment: Moment, situation: Situation
-    ) -> Layout:
-        if situation.strategy is ContextStrategy.COMPACTION:
-            situation = replace(situation, compaction=await _newest_compaction(usable, moment))
-        source = _Stored(moment.log, self.files)
-        return await read_layout(source, moment.head, situation, self.tokens.counter, moment.unsent)
+    async def _select_after_summary(
+        self, usable: Collection[CompactionMethod], snapshot: Snapshot, spec: InputSpec
+    ) -> SelectedInput:
+        if spec.strategy is ContextStrategy.COMPACTION:
+            spec = replace(spec, compaction=await _newest_compaction(usable, snapshot))
+        source = _Stored(snapshot.log, self.files)
+        return await read_and_select(
+            source, snapshot.head, spec, self.tokens.counter, snapshot.unsent
+        )
 
-    async def _situation(self, moment: Moment) -> Situation:
-        state, log, model = moment.state, moment.log, self.model
+    async def _spec(self, snapshot: Snapshot) -> InputSpec:
+        state, log, model = snapshot.state, snapshot.log, self.model
         settings = self.rules.settings_with(state.settings)
         record = await log.at(state.instructions_seq)
         own = record.text if isinstance(record, SystemInstructions) else ""
-        return Situation(
+        return InputSpec(
             settings=settings,
             instructions="\n\n".join(filter(str.strip, [self.instructions, own])),
             instructions_seq=state.instructions_seq or None,
@@ -90,7 +92,7 @@ class Viewer:
             context_window=model.context_window if model else None,
             output_tokens=model.max_output_tokens if model else 0,
             carry_tokens=self.context.carry_tokens,
-            shrunk_to=moment.shrunk_to,
+            shrunk_to=snapshot.shrunk_to,
             run=state.run.id if state.run else None,
             waiting=frozenset(request.id for request in state.queue),
             memory=await self.memory.read(log.key.tenant, settings.memory_scopes),
@@ -98,10 +100,10 @@ class Viewer:
 
 
 async def _newest_compaction(
-    usable: Collection[CompactionMethod], moment: Moment
+    usable: Collection[CompactionMethod], snapshot: Snapshot
 ) -> Compaction | None:
-    for reference in reversed(moment.state.summaries):
-        record = await moment.log.at(reference.seq)
+    for reference in reversed(snapshot.state.summaries):
+        record = await snapshot.log.at(reference.seq)
         # One whose own record was redacted stands in for nothing.
         if not isinstance(record, CompactionCompleted) or record.method not in usable:
             continue

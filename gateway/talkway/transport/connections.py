@@ -8,19 +8,19 @@ from starlette.types import Receive, Scope, Send
 
 from talkway.config.limits import Limits
 from talkway.metrics import Metrics
-from talkway.transport.direct import EXTENSION, DirectLink
-from talkway.transport.link import AsgiLink, Link
+from talkway.transport.connection import AsgiConnection, Connection
+from talkway.transport.direct import EXTENSION, DirectConnection
 from talkway_protocol.errors import CloseCode
 
 _CLOSE_STEP_S = 0.02
 _RESTARTING = "This node is shutting down."
 
 
-class Links:
+class Connections:
     def __init__(self, limits: Limits, metrics: Metrics) -> None:
         self._limits = limits
         self._metrics = metrics
-        self._open: set[Link] = set()
+        self._open: set[Connection] = set()
         self._closing = False
 
     def __len__(self) -> int:
@@ -29,37 +29,39 @@ class Links:
     @asynccontextmanager
     async def accept(
         self, scope: Scope, receive: Receive, send: Send, max_frame_bytes: int
-    ) -> AsyncIterator[Link]:
+    ) -> AsyncIterator[Connection]:
         await receive()
         await send({"type": "websocket.accept"})
-        link: Link
+        connection: Connection
         if direct := scope.get("extensions", {}).get(EXTENSION):
-            link = DirectLink(direct["protocol"], receive, self._limits, max_frame_bytes)
+            connection = DirectConnection(
+                direct["protocol"], receive, self._limits, max_frame_bytes
+            )
         else:
-            link = AsgiLink(receive, send, self._limits, max_frame_bytes)
-        async with self.keeping(link):
-            yield link
+            connection = AsgiConnection(receive, send, self._limits, max_frame_bytes)
+        async with self.keeping(connection):
+            yield connection
 
     @asynccontextmanager
-    async def keeping(self, link: Link) -> AsyncIterator[None]:
+    async def keeping(self, connection: Connection) -> AsyncIterator[None]:
         """Has it take part in draining, and closes it in the end."""
-        self._open.add(link)
+        self._open.add(connection)
         if self._closing:
-            link.close(CloseCode.RESTARTING, _RESTARTING)
+            connection.close(CloseCode.RESTARTING, _RESTARTING)
         try:
             yield
         finally:
-            self._open.discard(link)
-            link.close(CloseCode.INTERNAL)
-            self._metrics.closed(link.close_code)
-            await link.finish()
+            self._open.discard(connection)
+            connection.close(CloseCode.INTERNAL)
+            self._metrics.closed(connection.close_code)
+            await connection.finish()
 
     async def close_all(self, within_s: float) -> None:
         """A few at a time, so that the other nodes don't get everyone at once."""
         self._closing = True
-        links = list(self._open)
-        at_once = int(len(links) * _CLOSE_STEP_S / within_s) + 1
-        for number, link in enumerate(links):
+        connections = list(self._open)
+        at_once = int(len(connections) * _CLOSE_STEP_S / within_s) + 1
+        for number, connection in enumerate(connections):
             if number and number % at_once == 0:
                 await asyncio.sleep(_CLOSE_STEP_S)
-            link.close(CloseCode.RESTARTING, _RESTARTING)
+            connection.close(CloseCode.RESTARTING, _RESTARTING)

@@ -9,8 +9,8 @@ from talkway.context.counting import Counter
 from talkway.context.estimating import Estimator, estimator_for
 from talkway.context.groups import Dialogue, Group, read_dialogue
 from talkway.context.labels import GUIDANCE, as_json, data_turn, summary_turn
-from talkway.context.reach import anchor_of, has_whole_runs
-from talkway.context.situation import Situation
+from talkway.context.lookback import anchor_of, has_whole_runs
+from talkway.context.spec import InputSpec
 from talkway_protocol.context import Carried, Compaction
 from talkway_protocol.model_input import OpaqueTurn, Turn
 from talkway_protocol.records import AssistantMessage, Record, Wait
@@ -22,9 +22,9 @@ _MEMORY_SHARE = 4
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Layout:
+class SelectedInput:
     records: Sequence[Record]
-    situation: Situation
+    spec: InputSpec
     estimator: Estimator
     dialogue: Dialogue
     uncovered: list[Group]
@@ -50,62 +50,60 @@ class Layout:
 
     @property
     def instructions(self) -> str:
-        return _instructions(self.situation, guided=bool(self.opening))
+        return _instructions(self.spec, guided=bool(self.opening))
 
     @property
     def is_settled(self) -> bool:
         """Whether older records would change nothing."""
         if not self.records or self.records[0].seq == 1:
             return True
-        if self.situation.strategy is ContextStrategy.NONE:
+        if self.spec.strategy is ContextStrategy.NONE:
             # It can only fail, and reading on would not change that.
-            return self.demand > self.situation.room + self.counter.text(GUIDANCE) + 1
-        if self.situation.run and not self.dialogue.latest_message:
+            return self.demand > self.spec.room + self.counter.text(GUIDANCE) + 1
+        if self.spec.run and not self.dialogue.latest_message:
             return False  # its client context counts, however old it is
         shown = (group.record for group in self.kept)
-        is_full = bool(self.dropped) or self.situation.base is not None
-        return is_full and has_whole_runs(shown, self.records, self.situation)
+        is_full = bool(self.dropped) or self.spec.base is not None
+        return is_full and has_whole_runs(shown, self.records, self.spec)
 
 
-def lay_out(records: Sequence[Record], situation: Situation, counter: Counter) -> Layout:
+def select(records: Sequence[Record], spec: InputSpec, counter: Counter) -> SelectedInput:
     """`records` is a newest stretch of the log. `is_settled` says whether it was long enough."""
-    dialogue = read_dialogue(records, situation)
-    estimator = estimator_for(records, situation, counter)
-    pinned = _pinned(dialogue, situation)
-    uncovered = [group for group in dialogue.groups if not situation.covers(group.record.seq)]
-    groups = [
-        g for g in dialogue.groups if g.record.id in pinned or not situation.covers(g.record.seq)
-    ]
+    dialogue = read_dialogue(records, spec)
+    estimator = estimator_for(records, spec, counter)
+    pinned = _pinned(dialogue, spec)
+    uncovered = [group for group in dialogue.groups if not spec.covers(group.record.seq)]
+    groups = [g for g in dialogue.groups if g.record.id in pinned or not spec.covers(g.record.seq)]
 
     # Clipping goes by our own count, so that it doesn't change with each report of usage.
-    room = situation.aim
-    memory = [clip_turn(t, room // _MEMORY_SHARE, counter) for t in _memory_turns(situation)]
+    room = spec.aim
+    memory = [clip_turn(t, room // _MEMORY_SHARE, counter) for t in _memory_turns(spec)]
     client_context = _context_turns(dialogue)
-    closing = _closing_turns(dialogue, pinned, situation)
-    preamble = counter.preamble(_instructions(situation, guided=True), situation.tools)
+    closing = _closing_turns(dialogue, pinned, spec)
+    preamble = counter.preamble(_instructions(spec, guided=True), spec.tools)
     fixed = preamble + counter.turns([*memory, *client_context, *closing])
 
-    candidates = _newest(groups, pinned, situation)
-    candidates = _clip_oversized(candidates, pinned, room - fixed, situation, counter)
+    candidates = _newest(groups, pinned, spec)
+    candidates = _clip_oversized(candidates, pinned, room - fixed, spec, counter)
     sizes = {group: counter.turns(group.turns) for group in candidates}
-    summary = summary_turns(situation.base)
-    carried = _carried(records, situation, _missing(groups, candidates), counter)
+    summary = summary_turns(spec.base)
+    carried = _carried(records, spec, _missing(groups, candidates), counter)
     demand = fixed + counter.turns([*summary, *carried_turns(carried)]) + sum(sizes.values())
 
     kept, shown_carried = candidates, carried
     free = estimator.countable(room) - fixed
-    if demand - fixed > free and situation.strategy is not ContextStrategy.NONE:
+    if demand - fixed > free and spec.strategy is not ContextStrategy.NONE:
         free -= sum(size for group, size in sizes.items() if group.record.id in pinned)
         summary = _fit_summary(summary, free, counter)
         free -= counter.turns([*summary, *_CARRIED_LABEL])
-        carry_tokens = min(situation.carry_budget, free // 2)
+        carry_tokens = min(spec.carry_budget, free // 2)
         kept = _within(candidates, pinned, sizes, free - carry_tokens)
-        carried = _carried(records, situation, _missing(groups, kept), counter)
+        carried = _carried(records, spec, _missing(groups, kept), counter)
         shown_carried = carry(carried, [], carry_tokens, counter)
 
-    return Layout(
+    return SelectedInput(
         records=records,
-        situation=situation,
+        spec=spec,
         estimator=estimator,
         dialogue=dialogue,
         uncovered=uncovered,
@@ -128,14 +126,12 @@ def summary_turns(compaction: Compaction | None) -> list[Turn]:
     return [summary_turn(compaction.summary)] if compaction and compaction.summary else []
 
 
-def _instructions(situation: Situation, *, guided: bool) -> str:
-    return "\n\n".join(filter(None, [situation.instructions, GUIDANCE if guided else ""]))
+def _instructions(spec: InputSpec, *, guided: bool) -> str:
+    return "\n\n".join(filter(None, [spec.instructions, GUIDANCE if guided else ""]))
 
 
-def _memory_turns(situation: Situation) -> list[Turn]:
-    notes = {
-        scope: dict(sorted(notes.items())) for scope, notes in situation.memory.items() if notes
-    }
+def _memory_turns(spec: InputSpec) -> list[Turn]:
+    notes = {scope: dict(sorted(notes.items())) for scope, notes in spec.memory.items() if notes}
     return [data_turn("memory", as_json(notes))] if notes else []
 
 
@@ -144,30 +140,30 @@ def _context_turns(dialogue: Dialogue) -> list[Turn]:
     return [data_turn("client-context", as_json(context))] if context else []
 
 
-def _closing_turns(dialogue: Dialogue, pinned: frozenset[str], situation: Situation) -> list[Turn]:
+def _closing_turns(dialogue: Dialogue, pinned: frozenset[str], spec: InputSpec) -> list[Turn]:
     """An input must end on something to answer, also if the request was erased or excluded."""
-    if situation.run is None or (pinned and dialogue.groups[-1].turns[-1].role != "assistant"):
+    if spec.run is None or (pinned and dialogue.groups[-1].turns[-1].role != "assistant"):
         return []
     return [_NOTHING_TO_SHOW]
 
 
-def _pinned(dialogue: Dialogue, situation: Situation) -> frozenset[str]:
+def _pinned(dialogue: Dialogue, spec: InputSpec) -> frozenset[str]:
     pinned = [*dialogue.request]
     for group in reversed(dialogue.groups):
         if not isinstance(group.record, AssistantMessage | Wait):
             break
-        if group.record.run == situation.run:
+        if group.record.run == spec.run:
             pinned.append(group)
         if isinstance(group.record, AssistantMessage):
             break
     return frozenset(group.record.id for group in pinned)
 
 
-def _newest(groups: list[Group], pinned: frozenset[str], situation: Situation) -> list[Group]:
-    if situation.strategy is not ContextStrategy.WINDOWING:
+def _newest(groups: list[Group], pinned: frozenset[str], spec: InputSpec) -> list[Group]:
+    if spec.strategy is not ContextStrategy.WINDOWING:
         return groups
     counts = {group: int(group.is_message) for group in groups}
-    places = situation.settings.windowing_config.max_messages
+    places = spec.settings.windowing_config.max_messages
     places -= sum(counts[group] for group in groups if group.record.id in pinned)
     return _within(groups, pinned, counts, max(places, 0))
 
@@ -191,12 +187,12 @@ def _missing(groups: list[Group], kept: list[Group]) -> list[Group]:
 
 
 def _clip_oversized(
-    groups: list[Group], pinned: frozenset[str], free: int, situation: Situation, counter: Counter
+    groups: list[Group], pinned: frozenset[str], free: int, spec: InputSpec, counter: Counter
 ) -> list[Group]:
     """Pinned groups that don't fit together share half the room. Any other gets a quarter."""
     needed = sum(counter.turns(group.turns) for group in groups if group.record.id in pinned)
     # A request that was refused as too long must not take all later history with it.
-    own_words = situation.strategy is not ContextStrategy.NONE
+    own_words = spec.strategy is not ContextStrategy.NONE
     fitted = []
     for group in groups:
         if group.record.id in pinned:
@@ -215,12 +211,12 @@ def _fit_summary(summary: list[Turn], free: int, counter: Counter) -> list[Turn]
 
 
 def _carried(
-    records: Sequence[Record], situation: Situation, dropped: list[Group], counter: Counter
+    records: Sequence[Record], spec: InputSpec, dropped: list[Group], counter: Counter
 ) -> Carried | None:
-    before = situation.base.carried if situation.base else None
-    if situation.strategy is ContextStrategy.WINDOWING and (anchor := anchor_of(records)):
+    before = spec.base.carried if spec.base else None
+    if spec.strategy is ContextStrategy.WINDOWING and (anchor := anchor_of(records)):
         # The last call has already gathered what had left by then.
         before, first = anchor.carried, anchor.read_from_seq
         dropped = [group for group in dropped if group.record.seq >= first]
-    carried = carry(before, dropped, situation.carry_budget, counter)
+    carried = carry(before, dropped, spec.carry_budget, counter)
     return carried if carried.decisions or carried.identifiers else None

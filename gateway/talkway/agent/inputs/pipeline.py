@@ -8,14 +8,14 @@ from typing import Self
 
 from talkway.agent.inputs.compacting import NOTHING_TO_COMPACT, Compactor, has_ended
 from talkway.agent.inputs.hosted import Hosted
+from talkway.agent.inputs.loader import Loader, Snapshot
 from talkway.agent.inputs.summarizer import Summarizer
 from talkway.agent.inputs.tokens import Tokens
-from talkway.agent.inputs.viewing import Moment, Viewer
 from talkway.config.context import ContextConfig
 from talkway.config.model import ModelConfig
-from talkway.context.building import Built, build
-from talkway.context.layout import Layout
 from talkway.context.planning import is_over_threshold, plan_whole
+from talkway.context.rendering import RenderedInput, render
+from talkway.context.selection import SelectedInput
 from talkway.conversation.actor import HUB, Actor
 from talkway.conversation.claims import claim_lost, holds
 from talkway.conversation.internal import RecordModelCall
@@ -38,18 +38,18 @@ _MOST_COMPACTIONS = 4
 
 
 @dataclass(frozen=True, slots=True)
-class Prepared:
-    moment: Moment
+class ReadyInput:
+    snapshot: Snapshot
     method: CompactionMethod
-    layout: Layout
-    built: Built
+    selected: SelectedInput
+    rendered: RenderedInput
 
     @property
     def needs_compaction(self) -> bool:
         if self.method == "hosted-inline":
             # The provider compacts. If history overflows all the same, it has ignored the request.
-            return self.layout.situation.threshold is not None and bool(self.layout.dropped)
-        return is_over_threshold(self.layout)
+            return self.selected.spec.threshold is not None and bool(self.selected.dropped)
+        return is_over_threshold(self.selected)
 
 
 class Inputs:
@@ -67,7 +67,7 @@ class Inputs:
     ) -> None:
         self.files = files
         self._hub = hub
-        self._viewer = Viewer(
+        self._loader = Loader(
             rules=hub.rules,
             model=model,
             context=context,
@@ -77,18 +77,18 @@ class Inputs:
             memory=memory,
             tokens=Tokens(context.tokenizer),
         )
-        self.hosted = Hosted(self._viewer)
+        self.hosted = Hosted(self._loader)
         self._closing = contextlib.AsyncExitStack()
         self._closing.push_async_callback(self.hosted.aclose)
         self._compactor: Compactor | None = None
         if config := summarizer or model:
             summaries = Summarizer(config)
-            self._compactor = Compactor(hub, self._viewer, summaries, self.hosted)
+            self._compactor = Compactor(hub, self._loader, summaries, self.hosted)
             self._closing.push_async_callback(summaries.aclose)
             self._closing.push_async_callback(self._compactor.stop)
 
     async def __aenter__(self) -> Self:
-        self._viewer.tokens.start()
+        self._loader.tokens.start()
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -104,9 +104,9 @@ class Inputs:
         return compacts and settings.compaction_config.mode is CompactionMode.SYNC
 
     async def admit(self, live: LiveConversation, actor: Actor, message: SendMessage) -> None:
-        def as_if_sent() -> Moment:
+        def as_if_sent() -> Snapshot:
             tx = self._hub.dry_run(live.state, actor, message)
-            return Moment(log=live.log, state=tx.state, unsent=tx.records)
+            return Snapshot(log=live.log, state=tx.state, unsent=tx.records)
 
         try:
             await self._compacted(live, as_if_sent)
@@ -116,7 +116,7 @@ class Inputs:
                 raise
 
     async def model_input(self, live: LiveConversation, claim: str) -> ModelInput:
-        return (await self.prepare(live, claim)).built.input
+        return (await self.prepare(live, claim)).rendered.input
 
     def on_commit(self, live: LiveConversation, records: Sequence[Record]) -> None:
         """Carries out what `compact` starts. Without a summariser here, its lease lapses."""
@@ -126,70 +126,70 @@ class Inputs:
 
     async def prepare(
         self, live: LiveConversation, claim: str, shrunk_to: int | None = None
-    ) -> Prepared:
+    ) -> ReadyInput:
         """Builds the next input under `claim`, and stores its `model-call` record."""
 
-        def now() -> Moment:
+        def now() -> Snapshot:
             if not holds(live.state, None, claim):
                 raise claim_lost()
-            return Moment(log=live.log, state=live.state, shrunk_to=shrunk_to)
+            return Snapshot(log=live.log, state=live.state, shrunk_to=shrunk_to)
 
         while True:
-            prepared = await self._compacted(live, now)
-            command = RecordModelCall(claim, prepared.built.account, prepared.moment.head)
+            ready = await self._compacted(live, now)
+            command = RecordModelCall(claim, ready.rendered.account, ready.snapshot.head)
             try:
                 await self._hub.submit(live.key, command)
             except TalkwayError as error:
                 if error.code != "stale_input":
                     raise
             else:
-                return prepared
+                return ready
 
-    async def preview(self, key: Key) -> Prepared:
+    async def preview(self, key: Key) -> ReadyInput:
         """The input as the conversation stands. Nothing is compacted or stored."""
-        await self._viewer.tokens.loaded()
+        await self._loader.tokens.loaded()
         with self._hub.holding(key) as live:
             await live.sync()
             if live.state.owner is None:
                 raise TalkwayError("not_found", f"There is no conversation {key.conversation}.")
-            return await self._look(Moment(log=live.log, state=live.state))
+            return await self._render(Snapshot(log=live.log, state=live.state))
 
     async def note_inline_compaction(
-        self, live: LiveConversation, prepared: Prepared, item: JsonObject
+        self, live: LiveConversation, ready: ReadyInput, item: JsonObject
     ) -> None:
         """The answer's own record has the item too, so a refusal here loses nothing."""
-        if self._compactor and (plan := await asyncio.to_thread(plan_whole, prepared.layout)):
+        if self._compactor and (plan := await asyncio.to_thread(plan_whole, ready.selected)):
             with contextlib.suppress(TalkwayError):
-                await self._compactor.record(live, prepared.moment, plan, plan.hosted(item))
+                await self._compactor.record(live, ready.snapshot, plan, plan.hosted(item))
 
-    async def _compacted(self, live: LiveConversation, now: Callable[[], Moment]) -> Prepared:
-        prepared = await self._look(now())
+    async def _compacted(self, live: LiveConversation, now: Callable[[], Snapshot]) -> ReadyInput:
+        ready = await self._render(now())
         for _ in range(_MOST_COMPACTIONS):
-            if not (prepared.needs_compaction and await self._compact(live, prepared)):
+            if not (ready.needs_compaction and await self._compact(live, ready)):
                 break
-            prepared = await self._look(now())
-        return prepared
+            ready = await self._render(now())
+        return ready
 
-    async def _look(self, moment: Moment) -> Prepared:
-        method = self.hosted.method(moment.state)
-        layout = await self._viewer.layout(moment, method)
-        return Prepared(moment, method, layout, await asyncio.to_thread(build, layout))
+    async def _render(self, snapshot: Snapshot) -> ReadyInput:
+        method = self.hosted.method(snapshot.state)
+        selected = await self._loader.select(snapshot, method)
+        return ReadyInput(snapshot, method, selected, await asyncio.to_thread(render, selected))
 
-    async def _compact(self, live: LiveConversation, prepared: Prepared) -> bool:
+    async def _compact(self, live: LiveConversation, ready: ReadyInput) -> bool:
         """Whether the input must be built again. Raises if a compaction that it needs fails."""
-        moment, layout = prepared.moment, prepared.layout
-        waits = layout.situation.settings.compaction_config.mode is CompactionMode.SYNC
-        if live.state.summaries != moment.state.summaries:
+        snapshot, selected = ready.snapshot, ready.selected
+        waits = selected.spec.settings.compaction_config.mode is CompactionMode.SYNC
+        if live.state.summaries != snapshot.state.summaries:
             return True  # one has completed since the log was read
         if pending := live.state.pending_compaction:
             if waits:
                 await live.until(has_ended(pending.id))
             return waits
         compactor = self._compactor
-        if not compactor or not (plan := await compactor.plan(moment, layout, prepared.method)):
+        if not compactor or not (plan := await compactor.plan(snapshot, selected, ready.method)):
             return False
         try:
-            compaction = await compactor.start(live, moment, plan)
+            compaction = await compactor.start(live, snapshot, plan)
         except TalkwayError as error:
             if error.code not in _OVERTAKEN:
                 raise

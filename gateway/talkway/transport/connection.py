@@ -16,7 +16,7 @@ _LONGEST_REASON = 123
 """In bytes: what a close frame has room for."""
 
 
-class Link(ABC):
+class Connection(ABC):
     """It is the socket's `Outlet`."""
 
     def __init__(self, receive: Receive, limits: Limits, max_frame_bytes: int) -> None:
@@ -82,7 +82,7 @@ class Link(ABC):
         self.close(CloseCode.TOO_SLOW, "It read too slowly. Reconnect and resume.")
 
 
-class AsgiLink(Link):
+class AsgiConnection(Connection):
     """Works under any ASGI server."""
 
     def __init__(self, receive: Receive, send: Send, limits: Limits, max_frame_bytes: int) -> None:

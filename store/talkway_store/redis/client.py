@@ -45,7 +45,7 @@ class Script:
             return await ask(connection, "EVAL", self._source, 1, home, *arguments)
 
 
-class Link:
+class Client:
     """Each call names a `home`, the key prefix whose slot it works in."""
 
     def __init__(self, url: RedisUrl, homes: Sequence[bytes]) -> None:

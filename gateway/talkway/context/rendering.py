@@ -1,11 +1,11 @@
-"""Puts a layout's turns in order, and checks that they fit."""
+"""Puts the selected turns in order, and checks that they fit."""
 
 import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from talkway.context.accounting import account_for
-from talkway.context.layout import Layout
+from talkway.context.selection import SelectedInput
 from talkway_protocol.base import JsonObject
 from talkway_protocol.context import InputAccount
 from talkway_protocol.errors import TalkwayError
@@ -17,7 +17,7 @@ _DIGEST_KEY = "talkwayInput"
 
 
 @dataclass(frozen=True, slots=True)
-class Built:
+class RenderedInput:
     input: ModelInput
     account: InputAccount
     digest: str
@@ -37,14 +37,16 @@ class Built:
         return self.input.model_copy(update={"messages": turns})
 
 
-def build(layout: Layout) -> Built:
+def render(selected: SelectedInput) -> RenderedInput:
     """Raises `context_too_long` if what may not be left out doesn't fit."""
-    situation, counter = layout.situation, layout.counter
-    tools = list(situation.tools)
+    spec, counter = selected.spec, selected.counter
+    tools = list(spec.tools)
     digest = hashlib.blake2s(digest_size=8)
-    digest.update(ModelInput(instructions=layout.instructions, messages=[], tools=tools).to_json())
+    digest.update(
+        ModelInput(instructions=selected.instructions, messages=[], tools=tools).to_json()
+    )
     turns = []
-    for turn, in_progress in _in_order(layout):
+    for turn, in_progress in _in_order(selected):
         if isinstance(turn, AssistantTurn) and turn.provider_state:
             turn = _unstamped(turn, turn.provider_state, digest.hexdigest())
             # A provider is sent such a turn's signature now, and not once its run is over.
@@ -52,29 +54,29 @@ def build(layout: Layout) -> Built:
         digest.update(turn.model_dump_json(exclude={"provider_state"}).encode())
         turns.append(turn)
 
-    preamble = counter.preamble(layout.instructions, tools)
+    preamble = counter.preamble(selected.instructions, tools)
     counted = preamble + counter.turns(turns)
     # Reported usage alone never fails a run: only a new call could correct a wrong report.
-    if min(counted, layout.estimator.tokens(counted)) > situation.room or _is_cut_short(layout):
-        raise _too_long(layout, preamble, counted - preamble)
-    model_input = ModelInput(instructions=layout.instructions, messages=turns, tools=tools)
-    return Built(model_input, account_for(layout, counted), digest.hexdigest())
+    if min(counted, selected.estimator.tokens(counted)) > spec.room or _is_cut_short(selected):
+        raise _too_long(selected, preamble, counted - preamble)
+    model_input = ModelInput(instructions=selected.instructions, messages=turns, tools=tools)
+    return RenderedInput(model_input, account_for(selected, counted), digest.hexdigest())
 
 
-def _in_order(layout: Layout) -> Iterator[tuple[Turn, bool]]:
+def _in_order(selected: SelectedInput) -> Iterator[tuple[Turn, bool]]:
     """Each turn, and whether the active run wrote it. What changes least comes first."""
-    latest = layout.dialogue.latest_message
-    before = [*layout.opening]
-    if not any(group.record is latest for group in layout.kept):
-        before += layout.client_context
+    latest = selected.dialogue.latest_message
+    before = [*selected.opening]
+    if not any(group.record is latest for group in selected.kept):
+        before += selected.client_context
     yield from ((turn, False) for turn in before)
-    for group in layout.kept:
+    for group in selected.kept:
         record = group.record
         if record is latest:
-            yield from ((turn, False) for turn in layout.client_context)
-        in_progress = isinstance(record, AssistantMessage) and record.run == layout.situation.run
+            yield from ((turn, False) for turn in selected.client_context)
+        in_progress = isinstance(record, AssistantMessage) and record.run == selected.spec.run
         yield from ((turn, in_progress) for turn in group.turns)
-    yield from ((turn, False) for turn in layout.closing)
+    yield from ((turn, False) for turn in selected.closing)
 
 
 def _unstamped(turn: AssistantTurn, state: JsonObject, digest: str) -> AssistantTurn:
@@ -83,21 +85,21 @@ def _unstamped(turn: AssistantTurn, state: JsonObject, digest: str) -> Assistant
     return turn.model_copy(update={"provider_state": rest, "rebased": rebased})
 
 
-def _is_cut_short(layout: Layout) -> bool:
+def _is_cut_short(selected: SelectedInput) -> bool:
     """Whether everything must be sent, and reading stopped because it was too much already."""
-    is_partial = bool(layout.records) and layout.records[0].seq > 1
-    return is_partial and layout.situation.strategy is ContextStrategy.NONE
+    is_partial = bool(selected.records) and selected.records[0].seq > 1
+    return is_partial and selected.spec.strategy is ContextStrategy.NONE
 
 
-def _too_long(layout: Layout, preamble: int, rest: int) -> TalkwayError:
-    situation = layout.situation
-    if situation.strategy is ContextStrategy.NONE:
+def _too_long(selected: SelectedInput, preamble: int, rest: int) -> TalkwayError:
+    spec = selected.spec
+    if spec.strategy is ContextStrategy.NONE:
         what = f"the conversation, which this strategy sends whole, {rest:,} or more"
     else:
         what = f"the request, with what can't be left out, {rest:,}"
     return TalkwayError(
         "context_too_long",
-        f"The input doesn't fit the model's window of {situation.window:,} tokens. "
-        f"The answer is allowed {situation.output_tokens:,}, "
+        f"The input doesn't fit the model's window of {spec.window:,} tokens. "
+        f"The answer is allowed {spec.output_tokens:,}, "
         f"instructions and tools take {preamble:,}, and {what}.",
     )
