@@ -355,6 +355,25 @@ async def test_history_comes_in_pages_that_honour_later_edits(start, model, stoc
     assert [text for page in pages for text in texts(page)] == expected
 
 
+async def test_pages_keep_what_a_regeneration_left_and_drop_a_chain_of_edits(start, model, stock):
+    node = await start(limits={"frame_bytes": 4096, "record_bytes": 2048, "open_wait_bytes": 2048})
+    ada, edited = await node.join("ada"), None
+    for number in range(8):
+        ended = await ada.ask(f"Q{number}", id=f"q{number}", supersedes=edited)
+        edited = f"q{number}"
+    appended = [f"A{number}" for number in range(24)]
+    for number, text in enumerate(appended):
+        await ada.ok("append-message", content=text)
+        if number % 12 == 11:
+            run = (await ada.ok("regenerate", run=ended["run"]))["run"]
+            ended = await ada.record("run-ended", run=run)
+    pages = [await history(node)]
+    while "before" in pages[0]:
+        pages.insert(0, await history(node, before=pages[0]["before"]))
+    assert len(pages) > 1
+    assert [text for page in pages for text in texts(page)] == ["Q7", *appended, DEFAULT_ANSWER]
+
+
 @both_transports
 async def test_a_refusal_reaches_the_chat_as_its_error(node, stock, transport):
     await (await node.join("ada")).ask("Mine")

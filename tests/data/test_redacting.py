@@ -140,3 +140,57 @@ async def test_another_node_tells_its_subscribers_and_forgets(redis, start_on):
     await late.ok("append-message", content=[{"type": "text", "text": "Next"}])
     assert SECRET not in json.dumps([late.frames, await ada.ok("history")])
     assert SECRET.encode() not in redis.bytes()
+
+
+async def test_a_failure_in_an_agents_own_words(store, start_on):
+    node = await start_on(store)
+    app, worker = await node.connect("shop", "app"), await node.connect("bot", "agent")
+    await app.ok("create-conversation", agent="own")
+    run = (await app.ok("send-message", content="Go"))["run"]
+    claim = (await worker.ok("claim-run", run=run))["claim"]
+    error = {"code": "declined", "message": f"The card {SECRET} was declined."}
+    await worker.ok("end-run", claim=claim, outcome="failed", error=error)
+    await app.ok("redact", record=(await node.records())[-1]["id"])
+
+    assert (await node.records())[-2]["error"] == {"code": "declined", "message": ""}
+    assert SECRET.encode() not in store.bytes()
+
+
+@pytest.mark.parametrize("order", [("original", "edit"), ("edit", "original")])
+async def test_a_file_goes_with_the_last_record_that_names_it(olga, store, model, order):
+    async with olga.node.http("olga", "app") as http:
+        part = (await http.post("/v1/conversations/c/files?name=a.txt", content=SECRET)).json()
+        await olga.ask([{"type": "text", "text": "Wrnog"}, part], id="original")
+        await olga.ask([{"type": "text", "text": "Wrong"}, part], id="edit", supersedes="original")
+        path = f"/v1/conversations/c/files/{part['fileId']}"
+
+        await olga.ok("redact", record=order[0])
+        assert (await http.get(path)).text == SECRET
+        await assert_erases(olga, store, model, order[1])
+        assert (await http.get(path)).status_code == 404
+
+
+async def test_the_list_keeps_the_preview_of_what_is_left(olga):
+    for name in ("first", "second", "third"):
+        await olga.ok("append-message", id=name, content=name)
+    for name, left in (("first", "third"), ("third", "second"), ("second", "")):
+        seq = (await olga.ok("redact", record=name))["seq"]
+        [listed] = (await olga.node.get("/v1/conversations"))["conversations"]
+        assert (listed["preview"], listed["redactionSeq"]) == (left, seq)
+
+
+async def test_the_compaction_channel_hears_of_it_live_and_on_resuming(olga):
+    channel = "conversations/c/compaction"
+    await olga.ok("append-message", id="m", content=SECRET)
+    live, late = [await olga.node.connect("omar", "operator") for _ in range(2)]
+    cursor = (await live.subscribe(channel))["cursor"]
+    await olga.ok("redact", record="m")
+    await late.subscribe(channel, after=cursor)
+    for peer in (live, late):
+        assert (await peer.record("redaction"))["record"] == "m"
+
+
+async def test_only_the_command_that_wrote_the_record_loses_its_fingerprint(olga):
+    await olga.ask("Go", id="m")
+    await olga.ok("redact", record=olga.records("run-started")[0]["id"])
+    assert await olga.refused("send-message", id="m", content="Other words") == "id_conflict"

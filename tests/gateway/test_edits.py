@@ -1,5 +1,7 @@
 """`supersedes` and `regenerate`, as clients and the model see them."""
 
+import pytest
+
 from tests.support.model import Call, Hold, HttpError, Say, said_to
 from tests.support.peer import text_of
 
@@ -127,3 +129,67 @@ async def test_an_edit_cancels_an_open_approval_but_cannot_undo_a_decision(start
     assert await ada.refused("send-message", content="x", supersedes="second") == "too_late"
     assert await ada.refused("regenerate", run=run) == "too_late"
     assert ran == [50]
+
+
+@pytest.mark.parametrize("how", ["edit", "regenerate"])
+async def test_a_replaced_request_takes_its_non_blocking_approval_with_it(start, model, how):
+    paid = []
+
+    def refund(amount: int) -> None:
+        """Pays back."""
+        paid.append(amount)
+
+    for amount in (500, 50):
+        model.reply(Call("refund", {"amount": amount}))
+        reply_with(model, "I have asked.")
+    tools = [{"name": "refund", "approval": {"blocking": False}}]
+    one, two = await start([refund], tools=tools), await start([refund], tools=tools)
+    ada, olga = await one.join("ada"), await two.join("olga", "operator")
+    ended = await ada.ask("Refund 500", id="first")
+    await (ada.ask("Refund 50", supersedes="first") if how == "edit" else regenerate(ada, ended))
+
+    stale, current = await olga.record("wait"), await olga.record("wait", nth=2)
+    [listed] = (await two.get("/v1/conversations", attention=True))["conversations"]
+    assert listed["waits"] == (await two.get("/v1/conversations/c"))["waits"] == [current]
+    assert await olga.refused("resume", wait=stale["id"], decision="approve") == "wait_closed"
+    other = {"wait": current["id"], "decision": "approve", "value": {"amount": 5}}
+    assert await olga.refused("resume", **other) == "invalid"
+    await olga.ok("resume", wait=current["id"], decision="approve")
+    await ada.record("run-ended", nth=3)
+    assert paid == [50]
+
+
+async def test_regenerating_keeps_what_was_appended_since(node, model):
+    reply_with(model, "Which order?", "Found it.", "Found it again.", "The other one.")
+    ada = await node.join("ada")
+    ended = await ada.ask("Where is it?")
+    await ada.ok("append-message", id="number", content="My order is 4711")
+    await regenerate(ada, await regenerate(ada, ended))
+
+    assert said_to(model) == ["Where is it?", "My order is 4711"]
+    assert await transcript(node) == ["Where is it?", "My order is 4711", "Found it again."]
+    await ada.ask("My order is 4712", supersedes="number")
+    assert await transcript(node) == ["Where is it?", "My order is 4712", "The other one."]
+
+
+async def test_live_frames_keep_what_may_be_edited_current(start):
+    one, two = await start(), await start()
+    ada, olga = await one.join("ada"), await two.join("olga", "operator")
+
+    async def editable():
+        seq = (await two.records())[-1]["seq"]
+        published = (await two.get("/v1/conversations/c"))["editable"]
+        for peer in (ada, olga):
+            await peer.until(lambda peer=peer: peer.records(seq=seq))
+            assert [f["editable"] for f in peer.frames if "editable" in f][-1] == published
+        return published
+
+    run = (await ada.ask("Hello"))["run"]
+    assert await editable() == {
+        "author": "ada",
+        "messages": [[2, 2]],
+        "run": run,
+        "principal": "ada",
+    }
+    await olga.ok("hand-over", to="human")
+    assert await editable() == {"messages": []}

@@ -11,6 +11,8 @@ from talkway_protocol.errors import TalkwayError
 from talkway_protocol.records import Record, Redaction, ToolCall, ToolResult
 from talkway_store import NO_DRAFT, START, Append, Cursor
 
+_REWRITES_A_MS = 20
+
 
 class RedactionScan:
     """It reads each record once, and goes on from there after each lost race for the log."""
@@ -59,8 +61,11 @@ class RedactionScan:
         """`append`, which holds the redaction, with all that goes with it."""
         await self._read_to(append.expected)
         unshared = self._attached.difference(*self._sharers.values())
+        # The reservation must last until the next try has reached the store, and this one is large.
+        sending_ms = len(self._rewrites) // _REWRITES_A_MS if append.reserve_ms else 0
         return replace(
             append,
+            reserve_ms=append.reserve_ms + sending_ms,
             ids={**append.ids, **self._ids},
             rewrites=self._rewrites,
             drop_blobs=self._files.blobs_of(sorted(unshared)),

@@ -1,0 +1,152 @@
+"""A node of the last release and one of today's share a Redis, as in a rolling deploy."""
+
+import asyncio
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from talkway_client import Client
+from tests.support.gateway import NodeProcess, token
+from tests.support.model import Call, Hold, Say, said_to
+from tests.support.peer import text_of
+from tests.support.tools import endpoint
+
+LAST_RELEASE = "cc60774"
+PACKAGES = ("protocol", "store", "gateway", "clients/python")
+SECRET = "ZX-4111-QQ"
+
+
+@pytest.fixture(scope="module")
+def released(tmp_path_factory):
+    """The environment in which Python runs the last release. It needs the git history."""
+    folder, root = tmp_path_factory.mktemp("release"), Path(__file__).parents[2]
+    command = ["git", "archive", LAST_RELEASE, *PACKAGES, "clients/js/lib"]
+    archive = subprocess.run(command, cwd=root, stdout=subprocess.PIPE, check=True).stdout
+    subprocess.run(["tar", "-x"], cwd=folder, input=archive, check=True)
+    environment = {"PYTHONPATH": os.pathsep.join(str(folder / name) for name in PACKAGES)}
+    where = [sys.executable, "-c", "import talkway; print(talkway.__file__)"]
+    assert subprocess.check_output(where, env=os.environ | environment).startswith(bytes(folder))
+    return environment
+
+
+@pytest.fixture
+def paid():
+    return []
+
+
+@pytest.fixture
+async def nodes(released, start, tables, tmp_path, paid):
+    """The old node, and the new one."""
+
+    async def pay(request):
+        paid.append(json.loads(request.body)["euros"])
+        return {"paid": True}
+
+    async with endpoint(pay) as tool:
+        gated = {"refund": {}, "credit": {"blocking": False}}
+        tools = [{"name": name, "url": tool.url, "approval": rule} for name, rule in gated.items()]
+        with NodeProcess(tmp_path, tables(tools=tools), environment=released) as old:
+            await old.start()
+            yield old, await start(tools=tools)
+            assert '"level": "error"' not in old.log.read_text()
+
+
+async def test_one_conversation_goes_on_through_both_and_outlives_the_old_node(nodes, model, paid):
+    old, new = nodes
+    ada, olga = await old.join("ada"), await new.join("olga", "operator")
+    tab, omar = await new.join("ada"), await old.join("omar", "operator")
+
+    # A run and its approval, each way round.
+    for euros, (asker, approver) in enumerate([(ada, olga), (tab, omar)], 1):
+        model.reply(Call("refund", {"euros": euros}))
+        message = {"id": f"m{euros}", "content": f"Refund {euros}"}
+        ack = await asker.ok("send-message", **message)
+        wait = await approver.record("wait", run=ack["run"])
+        await approver.ok("resume", wait=wait["id"], decision="approve")
+        await asker.record("run-ended", run=ack["run"])
+        assert await ada.ok("send-message", **message) == await tab.ok("send-message", **message)
+    assert paid == [1, 2]
+
+    # Racing writers, past checkpoints that only one of the two can read.
+    writers = [peer.ok("append-message", content="Words") for _ in range(70) for peer in (ada, tab)]
+    await asyncio.gather(*writers)
+    for name, redactor in (("a", olga), ("b", omar)):
+        await ada.ok("append-message", id=name, content=SECRET)
+        await redactor.ok("redact", record=name)
+    records = await new.records()
+    assert (records, SECRET in json.dumps(records)) == (await old.records(), False)
+    assert [record["seq"] for record in records] == list(range(1, len(records) + 1))
+
+    # The old node is stopped in the middle of an answer, and its client moves over.
+    model.reply(Say("Half "), Hold())
+    model.reply(Say("Whole."))
+    run = (await ada.ok("send-message", content="Go"))["run"]
+    await tab.until(lambda: tab.streamed.endswith("Half "))
+    assert await old.stop() == 0
+    await ada.closed()
+    moved = await new.join("ada", after=ada.cursor)
+    for peer in (moved, tab):
+        await peer.record("run-ended", run=run)
+    assert not moved.of_type("reset")
+    assert [r["seq"] for r in ada.records() + moved.records()] == [r["seq"] for r in tab.records()]
+    assert text_of(moved.records("assistant-message")[-1]) == "Whole."
+
+
+async def test_an_approval_that_the_old_node_left_behind_an_edit_cannot_be_granted(
+    nodes, model, paid
+):
+    old, new = nodes
+    for euros in (500, 50):
+        model.reply(Call("credit", {"euros": euros}))
+        model.reply(Say("I have asked."))
+    ada, olga = await old.join("ada"), await new.join("olga", "operator")
+    await ada.ask("Credit 500", id="first")
+    await ada.ask("Credit 50", supersedes="first")
+    stale, current = (await new.get("/v1/conversations/c"))["waits"]
+
+    assert await olga.refused("resume", wait=stale["id"], decision="approve") == "wait_closed"
+    await olga.ok("resume", wait=current["id"], decision="approve")
+    await ada.record("run-ended", nth=3)
+    assert paid == [50]
+
+
+async def test_what_the_old_node_erased_too_little_of_is_not_served(nodes):
+    old, new = nodes
+    app, worker = await old.connect("shop", "app"), await new.connect("bot", "agent")
+    await app.ok("create-conversation", agent="own")
+    claim = await worker.ok("claim-run", run=(await app.ok("send-message", content="Go"))["run"])
+    error = {"code": "declined", "message": SECRET}
+    await worker.ok("end-run", claim=claim["claim"], outcome="failed", error=error)
+    ended = (await old.records())[-1]["id"]
+    await app.ok("redact", record=ended)
+    assert SECRET in json.dumps(await old.records())
+    assert SECRET not in json.dumps(await new.records())
+
+    await (await new.connect("shop", "app")).ok("redact", record=ended)
+    assert SECRET not in json.dumps(await old.records())
+
+
+async def test_each_release_of_the_client_works_with_the_other_gateway(nodes, released, model):
+    old, new = nodes
+    async with Client(old.url, token("ada")) as client:
+        chat = await client.join("c")
+        await chat.answer(await chat.send("From today's client"))
+
+    program = """if True:
+        import asyncio, sys, talkway_client
+
+        async def main():
+            async with talkway_client.Client(*sys.argv[1:]) as client:
+                chat = await client.join("c")
+                await chat.answer(await chat.send("From the old client"))
+
+        asyncio.run(main())
+    """
+    arguments = (sys.executable, "-c", program, new.url, token("ada"))
+    process = await asyncio.create_subprocess_exec(*arguments, env=os.environ | released)
+    assert await process.wait() == 0
+    assert said_to(model)[::2] == ["From today's client", "From the old client"]
