@@ -12,13 +12,13 @@ from talkway_protocol.erasure import erased, without_derived
 from talkway_protocol.frames import KEPT_COMPACTIONS, ConversationState, RunState, RunStatus
 from talkway_protocol.settings import ConversationSettings, merged
 
-RunEvent = Literal["start", "claim", "release", "block", "unblock", "end"]
+RunEvent = Literal["start", "claim", "release", "block", "wait", "unblock", "end"]
 """A claim that is given up or lapses is a `block` if a blocking wait is open, else a `release`.
-`unblock` is the end of the last such wait."""
+`wait` is the opening of such a wait, and `unblock` the end of the last."""
 
 RUN_LIFECYCLE: Mapping[RunStatus | None, Mapping[RunEvent, RunStatus | None]] = {
     None: {"start": "claimable"},
-    "claimable": {"claim": "running", "end": None},
+    "claimable": {"claim": "running", "wait": "waiting", "end": None},
     "running": {"release": "claimable", "block": "waiting", "end": None},
     "waiting": {"unblock": "claimable", "end": None},
 }
@@ -33,7 +33,7 @@ def fold(state: ConversationState, record: r.Record, find: FindRecord) -> Conver
         state = state.model_copy(update=changes)
     before = state.run.status if state.run else None
     event = _run_event(state, record)
-    # A page that begins in the middle of a run has events that don't apply. `synced` follows it.
+    # An event without an entry changes nothing, as when a page begins in the middle of a run.
     if event is None or event not in RUN_LIFECYCLE[before]:
         return state
     status, run = RUN_LIFECYCLE[before][event], None
@@ -64,6 +64,8 @@ def _run_event(state: ConversationState, record: r.Record) -> RunEvent | None:
             return "claim"
         case "run-released":
             return "block" if is_blocked(state) else "release"
+        case "wait" if record.blocking:
+            return "wait"
         case "resume" if not is_blocked(state):
             return "unblock"
         case "run-ended":

@@ -152,7 +152,7 @@ class History:
         self.do(Lapse(lease_of(self.claim())), draft=draft)
 
     def compact(self, summary=USELESS, plan=None):
-        plan = plan or plan_summary(self.selected())
+        plan = plan or plan_summary(self.select())
         completed = plan.summarized(summary)
         started = self.do(StartCompaction(plan.pending, self.state.seq)).records[0]
         return self.do(EndCompaction(started.id, completed)).records[0]
@@ -178,7 +178,7 @@ class History:
         return select(self.records, self.spec(**changes), BY_BYTES)
 
     def render(self, **changes):
-        return render(self.selected(**changes))
+        return render(self.select(**changes))
 
     def texts(self):
         return [said(turn) for turn in self.render().input.messages]

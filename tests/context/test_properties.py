@@ -101,7 +101,7 @@ class Scene:
         self.history.resume(self.dice.choice([consent, "deny"]), reason="Because.")
 
     def compact(self):
-        selected = self.history.selected()
+        selected = self.history.select()
         if selected.spec.threshold and (plan := plan_summary(selected)):
             with contextlib.suppress(SummaryError):
                 self.history.compact(plan=plan)
@@ -127,7 +127,7 @@ class Scene:
 
     async def generate(self):
         h, dice = self.history, self.dice
-        if is_over_threshold(h.selected()) and dice.random() < 0.8:
+        if is_over_threshold(h.select()) and dice.random() < 0.8:
             self.compact()
         rendered = await checked_input(h)
         if rendered is None:
@@ -159,7 +159,7 @@ def attempt(selected):
 
 async def checked_input(history):
     log = [record.to_json() for record in history.records]
-    selected = history.selected()
+    selected = history.select()
     rendered, from_newest = attempt(selected), attempt(await history.read_and_select())
     assert [record.to_json() for record in history.records] == log
     if rendered is None:

@@ -29,7 +29,7 @@ async def test_a_turn_reads_no_more_as_the_log_grows(strategy):
 def test_a_compaction_that_was_planned_before_a_revision_does_not_start(revision):
     history = History({"contextStrategy": COMPACTION}, context_window=2000)
     first, *_ = [history.turn(words(400)) for _ in range(4)]
-    command = StartCompaction(plan_summary(history.selected()).pending, history.state.seq)
+    command = StartCompaction(plan_summary(history.select()).pending, history.state.seq)
     if revision == "edit":
         history.send("Instead.", supersedes=first.id)
     elif revision == "regenerate":

@@ -29,6 +29,7 @@ RULES = Rules(
     tools={
         "again": ToolPolicy(idempotent=True),
         "page": ToolPolicy(client=True),
+        "both": ToolPolicy(client=True, approval=ApprovalPolicy()),
         "gated": ToolPolicy(approval=ApprovalPolicy(expires_in=HOUR)),
         "later": ToolPolicy(approval=ApprovalPolicy(blocking=False)),
         "two": ToolPolicy(approval=ApprovalPolicy(blocking=False, quorum=2)),
@@ -163,6 +164,8 @@ RUNS = [
     (f"{WORKING} release", "claim", "run-claimed"),
     (f"{WORKING} call:gated release", "claim", "run_taken"),
     (f"{WORKING} call:gated release resume:approve", "claim", "run-claimed"),
+    (f"{WORKING} call:both release resume:approve", "claim", "run_taken"),
+    (f"{WORKING} call:both release resume:approve resume:answer:ada", "claim", "run-claimed"),
     (f"{WORKING} send", "end", "run-ended:completed run-started"),
     (f"{WORKING} end", "claim", "run_ended"),
     (f"{WORKING} end", "cancel", "run_ended"),

@@ -32,6 +32,7 @@ TOOLS = {
     "plain": ToolPolicy(),
     "again": ToolPolicy(idempotent=True),
     "page": ToolPolicy(client=True),
+    "both": ToolPolicy(client=True, approval=ApprovalPolicy()),
     "gated": ToolPolicy(approval=ApprovalPolicy(expires_in=MINUTE)),
     "two": ToolPolicy(approval=ApprovalPolicy(quorum=2, allow_self=False)),
     "later": ToolPolicy(approval=ApprovalPolicy(blocking=False, expires_in=10 * MINUTE)),
@@ -161,7 +162,9 @@ class Conversation(RuleBasedStateMachine):
     @rule(names=st.lists(st.sampled_from(sorted(TOOLS)), max_size=3))
     def finish_message(self, names):
         self.draft.add(("text", "Some words."))
-        arguments = {name: "{}" if name == "page" else f'{{"key":"{SECRET}"}}' for name in names}
+        arguments = {
+            name: "{}" if TOOLS[name].client else f'{{"key":"{SECRET}"}}' for name in names
+        }
         self.work(
             c.FinishMessage, calls=[c.NewCall(name=n, arguments_json=arguments[n]) for n in names]
         )
@@ -257,6 +260,13 @@ class Conversation(RuleBasedStateMachine):
                 if not policy.approval.allow_self:
                     approvers.discard(self.named[wait.run].principal.id)
                 assert len(approvers) >= policy.approval.quorum
+
+    @invariant()
+    def the_status_follows_from_the_claim_and_the_waits(self):
+        idle = "waiting" if is_blocked(self.state.shared) else "claimable"
+        assert self.state.run_status == (
+            self.state.run and ("running" if self.state.claim else idle)
+        )
 
     @invariant()
     def something_always_comes_next(self):

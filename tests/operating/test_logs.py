@@ -7,7 +7,7 @@ import sys
 
 from starlette.responses import Response
 
-from talkway import logs
+from talkway.base import logs
 from tests.support.gateway import SECRET, token
 from tests.support.model import Call, HttpError, Say, StreamError
 from tests.support.redis import RedisServer
@@ -50,7 +50,7 @@ async def test_the_log_is_json_and_holds_no_text_token_or_key(spawn, model, tmp_
     loggers = {event.get("logger") for event in events}
     assert loggers >= {"httpx", "redis", "py.warnings", "asyncio", "uvicorn.error"}
     [failure] = [event["exception"][0] for event in events if event["event"] == "command_failed"]
-    assert (failure["type"], "record_of" in str(failure["frames"])) == ("ValidationError", True)
+    assert (failure["type"], "parse_record" in str(failure["frames"])) == ("ValidationError", True)
 
 
 async def talk(node, redis):
@@ -69,9 +69,9 @@ async def talk(node, redis):
     await reader.read()
     writer.close()
 
-    # A stored record that can't be read makes exceptions that quote it.
+    # A damaged record makes exceptions that quote it.
     [entries] = redis.command("KEYS", "*/entries", password=PLANTED)
-    redis.command("LSET", entries, 1, f'tag {{"kind":"{PLANTED}"}}', password=PLANTED)
+    redis.command("LSET", entries, 1, f'tag {{"text":"{PLANTED}"}}', password=PLANTED)
     assert await ada.refused("history") == "internal"
     async with node.http("ada", **claims) as http:
         assert (await http.get("/v1/conversations/c/records")).status_code == 500

@@ -94,6 +94,8 @@ class _Log:
         except UnknownRecord as unknown:
             fault = first_fault(unknown.cause, skip=1)
             raise BadExport(number, f"record: {fault}. Is it from a newer Talkway?") from None
+        except ValidationError as error:
+            raise BadExport(number, f"record: {first_fault(error)}") from None
         seq = self.state.seq + 1
         if fields.get("seq") != seq or isinstance(record, ConversationCreated) != (seq == 1):
             raise BadExport(number, f"record {seq} was expected")

@@ -210,8 +210,6 @@ class LiveConversation:
                     self.head, self.state = cursor, skip(self.state)
         except UnknownRecord as error:
             return self._stop_at(error)
-        except ValidationError as error:  # A setting has a value of a newer release.
-            return self._stop_at(UnknownRecord(error))
         return None
 
     def _stop_at(self, unknown: UnknownRecord) -> UnknownRecord:
@@ -224,7 +222,10 @@ class LiveConversation:
 
     def _apply_record(self, cursor: Cursor, record: Record) -> None:
         before = self.state
-        self.head, self.state = cursor, fold(before, record)
+        try:
+            self.head, self.state = cursor, fold(before, record)
+        except ValidationError as error:  # A setting has a value of a newer release.
+            raise UnknownRecord(error) from None
         if self.state.claim != before.claim:
             # The mark too: if catching up breaks off here, late news must not fit the next draft.
             self.mark, self.draft = NO_DRAFT, Draft()

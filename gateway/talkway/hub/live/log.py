@@ -1,7 +1,7 @@
 """Reads one conversation's records, and its index of ids, from the store."""
 
 from collections.abc import AsyncIterator, Sequence
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import orjson
 from pydantic import BaseModel, ValidationError
@@ -49,23 +49,24 @@ class RecordPage(NamedTuple):
     """Whether the log goes on, in the direction of reading."""
 
 
-class _Skippable(BaseModel):
-    skippable: Literal[True]
+class _Envelope(BaseModel):
+    """What the records of every release have."""
+
+    kind: str
+    skippable: bool = False
 
 
 def parse_record(payload: bytes) -> Record | None:
     """None if only a newer release can read it, and has marked it as safe to skip.
 
-    Raises `UnknownRecord` for any other that can't be read.
+    Raises `UnknownRecord` for any other of a newer release, and `ValidationError` for no record.
     """
     try:
         record = RECORD.validate_json(payload)
     except ValidationError as error:
-        try:
-            _Skippable.model_validate_json(payload)
-        except ValidationError:
-            raise UnknownRecord(error) from None
-        return None
+        if _Envelope.model_validate_json(payload).skippable:
+            return None
+        raise UnknownRecord(error) from None
     # An older release erased less.
     return erased(record) if record.redacted else record
 
