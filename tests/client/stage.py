@@ -35,8 +35,11 @@ class Stage:
         return await self._cleanup.enter_async_context(Proxy(urlsplit(self.url).port))
 
     async def connect(self, sub, role="user", *, via=None, node=0):
+        return await self.connect_with(token(sub, role), via=via, node=node)
+
+    async def connect_with(self, tokens, *, via=None, node=0):
         url = f"http://127.0.0.1:{via.port}" if via else self.nodes[node].url
-        return await self._cleanup.enter_async_context(Client(url, token(sub, role)))
+        return await self._cleanup.enter_async_context(Client(url, tokens))
 
     async def join(self, sub, role="user", **route):
         return await (await self.connect(sub, role, **route)).join("c")

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from talkway_client import Client, TalkwayError, backoff, link, subscription
+from talkway_client import Client, TalkwayError, backoff, connection, subscription
 from talkway_protocol.content import text_of
 from tests.client.scripted import frame, joined, record, said, scripted
 from tests.support.waiting import eventually
@@ -42,6 +42,36 @@ async def test_unknown_frames_kinds_fields_and_parts_are_ignored(client, peer):
         said(3, "", content=parts),
     )
     assert texts(chat) == ["a", "b"]
+
+
+async def test_paging_passes_over_records_of_unknown_kinds(client, peer):
+    chat = await joined(client, peer)
+    synced = frame("synced", cursor="at-4", state={"run": None})
+    await peer.send(frame("reset", reason="store-changed", more=True), said(4, "b"), synced)
+    await chat.until(lambda: chat.has_older)
+    pages = [([record(3, "poll")], True), ([said(1, "a"), record(2, "poll")], False)]
+    asked = []
+    for frames, more in pages:
+        loading = asyncio.create_task(chat.load_older())
+        asked.append(await peer.ack(records=[each["record"] for each in frames], more=more))
+        await loading
+    assert ([command["before"] for command in asked], texts(chat)) == ([4, 3], ["a", "b"])
+
+
+async def test_a_late_overview_does_not_bring_a_deleted_conversation_back(client, peer):
+    def item(conversation, **fields):
+        return {"type": "inbox", "channel": "inbox", "conversation": conversation, **fields}
+
+    def listed(conversation):
+        overview = {"id": conversation, "seq": 1, "owner": "ada", "agent": "default"}
+        overview |= {"activeAt": "2030-01-01T00:00:00Z", "handler": "agent"}
+        return item(conversation, overview=overview)
+
+    opening = asyncio.create_task(client.inbox())
+    await peer.ack()
+    await peer.send({"type": "synced", "channel": "inbox"}, item("c"), listed("c"), listed("d"))
+    inbox = await opening
+    assert list(await inbox.until(lambda: "d" in inbox.by_id and inbox.by_id)) == ["d"]
 
 
 async def test_a_reset_is_obeyed_whatever_its_reason(client, peer):
@@ -92,7 +122,7 @@ async def test_after_unavailable_commands_go_again_in_order_and_newer_ones_wait(
     elsewhere = await peer.read()
     for command in first:
         await peer.refuse(command, "unavailable")
-    await peer.ack(elsewhere)
+    await peer.ack(elsewhere, seq=1)
     await other
     sends.append(asyncio.create_task(chat.append("c", id="c")))
     again = [await peer.ack(seq=seq) for seq in (1, 2, 3)]
@@ -107,7 +137,7 @@ async def test_no_more_commands_are_in_flight_than_the_gateway_allows(client, pe
     with pytest.raises(TimeoutError):
         await asyncio.wait_for(peer.read(), 0.1)
     for command in [*window, None]:
-        await peer.ack(command)
+        await peer.ack(command, seq=1)
     assert len(await asyncio.gather(*sends)) == 5
 
 
@@ -130,7 +160,7 @@ async def test_the_backoff_resets_only_after_a_stable_connection(server, peer, m
     for _ in range(4):
         await peer.socket.close(1012)
         peer = await server.peers.get()
-    monkeypatch.setattr(link, "STABLE_AFTER_S", 0)
+    monkeypatch.setattr(connection, "STABLE_AFTER_S", 0)
     await peer.socket.close(1012)
     await server.peers.get()
     assert [ceiling / ceilings[0] for ceiling in ceilings] == [1, 2, 4, 8, 1]
@@ -164,7 +194,7 @@ async def test_a_token_callback_that_fails_is_asked_again(server):
         assert (await server.peers.get()).token == "third"
 
 
-async def test_unread_events_are_bounded_and_the_view_goes_on(client, peer, monkeypatch):
+async def test_unread_events_are_bounded_and_the_replica_goes_on(client, peer, monkeypatch):
     monkeypatch.setattr(subscription, "UNREAD_EVENTS", 2)
     chat = await joined(client, peer)
     events = chat.events()
@@ -183,7 +213,7 @@ async def test_a_chunk_that_the_store_missed_is_sent_again_before_its_message(cl
     serving = asyncio.create_task(client.worker("ops", turn).serve())
     await peer.ack()
     await peer.send({"type": "offer", "conversation": "c", "run": "run", "agent": "ops"})
-    await peer.ack(claim="claim", attempt=1, principal={"id": "ada", "role": "user"})
+    await peer.ack(seq=3, claim="claim", attempt=1, principal={"id": "ada", "role": "user"})
     first = [await peer.read() for _ in range(3)]
     await peer.refuse(first[1], "missing_chunk", conversation="c", claim="claim")
     await peer.refuse(first[2], "missing_chunk")

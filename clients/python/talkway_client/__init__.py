@@ -7,7 +7,7 @@ from talkway_client.client import Client
 from talkway_client.conversation import Conversation, Stored
 from talkway_client.errors import RunFailed
 from talkway_client.live import LiveConversation
-from talkway_client.view import Answer
+from talkway_client.replica import Answer
 from talkway_protocol.errors import TalkwayError
 
 __all__ = [

@@ -7,17 +7,21 @@ from talkway_protocol import frames
 from talkway_protocol.commands import Typing
 from talkway_protocol.context import Compaction, CompactionStatus
 from talkway_protocol.frames import (
+    Ack,
     CompactionEvent,
     InboxItem,
     Member,
     Overview,
+    RecordFrame,
     Reset,
     ServerFrame,
     Synced,
 )
+from talkway_protocol.records import Redaction
+from talkway_protocol.state import scrubbed_compaction
 
 
-class Compactions(Subscription[Reset | CompactionEvent | Synced]):
+class Compactions(Subscription[Reset | CompactionEvent | RecordFrame | Synced]):
     """A conversation's compactions, without its messages."""
 
     def __init__(self, session: Session, conversation: str) -> None:
@@ -37,12 +41,18 @@ class Compactions(Subscription[Reset | CompactionEvent | Synced]):
 
         return await self.until(ended, timeout=timeout)
 
+    def _clear(self) -> None:
+        self.by_id.clear()
+
     def _apply(self, frame: ServerFrame) -> None:
         match frame:
             case Reset():
-                self.by_id.clear()
+                self._clear()
             case CompactionEvent():
                 self.by_id[frame.compaction.id] = frame.compaction
+            case RecordFrame(record=Redaction() as redaction):
+                for key, compaction in self.by_id.items():
+                    self.by_id[key] = scrubbed_compaction(compaction, redaction)
             case Synced() if frame.state:
                 self.by_id.update({each.id: each for each in frame.state.compactions})
 
@@ -58,7 +68,7 @@ class Presence(Subscription[frames.Presence | Synced]):
     async def typing(self, typing: bool = True) -> None:
         """It shows for a few seconds, so repeat it while the person types."""
         command = build(Typing, conversation=self._conversation, typing=typing)
-        await self._session.outbox.request(command)
+        await self._session.outbox.request(command, Ack)
 
     def _apply(self, frame: ServerFrame) -> None:
         if isinstance(frame, frames.Presence):
@@ -74,6 +84,8 @@ class Inbox(Subscription[Reset | InboxItem | Synced]):
         self.by_id: dict[str, Overview] = {}
         self.has_more = False
         """Whether the first page left conversations out."""
+        # Another node's last overview of a conversation may arrive after its deletion.
+        self._deleted: set[str] = set()
 
     @property
     def needing_attention(self) -> list[Overview]:
@@ -89,10 +101,12 @@ class Inbox(Subscription[Reset | InboxItem | Synced]):
         match frame:
             case Reset():
                 self.by_id.clear()
+                self._deleted.clear()
                 self.has_more = frame.more
             case InboxItem(overview=None):
                 self.by_id.pop(frame.conversation, None)
-            case InboxItem(overview=Overview() as overview):
+                self._deleted.add(frame.conversation)
+            case InboxItem(overview=Overview() as overview) if overview.id not in self._deleted:
                 held = self.by_id.get(frame.conversation)
                 if held is None or held.seq <= overview.seq:
                     self.by_id[frame.conversation] = overview

@@ -24,8 +24,8 @@ class Client:
         self._session = Session(url, token, timeout)
 
     async def connect(self) -> Self:
-        """Raises at once if the gateway is out of reach or refuses the token."""
-        await self._session.link.open()
+        """Raises at once if the gateway is unreachable or refuses the token."""
+        await self._session.connection.open()
         return self
 
     async def close(self) -> None:
@@ -40,15 +40,15 @@ class Client:
     @property
     def actor(self) -> Author:
         """Who the token says this is."""
-        return self._session.link.welcome.actor
+        return self._session.connection.welcome.actor
 
     @property
     def connected(self) -> bool:
-        return self._session.link.connected
+        return self._session.connection.connected
 
     def reconnect(self) -> None:
         """Drops the socket and opens another, as you may want to after a change of network."""
-        self._session.link.drop()
+        self._session.connection.drop()
 
     def conversation(self, conversation: str) -> Conversation:
         """Its commands alone, without subscribing."""

@@ -13,8 +13,9 @@ from urllib.parse import quote
 
 from talkway_client.channels import Compactions, Presence
 from talkway_client.session import Session
-from talkway_client.wire import build, decode_records
+from talkway_client.wire import AckT, build, decode_history
 from talkway_protocol import commands
+from talkway_protocol.acks import ACKS, CompactAck, HistoryAck, RegenerateAck, SendAck
 from talkway_protocol.base import JsonObject
 from talkway_protocol.content import FilePart, PersonPart, TextPart
 from talkway_protocol.frames import Ack
@@ -144,16 +145,16 @@ class Conversation:
 
     async def compact(self, *, id: str | None = None) -> str:
         """Starts a compaction now, and returns its id."""
-        ack = await self._request(build(commands.Compact, id=id, conversation=self.id))
-        return str(ack.to_wire()["compaction"])
+        command = build(commands.Compact, id=id, conversation=self.id)
+        return (await self._request(command, CompactAck)).compaction
 
     async def delete(self) -> None:
         await self._session.http.request("DELETE", self._path())
 
     async def history(self, *, before: int | None = None, limit: int = 100) -> Page:
         """The newest records whose `seq` is below `before`."""
-        ack = await self._history(before, limit)
-        return Page(decode_records(ack["records"]), ack["more"])
+        page, _ = await self._history(before, limit)
+        return Page(page.records, page.more)
 
     # Its other channels
 
@@ -188,9 +189,9 @@ class Conversation:
         segments = [quote(each, safe="").replace(".", "%2E") for each in (self.id, *rest)]
         return "/".join(["/v1/conversations", *segments])
 
-    async def _history(self, before: int | None, limit: int) -> JsonObject:
+    async def _history(self, before: int | None, limit: int) -> tuple[HistoryAck, int | None]:
         command = build(commands.History, conversation=self.id, before=before, limit=limit)
-        return (await self._request(command)).to_wire()
+        return decode_history(await self._request(command, Ack))
 
     async def _resume(self, wait: Wait | str, id: str | None, **fields: Any) -> Stored:
         wait_id = wait.id if isinstance(wait, Wait) else wait
@@ -200,11 +201,12 @@ class Conversation:
         self, kind: type[commands.ConversationCommand], id: str | None, **fields: Any
     ) -> Stored:
         command = build(kind, id=id, conversation=self.id, **fields)
-        ack = await self._request(command)
-        return Stored(command.id, ack.seq, getattr(ack, "run", None))
+        ack = await self._request(command, ACKS[kind])
+        run = ack.run if isinstance(ack, SendAck | RegenerateAck) else None
+        return Stored(command.id, ack.seq, run)
 
-    async def _request(self, command: commands.ConversationCommand) -> Ack:
-        return await self._session.outbox.request(command)
+    async def _request(self, command: commands.ConversationCommand, ack: type[AckT]) -> AckT:
+        return await self._session.outbox.request(command, ack)
 
 
 def _parts(content: Content) -> list[PersonPart]:

@@ -5,6 +5,7 @@ class RunFailed(Exception):
     """A run ended as `failed`. A worker raises it to fail its run with words that people see."""
 
     def __init__(self, code: str, message: str) -> None:
-        super().__init__(f"{code}: {message}")
+        super().__init__(f"{code}: {message}" if message else code)
         self.code = code
         self.message = message
+        """Empty once the run's end has been redacted."""

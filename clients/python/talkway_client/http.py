@@ -6,10 +6,10 @@ from typing import Any
 import httpx
 
 from talkway_client.tokens import Tokens
-from talkway_client.wire import encode, refusal
+from talkway_client.wire import AckT, encode, refusal
 from talkway_protocol.commands import BaseCommand
 from talkway_protocol.errors import TalkwayError
-from talkway_protocol.frames import Ack, Error
+from talkway_protocol.frames import Error
 
 
 class Http:
@@ -34,9 +34,9 @@ class Http:
             raise _refusal_in(response)
         return response
 
-    async def command(self, command: BaseCommand) -> Ack:
+    async def command(self, command: BaseCommand, ack: type[AckT]) -> AckT:
         response = await self.request("POST", "/v1/commands", content=encode(command))
-        return Ack.model_validate_json(response.content)
+        return ack.model_validate_json(response.content)
 
     async def close(self) -> None:
         if "_client" in vars(self):

@@ -5,14 +5,13 @@ from collections.abc import AsyncIterator
 
 from talkway_client.conversation import Conversation, Stored
 from talkway_client.errors import RunFailed
+from talkway_client.replica import Answer, Draft, Reading, Replica
 from talkway_client.session import Session
 from talkway_client.subscription import DEFAULT_WAIT_S, Subscription
-from talkway_client.view import Answer, Draft, Reading, View
-from talkway_client.wire import decode_records
+from talkway_client.wire import AckT
 from talkway_protocol.commands import ConversationCommand
 from talkway_protocol.errors import TalkwayError
 from talkway_protocol.frames import (
-    Ack,
     ConversationState,
     Delta,
     DraftFrame,
@@ -34,44 +33,42 @@ class LiveConversation(
     def __init__(self, session: Session, conversation: str) -> None:
         Conversation.__init__(self, session, conversation)
         Subscription.__init__(self, session, f"conversations/{conversation}")
-        self._view = View()
+        self._replica = Replica()
         self._paging = asyncio.Lock()
 
     @property
     def transcript(self) -> Transcript:
         """The records in reading order, with results under their calls."""
-        return self._view.transcript
+        return self._replica.transcript
 
     @property
     def records(self) -> list[Record]:
         """The records in commit order."""
-        return self._view.records()
+        return self._replica.records()
 
     @property
     def drafts(self) -> list[Draft]:
-        return list(self._view.drafts.values())
+        return list(self._replica.drafts.values())
 
     @property
     def state(self) -> ConversationState:
-        return self._view.state
+        return self._replica.state
 
     @property
     def has_older(self) -> bool:
-        return self._view.more
+        return self._replica.more
 
     async def load_older(self, limit: int = 100) -> list[Record]:
         """Adds the next older page to `records` and `transcript`, and returns it."""
         async with self._paging:
-            while self._view.more:
-                transcript = self._view.transcript
-                page = await self._history(self._view.oldest_seq, limit)
+            while self._replica.more:
+                transcript = self._replica.transcript
+                page, oldest_seq = await self._history(self._replica.oldest_seq, limit)
                 # After a reset meanwhile, the page would not border on what is held.
-                if self._view.transcript is transcript:
-                    older = decode_records(page["records"])
-                    oldest_seq = min((raw["seq"] for raw in page["records"]), default=None)
-                    self._view.prepend(older, oldest_seq, page["more"])
+                if self._replica.transcript is transcript:
+                    self._replica.prepend(page.records, oldest_seq, page.more)
                     self._notify()
-                    return self.records[: len(older)]
+                    return self.records[: len(page.records)]
             return []
 
     async def answer(self, to: Stored | str, *, timeout: float | None = DEFAULT_WAIT_S) -> Answer:
@@ -81,11 +78,11 @@ class LiveConversation(
         """
         async with asyncio.timeout(timeout):
             run = await self._run_for(to)
-            answer = await self.until(lambda: self._view.answer(run), timeout=None)
+            answer = await self.until(lambda: self._replica.answer(run), timeout=None)
             # A reset may have left the run's first messages on an older page.
             while self.has_older and not self.transcript.get(run):
                 await self.load_older()
-                answer = self._view.answer(run) or answer
+                answer = self._replica.answer(run) or answer
         return _unless_failed(answer)
 
     async def stream(
@@ -94,10 +91,10 @@ class LiveConversation(
         """The answer's text as it is written, each character once. `timeout` bounds a silence."""
         async with asyncio.timeout(timeout):
             run = await self._run_for(to)
-        reading = Reading(self._view, run)
+        reading = Reading(self._replica, run)
         while True:
             news = await self.until(
-                lambda: reading.take() or self._view.answer(run), timeout=timeout
+                lambda: reading.take() or self._replica.answer(run), timeout=timeout
             )
             if isinstance(news, Answer):
                 _unless_failed(news)
@@ -119,27 +116,30 @@ class LiveConversation(
         record = to.id if isinstance(to, Stored) else to
         while self.has_older and not self.transcript.get(record):
             await self.load_older()
-        return await self.until(lambda: self._view.run_for(record), timeout=None)
+        return await self.until(lambda: self._replica.run_for(record), timeout=None)
 
-    async def _request(self, command: ConversationCommand) -> Ack:
+    async def _request(self, command: ConversationCommand, ack: type[AckT]) -> AckT:
         """Returns once the outcome shows here too, so `next_wait` never repeats a decided wait."""
         try:
-            ack = await super()._request(command)
+            reply = await super()._request(command, ack)
         except TalkwayError as error:
-            await self._reach(error.details.get("resume", {}).get("seq"))
+            await self._wait_for_record(error.details.get("resume", {}).get("seq"))
             raise
-        await self._reach(ack.seq)
-        return ack
+        await self._wait_for_record(reply.seq)
+        return reply
 
-    async def _reach(self, seq: int | None) -> None:
+    async def _wait_for_record(self, seq: int | None) -> None:
         if seq:
-            await self._catch_up(lambda: self._view.newest_seq >= seq, OWN_RECORD_S)
+            await self._catch_up(lambda: self._replica.newest_seq >= seq, OWN_RECORD_S)
 
     def _subscribed(self) -> None:
-        self._view.drafts.clear()
+        self._replica.drafts.clear()
+
+    def _clear(self) -> None:
+        self._replica.clear()
 
     def _apply(self, frame: ServerFrame) -> None:
-        self._view.apply(frame)
+        self._replica.apply(frame)
 
 
 def _unless_failed(answer: Answer) -> Answer:

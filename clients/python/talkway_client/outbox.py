@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 from talkway_client.backoff import Backoff
-from talkway_client.wire import encode, refusal
+from talkway_client.wire import AckT, decode_ack, encode, refusal
 from talkway_protocol.base import JsonObject
 from talkway_protocol.commands import BaseCommand, WriteDraft
 from talkway_protocol.errors import TalkwayError
@@ -43,8 +43,8 @@ class Outbox:
         self._closed: TalkwayError | None = None
 
     async def request(
-        self, command: BaseCommand, retry_on: Collection[str] = ("unavailable",)
-    ) -> Ack:
+        self, command: BaseCommand, ack: type[AckT], retry_on: Collection[str] = ("unavailable",)
+    ) -> AckT:
         """Sends a command until it is answered, or its caller stops waiting."""
         reply: asyncio.Future[Ack | TalkwayError] = asyncio.get_running_loop().create_future()
         outgoing = self.post(command, reply.set_result, retry_on)
@@ -57,7 +57,7 @@ class Outbox:
             raise TalkwayError("unavailable", message, id=command.id)
         if isinstance(outcome := reply.result(), TalkwayError):
             raise outcome
-        return outcome
+        return decode_ack(ack, outcome)
 
     def post(
         self, command: BaseCommand, on_reply: OnReply, retry_on: Collection[str] = ("unavailable",)

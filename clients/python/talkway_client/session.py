@@ -3,8 +3,8 @@
 from typing import Protocol
 from urllib.parse import urlsplit
 
+from talkway_client.connection import Connection
 from talkway_client.http import Http
-from talkway_client.link import Link
 from talkway_client.outbox import Outbox
 from talkway_client.tokens import Tokens, TokenSource
 from talkway_client.wire import log
@@ -32,13 +32,13 @@ class Session:
         tokens = Tokens(token)
         self.outbox = Outbox(timeout)
         self.http = Http(f"http{rest}", tokens, timeout)
-        self.link = Link(f"ws{rest}/v1/ws", tokens, self.outbox, self)
+        self.connection = Connection(f"ws{rest}/v1/ws", tokens, self.outbox, self)
         self.receivers: dict[str, Receiver] = {}
         """By channel, or by claim."""
 
     async def close(self) -> None:
         self.ended(TalkwayError("closed", "the client is closed"))
-        await self.link.close()
+        await self.connection.close()
         await self.http.close()
 
     def opened(self) -> None:

@@ -66,6 +66,9 @@ class Subscription(Generic[EventT]):
     def _apply(self, frame: ServerFrame) -> None:
         raise NotImplementedError
 
+    def _clear(self) -> None:
+        """Drops the channel's content, because its conversation was deleted."""
+
     def _subscribed(self) -> None:
         """The gateway has accepted the subscription, and its replay comes next."""
 
@@ -127,6 +130,8 @@ class Subscription(Generic[EventT]):
 
     def _end(self, error: TalkwayError) -> None:
         self._error = error
+        if error.code == "deleted":
+            self._clear()
         self._stop_subscribing()
         self._session.receivers.pop(self.channel, None)
         self._notify()

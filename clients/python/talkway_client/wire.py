@@ -7,14 +7,16 @@ from typing import Any, TypeVar, get_args
 
 from pydantic import TypeAdapter, ValidationError
 
+from talkway_protocol.acks import HistoryAck
 from talkway_protocol.base import JsonObject
 from talkway_protocol.commands import BaseCommand, WriteDraft
 from talkway_protocol.errors import TalkwayError
-from talkway_protocol.frames import Error, ResetReason, ServerFrame
-from talkway_protocol.records import RECORD, Record
+from talkway_protocol.frames import Ack, Error, ResetReason, ServerFrame
+from talkway_protocol.records import RECORD
 
 log = logging.getLogger("talkway_client")
 
+AckT = TypeVar("AckT", bound=Ack)
 CommandT = TypeVar("CommandT", bound=BaseCommand)
 T = TypeVar("T")
 
@@ -52,8 +54,17 @@ def decode(message: str | bytes) -> ServerFrame | None:
     return _known(_FRAME, frame)
 
 
-def decode_records(records: list[JsonObject]) -> list[Record]:
-    return [record for raw in records if (record := _known(RECORD, raw))]
+def decode_ack(kind: type[AckT], ack: Ack) -> AckT:
+    """`ack` as its command's own type."""
+    return kind.model_validate(ack.to_wire())
+
+
+def decode_history(ack: Ack) -> tuple[HistoryAck, int | None]:
+    """Without the records of unknown kinds, and the oldest `seq`, which counts those too."""
+    fields = ack.to_wire()
+    known = [record for raw in fields["records"] if (record := _known(RECORD, raw))]
+    oldest_seq = min((raw["seq"] for raw in fields["records"]), default=None)
+    return HistoryAck.model_validate(fields | {"records": known}), oldest_seq
 
 
 def refusal(error: Error) -> TalkwayError:

@@ -5,9 +5,9 @@ from typing import Any
 
 from talkway_client.outbox import Outgoing
 from talkway_client.session import Session
-from talkway_client.wire import build, refusal
+from talkway_client.wire import AckT, build, refusal
 from talkway_protocol import commands
-from talkway_protocol.base import JsonObject
+from talkway_protocol.acks import ClaimAck, FinishAck, ModelInputAck
 from talkway_protocol.content import DraftPartType
 from talkway_protocol.errors import TalkwayError
 from talkway_protocol.frames import Ack, ClaimLost, Error, Offer, ServerFrame
@@ -20,14 +20,14 @@ _RETRIED = ("unavailable", "missing_chunk")
 
 class Claim:
     def __init__(
-        self, session: Session, offer: Offer, granted: JsonObject, on_lost: Callable[[], object]
+        self, session: Session, offer: Offer, granted: ClaimAck, on_lost: Callable[[], object]
     ) -> None:
-        self.id: str = granted["claim"]
+        self.id = granted.claim
         self.lost = False
         self._session = session
         self._offer = offer
         self._on_lost = on_lost
-        self._next_chunk: int = granted.get("nextChunk", 0)
+        self._next_chunk = granted.next_chunk or 0
         self._chunks: list[Outgoing] = []
         """Those of the open draft. Only the message that closes it confirms them."""
         self._pick_up: Outgoing | None = None
@@ -52,26 +52,28 @@ class Claim:
             self._chunks.append(self._session.outbox.post_chunk(chunk))
             self._next_chunk += 1
 
-    async def finish_message(self, **fields: Any) -> JsonObject:
+    async def finish_message(self, **fields: Any) -> FinishAck:
         if self._refused:
             raise self._refused
         count = len(self._chunks)
-        ack = await self.request(commands.FinishMessage, **fields)
+        ack = await self.request(commands.FinishMessage, FinishAck, **fields)
         self._forget_chunks(count)
         return ack
 
-    async def request(self, kind: type[commands.ConversationCommand], **fields: Any) -> JsonObject:
-        command = self._build(kind, **fields)
-        return (await self._session.outbox.request(command, _RETRIED)).to_wire()
+    async def request(
+        self, kind: type[commands.ConversationCommand], ack: type[AckT], /, **fields: Any
+    ) -> AckT:
+        return await self._session.outbox.request(self._build(kind, **fields), ack, _RETRIED)
 
     async def model_input(self) -> ModelInput:
         try:
-            ack = await self.request(commands.GetModelInput)
+            ack = await self.request(commands.GetModelInput, ModelInputAck)
         except TalkwayError as error:
             if error.code != "too_large":
                 raise
-            ack = (await self._session.http.command(self._build(commands.GetModelInput))).to_wire()
-        return ModelInput.model_validate(ack["input"])
+            command = self._build(commands.GetModelInput)
+            ack = await self._session.http.command(command, ModelInputAck)
+        return ack.input
 
     def close(self) -> None:
         self._session.receivers.pop(self.id, None)

@@ -9,26 +9,18 @@ from talkway_client.agent.claim import Claim
 from talkway_client.agent.tools import Call, Tool, as_json, invoke
 from talkway_client.conversation import Conversation
 from talkway_protocol import commands
-from talkway_protocol.base import JsonObject, Principal, Usage, WireModel
+from talkway_protocol.acks import ClaimAck, EndedWait, WaitAck, WriteAck
+from talkway_protocol.base import JsonObject, Principal, Usage
 from talkway_protocol.content import FilePart, Part, text_of
 from talkway_protocol.errors import TalkwayError
 from talkway_protocol.model_input import ModelInput
-from talkway_protocol.records import Record, UserMessage, Verdict
+from talkway_protocol.records import Record, UserMessage
 
 BLANK_CHECKPOINT: JsonObject = {}
 """What a redaction leaves of one. A release with none would have its decisions told again."""
 
-
-class Decision(WireModel):
-    """How one of the run's waits ended."""
-
-    wait: str
-    external_id: str | None = None
-    """The wait's, or its call's."""
-    call: str | None = None
-    decision: Verdict
-    value: Any = None
-    reason: str | None = None
+Decision = EndedWait
+"""A verdict on one of the run's waits."""
 
 
 class Run:
@@ -37,24 +29,25 @@ class Run:
         run: str,
         conversation: Conversation,
         claim: Claim,
-        granted: JsonObject,
+        principal: Principal,
+        granted: ClaimAck,
         tool_timeout: float,
     ) -> None:
         self.id = run
         self.conversation_id = conversation.id
-        self.principal = Principal.model_validate(granted["principal"])
+        self.principal = principal
         """The person on whose authority the run acts."""
-        self.attempt: int = granted["attempt"]
+        self.attempt = granted.attempt
         """1, and one more for each worker that died on this run."""
-        self.calls = [Call.model_validate(call) for call in granted.get("calls", [])]
+        self.calls = [Call.model_validate(call.to_wire()) for call in granted.calls or []]
         """The calls that have no result yet."""
-        self.decisions = [Decision.model_validate(each) for each in granted.get("resumes", [])]
+        self.decisions: list[Decision] = granted.resumes or []
         """The waits that have ended since the last turn."""
-        checkpoint = granted.get("checkpoint")
+        checkpoint = granted.checkpoint
         self.checkpoint: Any = None if checkpoint == BLANK_CHECKPOINT else checkpoint
         """Any JSON. It is stored when the run stops for people, for the worker that goes on."""
         self._conversation = conversation
-        self._causes = set(granted.get("messages", []))
+        self._causes = set(granted.messages or [])
         self._claim = claim
         self._tool_timeout = tool_timeout
         self._planned: list[JsonObject] = []
@@ -121,8 +114,8 @@ class Run:
             metadata=metadata,
             provider_state=provider_state,
         )
-        stored = zip(planned, ack.get("calls", []), strict=True)
-        calls = [Call.model_validate(plan | call) for plan, call in stored]
+        stored = zip(planned, ack.calls, strict=True)
+        calls = [Call.model_validate(plan | call.to_wire()) for plan, call in stored]
         self.calls += [call for call in calls if call.status != "closed"]
         self._called = self._called or bool(calls)
 
@@ -164,6 +157,7 @@ class Run:
         await self._flush()
         ack = await self._claim.request(
             commands.OpenWait,
+            WaitAck,
             reason=reason,
             prompt=prompt,
             answer_schema=schema,
@@ -172,12 +166,12 @@ class Run:
             expires_in_s=expires_in_s,
         )
         self._asked = True
-        return str(ack["wait"])
+        return ack.wait
 
     async def escalate(self, *, assignee: str | None = None) -> None:
         """Hands the conversation to a person. This turn is the run's last."""
         await self._flush()
-        await self._claim.request(commands.HandOver, to="human", assignee=assignee)
+        await self._claim.request(commands.HandOver, WriteAck, to="human", assignee=assignee)
         self._escalated = True
 
     @property
@@ -186,7 +180,7 @@ class Run:
 
     async def _release(self) -> None:
         checkpoint = BLANK_CHECKPOINT if self.checkpoint is None else self.checkpoint
-        await self._claim.request(commands.ReleaseRun, checkpoint=checkpoint)
+        await self._claim.request(commands.ReleaseRun, WriteAck, checkpoint=checkpoint)
 
     async def _end_turn(self) -> bool:
         """Stores what the turn left open, and says whether another turn must follow."""
@@ -201,7 +195,7 @@ class Run:
 
     async def _start(self, call: Call) -> bool:
         try:
-            await self._claim.request(commands.StartTool, call=call.id)
+            await self._claim.request(commands.StartTool, WriteAck, call=call.id)
         except TalkwayError as error:
             if error.code not in ("not_approved", "already_started", "call_closed"):
                 raise
@@ -214,14 +208,18 @@ class Run:
         result = as_json(value)
         try:
             await self._claim.request(
-                commands.ReportResult, call=call.id, status=status, result_json=result
+                commands.ReportResult, WriteAck, call=call.id, status=status, result_json=result
             )
         except TalkwayError as error:
             if error.code not in ("too_large", "invalid"):
                 raise
             value = f"{call.name} ran, but its result could not be stored: {error.message}"
             await self._claim.request(
-                commands.ReportResult, call=call.id, status="error", result_json=json.dumps(value)
+                commands.ReportResult,
+                WriteAck,
+                call=call.id,
+                status="error",
+                result_json=json.dumps(value),
             )
         self._close(call)
         return value if isinstance(value, str) else result

@@ -10,16 +10,14 @@ from pydantic import ConfigDict, validate_call
 from pydantic_core import to_json
 
 from talkway_client.wire import log
+from talkway_protocol.acks import UnfinishedCall
 from talkway_protocol.base import JsonObject
-from talkway_protocol.frames import ClaimedCall
 
 Tool = Callable[..., Any]
 
 
-class Call(ClaimedCall):
+class Call(UnfinishedCall):
     """A tool call as the gateway has stored it, and as its approver saw it."""
-
-    arguments_json: str
 
     @property
     def arguments(self) -> JsonObject:

@@ -17,6 +17,7 @@ from talkway_client.errors import RunFailed
 from talkway_client.session import Session
 from talkway_client.subscription import Subscription
 from talkway_client.wire import build, log
+from talkway_protocol.acks import ClaimAck, WriteAck
 from talkway_protocol.base import Failure
 from talkway_protocol.commands import ClaimRun, EndRun
 from talkway_protocol.errors import TalkwayError
@@ -97,7 +98,7 @@ class Worker:
                 task.cancel()
             await asyncio.wait(tasks)
             # The gateway would renew their leases for as long as this socket lives.
-            self._session.link.drop()
+            self._session.connection.drop()
 
     async def _work(self, offer: Offer) -> None:
         try:
@@ -111,19 +112,21 @@ class Worker:
 
     async def _claim_and_drive(self, offer: Offer) -> None:
         command = build(ClaimRun, conversation=offer.conversation, run=offer.run)
-        granted = (await self._session.outbox.request(command)).to_wire()
-        if "principal" not in granted:
+        granted = await self._session.outbox.request(command, ClaimAck)
+        if granted.principal is None:
             return  # The ack came only after a reconnect, and the claim has lapsed meanwhile.
         claim = Claim(self._session, offer, granted, on_lost=self._working[offer.run].cancel)
         with contextlib.closing(claim):
             try:
                 conversation = Conversation(self._session, offer.conversation)
-                run = Run(offer.run, conversation, claim, granted, self._tool_timeout)
+                run = Run(
+                    offer.run, conversation, claim, granted.principal, granted, self._tool_timeout
+                )
                 await self._drive(run, claim)
             except Exception as error:
                 if not (isinstance(error, TalkwayError) and error.code == "claim_lost"):
                     log.exception("Run %s of %s failed", offer.run, offer.conversation)
-                    await claim.request(EndRun, outcome="failed", error=_failure(error))
+                    await claim.request(EndRun, WriteAck, outcome="failed", error=_failure(error))
 
     async def _drive(self, run: Run, claim: Claim) -> None:
         while True:
@@ -134,7 +137,7 @@ class Worker:
                 return
             await self._turn(run)
             if not await run._end_turn():
-                await claim.request(EndRun, outcome="completed")
+                await claim.request(EndRun, WriteAck, outcome="completed")
                 return
 
     async def _run_tools(self, run: Run, tools: dict[str, Tool]) -> None:

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from io import StringIO
 
-from talkway_client.state import follow
 from talkway_protocol.base import Failure
 from talkway_protocol.content import DraftPartType, ReasoningPart, TextPart, text_of
 from talkway_protocol.frames import (
@@ -15,7 +14,16 @@ from talkway_protocol.frames import (
     ServerFrame,
     Synced,
 )
-from talkway_protocol.records import AssistantMessage, Record, RunEnded, RunOutcome, RunStarted
+from talkway_protocol.records import (
+    AssistantMessage,
+    Record,
+    RunEnded,
+    RunOutcome,
+    RunStarted,
+    ToolCall,
+    ToolResult,
+)
+from talkway_protocol.state import fold
 from talkway_protocol.transcript import Transcript
 
 BETWEEN_MESSAGES = "\n\n"
@@ -69,14 +77,19 @@ class Answer:
         return BETWEEN_MESSAGES.join(filter(None, texts))
 
 
-class View:
+class Replica:
     def __init__(self) -> None:
+        self.clear()
+
+    def clear(self) -> None:
         self.state = ConversationState()
         self.drafts: dict[str, Draft] = {}
         self.more = False
         """Whether records older than `oldest_seq` exist."""
         self.oldest_seq: int | None = None
         self.newest_seq = 0
+        # An approved client tool gets a second wait, and its call may be older than any page held.
+        self._open_calls: dict[str, ToolCall] = {}
         self._rebuild([])
 
     def records(self) -> list[Record]:
@@ -87,14 +100,10 @@ class View:
         match frame:
             case Delta():
                 self._draft(frame.message)._append(frame.part, frame.part_type, frame.text)
-            case RecordFrame(record=record):
-                self._add(record)
-                self.oldest_seq = self.oldest_seq or record.seq
-                self.newest_seq = record.seq
-                self.state = follow(self.state, record, self.transcript)
-                self.drafts.pop(record.id, None)
-                if record.kind in ("run-ended", "run-released"):
-                    self.drafts.clear()
+            case RecordFrame():
+                self._follow(frame.record)
+                if frame.editable:
+                    self.state = self.state.model_copy(update={"editable": frame.editable})
             case DraftFrame():
                 draft = self.drafts[frame.message] = Draft(frame.message, frame.run)
                 for number, part in enumerate(frame.content):
@@ -102,11 +111,10 @@ class View:
                         draft._append(number, part.type, part.text)
             case Synced(state=ConversationState() as state):
                 self.state = state
+                self._open_calls |= {call.id: call for call in state.calls}
             case Reset():
-                self.state, self.more = ConversationState(), frame.more
-                self.oldest_seq, self.newest_seq = None, 0
-                self.drafts.clear()
-                self._rebuild([])
+                self.clear()
+                self.more = frame.more
 
     def prepend(self, older: list[Record], oldest_seq: int | None, more: bool) -> None:
         self._rebuild(older + self.records())
@@ -117,13 +125,30 @@ class View:
         return self._runs.get(record_id)
 
     def messages(self, run: str) -> list[AssistantMessage]:
-        entries = [self.transcript.get(each) for each in self._messages.get(run, [])]
-        return [e.record for e in entries if e and isinstance(e.record, AssistantMessage)]
+        found = map(self._find, self._messages.get(run, []))
+        return [record for record in found if isinstance(record, AssistantMessage)]
 
-    def answer(self, run: str | None) -> Answer | None:
-        if run is None or (end := self._ends.get(run)) is None:
+    def answer(self, run: str) -> Answer | None:
+        end = self._find(self._ends[run]) if run in self._ends else None
+        if not isinstance(end, RunEnded):
             return None
-        return Answer(run, end.outcome, self.messages(run), end.error)
+        return Answer(end.run, end.outcome, self.messages(end.run), end.error)
+
+    def _find(self, record_id: str) -> Record | None:
+        entry = self.transcript.get(record_id)
+        return entry.record if entry else self._open_calls.get(record_id)
+
+    def _follow(self, record: Record) -> None:
+        self._add(record)
+        self.oldest_seq = self.oldest_seq or record.seq
+        self.newest_seq = record.seq
+        self.state = fold(self.state, record, self._find)
+        self.drafts.pop(record.id, None)
+        if record.kind in ("run-ended", "run-released"):
+            self.drafts.clear()
+        elif isinstance(record, ToolResult):
+            # From here on the call can be redacted.
+            self._open_calls.pop(record.call, None)
 
     def _draft(self, message: str) -> Draft:
         if message not in self.drafts:
@@ -132,10 +157,11 @@ class View:
 
     def _rebuild(self, records: list[Record]) -> None:
         self.transcript = Transcript()
+        # Only ids, so that the transcript has the one copy of each record, and erases it.
         self._ids: list[str] = []
         self._runs: dict[str, str] = {}
         self._messages: dict[str, list[str]] = {}
-        self._ends: dict[str, RunEnded] = {}
+        self._ends: dict[str, str] = {}
         for record in records:
             self._add(record)
 
@@ -149,26 +175,26 @@ class View:
                 self._messages.setdefault(record.run, []).append(record.id)
             case RunEnded():
                 self._runs[record.run] = record.run
-                self._ends[record.run] = record
+                self._ends[record.run] = record.id
 
 
 class Reading:
     """How far someone has read a run, so that they get each character once, across replays."""
 
-    def __init__(self, view: View, run: str) -> None:
-        self._view = view
+    def __init__(self, replica: Replica, run: str) -> None:
+        self._replica = replica
         self._run = run
         self._read: dict[str, int] = {}
         self._finished: set[str] = set()
 
     def take(self) -> str:
         fresh = ""
-        for message in self._view.messages(self._run):
+        for message in self._replica.messages(self._run):
             if message.id not in self._finished:
                 self._finished.add(message.id)
                 unread = text_of(message.content)[self._read.get(message.id, 0) :]
                 fresh += self._mark(message.id, unread)
-        for draft in self._view.drafts.values():
+        for draft in self._replica.drafts.values():
             if draft.run == self._run:
                 fresh += self._mark(draft.id, draft._text_after(self._read.get(draft.id, 0)))
         return fresh

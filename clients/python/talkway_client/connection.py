@@ -13,6 +13,7 @@ from talkway_client.backoff import Backoff
 from talkway_client.outbox import Outbox
 from talkway_client.tokens import Tokens
 from talkway_client.wire import build, decode, log
+from talkway_protocol.acks import RefreshAck
 from talkway_protocol.base import PROTOCOL_VERSION
 from talkway_protocol.commands import Hello, Refresh
 from talkway_protocol.errors import CloseCode, TalkwayError
@@ -31,7 +32,7 @@ class Listener(Protocol):
     def ended(self, error: TalkwayError) -> None: ...
 
 
-class Link:
+class Connection:
     welcome: Welcome
 
     def __init__(self, url: str, tokens: Tokens, outbox: Outbox, listener: Listener) -> None:
@@ -150,7 +151,7 @@ class Link:
                 await socket.send(await self._outbox.next_frame(), text=True)
 
     async def _watch(self) -> None:
-        """Counts beats and not seconds, so a blocked event loop doesn't pass for a dead link."""
+        """Counts beats and not seconds, so a blocked event loop doesn't pass for a dead socket."""
         self._silent_beats = 0
         while self._silent_beats <= MISSED_HEARTBEATS:
             await asyncio.sleep(self.welcome.heartbeat_s)
@@ -167,11 +168,11 @@ class Link:
             await asyncio.sleep(max(left - REFRESH_AHEAD_S, left / 2, backoff.next_delay()))
             try:
                 self._tokens.discard()
-                ack = await self._outbox.request(build(Refresh, token=await self._tokens.get()))
+                command = build(Refresh, token=await self._tokens.get())
+                renewed = (await self._outbox.request(command, RefreshAck)).expires_at
             except Exception:
                 log.warning("Could not refresh the token", exc_info=True)
                 continue
-            renewed = datetime.fromisoformat(ack.to_wire()["expiresAt"])
             if renewed > expires_at:
                 backoff = Backoff()
             expires_at = renewed
@@ -183,4 +184,5 @@ class Link:
             return TalkwayError("unauthorized", close.reason or "the token was refused")
         if close and close.code == CloseCode.BAD_PROTOCOL:
             return TalkwayError("invalid", close.reason or "the gateway speaks another protocol")
-        return TalkwayError("unavailable", f"no link to {self._url}: {str(error) or 'timed out'}")
+        cause = str(error) or "timed out"
+        return TalkwayError("unavailable", f"no connection to {self._url}: {cause}")

@@ -1,4 +1,4 @@
-"""Cut and stalled links, and tokens that expire, against a real gateway."""
+"""Cut and stalled sockets, and tokens that expire, against a real gateway."""
 
 import asyncio
 
@@ -54,7 +54,7 @@ async def test_a_reconnect_resumes_from_the_cursor(stage):
 
 
 @pytest.mark.settings(server={"heartbeat_s": 0.1})
-async def test_a_silent_link_is_noticed_and_replaced(stage):
+async def test_a_silent_socket_is_noticed_and_replaced(stage):
     proxy = await stage.proxy()
     client = await stage.connect("ada", via=proxy)
     proxy.stall()
