@@ -16,12 +16,22 @@ def outline(entries):
     )
 
 
+def flat(entries):
+    for entry in entries:
+        yield entry["record"]["id"], entry["record"]
+        yield from flat(entry["children"])
+
+
 @pytest.mark.parametrize("vector", WRITTEN, ids=lambda vector: vector["name"])
 def test_the_python_transcript_is_the_written_one(vector):
     transcript = project(log_of(vector["log"]))
 
     assert outline(transcript["entries"]) == vector["entries"]
     assert outline(transcript["superseded"]) == vector["superseded"]
+    held = dict(flat(transcript["entries"] + transcript["superseded"]))
+    for place, value in vector.get("fields", {}).items():
+        record, field = place.split(".")
+        assert held[record].get(field) == value, place
 
 
 async def test_the_javascript_transcript_equals_the_python_one_however_it_was_paged():

@@ -16,7 +16,9 @@ WRITTEN = json.loads(Path(__file__).with_suffix(".json").read_text())
 
 _TEXT = [{"type": "text", "text": "words"}]
 _PRINCIPAL = {"id": "ann", "role": "user"}
+_HUB = {"id": "talkway", "role": "system"}
 _COMPACTION = {"compaction": "k", "mode": "COMPACTION_MODE_SYNC", "method": "summary"}
+_FAILURE = {"code": "refused", "message": "words", "detail": "more words"}
 _LISTS = ("state", "decisions", "actions", "evidence", "blockers")
 
 # All that erasure removes is filled in, so that a field which one client forgets shows.
@@ -28,9 +30,10 @@ _FIELDS = {
     "user-message": {"content": _TEXT, "answer": True, "context": {"a": 1}, "claims": {"b": 2}},
     "operator-message": {"content": _TEXT},
     "note": {"content": _TEXT},
-    "run-started": {"agent": "default", "principal": _PRINCIPAL},
+    "run-started": {"agent": "default", "principal": _PRINCIPAL | {"claims": {"b": 2}}},
+    "run-claimed": {"run": "r", "attempt": 1},
     "run-released": {"run": "r", "reason": "released", "checkpoint": {"c": 3}},
-    "run-ended": {"run": "r", "outcome": "completed"},
+    "run-ended": {"run": "r", "outcome": "failed", "error": _FAILURE},
     "assistant-message": {
         "run": "r",
         "content": _TEXT,
@@ -44,11 +47,12 @@ _FIELDS = {
     "vote": {"reason": "words"},
     "resume": {"decision": "answer", "value": 6, "reason": "words"},
     "compaction-started": _COMPACTION | {"status": "COMPACTION_STATUS_PENDING"},
-    "compaction-failed": _COMPACTION | {"status": "COMPACTION_STATUS_FAILED"},
+    "compaction-failed": _COMPACTION | {"status": "COMPACTION_STATUS_FAILED", "error": _FAILURE},
     "compaction-completed": _COMPACTION
     | {
         "status": "COMPACTION_STATUS_COMPLETED",
         "summary": {"goal": "g", "nextStep": "n"} | {name: ["words"] for name in _LISTS},
+        "carried": {"identifiers": ["words"]},
     },
 }
 
@@ -56,12 +60,13 @@ _FIELDS = {
 def log_of(outlines):
     """Whole wire records, from just the fields that decide their place."""
     common = {"author": _PRINCIPAL, "at": "2026-01-01T00:00:00Z", "metadata": {"f": 7}}
-    return [
-        RECORD.validate_python(
-            common | _FIELDS.get(each["kind"], {}) | each | {"seq": seq}
-        ).to_wire()
-        for seq, each in enumerate(outlines, 1)
-    ]
+    seqs = {each["id"]: seq for seq, each in enumerate(outlines, 1)}
+
+    def whole(outline):
+        place = {"seq": seqs[outline["id"]], "recordSeq": seqs.get(outline.get("record"), 0)}
+        return common | _FIELDS.get(outline["kind"], {}) | outline | place
+
+    return [RECORD.validate_python(whole(each)).to_wire() for each in outlines]
 
 
 def project(log):
@@ -73,7 +78,7 @@ def project(log):
     }
 
 
-class _Writer:
+class Writer:
     """Writes a random log whose links are plausible, though not always what a gateway allows."""
 
     def __init__(self, seed):
@@ -117,7 +122,11 @@ class _Writer:
             "redaction": {"record": self.recent()},
             "tool-call": {"causes": [self.recent("assistant-message")]},
             "tool-started": {"call": call},
-            "tool-result": {"call": call},
+            "tool-result": {
+                "call": call,
+                "causes": [call, *self.random.choice([[], [self.recent("resume")]])],
+                **self.random.choice([{}, {"author": _HUB, "status": "error"}]),
+            },
             "wait": {"call": self.random.choice([call, None])},
             "vote": {"wait": wait},
             "resume": {"wait": wait},
@@ -128,7 +137,7 @@ class _Writer:
 
 
 def generated_log(seed, length=40):
-    writer = _Writer(seed)
+    writer = Writer(seed)
     steps = [writer.message, writer.start_or_end, writer.linked]
     for step in writer.random.choices(steps, weights=[2, 2, 5], k=length):
         step()

@@ -108,6 +108,60 @@ async def test_its_state_and_transcript_are_the_gateways_after_each_step(js, gat
     await agrees_after("await chat.request({type: 'redact', record: reply.id});")
 
 
+@pytest.mark.parametrize("offline", [False, True], ids=["live", "offline"])
+@pytest.mark.parametrize("erasure", ["redaction", "deletion"])
+async def test_what_is_erased_leaves_the_conversation_and_the_inbox(
+    js, gateway, proxy, model, erasure, offline
+):
+    model.reply(Call("refund", {"cents": 5, "memo": "secret memo"}))
+    await js.join(proxy.url, "omar", "operator")
+    await js("inbox = client.inbox(); await until(() => inbox.loaded)")
+    app, olga = await gateway.join("shop", "app"), await gateway.join("olga", "operator")
+    await app.ok("create-conversation", id="created", title="secret title")
+    await app.ok("send-message", id="asked", content="secret question")
+    wait = await olga.record("wait")
+    await olga.ok("resume", id="denied", wait=wait["id"], decision="deny", reason="secret reason")
+    await olga.record("run-ended")
+    held = """JSON.stringify([chat.transcript.log(), chat.state, chat.pending,
+                              inbox.conversations, inbox.decisions])"""
+    await js("await until(() => inbox.decisions.length && !chat.state.run && said(chat)[2])")
+    assert await js("return inbox.decisions[0].resume.reason") == "secret reason"
+
+    if offline:
+        proxy.cut()
+    if erasure == "deletion":
+        async with gateway.http("shop", "app") as http:
+            await http.delete("/v1/conversations/c")
+    else:
+        for record in ("denied", wait["call"], wait["id"], "asked", "created"):
+            await olga.ok("redact", record=record)
+    proxy.restore()
+
+    await js(f"await until(() => !{held}.includes('secret'))")
+    decided = await js("return inbox.decisions.map((d) => [d.call.name, d.resume.author.id])")
+    assert decided == ([] if erasure == "deletion" else [["refund", "olga"]])
+
+
+async def test_a_wait_finds_its_call_though_that_is_older_than_the_page(js, tmp_path, model):
+    model.reply(Call("locate"))
+    locate = {"name": "locate", "description": "Where am I?", "client": True, "approval": True}
+    async with running(settings_for(tmp_path, model, tools=[locate])) as gateway:
+        olga = await gateway.join("olga", "operator")
+        await olga.ok("send-message", content="Where am I?")
+        wait = await olga.record("wait")
+        await olga.record("run-released")
+        for number in range(210):
+            await olga.ok("add-note", content=f"Line {number}")
+        await js.join(gateway.url, "omar", "operator")
+
+        await olga.ok("resume", wait=wait["id"], decision="approve")
+
+        await js("await until(() => chat.state.waits[0]?.reason === 'client-tool')")
+        state, held = await js("return [chat.state, !!chat.transcript.get(id)]", id=wait["call"])
+        assert (state, held) == (await gateway.get("/v1/conversations/c"), False)
+        assert (state["calls"][0]["name"], state["run"]["status"]) == ("locate", "waiting")
+
+
 async def test_messages_written_offline_arrive_once_in_order_with_their_causes(js, gateway, proxy):
     await js.join(proxy.url)
     proxy.cut()

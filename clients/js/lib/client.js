@@ -1,10 +1,10 @@
-/** @import { Ack, Author, Command, JsonObject, Welcome } from "./wire.js" */
+/** @import { AckOf, Author, Command, JsonObject, RefreshAck, Welcome } from "./wire.js" */
 import { Channels } from "./channels.js";
+import { Connection } from "./connection.js";
 import { Conversation } from "./conversation.js";
 import { Emitter } from "./emitter.js";
 import { TalkwayError } from "./errors.js";
 import { Inbox } from "./inbox.js";
-import { Link } from "./link.js";
 import { Outbox } from "./outbox.js";
 import { Presence } from "./presence.js";
 import { Tokens } from "./tokens.js";
@@ -34,7 +34,7 @@ export class Talkway extends Emitter {
 
   #base;
   #tokens;
-  #link;
+  #connection;
   #outbox = new Outbox();
   #channels = new Channels();
   /** @type {ReturnType<typeof setTimeout> | undefined} */
@@ -46,7 +46,7 @@ export class Talkway extends Emitter {
     if (!WebSocket) throw new TypeError("This runtime has no WebSocket. Pass one as an option.");
     this.#base = new URL(String(url).replace(/\/?$/, "/"), globalThis.location?.href);
     this.#tokens = new Tokens(token);
-    this.#link = new Link({
+    this.#connection = new Connection({
       url: new URL("v1/ws", this.#base).href.replace(/^http/, "ws"),
       WebSocket,
       tokens: this.#tokens,
@@ -81,11 +81,11 @@ export class Talkway extends Emitter {
 
   /**
    * Sends any command, also later and again if need be. It takes effect once.
-   * @param {Command} command Gets an `id` if it has none.
-   * @returns {Promise<Ack>}
+   * @template {string} Type
+   * @param {Command & {type: Type}} command Gets an `id` if it has none.
    */
   request(command) {
-    return this.#outbox.request(command);
+    return /** @type {Promise<AckOf<Type>>} */ (this.#outbox.request(command));
   }
 
   /**
@@ -127,7 +127,7 @@ export class Talkway extends Emitter {
   /** @param {Welcome} welcome */
   #up({ actor, limits, expiresAt }) {
     Object.assign(this, { actor, limits, status: "online" });
-    const send = (/** @type {string} */ text) => this.#link.send(text);
+    const send = (/** @type {string} */ text) => this.#connection.send(text);
     this.#channels.attach(send);
     this.#outbox.attach(send, limits);
     this.#renewBefore(expiresAt);
@@ -148,7 +148,7 @@ export class Talkway extends Emitter {
     if (this.status === "closed") return;
     Object.assign(this, { error, status: "closed" });
     clearTimeout(this.#renewal);
-    this.#link.close();
+    this.#connection.close();
     this.#channels.close(error);
     this.#outbox.close(error);
     this.emit("change");
@@ -167,7 +167,7 @@ export class Talkway extends Emitter {
       this.#tokens.discard();
       return this.request({ type: "refresh", token: await this.#tokens.current() });
     };
-    const renewed = (/** @type {Ack} */ ack) => {
+    const renewed = (/** @type {RefreshAck} */ ack) => {
       this.actor = ack.actor ?? this.actor;
       this.#renewBefore(ack.expiresAt);
     };

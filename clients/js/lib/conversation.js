@@ -1,4 +1,5 @@
-/** @import { Ack, Command, Content, FilePart, Frame, Handler, JsonObject } from "./wire.js" */
+/** @import { Ack, AckOf, Command, Content, FilePart, Frame, Handler } from "./wire.js" */
+/** @import { JsonObject } from "./wire.js" */
 /** @import { Talkway } from "./client.js" */
 import { Emitter } from "./emitter.js";
 import { TalkwayError } from "./errors.js";
@@ -47,7 +48,7 @@ export class Conversation extends Emitter {
       onFrame: (frame) => this.#receive(frame),
       onEnd: (error) => {
         this.error = error;
-        if (error.code === "deleted") this.#replica = new Replica();
+        if (error.code === "deleted") this.#startOver();
         this.emit("change");
       },
     });
@@ -120,8 +121,9 @@ export class Conversation extends Emitter {
   /**
    * Queues a message's command, such as one of `pending` that was saved before a reload. Unless it
    * has `causes`, its cause is the message that its author saw last, sent or not.
-   * @param {Command & {content: Content}} message
-   * @returns {Promise<Ack>}
+   * @template {string} Type
+   * @param {Command & {type: Type, content: Content}} message
+   * @returns {Promise<AckOf<Type>>}
    */
   submit(message) {
     const causes = message.causes ?? (message.supersedes ? [message.supersedes] : this.#lastSeen());
@@ -182,7 +184,9 @@ export class Conversation extends Emitter {
 
   /**
    * Sends any command about this conversation.
-   * @param {Command} command
+   * @template {string} Type
+   * @param {Command & {type: Type}} command
+   * @returns {Promise<AckOf<Type>>}
    */
   request(command) {
     return this.#client.request({ ...command, conversation: this.id });
@@ -223,16 +227,18 @@ export class Conversation extends Emitter {
 
   /** @param {Frame} frame */
   #receive(frame) {
-    if (frame.type === "reset") {
-      this.#replica = Object.assign(new Replica(), { more: frame.more });
-      // The replay has these, unless the store lost them.
-      this.pending = this.pending.filter((item) => item.seq === undefined);
-    }
+    if (frame.type === "reset") this.#startOver();
     this.#replica.apply(frame);
     if (this.#replica.replaying) return;
     this.loaded = true;
     if (frame.type === "delta") this.emit("draft");
     else this.#changed();
+  }
+
+  #startOver() {
+    this.#replica = new Replica();
+    // These were stored, so a replay has them unless they are gone.
+    this.pending = this.pending.filter((item) => item.seq === undefined);
   }
 
   #changed() {
@@ -251,6 +257,6 @@ export class Conversation extends Emitter {
 
   #latestRun() {
     const ended = this.transcript.log().findLast((record) => record.kind === "run-ended");
-    return this.state.run?.id ?? ended?.run;
+    return this.state.editable?.run ?? this.state.run?.id ?? ended?.run;
   }
 }

@@ -1,37 +1,77 @@
-/** @import { JsonObject, LogRecord } from "./wire.js" */
+// What a redaction leaves of a log. `talkway_protocol.erasure` is the reference for these rules.
 
-const DROPPED = [
-  "title",
-  "context",
-  "claims",
-  "metadata",
-  "argumentsJson",
-  "resultJson",
-  "prompt",
-  "schema",
-  "value",
-  "checkpoint",
-  "providerState",
-  "summary",
-  "carried",
-];
+/** @import { JsonObject, LogRecord, Redaction } from "./wire.js" */
+import { POLICIES } from "./policies.js";
 
 /**
- * The record without what anyone wrote in it. Its place, author and links stay.
+ * `record` after `redaction`. It is the same object if it had nothing to lose.
+ * @template {LogRecord} R
+ * @param {R} record
+ * @param {Redaction} redaction
+ */
+export function scrubbed(record, redaction) {
+  if ([record.id, ...quotedBy(record)].includes(redaction.record)) return erasedRecord(record);
+  return record.seq >= redaction.recordSeq ? withoutDerived(record, record.kind) : record;
+}
+
+/**
+ * The ids of the records whose words the gateway has put into this one. A result repeats the reason
+ * or the value of a decision, and a refusal may repeat bad arguments.
+ * @param {LogRecord} record
+ */
+export function quotedBy(record) {
+  if (record.kind !== "tool-result") return [];
+  const isRefusal = record.author.role === "system" && record.status === "error";
+  return record.causes.filter((cause) => cause !== record.call || isRefusal);
+}
+
+/**
+ * Without what anyone wrote in it. Its place, author and links stay.
  * @template {LogRecord} R
  * @param {R} record
  * @returns {R}
  */
-export function erased(record) {
+export function erasedRecord(record) {
+  return { ...erased(record, record.kind), redacted: true };
+}
+
+/**
+ * It keeps only what is known to be structure, since a newer gateway may send other content.
+ * @template {JsonObject} T
+ * @param {T} model
+ * @param {string} name Of its policy.
+ * @returns {T}
+ */
+export function erased(model, name) {
+  const { kept, nested = {}, blanks } = POLICIES[name] ?? POLICIES.Record;
   /** @type {JsonObject} */
-  const blank = { ...record, redacted: true };
-  for (const name of DROPPED) delete blank[name];
-  if ("content" in blank) blank.content = [];
-  if ("text" in blank) blank.text = "";
-  if (record.kind === "vote" || record.kind === "resume") delete blank.reason;
-  if (blank.error) {
-    const { code, message } = /** @type {JsonObject} */ (blank.error);
-    blank.error = { code, message };
+  const left = structuredClone(blanks ?? {});
+  for (const [field, value] of Object.entries(model)) {
+    if (kept.includes(field)) left[field] = value;
+    else if (field in nested) left[field] = erased(value, nested[field]);
   }
-  return /** @type {R} */ (blank);
+  return /** @type {T} */ (left);
+}
+
+/**
+ * Without what may repeat an earlier record. It is the same object if it had none.
+ * @template {JsonObject} T
+ * @param {T} model
+ * @param {string} name Of its policy.
+ * @returns {T}
+ */
+export function withoutDerived(model, name) {
+  const { nested = {}, derived = {} } = POLICIES[name] ?? POLICIES.Record;
+  /** @type {JsonObject} */
+  let left = model;
+  for (const [field, inner] of Object.entries(nested)) {
+    const value = model[field] && withoutDerived(model[field], inner);
+    if (value !== model[field]) left = { ...left, [field]: value };
+  }
+  for (const [field, remnant] of Object.entries(derived)) {
+    if (!(field in model) || JSON.stringify(model[field]) === JSON.stringify(remnant)) continue;
+    left = { ...left, [field]: structuredClone(remnant) };
+    if (remnant === null) delete left[field];
+  }
+  return /** @type {T} */ (left);
 }

@@ -1,5 +1,6 @@
 /** @import { Frame, LogRecord, Overview, Resume, ToolCall, Wait } from "./wire.js" */
 import { Emitter } from "./emitter.js";
+import { erasedRecord } from "./erasure.js";
 
 const KEPT_DECISIONS = 20;
 const PAGE = 100;
@@ -7,11 +8,15 @@ const PAGE = 100;
 /** @typedef {{conversation: string, wait: Wait, call?: ToolCall, resume: Resume}} Decision */
 
 /**
- * Every conversation in an operator's reach, with its open waits, live.
+ * Every conversation that an operator has access to, with its open waits, live.
  * @extends {Emitter<"change">}
  */
 export class Inbox extends Emitter {
-  /** @type {Decision[]} How the waits that this inbox showed have ended, newest first. */
+  /**
+   * How the waits that this inbox showed have ended, newest first. Once anything in their
+   * conversation is redacted, they say only who decided which way.
+   * @type {Decision[]}
+   */
   decisions = [];
   /** Whether the first replay is over. */
   loaded = false;
@@ -28,6 +33,9 @@ export class Inbox extends Emitter {
   #replay;
   /** @type {string | undefined} */
   #next;
+  #resets = 0;
+  /** @type {Set<string>} A page, or another node's last overview, may arrive after a deletion. */
+  #deleted = new Set();
 
   /** @param {import("./client.js").Talkway} client */
   constructor(client) {
@@ -60,12 +68,15 @@ export class Inbox extends Emitter {
     while (this.more && this.#overviews.size <= known) {
       const query = new URLSearchParams({ limit: `${PAGE}` });
       if (this.#next) query.set("before", this.#next);
+      const resets = this.#resets;
       const page = await (await this.#client.fetch(`v1/conversations?${query}`)).json();
+      // What it lists may have been erased while the subscription was down.
+      if (resets !== this.#resets) continue;
       for (const overview of page.conversations) this.#put(overview);
       this.#next = page.next;
       this.more = Boolean(page.next);
     }
-    this.emit("change");
+    this.#changed();
   }
 
   close() {
@@ -76,38 +87,53 @@ export class Inbox extends Emitter {
   #receive({ type, conversation, overview, more }) {
     if (type === "reset") {
       this.#replay = new Map();
+      this.#resets++;
+      this.#deleted.clear();
       this.more = more;
     } else if (type === "synced" && this.#replay) {
       const before = this.#overviews;
       this.#overviews = this.#replay;
       this.#replay = this.#next = undefined;
       this.loaded = true;
-      for (const old of before.values()) this.#noteEnded(old, this.get(old.id));
+      for (const current of this.#overviews.values()) {
+        this.#noteEnded(before.get(current.id), current);
+      }
     } else if (type === "inbox" && overview) {
       this.#put(overview);
     } else if (type === "inbox") {
-      (this.#replay ?? this.#overviews).delete(conversation);
-      this.decisions = this.decisions.filter((other) => other.conversation !== conversation);
+      this.#deleted.add(conversation);
+      this.#overviews.delete(conversation);
+      this.#replay?.delete(conversation);
     }
-    if (!this.#replay) this.emit("change");
+    if (!this.#replay) this.#changed();
+  }
+
+  #changed() {
+    this.decisions = this.decisions.flatMap((decision) => {
+      // One that is no longer listed may have been deleted or redacted, and nothing would say so.
+      const overview = this.get(decision.conversation);
+      return overview ? afterRedactions(decision, overview) : [];
+    });
+    this.emit("change");
   }
 
   /** @param {Overview} overview */
   #put(overview) {
     const overviews = this.#replay ?? this.#overviews;
     const old = overviews.get(overview.id);
-    if (old && old.seq >= overview.seq) return;
+    if (this.#deleted.has(overview.id) || (old && old.seq >= overview.seq)) return;
     overviews.set(overview.id, overview);
-    if (old && !this.#replay) this.#noteEnded(old, overview);
+    if (!this.#replay) this.#noteEnded(old, overview);
   }
 
   /**
-   * @param {Overview} old
-   * @param {Overview | undefined} current
+   * @param {Overview | undefined} old
+   * @param {Overview} current
    */
   async #noteEnded(old, current) {
-    const ended = old.waits.filter((wait) => !current?.waits.some(({ id }) => id === wait.id));
-    let resumes = current?.decided ?? [];
+    if (!old) return;
+    const ended = old.waits.filter((wait) => !current.waits.some(({ id }) => id === wait.id));
+    let resumes = current.decided;
     // An overview names only the decisions of its own append, and an offline client misses some.
     if (ended.some((wait) => !resumes.some((resume) => resume.wait === wait.id))) {
       resumes = await this.#resumesAfter(old).catch(() => resumes);
@@ -118,7 +144,7 @@ export class Inbox extends Emitter {
       const call = old.calls.find((call) => call.id === wait.call);
       const decision = { conversation: old.id, wait, call, resume };
       this.decisions = [decision, ...this.decisions].slice(0, KEPT_DECISIONS);
-      this.emit("change");
+      this.#changed();
     }
   }
 
@@ -129,4 +155,22 @@ export class Inbox extends Emitter {
     const { records } = await (await this.#client.fetch(path)).json();
     return records.filter((record) => record.kind === "resume");
   }
+}
+
+/**
+ * An overview doesn't say which record was redacted, so any of a decision's may have been. None can
+ * be before the wait has ended.
+ * @param {Decision} decision
+ * @param {Overview} overview
+ * @returns {Decision}
+ */
+function afterRedactions(decision, { redactionSeq = 0 }) {
+  const { conversation, wait, call, resume } = decision;
+  if (redactionSeq < resume.seq || wait.redacted) return decision;
+  return {
+    conversation,
+    wait: erasedRecord(wait),
+    call: call && erasedRecord(call),
+    resume: erasedRecord(resume),
+  };
 }

@@ -1,4 +1,5 @@
 export { Talkway } from "./client.js";
+export { allowsEdit, allowsRegenerate } from "./editable.js";
 export { TalkwayError } from "./errors.js";
 export { newId } from "./ids.js";
 export { textOf, Transcript } from "./transcript.js";

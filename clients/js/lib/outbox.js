@@ -9,7 +9,7 @@ const MAX_IN_FLIGHT = 64;
 const RESENT_AFTER = new Set(["unavailable", "rate_limited"]);
 
 /**
- * @typedef {object} Request
+ * @typedef {object} Outgoing
  * @property {string} id
  * @property {string} text
  * @property {Promise<Ack>} reply
@@ -21,9 +21,9 @@ const RESENT_AFTER = new Set(["unavailable", "rate_limited"]);
 
 /** Commands without a reply. Each is sent again on every new socket, in order, until it has one. */
 export class Outbox {
-  /** @type {Map<string, Request>} */
+  /** @type {Map<string, Outgoing>} */
   #unanswered = new Map();
-  /** @type {Set<Request>} */
+  /** @type {Set<Outgoing>} */
   #unsent = new Set();
   /** @type {{send: (text: string) => void, limits: JsonObject} | undefined} */
   #socket;
@@ -45,28 +45,28 @@ export class Outbox {
     if (!/^[\w.:-]{1,128}$/.test(id)) {
       return Promise.reject(new TalkwayError("invalid", "An id is 1 to 128 of A-Z a-z 0-9 ._:-"));
     }
-    const request = /** @type {Request} */ ({ id, text, refusals: 0 });
-    request.reply = new Promise((resolve, reject) => Object.assign(request, { resolve, reject }));
-    this.#unanswered.set(id, request);
-    this.#unsent.add(request);
+    const outgoing = /** @type {Outgoing} */ ({ id, text, refusals: 0 });
+    outgoing.reply = new Promise((resolve, reject) => Object.assign(outgoing, { resolve, reject }));
+    this.#unanswered.set(id, outgoing);
+    this.#unsent.add(outgoing);
     this.#flush();
-    return request.reply;
+    return outgoing.reply;
   }
 
   /** @param {Frame} reply An `ack` or an `error`. */
   settle(reply) {
-    const request = this.#unanswered.get(reply.id);
-    if (!request) return;
+    const outgoing = this.#unanswered.get(reply.id);
+    if (!outgoing) return;
     if (reply.type === "error" && RESENT_AFTER.has(reply.code)) {
-      request.retry = setTimeout(() => {
-        this.#unsent.add(request);
+      outgoing.retry = setTimeout(() => {
+        this.#unsent.add(outgoing);
         this.#flush();
-      }, backoffMs(request.refusals++));
+      }, backoffMs(outgoing.refusals++));
       return;
     }
     this.#unanswered.delete(reply.id);
-    if (reply.type === "ack") request.resolve(/** @type {Ack} */ (reply));
-    else request.reject(new TalkwayError(reply.code, reply.message, /** @type {{}} */ (reply)));
+    if (reply.type === "ack") outgoing.resolve(/** @type {Ack} */ (reply));
+    else outgoing.reject(new TalkwayError(reply.code, reply.message, /** @type {{}} */ (reply)));
     this.#flush();
   }
 
@@ -82,29 +82,29 @@ export class Outbox {
   detach() {
     this.#socket = undefined;
     this.#unsent = new Set(this.#unanswered.values());
-    for (const request of this.#unsent) clearTimeout(request.retry);
+    for (const outgoing of this.#unsent) clearTimeout(outgoing.retry);
   }
 
   /** @param {TalkwayError} error */
   close(error) {
     this.#closedBy = error;
     this.detach();
-    for (const request of this.#unsent) request.reject(error);
+    for (const outgoing of this.#unsent) outgoing.reject(error);
     this.#unanswered.clear();
     this.#unsent.clear();
   }
 
   #flush() {
-    for (const request of this.#unsent) {
+    for (const outgoing of this.#unsent) {
       if (!this.#socket || this.#unanswered.size - this.#unsent.size >= MAX_IN_FLIGHT) return;
-      this.#unsent.delete(request);
+      this.#unsent.delete(outgoing);
       const { frameBytes } = this.#socket.limits;
       // The gateway would close the socket, and the next one would carry the same frame.
-      if (new TextEncoder().encode(request.text).length > frameBytes) {
-        this.#unanswered.delete(request.id);
-        request.reject(new TalkwayError("too_large", `A command may have ${frameBytes} bytes.`));
+      if (new TextEncoder().encode(outgoing.text).length > frameBytes) {
+        this.#unanswered.delete(outgoing.id);
+        outgoing.reject(new TalkwayError("too_large", `A command may have ${frameBytes} bytes.`));
       } else {
-        this.#socket.send(request.text);
+        this.#socket.send(outgoing.text);
       }
     }
   }

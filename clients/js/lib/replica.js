@@ -1,4 +1,4 @@
-/** @import { Frame, LogRecord, Part } from "./wire.js" */
+/** @import { Frame, LogRecord, Part, ToolCall } from "./wire.js" */
 import { emptyState, fold } from "./state.js";
 import { Transcript } from "./transcript.js";
 
@@ -18,16 +18,25 @@ export class Replica {
   first;
   /** The newest `seq` held. */
   last = 0;
+  /**
+   * An approved client tool gets a second wait, and its call may be older than any page held.
+   * @type {Map<string, ToolCall>}
+   */
+  #openCalls = new Map();
 
-  /** @param {Frame} frame Any but `reset`, which calls for a new replica. */
+  /** @param {Frame} frame A `reset` must be the first, so each calls for a new replica. */
   apply(frame) {
     switch (frame.type) {
       case "ack":
         this.draft = undefined;
         this.replaying = true;
         break;
+      case "reset":
+        this.more = frame.more;
+        break;
       case "record":
         this.#add(frame.record);
+        if (frame.editable) this.state = { ...this.state, editable: frame.editable };
         break;
       case "draft":
         this.draft = { id: frame.message, run: frame.run, content: frame.content };
@@ -37,6 +46,7 @@ export class Replica {
         break;
       case "synced":
         this.state = frame.state;
+        for (const call of this.state.calls) this.#openCalls.set(call.id, call);
         this.replaying = false;
     }
   }
@@ -57,7 +67,11 @@ export class Replica {
     this.first ??= record.seq;
     this.last = record.seq;
     this.transcript.add(record);
-    this.state = fold(this.state, record, this.transcript);
+    const find = (/** @type {string} */ id) =>
+      this.transcript.get(id)?.record ?? this.#openCalls.get(id);
+    this.state = fold(this.state, record, find);
+    // From here on the call can be redacted.
+    if (record.kind === "tool-result") this.#openCalls.delete(record.call);
     const endsDraft = record.kind === "run-ended" || record.kind === "run-released";
     if (endsDraft || record.id === this.draft?.id) this.draft = undefined;
   }

@@ -1,10 +1,32 @@
 // The gateway sends a conversation's state once, in `synced`. This keeps it current from there.
+// `talkway_protocol.state` is the reference, and both are checked against the same test vectors.
 
-/** @import { Compaction, CompactionRecord, JsonObject, LogRecord, State } from "./wire.js" */
-/** @import { Transcript } from "./transcript.js" */
-import { erased } from "./erasure.js";
+/** @import { Compaction, CompactionRecord, JsonObject, LogRecord } from "./wire.js" */
+/** @import { Redaction, Run, State } from "./wire.js" */
+import { erased, withoutDerived } from "./erasure.js";
 
 const KEPT_COMPACTIONS = 5;
+const THRESHOLDS = ["thresholdPercent", "thresholdTokens"];
+
+/**
+ * A claim that is given up or lapses is a `block` if a blocking wait is open, else a `release`.
+ * `unblock` is the end of the last such wait, and `wait` is the start of one.
+ * @typedef {"start" | "claim" | "wait" | "release" | "block" | "unblock" | "end"} RunEvent
+ * @typedef {Run["status"] | "none"} RunStatus
+ */
+
+/**
+ * A run's next status, by its status and the event.
+ * @type {Record<RunStatus, Partial<Record<RunEvent, RunStatus>>>}
+ */
+const RUN_LIFECYCLE = {
+  none: { start: "claimable" },
+  claimable: { claim: "running", wait: "waiting", end: "none" },
+  running: { release: "claimable", block: "waiting", end: "none" },
+  waiting: { unblock: "claimable", end: "none" },
+};
+
+/** @typedef {(id: string) => LogRecord | undefined} FindRecord */
 
 /** @returns {State} */
 export function emptyState() {
@@ -17,58 +39,82 @@ export function emptyState() {
     settings: {},
     compactions: [],
     compactionInProgress: false,
+    editable: { messages: [] },
   };
 }
 
 /**
- * @param {State} state
+ * It is the same object if nothing changes.
+ * @param {State} before
  * @param {LogRecord} record
- * @param {Transcript} transcript Holds the records that this one names.
+ * @param {FindRecord} find Gives the call that a wait names.
  * @returns {State}
  */
-export function fold(state, record, transcript) {
+export function fold(before, record, find) {
+  const changes = changesOf(before, record, find);
+  const state = changes ? { ...before, ...changes } : before;
+  const event = runEvent(state, record);
+  const status = event && RUN_LIFECYCLE[state.run?.status ?? "none"][event];
+  // An event without an entry changes nothing, as when a page begins in the middle of a run.
+  if (!status) return state;
+  const run =
+    record.kind === "run-started" ? { id: record.id, principal: record.principal } : state.run;
+  return { ...state, run: run && status !== "none" ? { ...run, status } : null };
+}
+
+/**
+ * @param {State} state Has the record's effect on the waits already.
+ * @param {LogRecord} record
+ * @returns {RunEvent | undefined}
+ */
+function runEvent(state, record) {
+  const isBlocked = state.waits.some((wait) => wait.blocking);
   switch (record.kind) {
-    case "conversation-created":
-      return { ...state, owner: record.owner, title: record.title };
-    case "handover":
-      return { ...state, handler: record.to, assignee: record.assignee };
-    case "settings":
-      return { ...state, settings: withSettings(state.settings, record.settings) };
     case "run-started":
-      return { ...state, run: { id: record.id, status: "claimable", principal: record.principal } };
+      return "start";
     case "run-claimed":
-      return { ...state, run: state.run && { ...state.run, status: "running" } };
+      return "claim";
     case "run-released":
-      return unclaimed(state);
-    case "run-ended":
-      return { ...state, run: null };
-    case "wait": {
-      const call = transcript.get(record.call ?? "")?.record;
-      const calls = call?.kind === "tool-call" ? [...state.calls, call] : state.calls;
-      return { ...state, waits: [...state.waits, record], calls };
-    }
-    case "vote":
-      return { ...state, votes: [...state.votes, record] };
+      return isBlocked ? "block" : "release";
+    case "wait":
+      return record.blocking ? "wait" : undefined;
     case "resume":
-      return withoutWait(state, record.wait);
-    case "compaction-started":
-    case "compaction-completed":
-    case "compaction-failed":
-      return withCompaction(state, record);
-    case "redaction":
-      return withoutContent(state, record);
-    default:
-      return state;
+      return isBlocked ? undefined : "unblock";
+    case "run-ended":
+      return "end";
   }
 }
 
 /**
  * @param {State} state
- * @returns {State}
+ * @param {LogRecord} record
+ * @param {FindRecord} find
+ * @returns {Partial<State> | undefined}
  */
-function unclaimed(state) {
-  const status = state.waits.some((wait) => wait.blocking) ? "waiting" : "claimable";
-  return { ...state, run: state.run && { ...state.run, status } };
+function changesOf(state, record, find) {
+  switch (record.kind) {
+    case "conversation-created":
+      return { owner: record.owner, title: record.title };
+    case "handover":
+      return { handler: record.to, assignee: record.assignee };
+    case "settings":
+      return { settings: merged(state.settings, record.settings) };
+    case "wait": {
+      const call = record.call ? find(record.call) : undefined;
+      const calls = call?.kind === "tool-call" ? [...state.calls, call] : state.calls;
+      return { waits: [...state.waits, record], calls };
+    }
+    case "vote":
+      return { votes: [...state.votes, record] };
+    case "resume":
+      return withoutWait(state, record.wait);
+    case "redaction":
+      return scrubbedState(state, record);
+    case "compaction-started":
+    case "compaction-completed":
+    case "compaction-failed":
+      return withCompaction(state, record);
+  }
 }
 
 /**
@@ -78,58 +124,51 @@ function unclaimed(state) {
 function withoutWait(state, id) {
   const waits = state.waits.filter((wait) => wait.id !== id);
   const calls = state.calls.filter((call) => waits.some((wait) => wait.call === call.id));
-  const next = { ...state, waits, calls, votes: state.votes.filter((vote) => vote.wait !== id) };
-  return state.run?.status === "waiting" ? unclaimed(next) : next;
+  return { waits, calls, votes: state.votes.filter((vote) => vote.wait !== id) };
 }
 
 /**
  * @param {JsonObject} settings
  * @param {JsonObject} changes
  */
-function withSettings(settings, changes) {
-  const merged = { ...settings };
-  for (const [name, change] of Object.entries(changes)) {
-    const isSection = typeof change === "object" && !Array.isArray(change);
-    merged[name] = isSection ? { ...settings[name], ...change } : change;
-  }
+function merged(settings, changes) {
+  const result = { ...settings };
   // Setting either threshold clears the other.
-  if (changes.compactionConfig?.thresholdTokens) delete merged.compactionConfig.thresholdPercent;
-  if (changes.compactionConfig?.thresholdPercent) delete merged.compactionConfig.thresholdTokens;
-  return merged;
+  if (THRESHOLDS.some((name) => name in changes)) THRESHOLDS.forEach((name) => delete result[name]);
+  for (const [name, change] of Object.entries(changes)) {
+    const isTable = typeof change === "object" && !Array.isArray(change);
+    result[name] = isTable ? merged(result[name], change) : change;
+  }
+  return result;
 }
 
 /**
  * @param {State} state
  * @param {CompactionRecord} record
- * @returns {State}
  */
 function withCompaction(state, record) {
-  const { kind, seq, author, causes, at, metadata, redacted, compaction: id, ...fields } = record;
-  delete fields.carried;
+  const { kind, seq, author, causes, at, metadata, redacted, skippable, ...own } = record;
+  // `carried` is large, and the record has it.
+  const { id: recordId, compaction: id, carried, ...fields } = own;
   const others = state.compactions.filter((other) => other.id !== id);
   return {
-    ...state,
-    compactions: [...others, { ...fields, id }].slice(-KEPT_COMPACTIONS),
-    compactionInProgress: kind === "compaction-started",
+    compactions: [...others, { ...fields, id, record: recordId }].slice(-KEPT_COMPACTIONS),
+    compactionInProgress: fields.status === "COMPACTION_STATUS_PENDING",
   };
 }
 
 /**
+ * Open waits, their calls and their votes can't be redacted.
  * @param {State} state
- * @param {LogRecord & {kind: "redaction"}} redaction
- * @returns {State}
+ * @param {Redaction} redaction
  */
-function withoutContent(state, { record: id, recordSeq }) {
-  /** @type {<R extends LogRecord>(record: R) => R} */
-  const erase = (record) => (record.id === id ? erased(record) : record);
-  /** @type {(compaction: Compaction) => Compaction} Any summary may repeat what was erased. */
-  const forget = ({ summary, ...rest }) => rest;
+function scrubbedState({ title, run, compactions }, redaction) {
+  /** @type {(compaction: Compaction) => Compaction} No summary is used again, so none is kept. */
+  const scrub = (compaction) =>
+    (compaction.record === redaction.record ? erased : withoutDerived)(compaction, "Compaction");
   return {
-    ...state,
-    title: recordSeq === 1 ? undefined : state.title,
-    waits: state.waits.map(erase),
-    calls: state.calls.map(erase),
-    votes: state.votes.map(erase),
-    compactions: state.compactions.map(forget),
+    title: redaction.recordSeq === 1 ? undefined : title,
+    run: run?.id === redaction.record ? erased(run, "Run") : run,
+    compactions: compactions.map(scrub),
   };
 }

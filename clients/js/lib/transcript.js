@@ -1,8 +1,8 @@
 // The log in reading order. `talkway_protocol.transcript` is the reference for these rules, and
 // both are checked against the same test vectors.
 
-/** @import { LogRecord, Part, RunStarted } from "./wire.js" */
-import { erased } from "./erasure.js";
+/** @import { LogRecord, Part, Redaction, RunStarted } from "./wire.js" */
+import { quotedBy, scrubbed, withoutDerived } from "./erasure.js";
 
 /** @typedef {{record: LogRecord, children: Entry[]}} Entry */
 
@@ -17,6 +17,8 @@ const OUTLASTS_EDITS = new Set([
   "compaction-completed",
   "compaction-failed",
 ]);
+/** A regeneration replaces no one's message. */
+const OUTLASTS_REGENERATING = new Set([...OUTLASTS_EDITS, "user-message"]);
 
 /** Takes records in commit order, each once. Any newest stretch of a log will do. */
 export class Transcript {
@@ -31,6 +33,11 @@ export class Transcript {
   #heldFor;
   /** @type {Map<string, Entry>} */
   #byId = new Map();
+  // These two make a redaction cost what it erases, and not the length of the log.
+  /** @type {Map<string, Entry>} By the id of the record that each quotes. */
+  #quoting = new Map();
+  /** @type {Entry[]} */
+  #withDerived = [];
 
   /** @param {Iterable<LogRecord>} [records] */
   constructor(records = []) {
@@ -61,14 +68,33 @@ export class Transcript {
   add(record) {
     const entry = { record, children: [] };
     this.#byId.set(record.id, entry);
-    const target = record.kind === "redaction" && this.get(record.record);
-    if (target) target.record = erased(target.record);
-    if ((record.kind === "user-message" || record.kind === "run-started") && record.supersedes) {
-      this.#supersede(record.supersedes);
+    for (const quoted of quotedBy(record)) this.#quoting.set(quoted, entry);
+    if (withoutDerived(record, record.kind) !== record) this.#withDerived.push(entry);
+    if (record.kind === "redaction") {
+      this.#erase(record);
+    } else if (record.kind === "user-message" && record.supersedes) {
+      this.#supersede(record.supersedes, OUTLASTS_EDITS);
+    } else if (record.kind === "run-started" && record.supersedes) {
+      this.#supersede(record.supersedes, OUTLASTS_REGENERATING);
     }
     const parent = this.get(parentId(record) ?? "");
     if (parent) parent.children.push(entry);
     else this.#place(entry);
+  }
+
+  /** @param {Redaction} redaction */
+  #erase(redaction) {
+    const earlier = this.#withDerived.findLastIndex(
+      ({ record }) => record.seq < redaction.recordSeq,
+    );
+    const later = this.#withDerived.splice(earlier + 1);
+    for (const entry of [
+      this.get(redaction.record),
+      this.#quoting.get(redaction.record),
+      ...later,
+    ]) {
+      if (entry) entry.record = scrubbed(entry.record, redaction);
+    }
   }
 
   /** @param {Entry} entry */
@@ -126,12 +152,15 @@ export class Transcript {
     }
   }
 
-  /** @param {string} id */
-  #supersede(id) {
+  /**
+   * @param {string} id
+   * @param {Set<string>} staying Kinds.
+   */
+  #supersede(id, staying) {
     this.#release(this.#held.size);
     const first = this.#placed.findLastIndex((entry) => entry.record.id === id);
     for (const entry of this.#placed.splice(Math.max(first, 0))) {
-      (OUTLASTS_EDITS.has(entry.record.kind) ? this.#placed : this.superseded).push(entry);
+      (staying.has(entry.record.kind) ? this.#placed : this.superseded).push(entry);
     }
   }
 }

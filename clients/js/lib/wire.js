@@ -1,105 +1,556 @@
-// The types of what the gateway sends. This module has no code.
+// Generated from docs/protocol.schema.json by `python -m tests.web.wire_types`.
+// The types of the wire. This module has no code.
+
+/** @typedef {{[key: string]: any}} JsonObject */
+
+/** @typedef {Omit<Compaction, "id" | "record">} CompactionFields */
+
+/** @typedef {CompactionStarted | CompactionCompleted | CompactionFailed} CompactionRecord */
+
+/** @typedef {{type: string} & JsonObject} Frame */
+
+/** @typedef {{type: string, id?: string} & JsonObject} Command */
+
+/** @typedef {"viewer" | "user" | "operator" | "agent" | "app"} Role */
+
+/** @typedef {"agent" | "human"} Handler */
+
+/** @typedef {[number, number]} SeqRange */
+
+/** @typedef {TextPart | FilePart | ReasoningPart | SourcePart | DataPart} Part */
+
+/** @typedef {string | (TextPart | FilePart)[]} Content */
 
 /**
- * @typedef {"viewer" | "user" | "operator" | "agent" | "app"} Role
- * @typedef {{id: string, role: Role | "system", name?: string}} Author
- * @typedef {Author & {typing?: boolean}} Member
- * @typedef {{promptTokens: number, completionTokens: number}} Usage
- * @typedef {{code: string, message: string, detail?: string}} Failure
- * @typedef {{[key: string]: any}} JsonObject
- * @typedef {"agent" | "human"} Handler
- */
-
-/**
- * @typedef {{type: "text", text: string}} TextPart
- * @typedef {{type: "reasoning", text: string}} ReasoningPart
- * @typedef {{type: "image" | "file" | "audio", fileId: string, mediaType: string, name: string,
- *   size: number}} FilePart
- * @typedef {{type: "source", url: string, title?: string}} SourcePart
- * @typedef {{type: "data", name?: string, data?: any}} DataPart
- * @typedef {TextPart | FilePart | ReasoningPart | SourcePart | DataPart} Part
- * @typedef {string | (TextPart | FilePart)[]} Content What a person may write.
- */
-
-/**
- * @typedef {[first: number, last: number]} SeqRange
- * @typedef {{reason: string, ranges: SeqRange[]}} Omission
- * @typedef {{decisions: string[], identifiers: string[]}} Carried
- * @typedef {{goal: string, state: string[], decisions: string[], actions: string[],
- *   evidence: string[], blockers: string[], nextStep: string}} Summary
- * @typedef {{status: "COMPACTION_STATUS_PENDING" | "COMPACTION_STATUS_COMPLETED" |
- *   "COMPACTION_STATUS_FAILED", mode: string, method: string, through?: string,
- *   throughSeq: number, readFromSeq: number, tokensBefore?: number, tokensAfter?: number,
- *   durationMs?: number, usage?: Usage, error?: Failure, summary?: Summary,
- *   carried?: Carried}} CompactionFields
- * @typedef {CompactionFields & {id: string}} Compaction
+ * @typedef {ConversationCreated | SystemInstructions | SettingsChanged | Handover | Redaction |
+ *   UserMessage | OperatorMessage | Note | RunStarted | RunClaimed | RunReleased | AssistantMessage
+ *   | ModelCall | RunEnded | ToolCall | ToolStarted | ToolResult | Wait | Vote | Resume |
+ *   CompactionStarted | CompactionCompleted | CompactionFailed} LogRecord
  */
 
 /**
  * @template {string} Kind
  * @template Fields
  * @typedef {{kind: Kind, id: string, seq: number, author: Author, causes: string[], at: string,
- *   metadata?: JsonObject, redacted?: true} & Fields} RecordOf
+ *   metadata?: JsonObject, redacted?: true, skippable?: true} & Fields} RecordOf
  */
+
+/**
+ * Its other fields depend on the command, which names their model in `x-ack`.
+ * @typedef {{type: "ack", id: string, seq?: number, run?: string} & JsonObject} Ack
+ */
+
+/**
+ * @typedef {{id: string, conversation: string, content: Content, causes?: string[],
+ *   type: "add-note"}} AddNote
+ */
+
+/**
+ * @typedef {{id: string, conversation: string, content: Content, causes?: string[],
+ *   type: "append-message", context?: JsonObject}} AppendMessage
+ */
+
+/**
+ * Its `id` is that of the draft that it replaces.
+ * @typedef {RecordOf<"assistant-message", {run: string, content: Part[], status: "complete" |
+ *   "truncated" | "cancelled" | "interrupted", usage?: Usage}>} AssistantMessage
+ */
+
+/**
+ * Has text or calls. One `ToolTurn` for each call follows it at once, in order.
+ * @typedef {{role: "assistant", content: (TextPart | ReasoningPart)[], calls: InputCall[],
+ *   providerState?: JsonObject, rebased: boolean}} AssistantTurn
+ */
+
+/** @typedef {{id: string, role: Role | "system", name?: string}} Author */
+
+/** @typedef {{id: string, conversation: string, type: "cancel", run: string}} Cancel */
+
+/**
+ * What code, not a model, keeps of the records that left the input. Oldest first.
+ * @typedef {{decisions: string[], identifiers: string[]}} Carried
+ */
+
+/**
+ * A resend of a claim that has ended since has only `claim` and `attempt`.
+ * @typedef {{type: "ack", id: string, seq: number, claim: string, attempt: number,
+ *   principal?: Principal, checkpoint?: any, nextChunk?: number, messages?: string[],
+ *   calls?: UnfinishedCall[], resumes?: EndedWait[]} & JsonObject} ClaimAck
+ */
+
+/** @typedef {{type: "claim-lost", conversation: string, claim: string}} ClaimLost */
+
+/**
+ * @typedef {{id: string, conversation: string, type: "claim-run", run: string,
+ *   claim?: string}} ClaimRun
+ */
+
+/**
+ * A call without a result, as the `ack` of `claim-run` and `finish-message` lists it.
+ * @typedef {{id: string, name: string, externalId?: string, status: "ready" | "waiting" | "closed",
+ *   wait?: string, blocking: boolean}} ClaimedCall
+ */
+
+/**
+ * @typedef {Hello | CreateConversation | SendMessage | AppendMessage | AddNote | Reply | Regenerate
+ *   | ResumeWait | Cancel | Configure | SetInstructions | Compact | Redact | HandOver | ClaimRun |
+ *   FinishMessage | StartTool | ReportResult | OpenWait | ReleaseRun | EndRun | WriteDraft |
+ *   GetModelInput | History | Typing | Subscribe | Unsubscribe | Refresh} ClientFrame
+ */
+
+/** @typedef {{id: string, conversation: string, type: "compact"}} Compact */
+
+/** @typedef {{type: "ack", id: string, seq: number, compaction: string} & JsonObject} CompactAck */
+
+/**
+ * @typedef {{status: CompactionStatus, mode: string, method: string, through?: string,
+ *   throughSeq: number, readFromSeq: number, uncovered?: SeqRange[], tokensBefore?: number,
+ *   tokensAfter?: number, durationMs?: number, usage?: Usage, error?: Failure, summary?: Summary,
+ *   carried?: Carried, id: string, record?: string}} Compaction
+ */
+
+/**
+ * @typedef {RecordOf<"compaction-completed", {status: CompactionStatus, mode: string,
+ *   method: string, through?: string, throughSeq: number, readFromSeq: number,
+ *   uncovered?: SeqRange[], tokensBefore?: number, tokensAfter?: number, durationMs?: number,
+ *   usage?: Usage, error?: Failure, summary?: Summary, carried?: Carried,
+ *   compaction: string}>} CompactionCompleted
+ */
+
+/**
+ * @typedef {{mode?: CompactionMode, thresholdPercent?: number, thresholdTokens?: number,
+ *   keepRecent?: number, method?: "summary" | "hosted-inline" |
+ *   "hosted-endpoint"}} CompactionConfig
+ */
+
+/**
+ * @typedef {{channel: string, type: "event", cursor: string, event: "CompactionStarted" |
+ *   "CompactionCompleted" | "CompactionFailed", compaction: Compaction}} CompactionEvent
+ */
+
+/**
+ * @typedef {RecordOf<"compaction-failed", {status: CompactionStatus, mode: string, method: string,
+ *   through?: string, throughSeq: number, readFromSeq: number, uncovered?: SeqRange[],
+ *   tokensBefore?: number, tokensAfter?: number, durationMs?: number, usage?: Usage,
+ *   error?: Failure, summary?: Summary, carried?: Carried, compaction: string}>} CompactionFailed
+ */
+
+/** @typedef {"COMPACTION_MODE_SYNC" | "COMPACTION_MODE_ASYNC"} CompactionMode */
+
+/**
+ * @typedef {RecordOf<"compaction-started", {status: CompactionStatus, mode: string, method: string,
+ *   through?: string, throughSeq: number, readFromSeq: number, uncovered?: SeqRange[],
+ *   tokensBefore?: number, tokensAfter?: number, durationMs?: number, usage?: Usage,
+ *   error?: Failure, summary?: Summary, carried?: Carried, compaction: string}>} CompactionStarted
+ */
+
+/**
+ * @typedef {"COMPACTION_STATUS_PENDING" | "COMPACTION_STATUS_COMPLETED" |
+ *   "COMPACTION_STATUS_FAILED"} CompactionStatus
+ */
+
+/**
+ * @typedef {{id: string, conversation: string, type: "configure",
+ *   settings: ConversationSettings}} Configure
+ */
+
+/**
+ * @typedef {"CONTEXT_STRATEGY_WINDOWING" | "CONTEXT_STRATEGY_COMPACTION" |
+ *   "CONTEXT_STRATEGY_NONE"} ContextStrategy
+ */
+
+/**
+ * @typedef {RecordOf<"conversation-created", {owner: string, agent: string,
+ *   title?: string}>} ConversationCreated
+ */
+
+/**
+ * @typedef {{contextStrategy?: ContextStrategy, windowingConfig?: WindowingConfig,
+ *   compactionConfig?: CompactionConfig, selectiveExclusionConfig?: SelectiveExclusionConfig,
+ *   whenBusy?: "queue" | "reject" | "interrupt", memoryScopes?: string[]}} ConversationSettings
+ */
+
+/**
+ * What a client needs beside the newest page of records.
+ * @typedef {{owner?: string, title?: string, run: Run | null, handler: Handler, assignee?: string,
+ *   waits: Wait[], calls: ToolCall[], votes: Vote[], settings: JsonObject,
+ *   compactions: Compaction[], compactionInProgress: boolean, editable?: Editable}} State
+ */
+
+/**
+ * @typedef {{id: string, conversation: string, type: "create-conversation", owner?: string,
+ *   agent?: string, title?: string, metadata?: JsonObject}} CreateConversation
+ */
+
+/**
+ * Anything that an agent wants its own page to show.
+ * @typedef {{type: "data", name?: string, data?: any}} DataPart
+ */
+
+/**
+ * Appends to a part of a draft of the active run, and creates what doesn't exist yet.
+ * @typedef {{channel: string, type: "delta", message: string, part: number, partType: "text" |
+ *   "reasoning", text: string}} Delta
+ */
+
+/**
+ * @typedef {{channel: string, type: "draft", message: string, run: string,
+ *   content: Part[]}} DraftFrame
+ */
+
+/**
+ * What the gateway would let someone edit or regenerate just now.
+ * @typedef {{author?: string, messages: SeqRange[], run?: string, principal?: string}} Editable
+ */
+
+/**
+ * @typedef {{id: string, conversation: string, claim: string, type: "end-run", outcome: "completed"
+ *   | "cancelled" | "failed", error?: Failure}} EndRun
+ */
+
+/**
+ * How one of the run's waits ended.
+ * @typedef {{wait: string, externalId?: string, call?: string, decision: "approve" | "deny" |
+ *   "answer" | "expired" | "cancelled", value?: any, reason?: string}} EndedWait
+ */
+
+/**
+ * @typedef {{type: "error", id?: string, code: string, message: string, retryable: boolean} &
+ *   JsonObject} ErrorFrame
+ */
+
+/** @typedef {{tokens: number, method: string, counted?: number, basis?: string}} Estimate */
+
+/**
+ * Why a run or a compaction failed.
+ * @typedef {{code: string, message: string, detail?: string}} Failure
+ */
+
+/**
+ * An upload. The gateway fills in all but `file_id` from what was uploaded.
+ * @typedef {{type: "image" | "file" | "audio", fileId: string, mediaType: string, name: string,
+ *   size: number}} FilePart
+ */
+
+/**
+ * @typedef {{type: "ack", id: string, seq: number, message: string, calls: ClaimedCall[]} &
+ *   JsonObject} FinishAck
+ */
+
+/**
+ * @typedef {{id: string, conversation: string, claim: string, type: "finish-message",
+ *   content?: string | Part[], status?: "complete" | "truncated", usage?: Usage, calls?: NewCall[],
+ *   metadata?: JsonObject, providerState?: JsonObject}} FinishMessage
+ */
+
+/**
+ * @typedef {{id: string, conversation: string, claim: string, type: "model-input"}} GetModelInput
+ */
+
+/**
+ * @typedef {{id: string, conversation: string, type: "hand-over", to: Handler, assignee?: string,
+ *   claim?: string}} HandOver
+ */
+
+/** @typedef {RecordOf<"handover", {to: Handler, assignee?: string}>} Handover */
+
+/** @typedef {{type: "heartbeat"}} Heartbeat */
+
+/**
+ * A socket's first frame.
+ * @typedef {{type: "hello", protocol: number, token?: string}} Hello
+ */
+
+/**
+ * @typedef {{id: string, conversation: string, type: "history", before?: number,
+ *   limit?: number}} History
+ */
+
+/**
+ * @typedef {{type: "ack", id: string, seq?: number, records: LogRecord[], more: boolean} &
+ *   JsonObject} HistoryAck
+ */
+
+/**
+ * Replaces what you hold of a conversation. Without `overview`, it was deleted.
+ * @typedef {{channel: string, type: "inbox", conversation: string, overview?: Overview}} InboxItem
+ */
+
+/** @typedef {{id: string, name: string, argumentsJson: string, externalId?: string}} InputCall */
+
+/** @typedef {{id: string, role: Role | "system", name?: string, typing?: boolean}} Member */
+
+/**
+ * @typedef {RecordOf<"model-call", {model?: string, shown: SeqRange[], summarized: SeqRange[],
+ *   compaction?: string, omitted: Omission[], trimmed: Omission[], carried?: Carried,
+ *   readFromSeq?: number, estimate?: Estimate, thresholdTokens?: number, windowTokens?: number,
+ *   shrunkToTokens?: number, run: string}>} ModelCall
+ */
+
+/**
+ * @typedef {{instructions: string, messages: (UserTurn | AssistantTurn | ToolTurn | OpaqueTurn)[],
+ *   tools: ToolSpec[]}} ModelInput
+ */
+
+/**
+ * @typedef {{type: "ack", id: string, seq?: number, input: ModelInput} & JsonObject} ModelInputAck
+ */
+
+/** @typedef {{name: string, argumentsJson: string, externalId?: string}} NewCall */
+
+/** @typedef {RecordOf<"note", {content: Part[]}>} Note */
+
+/** @typedef {{type: "offer", conversation: string, run: string, agent: string}} Offer */
+
+/** @typedef {{reason: string, ranges: SeqRange[]}} Omission */
+
+/**
+ * The outcome of a hosted compaction, which only its provider can read.
+ * @typedef {{role: "opaque", providerState: JsonObject}} OpaqueTurn
+ */
+
+/**
+ * @typedef {{id: string, conversation: string, claim: string, type: "open-wait", reason: "input" |
+ *   "approval", prompt: string, schema?: JsonObject, roles: ("user" | "operator" | "app")[],
+ *   externalId?: string, expiresInS?: number}} OpenWait
+ */
+
+/** @typedef {RecordOf<"operator-message", {content: Part[], during?: string}>} OperatorMessage */
+
+/**
+ * One conversation in the inbox, or in `GET /v1/conversations`.
+ * @typedef {{id: string, seq: number, owner: string, ownerName?: string, agent: string,
+ *   title?: string, activeAt: string, preview: string, redactionSeq?: number, run?: Run,
+ *   handler: Handler, assignee?: string, assigneeName?: string, escalated: boolean, waits: Wait[],
+ *   calls: ToolCall[], votes: Vote[], decided: Resume[]}} Overview
+ */
+
+/**
+ * Everyone who is subscribed to this channel, once each.
+ * @typedef {{channel: string, type: "presence", members: Member[]}} PresenceFrame
+ */
+
+/**
+ * The person on whose authority a run acts.
+ * @typedef {{id: string, role: Role | "system", name?: string, claims?: JsonObject}} Principal
+ */
+
+/** @typedef {{type: "reasoning", text: string}} ReasoningPart */
+
+/**
+ * @typedef {{channel: string, type: "record", cursor: string, record: LogRecord,
+ *   editable?: Editable}} RecordFrame
+ */
+
+/** @typedef {{id: string, conversation: string, type: "redact", record: string}} Redact */
+
+/** @typedef {RecordOf<"redaction", {record: string, recordSeq: number}>} Redaction */
+
+/** @typedef {{id: string, type: "refresh", token: string}} Refresh */
+
+/** @typedef {{type: "ack", id: string, seq?: number, expiresAt: string} & JsonObject} RefreshAck */
+
+/** @typedef {{id: string, conversation: string, type: "regenerate", run: string}} Regenerate */
+
+/** @typedef {{type: "ack", id: string, seq: number, run: string} & JsonObject} RegenerateAck */
+
+/**
+ * @typedef {{id: string, conversation: string, claim: string, type: "release-run",
+ *   checkpoint?: any}} ReleaseRun
+ */
+
+/**
+ * @typedef {{id: string, conversation: string, content: Content, causes?: string[],
+ *   type: "reply"}} Reply
+ */
+
+/**
+ * @typedef {{id: string, conversation: string, claim: string, type: "report-result", call: string,
+ *   status: "ok" | "error" | "unknown", resultJson: string}} ReportResult
+ */
+
+/**
+ * Drop what you hold of this channel.
+ * @typedef {{channel: string, type: "reset", reason: "new" | "unknown-cursor" | "rights-changed" |
+ *   "store-changed", more: boolean}} Reset
+ */
+
+/**
+ * @typedef {RecordOf<"resume", {wait: string, decision: "approve" | "deny" | "answer" | "expired" |
+ *   "cancelled", value?: any, reason?: string, visible?: boolean}>} Resume
+ */
+
+/** @typedef {{type: "ack", id: string, seq: number, closed: boolean} & JsonObject} ResumeAck */
+
+/**
+ * @typedef {{id: string, conversation: string, type: "resume", wait: string, decision: "approve" |
+ *   "deny" | "answer", value?: any, reason?: string}} ResumeWait
+ */
+
+/**
+ * Its `id` is the claim.
+ * @typedef {RecordOf<"run-claimed", {run: string, attempt: number}>} RunClaimed
+ */
+
+/**
+ * @typedef {RecordOf<"run-ended", {run: string, outcome: "completed" | "cancelled" | "failed",
+ *   error?: Failure}>} RunEnded
+ */
+
+/**
+ * @typedef {RecordOf<"run-released", {run: string, reason: "released" | "lapsed",
+ *   checkpoint?: any}>} RunReleased
+ */
+
+/**
+ * Its `id` is the run's. Its causes are the messages, or the late decisions, it answers.
+ * @typedef {RecordOf<"run-started", {agent: string, principal: Principal,
+ *   supersedes?: string}>} RunStarted
+ */
+
+/**
+ * @typedef {{id: string, status: "claimable" | "running" | "waiting", principal: Principal}} Run
+ */
+
+/**
+ * @typedef {{excludeImages?: boolean, excludeFiles?: boolean, excludeToolResults?: boolean,
+ *   excludeReasoning?: boolean, exceptCurrentRun?: boolean}} SelectiveExclusionConfig
+ */
+
+/** @typedef {{type: "ack", id: string, seq: number, run?: string} & JsonObject} SendAck */
+
+/**
+ * @typedef {{id: string, conversation: string, content: Content, causes?: string[],
+ *   type: "send-message", context?: JsonObject, supersedes?: string}} SendMessage
+ */
+
+/**
+ * @typedef {Welcome | Heartbeat | Ack | ErrorFrame | Reset | RecordFrame | DraftFrame | Delta |
+ *   Synced | CompactionEvent | PresenceFrame | InboxItem | Unsubscribed | Offer |
+ *   ClaimLost} ServerFrame
+ */
+
+/**
+ * @typedef {{id: string, conversation: string, type: "set-instructions",
+ *   text: string}} SetInstructions
+ */
+
+/** @typedef {RecordOf<"settings", {settings: JsonObject}>} SettingsChanged */
+
+/** @typedef {{type: "source", url: string, title?: string}} SourcePart */
+
+/**
+ * @typedef {{id: string, conversation: string, claim: string, type: "start-tool",
+ *   call: string}} StartTool
+ */
+
+/** @typedef {{id: string, type: "subscribe", channel: string, after?: string}} Subscribe */
+
+/**
+ * @typedef {{goal: string, state: string[], decisions: string[], actions: string[],
+ *   evidence: string[], blockers: string[], nextStep: string}} Summary
+ */
+
+/**
+ * The replay is over. Only a conversation's own two channels have `cursor` and `state`.
+ * @typedef {{channel: string, type: "synced", cursor?: string, state?: State}} Synced
+ */
+
+/** @typedef {RecordOf<"system-instructions", {text: string}>} SystemInstructions */
+
+/** @typedef {{type: "text", text: string}} TextPart */
+
+/**
+ * Its cause is the assistant message that made it.
+ * @typedef {RecordOf<"tool-call", {run: string, name: string, argumentsJson?: string,
+ *   externalId?: string, visible?: boolean}>} ToolCall
+ */
+
+/**
+ * @typedef {RecordOf<"tool-result", {call: string, status: "ok" | "error" | "denied" | "cancelled"
+ *   | "unknown", resultJson?: string, visible?: boolean}>} ToolResult
+ */
+
+/** @typedef {{name: string, description: string, parameters: JsonObject}} ToolSpec */
+
+/** @typedef {RecordOf<"tool-started", {call: string}>} ToolStarted */
+
+/**
+ * @typedef {{role: "tool", call: string, name: string, status: "ok" | "error" | "denied" |
+ *   "cancelled" | "unknown" | "pending", text: string}} ToolTurn
+ */
+
+/**
+ * Shows on the presence channel, to which the sender must be subscribed.
+ * @typedef {{id: string, conversation: string, type: "typing", typing?: boolean}} Typing
+ */
+
+/**
+ * @typedef {{id: string, name: string, externalId?: string, status: "ready" | "waiting" | "closed",
+ *   wait?: string, blocking: boolean, argumentsJson: string}} UnfinishedCall
+ */
+
+/** @typedef {{id: string, type: "unsubscribe", channel: string}} Unsubscribe */
+
+/** @typedef {{channel: string, type: "unsubscribed", reason: string}} Unsubscribed */
+
+/** @typedef {{promptTokens: number, completionTokens: number}} Usage */
 
 /**
  * @typedef {RecordOf<"user-message", {content: Part[], answer: boolean, context?: JsonObject,
- *   supersedes?: string, during?: string}>} UserMessage
- * @typedef {RecordOf<"operator-message", {content: Part[], during?: string}>} OperatorMessage
- * @typedef {RecordOf<"note", {content: Part[]}>} Note
- * @typedef {RecordOf<"assistant-message", {run: string, content: Part[], usage?: Usage,
- *   status: "complete" | "truncated" | "cancelled" | "interrupted"}>} AssistantMessage
- * @typedef {RecordOf<"run-started", {agent: string, principal: Author,
- *   supersedes?: string}>} RunStarted
- * @typedef {RecordOf<"run-ended", {run: string, outcome: "completed" | "cancelled" | "failed",
- *   error?: Failure}>} RunEnded
- * @typedef {RecordOf<"tool-call", {run: string, name: string, argumentsJson?: string,
- *   externalId?: string}>} ToolCall
- * @typedef {RecordOf<"tool-result", {call: string, resultJson?: string,
- *   status: "ok" | "error" | "denied" | "cancelled" | "unknown"}>} ToolResult
+ *   supersedes?: string, supersedesSeq?: number, during?: string,
+ *   claims?: JsonObject}>} UserMessage
+ */
+
+/**
+ * A person's message, or labelled data such as a summary. Never empty.
+ * @typedef {{role: "user", content: (TextPart | FilePart)[]}} UserTurn
+ */
+
+/**
+ * An approval that doesn't reach the quorum yet.
+ * @typedef {RecordOf<"vote", {wait: string, reason?: string, visible?: boolean}>} Vote
+ */
+
+/**
  * @typedef {RecordOf<"wait", {run: string, reason: "approval" | "input" | "client-tool",
  *   call?: string, prompt?: string, schema?: JsonObject, roles: Role[], groups?: string[],
- *   quorum: number, allowSelf: boolean, blocking: boolean, expiresAt?: string}>} Wait
- * @typedef {RecordOf<"vote", {wait: string, reason?: string}>} Vote
- * @typedef {RecordOf<"resume", {wait: string, value?: any, reason?: string,
- *   decision: "approve" | "deny" | "answer" | "expired" | "cancelled"}>} Resume
- * @typedef {RecordOf<"model-call", {run: string, model?: string, shown: SeqRange[],
- *   summarized: SeqRange[], compaction?: string, omitted: Omission[], trimmed: Omission[],
- *   carried?: Carried, estimate?: {tokens: number, method: string}, thresholdTokens?: number,
- *   windowTokens?: number}>} ModelCall
- * @typedef {RecordOf<"compaction-started" | "compaction-completed" | "compaction-failed",
- *   CompactionFields & {compaction: string}>} CompactionRecord
+ *   quorum: number, allowSelf: boolean, blocking: boolean, expiresAt?: string, externalId?: string,
+ *   visible?: boolean}>} Wait
+ */
+
+/** @typedef {{type: "ack", id: string, seq: number, wait: string} & JsonObject} WaitAck */
+
+/**
+ * @typedef {{type?: "welcome", actor: Author, heartbeatS: number, limits: JsonObject,
+ *   expiresAt?: string}} Welcome
+ */
+
+/** @typedef {{maxMessages?: number}} WindowingConfig */
+
+/** @typedef {{type: "ack", id: string, seq: number} & JsonObject} WriteAck */
+
+/**
+ * Has no `id`, and no reply unless it fails.
+ * @typedef {{type: "write-draft", conversation: string, claim: string, chunk: number,
+ *   partType?: "text" | "reasoning", text: string}} WriteDraft
  */
 
 /**
- * @typedef {UserMessage | OperatorMessage | Note | AssistantMessage | RunStarted | RunEnded
- *   | ToolCall | ToolResult | Wait | Vote | Resume | ModelCall | CompactionRecord
- *   | RecordOf<"conversation-created", {owner: string, agent: string, title?: string}>
- *   | RecordOf<"system-instructions", {text: string}>
- *   | RecordOf<"settings", {settings: JsonObject}>
- *   | RecordOf<"handover", {to: Handler, assignee?: string}>
- *   | RecordOf<"redaction", {record: string, recordSeq: number}>
- *   | RecordOf<"run-claimed", {run: string, attempt: number}>
- *   | RecordOf<"run-released", {run: string, reason: "released" | "lapsed"}>
- *   | RecordOf<"tool-started", {call: string}>} LogRecord
+ * By the `type` of the command that each answers.
+ * @typedef {{"add-note": WriteAck, "append-message": WriteAck, "cancel": WriteAck,
+ *   "claim-run": ClaimAck, "compact": CompactAck, "configure": WriteAck,
+ *   "create-conversation": WriteAck, "end-run": WriteAck, "finish-message": FinishAck,
+ *   "model-input": ModelInputAck, "hand-over": WriteAck, "history": HistoryAck,
+ *   "open-wait": WaitAck, "redact": WriteAck, "refresh": RefreshAck, "regenerate": RegenerateAck,
+ *   "release-run": WriteAck, "reply": WriteAck, "report-result": WriteAck, "resume": ResumeAck,
+ *   "send-message": SendAck, "set-instructions": WriteAck, "start-tool": WriteAck,
+ *   "subscribe": Ack, "typing": Ack, "unsubscribe": Ack}} Acks
  */
 
 /**
- * @typedef {{id: string, status: "claimable" | "running" | "waiting", principal: Author}} Run
- * @typedef {{owner?: string, title?: string, run: Run | null, handler: Handler, assignee?: string,
- *   waits: Wait[], calls: ToolCall[], votes: Vote[], settings: JsonObject,
- *   compactions: Compaction[], compactionInProgress: boolean}} State
- * @typedef {{id: string, seq: number, owner: string, agent: string, title?: string,
- *   activeAt: string, preview: string, run?: Run, handler: Handler, assignee?: string,
- *   ownerName?: string, assigneeName?: string, escalated: boolean,
- *   waits: Wait[], calls: ToolCall[], votes: Vote[], decided: Resume[]}} Overview
- */
-
-/**
- * @typedef {{type: string} & JsonObject} Frame
- * @typedef {{type: string, id?: string} & JsonObject} Command
- * @typedef {{type: "ack", id: string, seq?: number, run?: string} & JsonObject} Ack
- * @typedef {{actor: Author, heartbeatS: number, limits: JsonObject, expiresAt?: string}} Welcome
+ * @template {string} Type
+ * @typedef {Type extends keyof Acks ? Acks[Type] : Ack} AckOf
  */
 
 export {};

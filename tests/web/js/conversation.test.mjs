@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { allowsEdit, allowsRegenerate } from "../../../clients/js/lib/index.js";
 import { emptyState } from "../../../clients/js/lib/state.js";
 import { scripted, settle } from "./scripted.mjs";
 
@@ -108,4 +109,27 @@ test("joining again at once ignores what the old subscription still brings", asy
   const again = client.conversation("c");
   await socket.say(message(51));
   assert.deepEqual(ids(again), []);
+});
+
+test("a redaction also erases kinds and fields that this release doesn't know", async (t) => {
+  const { conversation, socket } = await joined(t);
+  const frame = (record) => ({ type: "record", channel, record: { causes: [], ...record } });
+  await socket.say(
+    frame({ kind: "poll", id: "p", seq: 51, question: "secret" }),
+    frame({ ...message(52).record, subject: "secret" }),
+    frame({ kind: "redaction", id: "d1", seq: 53, record: "p", recordSeq: 51 }),
+    frame({ kind: "redaction", id: "d2", seq: 54, record: "m52", recordSeq: 52 }),
+  );
+  assert.deepEqual(conversation.transcript.log().slice(1, 3), [
+    { kind: "poll", id: "p", seq: 51, causes: [], redacted: true },
+    { ...message(52).record, redacted: true },
+  ]);
+});
+
+test("nothing is offered by a gateway that doesn't say what may be edited", async (t) => {
+  const { client, conversation, socket } = await joined(t);
+  await socket.say({ ...synced, state: { ...synced.state, editable: undefined } }, message(51));
+  const { editable } = conversation.state;
+  assert.equal(allowsEdit(editable, client.actor, message(51).record), false);
+  assert.equal(allowsRegenerate(editable, client.actor), false);
 });

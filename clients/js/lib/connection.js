@@ -11,7 +11,7 @@ const WELCOME_MS = 10_000;
 const STABLE_MS = 10_000;
 
 /**
- * @typedef {object} LinkOptions
+ * @typedef {object} ConnectionOptions
  * @property {string} url
  * @property {new (url: string) => any} WebSocket
  * @property {import("./tokens.js").Tokens} tokens
@@ -22,7 +22,7 @@ const STABLE_MS = 10_000;
  */
 
 /** Keeps one welcomed socket open, by opening another whenever it fails. */
-export class Link {
+export class Connection {
   #options;
   #closing = new AbortController();
   #failures = 0;
@@ -35,7 +35,7 @@ export class Link {
   /** @type {ReturnType<typeof setTimeout> | undefined} */
   #retry;
 
-  /** @param {LinkOptions} options */
+  /** @param {ConnectionOptions} options */
   constructor(options) {
     this.#options = options;
     onWake(() => this.#wake(), this.#closing.signal);
@@ -113,7 +113,7 @@ export class Link {
     this.#options.onDown();
   }
 
-  /** Doesn't wait for the closing handshake, which a dead link never finishes. */
+  /** Doesn't wait for the closing handshake, which a dead socket never finishes. */
   #hangUp() {
     const socket = this.#socket;
     clearTimeout(this.#timer);

@@ -1,0 +1,124 @@
+// Generated from docs/protocol.schema.json by `python -m tests.web.wire_types`.
+
+/**
+ * What a redaction leaves of a model's fields.
+ * @typedef {object} Policy
+ * @property {string[]} kept Never erased. A field that no list names goes with its record.
+ * @property {{[field: string]: string}} [nested] Kept, but under the policy of this name.
+ * @property {{[field: string]: unknown}} [blanks] What these hold once their record is erased.
+ * @property {{[field: string]: unknown}} [derived] What these hold once any earlier record is
+ *   erased. Null is nothing.
+ */
+
+/**
+ * By a record's kind, or a type's name. `Record` has what all kinds share.
+ * @type {{[name: string]: Policy}}
+ */
+// prettier-ignore
+export const POLICIES = {
+  "conversation-created": {
+    kept: ["id", "seq", "author", "causes", "at", "redacted", "skippable", "kind", "owner", "agent"],
+  },
+  "system-instructions": {
+    kept: ["id", "seq", "author", "causes", "at", "redacted", "skippable", "kind"],
+    blanks: {"text": ""},
+  },
+  "settings": {
+    kept: ["id", "seq", "author", "causes", "at", "redacted", "skippable", "kind", "settings"],
+  },
+  "handover": {
+    kept: ["id", "seq", "author", "causes", "at", "redacted", "skippable", "kind", "to", "assignee"],
+  },
+  "redaction": {
+    kept: ["id", "seq", "author", "causes", "at", "redacted", "skippable", "kind", "record", "recordSeq"],
+  },
+  "user-message": {
+    kept: ["id", "seq", "author", "causes", "at", "redacted", "skippable", "kind", "answer", "supersedes", "supersedesSeq", "during"],
+    blanks: {"content": []},
+  },
+  "operator-message": {
+    kept: ["id", "seq", "author", "causes", "at", "redacted", "skippable", "kind", "during"],
+    blanks: {"content": []},
+  },
+  "note": {
+    kept: ["id", "seq", "author", "causes", "at", "redacted", "skippable", "kind"],
+    blanks: {"content": []},
+  },
+  "run-started": {
+    kept: ["id", "seq", "author", "causes", "at", "redacted", "skippable", "kind", "agent", "supersedes"],
+    nested: {"principal": "Principal"},
+  },
+  "run-claimed": {
+    kept: ["id", "seq", "author", "causes", "at", "redacted", "skippable", "kind", "run", "attempt"],
+  },
+  "run-released": {
+    kept: ["id", "seq", "author", "causes", "at", "redacted", "skippable", "kind", "run", "reason"],
+    derived: {"checkpoint": {}},
+  },
+  "assistant-message": {
+    kept: ["id", "seq", "author", "causes", "at", "redacted", "skippable", "kind", "run", "status", "usage"],
+    blanks: {"content": []},
+    derived: {"providerState": null},
+  },
+  "model-call": {
+    kept: ["model", "shown", "summarized", "compaction", "omitted", "trimmed", "readFromSeq", "estimate", "thresholdTokens", "windowTokens", "shrunkToTokens", "id", "seq", "author", "causes", "at", "redacted", "skippable", "kind", "run"],
+    derived: {"carried": null},
+  },
+  "run-ended": {
+    kept: ["id", "seq", "author", "causes", "at", "redacted", "skippable", "kind", "run", "outcome"],
+    nested: {"error": "Failure"},
+  },
+  "tool-call": {
+    kept: ["id", "seq", "author", "causes", "at", "redacted", "skippable", "kind", "run", "name", "externalId", "visible"],
+  },
+  "tool-started": {
+    kept: ["id", "seq", "author", "causes", "at", "redacted", "skippable", "kind", "call"],
+  },
+  "tool-result": {
+    kept: ["id", "seq", "author", "causes", "at", "redacted", "skippable", "kind", "call", "status", "visible"],
+  },
+  "wait": {
+    kept: ["id", "seq", "author", "causes", "at", "redacted", "skippable", "kind", "run", "reason", "call", "roles", "groups", "quorum", "allowSelf", "blocking", "expiresAt", "externalId", "visible"],
+  },
+  "vote": {
+    kept: ["id", "seq", "author", "causes", "at", "redacted", "skippable", "kind", "wait", "visible"],
+  },
+  "resume": {
+    kept: ["id", "seq", "author", "causes", "at", "redacted", "skippable", "kind", "wait", "decision", "visible"],
+  },
+  "compaction-started": {
+    kept: ["status", "mode", "method", "through", "throughSeq", "readFromSeq", "uncovered", "tokensBefore", "tokensAfter", "durationMs", "usage", "id", "seq", "author", "causes", "at", "redacted", "skippable", "compaction", "kind"],
+    nested: {"error": "Failure"},
+    derived: {"summary": null, "carried": null, "providerState": null},
+  },
+  "compaction-completed": {
+    kept: ["status", "mode", "method", "through", "throughSeq", "readFromSeq", "uncovered", "tokensBefore", "tokensAfter", "durationMs", "usage", "id", "seq", "author", "causes", "at", "redacted", "skippable", "compaction", "kind"],
+    nested: {"error": "Failure"},
+    derived: {"summary": null, "carried": null, "providerState": null},
+  },
+  "compaction-failed": {
+    kept: ["status", "mode", "method", "through", "throughSeq", "readFromSeq", "uncovered", "tokensBefore", "tokensAfter", "durationMs", "usage", "id", "seq", "author", "causes", "at", "redacted", "skippable", "compaction", "kind"],
+    nested: {"error": "Failure"},
+    derived: {"summary": null, "carried": null, "providerState": null},
+  },
+  "Record": {
+    kept: ["id", "seq", "author", "causes", "at", "redacted", "skippable", "kind"],
+  },
+  "Compaction": {
+    kept: ["status", "mode", "method", "through", "throughSeq", "readFromSeq", "uncovered", "tokensBefore", "tokensAfter", "durationMs", "usage", "id", "record"],
+    nested: {"error": "Failure"},
+    derived: {"summary": null, "carried": null, "providerState": null},
+  },
+  "Run": {
+    kept: ["id", "status"],
+    nested: {"principal": "Principal"},
+  },
+  "Principal": {
+    kept: ["id", "role", "name"],
+  },
+  "Failure": {
+    kept: ["code"],
+    blanks: {"message": ""},
+    derived: {"detail": null},
+  },
+};
