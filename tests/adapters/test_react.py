@@ -166,3 +166,48 @@ async def test_older_pages_load_and_a_refused_message_stays(app):
     await expect(page.get_by_role("alert")).to_contain_text("The limit is 2048.")
     await tab.ok("append-message", content="Later")
     await shows(page, *lines, "Later", "y" * 3000)
+
+
+@pytest.mark.parametrize("offline", [False, True], ids=["live", "offline"])
+async def test_what_is_erased_leaves_the_page_also_while_an_answer_streams(app, model, offline):
+    model.reply(Say("Noted."))
+    model.reply(Say("So far "), hold := Hold(), Say("so good."))
+    node, proxy, page = await app()
+    olga = await node.join("olga", "operator")
+    await send(page, "My card is 4111")
+    await rests_with(page, "My card is 4111", "Noted.")
+    await send(page, "Go on")
+    await shows(page, "My card is 4111", "Noted.", "Go on", "So far")
+
+    if offline:
+        proxy.cut()
+    await olga.ok("redact", record=(await olga.record("user-message"))["id"])
+    proxy.restore()
+    await shows(page, "", "Noted.", "Go on", "So far")
+    await expect(page.get_by_role("article").first).to_contain_text("This message was erased.")
+    hold.release()
+    await rests_with(page, "", "Noted.", "Go on", "So far so good.")
+
+    if offline:
+        proxy.cut()
+    async with node.http("shop", "app") as http:
+        await http.delete("/v1/conversations/c")
+    proxy.restore()
+    await expect(page.get_by_role("alert")).to_contain_text("deleted")
+    await shows(page)
+
+
+async def test_a_failures_words_leave_the_page_when_they_are_erased(app):
+    node, _, page = await app()
+    shop = await node.join("shop", "app")
+    await shop.ok("create-conversation", owner="ada", agent="own")
+    await send(page, "Pay")
+    agent = await node.join("bot", "agent")
+    claim = (await agent.ok("claim-run", run=(await shop.record("run-started"))["id"]))["claim"]
+    error = {"code": "declined", "message": "Card 4111 was declined."}
+    await agent.ok("end-run", claim=claim, outcome="failed", error=error)
+    await expect(page.get_by_role("alert")).to_contain_text("4111")
+
+    await shop.ok("redact", record=(await shop.record("run-ended"))["id"])
+
+    await expect(page.get_by_role("alert")).to_have_count(0)

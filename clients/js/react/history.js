@@ -20,12 +20,17 @@ export class History {
       messages = [...older.messages, ...messages];
       before = older.before;
     }
-    for (const part of messages.flatMap((message) => message.parts)) {
-      if (part.type === "file" && part.mediaType.startsWith("image/")) {
-        part.url = await this.#image(part.url).catch(() => part.url);
-      }
-    }
+    const images = messages
+      .flatMap((message) => message.parts)
+      .filter((part) => part.type === "file" && part.mediaType.startsWith("image/"));
+    this.keepImages(images.map((part) => part.url));
+    for (const part of images) part.url = await this.#image(part.url).catch(() => part.url);
     return { messages, more: Boolean(before) };
+  }
+
+  /** Forgets all others, which may have been erased. */
+  keepImages(links) {
+    for (const link of this.#images.keys()) if (!links.includes(link)) this.#images.delete(link);
   }
 
   async #page(query) {

@@ -8,8 +8,8 @@ export function useTalkwayChat({ client, id, throttle, ...options }) {
   useEffect(() => void (latest.current = options));
   const live = useMemo(() => new LiveChat(client, id, latest), [client, id]);
   useEffect(() => live.open(), [live]);
-  const view = useSyncExternalStore(live.subscribe, live.view, live.view);
+  const snapshot = useSyncExternalStore(live.subscribe, live.snapshot, live.snapshot);
   const chat = useChat({ chat: live.chat, throttle });
   const retrying = isPassing(chat.error) && { status: "submitted", error: undefined };
-  return { ...chat, ...retrying, ...view, stop: live.stop, loadOlder: live.loadOlder };
+  return { ...chat, ...retrying, ...snapshot, stop: live.stop, loadOlder: live.loadOlder };
 }

@@ -18,7 +18,7 @@ export class LiveChat {
   #history;
   /** @type {import("../lib/index.js").Conversation | undefined} */
   #conversation;
-  #view;
+  #snapshot;
   #listeners = new Set();
   /** The calls that `onToolCall` has had. A resumed stream repeats them. */
   #handedOver = new Set();
@@ -27,12 +27,14 @@ export class LiveChat {
   #stopping = false;
   #stale = false;
   #syncing = false;
+  /** The `seq` of the newest redaction that the chat's messages will show. */
+  #redactionSeq = 0;
 
   /** `options` is a ref, since callbacks change with each render. */
   constructor(client, id, options) {
     this.#client = client;
     this.#history = new History(client, id);
-    this.#view = { connection: client.status, loaded: false, more: false };
+    this.#snapshot = { connection: client.status, loaded: false, more: false };
     this.chat = new Chat({
       ...options.current,
       id,
@@ -78,7 +80,7 @@ export class LiveChat {
     return () => this.#listeners.delete(listener);
   };
 
-  view = () => this.#view;
+  snapshot = () => this.#snapshot;
 
   /** Cancels the run for everyone. Its stream then ends, with all the text that was kept. */
   stop = async () => {
@@ -102,6 +104,7 @@ export class LiveChat {
     this.#unsent = init.method === "POST";
     const response = await this.#client.fetch(path, init);
     this.#unsent = false;
+    this.#leaveErasedStream();
     return response;
   }
 
@@ -109,12 +112,32 @@ export class LiveChat {
     const { state, error } = this.#conversation;
     this.#publish({ connection: this.#client.status, state, refusal: error });
     if (this.#stopping && state.run) this.stop().catch(() => {});
+    if (error?.code === "deleted") return this.#forget();
+    this.#leaveErasedStream();
     if (!this.#busy || this.#hasArrivals()) this.#sync();
   };
 
+  /** A stream keeps its own copy of the answer. Leaving it brings the history and a fresh stream. */
+  #leaveErasedStream() {
+    const seq = this.#newest("redaction")?.seq ?? 0;
+    if (seq <= this.#redactionSeq || (this.#busy && this.#unsent)) return;
+    this.#redactionSeq = seq;
+    if (this.#busy) this.chat.stop();
+  }
+
+  #forget() {
+    this.chat.stop();
+    this.chat.clearError();
+    this.chat.messages = [];
+    this.#history.keepImages([]);
+  }
+
+  #newest(...kinds) {
+    return this.#conversation?.transcript.log().findLast(({ kind }) => kinds.includes(kind));
+  }
+
   #hasArrivals() {
-    const isWritten = ({ kind }) => kind === "user-message" || kind === "operator-message";
-    const newest = this.#conversation.transcript.log().findLast(isWritten);
+    const newest = this.#newest("user-message", "operator-message");
     return newest && !newest.supersedes && !this.chat.messages.some(({ id }) => id === newest.id);
   }
 
@@ -129,13 +152,14 @@ export class LiveChat {
         const before = this.chat.messages;
         const { messages, more } = await this.#history.load();
         if (!this.#conversation) return;
+        if (this.#conversation.error?.code === "deleted") return this.#forget();
         if (this.#busy) this.#addArrivals(messages);
         else if (this.chat.messages === before) this.#settle(messages);
         else this.#stale = true;
         this.#publish({ loaded: true, more });
       }
     } catch (error) {
-      if (error.code === "deleted") this.chat.messages = [];
+      if (error.code === "deleted") this.#forget();
       else if (error.code !== "forbidden") setTimeout(this.#sync, RETRY_MS);
     } finally {
       this.#syncing = false;
@@ -161,6 +185,8 @@ export class LiveChat {
       chat.messages = isLost ? [...history, last] : history;
       return;
     }
+    // The error of a run that failed repeats its words.
+    if (this.#newest("run-ended")?.redacted) chat.clearError();
     chat.messages = withAnswers(history, chat.messages);
     if (this.#shouldResume()) this.#resume();
   }
@@ -182,7 +208,7 @@ export class LiveChat {
   }
 
   #publish(changes) {
-    this.#view = { ...this.#view, ...changes };
+    this.#snapshot = { ...this.#snapshot, ...changes };
     for (const listener of this.#listeners) listener();
   }
 }

@@ -1,7 +1,7 @@
 import { getToolName, isToolUIPart } from "ai";
 
 export function Message({ message, chat, client, onEdit }) {
-  const author = message.metadata?.author;
+  const { author, redacted: erased } = message.metadata ?? {};
   const isOwn = message.role === "user" && (!author || author.id === client.actor?.id);
   return (
     <article className={isOwn ? "own" : undefined}>
@@ -9,7 +9,8 @@ export function Message({ message, chat, client, onEdit }) {
       {message.parts.map((part, index) => (
         <Part key={index} part={part} chat={chat} />
       ))}
-      {isOwn && onEdit && <button onClick={() => onEdit(message)}>Edit</button>}
+      {erased && <small>This message was erased.</small>}
+      {isOwn && onEdit && !erased && <button onClick={() => onEdit(message)}>Edit</button>}
     </article>
   );
 }

@@ -92,6 +92,38 @@ async def test_stop_regenerate_and_edit_show_alike_on_both_pages(start, model):
     await shows(pages, "Italy?", "Rome.", "And the south?", DEFAULT_ANSWER)
 
 
+async def test_a_regeneration_keeps_an_appended_message_and_the_buttons_follow(start, model):
+    site = await start()
+    model.reply(Say("Which order?"))
+    model.reply(Say("It left today."))
+    pages = chat, tab = [await site.chat(), await site.chat()]
+    viewer, ada = await site.chat(role="viewer"), await site.node.join("ada")
+
+    async def offered(edits, regenerations):
+        await chat.reload()
+        for page in pages:
+            await expect(said(page).first).to_be_visible()
+            await expect(button(page, "Edit")).to_have_count(edits)
+            await expect(button(page, "Regenerate")).to_have_count(regenerations)
+
+    await write(chat, "Where is it?")
+    await shows(pages, "Where is it?", "Which order?")
+    await ada.ok("append-message", content="My order is 4711")
+    await offered(edits=2, regenerations=1)
+
+    await button(tab, "Regenerate").click()
+    await shows([*pages, viewer], "Where is it?", "My order is 4711", "It left today.")
+    assert "My order is 4711" in " ".join(message.text for message in model.prompts[-1].messages)
+    await offered(edits=2, regenerations=1)
+    await expect(transcript(viewer).get_by_role("button")).to_have_count(0)
+
+    olga = await site.node.connect("olga", "operator")
+    await olga.ok("append-message", content="Olga joins")
+    await offered(edits=0, regenerations=0)
+    await write(tab, "Thanks")
+    await offered(edits=1, regenerations=1)
+
+
 async def test_attachments_arrive_and_what_is_too_large_is_refused_without_loss(start, model):
     site = await start(limits={"file_bytes": 1024, "record_bytes": 4096})
     page = await site.chat()

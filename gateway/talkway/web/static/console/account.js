@@ -26,7 +26,6 @@ const SPEAKING = new Set([
  */
 export function accountOf(call, log, compactions) {
   const summary = compactions.find(({ id }) => id === call.compaction)?.summary;
-  const erasedSince = log.some(({ kind, seq }) => kind === "redaction" && seq > call.seq);
 
   /**
    * @param {string} title
@@ -60,7 +59,7 @@ export function accountOf(call, log, compactions) {
     call.omitted.map(({ reason, ranges }) =>
       group(`Left out: ${words(reason).toLowerCase()}`, "neutral", ranges),
     ),
-    !erasedSince && call.carried && carriedList(call.carried),
+    call.carried && carriedList(call.carried),
   );
 }
 

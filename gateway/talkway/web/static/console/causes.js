@@ -37,12 +37,6 @@ export class CausesView {
     const log = this.#conversation.transcript.log();
     const runs = log.filter((record) => record.kind === "run-started");
     const run = this.#selected ?? runs.at(-1)?.id;
-    if (!run) {
-      const text = "Each answer appears here, with the records that led to it.";
-      return patch(this.element, [
-        row("none", [], () => placeholder("links", "No turns yet", text)),
-      ]);
-    }
     patch(
       this.#picker,
       runs.map((each) => {
@@ -50,6 +44,12 @@ export class CausesView {
         return row(each.id, [label], () => h("option", { value: each.id }, label));
       }),
     );
+    if (!run) {
+      const text = "Each answer appears here, with the records that led to it.";
+      return patch(this.element, [
+        row("none", [], () => placeholder("links", "No turns yet", text)),
+      ]);
+    }
     this.#picker.value = run;
     const records = turnOf(run, log);
     patch(this.element, [

@@ -1,6 +1,6 @@
 /** @import { Carried, Compaction, LogRecord, State, Summary } from "../lib/index.js" */
 import { h } from "../shared/dom.js";
-import { number, words } from "../shared/format.js";
+import { number, reasonOf, words } from "../shared/format.js";
 import { folded } from "../shared/parts.js";
 import { pill } from "../shared/widgets.js";
 
@@ -50,7 +50,8 @@ export function compactionCard(compaction) {
       h("small", {}, facts.filter(Boolean).join(" · ")),
       pill(tone, status),
     ),
-    error && h("p", { class: "text" }, [error.message, error.detail].filter(Boolean).join("\n")),
+    error &&
+      h("p", { class: "text" }, [reasonOf(compaction), error.detail].filter(Boolean).join("\n")),
     summary && folded("Summary", summaryList(summary)),
   );
 }

@@ -77,7 +77,9 @@ export class ContextView {
       ),
       ...compactions
         .toReversed()
-        .map((each) => row(each.id, [each.status, each.summary], () => compactionCard(each))),
+        .map((each) =>
+          row(each.id, [each.status, each.summary, each.error], () => compactionCard(each)),
+        ),
       !compactions.length && row("never", [], () => h("p", { class: "quiet" }, "None so far.")),
     ]);
   }

@@ -13,7 +13,7 @@ export function titleOf(overview) {
   return overview.title ?? overview.ownerName ?? overview.owner;
 }
 
-/** The conversations in reach, the most recently active first. */
+/** The conversations that the operator has access to, the most recently active first. */
 export class ConversationList {
   #inbox;
   #filter = h("input", {
@@ -74,9 +74,14 @@ function summary(overview, active) {
     avatar({ id: overview.owner, name: overview.ownerName, role: "user" }),
     h("b", {}, titleOf(overview)),
     ticking("ago", overview.activeAt),
-    h("p", {}, unmarked(overview.preview) || "No messages yet"),
+    h("p", {}, previewOf(overview)),
     statusOf(overview),
   );
+}
+
+/** @param {Overview} overview */
+function previewOf({ preview, redactionSeq }) {
+  return unmarked(preview) || (redactionSeq ? "Content was erased" : "No messages yet");
 }
 
 /** @param {string} preview Markdown's commonest marks only clutter one line. */

@@ -29,7 +29,7 @@ function gist(record) {
     case "run-released":
       return words(record.reason);
     case "run-ended":
-      return record.error?.message ?? words(record.outcome);
+      return record.error?.message || words(record.outcome);
     case "model-call":
       return record.estimate ? `About ${number(record.estimate.tokens)} tokens` : "";
     case "tool-call":

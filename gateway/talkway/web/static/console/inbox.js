@@ -71,7 +71,9 @@ export class InboxPane {
     const cards = [
       ...waits.map(({ overview, wait }) => this.#waitCard(overview, wait)),
       ...escalated.map((overview) =>
-        row(`escalated ${overview.id}`, [overview.preview], () => this.#escalation(overview)),
+        row(`escalated ${overview.id}`, [overview.preview, titleOf(overview)], () =>
+          this.#escalation(overview),
+        ),
       ),
     ];
     const keys = cards.map((card) => card.key);
@@ -87,7 +89,7 @@ export class InboxPane {
     ]);
     patch(this.#decided, [
       decided.length > 0 && row("title", [], () => h("h3", {}, "Recently decided")),
-      ...decided.map((decision) => row(decision.wait.id, [], () => this.#decision(decision))),
+      ...decided.map((decision) => this.#decisionRow(decision)),
     ]);
   }
 
@@ -101,7 +103,7 @@ export class InboxPane {
     const rows = waitRows({ client: this.#client, conversation: overview.id, wait, votes });
     const json = call?.argumentsJson;
     const label = `${KINDS[wait.reason]} in ${titleOf(overview)}`;
-    return row(wait.id, [], () => h("article", { class: "card", "aria-label": label }), [
+    return row(wait.id, [label], () => h("article", { class: "card", "aria-label": label }), [
       row("head", [], () => heading(overview, pill("warn", KINDS[wait.reason]))),
       call &&
         row("name", [], () => h("p", { class: "tool" }, icon("tool"), h("code", {}, call.name))),
@@ -130,13 +132,18 @@ export class InboxPane {
   }
 
   /** @param {Decision} decision */
-  #decision({ conversation, wait, call, resume }) {
-    const overview = this.#inbox.get(conversation);
-    const where = h(
-      "a",
-      { href: linkTo(conversation) },
-      overview ? titleOf(overview) : conversation,
-    );
+  #decisionRow(decision) {
+    const overview = this.#inbox.get(decision.conversation);
+    const title = overview ? titleOf(overview) : decision.conversation;
+    return row(decision.wait.id, [decision, title], () => this.#decision(decision, title));
+  }
+
+  /**
+   * @param {Decision} decision
+   * @param {string} title
+   */
+  #decision({ conversation, wait, call, resume }, title) {
+    const where = h("a", { href: linkTo(conversation) }, title);
     const what = call ? h("code", {}, call.name) : KINDS[wait.reason];
     const about = h(
       "p",

@@ -81,7 +81,7 @@ function open(client, actor) {
     ]);
   }
 
-  // Not in `draw`: a background tab draws nothing, and its title is all that an operator sees.
+  // Not in `draw`: a background tab draws late, and its title is all that an operator sees.
   inbox.on("change", () => {
     const count = attentionCount(inbox);
     badge.textContent = count ? `${count}` : "";

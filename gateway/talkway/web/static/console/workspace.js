@@ -44,6 +44,8 @@ export class Workspace {
     this.#panel,
   );
   #handledByMe = false;
+  /** @type {unknown[]} What the hidden views were last drawn after. */
+  #erasure = [];
 
   /**
    * @param {Talkway} client
@@ -117,15 +119,24 @@ export class Workspace {
   #draw() {
     const { error } = this.#conversation;
     const name = /** @type {keyof typeof VIEWS} */ (this.#views.value);
-    const view = { transcript: this.#log, context: this.#context, causes: this.#causes }[name];
+    const views = { transcript: this.#log, context: this.#context, causes: this.#causes };
+    const view = views[name];
     this.#panel.ariaLabel = VIEWS[name];
     patch(this.#panel, [
       error ? row("locked", [], () => lockedOut(error)) : row(name, [], () => view.element),
       !error && name === "transcript" && row("composer", [], () => this.#composer.element),
     ]);
-    view.draw();
+    for (const each of this.#mayHoldErased() ? Object.values(views) : [view]) each.draw();
     this.#drawHeader();
     this.#drawComposer();
+  }
+
+  /** A hidden view keeps its elements, so it must follow a redaction, a reset or a deletion too. */
+  #mayHoldErased() {
+    const { transcript } = this.#conversation;
+    const before = this.#erasure;
+    this.#erasure = [transcript, transcript.log().findLast(({ kind }) => kind === "redaction")];
+    return this.#erasure.some((each, index) => each !== before[index]);
   }
 
   #drawHeader() {

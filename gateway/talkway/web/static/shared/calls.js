@@ -1,7 +1,7 @@
 // A tool call with its wait and its result, and a wait that has no call.
 
 /** @import { Entry, ToolCall, ToolResult, Wait } from "../lib/index.js" */
-/** @import { View } from "./log.js" */
+/** @import { LogOptions } from "./log.js" */
 import { h, row } from "./dom.js";
 import { words } from "./format.js";
 import { icon } from "./icons.js";
@@ -21,26 +21,26 @@ const STATUS = /** @type {const} */ ({
 });
 
 /**
- * @param {View} view
+ * @param {LogOptions} options
  * @param {ToolCall} call
  * @param {Entry[]} children
  */
-export function callRow(view, call, children) {
+export function callRow(options, call, children) {
   const records = children.map((child) => child.record);
   const result = records.find((record) => record.kind === "tool-result");
-  const open = view.conversation.state.waits.some((wait) => wait.call === call.id);
+  const open = options.conversation.state.waits.some((wait) => wait.call === call.id);
   const started = records.some((record) => record.kind === "tool-started");
   const status = result?.status ?? (open ? "waiting" : started ? "running" : "queued");
   const [tone, text] = STATUS[status];
   const { name, argumentsJson } = call;
   const card = () => h("div", { class: "card call", role: "group", "aria-label": `Tool ${name}` });
   // A user reads "Find order" where an operator needs `find_order`.
-  const title = () => (view.inspect ? h("code", {}, name) : h("span", {}, words(name)));
+  const title = () => (options.inspect ? h("code", {}, name) : h("span", {}, words(name)));
   return row(call.id, [], card, [
     row("head", [status], () => h("header", {}, icon("tool"), title(), pill(tone, text))),
     argumentsJson && row("arguments", [call], () => jsonBlock("Arguments", argumentsJson)),
     ...children.map(
-      ({ record, children }) => record.kind === "wait" && waitRow(view, record, children),
+      ({ record, children }) => record.kind === "wait" && waitRow(options, record, children),
     ),
     result?.resultJson && row("result", [result], () => resultOf(result)),
   ]);
@@ -53,7 +53,7 @@ export function resultOf(result) {
 }
 
 /**
- * @param {View} view
+ * @param {LogOptions} options
  * @param {Wait} wait
  * @param {Entry[]} children
  */

@@ -79,8 +79,10 @@ export class Composer {
     );
   }
 
+  /** @returns {void} */
   draw() {
     const { client, conversation, presence } = this.#options;
+    if (this.#editsErased()) return this.#clear();
     const typists = presence.members.filter(({ id, typing }) => typing && id !== client.actor?.id);
     const verb = typists.length > 1 ? "are" : "is";
     this.#typing.textContent = typists.length
@@ -96,6 +98,13 @@ export class Composer {
         }),
       ...this.#attachments.map((item) => row(item.key, [item.part], () => this.#chip(item))),
     ]);
+  }
+
+  /** The box has a copy of the message that is being edited. */
+  #editsErased() {
+    if (!this.#editing) return false;
+    const { error, transcript } = this.#options.conversation;
+    return error?.code === "deleted" || transcript.get(this.#editing.id)?.record.redacted;
   }
 
   #listen() {

@@ -89,6 +89,9 @@ export function patch(parent, rows) {
   patched.set(parent, after);
 }
 
+/** A background tab has no frames, and must not keep what was erased until someone looks. */
+const BACKGROUND_DRAW_MS = 1000;
+
 /**
  * Wraps `draw` so that any number of calls draw once, before the next frame.
  * @param {() => void} draw
@@ -98,9 +101,13 @@ export function perFrame(draw) {
   return () => {
     if (due) return;
     due = true;
-    requestAnimationFrame(() => {
+    const run = () => {
+      cancelAnimationFrame(frame);
+      clearTimeout(timer);
       due = false;
       draw();
-    });
+    };
+    const frame = requestAnimationFrame(run);
+    const timer = setTimeout(run, BACKGROUND_DRAW_MS);
   };
 }

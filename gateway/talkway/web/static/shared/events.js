@@ -3,10 +3,10 @@
 /** @import { LogRecord } from "../lib/index.js" */
 /** @import { Child } from "./dom.js" */
 /** @import { IconName } from "./icons.js" */
-/** @import { View } from "./log.js" */
+/** @import { LogOptions } from "./log.js" */
 import { resultOf } from "./calls.js";
 import { h } from "./dom.js";
-import { nameOf, number } from "./format.js";
+import { nameOf, number, reasonOf } from "./format.js";
 import { icon } from "./icons.js";
 import { folded } from "./parts.js";
 import { outcomeOf } from "./waits.js";
@@ -21,28 +21,28 @@ export function line(name, ...children) {
 }
 
 /**
- * @param {View} view
+ * @param {LogOptions} options
  * @param {LogRecord} record
  * @param {boolean} regenerable
  * @returns {(() => Element) | undefined} Nothing for a record that people need not see.
  */
-export function eventFor(view, record, regenerable) {
+export function eventFor(options, record, regenerable) {
   if (record.kind === "handover") return () => line("person", handoverText(record));
   // These two stand alone only while what they belong to is on an older page.
   if (record.kind === "resume") return () => h("div", { class: "card wait" }, outcomeOf(record));
   if (record.kind === "tool-result" && record.resultJson) {
     return () => h("div", { class: "card" }, resultOf(record));
   }
-  if (record.kind !== "run-ended") return view.inspect && staffEventFor(record);
+  if (record.kind !== "run-ended") return options.inspect && staffEventFor(record);
   if (record.outcome === "completed") return;
   return () => {
-    const retry = () => view.conversation.regenerate(record.run);
+    const retry = () => options.conversation.regenerate(record.run);
     const again = regenerable && button({ class: "link" }, retry, "Try again");
     if (record.outcome === "cancelled") return line("stop", "The answer was stopped.", again);
-    const { message = "", detail } = record.error ?? {};
+    const detail = record.error?.detail;
     const element = line(
       "alert",
-      `The answer failed. ${message}`,
+      `The answer failed. ${reasonOf(record)}`.trim(),
       again,
       detail && h("small", {}, detail),
     );
@@ -67,7 +67,13 @@ function staffEventFor(record) {
   switch (record.kind) {
     case "system-instructions":
       return () =>
-        line("lock", folded(`${who} set instructions`, h("div", { class: "text" }, record.text)));
+        line(
+          "lock",
+          folded(
+            `${who} set instructions`,
+            h("div", { class: "text" }, record.redacted ? "Erased" : record.text),
+          ),
+        );
     case "settings":
       return () => line("list", `${who} changed the settings.`);
     case "redaction":
@@ -79,6 +85,6 @@ function staffEventFor(record) {
     }
     case "compaction-failed":
       if (record.error?.code === "nothing_to_compact") return;
-      return () => line("alert", `A compaction failed. ${record.error?.message ?? ""}`);
+      return () => line("alert", `A compaction failed. ${reasonOf(record)}`.trim());
   }
 }

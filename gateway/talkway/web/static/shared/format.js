@@ -1,4 +1,4 @@
-/** @import { Author } from "../lib/index.js" */
+/** @import { Author, Failure } from "../lib/index.js" */
 import { h } from "./dom.js";
 
 const CLOCK = new Intl.DateTimeFormat(undefined, { timeStyle: "short" });
@@ -8,6 +8,15 @@ const NUMBER = new Intl.NumberFormat();
 /** @param {Author} author */
 export function nameOf(author) {
   return author.name || (author.role === "agent" ? "Assistant" : author.id);
+}
+
+/**
+ * Why a run or a compaction failed.
+ * @param {{error?: Failure, redacted?: true}} failed
+ */
+export function reasonOf({ error, redacted }) {
+  if (redacted) return "The reason was erased.";
+  return error ? error.message || `${words(error.code)}.` : "";
 }
 
 /** @param {number} value */

@@ -12,7 +12,7 @@ import { Scrolling } from "./scrolling.js";
 import { button, iconButton } from "./widgets.js";
 
 /**
- * @typedef {object} View What every part of a transcript may need.
+ * @typedef {object} LogOptions What every part of a transcript may need.
  * @property {Talkway} client
  * @property {Conversation} conversation
  * @property {import("./markdown.js").Markdown} markdown
@@ -24,7 +24,7 @@ import { button, iconButton } from "./widgets.js";
 
 /** The live transcript. */
 export class Log {
-  #view;
+  #options;
   #rows = h("div", { class: "rows" });
   #scroller = h(
     "div",
@@ -54,16 +54,16 @@ export class Log {
     { root: this.#scroller, rootMargin: "600px 0px" },
   );
 
-  /** @param {View} view */
-  constructor(view) {
-    this.#view = view;
+  /** @param {LogOptions} options */
+  constructor(options) {
+    this.#options = options;
     this.#jump.hidden = true;
     const grow = () => {
-      const { draft } = view.conversation;
+      const { draft } = options.conversation;
       if (draft && draft.id === this.#draftId) this.#draft?.show(draft);
       else this.draw();
     };
-    view.conversation.on("draft", perFrame(grow));
+    options.conversation.on("draft", perFrame(grow));
   }
 
   showNewest() {
@@ -71,8 +71,8 @@ export class Log {
   }
 
   draw() {
-    const view = this.#view;
-    const { client, conversation, unsent } = view;
+    const options = this.#options;
+    const { client, conversation, unsent } = options;
     const { draft, transcript, state } = conversation;
     const entries = transcript.entries;
     const offers = revisions(conversation, /** @type {Author} */ (client.actor));
@@ -88,21 +88,21 @@ export class Log {
       ...entries.slice(split).flatMap((entry) => this.#entryRows(entry, offers, true)),
       ...unsent.failed.map((failed) =>
         row(`failed ${failed.command.id}`, [failed], () =>
-          unsentElement(view, failed.command, failed),
+          unsentElement(options, failed.command, failed),
         ),
       ),
       ...conversation.pending.map(({ command }) =>
-        row(`unsent ${command.id}`, [client.status], () => unsentElement(view, command)),
+        row(`unsent ${command.id}`, [client.status], () => unsentElement(options, command)),
       ),
     ];
     const empty = conversation.loaded && !conversation.more && !rows.some(Boolean);
     patch(this.#rows, [
       conversation.more && row("older", [transcript], () => this.#olderButton()),
-      empty && row("empty", [], view.empty),
+      empty && row("empty", [], options.empty),
       ...rows,
     ]);
     if (draft) this.#draft?.show(draft);
-    else this.#draftId = undefined;
+    else this.#draft = this.#draftId = undefined;
     this.#announce(entries);
   }
 
@@ -113,12 +113,12 @@ export class Log {
    * @returns {Rows}
    */
   #entryRows({ record, children }, offers, waiting) {
-    const view = this.#view;
+    const options = this.#options;
     const regenerable = offers.regenerable === record.id;
-    if (record.kind === "tool-call") return [callRow(view, record, children)];
-    if (record.kind === "wait") return [waitRow(view, record, children)];
+    if (record.kind === "tool-call") return [callRow(options, record, children)];
+    if (record.kind === "wait") return [waitRow(options, record, children)];
     if (!("content" in record)) {
-      const create = eventFor(view, record, regenerable);
+      const create = eventFor(options, record, regenerable);
       return [create && row(record.id, [record, regenerable], create)];
     }
     const queued = waiting && record.kind === "user-message" && record.answer;
@@ -127,27 +127,27 @@ export class Log {
     // Nothing else would say that the run is over, or why.
     const explains = regenerable || ("status" in record && record.status === "truncated");
     return [
-      (!blank || explains) && messageRow(view, record, now),
+      (!blank || explains) && messageRow(options, record, now),
       ...children.flatMap((child) => this.#entryRows(child, offers, false)),
     ];
   }
 
   /** An open wait needs an answer even if it is older than the loaded page. */
   #olderWaits() {
-    const { state, transcript } = this.#view.conversation;
+    const { state, transcript } = this.#options.conversation;
     return state.waits
       .filter((wait) => !transcript.get(wait.id))
       .map((wait) => {
         const call = state.calls.find((call) => call.id === wait.call);
         const votes = state.votes.filter((vote) => vote.wait === wait.id);
         const children = votes.map((record) => ({ record, children: [] }));
-        if (!call) return waitRow(this.#view, wait, children);
-        return callRow(this.#view, call, [{ record: wait, children }]);
+        if (!call) return waitRow(this.#options, wait, children);
+        return callRow(this.#options, call, [{ record: wait, children }]);
       });
   }
 
   #activity() {
-    const { run, waits, compactionInProgress } = this.#view.conversation.state;
+    const { run, waits, compactionInProgress } = this.#options.conversation.state;
     if (compactionInProgress) {
       return row("compacting", [], () => line("compact", "Summarising earlier messages…"));
     }
@@ -158,15 +158,15 @@ export class Log {
 
   /** @param {string} id */
   #newDraft(id) {
-    const log = this.#view.conversation.transcript.log();
+    const log = this.#options.conversation.transcript.log();
     const author = log.findLast((record) => record.author.role === "agent")?.author;
     this.#draftId = id;
-    this.#draft = new DraftView(this.#view, author ?? { id: "", role: "agent" });
+    this.#draft = new DraftView(this.#options, author ?? { id: "", role: "agent" });
     return this.#draft.element;
   }
 
   #olderButton() {
-    const load = () => this.#view.conversation.loadOlder();
+    const load = () => this.#options.conversation.loadOlder();
     const element = button({ class: "button older" }, load, "Load earlier messages");
     this.#nearTop.disconnect();
     this.#nearTop.observe(element);
@@ -175,7 +175,7 @@ export class Log {
 
   /** @param {Entry[]} entries */
   #announce(entries) {
-    const { client, conversation } = this.#view;
+    const { client, conversation } = this.#options;
     if (!conversation.loaded) return;
     const record = entries.findLast((entry) => "content" in entry.record)?.record;
     const seq = record?.seq ?? 0;

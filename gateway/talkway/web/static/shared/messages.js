@@ -1,7 +1,7 @@
 /** @import { AssistantMessage, Author, Draft, Note, OperatorMessage } from "../lib/index.js" */
 /** @import { Part, Pending, UserMessage } from "../lib/index.js" */
 /** @import { Child } from "./dom.js" */
-/** @import { View } from "./log.js" */
+/** @import { LogOptions } from "./log.js" */
 /** @import { Failed } from "./unsent.js" */
 import { h, row } from "./dom.js";
 import { nameOf, timestamp } from "./format.js";
@@ -29,12 +29,12 @@ const ENDINGS = {
 
 /**
  * The pieces that every kind of message has.
- * @param {View} view
+ * @param {LogOptions} options
  * @param {Voice} voice
  * @param {Author} author
  */
-function frame(view, voice, author) {
-  const mine = voice === "user-message" && author.id === view.client.actor?.id;
+function frame(options, voice, author) {
+  const mine = voice === "user-message" && author.id === options.client.actor?.id;
   const name = nameOf(author);
   const toAgent = voice === "user-message" && author.role !== "user";
   const label = toAgent ? `${author.role === "app" ? "App" : "Operator"} to agent` : VOICES[voice];
@@ -49,22 +49,22 @@ function frame(view, voice, author) {
 
 /**
  * Its header changes with what is offered on it. Its body stays, with its pictures and selection.
- * @param {View} view
+ * @param {LogOptions} options
  * @param {Message} record
  * @param {{queued: boolean, editable: boolean, regenerable: boolean, blank: boolean}} now
  */
-export function messageRow(view, record, { queued, editable, regenerable, blank }) {
-  const { conversation } = view;
+export function messageRow(options, record, { queued, editable, regenerable, blank }) {
+  const { conversation } = options;
   const answer = record.kind === "assistant-message" ? record : undefined;
   const asked = record.kind === "user-message" ? record : undefined;
-  const { article, header } = frame(view, record.kind, record.author);
+  const { article, header } = frame(options, record.kind, record.author);
   const tools = () => [
-    editable && asked && iconButton("edit", "Edit", () => view.edit(asked)),
+    editable && asked && iconButton("edit", "Edit", () => options.edit(asked)),
     regenerable && iconButton("redo", "Regenerate", () => conversation.regenerate(answer?.run)),
-    ...(answer && view.inspect ? view.inspect(answer) : []),
+    ...(answer && options.inspect ? options.inspect(answer) : []),
   ];
   return row(record.id, [], article, [
-    row("header", [queued, editable, regenerable], () =>
+    row("header", [record, queued, editable, regenerable], () =>
       header(
         timestamp(record.at),
         asked?.supersedes && h("span", {}, "edited"),
@@ -77,7 +77,7 @@ export function messageRow(view, record, { queued, editable, regenerable, blank 
       h(
         "div",
         { class: "body" },
-        record.content.map((part) => partElement(part, conversation, answer && view.markdown)),
+        record.content.map((part) => partElement(part, conversation, answer && options.markdown)),
         record.redacted && h("p", { class: "erased" }, "This message was erased."),
         blank && h("p", { class: "erased" }, "This answer has no text."),
         asked?.context && folded("Context", jsonBlock("Context", JSON.stringify(asked.context))),
@@ -87,14 +87,15 @@ export function messageRow(view, record, { queued, editable, regenerable, blank 
 }
 
 /**
- * @param {View} view
+ * @param {LogOptions} options
  * @param {Pending["command"]} command
  * @param {Failed} [failed]
  */
-export function unsentElement(view, { type, content }, failed) {
+export function unsentElement(options, { type, content }, failed) {
   /** @type {Part[]} */
   const parts = typeof content === "string" ? [{ type: "text", text: content }] : content;
-  const waiting = view.client.status === "online" ? "Sending…" : "Sends when you are back online";
+  const waiting =
+    options.client.status === "online" ? "Sending…" : "Sends when you are back online";
   const status = failed
     ? [
         `Not sent. ${failed.error.message}`,
@@ -104,8 +105,8 @@ export function unsentElement(view, { type, content }, failed) {
     : [waiting];
   const voice =
     type === "reply" ? "operator-message" : type === "add-note" ? "note" : "user-message";
-  const { article, header } = frame(view, voice, /** @type {Author} */ (view.client.actor));
-  const body = parts.map((part) => partElement(part, view.conversation));
+  const { article, header } = frame(options, voice, /** @type {Author} */ (options.client.actor));
+  const body = parts.map((part) => partElement(part, options.conversation));
   const element = article();
   element.append(
     header(),
@@ -123,11 +124,11 @@ export class DraftView {
   #parts = [];
 
   /**
-   * @param {View} view
+   * @param {LogOptions} options
    * @param {Author} author
    */
-  constructor(view, author) {
-    const { article, header } = frame(view, "assistant-message", author);
+  constructor(options, author) {
+    const { article, header } = frame(options, "assistant-message", author);
     this.element = article();
     this.element.append(header(), h("div", { class: "body" }, this.#body));
     this.element.classList.add("draft");

@@ -12,7 +12,7 @@ const DECIDED = { approve: "Approved", deny: "Denied", answer: "Answered" };
 const ENDED = { expired: "Expired with no decision", cancelled: "Cancelled" };
 
 /**
- * @typedef {object} WaitView
+ * @typedef {object} WaitOptions
  * @property {Talkway} client
  * @property {string} conversation
  * @property {Wait} wait
@@ -21,7 +21,7 @@ const ENDED = { expired: "Expired with no decision", cancelled: "Cancelled" };
  */
 
 /**
- * @param {WaitView} view
+ * @param {WaitOptions} options
  * @returns {Rows}
  */
 export function waitRows({ client, conversation, wait, votes, resume }) {
