@@ -315,3 +315,18 @@ async def test_a_summary_is_dropped_if_a_record_is_redacted_while_it_is_written(
     await olga.record("run-ended", run=(await olga.reply(sent))["run"])
     assert "old0." not in model.prompts[-1].text
     assert (await olga.record("compaction-failed"))["error"]["code"] == "redacted"
+
+
+async def test_a_conversation_that_is_deleted_while_its_input_is_read_refuses(start, monkeypatch):
+    node = await start(context={"strategy": "compaction"})
+    ada, store = await node.connect("ada"), node.gateway.store
+    await ada.ok("append-message", content="Hello")
+    read = store.read
+
+    async def delete_and_read(key, *arguments, **options):
+        await store.delete(key)
+        return await read(key, *arguments, **options)
+
+    monkeypatch.setattr(store, "read", delete_and_read)
+    assert await ada.refused("send-message", id="m", content="Go") == "unavailable"
+    assert await ada.refused("send-message", id="m", content="Go") == "deleted"

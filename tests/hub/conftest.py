@@ -86,7 +86,8 @@ class Parts:
         return self.committers.submit(actor, command, lane or object())
 
     async def records(self):
-        return [record async for record in self.live.log.scan(1, 10**9)]
+        await self.live.sync()
+        return [record async for record in self.live.log.scan(1, self.live.head.seq)]
 
 
 @pytest.fixture

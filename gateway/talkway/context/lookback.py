@@ -39,7 +39,7 @@ def first_needed(records: Sequence[Record], spec: InputSpec) -> int | None:
     if spec.strategy is ContextStrategy.COMPACTION:
         return spec.base.read_from_seq if spec.base else 1
     if spec.strategy is ContextStrategy.NONE:
-        return records[0].seq
+        return records[0].seq if records else None
     if anchor := anchor_of(records):
         return anchor.read_from_seq
     return 1 if any(isinstance(record, ModelCall) for record in records) else None

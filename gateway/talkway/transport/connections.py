@@ -20,7 +20,7 @@ class Connections:
     def __init__(self, limits: Limits, metrics: Metrics) -> None:
         self._limits = limits
         self._metrics = metrics
-        self._open: set[Connection] = set()
+        self._open: dict[Connection, None] = {}
         self._closing = False
 
     def __len__(self) -> int:
@@ -45,13 +45,13 @@ class Connections:
     @asynccontextmanager
     async def keeping(self, connection: Connection) -> AsyncIterator[None]:
         """Has it take part in draining, and closes it in the end."""
-        self._open.add(connection)
+        self._open[connection] = None
         if self._closing:
             connection.close(CloseCode.RESTARTING, _RESTARTING)
         try:
             yield
         finally:
-            self._open.discard(connection)
+            del self._open[connection]
             connection.close(CloseCode.INTERNAL)
             self._metrics.closed(connection.close_code)
             await connection.finish()

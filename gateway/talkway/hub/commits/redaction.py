@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Self
 
 from talkway.hub.live.conversation import LiveConversation
-from talkway.hub.live.log import Indexed, Log, parse_record
+from talkway.hub.live.log import Indexed, Log, log_changed, parse_record
 from talkway.hub.node import Files
 from talkway_protocol.erasure import scrubbed, without_derived
 from talkway_protocol.errors import TalkwayError
@@ -81,7 +81,7 @@ class RedactionScan:
                     self._read(record)
                 self._cursor = cursor
         if self._cursor != head:
-            raise TalkwayError("unavailable", "The log changed while it was read. Send it again.")
+            raise log_changed()
 
     def _read(self, record: Record) -> None:
         is_its_message = record.id == self._message

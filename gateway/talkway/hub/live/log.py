@@ -9,6 +9,7 @@ from pydantic import BaseModel, ValidationError
 from talkway.base.errors import UnknownRecord
 from talkway_protocol.base import JsonObject
 from talkway_protocol.erasure import erased
+from talkway_protocol.errors import TalkwayError
 from talkway_protocol.privacy import Audience
 from talkway_protocol.records import RECORD, Record
 from talkway_protocol.visibility import seen_by
@@ -71,6 +72,10 @@ def parse_record(payload: bytes) -> Record | None:
     return erased(record) if record.redacted else record
 
 
+def log_changed() -> TalkwayError:
+    return TalkwayError("unavailable", "The log changed while it was read. Try again.")
+
+
 async def head_of(store: Store, key: Key) -> Head:
     return (await store.tail(key, _NOWHERE, NO_DRAFT)).head
 
@@ -90,8 +95,10 @@ class Log:
         return await self.store.read(self.key, first, last, max_bytes=PAGE_BYTES, newest=newest)
 
     async def scan(self, first: int, last: int) -> AsyncIterator[Record]:
-        """Every record of a range, however long."""
-        while entries := await self.entries(first, min(last, first + _SCAN_RECORDS - 1)):
+        """Every record of a range, however long. Raises if the log has lost its end meanwhile."""
+        while first <= last:
+            if not (entries := await self.entries(first, min(last, first + _SCAN_RECORDS - 1))):
+                raise log_changed()
             for entry in entries:
                 if record := parse_record(entry.payload):
                     yield record
