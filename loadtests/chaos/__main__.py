@@ -6,8 +6,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from loadtests import rig
-from loadtests.chaos.checks import violations
-from loadtests.chaos.report import report
 from loadtests.chaos.running import run
 
 
@@ -16,7 +14,7 @@ def main() -> int:
     parser.add_argument("--seconds", type=float, default=60, help="of load and faults")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--fault-every", type=float, default=1.4, metavar="SECONDS")
-    parser.add_argument("--conversations", type=int, default=8, help="each has four clients")
+    parser.add_argument("--conversations", type=int, default=8, help="open at a time")
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="for the logs and Redis's data")
     options = parser.parse_args()
     if min(options.seconds, options.fault_every, options.conversations) <= 0:
@@ -24,7 +22,7 @@ def main() -> int:
     if options.keep and options.keep.exists():
         parser.error(f"{options.keep} exists already")
     with TemporaryDirectory() as temporary:
-        evidence = rig.run(
+        report = rig.run(
             run(
                 options.keep or Path(temporary),
                 seed=options.seed,
@@ -33,9 +31,8 @@ def main() -> int:
                 conversations=options.conversations,
             )
         )
-    found = violations(evidence)
-    print(*report(evidence, found), sep="\n")
-    return 1 if found else 0
+    print(*report.lines(), sep="\n")
+    return 1 if report.violations else 0
 
 
 if __name__ == "__main__":

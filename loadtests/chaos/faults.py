@@ -1,23 +1,21 @@
 """Three gateways and a Redis, with a proxy on every link, and the ways to break them."""
 
 import asyncio
-import random
-from collections import Counter, defaultdict
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections import defaultdict
+from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from redis import RedisError
 
+from loadtests.chaos.deployment import GATEWAYS
 from loadtests.chaos.evidence import Json
+from loadtests.chaos.workload import Fault, between
 from tests.support.gateway import NodeProcess, settings_for
 from tests.support.proxy import Proxy
 from tests.support.redis import RedisServer
 
-_GATEWAYS = 3
-_LONGEST_S = 5.0
-"""Past the lease, a client's patience and the store's timeout."""
 _STARTS = 20
 
 
@@ -46,12 +44,12 @@ class Site:
 
 
 @asynccontextmanager
-async def deployment(directory: Path, tables: Json) -> AsyncIterator[list[Site]]:
+async def sites_in(directory: Path, tables: Json) -> AsyncIterator[list[Site]]:
     async with AsyncExitStack() as stack:
         # With `everysec`, Redis may hold a confirmed write back while its disk is busy.
         redis = stack.enter_context(RedisServer(directory / "redis", "--appendfsync", "always"))
         sites, busy = [], defaultdict(asyncio.Lock)
-        for _ in range(_GATEWAYS):
+        for _ in range(GATEWAYS):
             back = await stack.enter_async_context(Proxy(redis.port))
             settings = settings_for(directory, store=f"redis://127.0.0.1:{back.port}/0", **tables)
             node = stack.enter_context(NodeProcess(directory, settings))
@@ -74,7 +72,7 @@ async def restart_gateway(site: Site, seconds: float) -> None:
 
 
 async def pause_gateway(site: Site, seconds: float) -> None:
-    await _between(site.busy[site.node], site.node.pause, seconds, site.node.unpause)
+    await between(site.busy[site.node], site.node.pause, seconds, site.node.unpause)
 
 
 async def kill_redis(site: Site, seconds: float) -> None:
@@ -91,19 +89,19 @@ async def drop_pub_sub(site: Site, seconds: float) -> None:
 
 
 async def cut_clients(site: Site, seconds: float) -> None:
-    await _between(site.busy[site.front], site.front.cut, seconds / 5, site.front.restore)
+    await between(site.busy[site.front], site.front.cut, seconds / 5, site.front.restore)
 
 
 async def stall_clients(site: Site, seconds: float) -> None:
-    await _between(site.busy[site.front], site.front.stall, seconds, site.front.restore)
+    await between(site.busy[site.front], site.front.stall, seconds, site.front.restore)
 
 
 async def cut_store(site: Site, seconds: float) -> None:
-    await _between(site.busy[site.back], site.back.cut, seconds / 2, site.back.restore)
+    await between(site.busy[site.back], site.back.cut, seconds / 2, site.back.restore)
 
 
 async def stall_store(site: Site, seconds: float) -> None:
-    await _between(site.busy[site.back], site.back.stall, seconds, site.back.restore)
+    await between(site.busy[site.back], site.back.stall, seconds, site.back.restore)
 
 
 async def lose_store_replies(site: Site, seconds: float) -> None:
@@ -113,19 +111,10 @@ async def lose_store_replies(site: Site, seconds: float) -> None:
         site.back.drop()
         site.back.restore()
 
-    await _between(site.busy[site.back], site.back.stall_replies, seconds / 5, lose)
+    await between(site.busy[site.back], site.back.stall_replies, seconds / 5, lose)
 
 
-async def _between(
-    busy: asyncio.Lock, begin: Callable[[], None], seconds: float, end: Callable[[], None]
-) -> None:
-    async with busy:
-        begin()
-        await asyncio.sleep(seconds)
-        end()
-
-
-FAULTS: tuple[Callable[[Site, float], Awaitable[None]], ...] = (
+FAULTS: tuple[Fault[Site], ...] = (
     kill_gateway,
     restart_gateway,
     pause_gateway,
@@ -137,16 +126,3 @@ FAULTS: tuple[Callable[[Site, float], Awaitable[None]], ...] = (
     stall_store,
     lose_store_replies,
 )
-
-
-async def storm(sites: list[Site], count: int, every_s: float, rng: random.Random) -> Counter[str]:
-    """Deals the faults like cards, so that each kind has its turn. They overlap, and all end."""
-    dealt, deck = Counter[str](), []
-    async with asyncio.TaskGroup() as group:
-        for _ in range(count):
-            await asyncio.sleep(every_s)
-            deck = deck or rng.sample(FAULTS, len(FAULTS))
-            fault = deck.pop()
-            group.create_task(fault(rng.choice(sites), rng.uniform(0.1, _LONGEST_S)))
-            dealt[fault.__name__.replace("_", " ")] += 1
-    return dealt

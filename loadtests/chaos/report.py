@@ -1,53 +1,128 @@
 """What a run found, and then how much it did, so that a quiet run can't pass for a good one."""
 
-from collections import Counter
+import hashlib
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
-from loadtests.chaos.checks import CHECKS
-from loadtests.chaos.evidence import Evidence
+import orjson
+
+from loadtests.chaos.checks import CHECKS, violations
+from loadtests.chaos.evidence import Evidence, Json
+from loadtests.chaos.queries import confirmed, frames_of, lost, writes
 
 _EXAMPLES = 3
+_WORKERS_COMMANDS = {
+    "run-claimed": "claim-run",
+    "assistant-message": "finish-message",
+    "tool-started": "start-tool",
+    "tool-result": "report-result",
+    "wait": "open-wait",
+    "handover": "hand-over",
+    "run-released": "release-run",
+    "run-ended": "end-run",
+}
+"""By the kind of record that each stores."""
 
 
-def report(evidence: Evidence, found: dict[str, list[str]]) -> Iterator[str]:
-    for check, promise in CHECKS.items():
-        findings = found.get(check.__name__, [])
-        yield f"promise {promise}  {check.__name__:<34}{len(findings) or 'ok'}"
-        yield from (f"    {finding[:2000]}" for finding in findings[:_EXAMPLES])
-    yield ""
-    for name, tally in counts(evidence).items():
-        parts = ", ".join(f"{part} {count:,}" for part, count in tally.most_common())
-        yield f"{name:<22}{tally.total():>9,}  {parts}"
-    yield f"{'seconds to rest':<22}{evidence.seconds_to_rest:>9,.0f}"
-    yield f"{'violations':<22}{sum(map(len, found.values())):>9,}"
+class Report:
+    """It keeps sums and a few examples, so a long run needs no more memory than a short one."""
+
+    def __init__(self) -> None:
+        self.violations = Counter[str]()
+        """By the name of the check."""
+        self.examples: defaultdict[str, list[str]] = defaultdict(list)
+        self.counts: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        self.digest = ""
+        """Of all that was stored, sent, shown, run and asked of the model."""
+
+    def add(self, evidence: Evidence) -> None:
+        for check, findings in violations(evidence).items():
+            self.violations[check] += len(findings)
+            self._keep(check, [f"{evidence.name}: {findings[0][:2000]}"])
+        for name, items in _counted(evidence).items():
+            self.counts[name].update(items)
+        self._chain(
+            orjson.dumps([evidence.log, evidence.witnesses, evidence.executions, evidence.prompts])
+        )
+
+    def merge(self, other: "Report") -> None:
+        self.violations += other.violations
+        for check, examples in other.examples.items():
+            self._keep(check, examples)
+        for name, tally in other.counts.items():
+            self.counts[name] += tally
+        self._chain(other.digest.encode())
+
+    def lines(self) -> Iterator[str]:
+        for check, promise in CHECKS.items():
+            name = check.__name__
+            yield f"promise {promise}  {name:<34}{self.violations[name] or 'ok'}"
+            yield from (f"    {example}" for example in self.examples.get(name, ()))
+        yield ""
+        for name, tally in self.counts.items():
+            parts = ", ".join(f"{part} {count:,}" for part, count in tally.most_common())
+            yield f"{name:<22}{tally.total():>9,}  {parts}"
+        yield f"{'violations':<22}{self.violations.total():>9,}"
+
+    def _keep(self, check: str, examples: list[str]) -> None:
+        self.examples[check] = (self.examples[check] + examples)[:_EXAMPLES]
+
+    def _chain(self, data: bytes) -> None:
+        self.digest = hashlib.sha256(self.digest.encode() + data).hexdigest()[:32]
 
 
-def counts(evidence: Evidence) -> dict[str, Counter[str]]:
-    sent = [each for witness in evidence.witnesses for each in witness.sent]
-    writes = [each for each in sent if each.command["type"] != "history"]
+def _counted(evidence: Evidence) -> dict[str, Iterable[str]]:
+    sent = [each for _, each in writes(evidence)]
     connections = [each for witness in evidence.witnesses for each in witness.connections]
-    records = [record for log in evidence.logs.values() for record in log]
+    by_kind = defaultdict(list)
+    for record in evidence.log:
+        by_kind[record["kind"]].append(record)
+    by_workers = list(filter(None, map(_workers_command, confirmed(evidence))))
 
     def of(kind: str, field: str) -> Iterable[str]:
-        return (record[field] for record in records if record["kind"] == kind)
+        return (record[field] for record in by_kind[kind])
 
-    tallies = {
-        "faults": evidence.faults,
-        "acknowledged commands": (each.command["type"] for each in writes if each.acks),
+    return {
+        "commands": [each.command["type"] for each in sent] + by_workers,
+        "acknowledged commands": [each.command["type"] for each in sent if each.acks] + by_workers,
         "resent commands": (
-            "unanswered" if each.tries > 1 else "acknowledged"
-            for each in writes
+            "acknowledged" if len(each.acks) > 1 else "unanswered"
+            for each in sent
             if each.tries > 1 or len(each.replies) > 1
         ),
         "errors": (reply["code"] for each in sent for reply in each.replies if "code" in reply),
+        "deleted conversations": of("conversation-created", "agent") if evidence.deletion else (),
         "subscriptions": (f"cursor {each.cursor}" for each in connections if each.frames),
-        "frames": (frame["type"] for each in connections for frame in each.frames),
+        "frames": (frame["type"] for each in evidence.witnesses for frame in frames_of(each)),
         "runs": of("run-ended", "outcome"),
         "released claims": of("run-released", "reason"),
         "answers": of("assistant-message", "status"),
-        "waits": of("resume", "decision"),
+        "edits": (
+            "with a file" if len(record["content"]) > 1 else "without"
+            for record in by_kind["user-message"]
+            if "supersedes" in record
+        ),
+        "waits": map(_kind_of_wait, by_kind["wait"]),
+        "decisions": of("resume", "decision"),
         "tool executions": (execution.tool for execution in evidence.executions),
         "tool results": of("tool-result", "status"),
-        "compactions": (*of("compaction-completed", "status"), *of("compaction-failed", "status")),
+        "compactions": [*of("compaction-completed", "kind"), *of("compaction-failed", "kind")],
+        "erased records": (record["kind"] for record in evidence.log if "redacted" in record),
+        "lost records": (record["kind"] for record in lost(evidence)),
+        "states compared": (
+            "with a run" if s.at_gateway["run"] else "idle" for s in evidence.samples
+        ),
     }
-    return {name: Counter(items) for name, items in tallies.items()}
+
+
+def _workers_command(record: Json) -> str | None:
+    """The hub signs the rest of a draft with its worker's name, but no command stored that."""
+    is_rest = record["kind"] == "assistant-message" and record["status"] != "complete"
+    by_worker = record["author"]["role"] == "agent" and not is_rest
+    return _WORKERS_COMMANDS.get(record["kind"]) if by_worker else None
+
+
+def _kind_of_wait(wait: Json) -> str:
+    return (
+        "quorum" if wait["quorum"] > 1 else wait["reason"] if wait["blocking"] else "non-blocking"
+    )

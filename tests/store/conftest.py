@@ -1,13 +1,18 @@
 import secrets
+from collections import defaultdict
 
 import pytest
 
+from loadtests.simulate.server import Server
+from loadtests.simulate.store import MemoryStore
 from talkway_store import create_store
 from tests.store.kit import Ears
 from tests.support.redis import RedisServer
 from tests.support.redis_setups import ClusterSetup, SentinelSetup
 
 SERVERS = ["redis", "valkey", "sentinel", "cluster"]
+MEMORY = "memory://"
+"""The simulation's store."""
 
 
 @pytest.fixture(scope="package")
@@ -44,10 +49,14 @@ def prefix():
 @pytest.fixture
 async def connect(prefix):
     """Opens stores under this test's own prefix, and closes them after it."""
-    stores = []
+    stores, in_memory = [], defaultdict(Server)
 
     async def connect(url, listener=None, *, create=True, **options):
-        store = create_store(url, **{"prefix": prefix} | options)
+        options = {"prefix": prefix} | options
+        if url == MEMORY:
+            store = MemoryStore(in_memory[options["prefix"]])
+        else:
+            store = create_store(url, **options)
         stores.append(store)
         await store.open(listener, create=create)
         return store
@@ -57,17 +66,21 @@ async def connect(prefix):
         await store.close()
 
 
-@pytest.fixture(params=["sqlite", *SERVERS])
+@pytest.fixture(params=["sqlite", "memory", *SERVERS])
 def url(request, tmp_path):
     if request.param == "sqlite":
         return f"sqlite:///{tmp_path}/talkway.db"
-    return request.getfixturevalue(request.param).url
+    return _url_of(request)
 
 
-@pytest.fixture(params=SERVERS)
+@pytest.fixture(params=["memory", *SERVERS])
 def shared_url(request):
     """Each back end that several gateways can share."""
-    return request.getfixturevalue(request.param).url
+    return _url_of(request)
+
+
+def _url_of(request):
+    return MEMORY if request.param == "memory" else request.getfixturevalue(request.param).url
 
 
 @pytest.fixture

@@ -1,0 +1,42 @@
+"""Holds the evidence against the promises. Each check yields what it finds wrong."""
+
+from collections.abc import Callable, Iterator
+
+from loadtests.chaos.checks import authority, delivery, history, progress, tools
+from loadtests.chaos.evidence import Evidence
+
+CHECKS: dict[Callable[[Evidence], Iterator[str]], int] = {
+    delivery.acknowledged_is_stored: 1,
+    delivery.shown_is_stored: 1,
+    delivery.answers_are_the_models: 1,
+    delivery.causes_come_first: 2,
+    delivery.a_socket_keeps_its_order: 2,
+    delivery.clients_have_the_gateways_state: 2,
+    delivery.nothing_is_skipped_or_repeated: 3,
+    delivery.resets_come_when_due: 3,
+    delivery.commands_take_effect_once: 4,
+    delivery.a_reused_id_is_refused: 4,
+    tools.waits_end_once: 5,
+    tools.gated_tools_wait_for_approval: 5,
+    tools.other_arguments_are_refused: 5,
+    tools.tools_run_once_as_shown: 5,
+    tools.replaced_requests_end: 5,
+    authority.authority_comes_from_the_token: 6,
+    authority.text_keeps_its_role: 6,
+    authority.conversations_stay_apart: 6,
+    history.history_stays: 7,
+    history.regenerating_keeps_messages: 7,
+    history.files_stay: 7,
+    history.previews_stay: 7,
+    history.erased_text_is_nowhere: 7,
+    history.deleted_is_gone: 7,
+    progress.loose_ends: 8,
+    progress.failures_have_a_fault: 8,
+    progress.nuisances_hurt_only_themselves: 9,
+}
+"""Each with the number of its promise."""
+
+
+def violations(evidence: Evidence) -> dict[str, list[str]]:
+    """By the name of the check. Empty if every promise held."""
+    return {check.__name__: found for check in CHECKS if (found := list(check(evidence)))}

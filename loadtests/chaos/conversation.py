@@ -1,0 +1,176 @@
+"""One conversation's life: people act, it comes to rest, answers once more, and is deleted."""
+
+import asyncio
+from contextlib import suppress
+from functools import partial
+
+import orjson
+
+from loadtests.chaos.checks.history import erased_text_is_nowhere
+from loadtests.chaos.checks.progress import is_answered, loose_ends
+from loadtests.chaos.clients import Client
+from loadtests.chaos.deployment import TENANTS, Deployment, eventually
+from loadtests.chaos.evidence import Copies, Deletion, Witness, files_of
+from loadtests.chaos.inspection import Observer, read_log, stored_texts
+from loadtests.chaos.mix import People
+from loadtests.chaos.script import Script, Scripts
+from talkway_store import Key
+
+_THINK_S = 0.1
+_TEND_S = 0.4
+_SAMPLE_S = 1.0
+_ACTIONS = (20, 140)
+_LAST_TRIES = 5
+"""The faults go on, and each may fail a run."""
+_ROLES = {"ada": "user", "olga": "operator", "omar": "operator", "shop": "app", "bob": "user"}
+
+
+class Conversation:
+    def __init__(self, script: Script, scripts: Scripts, deployment: Deployment) -> None:
+        # The tenants take turns, so that both use one id at about the same time.
+        count, tenant = divmod(script.number, len(TENANTS))
+        self._key = key = Key(TENANTS[tenant], f"c{count}")
+        self._script, self._scripts, self._deployment = script, scripts, deployment
+        self._evidence = script.evidence
+        self._rng = rng = script.rng
+        self._clients: dict[str, Client] = {}
+        for sub, role in _ROLES.items():
+            if sub != "bob" or rng.random() < 0.25:
+                witness = Witness(sub, role, sub in ("ada", "olga") or rng.random() < 0.15)
+                self._evidence.witnesses.append(witness)
+                self._clients[sub] = Client(witness, key, deployment, rng)
+        self._people = People(self._clients, script)
+        self._observer = Observer(key, deployment, rng)
+
+    async def live(self, ending: asyncio.Event) -> None:
+        """Fills in the script's evidence. Once `ending` is set, the people stop early."""
+        self._scripts.by_number[self._script.number] = self._script
+        async with asyncio.TaskGroup() as group:
+            chores = [client.stay_connected() for client in self._clients.values()]
+            chores += [self._observer.watch(), self._tend()]
+            tasks = [group.create_task(chore) for chore in chores]
+            self._deployment.expose(self._key, self._evidence.losses)
+            await self._act(ending)
+            self._deployment.replicate(self._key)
+            self._script.calm = True
+            if await eventually(self._is_at_rest):
+                await self._look_for_copies()
+                await self._ask_once_more()
+            else:
+                await eventually(self._read_log)
+            self._stop_recording()
+            await self._delete()
+            for task in tasks:
+                task.cancel()
+
+    async def _tend(self) -> None:
+        while True:
+            await asyncio.sleep(_TEND_S)
+            for client in self._clients.values():
+                client.tend()
+
+    async def _act(self, ending: asyncio.Event) -> None:
+        rng = self._rng
+        async with asyncio.TaskGroup() as group:
+            sampling = group.create_task(self._keep_sampling())
+            self._people.begin()
+            for _ in range(rng.randint(*_ACTIONS)):
+                await asyncio.sleep(rng.uniform(0, 2 * _THINK_S))
+                if ending.is_set():
+                    break
+                self._people.act()
+                if rng.random() < 0.02:
+                    await self._upload()
+                if rng.random() < 0.005:
+                    self._observer.reconnect()
+            sampling.cancel()
+
+    async def _keep_sampling(self) -> None:
+        while True:
+            await asyncio.sleep(self._rng.uniform(0, 2 * _SAMPLE_S))
+            await self._observer.sample(self._evidence)
+
+    async def _upload(self) -> None:
+        marker = self._script.marker("f")
+        status, body = await self._request("POST", f"/files?name={marker}.txt", marker.encode())
+        if status == 200:
+            self._people.uploads.append(orjson.loads(body))
+
+    async def _is_at_rest(self) -> bool:
+        self._people.decide(1)
+        self._people.hand_back()
+        if self._people.has_a_human_handler() or self._clients["olga"].open:
+            return False
+        if any(client.unanswered for client in self._clients.values()):
+            return False
+        return await self._read_log() and not any(loose_ends(self._evidence))
+
+    async def _read_log(self) -> bool:
+        self._evidence.log = await read_log(self._deployment.store, self._key)
+        return True
+
+    async def _look_for_copies(self) -> None:
+        evidence = self._evidence
+        evidence.copies = copies = Copies(len(evidence.log))
+        if evidence.log and not await eventually(partial(self._observer.sample, evidence)):
+            evidence.errors.append("the Python client never caught up")
+
+        async def are_clean() -> bool:
+            """The other channels have no `seq` that shows when they have caught up."""
+            copies.texts = await stored_texts(self._deployment.store, self._key)
+            copies.texts |= self._observer.texts()
+            return not any(erased_text_is_nowhere(evidence))
+
+        await eventually(are_clean)
+        for name in dict.fromkeys(p["fileId"] for record in evidence.log for p in files_of(record)):
+            copies.downloads[name] = await self._status_of("GET", f"/files/{name}")
+
+    async def _ask_once_more(self) -> None:
+        for _ in range(_LAST_TRIES):
+            last = self._clients["ada"].send("send-message", "last", content=self._people.content())
+            if not await eventually(self._is_at_rest):
+                await eventually(self._read_log)
+                return
+            if is_answered(self._evidence, last):
+                return
+
+    def _stop_recording(self) -> None:
+        """The log can't be read in the same step as it is deleted, so the story ends here."""
+        del self._scripts.by_number[self._script.number]
+        for client in self._clients.values():
+            client.stop_recording()
+
+    async def _delete(self) -> None:
+        ada, rng = self._clients["ada"], self._rng
+        if rng.random() < 0.3:  # In the middle of an answer.
+            ada.send("send-message", content=self._people.content())
+            await asyncio.sleep(rng.uniform(0, 0.1))
+        if rng.random() < 0.3:
+            self._observer.reconnect()
+        if (status := await self._status_of("DELETE", "")) != 204:
+            self._evidence.errors.append(f"deleting gave {status}")
+        late = ada.send("append-message", content=self._people.content())
+        self._evidence.deletion = deletion = Deletion({}, [], {})
+
+        async def is_over() -> bool:
+            subscribers = (each for each in self._clients.values() if each.witness.subscribes)
+            deletion.untold = [c.witness.sub for c in subscribers if not c.told_of_deletion]
+            deletion.texts = await stored_texts(self._deployment.store, self._key)
+            deletion.texts |= self._observer.inbox_texts()
+            with suppress(IndexError):
+                deletion.late_reply = late.replies[-1]
+            return ada.is_done_with(late) and not any([*deletion.untold, *deletion.texts.values()])
+
+        await asyncio.sleep(_THINK_S)
+        await eventually(is_over)
+
+    async def _request(self, method: str, path: str, body: bytes = b"") -> tuple[int, bytes]:
+        url = f"{self._rng.choice(self._deployment.urls)}/v1/conversations/{self._key.conversation}"
+        return await self._deployment.request(method, url + path, self._clients["shop"].token, body)
+
+    async def _status_of(self, method: str, path: str) -> int:
+        async def attempt() -> int | None:
+            status, _ = await self._request(method, path)
+            return None if status == 503 else status
+
+        return await eventually(attempt) or 503

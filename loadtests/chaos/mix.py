@@ -1,0 +1,235 @@
+"""What the people in one conversation do: every command that isn't a worker's, by the dice."""
+
+from collections.abc import Callable
+
+from loadtests.chaos.agent import AGENT
+from loadtests.chaos.clients import Client
+from loadtests.chaos.evidence import FORGERY, PRIVATE, Json, Sent, files_of
+from loadtests.chaos.script import Script
+
+_MOST_UNANSWERED = 20
+_MOST_WAITING = 2
+"""Messages that wait for a run. With more, a conversation would take long to come to rest."""
+_WITH_TEXT = ("content", "title", "text", "argumentsJson", "resultJson", "prompt", "value", "error")
+_DERIVED = ("checkpoint", "summary")
+
+
+class People:
+    """They act on what `olga` has been shown, which may be out of date."""
+
+    def __init__(self, clients: dict[str, Client], script: Script) -> None:
+        self.uploads: list[Json] = []
+        """File parts that no message has taken yet."""
+        self._clients = clients
+        self._ada, self._olga, self._shop = clients["ada"], clients["olga"], clients["shop"]
+        self._operators = [self._olga, clients["omar"]]
+        self._script = script
+        self._rng = rng = script.rng
+        self._said: list[str] = []
+        """The ids that anyone has sent. They may not have arrived."""
+        self._decided: set[str] = set()
+        # A cancel would free a stuck run and hide it, so half of the conversations have none.
+        self._cancels = rng.random() < 0.5
+        self._compacts = rng.random() < 0.4
+        habits: dict[Callable[[], object], float] = {
+            self._ask: 14,
+            self._append: 16,
+            self._follow_up: 3,
+            self._edit: 6,
+            self._regenerate: 5,
+            self._cancel: 4 * self._cancels,
+            self._write_note: 10,
+            self._hand_over: 4,
+            self._reply: 12,
+            self._configure: 4,
+            self._instruct: 4,
+            self._compact: 4 * self._compacts,
+            self._redact: 7,
+            self._repeat: 2,
+            self._reuse_id: 1,
+            self._read_history: 1,
+            self._reconnect: 2,
+        }
+        self._habits, self._weights = list(habits), list(habits.values())
+
+    def begin(self) -> None:
+        if self._rng.random() < 0.9:
+            agent = {"agent": AGENT} if self._rng.random() < 0.4 else {}
+            self._shop.send("create-conversation", owner="ada", title=self._words(), **agent)
+        if self._compacts:
+            mode = self._rng.choice(["COMPACTION_MODE_SYNC", "COMPACTION_MODE_ASYNC"])
+            settings = {
+                "contextStrategy": "CONTEXT_STRATEGY_COMPACTION",
+                "compactionConfig": {"mode": mode, "keepRecent": 2},
+            }
+            self._shop.send("configure", settings=settings)
+
+    def act(self) -> None:
+        if sum(len(client.unanswered) for client in self._clients.values()) < _MOST_UNANSWERED:
+            self.decide(0.3)
+            self._rng.choices(self._habits, self._weights)[0]()
+
+    def decide(self, probability: float) -> None:
+        for wait in self._open("wait"):
+            if wait["id"] not in self._decided and self._rng.random() < probability:
+                self._decided.add(wait["id"])
+                (self._judge if wait["reason"] == "approval" else self._answer)(wait)
+
+    def hand_back(self) -> None:
+        if self.has_a_human_handler() and not self._olga.unanswered:
+            self._olga.send("hand-over", to="agent")
+
+    def has_a_human_handler(self) -> bool:
+        handover = self._newest("handover")
+        # A message that waits with no run shows a handover that is older than what she holds.
+        stands = bool(self._open("user-message")) and not self._open("run-started")
+        return handover["to"] == "human" if handover else stands
+
+    def content(self) -> list[Json]:
+        forgery = f" {FORGERY}" if self._rng.random() < 0.05 else ""
+        return [{"type": "text", "text": f"Order {self._script.marker()}{forgery}"}]
+
+    def _judge(self, wait: Json) -> None:
+        """Operators race each other, and leave some waits to expire. Users have no say."""
+        rng, approve = self._rng, {"wait": wait["id"], "decision": "approve"}
+        if rng.random() < 0.1:
+            self._ada.send("resume", "unauthorized", **approve)
+        if rng.random() < 0.1:
+            self._olga.send("resume", "other-arguments", value={"euros": 0}, **approve)
+        for operator in self._operators:
+            if decision := rng.choices(["approve", "deny", None], [6, 2, 2])[0]:
+                operator.send("resume", wait=wait["id"], decision=decision, reason=self._words())
+
+    def _answer(self, wait: Json) -> None:
+        """A question of the agent's, or a call of a client tool."""
+        if self._rng.random() < 0.8:
+            self._ada.send("resume", wait=wait["id"], decision="answer", value=self._words())
+        elif self._rng.random() < 0.5:
+            self._ada.send("resume", wait=wait["id"], decision="deny", reason=self._words())
+
+    def _ask(self) -> None:
+        if len(self._open("user-message")) < _MOST_WAITING:
+            content, self.uploads = self.content() + self.uploads, []
+            context = {"context": {"page": self._words()}} if self._rng.random() < 0.2 else {}
+            self._speaker().send("send-message", content=content, **context)
+
+    def _append(self) -> None:
+        speaker = self._speaker()
+        for _ in range(self._rng.randint(1, 5)):
+            self._said.append(speaker.send("append-message", content=self.content()).command["id"])
+
+    def _follow_up(self) -> None:
+        self._speaker().send("append-message", content=self.content(), causes=self._said[-2:])
+
+    def _edit(self) -> None:
+        recent = [r for r in self._olga.records[-40:] if r["kind"] == "user-message"]
+        # Mostly a question, and above all one with a file, which the edit keeps.
+        weights = [1 + 5 * r["answer"] + 20 * len(files_of(r)) for r in recent]
+        if recent and self._may_interrupt():
+            [edited] = self._rng.choices(recent, weights)
+            content = self.content() + files_of(edited)
+            author = self._clients[edited["author"]["id"]]
+            author.send("send-message", content=content, supersedes=edited["id"])
+
+    def _regenerate(self) -> None:
+        if (run := self._newest("run-started")) and self._may_interrupt():
+            self._rng.choice([self._ada, self._olga]).send("regenerate", run=run["id"])
+
+    def _cancel(self) -> None:
+        for run in self._open("run-started"):
+            self._rng.choice([self._ada, self._olga]).send("cancel", run=run["id"])
+
+    def _write_note(self) -> None:
+        content = [{"type": "text", "text": f"{self._script.marker()} is {PRIVATE}"}]
+        if self._rng.random() < 0.1:
+            self._ada.send("add-note", "unauthorized", content=content)
+        for _ in range(self._rng.randint(1, 4)):
+            self._rng.choice(self._operators).send("add-note", content=content)
+            content = [{"type": "text", "text": f"{self._script.marker()} is {PRIVATE}"}]
+
+    def _hand_over(self) -> None:
+        to = "agent" if self.has_a_human_handler() else "human"
+        self._rng.choice(self._operators).send("hand-over", to=to)
+
+    def _reply(self) -> None:
+        if self.has_a_human_handler():
+            operator = self._rng.choice(self._operators)
+            operator.send("reply", content=[{"type": "text", "text": self._words()}])
+            if self._rng.random() < 0.6:
+                operator.send("hand-over", to="agent")
+
+    def _configure(self) -> None:
+        rng = self._rng
+        when_busy = ["queue", "queue", "reject", *["interrupt"] * self._cancels]
+        choices = [
+            {"whenBusy": rng.choice(when_busy)},
+            {"windowingConfig": {"maxMessages": rng.randint(2, 12)}},
+            {"selectiveExclusionConfig": {"excludeToolResults": rng.random() < 0.3}},
+        ]
+        self._olga.send("configure", settings=rng.choice(choices))
+
+    def _instruct(self) -> None:
+        self._shop.send("set-instructions", text=self._words())
+
+    def _compact(self) -> None:
+        settings = (r["settings"] for r in self._olga.records if r["kind"] == "settings")
+        if any("contextStrategy" in each for each in settings):
+            self._olga.send("compact")
+
+    def _redact(self) -> None:
+        """A kind first, so that the rare ones get their turn."""
+        by_kind: dict[str, list[str]] = {}
+        for record in self._olga.records[-60:]:
+            has_reason = record["kind"] in ("vote", "resume") and "reason" in record
+            if has_reason or not record.keys().isdisjoint(_WITH_TEXT + _DERIVED):
+                kind = "file" if files_of(record) else record["kind"]
+                by_kind.setdefault(kind, []).append(record["id"])
+        if by_kind:
+            record = self._rng.choice(self._rng.choice(list(by_kind.values())))
+            self._rng.choice([*self._operators, self._shop]).send("redact", record=record)
+
+    def _repeat(self) -> None:
+        client = self._anyone()
+        if acknowledged := self._acknowledged(client):
+            client.repeat(self._rng.choice(acknowledged))
+
+    def _reuse_id(self) -> None:
+        for sent in self._acknowledged(self._ada):
+            if sent.command["type"] == "append-message":
+                name = sent.command["id"]
+                self._ada.send("append-message", "reused-id", id=name, content=self.content())
+                return
+
+    def _read_history(self) -> None:
+        before = self._rng.randint(1, len(self._olga.records) + 1)
+        self._anyone().send("history", before=before, limit=20)
+
+    def _reconnect(self) -> None:
+        client = self._anyone()
+        self._rng.choices([client.reconnect, client.reload, client.forge_cursor], [8, 1, 1])[0]()
+
+    def _words(self) -> str:
+        return f"About {self._script.marker()}"
+
+    def _anyone(self) -> Client:
+        return self._rng.choice(list(self._clients.values()))
+
+    def _speaker(self) -> Client:
+        """Mostly `ada`, since nobody can edit what another person has followed up."""
+        return self._clients.get("bob", self._ada) if self._rng.random() < 0.3 else self._ada
+
+    def _may_interrupt(self) -> bool:
+        return self._cancels or not self._open("run-started")
+
+    def _open(self, kind: str) -> list[Json]:
+        return [record for record in self._olga.open.values() if record["kind"] == kind]
+
+    def _newest(self, kind: str) -> Json | None:
+        return next((r for r in reversed(self._olga.records) if r["kind"] == kind), None)
+
+    def _acknowledged(self, client: Client) -> list[Sent]:
+        return [
+            sent
+            for sent in client.witness.sent[-20:]
+            if sent.acks and sent.command["type"] != "history" and client.is_done_with(sent)
+        ]

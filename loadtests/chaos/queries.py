@@ -1,0 +1,130 @@
+"""Ways of reading the evidence."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+from pydantic import TypeAdapter
+
+from loadtests.chaos.evidence import Evidence, Json, Sent, Witness, text_of
+from talkway_protocol import Record, Transcript
+
+Identity = tuple[int, str, str]
+
+_RECORDS = TypeAdapter(list[Record])
+
+
+def identity(record: Json) -> Identity:
+    """After a lost tail, a resent command can get its old `seq` again, but not its old time."""
+    return record["seq"], record["id"], record["at"]
+
+
+def histories(evidence: Evidence) -> list[list[Json]]:
+    """The log, and each log that a failover cut short."""
+    return [evidence.log, *(loss.log for loss in evidence.losses)]
+
+
+def lost(evidence: Evidence) -> list[Json]:
+    return [record for loss in evidence.losses for record in loss.log[loss.kept :]]
+
+
+def confirmed(evidence: Evidence, kind: str | None = None) -> list[Json]:
+    """Each record that the store ever confirmed, also if it lost it later."""
+    return [record for record in evidence.log + lost(evidence) if kind in (None, record["kind"])]
+
+
+def acknowledged_records(evidence: Evidence, ack: Json) -> list[Json]:
+    """What an `ack` may point to: more than one record only after a lost tail."""
+    found = (record_at(log, ack["seq"]) for log in histories(evidence))
+    return [record for record in found if record.get("id") == ack["id"]]
+
+
+def still_open(log: Iterable[Json]) -> list[Json]:
+    opened: dict[str, Json] = {}
+    for record in log:
+        track_open(opened, record)
+    return list(opened.values())
+
+
+def track_open(opened: dict[str, Json], record: Json) -> None:
+    """Updates the waiting messages and the runs, calls, waits and compactions that need an end."""
+    match record["kind"]:
+        case "user-message":
+            if "supersedesSeq" in record:
+                _drop_waiting(opened, record["supersedesSeq"])
+            if record["answer"]:
+                opened[record["id"]] = record
+        case "operator-message":
+            _drop_waiting(opened, 0)
+        case "run-started":
+            opened[record["id"]] = record
+            for cause in record["causes"]:
+                opened.pop(cause, None)
+        case "tool-call" | "wait" | "compaction-started":
+            opened[record["id"]] = record
+        case kind if kind in _ENDS:
+            opened.pop(record[_ENDS[kind]], None)
+
+
+_ENDS = {
+    "run-ended": "run",
+    "tool-result": "call",
+    "resume": "wait",
+    "compaction-completed": "compaction",
+    "compaction-failed": "compaction",
+}
+
+
+def _drop_waiting(opened: dict[str, Json], first_seq: int) -> None:
+    for name, record in list(opened.items()):
+        if record["kind"] == "user-message" and record["seq"] >= first_seq:
+            del opened[name]
+
+
+def set_aside(log: list[Json]) -> Iterator[tuple[Json, list[Json]]]:
+    """Each edit and regeneration, with the records that the transcript set aside for it."""
+    revisions = [number for number, record in enumerate(log, 1) if record.get("supersedes")]
+    read = log[: max(revisions, default=0)]
+    transcript, by_id = Transcript(), {record["id"]: record for record in read}
+    for record, parsed in zip(read, _RECORDS.validate_python(read), strict=True):
+        before = len(transcript.superseded)
+        transcript.add(parsed)
+        if entries := transcript.superseded[before:]:
+            yield record, [by_id[each.id] for entry in entries for each in entry.walk()]
+
+
+def drafts_of(witness: Witness) -> Iterator[tuple[str, str, str]]:
+    """Each draft's claim, id and text, as far as each connection had it."""
+    claim = ""
+    for connection in witness.connections:
+        texts: dict[tuple[str, str], str] = defaultdict(str)
+        for frame in connection.frames:
+            if frame["type"] == "record":
+                if frame["record"]["kind"] == "run-claimed":
+                    claim = frame["record"]["id"]
+            elif frame["type"] in ("draft", "delta"):
+                texts[claim, frame["message"]] += frame.get("text") or text_of(frame)
+            elif frame["type"] == "reset":
+                yield from ((*key, text) for key, text in texts.items())
+                texts.clear()
+        yield from ((*key, text) for key, text in texts.items())
+
+
+def frames_of(witness: Witness) -> list[Json]:
+    return [frame for connection in witness.connections for frame in connection.frames]
+
+
+def shown_to(witness: Witness) -> list[Json]:
+    return [frame["record"] for frame in frames_of(witness) if frame["type"] == "record"]
+
+
+def writes(evidence: Evidence) -> list[tuple[Witness, Sent]]:
+    return [
+        (witness, sent)
+        for witness in evidence.witnesses
+        for sent in witness.sent
+        if sent.command["type"] != "history"
+    ]
+
+
+def record_at(log: list[Json], seq: int) -> Json:
+    return log[seq - 1] if 0 < seq <= len(log) else {}

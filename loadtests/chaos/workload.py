@@ -1,0 +1,107 @@
+"""Conversations side by side, under faults. Each is checked when it ends, and then forgotten."""
+
+import asyncio
+import random
+from collections.abc import Awaitable, Callable, Sequence
+from itertools import count
+from typing import TypeVar
+
+from loadtests.chaos.agent import Agent, client_errors
+from loadtests.chaos.conversation import Conversation
+from loadtests.chaos.deployment import TENANTS, Deployment
+from loadtests.chaos.evidence import Evidence
+from loadtests.chaos.nuisances import disturb
+from loadtests.chaos.report import Report
+from loadtests.chaos.script import PLAIN_ANSWER, Script, Scripts
+
+T = TypeVar("T")
+Fault = Callable[[T, float], Awaitable[None]]
+"""Breaks one site for about that many seconds, and mends it."""
+
+_WORKERS = 2
+"""Of the own agent, for each tenant."""
+_LONGEST_FAULT_S = 5.0
+"""Past the lease, a client's patience and the store's timeout."""
+
+
+class Workload:
+    def __init__(self, seed: int) -> None:
+        self.report = Report()
+        self.scripts = Scripts(Evidence(f"seed {seed}"))
+        self._seed = seed
+        self._numbers = count()
+        self._agents: list[Agent] = []
+
+    async def run(
+        self,
+        deployment: Deployment,
+        sites: Sequence[T],
+        faults: Sequence[Fault[T]],
+        *,
+        conversations: int,
+        fault_every_s: float,
+        is_enough: Callable[[Report], bool],
+    ) -> None:
+        """`conversations` are open at a time. The checker has seen all but the strays after it."""
+        rng, ending = random.Random(f"{self._seed} agents"), asyncio.Event()
+        self._agents = [
+            Agent(f"worker-{number}", tenant, deployment, self.scripts, rng)
+            for tenant in TENANTS
+            for number in range(_WORKERS)
+        ]
+        with client_errors(self.scripts.strays.errors):
+            async with asyncio.TaskGroup() as agents:
+                serving = [agents.create_task(agent.keep_serving()) for agent in self._agents]
+                async with asyncio.TaskGroup() as group:
+                    for _ in range(conversations):
+                        group.create_task(self._converse(deployment, ending))
+                    await self._storm(sites, faults, fault_every_s, is_enough)
+                    ending.set()
+                for task in serving:
+                    task.cancel()
+        self.scripts.strays.nuisance = await disturb(deployment)
+
+    def finish(self) -> Report:
+        self.report.add(self.scripts.strays)
+        return self.report
+
+    async def _converse(self, deployment: Deployment, ending: asyncio.Event) -> None:
+        while not ending.is_set():
+            number = next(self._numbers)
+            evidence = Evidence(f"seed {self._seed}, conversation {number}")
+            evidence.answers[PLAIN_ANSWER.partition(" ")[0]] = PLAIN_ANSWER
+            script = Script(number, evidence, random.Random(evidence.name))
+            await Conversation(script, self.scripts, deployment).live(ending)
+            self.report.add(evidence)
+
+    async def _storm(
+        self,
+        sites: Sequence[T],
+        faults: Sequence[Fault[T]],
+        every_s: float,
+        is_enough: Callable[[Report], bool],
+    ) -> None:
+        """Deals the faults like cards, so that each kind has its turn. They overlap."""
+        rng = random.Random(self._seed)
+
+        async def kill_worker(site: T, seconds: float) -> None:
+            rng.choice(self._agents).kill()
+
+        kinds, deck = [*faults, kill_worker], []
+        async with asyncio.TaskGroup() as group:
+            while not is_enough(self.report):
+                await asyncio.sleep(every_s)
+                deck = deck or rng.sample(kinds, len(kinds))
+                fault = deck.pop()
+                group.create_task(fault(rng.choice(sites), rng.uniform(0.1, _LONGEST_FAULT_S)))
+                self.report.counts["faults"][fault.__name__.replace("_", " ")] += 1
+
+
+async def between(
+    busy: asyncio.Lock, begin: Callable[[], None], seconds: float, end: Callable[[], None]
+) -> None:
+    """`busy` lets one fault at a time at a part."""
+    async with busy:
+        begin()
+        await asyncio.sleep(seconds)
+        end()

@@ -1,0 +1,77 @@
+"""One seed's simulation."""
+
+import asyncio
+import logging
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NoReturn
+
+import structlog
+import websockets.asyncio.client
+
+from loadtests.chaos.deployment import settings
+from loadtests.chaos.report import Report
+from loadtests.chaos.workload import Workload
+from loadtests.simulate import world
+from loadtests.simulate.counterparts import ScriptedProvider, tools
+from loadtests.simulate.faults import FAULTS
+from loadtests.simulate.nodes import CURRENT, Cluster
+from talkway.agent import providers
+
+_CONVERSATIONS = 32
+_FAULT_EVERY_S = 1.0
+
+
+def simulate(seed: int, commands: int) -> Report:
+    """It goes on until it has checked at least that many commands."""
+    return world.run(seed, lambda: _simulate(seed, commands))
+
+
+async def _simulate(seed: int, commands: int) -> Report:
+    workload = Workload(seed)
+    cluster = Cluster(settings("http://model.invalid", {}), tools(workload.scripts))
+    with (
+        world.substituted(websockets.asyncio.client, "connect", cluster.connect),
+        world.substituted(
+            providers, "create_provider", lambda _: ScriptedProvider(workload.scripts)
+        ),
+        _gateway_errors(workload.scripts.strays.errors),
+    ):
+        await cluster.start()
+        await workload.run(
+            cluster,
+            list(cluster.sites.values()),
+            FAULTS,
+            conversations=min(_CONVERSATIONS, 2 + commands // 500),
+            fault_every_s=_FAULT_EVERY_S,
+            is_enough=lambda report: report.counts["commands"].total() >= commands,
+        )
+        await cluster.stop()
+    return workload.finish()
+
+
+@contextmanager
+def _gateway_errors(errors: list[str]) -> Iterator[None]:
+    """Collects what the gateways log as errors, and the exceptions that nobody caught."""
+
+    def note(what: str, error: object) -> None:
+        process = CURRENT.get()
+        if not (process and process.has_crashed):
+            trace = traceback.format_exception(error) if isinstance(error, BaseException) else []
+            errors.append(f"{what}: {''.join(trace)[-1500:]}")
+
+    def collect(logger: object, level: str, event: Any) -> NoReturn:
+        note(event["event"], event.get("exc_info"))
+        raise structlog.DropEvent
+
+    asyncio.get_running_loop().set_exception_handler(
+        lambda _, context: note(context["message"], context.get("exception"))
+    )
+    before = structlog.get_config()
+    only_errors = structlog.make_filtering_bound_logger(logging.ERROR)
+    structlog.configure(processors=[collect], wrapper_class=only_errors)
+    try:
+        yield
+    finally:
+        structlog.configure(**before)

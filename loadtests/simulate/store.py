@@ -1,0 +1,232 @@
+"""One node's connection to the in-memory server, which can stall, break and lose messages."""
+
+import asyncio
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextvars import copy_context
+from typing import Any, TypeVar
+
+from loadtests.simulate.pipes import Gate, Pipe
+from loadtests.simulate.server import Server, now
+from talkway_store import (
+    Append,
+    Cursor,
+    DraftMark,
+    DraftOutcome,
+    DraftWrite,
+    Entry,
+    Head,
+    Job,
+    Key,
+    Listed,
+    Listener,
+    News,
+    StoreError,
+    StoreUnavailable,
+    Tail,
+)
+from talkway_store.common import check_append, tell
+
+T = TypeVar("T")
+
+
+class MemoryStore:
+    def __init__(self, server: Server) -> None:
+        self.outward, self.inward = Gate(), Gate()
+        self.hears_news = True
+        """While False, news is lost and nothing says so."""
+        self._server = server
+        self._requests = Pipe(self.outward)
+        self._replies = Pipe(self.inward, copy_context())
+        self._messages = Pipe(self.inward, copy_context())
+        self._unanswered: dict[asyncio.Future[Any], float] = {}
+        self._listener: Listener | None = None
+        self._is_open = False
+        self._outages = 0
+        self._subscription_outages = 0
+
+    async def open(self, listener: Listener | None = None, *, create: bool = True) -> list[str]:
+        if not (create or self._server.exists):
+            raise StoreError("There is no store on this server.")
+        self._server.exists = self._is_open = True
+        self._listener = listener
+        return []
+
+    async def ping(self) -> None:
+        await self._call(lambda: None)
+
+    async def close(self) -> None:
+        self._is_open, self._listener = False, None
+        self.time_out(0)
+        self._server.unwatch(self, list(self._server.watchers))
+        for listeners in self._server.listeners.values():
+            listeners.pop(self, None)
+
+    # Faults. They may overlap, so outages are counted.
+
+    def disconnect(self) -> None:
+        """A request that is under way may still land, but gets no reply."""
+        self._outages += 1
+        self.time_out(0)
+        self.drop_subscription()
+
+    def reconnect(self) -> None:
+        self._outages -= 1
+        self.restore_subscription()
+
+    def drop_subscription(self) -> None:
+        self._subscription_outages += 1
+        self._messages.clear()
+
+    def restore_subscription(self) -> None:
+        self._subscription_outages -= 1
+        self._notify("on_gap")
+
+    def time_out(self, after_s: float) -> None:
+        """Fails the calls that have waited this long."""
+        for reply, since in list(self._unanswered.items()):
+            if time.monotonic() - since >= after_s and not reply.done():
+                reply.set_exception(StoreUnavailable("The store didn't answer."))
+
+    # What the server calls
+
+    def hear(self, news: News) -> None:
+        if self.hears_news:
+            self._notify("on_news", news)
+
+    def receive(self, topic: str, message: bytes) -> None:
+        self._notify("on_message", topic, message)
+
+    # Logs
+
+    async def append(self, key: Key, change: Append) -> bool:
+        check_append(change)
+        return await self._call(self._server.append, self, key, change)
+
+    async def tail(
+        self, key: Key, after: Cursor, draft: DraftMark, ids: Sequence[str] = ()
+    ) -> Tail:
+        return await self._call(self._server.tail, key, after, draft, ids)
+
+    async def read(
+        self, key: Key, first: int, last: int, *, max_bytes: int, newest: bool = False
+    ) -> list[Entry]:
+        return await self._call(lambda: self._server.find(key).read(first, last, max_bytes, newest))
+
+    async def checkpoint(self, key: Key) -> Entry | None:
+        return await self._call(lambda: self._server.find(key).checkpoint)
+
+    async def all_ids(self, key: Key) -> dict[str, bytes]:
+        return await self._call(lambda: dict(self._server.find(key).ids))
+
+    async def write_drafts(self, writes: Sequence[DraftWrite]) -> list[DraftOutcome]:
+        return await self._call(lambda: [self._server.write_draft(self, each) for each in writes])
+
+    async def await_replicas(self, key: Key, cursor: Cursor) -> None:
+        """None are configured, so a failover can lose any write."""
+
+    async def delete(self, key: Key, *, expected: Cursor | None = None) -> bool:
+        return await self._call(self._server.delete, self, key, expected)
+
+    # Schedule
+
+    def now(self) -> int:
+        return now()
+
+    async def due(self, limit: int) -> list[tuple[Key, str]]:
+        return await self._call(self._server.due, limit)
+
+    async def postpone(self, deadlines: Sequence[tuple[Key, str]], ms: int) -> None:
+        await self._call(self._server.postpone, deadlines, ms)
+
+    async def take_jobs(self, limit: int, hold_ms: int) -> list[Job]:
+        return await self._call(self._server.take_jobs, limit, hold_ms)
+
+    async def retry_job(self, job: Job, after_ms: int) -> None:
+        await self._call(self._server.retry_job, job, after_ms)
+
+    async def finish_job(self, job: Job) -> None:
+        await self._call(self._server.finish_job, job)
+
+    # Catalog
+
+    async def tenants(self) -> list[str]:
+        return await self._call(sorted, self._server.tenants)
+
+    async def listed(
+        self, tenant: str, name: str, *, limit: int, below: tuple[int, str] | None = None
+    ) -> list[Listed]:
+        return (await self._call(self._server.listed, tenant, name, below))[:limit]
+
+    async def tombstones(self, tenant: str) -> list[str]:
+        keys = await self._call(sorted, self._server.tombstones)
+        return [key.conversation for key in keys if key.tenant == tenant]
+
+    async def put_blob(self, key: Key, name: str, data: bytes) -> bool:
+        return await self._call(self._server.put_blob, key, name, data)
+
+    async def get_blob(self, key: Key, name: str) -> bytes | None:
+        return await self._call(lambda: self._server.find(key).blobs.get(name))
+
+    async def blob_names(self, key: Key) -> list[str]:
+        return await self._call(lambda: sorted(self._server.find(key).blobs))
+
+    async def drop_early_blobs(self, key: Key) -> None:
+        await self._call(self._server.drop_early_blobs, key)
+
+    async def put_value(self, tenant: str, table: str, name: str, value: bytes | None) -> None:
+        await self._call(self._server.put_value, tenant, table, name, value)
+
+    async def values(self, tenant: str, table: str) -> Mapping[str, bytes]:
+        values = await self._call(self._server.values.copy)
+        return {place[2]: value for place, value in values.items() if place[:2] == (tenant, table)}
+
+    async def tables(self, tenant: str) -> list[str]:
+        places = await self._call(list, self._server.values)
+        return sorted({table for owner, table, _ in places if owner == tenant})
+
+    # Bus
+
+    async def watch(self, keys: Sequence[Key]) -> list[Head]:
+        return await self._call(self._server.watch, self, keys)
+
+    async def unwatch(self, keys: Sequence[Key]) -> None:
+        self._server.unwatch(self, keys)
+
+    async def listen(self, topic: str) -> None:
+        self._server.listeners[topic][self] = None
+        await self.ping()
+
+    async def unlisten(self, topic: str) -> None:
+        self._server.listeners[topic].pop(self, None)
+
+    async def publish(self, topic: str, message: bytes) -> None:
+        await self._call(self._server.publish, topic, message)
+
+    async def _call(self, step: Callable[..., T], *arguments: Any) -> T:
+        if self._outages or not self._is_open:
+            await asyncio.sleep(0.001)
+            raise StoreUnavailable("The store can't be reached.")
+        reply: asyncio.Future[T] = asyncio.get_running_loop().create_future()
+        self._unanswered[reply] = time.monotonic()
+        self._requests.put(self._serve, reply, step, arguments)
+        try:
+            return await reply
+        finally:
+            del self._unanswered[reply]
+
+    def _serve(self, reply: asyncio.Future[T], step: Callable[..., T], arguments: Any) -> None:
+        self._replies.put(_answer, reply, step(*arguments))
+
+    def _notify(self, callback: str, *arguments: object) -> None:
+        if self._listener and not self._subscription_outages:
+            self._messages.put(self._deliver, callback, arguments)
+
+    def _deliver(self, callback: str, arguments: tuple[object, ...]) -> None:
+        if self._listener:
+            tell(getattr(self._listener, callback), *arguments)
+
+
+def _answer(reply: asyncio.Future[T], result: T) -> None:
+    if not reply.done():
+        reply.set_result(result)

@@ -1,0 +1,85 @@
+"""Virtual time, and the one place where the process's clocks, dice and threads are replaced."""
+
+import asyncio
+import gc
+import random
+import secrets
+import selectors
+import sys
+import time
+import uuid
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
+from typing import Any, TypeVar
+from unittest.mock import patch
+
+import looptime
+
+from loadtests.simulate.pipes import TICK_S, Gate
+
+T = TypeVar("T")
+
+PROCESS: ContextVar[Gate | None] = ContextVar("process", default=None)
+"""While it is shut, no callback of this context runs: the process is paused."""
+
+_EPOCH_S = 1_800_000_000
+
+
+class _NoSockets(selectors.SelectSelector):
+    def select(self, timeout: float | None = None) -> list[Any]:
+        return []
+
+
+class _Loop(looptime.LoopTimeEventLoop, asyncio.SelectorEventLoop):
+    def run_in_executor(self, executor: Any, func: Any, *args: Any) -> asyncio.Future[Any]:
+        """A thread's work is done in the loop's next turn."""
+
+        async def work() -> Any:
+            return func(*args)
+
+        return self.create_task(work())
+
+
+def run(seed: int, main: Callable[[], Coroutine[Any, Any, T]]) -> T:
+    """The same seed gives the same course of events."""
+    loop = _Loop(_NoSockets(), resolution=TICK_S, noop_cycles=0)
+    ids, dice = random.Random(seed), random.getstate()
+    run_callback = asyncio.Handle._run
+
+    def run_unless_paused(handle: asyncio.Handle) -> None:
+        process = handle._context.get(PROCESS)
+        if process and process.is_shut:
+            process.waiting.append(lambda: loop._ready.append(handle))
+        else:
+            run_callback(handle)
+
+    with ExitStack() as stack:
+        for module, name, replacement in (
+            (time, "time", lambda: _EPOCH_S + loop.time()),
+            (time, "monotonic", loop.time),
+            (secrets, "token_hex", lambda size=32: ids.randbytes(size).hex()),
+            (uuid, "uuid4", lambda: uuid.UUID(bytes=ids.randbytes(16), version=4)),
+        ):
+            stack.enter_context(substituted(module, name, replacement))
+        # asyncio has no public way to hold back the timers and tasks of one context.
+        stack.enter_context(patch.object(asyncio.Handle, "_run", run_unless_paused))
+        # With its default, the cycle collector takes a fifth of the time.
+        stack.callback(gc.set_threshold, *gc.get_threshold())
+        gc.set_threshold(100_000)
+        stack.callback(random.setstate, dice)
+        random.seed(f"{seed} world")
+        with asyncio.Runner(loop_factory=lambda: loop) as runner:
+            return runner.run(main())
+
+
+@contextmanager
+def substituted(home: object, name: str, replacement: object) -> Iterator[None]:
+    """Replaces it in its own module, and in each of Talkway's that has imported it."""
+    original = getattr(home, name)
+    ours = [module for path, module in sys.modules.items() if path.startswith("talkway")]
+    with ExitStack() as stack:
+        for module in [home, *ours]:
+            for alias in [alias for alias, value in vars(module).items() if value is original]:
+                stack.enter_context(patch.object(module, alias, replacement))
+        yield
