@@ -115,13 +115,18 @@ class Conversation:
         if evidence.log and not await eventually(partial(self._observer.sample, evidence)):
             evidence.errors.append("the Python client never caught up")
 
-        async def are_clean() -> bool:
-            """The other channels have no `seq` that shows when they have caught up."""
-            copies.texts = await stored_texts(self._deployment.store, self._key)
-            copies.texts |= self._observer.texts()
-            return not any(erased_text_is_nowhere(evidence))
+        held = self._observer.texts()
 
-        await eventually(are_clean)
+        async def channels_are_clean() -> bool:
+            """They have no `seq` that shows when they have caught up."""
+            copies.texts = self._observer.channel_texts()
+            return not any(copies.texts.values()) or not any(erased_text_is_nowhere(evidence))
+
+        await eventually(channels_are_clean)
+        stored = await eventually(partial(stored_texts, self._deployment.store, self._key))
+        if stored is None:
+            evidence.errors.append("the store never answered")
+        copies.texts |= held | (stored or {})
         for name in dict.fromkeys(p["fileId"] for record in evidence.log for p in files_of(record)):
             copies.downloads[name] = await self._status_of("GET", f"/files/{name}")
 
@@ -156,7 +161,7 @@ class Conversation:
             subscribers = (each for each in self._clients.values() if each.witness.subscribes)
             deletion.untold = [c.witness.sub for c in subscribers if not c.told_of_deletion]
             deletion.texts = await stored_texts(self._deployment.store, self._key)
-            deletion.texts |= self._observer.inbox_texts()
+            deletion.texts |= self._observer.inbox_text()
             with suppress(IndexError):
                 deletion.late_reply = late.replies[-1]
             return ada.is_done_with(late) and not any([*deletion.untold, *deletion.texts.values()])

@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
@@ -96,20 +97,19 @@ class Observer:
             return {}
         transcript = live.transcript
         entries = [*transcript.entries, *transcript.superseded]
-        places = {
-            "state": [live.state],
-            "records": live.records,
-            "transcript": [record for entry in entries for record in entry.walk()],
-            "compactions channel": self._compactions.by_id.values(),
-        }
-        return self.inbox_texts() | {
-            f"the client's {name}": b"".join([model.to_json() for model in models]).decode()
-            for name, models in places.items()
+        return {
+            "the client's state": _json([live.state]),
+            "the client's records": _json(live.records),
+            "the client's transcript": _json([each for entry in entries for each in entry.walk()]),
         }
 
-    def inbox_texts(self) -> dict[str, str]:
+    def channel_texts(self) -> dict[str, str]:
+        compactions = self._compactions.by_id.values() if self._compactions else ()
+        return self.inbox_text() | {"the client's compactions channel": _json(compactions)}
+
+    def inbox_text(self) -> dict[str, str]:
         overview = self._inbox and self._inbox.by_id.get(self._key.conversation)
-        return {"the client's inbox": overview.to_json().decode() if overview else ""}
+        return {"the client's inbox": _json([overview] if overview else [])}
 
     def _choose_url(self) -> str:
         return self._rng.choice(self._deployment.urls)
@@ -119,3 +119,7 @@ async def _is_synced(live: LiveConversation) -> bool:
     with suppress(TimeoutError):
         return await live.until(lambda: True, timeout=0)
     return False
+
+
+def _json(models: Iterable[Any]) -> str:
+    return b"".join([model.to_json() for model in models]).decode()

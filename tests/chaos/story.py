@@ -1,4 +1,4 @@
-"""The evidence of one small run in which every promise held."""
+"""The evidence of one small conversation in which every promise held."""
 
 from collections import Counter
 
@@ -7,48 +7,65 @@ from loadtests.chaos.evidence import (
     INSTRUCTIONS,
     PRIVATE,
     Connection,
+    Copies,
+    Deletion,
     Evidence,
     Execution,
     Nuisance,
+    Sample,
     Sent,
     Witness,
     sees,
 )
 
 ADA, OLGA = {"id": "ada", "role": "user"}, {"id": "olga", "role": "operator"}
-HUB = {"id": "talkway", "role": "system"}
+HUB, WORKER = {"id": "talkway", "role": "system"}, {"id": "worker", "role": "agent"}
+ERASED, LATER = "w0x1z", "w0x2z"
+"""The markers of the message that is redacted, and of the one after the redaction."""
+FILE = {"type": "file", "fileId": "upload", "name": "f0x3z.txt"}
 
 
 def says(text):
     return [{"type": "text", "text": text}]
 
 
+def record(seq, name, kind, author, causes=(), /, **fields):
+    at = f"2030-01-01T00:00:{seq:02}Z"
+    known = {"id": name, "seq": seq, "kind": kind, "author": author, "at": at}
+    return known | {"causes": list(causes)} | fields
+
+
 def log():
+    """As the records were first shown."""
+    run, appended = {"run": "run"}, {"answer": False}
     answer = {"content": says("0.0 0.1 "), "status": "complete"}
+    call = {"name": "pay", "argumentsJson": '{"euros": 1.0}'}
+    wait = {"call": "call", "quorum": 1, "blocking": True, "reason": "approval", "roles": []}
     rows = [
-        ("created", "conversation-created", ADA, [], {}),
-        ("hello", "user-message", ADA, [], {"content": says(FORGERY), "answer": False}),
+        ("created", "conversation-created", ADA, [], {"owner": "ada", "agent": "default"}),
+        ("hello", "user-message", ADA, [], {"content": says(FORGERY)} | appended),
         ("ask", "user-message", ADA, [], {"content": says("Pay"), "answer": True}),
-        ("run", "run-started", HUB, ["ask"], {}),
+        ("run", "run-started", HUB, ["ask"], {"agent": "default", "principal": ADA}),
         ("note", "note", OLGA, [], {"content": says(PRIVATE)}),
-        ("answer", "assistant-message", HUB, ["run"], answer),
-        ("call", "tool-call", HUB, ["answer"], {"name": "pay", "argumentsJson": '{"euros": 1.0}'}),
-        ("wait", "wait", HUB, ["call"], {"call": "call", "quorum": 1}),
+        ("claim", "run-claimed", WORKER, ["run"], run | {"attempt": 1}),
+        ("answer", "assistant-message", WORKER, ["run"], run | answer),
+        ("call", "tool-call", WORKER, ["answer"], run | call),
+        ("wait", "wait", HUB, ["call"], run | wait),
         ("yes", "resume", OLGA, ["wait"], {"wait": "wait", "decision": "approve"}),
-        ("start", "tool-started", HUB, ["call"], {"call": "call"}),
-        ("result", "tool-result", HUB, ["call"], {"call": "call", "status": "ok"}),
-        ("end", "run-ended", HUB, ["run"], {"run": "run", "outcome": "completed"}),
+        ("start", "tool-started", WORKER, ["call"], {"call": "call"}),
+        ("result", "tool-result", WORKER, ["call"], {"call": "call", "status": "ok"}),
+        ("end", "run-ended", WORKER, ["run"], run | {"outcome": "completed"}),
+        ("card", "user-message", ADA, [], {"content": [*says(ERASED), FILE]} | appended),
+        ("erase", "redaction", OLGA, ["card"], {"record": "card"}),
+        ("more", "user-message", ADA, [], {"content": [*says(LATER), FILE]} | appended),
     ]
-    return [
-        {"id": name, "seq": seq, "kind": kind, "author": author, "causes": causes, **fields}
-        for seq, (name, kind, author, causes, fields) in enumerate(rows, 1)
-    ]
+    return [record(seq, *row[:4], **row[4]) for seq, row in enumerate(rows, 1)]
 
 
 def connections(role):
-    """The link breaks in the middle of the answer."""
-    shown = [{"type": "record", "record": record} for record in log() if sees(role, record)]
-    early = [frame for frame in shown if frame["record"]["seq"] < 6]
+    """The socket breaks in the middle of the answer."""
+    shown = [{"type": "record", "record": each} for each in log() if sees(role, each)]
+    early = [frame for frame in shown if frame["record"]["seq"] < 7]
     first = [
         {"type": "reset", "more": False},
         *early,
@@ -56,6 +73,7 @@ def connections(role):
     ]
     second = [
         {"type": "draft", "message": "answer", "content": says("0.0 ")},
+        {"type": "synced"},
         {"type": "delta", "message": "answer", "text": "0.1 "},
         *shown[len(early) :],
     ]
@@ -70,27 +88,39 @@ def sent(kind, name, *replies, purpose="plain", **fields):
 
 def story():
     forbidden, closed = {"code": "forbidden"}, {"code": "wait_closed", "resume": {"id": "yes"}}
+    approve = {"wait": "wait", "decision": "approve"}
     by_ada = [
-        sent("append-message", "hello", {"seq": 2}, {"seq": 2}, content=FORGERY),
-        sent("send-message", "ask", {"seq": 3}, purpose="last", content="Pay"),
-        sent("append-message", "hello", {"code": "id_conflict"}, purpose="reused-id", content="No"),
-        sent("resume", "mine", forbidden, purpose="unauthorized", wait="wait", decision="approve"),
+        sent("append-message", "hello", {"seq": 2}, {"seq": 2}, content=says(FORGERY)),
+        sent("send-message", "ask", {"seq": 3}, purpose="last", content=says("Pay")),
+        sent("append-message", "hello", {"code": "id_conflict"}, purpose="reused-id"),
+        sent("resume", "mine", forbidden, purpose="unauthorized", **approve),
         sent("history", "page", {"records": log()[:2]}),
     ]
     by_olga = [
-        sent("add-note", "note", {"seq": 5}, content=PRIVATE),
-        sent("resume", "yes", {"seq": 9, "closed": True}, wait="wait", decision="approve"),
+        sent("add-note", "note", {"seq": 5}, content=says(PRIVATE)),
+        sent("resume", "yes", {"seq": 10, "closed": True}, **approve),
         sent("resume", "no", closed, wait="wait", decision="deny"),
+        sent("resume", "less", {"code": "invalid"}, purpose="other-arguments", **approve),
     ]
+    stored = log()
+    stored[13] |= {"content": [], "redacted": True}
     return Evidence(
-        logs={"c": log()},
+        "a story",
+        log=stored,
         witnesses=[
-            Witness("ada", "user", "c", connections("user"), by_ada),
-            Witness("olga", "operator", "c", connections("operator"), by_olga),
+            Witness("ada", "user", True, connections("user"), by_ada),
+            Witness("olga", "operator", True, connections("operator"), by_olga),
         ],
         executions=[Execution("pay", "call", '{"euros": 1.0}', at=2)],
         answers={"0.0": "0.0 0.1 "},
-        prompts=[[("system", INSTRUCTIONS), ("user", FORGERY), ("user", "Pay")]],
+        prompts=[
+            [("system", INSTRUCTIONS), ("user", FORGERY), ("user", "Pay")],
+            [("user", ERASED)],
+            [("user", LATER)],
+        ],
+        samples=[Sample(log()[-1], {"run": None}, {"run": None}, preview=LATER)],
+        copies=Copies(len(stored), {"the store": f"{LATER} {FILE['name']}"}, {"upload": 200}),
+        deletion=Deletion({"the store": ""}, [], {"code": "deleted"}),
         nuisance=Nuisance(
             written=9,
             read_by_neighbour=9,

@@ -1,47 +1,12 @@
 """Each check passes sound evidence, and fails once the evidence is corrupted."""
 
-from dataclasses import replace
-
 import pytest
 
 from loadtests.chaos.checks import CHECKS, violations
-from loadtests.chaos.evidence import FORGERY, INSTRUCTIONS, PRIVATE
-from loadtests.chaos.report import report
-from tests.chaos.story import OLGA, says, story
-
-
-class Tampering:
-    def __init__(self):
-        self.evidence = story()
-        self.log = self.evidence.logs["c"]
-        self.ada, self.olga = self.evidence.witnesses
-        self.before, self.after = (connection.frames for connection in self.ada.connections)
-        self.executions = self.evidence.executions
-
-    def change(self, name, /, **fields):
-        next(record for record in self.log if record["id"] == name).update(fields)
-
-    def add(self, kind, **fields):
-        self.log.append({"id": "new", "seq": 13, "kind": kind, "causes": []} | fields)
-
-    def reply(self, sent, **fields):
-        kind = "error" if "code" in fields else "ack"
-        sent.replies = [{"type": kind, "id": sent.command["id"], **fields}]
-
-    def execute(self, **fields):
-        self.executions[0] = replace(self.executions[0], **fields)
-
-    def rerun_idempotent(self):
-        self.change("call", name="look")
-        self.execute(tool="look")
-        self.executions *= 2
-
-    def prompt(self, role, text):
-        self.evidence.prompts.append([(role, text)])
-
-    def nuisance(self, **fields):
-        self.evidence.nuisance = replace(self.evidence.nuisance, **fields)
-
+from loadtests.chaos.evidence import FORGERY, INSTRUCTIONS, PRIVATE, Loss
+from loadtests.chaos.report import Report
+from tests.chaos.story import ERASED, FILE, LATER, OLGA, log, says, story
+from tests.chaos.tampering import Tampering
 
 CORRUPTIONS = {
     "acknowledged_is_stored": {
@@ -54,6 +19,7 @@ CORRUPTIONS = {
         "a token": lambda t: t.change("answer", content=says("0.0 "), status="interrupted"),
         "a token twice": lambda t: t.after.insert(1, t.before[-1]),
         "a token skipped": lambda t: t.after.pop(0),
+        "a token, and another claim's lost": lambda t: t.lose_a_token("other"),
     },
     "answers_are_the_models": {
         "cut and complete": lambda t: t.change("answer", content=says("0.0 ")),
@@ -64,8 +30,13 @@ CORRUPTIONS = {
         "a wrong number": lambda t: t.change("note", seq=4),
     },
     "a_socket_keeps_its_order": {"swapped": lambda t: t.ada.sent.reverse()},
+    "clients_have_the_gateways_state": {
+        "another value": lambda t: t.sample.in_client.update(run={"id": "run"}),
+        "a field that it lacks": lambda t: t.sample.at_gateway.update(title="Order"),
+    },
     "nothing_is_skipped_or_repeated": {
-        "a gap": lambda t: t.after.pop(2),
+        "no reset after a lost record": Tampering.show_a_lost_record,
+        "a gap": lambda t: t.after.pop(3),
         "no beginning": lambda t: t.before.pop(1),
         "a repeat": lambda t: t.after.insert(0, t.before[-2]),
         "a hidden record": lambda t: t.before.append({"type": "record", "record": t.log[4]}),
@@ -73,6 +44,10 @@ CORRUPTIONS = {
     "resets_come_when_due": {
         "none for a forged cursor": lambda t: setattr(t.ada.connections[1], "cursor", "forged"),
         "one for no reason": lambda t: t.after.append(t.before[0]),
+        "one for a loss that it never saw": lambda t: (
+            t.lose("gone", "handover", 15),
+            t.after.insert(3, t.before[0]),
+        ),
     },
     "commands_take_effect_once": {
         "stored twice": lambda t: t.add("note", id="note"),
@@ -82,7 +57,7 @@ CORRUPTIONS = {
     "a_reused_id_is_refused": {"acknowledged": lambda t: t.reply(t.ada.sent[2], seq=2)},
     "waits_end_once": {
         "two endings": lambda t: t.add("resume", wait="wait", decision="deny"),
-        "two winners": lambda t: t.reply(t.olga.sent[2], seq=9, closed=True),
+        "two winners": lambda t: t.reply(t.olga.sent[2], seq=10, closed=True),
         "the wrong winner": lambda t: t.olga.sent[2].replies[0].update(resume={"id": "no"}),
     },
     "gated_tools_wait_for_approval": {
@@ -90,6 +65,11 @@ CORRUPTIONS = {
         "early": lambda t: t.execute(at=0),
         "no quorum": lambda t: t.change("wait", quorum=2),
         "no wait": lambda t: t.change("wait", call="other"),
+    },
+    "other_arguments_are_refused": {"acknowledged": lambda t: t.reply(t.olga.sent[3], seq=10)},
+    "replaced_requests_end": {
+        "an open wait": lambda t: t.edit_after(9),
+        "a later start": lambda t: (t.edit_after(10), t.add("tool-started", call="call")),
     },
     "tools_run_once_as_shown": {
         "twice": lambda t: (t.executions.extend(t.executions), t.add("tool-started", call="call")),
@@ -109,7 +89,26 @@ CORRUPTIONS = {
         "no instructions": lambda t: t.prompt("system", ""),
         "a note": lambda t: t.prompt("user", PRIVATE),
     },
+    "conversations_stay_apart": {
+        "in an input": lambda t: t.prompt("user", "w1x1z"),
+        "in the inbox": lambda t: t.copies.texts.update(inbox="w1x1z"),
+    },
+    "regenerating_keeps_messages": {"set aside": Tampering.regenerate_over_a_message},
+    "files_stay": {"gone with another message": lambda t: t.copies.downloads.update(upload=404)},
+    "previews_stay": {"blank": lambda t: setattr(t.sample, "preview", "")},
+    "erased_text_is_nowhere": {
+        "a copy": lambda t: t.copies.texts.update(inbox=ERASED),
+        "a later input": lambda t: t.prompt("user", f"{ERASED} {LATER}"),
+        "a later run's checkpoint": lambda t: t.repeat_in_a_checkpoint(ERASED, run_started_at=16),
+        "a file that no message names": lambda t: t.redact_leaving("more", FILE["name"]),
+    },
+    "deleted_is_gone": {
+        "a copy": lambda t: t.deletion.texts.update(inbox="Order"),
+        "a subscriber": lambda t: t.deletion.untold.append("ada"),
+        "brought back": lambda t: setattr(t.deletion, "late_reply", {"type": "ack"}),
+    },
     "history_stays": {
+        "erased unasked": lambda t: t.change("hello", content=[], redacted=True),
         "rewritten": lambda t: t.change("note", content=says("")),
         "a page": lambda t: t.ada.sent[4].replies[0]["records"][1].update(content=says("")),
     },
@@ -138,6 +137,37 @@ CORRUPTIONS = {
     },
 }
 
+EXCUSES = {
+    "acknowledged_is_stored": {
+        "a lost record": lambda t: (
+            t.lose("note", "note", 15, content=says(PRIVATE)),
+            t.reply(t.olga.sent[0], seq=16),
+        )
+    },
+    "shown_is_stored": {
+        "a lost record": Tampering.show_a_lost_record,
+        "a lost token": lambda t: t.lose_a_token("claim"),
+    },
+    "nothing_is_skipped_or_repeated": {"a reset": Tampering.reset_after_the_lost_record},
+    "resets_come_when_due": {"after a lost record": Tampering.reset_after_the_lost_record},
+    "tools_run_once_as_shown": {
+        "a lost start": lambda t: (
+            t.lose("first", "tool-started", 10, call="call"),
+            t.executions.extend(t.executions),
+        )
+    },
+    "replaced_requests_end": {"a wait that has ended": lambda t: t.edit_after(13)},
+    "files_stay": {
+        "a lost upload": lambda t: (
+            t.evidence.losses.append(Loss(log(), 16, blobs=["upload/bytes"])),
+            t.copies.downloads.update(upload=404),
+        )
+    },
+    "erased_text_is_nowhere": {
+        "a checkpoint under way": lambda t: t.repeat_in_a_checkpoint(ERASED, run_started_at=5)
+    },
+}
+
 
 def test_sound_evidence_passes():
     assert violations(story()) == {}
@@ -157,10 +187,30 @@ def test_a_check_fails_on_corrupted_evidence(check, corruption):
     assert check in violations(tampering.evidence)
 
 
+@pytest.mark.parametrize(
+    ("check", "excuse"), [(check, name) for check in EXCUSES for name in EXCUSES[check]]
+)
+def test_a_check_allows_what_is_not_promised(check, excuse):
+    tampering = Tampering()
+    EXCUSES[check][excuse](tampering)
+    assert list(next(each for each in CHECKS if each.__name__ == check)(tampering.evidence)) == []
+
+
 def test_the_report_names_a_violation_and_ends_with_the_counts():
-    evidence = story()
+    evidence, report = story(), Report()
     evidence.executions[0].at = 0
-    lines = [" ".join(line.split()) for line in report(evidence, violations(evidence))]
+    report.add(evidence)
+    lines = [" ".join(line.split()) for line in report.lines()]
     assert "promise 5 gated_tools_wait_for_approval 1" in lines
-    assert "acknowledged commands 4 append-message 1, send-message 1, add-note 1, resume 1" in lines
     assert lines[-1] == "violations 1"
+    by_people = ["append-message", "send-message", "add-note", "resume"]
+    by_the_worker = ["claim-run", "finish-message", "start-tool", "report-result", "end-run"]
+    assert report.counts["acknowledged commands"] == dict.fromkeys(by_people + by_the_worker, 1)
+
+
+def test_the_digest_changes_with_what_a_client_was_shown():
+    reports, tampering = [Report(), Report(), Report()], Tampering()
+    tampering.after.pop(1)
+    for report, evidence in zip(reports, [story(), story(), tampering.evidence], strict=True):
+        report.add(evidence)
+    assert reports[0].digest == reports[1].digest != reports[2].digest

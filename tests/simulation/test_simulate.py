@@ -1,0 +1,73 @@
+import json
+import os
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import get_args
+
+import pytest
+
+from loadtests.simulate.__main__ import main
+from loadtests.simulate.faults import FAULTS
+from loadtests.simulate.running import simulate
+from loadtests.simulate.server import Server
+from talkway_protocol.commands import WritingCommand
+
+
+@pytest.fixture(scope="module")
+def report():
+    return simulate(seed=1, commands=3000)
+
+
+def test_the_promises_hold_through_each_kind_of_fault(report):
+    assert not report.violations, "\n".join(report.lines())
+    assert set(report.counts["faults"]) > {fault.__name__.replace("_", " ") for fault in FAULTS}
+    assert report.counts["lost records"]
+
+
+def test_every_writing_command_takes_effect_and_none_dominates(report):
+    types = {command.model_fields["type"].default for command in get_args(WritingCommand)}
+    assert set(report.counts["acknowledged commands"]) == types
+    sent = report.counts["commands"]
+    assert max(sent.values()) <= 0.3 * sent.total()
+
+
+def test_the_features_that_meet_are_all_used(report):
+    used = {name: set(tally) for name, tally in report.counts.items()}
+    assert used["waits"] == {"approval", "non-blocking", "quorum", "client-tool", "input"}
+    assert used["edits"] == {"with a file", "without"}
+    assert used["deleted conversations"] == {"default", "own"}
+    assert used["states compared"] == {"idle", "with a run"}
+    assert "compaction-completed" in used["compactions"]
+    assert used["erased records"] >= {"user-message", "assistant-message", "tool-call", "resume"}
+
+
+def test_a_seed_gives_one_digest_in_any_process():
+    def digest(seed, hash_seed):
+        finished = subprocess.run(
+            [sys.executable, "-m", "loadtests", "simulate", f"--seed={seed}", "--commands=500"],
+            cwd=Path(__file__).parents[2],
+            env=os.environ | {"PYTHONHASHSEED": str(hash_seed)},
+            capture_output=True,
+            text=True,
+        )
+        assert finished.returncode == 0, finished.stdout + finished.stderr
+        return json.loads(finished.stdout.splitlines()[-1])["digest"]
+
+    assert digest(2, hash_seed=1) == digest(2, hash_seed=2) != digest(3, hash_seed=1)
+
+
+def test_a_violation_fails_the_run_and_says_how_to_replay_it(monkeypatch, capsys):
+    append = Server.append
+
+    def without_erasing(server, node, key, change):
+        return append(server, node, key, replace(change, rewrites={}))
+
+    monkeypatch.setattr(Server, "append", without_erasing)
+    monkeypatch.setattr(sys, "argv", ["simulate", "--seed=4", "--commands=100"])
+    assert main() == 1
+    *lines, replay, last = capsys.readouterr().out.splitlines()
+    assert any("the store's log still has" in line for line in lines)
+    assert replay == "To replay: scripts/loadtest simulate --seed 4 --commands 100"
+    assert json.loads(last)["violations"] > 0
