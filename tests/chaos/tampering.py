@@ -46,7 +46,7 @@ class Tampering:
         self.add("user-message", content=says("Pay less"), answer=True, supersedes="ask")
 
     def regenerate_over_a_message(self):
-        """A regeneration of a run that a message followed."""
+        self.add("operator-message", id="reply", content=says("On its way"))
         self.add("run-started", agent="default", principal=ADA, supersedes="run")
 
     def lose(self, name, kind, kept, **fields):
