@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from loadtests.chaos.agent import Agent, client_errors
 from loadtests.chaos.conversation import Conversation
-from loadtests.chaos.deployment import TENANTS, Deployment
+from loadtests.chaos.deployment import PATIENCE_S, TENANTS, Deployment
 from loadtests.chaos.evidence import Evidence
 from loadtests.chaos.nuisances import disturb
 from loadtests.chaos.report import Report
@@ -20,6 +20,8 @@ Fault = Callable[[T, float], Awaitable[None]]
 
 _WORKERS = 2
 """Of the own agent, for each tenant."""
+_LONGEST_LIFE_S = 20 * PATIENCE_S
+"""Of a conversation. Each of its steps is bounded, so only a bug of the test's own gets there."""
 _LONGEST_FAULT_S = 5.0
 """Past the lease, a client's patience and the store's timeout."""
 
@@ -71,7 +73,8 @@ class Workload:
             evidence = Evidence(f"seed {self._seed}, conversation {number}")
             evidence.answers[PLAIN_ANSWER.partition(" ")[0]] = PLAIN_ANSWER
             script = Script(number, evidence, random.Random(evidence.name))
-            await Conversation(script, self.scripts, deployment).live(ending)
+            async with asyncio.timeout(_LONGEST_LIFE_S):
+                await Conversation(script, self.scripts, deployment).live(ending)
             self.report.add(evidence)
 
     async def _storm(

@@ -25,11 +25,15 @@ _FAULT_EVERY_S = 1.0
 
 def simulate(seed: int, commands: int) -> Report:
     """It goes on until it has checked at least that many commands."""
-    return world.run(seed, lambda: _simulate(seed, commands))
-
-
-async def _simulate(seed: int, commands: int) -> Report:
     workload = Workload(seed)
+    try:
+        world.run(seed, lambda: _simulate(workload, commands))
+    except Exception:
+        workload.scripts.strays.errors.append(f"it broke off: {traceback.format_exc()[-1800:]}")
+    return workload.finish()
+
+
+async def _simulate(workload: Workload, commands: int) -> None:
     cluster = Cluster(settings("http://model.invalid", {}), tools(workload.scripts))
     with (
         world.substituted(websockets.asyncio.client, "connect", cluster.connect),
@@ -48,7 +52,6 @@ async def _simulate(seed: int, commands: int) -> Report:
             is_enough=lambda report: report.counts["commands"].total() >= commands,
         )
         await cluster.stop()
-    return workload.finish()
 
 
 @contextmanager

@@ -24,10 +24,22 @@ PROCESS: ContextVar[Gate | None] = ContextVar("process", default=None)
 """While it is shut, no callback of this context runs: the process is paused."""
 
 _EPOCH_S = 1_800_000_000
+_MOST_TURNS = 100_000
+"""Of the loop, within one tick."""
+
+
+class Livelock(Exception):
+    """Some task never waits for time to pass, so virtual time stands still."""
 
 
 class _NoSockets(selectors.SelectSelector):
+    _now, _turns = 0.0, 0
+
     def select(self, timeout: float | None = None) -> list[Any]:
+        now = time.monotonic()
+        self._now, self._turns = now, self._turns + 1 if now == self._now else 0
+        if self._turns == _MOST_TURNS:
+            raise Livelock(f"At {now} s: {list(asyncio.get_running_loop()._ready)}")
         return []
 
 
