@@ -17,11 +17,13 @@ from loadtests.chaos.script import Script, Scripts
 from talkway_store import Key
 
 _THINK_S = 0.1
-_TEND_S = 0.4
-_SAMPLE_S = 1.0
-_ACTIONS = (20, 140)
+_TEND_S = 0.5
+_SAMPLE_S = 0.7
+_ACTIONS = (15, 100)
 _LAST_TRIES = 5
 """The faults go on, and each may fail a run."""
+_SUBSCRIBES = {"olga": 1, "ada": 0.5}
+"""The chance of it."""
 _ROLES = {"ada": "user", "olga": "operator", "omar": "operator", "shop": "app", "bob": "user"}
 
 
@@ -36,7 +38,7 @@ class Conversation:
         self._clients: dict[str, Client] = {}
         for sub, role in _ROLES.items():
             if sub != "bob" or rng.random() < 0.25:
-                witness = Witness(sub, role, sub in ("ada", "olga") or rng.random() < 0.15)
+                witness = Witness(sub, role, rng.random() < _SUBSCRIBES.get(sub, 0.08))
                 self._evidence.witnesses.append(witness)
                 self._clients[sub] = Client(witness, key, deployment, rng)
         self._people = People(self._clients, script)
@@ -74,16 +76,20 @@ class Conversation:
         async with asyncio.TaskGroup() as group:
             sampling = group.create_task(self._keep_sampling())
             self._people.begin()
+            await eventually(self._is_created)
             for _ in range(rng.randint(*_ACTIONS)):
                 await asyncio.sleep(rng.uniform(0, 2 * _THINK_S))
                 if ending.is_set():
                     break
                 self._people.act()
-                if rng.random() < 0.02:
+                if rng.random() < 0.03:
                     await self._upload()
                 if rng.random() < 0.005:
                     self._observer.reconnect()
             sampling.cancel()
+
+    async def _is_created(self) -> bool:
+        return not self._clients["shop"].unanswered
 
     async def _keep_sampling(self) -> None:
         while True:

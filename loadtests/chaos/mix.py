@@ -7,7 +7,8 @@ from loadtests.chaos.clients import Client
 from loadtests.chaos.evidence import FORGERY, PRIVATE, Json, Sent, files_of
 from loadtests.chaos.script import Script
 
-_MOST_UNANSWERED = 20
+_MOST_UNANSWERED = 40
+_LONGEST_BURST = 10
 _MOST_WAITING = 2
 """Messages that wait for a run. With more, a conversation would take long to come to rest."""
 _WITH_TEXT = ("content", "title", "text", "argumentsJson", "resultJson", "prompt", "value", "error")
@@ -32,19 +33,19 @@ class People:
         self._cancels = rng.random() < 0.5
         self._compacts = rng.random() < 0.4
         habits: dict[Callable[[], object], float] = {
-            self._ask: 14,
-            self._append: 16,
+            self._ask: 12,
+            self._append: 10,
             self._follow_up: 3,
             self._edit: 6,
             self._regenerate: 5,
             self._cancel: 4 * self._cancels,
-            self._write_note: 10,
+            self._write_note: 11,
             self._hand_over: 4,
-            self._reply: 12,
+            self._reply: 20,
             self._configure: 4,
-            self._instruct: 4,
+            self._instruct: 5,
             self._compact: 4 * self._compacts,
-            self._redact: 7,
+            self._redact: 6,
             self._repeat: 2,
             self._reuse_id: 1,
             self._read_history: 1,
@@ -66,6 +67,9 @@ class People:
 
     def act(self) -> None:
         if sum(len(client.unanswered) for client in self._clients.values()) < _MOST_UNANSWERED:
+            # Edits are likelier while an approval is open, which the edit must end.
+            if self._open("wait") and self._rng.random() < 0.08:
+                self._rng.choice([self._edit, self._regenerate])()
             self.decide(0.3)
             self._rng.choices(self._habits, self._weights)[0]()
 
@@ -87,7 +91,7 @@ class People:
 
     def content(self) -> list[Json]:
         forgery = f" {FORGERY}" if self._rng.random() < 0.05 else ""
-        return [{"type": "text", "text": f"Order {self._script.marker()}{forgery}"}]
+        return _text(f"Order {self._script.marker()}{forgery}")
 
     def _judge(self, wait: Json) -> None:
         """Operators race each other, and leave some waits to expire. Users have no say."""
@@ -115,14 +119,14 @@ class People:
 
     def _append(self) -> None:
         speaker = self._speaker()
-        for _ in range(self._rng.randint(1, 5)):
+        for _ in self._burst():
             self._said.append(speaker.send("append-message", content=self.content()).command["id"])
 
     def _follow_up(self) -> None:
         self._speaker().send("append-message", content=self.content(), causes=self._said[-2:])
 
     def _edit(self) -> None:
-        recent = [r for r in self._olga.records[-40:] if r["kind"] == "user-message"]
+        recent = [r for r in self._olga.records[-80:] if r["kind"] == "user-message"]
         # Mostly a question, and above all one with a file, which the edit keeps.
         weights = [1 + 5 * r["answer"] + 20 * len(files_of(r)) for r in recent]
         if recent and self._may_interrupt():
@@ -140,12 +144,11 @@ class People:
             self._rng.choice([self._ada, self._olga]).send("cancel", run=run["id"])
 
     def _write_note(self) -> None:
-        content = [{"type": "text", "text": f"{self._script.marker()} is {PRIVATE}"}]
         if self._rng.random() < 0.1:
-            self._ada.send("add-note", "unauthorized", content=content)
-        for _ in range(self._rng.randint(1, 4)):
-            self._rng.choice(self._operators).send("add-note", content=content)
-            content = [{"type": "text", "text": f"{self._script.marker()} is {PRIVATE}"}]
+            self._ada.send("add-note", "unauthorized", content=_text(PRIVATE))
+        operator = self._rng.choice(self._operators)
+        for _ in self._burst():
+            operator.send("add-note", content=_text(f"{self._words()}, {PRIVATE}"))
 
     def _hand_over(self) -> None:
         to = "agent" if self.has_a_human_handler() else "human"
@@ -154,7 +157,8 @@ class People:
     def _reply(self) -> None:
         if self.has_a_human_handler():
             operator = self._rng.choice(self._operators)
-            operator.send("reply", content=[{"type": "text", "text": self._words()}])
+            for _ in self._burst():
+                operator.send("reply", content=_text(self._words()))
             if self._rng.random() < 0.6:
                 operator.send("hand-over", to="agent")
 
@@ -169,7 +173,8 @@ class People:
         self._olga.send("configure", settings=rng.choice(choices))
 
     def _instruct(self) -> None:
-        self._shop.send("set-instructions", text=self._words())
+        for _ in self._burst():
+            self._shop.send("set-instructions", text=self._words())
 
     def _compact(self) -> None:
         settings = (r["settings"] for r in self._olga.records if r["kind"] == "settings")
@@ -179,7 +184,7 @@ class People:
     def _redact(self) -> None:
         """A kind first, so that the rare ones get their turn."""
         by_kind: dict[str, list[str]] = {}
-        for record in self._olga.records[-60:]:
+        for record in self._olga.records[-100:]:
             has_reason = record["kind"] in ("vote", "resume") and "reason" in record
             if has_reason or not record.keys().isdisjoint(_WITH_TEXT + _DERIVED):
                 kind = "file" if files_of(record) else record["kind"]
@@ -208,6 +213,10 @@ class People:
         client = self._anyone()
         self._rng.choices([client.reconnect, client.reload, client.forge_cursor], [8, 1, 1])[0]()
 
+    def _burst(self) -> range:
+        """Commands that are sent together also commit together."""
+        return range(self._rng.randint(1, _LONGEST_BURST))
+
     def _words(self) -> str:
         return f"About {self._script.marker()}"
 
@@ -233,3 +242,7 @@ class People:
             for sent in client.witness.sent[-20:]
             if sent.acks and sent.command["type"] != "history" and client.is_done_with(sent)
         ]
+
+
+def _text(words: str) -> list[Json]:
+    return [{"type": "text", "text": words}]

@@ -34,7 +34,7 @@ async def run(
             FAULTS,
             conversations=conversations,
             fault_every_s=every_s,
-            is_enough=lambda report: report.counts["faults"].total() >= faults,
+            is_enough=lambda: workload.report.counts["faults"].total() >= faults,
         )
         workload.scripts.strays.errors += (line for site in sites for line in _logged_errors(site))
     return workload.finish()

@@ -11,6 +11,7 @@ from loadtests.chaos.conversation import Conversation
 from loadtests.chaos.deployment import PATIENCE_S, TENANTS, Deployment
 from loadtests.chaos.evidence import Evidence
 from loadtests.chaos.nuisances import disturb
+from loadtests.chaos.queries import writes
 from loadtests.chaos.report import Report
 from loadtests.chaos.script import PLAIN_ANSWER, Script, Scripts
 
@@ -42,7 +43,7 @@ class Workload:
         *,
         conversations: int,
         fault_every_s: float,
-        is_enough: Callable[[Report], bool],
+        is_enough: Callable[[], bool],
     ) -> None:
         """`conversations` are open at a time. The checker has seen all but the strays after it."""
         rng, ending = random.Random(f"{self._seed} agents"), asyncio.Event()
@@ -63,6 +64,11 @@ class Workload:
                     task.cancel()
         self.scripts.strays.nuisance = await disturb(deployment)
 
+    def commands(self) -> int:
+        """How many the report will count at least."""
+        unchecked = (writes(script.evidence) for script in self.scripts.by_number.values())
+        return self.report.counts["commands"].total() + sum(map(len, unchecked))
+
     def finish(self) -> Report:
         self.report.add(self.scripts.strays)
         return self.report
@@ -82,7 +88,7 @@ class Workload:
         sites: Sequence[T],
         faults: Sequence[Fault[T]],
         every_s: float,
-        is_enough: Callable[[Report], bool],
+        is_enough: Callable[[], bool],
     ) -> None:
         """Deals the faults like cards, so that each kind has its turn. They overlap."""
         rng = random.Random(self._seed)
@@ -92,7 +98,7 @@ class Workload:
 
         kinds, deck = [*faults, kill_worker], []
         async with asyncio.TaskGroup() as group:
-            while not is_enough(self.report):
+            while not is_enough():
                 await asyncio.sleep(every_s)
                 deck = deck or rng.sample(kinds, len(kinds))
                 fault = deck.pop()

@@ -19,8 +19,8 @@ from loadtests.simulate.faults import FAULTS
 from loadtests.simulate.nodes import CURRENT, Cluster
 from talkway.agent import providers
 
-_CONVERSATIONS = 32
-_FAULT_EVERY_S = 1.0
+_CONVERSATIONS = 16
+_FAULT_EVERY_S = 0.8
 
 
 def simulate(seed: int, commands: int) -> Report:
@@ -47,9 +47,9 @@ async def _simulate(workload: Workload, commands: int) -> None:
             cluster,
             list(cluster.sites.values()),
             FAULTS,
-            conversations=min(_CONVERSATIONS, 2 + commands // 500),
+            conversations=min(_CONVERSATIONS, 2 + commands // 1000),
             fault_every_s=_FAULT_EVERY_S,
-            is_enough=lambda report: report.counts["commands"].total() >= commands,
+            is_enough=lambda: workload.commands() >= commands,
         )
         await cluster.stop()
 
