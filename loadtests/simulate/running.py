@@ -28,8 +28,8 @@ def simulate(seed: int, commands: int) -> Report:
     workload = Workload(seed)
     try:
         world.run(seed, lambda: _simulate(workload, commands))
-    except Exception:
-        workload.scripts.strays.errors.append(f"it broke off: {traceback.format_exc()[-1800:]}")
+    except Exception as error:
+        workload.scripts.strays.errors.append(f"it broke off: {_described(error)}")
     return workload.finish()
 
 
@@ -61,8 +61,7 @@ def _gateway_errors(errors: list[str]) -> Iterator[None]:
     def note(what: str, error: object) -> None:
         process = CURRENT.get()
         if not (process and process.has_crashed):
-            trace = traceback.format_exception(error) if isinstance(error, BaseException) else []
-            errors.append(f"{what}: {''.join(trace)[-1500:]}")
+            errors.append(f"{what}: {_described(error) if isinstance(error, Exception) else ''}")
 
     def collect(logger: object, level: str, event: Any) -> NoReturn:
         note(event["event"], event.get("exc_info"))
@@ -78,3 +77,7 @@ def _gateway_errors(errors: list[str]) -> Iterator[None]:
         yield
     finally:
         structlog.configure(**before)
+
+
+def _described(error: Exception) -> str:
+    return "".join(traceback.format_exception(error, limit=-3))[-1800:]

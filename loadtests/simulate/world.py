@@ -24,7 +24,7 @@ PROCESS: ContextVar[Gate | None] = ContextVar("process", default=None)
 """While it is shut, no callback of this context runs: the process is paused."""
 
 _EPOCH_S = 1_800_000_000
-_MOST_TURNS = 100_000
+_MOST_TURNS = 5000
 """Of the loop, within one tick."""
 
 
@@ -39,8 +39,20 @@ class _NoSockets(selectors.SelectSelector):
         now = time.monotonic()
         self._now, self._turns = now, self._turns + 1 if now == self._now else 0
         if self._turns == _MOST_TURNS:
-            raise Livelock(f"At {now} s: {list(asyncio.get_running_loop()._ready)}")
+            raise Livelock(f"At {now} s, in {_next_to_run()}")
         return []
+
+
+def _next_to_run() -> list[str]:
+    """The calls that the tasks at the front of the loop's queue are in, from the outside in."""
+    calls = []
+    for handle in asyncio.get_running_loop()._ready:
+        task = getattr(handle._callback, "__self__", None)
+        call = task.get_coro() if isinstance(task, asyncio.Task) else None
+        while frame := getattr(call, "cr_frame", None):
+            calls.append(f"{frame.f_code.co_qualname}:{frame.f_lineno}")
+            call = call.cr_await
+    return calls
 
 
 class _Loop(looptime.LoopTimeEventLoop, asyncio.SelectorEventLoop):
