@@ -55,7 +55,7 @@ class People:
 
     def begin(self) -> None:
         if self._rng.random() < 0.9:
-            agent = {"agent": AGENT} if self._rng.random() < 0.4 else {}
+            agent = {"agent": AGENT} if self._rng.random() < 0.5 else {}
             self._shop.send("create-conversation", owner="ada", title=self._words(), **agent)
         if self._compacts:
             mode = self._rng.choice(["COMPACTION_MODE_SYNC", "COMPACTION_MODE_ASYNC"])
@@ -67,15 +67,15 @@ class People:
 
     def act(self) -> None:
         if sum(len(client.unanswered) for client in self._clients.values()) < _MOST_UNANSWERED:
-            # Edits are likelier while an approval is open, which the edit must end.
-            if self._open("wait") and self._rng.random() < 0.08:
-                self._rng.choice([self._edit, self._regenerate])()
+            self._change_mind()
             self.decide(0.3)
             self._rng.choices(self._habits, self._weights)[0]()
 
     def decide(self, probability: float) -> None:
         for wait in self._open("wait"):
-            if wait["id"] not in self._decided and self._rng.random() < probability:
+            # A non-blocking approval often outlives its run.
+            chance = probability if wait["blocking"] else probability**2
+            if wait["id"] not in self._decided and self._rng.random() < chance:
                 self._decided.add(wait["id"])
                 (self._judge if wait["reason"] == "approval" else self._answer)(wait)
 
@@ -128,12 +128,21 @@ class People:
     def _edit(self) -> None:
         recent = [r for r in self._olga.records[-80:] if r["kind"] == "user-message"]
         # Mostly a question, and above all one with a file, which the edit keeps.
-        weights = [1 + 5 * r["answer"] + 20 * len(files_of(r)) for r in recent]
+        weights = [1 + 5 * r["answer"] + 50 * len(files_of(r)) for r in recent]
         if recent and self._may_interrupt():
             [edited] = self._rng.choices(recent, weights)
             content = self.content() + files_of(edited)
             author = self._clients[edited["author"]["id"]]
             author.send("send-message", content=content, supersedes=edited["id"])
+
+    def _change_mind(self) -> None:
+        """Edits are likelier where they meet other features: an open approval, or a file."""
+        rng = self._rng
+        if any(not wait["blocking"] for wait in self._open("wait")) and rng.random() < 0.15:
+            rng.choice([self._edit, self._regenerate])()
+        elif rng.random() < 0.4 and (message := self._newest("user-message")):
+            if files_of(message) and "supersedes" not in message:
+                self._edit()
 
     def _regenerate(self) -> None:
         if (run := self._newest("run-started")) and self._may_interrupt():

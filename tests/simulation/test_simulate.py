@@ -8,16 +8,19 @@ from typing import get_args
 
 import pytest
 
+from loadtests.chaos.report import Report
 from loadtests.simulate.__main__ import main
 from loadtests.simulate.faults import FAULTS
 from loadtests.simulate.running import simulate
 from loadtests.simulate.server import Server
 from talkway_protocol.commands import WritingCommand
 
+COMMANDS = 3000
+
 
 @pytest.fixture(scope="module")
 def report():
-    return simulate(seed=1, commands=3000)
+    return simulate(seed=1, commands=COMMANDS)
 
 
 def test_the_promises_hold_through_each_kind_of_fault(report):
@@ -40,22 +43,28 @@ def test_the_features_that_meet_are_all_used(report):
     assert used["deleted conversations"] == {"default", "own"}
     assert used["states compared"] == {"idle", "with a run"}
     assert "compaction-completed" in used["compactions"]
-    assert used["erased records"] >= {"user-message", "assistant-message", "tool-call", "resume"}
+    assert len(used["erased records"]) >= 6
 
 
-def test_a_seed_gives_one_digest_in_any_process():
-    def digest(seed, hash_seed):
-        finished = subprocess.run(
-            [sys.executable, "-m", "loadtests", "simulate", f"--seed={seed}", "--commands=500"],
-            cwd=Path(__file__).parents[2],
-            env=os.environ | {"PYTHONHASHSEED": str(hash_seed)},
-            capture_output=True,
-            text=True,
-        )
-        assert finished.returncode == 0, finished.stdout + finished.stderr
-        return json.loads(finished.stdout.splitlines()[-1])["digest"]
+def test_a_seed_gives_one_digest_in_any_process(report):
+    other_hash_seed = "2" if os.environ.get("PYTHONHASHSEED") == "1" else "1"
+    finished = subprocess.run(
+        [sys.executable, "-m", "loadtests", "simulate", "--seed=1", f"--commands={COMMANDS}"],
+        cwd=Path(__file__).parents[2],
+        env=os.environ | {"PYTHONHASHSEED": other_hash_seed},
+        capture_output=True,
+        text=True,
+    )
+    assert finished.returncode == 0, finished.stdout + finished.stderr
+    expected = Report()
+    expected.merge(report)
+    summary = json.loads(finished.stdout.splitlines()[-1])
+    assert summary["digest"] == expected.digest
+    assert summary["commands"] == report.counts["commands"].total() >= COMMANDS
 
-    assert digest(2, hash_seed=1) == digest(2, hash_seed=2) != digest(3, hash_seed=1)
+
+def test_another_seed_gives_another_digest():
+    assert simulate(seed=2, commands=1).digest != simulate(seed=3, commands=1).digest
 
 
 def test_a_violation_fails_the_run_and_says_how_to_replay_it(monkeypatch, capsys):
@@ -65,9 +74,9 @@ def test_a_violation_fails_the_run_and_says_how_to_replay_it(monkeypatch, capsys
         return append(server, node, key, replace(change, rewrites={}))
 
     monkeypatch.setattr(Server, "append", without_erasing)
-    monkeypatch.setattr(sys, "argv", ["simulate", "--seed=4", "--commands=100"])
+    monkeypatch.setattr(sys, "argv", ["simulate", "--seed=4", "--commands=600"])
     assert main() == 1
     *lines, replay, last = capsys.readouterr().out.splitlines()
     assert any("the store's log still has" in line for line in lines)
-    assert replay == "To replay: scripts/loadtest simulate --seed 4 --commands 100"
+    assert replay == "To replay: scripts/loadtest simulate --seed 4 --commands 600"
     assert json.loads(last)["violations"] > 0
