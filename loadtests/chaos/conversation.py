@@ -82,7 +82,7 @@ class Conversation:
                 if ending.is_set():
                     break
                 self._people.act()
-                if rng.random() < 0.04:
+                if rng.random() < 0.05:
                     await self._upload()
                 if rng.random() < 0.005:
                     self._observer.reconnect()

@@ -40,8 +40,8 @@ class People:
             self._regenerate: 5,
             self._cancel: 4 * self._cancels,
             self._write_note: 11,
-            self._hand_over: 4,
-            self._reply: 20,
+            self._hand_over: 3,
+            self._reply: 25,
             self._configure: 4,
             self._instruct: 5,
             self._compact: 4 * self._compacts,
@@ -120,29 +120,31 @@ class People:
     def _append(self) -> None:
         speaker = self._speaker()
         for _ in self._burst():
-            self._said.append(speaker.send("append-message", content=self.content()).command["id"])
+            sent = speaker.send("append-message", content=self.content())
+            self._said.append(sent.command["id"])
 
     def _follow_up(self) -> None:
         self._speaker().send("append-message", content=self.content(), causes=self._said[-2:])
 
     def _edit(self) -> None:
-        recent = [r for r in self._olga.records[-80:] if r["kind"] == "user-message"]
-        # Mostly a question, and above all one with a file, which the edit keeps.
-        weights = [1 + 5 * r["answer"] + 50 * len(files_of(r)) for r in recent]
-        if recent and self._may_interrupt():
-            [edited] = self._rng.choices(recent, weights)
-            content = self.content() + files_of(edited)
-            author = self._clients[edited["author"]["id"]]
-            author.send("send-message", content=content, supersedes=edited["id"])
+        """Mostly a recent question, since others soon build on it."""
+        recent = [r for r in self._olga.records[-60:] if r["kind"] == "user-message"]
+        if questions := [message for message in recent if message["answer"]]:
+            self._replace(questions[-1] if self._rng.random() < 0.6 else self._rng.choice(recent))
 
     def _change_mind(self) -> None:
         """Edits are likelier where they meet other features: an open approval, or a file."""
-        rng = self._rng
-        if any(not wait["blocking"] for wait in self._open("wait")) and rng.random() < 0.15:
+        rng, message = self._rng, self._newest("user-message") or {}
+        if any(not wait["blocking"] for wait in self._open("wait")) and rng.random() < 0.2:
             rng.choice([self._edit, self._regenerate])()
-        elif rng.random() < 0.4 and (message := self._newest("user-message")):
-            if files_of(message) and "supersedes" not in message:
-                self._edit()
+        elif files_of(message) and "supersedes" not in message and rng.random() < 0.6:
+            self._replace(message)
+
+    def _replace(self, message: Json) -> None:
+        if self._may_interrupt():
+            content = self.content() + files_of(message)
+            author = self._clients[message["author"]["id"]]
+            author.send("send-message", content=content, supersedes=message["id"])
 
     def _regenerate(self) -> None:
         if (run := self._newest("run-started")) and self._may_interrupt():
