@@ -57,7 +57,8 @@ def tools_run_once_as_shown(evidence: Evidence) -> Iterator[str]:
             most = min(most, 1 + lost_starts[execution.call])
         if runs[execution.call] > most:
             yield f"{execution}: {runs[execution.call]} runs, {starts[execution.call]} starts"
-    for result in confirmed(evidence, "tool-result"):
+    # After a lost denial the call is open again, so only the results that stand must be true.
+    for result in (record for record in evidence.log if record["kind"] == "tool-result"):
         call, status = result["call"], result["status"]
         if status in ("denied", "cancelled") and runs[call] > lost_starts[call]:
             yield f"{result} is untrue: the tool ran {runs[call]} times"
