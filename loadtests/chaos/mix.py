@@ -133,9 +133,9 @@ class People:
             self._replace(questions[-1] if self._rng.random() < 0.6 else self._rng.choice(recent))
 
     def _change_mind(self) -> None:
-        """Edits are likelier where they meet other features: an open approval, or a file."""
+        """Edits are likelier where they meet a wait that has outlived its run, or a file."""
         rng, message = self._rng, self._newest("user-message") or {}
-        if any(not wait["blocking"] for wait in self._open("wait")) and rng.random() < 0.2:
+        if self._open("wait") and not self._open("run-started") and rng.random() < 0.5:
             rng.choice([self._edit, self._regenerate])()
         elif files_of(message) and "supersedes" not in message and rng.random() < 0.6:
             self._replace(message)

@@ -101,7 +101,9 @@ def reply_to(prompt: Prompt, script: Script | None) -> Reply:
     reply = Reply([f"{marker} ", *(f"{count} " for count in range(rng.randint(0, 3)))])
     script.evidence.answers[marker] = "".join(reply.words)
     if script.chance(0.15 if prompt[-1][0] == "tool" else 0.6):
-        for name in rng.choices([*TOOLS, CLIENT_TOOL], [2, 2, 2, 2, 3, 2], k=rng.randint(1, 3)):
+        for name in rng.choices(
+            [*TOOLS, CLIENT_TOOL], [2, 2, 2, 2, 3, 2], k=rng.choice([1, 1, 2, 3])
+        ):
             is_bad = "parameters" in TOOLS.get(name, ()) and script.chance(0.2)
             euros = f'"{script.marker()}"' if is_bad else f"{rng.randint(1, 500)}.50"
             reply.calls.append((name, arguments(euros, script.marker())))
