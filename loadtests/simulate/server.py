@@ -198,6 +198,11 @@ class Server:
             self._write(key, replace(log, blobs=log.blobs | {name: data}))
         return not log.head.deleted
 
+    def drop_blobs(self, key: Key, names: Sequence[str]) -> None:
+        if log := self.logs.get(key):
+            kept = {name: data for name, data in log.blobs.items() if name not in names}
+            self._write(key, replace(log, blobs=kept))
+
     def drop_early_blobs(self, key: Key) -> None:
         if not self.find(key).entries:
             self.logs.pop(key, None)

@@ -171,6 +171,9 @@ class MemoryStore:
     async def blob_names(self, key: Key) -> list[str]:
         return await self._call(lambda: sorted(self._server.find(key).blobs))
 
+    async def drop_blobs(self, key: Key, names: Sequence[str]) -> None:
+        await self._call(self._server.drop_blobs, key, names)
+
     async def drop_early_blobs(self, key: Key) -> None:
         await self._call(self._server.drop_early_blobs, key)
 

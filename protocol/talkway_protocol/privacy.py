@@ -48,8 +48,8 @@ Derived = Annotated[_T, Policy(NOT_USERS, "with-any-earlier")]
 """Made from earlier records, and so may repeat any of them."""
 Checkpoint = Annotated[_T, Policy(NOT_USERS, "with-any-earlier", remnant={})]
 """Derived. It is blanked and not removed, since the state depends on whether there was one."""
-Opaque = Annotated[_T, Policy(NOBODY, "with-any-earlier")]
-"""Derived, and for the model's provider alone."""
+Opaque = Annotated[_T, Policy(NOBODY, "with-any-earlier", remnant={})]
+"""Derived, and for the model's provider alone. Its blank shows that a signature was lost."""
 
 _TAGS = ("kind", "type")
 

@@ -109,6 +109,9 @@ class Catalog(Protocol):
 
     async def blob_names(self, key: Key) -> list[str]: ...
 
+    async def drop_blobs(self, key: Key, names: Sequence[str]) -> None:
+        """At least one name. Those that don't exist are passed over."""
+
     async def drop_early_blobs(self, key: Key) -> None:
         """Erases the blobs of a log that has no entry. Unlike `delete`, it leaves no mark."""
 

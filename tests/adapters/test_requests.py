@@ -17,7 +17,7 @@ from tests.adapters.raw import (
 )
 from tests.adapters.scenes import BY_AN_OPERATOR, ROLLBACK, encoded
 from tests.support.gateway import token
-from tests.support.model import DEFAULT_ANSWER, Hold, Say, said_to
+from tests.support.model import DEFAULT_ANSWER, Call, Hold, Say, said_to
 
 everywhere = pytest.mark.parametrize("endpoint", ENDPOINTS)
 
@@ -206,3 +206,37 @@ async def test_a_socket_that_shows_no_token_is_closed(start):
     async with dial(f"{node.url}/v1/ai-sdk/ws") as peer:
         await peer.wait_closed()
     assert peer.close_code == 4401
+
+
+async def test_an_ai_sdk_approval_cannot_change_the_arguments(start, model, rollbacks):
+    model.reply(Call("rollback", {"service": "api"}))
+    node = await start({"approval": {"roles": ["user"]}})
+    ada = await node.join("ada")
+    await ada.ok("send-message", content="Roll back")
+    wait = await ada.record("wait")
+
+    async def approve(service):
+        approval = {"state": "approval-responded", "approval": {"id": wait["id"], "approved": True}}
+        part = tool_part(wait["call"], input={"service": service}, **approval)
+        await events_of(node.url, "ai-sdk/chat", request("ai-sdk/chat", part))
+
+    with pytest.raises(Refused, match="can't change what runs"):
+        await approve("web")
+    await approve("api")
+    assert rollbacks == ["api"]
+
+
+@everywhere
+async def test_an_answer_after_an_appended_message_can_be_regenerated(node, model, endpoint):
+    ada = await node.join("ada")
+    ended = await ada.ask("Where is it?")
+    await ada.ok("append-message", id="m1", content="4711", context={"page": "/orders"})
+    await ada.record("run-ended", run=(await ada.ok("regenerate", run=ended["run"]))["run"])
+    before = said_to(model)
+
+    again = {"trigger": "regenerate-message", "forwardedProps": {"regenerate": True}}
+    events = await events_of(
+        node.url, endpoint, request(endpoint, message(endpoint, "4711"), **again)
+    )
+    assert (text_in(events), said_to(model)) == (DEFAULT_ANSWER, before)
+    assert len(ada.records("user-message")) == 2

@@ -11,7 +11,7 @@ from talkway.conversation.actor import Actor
 from talkway.conversation.deadlines import lease_of
 from talkway.conversation.decide import decide
 from talkway.conversation.internal import EndCompaction, Expire, Lapse
-from talkway.conversation.lifecycles import CALL, CallEvent, CallStage, Refusal
+from talkway.conversation.lifecycles import CALL, CallEvent, CallStage, Refused
 from talkway.conversation.names import names_of
 from talkway.conversation.published import overview, state_seen_by
 from talkway.conversation.rules import ApprovalPolicy, Rules, ToolPolicy
@@ -32,6 +32,7 @@ RULES = Rules(
         "both": ToolPolicy(client=True, approval=ApprovalPolicy()),
         "gated": ToolPolicy(approval=ApprovalPolicy(expires_in=HOUR)),
         "later": ToolPolicy(approval=ApprovalPolicy(blocking=False)),
+        "soon": ToolPolicy(approval=ApprovalPolicy(blocking=False, expires_in=HOUR)),
         "two": ToolPolicy(approval=ApprovalPolicy(blocking=False, quorum=2)),
     },
 )
@@ -120,6 +121,9 @@ class Scene:
 
     def call(self, tool):
         self.do("bot", c.FinishMessage, calls=[c.NewCall(name=tool, arguments_json='{"euros":1}')])
+
+    def say(self):
+        self.do("bot", c.FinishMessage, content="An answer")
 
     def ask(self, reason):
         self.do("bot", c.OpenWait, reason=reason, prompt="Well?", roles=["operator"])
@@ -291,6 +295,7 @@ def test_what_the_state_offers_to_edit(script, messages, regenerable):
         ("append:a append:b redact:b", "Text a"),
         ("append:a append:b redact:conversation-created", "Text b"),
         ("append:a redact:a", ""),
+        (f"{WORKING} say say say say end regenerate", "Text m"),
         ("append:a append:b edit:b redact:user-message", "Text a"),
     ],
 )
@@ -298,8 +303,14 @@ def test_the_preview_is_the_newest_message_that_is_left(script, preview):
     assert overview("c", Scene(script).state, ()).preview == preview
 
 
+@pytest.mark.parametrize(("edited", "told"), [("m", False), ("n", True)])
+def test_an_expiry_is_told_only_of_a_call_that_the_edit_leaves(edited, told):
+    scene = Scene(f"{WORKING} call:soon end send:n claim expire edit:{edited}")
+    assert (scene.newest("resume") in scene.state.run.requests) == told
+
+
 def test_a_worker_gets_an_answer_at_every_stage_of_a_call():
     assert CALL.keys() == {*get_args(CallStage), None}
     for events in CALL.values():
         assert {"start", "report", "fail"} <= events.keys() <= set(get_args(CallEvent))
-        assert all(isinstance(to, Refusal) or to in CALL for to in events.values())
+        assert all(isinstance(to, Refused) or to in CALL for to in events.values())

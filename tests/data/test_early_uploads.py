@@ -5,6 +5,7 @@ import base64
 import pytest
 
 from talkway.data.erasing import Retention
+from talkway_store import StoreUnavailable
 from tests.adapters.raw import ENDPOINTS, Refused, events_of, request
 
 SECRET = b"ZX-4111-QQ"
@@ -46,12 +47,26 @@ async def test_a_refused_file_leaves_no_other_of_its_message(redis, start_on, en
     assert [part["size"] for part in (await node.records())[1]["content"]] == [3, 5]
 
 
-@pytest.mark.parametrize("remove", [erase, expire])
-async def test_the_files_of_a_refused_message_are_found(store, start_on, monkeypatch, remove):
+async def test_a_refused_message_leaves_no_file(store, start_on):
     node = await start_on(store)
     body = with_files("ai-sdk/chat", ("text/plain", SECRET), context={"page": "x" * 300_000})
     with pytest.raises(Refused, match="too_large"):
         await events_of(node.url, "ai-sdk/chat", body)
+    assert SECRET not in store.bytes()
+
+
+@pytest.mark.parametrize("remove", [erase, expire])
+async def test_the_files_of_a_message_lost_in_an_outage_are_found(
+    store, start_on, monkeypatch, remove
+):
+    async def outage(key, change):
+        raise StoreUnavailable("Down.")
+
+    node = await start_on(store)
+    monkeypatch.setattr(node.gateway.store, "append", outage)
+    async with node.http("ada") as http:
+        body = with_files("ai-sdk/chat", ("text/plain", SECRET))
+        assert (await http.post("/v1/ai-sdk/chat", json=body)).status_code == 503
     assert SECRET in store.bytes()
     await remove(node, monkeypatch)
     assert SECRET not in store.bytes()

@@ -158,7 +158,7 @@ def rewritten(change):
 
 def with_record(**changes):
     def change(content):
-        content[AT] = lines.Stored(record=content[AT].record | changes)
+        content[AT] = lines.RecordLine(record=content[AT].record | changes)
         return content
 
     return rewritten(change)

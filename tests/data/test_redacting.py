@@ -8,7 +8,7 @@ from talkway.conversation.fold import fold
 from talkway.conversation.state import State, from_checkpoint
 from talkway.hub import Log
 from talkway_store import Key
-from tests.support.model import SUMMARY, Call, HttpError, Say, Think
+from tests.support.model import APIS, SUMMARY, Call, Hold, HttpError, Say, Think
 
 SECRET = "ZX-4111-QQ"
 COMPACTING = {"strategy": "compaction", "keep_recent": 1}
@@ -194,3 +194,47 @@ async def test_only_the_command_that_wrote_the_record_loses_its_fingerprint(olga
     await olga.ask("Go", id="m")
     await olga.ok("redact", record=olga.records("run-started")[0]["id"])
     assert await olga.refused("send-message", id="m", content="Other words") == "id_conflict"
+
+
+async def test_an_error_that_was_on_its_way(olga, store, model):
+    model.reply(hold := Hold(), HttpError(400, body={"error": {"message": f"Bad: {SECRET}"}}))
+    await olga.ok("send-message", id="m", content=SECRET)
+    await hold.reached.wait()
+    await olga.ok("redact", record="m")
+    hold.release()
+    assert (await olga.record("run-ended"))["error"]["message"]
+    assert SECRET.encode() not in store.bytes()
+
+
+async def test_an_agents_state_that_was_on_its_way_and_a_queued_messages_claims(store, start_on):
+    node = await start_on(store, auth={"tool_claims": ["card"]})
+    app, worker = await node.connect("shop", "app"), await node.connect("bot", "agent")
+    await app.ok("create-conversation", owner="ada", agent="own")
+    run = (await app.ok("send-message", content="Go"))["run"]
+    claim = (await worker.ok("claim-run", run=run))["claim"]
+    await (await node.connect("ada", card=SECRET)).ok("send-message", id="m", content="Queued")
+    await app.ok("redact", record="m")
+    await worker.ok("finish-message", claim=claim, content="So", providerState={"seen": SECRET})
+    await worker.ok("release-run", claim=claim, checkpoint={"seen": SECRET})
+    await app.ok("cancel", run=run)
+    assert SECRET.encode() not in store.bytes()
+
+
+@pytest.mark.parametrize("api", APIS)
+@pytest.mark.parametrize("when", ["while the model writes", "while a person decides"])
+async def test_a_run_goes_on_without_its_signature(sqlite, start_on, model, api, when):
+    model.reply(Think("Hm."), hold := Hold(), Call("pay"))
+    tools = [{"name": "pay", "approval": True}]
+    node = await start_on(sqlite, [pay], model={"api": api}, tools=tools)
+    olga = await node.join("olga", "operator")
+    await olga.ok("append-message", id="m", content=SECRET)
+    await olga.ok("send-message", content="Go")
+    await hold.reached.wait()
+    if when == "while a person decides":
+        hold.release()
+        await olga.record("wait")
+    await olga.ok("redact", record="m")
+    hold.release()
+    await olga.ok("resume", wait=(await olga.record("wait"))["id"], decision="approve")
+    assert (await olga.record("run-ended"))["outcome"] == "completed"
+    assert not any(message.signatures for message in model.prompts[-1].messages)

@@ -193,3 +193,22 @@ async def test_live_frames_keep_what_may_be_edited_current(start):
     }
     await olga.ok("hand-over", to="human")
     assert await editable() == {"messages": []}
+
+
+@pytest.mark.parametrize("how", ["edit", "regenerate"])
+async def test_nothing_is_carried_of_what_was_replaced_after_it_left_the_window(start, model, how):
+    def look() -> str:
+        """Looks."""
+
+    ada = await (await start([look], context={"max_messages": 3})).join("ada")
+    await ada.ask("I am ORD-00001")
+    for number in range(12):
+        model.reply(Say(f"Trying ACC-9999{number}"), Call("look"))
+    ended = await ada.ask("Pay", id="pay")
+    assert "ACC-99990" in " ".join(said_to(model))
+
+    await (ada.ask("Don't", supersedes="pay") if how == "edit" else regenerate(ada, ended))
+    await ada.ask("Go on")
+    for prompt in model.prompts[-2:]:
+        shown = " ".join(message.text for message in prompt.messages)
+        assert ("ACC-9999" in shown, "ORD-00001" in shown) == (False, True)

@@ -19,7 +19,7 @@ _UPPER_BOUNDS = ("maximum", "exclusiveMaximum", "maxLength", "maxItems")
 def breaks(old, new):
     found = []
     for root, is_input in _WRITTEN_BY_CLIENTS.items():
-        before, after = (dict(_forms(schema["$defs"], root)) for schema in (old, new))
+        before, after = (dict(forms(schema["$defs"], root)) for schema in (old, new))
         found += [f"{place} is gone" for place in before if place not in after]
         for place in before.keys() & after.keys():
             changes = _changes(before[place], after[place], is_input)
@@ -37,25 +37,25 @@ def _last(place):
     return place.rpartition("<")[2]
 
 
-def _forms(definitions, place, schema=None):
+def forms(definitions, place, schema=None):
     """Each form that a value may take, such as `ClientFrame<type=cancel>.run<string>`."""
     schema = definitions[place] if schema is None else schema
     if "$ref" in schema:
         target = definitions[schema["$ref"].rpartition("/")[2]]
-        yield from _forms(
+        yield from forms(
             definitions, place, target | {k: v for k, v in schema.items() if k != "$ref"}
         )
     elif choices := schema.get("oneOf") or schema.get("anyOf"):
         for choice in choices:
-            yield from _forms(definitions, place, choice)
+            yield from forms(definitions, place, choice)
     else:
         fields = schema.get("properties", {})
         for form in _names_of(schema, fields):
             yield f"{place}<{form}>", schema
             for name, field in fields.items():
-                yield from _forms(definitions, f"{place}<{form}>.{name}", field)
+                yield from forms(definitions, f"{place}<{form}>.{name}", field)
             if "items" in schema:
-                yield from _forms(definitions, f"{place}<{form}>[]", schema["items"])
+                yield from forms(definitions, f"{place}<{form}>[]", schema["items"])
 
 
 def _names_of(schema, fields):

@@ -1,14 +1,19 @@
 """A node that meets what only a newer release can read."""
 
+import hashlib
 import io
 import json
 
 import pytest
 
+from talkway.conversation.fold import skip
+from talkway.conversation.state import RECORDS_DIGEST, State, from_checkpoint, to_checkpoint
 from talkway.data import importing, lines
 from talkway.data.erasing import Retention
 from talkway.data.exporting import export
+from talkway_protocol import json_schema
 from talkway_store import Key, create_store
+from tests.protocol.compatibility import forms
 from tests.store.kit import grow, head
 from tests.support.model import Hold, Say, said_to
 from tests.support.waiting import eventually
@@ -104,6 +109,37 @@ async def test_any_other_is_refused_retryably_and_can_be_exported_and_deleted(st
     async with node.http("shop", "app") as http:
         assert (await http.delete("/v1/conversations/c")).status_code == 204
     assert await ada.refused("send-message", content="Hello?") == "deleted"
+
+
+async def test_one_behind_a_checkpoint_stops_the_conversation_once_it_is_met(start, newer):
+    first = await start()
+    await (await first.join("ada")).ask("Hello")
+    with first.gateway.hub.holding(KEY) as live:
+        checkpoint = to_checkpoint(skip(live.state))
+    await newer(UNKNOWN["a part"], checkpoint=checkpoint)
+
+    node = await start()
+    with node.gateway.hub.holding(KEY) as live:
+        ada = await node.connect("ada")
+        await ada.ok("send-message", content="Hello?")
+        await eventually(lambda: live.unknown and not node.gateway.load().runs)
+        assert await ada.refused("subscribe", channel="conversations/c") == "unavailable"
+        assert [
+            record.kind async for record in live.log.scan(live.head.seq - 1, live.head.seq)
+        ] == ["run-started", "run-claimed"]
+    async with node.http("shop", "app") as http:
+        assert (await http.delete("/v1/conversations/c")).status_code == 204
+
+
+def test_a_checkpoint_is_trusted_only_with_the_same_records():
+    definitions, roots = json_schema()["$defs"], ("RecordFrame", "ConversationSettings")
+    places = sorted(place for root in roots for place, _ in forms(definitions, root))
+    digest = hashlib.sha256("\n".join(places).encode()).hexdigest()[:8]
+    assert digest == RECORDS_DIGEST, "Put this digest into conversation/state.py."
+
+    checkpoint = to_checkpoint(State(seq=1))
+    assert from_checkpoint(checkpoint.replace(digest.encode(), b"another")) is None
+    assert from_checkpoint(checkpoint.replace(b'"seq":1', b'"seq":"newer"')) is None
 
 
 async def test_an_import_names_the_record_that_it_cannot_read(node, newer):

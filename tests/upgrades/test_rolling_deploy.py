@@ -150,3 +150,11 @@ async def test_each_release_of_the_client_works_with_the_other_gateway(nodes, re
     process = await asyncio.create_subprocess_exec(*arguments, env=os.environ | released)
     assert await process.wait() == 0
     assert said_to(model)[::2] == ["From today's client", "From the old client"]
+
+
+@pytest.mark.parametrize("order", [1, -1], ids=["old-then-new", "new-then-old"])
+async def test_either_node_erases_what_was_uploaded_early_through_the_other(nodes, order):
+    uploading, erasing = nodes[::order]
+    async with uploading.http("ada") as ada, erasing.http("shop", "app") as shop:
+        (await ada.post("/v1/conversations/c/files", content=SECRET)).raise_for_status()
+        assert (await shop.delete("/v1/owners/ada")).json()["conversations"] == 1

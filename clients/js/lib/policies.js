@@ -58,7 +58,7 @@ export const POLICIES = {
   "assistant-message": {
     kept: ["id", "seq", "author", "causes", "at", "redacted", "skippable", "kind", "run", "status", "usage"],
     blanks: {"content": []},
-    derived: {"providerState": null},
+    derived: {"providerState": {}},
   },
   "model-call": {
     kept: ["model", "shown", "summarized", "compaction", "omitted", "trimmed", "readFromSeq", "estimate", "thresholdTokens", "windowTokens", "shrunkToTokens", "id", "seq", "author", "causes", "at", "redacted", "skippable", "kind", "run"],
@@ -89,17 +89,17 @@ export const POLICIES = {
   "compaction-started": {
     kept: ["status", "mode", "method", "through", "throughSeq", "readFromSeq", "uncovered", "tokensBefore", "tokensAfter", "durationMs", "usage", "id", "seq", "author", "causes", "at", "redacted", "skippable", "compaction", "kind"],
     nested: {"error": "Failure"},
-    derived: {"summary": null, "carried": null, "providerState": null},
+    derived: {"summary": null, "carried": null, "providerState": {}},
   },
   "compaction-completed": {
     kept: ["status", "mode", "method", "through", "throughSeq", "readFromSeq", "uncovered", "tokensBefore", "tokensAfter", "durationMs", "usage", "id", "seq", "author", "causes", "at", "redacted", "skippable", "compaction", "kind"],
     nested: {"error": "Failure"},
-    derived: {"summary": null, "carried": null, "providerState": null},
+    derived: {"summary": null, "carried": null, "providerState": {}},
   },
   "compaction-failed": {
     kept: ["status", "mode", "method", "through", "throughSeq", "readFromSeq", "uncovered", "tokensBefore", "tokensAfter", "durationMs", "usage", "id", "seq", "author", "causes", "at", "redacted", "skippable", "compaction", "kind"],
     nested: {"error": "Failure"},
-    derived: {"summary": null, "carried": null, "providerState": null},
+    derived: {"summary": null, "carried": null, "providerState": {}},
   },
   "Record": {
     kept: ["id", "seq", "author", "causes", "at", "redacted", "skippable", "kind"],
@@ -107,7 +107,7 @@ export const POLICIES = {
   "Compaction": {
     kept: ["status", "mode", "method", "through", "throughSeq", "readFromSeq", "uncovered", "tokensBefore", "tokensAfter", "durationMs", "usage", "id", "record"],
     nested: {"error": "Failure"},
-    derived: {"summary": null, "carried": null, "providerState": null},
+    derived: {"summary": null, "carried": null, "providerState": {}},
   },
   "Run": {
     kept: ["id", "status"],

@@ -21,7 +21,7 @@ from talkway_protocol.records import Redaction
 from talkway_protocol.state import scrubbed_compaction
 
 
-class Compactions(Subscription[Reset | CompactionEvent | RecordFrame | Synced]):
+class Compactions(Subscription[Reset | CompactionEvent | Synced]):
     """A conversation's compactions, without its messages."""
 
     def __init__(self, session: Session, conversation: str) -> None:
@@ -43,6 +43,9 @@ class Compactions(Subscription[Reset | CompactionEvent | RecordFrame | Synced]):
 
     def _clear(self) -> None:
         self.by_id.clear()
+
+    def _is_event(self, frame: ServerFrame) -> bool:
+        return not isinstance(frame, RecordFrame)
 
     def _apply(self, frame: ServerFrame) -> None:
         match frame:

@@ -69,6 +69,9 @@ class Subscription(Generic[EventT]):
     def _clear(self) -> None:
         """Drops the channel's content, because its conversation was deleted."""
 
+    def _is_event(self, frame: ServerFrame) -> bool:
+        return True
+
     def _subscribed(self) -> None:
         """The gateway has accepted the subscription, and its replay comes next."""
 
@@ -124,7 +127,7 @@ class Subscription(Generic[EventT]):
             self._replaying = isinstance(frame, Reset)
         self._cursor = None if isinstance(frame, Reset) else getattr(frame, "cursor", self._cursor)
         self._apply(frame)
-        for reader in self._readers:
+        for reader in self._readers if self._is_event(frame) else ():
             reader.put(cast(EventT, frame))
         self._notify()
 

@@ -25,6 +25,8 @@ from talkway_protocol.transcript import Entry, Transcript
 _NO_EXCLUSION = SelectiveExclusionConfig()
 # No text takes fewer tokens than this implies, so the rest of a file could never be shown.
 _MOST_CHARACTERS_A_TOKEN = 8
+# A provider refuses to go on with a turn whose signature was erased. A user's turn starts another.
+_AFTER_A_LOST_SIGNATURE = data_turn("notice", "Some earlier content was erased. Go on from here.")
 
 
 @dataclass(slots=True, eq=False)
@@ -180,10 +182,14 @@ class _Reader:
         with_result = not exclusion.exclude_tool_results
         group.turns = [
             AssistantTurn(
-                content=content, calls=[input_call(call) for call in calls], provider_state=state
+                content=content,
+                calls=[input_call(call) for call in calls],
+                provider_state=state or None,
             ),
             *(self._calls.answer(call, with_result=with_result) for call in calls),
         ]
+        if calls and in_progress and (state == {} or message.redacted):
+            group.turns.append(_AFTER_A_LOST_SIGNATURE)
         self._note_decisions(group, list(entry.walk()))
 
     def _fill_with_late_decisions(self, group: Group, run: RunStarted) -> None:

@@ -22,15 +22,16 @@ from talkway_protocol.settings import ContextStrategy
 def anchor_of(records: Sequence[Record]) -> ModelCall | None:
     """The newest `model-call`, if what it carried may be built on.
 
-    After a redaction or a change of exclusions it may repeat what must not be shown.
+    After a redaction, an edit or a change of exclusions it may repeat what must not be shown.
     """
     for call in reversed(records):
         if isinstance(call, ModelCall):
             seen = _last_accounted(call)
-            unseen = (record for record in records if record.seq > seen)
+            unseen = [record for record in records if record.seq > seen]
             if call.compaction or call.redacted or any(map(_hides_something, unseen)):
                 return None
-            return call
+            replaced = (_first_replaced(record, records) for record in unseen)
+            return None if any(seq and seq <= _last_carried(call) for seq in replaced) else call
     return None
 
 
@@ -88,6 +89,18 @@ def attached_files(records: Iterable[Record], spec: InputSpec) -> Iterator[FileP
 def _last_accounted(call: ModelCall) -> int:
     ranges = [*call.shown, *call.summarized, *(r for o in call.omitted for r in o.ranges)]
     return max((last for _, last in ranges), default=0)
+
+
+def _last_carried(call: ModelCall) -> int:
+    """The newest `seq` that had left its window."""
+    left = (omission for omission in call.omitted if omission.reason in ("window", "not-itemized"))
+    return max((last for omission in left for _, last in omission.ranges), default=0)
+
+
+def _first_replaced(record: Record, records: Sequence[Record]) -> int | None:
+    if isinstance(record, RunStarted) and record.supersedes:
+        return next((run.seq for run in records if run.id == record.supersedes), records[0].seq)
+    return record.supersedes_seq if isinstance(record, UserMessage) else None
 
 
 def _hides_something(record: Record) -> bool:

@@ -129,13 +129,13 @@ def as_claimed(state: State, call: ToolCall) -> ClaimedCall:
 
 
 def start(tx: Transaction, command: c.StartTool) -> WriteAck:
-    _require_step(tx, command, "start")
+    _require_event(tx, command, "start")
     started = ToolStarted(**tx.stamp(causes=[command.call]), call=command.call)
     return WriteAck(seq=tx.add(started).seq)
 
 
 def report(tx: Transaction, command: c.ReportResult) -> WriteAck:
-    call = _require_step(tx, command, "fail" if command.status == "error" else "report")
+    call = _require_event(tx, command, "fail" if command.status == "error" else "report")
     try:
         orjson.loads(command.result_json)
     except ValueError as error:
@@ -150,7 +150,7 @@ def report(tx: Transaction, command: c.ReportResult) -> WriteAck:
     return WriteAck(seq=tx.add(result).seq)
 
 
-def _require_step(
+def _require_event(
     tx: Transaction, command: c.StartTool | c.ReportResult, event: CallEvent
 ) -> OpenCall:
     held_run(tx, command.claim)

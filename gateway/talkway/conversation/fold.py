@@ -1,6 +1,6 @@
 """`fold`: the state after one more record. It reads no settings, so every node agrees.
 
-The part that clients hold too is folded by `talkway_protocol.state`. These steps add the rest.
+The part that clients hold too is folded by `talkway_protocol.state`. This adds the rest.
 """
 
 from collections.abc import Callable, Iterable
@@ -8,7 +8,16 @@ from dataclasses import replace
 from typing import Any
 
 from talkway.conversation.lifecycles import CALL, CallEvent, advance
-from talkway.conversation.state import Claim, OpenCall, Queued, Run, State, SummaryRef, WaitOutcome
+from talkway.conversation.state import (
+    Claim,
+    OpenCall,
+    Preview,
+    Queued,
+    Run,
+    State,
+    SummaryRef,
+    WaitOutcome,
+)
 from talkway_protocol import records as r
 from talkway_protocol.base import Principal
 from talkway_protocol.content import text_of
@@ -22,7 +31,7 @@ _KEPT_PREVIEWS = 4
 _KEPT_EDITS = 32
 _KEPT_OUTCOMES = 128
 
-_Step = Callable[[State, Any], State]
+_Reducer = Callable[[State, Any], State]
 
 
 def fold(state: State, record: r.Record) -> State:
@@ -30,9 +39,9 @@ def fold(state: State, record: r.Record) -> State:
         return state.calls[call].record
 
     shared = fold_shared(state.shared, record, find_call)
-    step = _STEPS.get(type(record))
-    stepped = step(state, record) if step else state
-    return replace(stepped, shared=shared, seq=record.seq, active_at=record.at)
+    reducer = _REDUCERS.get(type(record))
+    after = reducer(state, record) if reducer else state
+    return replace(after, shared=shared, seq=record.seq, active_at=record.at)
 
 
 def skip(state: State) -> State:
@@ -56,10 +65,13 @@ def _with_call(state: State, call_id: str, event: CallEvent, **changes: Any) -> 
 
 def _previews(
     state: State, message: r.UserMessage | r.OperatorMessage | r.AssistantMessage
-) -> tuple[tuple[int, str], ...]:
-    if text := text_of(message.content)[:_PREVIEW_CHARACTERS]:
-        return (*state.previews, (message.seq, text))[-_KEPT_PREVIEWS:]
-    return state.previews
+) -> tuple[Preview, ...]:
+    if not (text := text_of(message.content)[:_PREVIEW_CHARACTERS]):
+        return state.previews
+    run = getattr(message, "run", None)
+    # One for each run, so that a regeneration still has its question to fall back on.
+    others = (each for each in state.previews if run is None or each.run != run)
+    return (*others, Preview(message.seq, text, run))[-_KEPT_PREVIEWS:]
 
 
 # The conversation
@@ -98,10 +110,16 @@ def _redacted(state: State, record: r.Redaction) -> State:
     }
     return replace(
         state,
-        previews=tuple(each for each in state.previews if each[0] != record.record_seq),
+        previews=tuple(each for each in state.previews if each.seq != record.record_seq),
         run=scrubbed(state.run),
         last_run=scrubbed(state.last_run),
         calls=state.calls | calls,
+        queue=tuple(
+            replace(item, principal=erased(item.principal), tokens=0)
+            if item.id == record.record and not item.outcome
+            else item
+            for item in state.queue
+        ),
         revised_seq=record.seq,
         redaction_seq=record.seq,
         summaries=(),
@@ -121,12 +139,17 @@ def _replacing(state: State, first_seq: int, by_seq: int, calls: Iterable[OpenCa
     )
 
 
+def _precedes(request: Queued, message_seq: int) -> bool:
+    """In the transcript, where the end of an approval sits under its call."""
+    return request.place <= message_seq if request.outcome else request.seq < message_seq
+
+
 def _edited(state: State, first_seq: int, by_seq: int) -> State:
     forgotten, edits = state.superseded[:-_KEPT_EDITS], state.superseded[-_KEPT_EDITS:]
     return replace(
         _replacing(state, first_seq, by_seq, state.calls_after(first_seq)),
-        queue=tuple(item for item in state.queue if item.seq < first_seq or item.outcome),
-        previews=tuple(each for each in state.previews if each[0] < first_seq),
+        queue=tuple(item for item in state.queue if _precedes(item, first_seq)),
+        previews=tuple(each for each in state.previews if each.seq < first_seq),
         superseded=(*edits, (first_seq, by_seq - 1)),
         edit_floor=max([state.edit_floor, *(last for _, last in forgotten)]),
         last_run=None,
@@ -173,6 +196,8 @@ def _run_started(state: State, record: r.RunStarted) -> State:
     if record.supersedes and (replaced := state.last_run):
         request_seq = replaced.request_seq
         state = _replacing(state, replaced.seq, record.seq, state.calls_of(replaced.id))
+        previews = tuple(each for each in state.previews if each.run != replaced.id)
+        state = replace(state, previews=previews)
     outcomes = tuple(item.outcome for item in taken if item.outcome)
     for outcome in outcomes:
         if outcome.call in state.calls:
@@ -193,7 +218,11 @@ def _run_started(state: State, record: r.RunStarted) -> State:
 
 def _run_claimed(state: State, record: r.RunClaimed) -> State:
     claim = Claim(id=record.id, seq=record.seq, worker=record.author.id, at=record.at)
-    return _with_run(state, claim=claim)
+    return _with_run(state, claim=claim, input_seq=record.seq)
+
+
+def _model_called(state: State, record: r.ModelCall) -> State:
+    return _with_run(state, input_seq=record.seq)
 
 
 def _run_released(state: State, record: r.RunReleased) -> State:
@@ -268,11 +297,17 @@ def _resumed(state: State, record: r.Resume) -> State:
     if wait.call and record.decision == "approve":
         approvers = (*(vote.author.id for vote in state.votes_on(wait)), record.author.id)
         state = _with_call(state, wait.call, "approve", approvers=approvers)
-    external_id = state.calls[wait.call].record.external_id if wait.call else wait.external_id
+    call = state.calls[wait.call] if wait.call else None
+    external_id = call.record.external_id if call else wait.external_id
     outcome = WaitOutcome(seq=record.seq, call=wait.call, external_id=external_id)
-    if not wait.blocking:
-        principal = state.principal_of(wait)
-        request = Queued(id=record.id, seq=record.seq, principal=principal, outcome=outcome)
+    if call and not wait.blocking:
+        request = Queued(
+            id=record.id,
+            seq=record.seq,
+            principal=call.principal,
+            outcome=outcome,
+            place=call.place,
+        )
         return replace(state, queue=(*state.queue, request))
     assert state.run
     outcomes = (*state.run.outcomes, outcome)[-_KEPT_OUTCOMES:]
@@ -296,7 +331,7 @@ def _compaction_completed(state: State, record: r.CompactionCompleted) -> State:
     return replace(state, summaries=(*state.summaries, summary)[-KEPT_COMPACTIONS:])
 
 
-_STEPS: dict[type[r.BaseRecord], _Step] = {
+_REDUCERS: dict[type[r.BaseRecord], _Reducer] = {
     r.ConversationCreated: _created,
     r.SystemInstructions: _instructed,
     r.SettingsChanged: _configured,
@@ -306,6 +341,7 @@ _STEPS: dict[type[r.BaseRecord], _Step] = {
     r.OperatorMessage: _operator_replied,
     r.RunStarted: _run_started,
     r.RunClaimed: _run_claimed,
+    r.ModelCall: _model_called,
     r.RunReleased: _run_released,
     r.AssistantMessage: _assistant_wrote,
     r.RunEnded: _run_ended,

@@ -14,20 +14,20 @@ _Stage = TypeVar("_Stage")
 _Event = TypeVar("_Event")
 
 
-class Refusal(NamedTuple):
+class Refused(NamedTuple):
     code: str
     message: str
 
 
 def advance(
-    lifecycle: Mapping[_Stage, Mapping[_Event, _Stage | Refusal]],
+    lifecycle: Mapping[_Stage, Mapping[_Event, _Stage | Refused]],
     stage: _Stage,
     event: _Event,
     **details: object,
 ) -> _Stage:
     """The next stage. Raises the `TalkwayError` that the table has, and `KeyError` for a bug."""
     outcome = lifecycle[stage][event]
-    if isinstance(outcome, Refusal):
+    if isinstance(outcome, Refused):
         raise TalkwayError(outcome.code, outcome.message, **details)
     return outcome
 
@@ -48,16 +48,16 @@ CallEvent = Literal[
 """A worker may `start` a call, `report` its result, or `fail` it. The hub does the rest."""
 
 
-def _refusing_workers(code: str, message: str) -> dict[CallEvent, Refusal]:
-    return dict.fromkeys(("start", "report", "fail"), Refusal(code, message))
+def _refusing_workers(code: str, message: str) -> dict[CallEvent, Refused]:
+    return dict.fromkeys(("start", "report", "fail"), Refused(code, message))
 
 
 _UNDECIDED = _refusing_workers("not_approved", "This call is still waiting for a decision.")
 _NOT_TAKEN = _refusing_workers("not_approved", "The run that the decision starts carries this out.")
-_NOT_STARTED = Refusal("not_started", "Send start-tool before you run a tool.")
-_STARTED = Refusal("already_started", "This call has been started under this claim.")
+_NOT_STARTED = Refused("not_started", "Send start-tool before you run a tool.")
+_STARTED = Refused("already_started", "This call has been started under this claim.")
 
-CALL: Mapping[CallStage | None, Mapping[CallEvent, CallStage | Refusal | None]] = {
+CALL: Mapping[CallStage | None, Mapping[CallEvent, CallStage | Refused | None]] = {
     "ready": {
         "gate": "gated",
         "defer": "deferred",
@@ -119,16 +119,16 @@ WAIT: Mapping[WaitReason, Mapping[Verdict, HubResult | None]] = {
 # on an error, a lapsed lease, age, an edit, a regeneration or a redaction.
 
 CompactionStage = Literal["idle", "pending"]
-_ENDED = Refusal("compaction_closed", "This compaction has ended already.")
+_ENDED = Refused("compaction_closed", "This compaction has ended already.")
 
-COMPACTION: Mapping[CompactionStage, Mapping[CompactionStatus, CompactionStage | Refusal]] = {
+COMPACTION: Mapping[CompactionStage, Mapping[CompactionStatus, CompactionStage | Refused]] = {
     "idle": {
         CompactionStatus.PENDING: "pending",
         CompactionStatus.COMPLETED: _ENDED,
         CompactionStatus.FAILED: _ENDED,
     },
     "pending": {
-        CompactionStatus.PENDING: Refusal("busy", "A compaction is pending already."),
+        CompactionStatus.PENDING: Refused("busy", "A compaction is pending already."),
         CompactionStatus.COMPLETED: "idle",
         CompactionStatus.FAILED: "idle",
     },

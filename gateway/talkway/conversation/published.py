@@ -28,7 +28,7 @@ def overview(conversation: str, state: State, appended: Sequence[Record]) -> Ove
         agent=state.agent,
         title=shared.title,
         active_at=state.active_at,
-        preview=state.previews[-1][1] if state.previews else "",
+        preview=state.previews[-1].text if state.previews else "",
         redaction_seq=state.redaction_seq,
         run=shared.run,
         handler=shared.handler,

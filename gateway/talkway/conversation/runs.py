@@ -1,6 +1,7 @@
 """Rules for a run's life. Its stages are in `talkway_protocol.state`."""
 
 from itertools import takewhile
+from typing import TypeVar
 
 from talkway.conversation import calls, compactions, waits
 from talkway.conversation.actor import HUB
@@ -12,11 +13,13 @@ from talkway.conversation.transaction import Transaction
 from talkway_protocol import commands as c
 from talkway_protocol.acks import ClaimAck, FinishAck, WriteAck
 from talkway_protocol.base import Author, Failure
+from talkway_protocol.erasure import without_derived
 from talkway_protocol.errors import TalkwayError
 from talkway_protocol.records import (
     AssistantMessage,
     MessageStatus,
     ModelCall,
+    Record,
     RunClaimed,
     RunEnded,
     RunOutcome,
@@ -24,6 +27,8 @@ from talkway_protocol.records import (
     RunStarted,
 )
 from talkway_protocol.state import RUN_LIFECYCLE
+
+_R = TypeVar("_R", bound=Record)
 
 _LAST_WORDS: dict[RunOutcome, MessageStatus] = {
     "completed": "complete",
@@ -83,17 +88,18 @@ def finish_message(tx: Transaction, command: c.FinishMessage) -> FinishAck:
         metadata=command.metadata,
         provider_state=command.provider_state,
     )
-    tx.add(fitted(message, tx.rules.record_bytes))
+    tx.add(fitted(_made_from(tx, run.input_seq, message), tx.rules.record_bytes))
     opened = [calls.open_call(tx, message, call) for call in command.calls]
     return FinishAck(seq=message.seq, message=message.id, calls=opened)
 
 
 def release(tx: Transaction, command: c.ReleaseRun) -> WriteAck:
     run = held_run(tx, command.claim)
+    assert run.claim
     _drop_claim(tx)
     stamp = tx.stamp(causes=[command.claim])
     released = RunReleased(**stamp, run=run.id, reason="released", checkpoint=command.checkpoint)
-    return WriteAck(seq=tx.add(released).seq)
+    return WriteAck(seq=tx.add(_made_from(tx, run.claim.seq, released)).seq)
 
 
 def lapse(tx: Transaction) -> None:
@@ -133,7 +139,13 @@ def finish(
     for call in tx.state.run_calls:
         calls.abandon(tx, call)
     stamp = tx.stamp(record_id, causes=[run.id])
-    return tx.add(RunEnded(**stamp, run=run.id, outcome=outcome, error=error))
+    ended = RunEnded(**stamp, run=run.id, outcome=outcome, error=error)
+    return tx.add(_made_from(tx, run.input_seq, ended))
+
+
+def _made_from(tx: Transaction, read_at: int, record: _R) -> _R:
+    """A record that was on its way during a redaction loses what it would have lost if stored."""
+    return without_derived(record) if tx.state.redaction_seq > read_at else record
 
 
 def _active(tx: Transaction, run_id: str) -> Run:

@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import NamedTuple
 
-from pydantic import TypeAdapter
+from pydantic import TypeAdapter, ValidationError
 
 from talkway.conversation.lifecycles import CallStage
 from talkway_protocol.base import JsonObject, Principal
@@ -31,6 +32,8 @@ class Queued:
     tokens: int = 0
     outcome: WaitOutcome | None = None
     """Set for an approval."""
+    place: int = 0
+    """For an approval, that of its call."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -59,6 +62,8 @@ class Run:
     """The transcript has it after the messages below this `seq`, and before the others."""
     free_since: datetime
     """When it last became claimable."""
+    input_seq: int = 0
+    """When its worker last read the conversation: at its `model-call`, or else at its claim."""
     claim: Claim | None = None
     lapses: int = 0
     steps: int = 0
@@ -102,6 +107,13 @@ class SummaryRef:
     read_from_seq: int
 
 
+class Preview(NamedTuple):
+    seq: int
+    text: str
+    run: str | None
+    """Set for an answer."""
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class State:
     seq: int = 0
@@ -110,8 +122,8 @@ class State:
     """The part that clients hold too. `published` adds the defaults and what may be edited."""
     owner_name: str | None = None
     agent: str = ""
-    previews: tuple[tuple[int, str], ...] = ()
-    """The `seq` and start of the newest few messages, so that a redaction has one to fall to."""
+    previews: tuple[Preview, ...] = ()
+    """Of the newest few messages, so that a redaction has one to fall back on."""
 
     settings: JsonObject = field(default_factory=dict)
     """Only what was stored with `configure`."""
@@ -196,8 +208,12 @@ class State:
         return [call for call in self.calls.values() if call.record.run == run]
 
 
-_CHECKPOINT_VERSION = b"5:"
-"""Change it whenever `State` or `fold` changes: other checkpoints are then rebuilt from the log."""
+_STATE_VERSION = 6
+"""Raise it whenever `State` or `fold` changes."""
+RECORDS_DIGEST = "a704ee59"
+"""Stands for all the forms that a record can take. A test says when it must change, and to what."""
+_CHECKPOINT_VERSION = f"{_STATE_VERSION}-{RECORDS_DIGEST}:".encode()
+"""A node folds the log itself after any other, and so finds the records that it can't read."""
 _STATE = TypeAdapter(State)
 
 
@@ -206,7 +222,10 @@ def to_checkpoint(state: State) -> bytes:
 
 
 def from_checkpoint(checkpoint: bytes) -> State | None:
-    """None if another version wrote it."""
+    """None if another version wrote it. It is only a cache."""
     if not checkpoint.startswith(_CHECKPOINT_VERSION):
         return None
-    return _STATE.validate_json(checkpoint.removeprefix(_CHECKPOINT_VERSION))
+    try:
+        return _STATE.validate_json(checkpoint.removeprefix(_CHECKPOINT_VERSION))
+    except ValidationError:
+        return None

@@ -54,7 +54,7 @@ async def _conversation(store: Store, key: Key, out: lines.Writer) -> bool:
         if indexed.fingerprint is not None and indexed.seq <= seq:
             out.write(lines.Command(id=name, **indexed._asdict()))
     for entry in entries:
-        out.write(lines.Stored(record=from_json(entry.payload)))
+        out.write(lines.RecordLine(record=from_json(entry.payload)))
     return True
 
 

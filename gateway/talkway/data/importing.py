@@ -124,14 +124,14 @@ def _assembled(source: Lines) -> Iterator[tuple[int, Line | _Log | _Whole]]:
     """A conversation comes as its `_Log`, then its blobs, and then as `_Whole`."""
     log: _Log | None = None
     for number, line in source:
-        if not isinstance(line, lines.Blob | lines.Command | lines.Stored):
+        if not isinstance(line, lines.Blob | lines.Command | lines.RecordLine):
             if log:
                 yield log.number, log.whole()
             log = _Log(number, line) if isinstance(line, lines.Conversation) else None
             yield number, log or line
         elif log is None:
             raise BadExport(number, f"this {line.type} belongs to no conversation")
-        elif isinstance(line, lines.Stored):
+        elif isinstance(line, lines.RecordLine):
             log.add(number, line.record)
         elif isinstance(line, lines.Command):
             log.ids[line.id] = Indexed(line.seq, line.is_record, line.fingerprint, line.ack)

@@ -70,7 +70,7 @@ class Command(WireModel):
     ack: JsonObject | None = None
 
 
-class Stored(WireModel):
+class RecordLine(WireModel):
     type: Literal["record"] = "record"
     record: JsonObject
 
@@ -95,7 +95,7 @@ class End(WireModel):
     type: Literal["end"] = "end"
 
 
-Line = Start | Conversation | Blob | Command | Stored | Value | Tombstone | End
+Line = Start | Conversation | Blob | Command | RecordLine | Value | Tombstone | End
 _LINE: TypeAdapter[Line] = TypeAdapter(Annotated[Line, Field(discriminator="type")])
 
 

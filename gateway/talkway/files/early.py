@@ -12,8 +12,8 @@ from talkway_store import Key, Store
 
 _TABLE = "early-uploaders"
 """Has a note for each conversation and uploader."""
-_OLDER_TABLE = "early-uploads"
-"""Release 0.1 kept only a conversation's last uploader, here."""
+_LAST_UPLOADERS = "early-uploads"
+"""Has a note for each conversation. Nodes of release 0.1 know only this one."""
 
 
 @dataclass(slots=True)
@@ -27,12 +27,14 @@ class EarlyUploads:
 
 async def note(store: Store, key: Key, uploader: str) -> None:
     name = f"{key.conversation}/{hashlib.sha256(uploader.encode()).hexdigest()[:16]}"
-    await store.put_value(key.tenant, _TABLE, name, orjson.dumps([uploader, store.now()]))
+    value = orjson.dumps([uploader, store.now()])
+    await store.put_value(key.tenant, _TABLE, name, value)
+    await store.put_value(key.tenant, _LAST_UPLOADERS, key.conversation, value)
 
 
 async def noted(store: Store, tenant: str) -> dict[Key, EarlyUploads]:
     found: dict[Key, EarlyUploads] = {}
-    for table in (_TABLE, _OLDER_TABLE):
+    for table in (_TABLE, _LAST_UPLOADERS):
         for name, value in (await store.values(tenant, table)).items():
             uploader, at = orjson.loads(value)
             uploads = found.setdefault(Key(tenant, name.partition("/")[0]), EarlyUploads())

@@ -67,6 +67,11 @@ class Files:
             await self._put(live.key, *file)
         return [part for part, _, _ in files]
 
+    async def discard(self, key: Key, parts: Sequence[FilePart]) -> None:
+        """For uploads that no record names."""
+        if parts:
+            await self._store.drop_blobs(key, self.blobs_of(part.file_id for part in parts))
+
     async def describe(self, key: Key, file_id: str) -> FilePart | None:
         stored = await self._store.get_blob(key, _blob(file_id, _DESCRIPTION))
         return FilePart.model_validate_json(stored) if stored else None

@@ -26,7 +26,7 @@ def claimable_by(agent: str) -> str:
     return f"runs/{agent}"
 
 
-class Page(NamedTuple):
+class ListPage(NamedTuple):
     overviews: list[Overview]
     """The most recently active first."""
     next: Place | None
@@ -34,7 +34,7 @@ class Page(NamedTuple):
 
 async def page(
     store: Store, actor: Actor, name: str, limit: int, below: Place | None = None
-) -> Page:
+) -> ListPage:
     """What `actor` may access of a list, as its audience sees it."""
     if name == ALL and actor.audience == "user" and actor.conversations is None:
         name = owned_by(actor.id)
@@ -43,7 +43,7 @@ async def page(
         listed = await store.listed(actor.tenant, name, limit=limit + 1, below=below)
         for item in listed:
             if len(overviews) == limit:
-                return Page(overviews, below)
+                return ListPage(overviews, below)
             below = (item.score, item.conversation)
             try:
                 overview = Overview.model_validate_json(item.overview)
@@ -52,5 +52,5 @@ async def page(
             if actor.can_access(overview.id, overview.owner):
                 overviews.append(masked(actor.audience, overview))
         if len(listed) <= limit:
-            return Page(overviews, None)
-    return Page(overviews, below)
+            return ListPage(overviews, None)
+    return ListPage(overviews, below)

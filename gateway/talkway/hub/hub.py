@@ -97,7 +97,7 @@ class Hub:
 
     async def listed(
         self, actor: Actor, name: str, limit: int, below: directory.Place | None
-    ) -> directory.Page:
+    ) -> directory.ListPage:
         return await directory.page(self._node.store, actor, name, limit, below)
 
     def dry_run(self, state: State, actor: Actor, command: WritingCommand) -> Transaction:

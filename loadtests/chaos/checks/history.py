@@ -56,7 +56,9 @@ def previews_stay(evidence: Evidence) -> Iterator[str]:
         seq = sample.newest["seq"]
         if record_at(evidence.log, seq).get("at") != sample.newest["at"]:
             continue  # The store lost it later.
-        messages = (r for r in reversed(evidence.log[:seq]) if r["kind"] in _MESSAGES)
+        log = evidence.log[:seq]
+        replaced = {r["supersedes"] for r in log if "supersedes" in r}
+        messages = (r for r in log[::-1] if r["kind"] in _MESSAGES and r.get("run") not in replaced)
         newest = next((r for r in messages if "redacted" in r or text_of(r)), None)
         if newest and (text := text_of(newest)) and text[:20] != sample.preview[:20]:
             yield f"at record {seq} the preview is {sample.preview!r}, and the message {text!r}"

@@ -1,4 +1,4 @@
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from talkway_store.redis import codec
@@ -66,6 +66,10 @@ class RedisCatalog(Node):
     async def blob_names(self, key: Key) -> list[str]:
         home, log = self._layout.place(key)
         return _names(await self._client.command(home, "HKEYS", log + b"/blobs"))
+
+    async def drop_blobs(self, key: Key, names: Sequence[str]) -> None:
+        home, log = self._layout.place(key)
+        await self._client.command(home, "HDEL", log + b"/blobs", *names)
 
     async def drop_early_blobs(self, key: Key) -> None:
         await self._on_log(key, _DROP_EARLY_BLOBS)

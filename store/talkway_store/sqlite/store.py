@@ -189,6 +189,11 @@ class SqliteStore:
     async def blob_names(self, key: Key) -> list[str]:
         return await self._column(f"SELECT name FROM blobs WHERE log = {LOG} ORDER BY 1", *key)
 
+    async def drop_blobs(self, key: Key, names: Sequence[str]) -> None:
+        statement = f"DELETE FROM blobs WHERE log = {LOG} AND name = ?"
+        rows = [(*key, name) for name in names]
+        await self._database.write(lambda db: db.executemany(statement, rows).close(), erases=True)
+
     async def drop_early_blobs(self, key: Key) -> None:
         def drop(db: Connection) -> None:
             log = logs.find(db, key)

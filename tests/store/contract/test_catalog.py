@@ -59,3 +59,11 @@ async def test_only_an_unwritten_log_loses_its_blobs_and_it_can_still_be_written
     await grow(store)
     await store.drop_early_blobs(KEY)
     assert await store.blob_names(KEY) == ["kept"]
+
+
+async def test_named_blobs_are_dropped(store):
+    await store.drop_blobs(KEY, ["none"])
+    for name in ("a", "b", "c"):
+        await store.put_blob(KEY, name, b"x")
+    await store.drop_blobs(KEY, ["a", "c", "none"])
+    assert await store.blob_names(KEY) == ["b"]

@@ -7,7 +7,6 @@ from talkway.conversation.actor import Actor
 from talkway.conversation.published import state_seen_by
 from talkway.hub.channels.base import Subscription
 from talkway.hub.live.fanout import Filter
-from talkway.hub.live.log import parse_record
 from talkway.hub.node import Node
 from talkway.hub.outlet import Frame, Outlet
 from talkway_protocol.frames import DraftFrame, Reset, ResetReason, Synced
@@ -120,7 +119,7 @@ class Feed(ConversationSubscription):
             self._send(feed_filter, entry)
 
     def _send(self, feed_filter: Filter, entry: Entry) -> None:
-        record = parse_record(entry.payload)
+        record = self.live.log.parse(entry.payload)
         if record and (frame := feed_filter.frame(entry.cursor, record)):
             self.outlet.send(frame)
         self._sent = entry.cursor

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Self
 
 from talkway.hub.live.conversation import LiveConversation
-from talkway.hub.live.log import Indexed, Log, log_changed, parse_record
+from talkway.hub.live.log import Indexed, Log, log_changed
 from talkway.hub.node import Files
 from talkway_protocol.erasure import scrubbed, without_derived
 from talkway_protocol.errors import TalkwayError
@@ -77,7 +77,7 @@ class RedactionScan:
             if not tail.entries:
                 break
             for cursor, payload in tail.entries[: head.seq - self._cursor.seq]:
-                if record := parse_record(payload):
+                if record := self._log.parse(payload):
                     self._read(record)
                 self._cursor = cursor
         if self._cursor != head:
@@ -96,7 +96,9 @@ class RedactionScan:
     def _follow(self, other: Redaction) -> None:
         """Another redaction may have erased a record since it was read. Don't bring it back."""
         self._sharers.pop(other.record, None)
-        if (payload := self._rewrites.get(other.record_seq)) and (stale := parse_record(payload)):
+        if (payload := self._rewrites.get(other.record_seq)) and (
+            stale := self._log.parse(payload)
+        ):
             self._rewrites[other.record_seq] = scrubbed(stale, other).to_json()
 
     async def _find_fingerprint(self, indexed: Indexed) -> None:

@@ -42,7 +42,7 @@ class LiveConversation:
 
     def __init__(self, key: Key, store: Store, tasks: Tasks) -> None:
         self.key = key
-        self.log = Log(store, key)
+        self.log = Log(store, key, on_unknown=self._stop_for_good)
         self.head = START
         self.state = State()
         self.mark = NO_DRAFT
@@ -50,7 +50,7 @@ class LiveConversation:
         self.loaded = False
         self.deleted = False
         self.unknown: UnknownRecord | None = None
-        """Set while the next record is one that this release can neither read nor skip."""
+        """Set while the log has a record that this release can neither read nor skip."""
         self.void_claim: str | None = None
         """The store has lost writes under this claim, so its worker's picture may be wrong."""
         self.fanout = Fanout()
@@ -65,6 +65,7 @@ class LiveConversation:
         self._catch_ups = 0
         self._last_complete_catch_up = 0
         self._sync_planned = False
+        self._has_passed_unknown = False
 
     @property
     def position(self) -> Head:
@@ -144,6 +145,8 @@ class LiveConversation:
             if tail.head.deleted:
                 self._apply_deletion()
                 raise deleted_error()
+            if self.unknown and self._has_passed_unknown:
+                raise UnknownRecord(self.unknown.cause)
             if unknown := self._apply_entries(tail.entries):
                 raise unknown
             if not tail.continues:
@@ -212,9 +215,14 @@ class LiveConversation:
             return self._stop_at(error)
         return None
 
+    def _stop_for_good(self, unknown: UnknownRecord) -> None:
+        """A read has met one that a checkpoint took this copy past."""
+        self._has_passed_unknown = True
+        self._stop_at(unknown)
+
     def _stop_at(self, unknown: UnknownRecord) -> UnknownRecord:
         if self.unknown is None:
-            log.warning("unknown_record", conversation=self.key.conversation, seq=self.head.seq + 1)
+            log.warning("unknown_record", conversation=self.key.conversation)
         self.unknown = unknown
         self.fanout.send_away(unknown)
         self._changed()

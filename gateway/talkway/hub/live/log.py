@@ -1,6 +1,6 @@
 """Reads one conversation's records, and its index of ids, from the store."""
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from typing import NamedTuple
 
 import orjson
@@ -81,11 +81,22 @@ async def head_of(store: Store, key: Key) -> Head:
 
 
 class Log:
-    __slots__ = ("key", "store")
+    __slots__ = ("_on_unknown", "key", "store")
 
-    def __init__(self, store: Store, key: Key) -> None:
+    def __init__(
+        self, store: Store, key: Key, on_unknown: Callable[[UnknownRecord], object] | None = None
+    ) -> None:
         self.store = store
         self.key = key
+        self._on_unknown = on_unknown
+
+    def parse(self, payload: bytes) -> Record | None:
+        try:
+            return parse_record(payload)
+        except UnknownRecord as unknown:
+            if self._on_unknown:
+                self._on_unknown(unknown)
+            raise
 
     async def entries(self, first: int, last: int, *, newest: bool = False) -> Sequence[Entry]:
         """Oldest first. Past `PAGE_BYTES` it keeps the start of the range, or the `newest` end."""
@@ -100,13 +111,13 @@ class Log:
             if not (entries := await self.entries(first, min(last, first + _SCAN_RECORDS - 1))):
                 raise log_changed()
             for entry in entries:
-                if record := parse_record(entry.payload):
+                if record := self.parse(entry.payload):
                     yield record
             first = entries[-1].cursor.seq + 1
 
     async def at(self, seq: int) -> Record | None:
         entries = await self.entries(seq, seq)
-        return parse_record(entries[0].payload) if entries else None
+        return self.parse(entries[0].payload) if entries else None
 
     async def cursor_at(self, seq: int) -> Cursor:
         entries = await self.entries(seq, seq)
@@ -134,7 +145,7 @@ class Log:
             if not entries:
                 break
             for (seq, _), payload in reversed(entries) if newest else entries:
-                if (record := parse_record(payload)) and (seen := seen_by(audience, record)):
+                if (record := self.parse(payload)) and (seen := seen_by(audience, record)):
                     max_bytes -= len(seen.to_json()) + 1
                     if max_bytes < 0 and records:
                         limit = len(records)

@@ -13,11 +13,11 @@ from talkway_protocol.errors import TalkwayError
 _FILE_URL = re.compile(f"/v1/conversations/{ID_PATTERN}/files/({ID_PATTERN})$")
 
 
-class Stored(NamedTuple):
+class StoredFile(NamedTuple):
     file_id: str
 
 
-def from_url(url: str, media_type: str, name: str) -> Upload | Stored:
+def from_url(url: str, media_type: str, name: str) -> Upload | StoredFile:
     if url[:5].lower() == "data:":
         header, _, payload = url[5:].partition(",")
         own_type = header.removesuffix(";base64")
@@ -25,7 +25,7 @@ def from_url(url: str, media_type: str, name: str) -> Upload | Stored:
             return from_base64(payload, media_type or own_type, name)
         return Upload(unquote_to_bytes(payload), media_type or own_type, name)
     if match := _FILE_URL.search(url):
-        return Stored(match[1])
+        return StoredFile(match[1])
     raise TalkwayError("invalid", "Talkway fetches no URL. Attach the file itself, or upload it.")
 
 

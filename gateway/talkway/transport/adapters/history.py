@@ -11,23 +11,23 @@ from talkway_protocol.visibility import masked
 _PAGE_RECORDS = 1000
 
 
-class Page(NamedTuple):
+class HistoryPage(NamedTuple):
     records: list[Record]
     """In reading order."""
     before: int | None
     """Asks for the next older page, if there is one."""
 
 
-async def read_page(visit: Visit, before: int | None = None) -> Page:
+async def read_page(visit: Visit, before: int | None = None) -> HistoryPage:
     max_bytes = visit.services.limits.frame_bytes
     records, more = await visit.live.history(
         visit.actor.audience, limit=_PAGE_RECORDS, max_bytes=max_bytes, before=before
     )
     if not (more and records):
-        return Page(Transcript(records).records(), None)
+        return HistoryPage(Transcript(records).records(), None)
     records = records[next((n for n, record in enumerate(records) if _begins_a_turn(record)), 0) :]
     kept, oldest = await _replaced_before(visit, records)
-    return Page(Transcript([*kept, *records]).records(), oldest)
+    return HistoryPage(Transcript([*kept, *records]).records(), oldest)
 
 
 def _begins_a_turn(record: Record) -> bool:

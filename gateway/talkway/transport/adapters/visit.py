@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -13,7 +13,7 @@ from talkway.conversation.manage import require_existing_or_creator
 from talkway.conversation.names import ending_of
 from talkway.files import Upload
 from talkway.hub import LiveConversation, NoOutlet, UnaryCommand
-from talkway.transport.adapters.attachments import Stored
+from talkway.transport.adapters.attachments import StoredFile
 from talkway.transport.adapters.following import StreamPlan
 from talkway.transport.adapters.services import Services
 from talkway.transport.decoding import decode_command
@@ -23,7 +23,7 @@ from talkway_protocol.content import FilePart, PersonPart, TextPart
 from talkway_protocol.errors import TalkwayError
 from talkway_protocol.records import ToolCall, UserMessage, Wait
 
-Piece = TextPart | Upload | Stored
+ClientPart = TextPart | Upload | StoredFile
 
 MOST_PARTS = 256
 """Of one message, and answers in one request."""
@@ -38,7 +38,7 @@ class Message:
     """A user's message, as their client has it."""
 
     id: str
-    pieces: Sequence[Piece]
+    parts: Sequence[ClientPart]
     context: JsonObject | None = None
 
 
@@ -66,23 +66,30 @@ class Visit:
     async def says_the_same(self, message: Message, stored: UserMessage) -> bool:
         if stored.redacted:
             return True  # A client's old copy must not bring it back.
-        if len(message.pieces) != len(stored.content):
+        if len(message.parts) != len(stored.content):
             return False
-        for piece, part in zip(message.pieces, stored.content, strict=True):
-            if not await self._is_same(piece, part):
+        for given, part in zip(message.parts, stored.content, strict=True):
+            if not await self._is_same(given, part):
                 return False
         return True
 
     async def send(self, message: Message, *, replacing: UserMessage | None) -> StreamPlan:
         self.actor.require_role(PEOPLE, "send-message")
         record_id = _id_of_edit(replacing.id) if replacing else _record_id(message.id)
-        ack = await self._command(
-            "send-message",
-            id=record_id,
-            content=await self._content_of(message.pieces),
-            context=message.context,
-            supersedes=replacing and replacing.id,
-        )
+        uploaded = await self._upload(message.parts)
+        try:
+            ack = await self._command(
+                "send-message",
+                id=record_id,
+                content=list(_content_of(message.parts, iter(uploaded))),
+                context=message.context,
+                supersedes=replacing and replacing.id,
+            )
+        except TalkwayError as error:
+            # Nobody has heard of these files, so nobody could have them redacted.
+            if error.code != "unavailable":
+                await self.services.files.discard(self.live.key, uploaded)
+            raise
         return StreamPlan(after=ack.seq, requests=frozenset({record_id}))
 
     async def regenerate(self, run: str, key: str | None = None) -> StreamPlan:
@@ -97,7 +104,11 @@ class Visit:
     def latest_run_for(self, message: UserMessage) -> str | None:
         """The conversation's latest run, if that answers `message`."""
         run = self.live.state.run or self.live.state.last_run
-        return run.id if run and message.id in run.requests else None
+        if run is None:
+            return None
+        # A client takes an answer for that to the message before it, even an appended one.
+        is_before = not message.answer and run.request_seq < message.seq < run.place
+        return run.id if is_before or message.id in run.requests else None
 
     # Waits
 
@@ -137,29 +148,29 @@ class Visit:
         assert isinstance(ack, WriteAck)
         return ack
 
-    async def _is_same(self, piece: Piece, part: PersonPart) -> bool:
-        match piece, part:
-            case Stored(), FilePart():
-                return piece.file_id == part.file_id
+    async def _is_same(self, given: ClientPart, part: PersonPart) -> bool:
+        match given, part:
+            case StoredFile(), FilePart():
+                return given.file_id == part.file_id
             case Upload(), FilePart():
-                return piece.data == await self.services.files.data(self.live.key, part.file_id)
+                return given.data == await self.services.files.data(self.live.key, part.file_id)
             case _:
-                return piece == part
+                return given == part
 
-    async def _content_of(self, pieces: Sequence[Piece]) -> list[JsonObject]:
-        hub, files = self.services.hub, self.services.files
+    async def _upload(self, parts: Sequence[ClientPart]) -> list[FilePart]:
+        hub, uploads = self.services.hub, [given for given in parts if isinstance(given, Upload)]
         require_existing_or_creator(self.live.state, self.actor, hub.rules)
-        uploads = [piece for piece in pieces if isinstance(piece, Upload)]
         for _ in uploads:
             hub.charge(self.actor)
-        uploaded = iter(await files.upload(self.live, self.actor.id, uploads))
+        return await self.services.files.upload(self.live, self.actor.id, uploads)
 
-        def part_for(piece: Piece) -> JsonObject:
-            if isinstance(piece, Stored):
-                return {"type": "file", "fileId": piece.file_id}
-            return (next(uploaded) if isinstance(piece, Upload) else piece).to_wire()
 
-        return [part_for(piece) for piece in pieces]
+def _content_of(parts: Sequence[ClientPart], uploaded: Iterator[FilePart]) -> Iterator[JsonObject]:
+    for given in parts:
+        if isinstance(given, StoredFile):
+            yield {"type": "file", "fileId": given.file_id}
+        else:
+            yield (next(uploaded) if isinstance(given, Upload) else given).to_wire()
 
 
 def _record_id(client_id: str) -> str:

@@ -8,7 +8,7 @@ from talkway.transport.adapters import attachments
 from talkway.transport.adapters.following import StreamPlan
 from talkway.transport.adapters.history import read_page
 from talkway.transport.adapters.parsing import Foreign, parse_json_or_text, read
-from talkway.transport.adapters.visit import MOST_PARTS, Message, Piece, Visit
+from talkway.transport.adapters.visit import MOST_PARTS, ClientPart, Message, Visit
 from talkway_protocol.base import Id, JsonObject
 from talkway_protocol.content import TextPart
 from talkway_protocol.errors import TalkwayError
@@ -119,7 +119,7 @@ async def _send(visit: Visit, request: RunInput) -> StreamPlan | None:
     if last is None or last.role != "user":
         return None
     context = {item.description: item.value for item in request.context}
-    message = Message(last.id, _pieces_of(last.content), context or None)
+    message = Message(last.id, _parts_of(last.content), context or None)
     stored = await visit.stored(message)
     if not stored or not await visit.says_the_same(message, stored):
         return await visit.send(message, replacing=stored)
@@ -139,12 +139,12 @@ async def _catch_up(visit: Visit) -> Outcome:
     return Outcome(StreamPlan(after=state.seq, runs=runs, requests=frozenset(own)), page.records)
 
 
-def _pieces_of(content: Any) -> list[Piece]:
+def _parts_of(content: Any) -> list[ClientPart]:
     parts = [{"type": "text", "text": content}] if isinstance(content, str) else content
-    return [_piece_of(part) for part in read(_UserContent, {"content": parts}).content]
+    return [_part_of(part) for part in read(_UserContent, {"content": parts}).content]
 
 
-def _piece_of(part: _Part) -> Piece:
+def _part_of(part: _Part) -> ClientPart:
     if part.type == "text" and part.text is not None:
         return TextPart(text=part.text)
     if part.source is None:
@@ -159,4 +159,4 @@ def _piece_of(part: _Part) -> Piece:
         return attachments.from_base64(source.value, source.mime_type, name)
     if source.type == "url":
         return attachments.from_url(source.value, source.mime_type, name)
-    return attachments.Stored(source.value)
+    return attachments.StoredFile(source.value)

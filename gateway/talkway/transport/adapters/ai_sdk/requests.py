@@ -1,5 +1,6 @@
 """What an AI SDK request asks for. Of its history, one message counts: the user's or an answer."""
 
+import json
 from collections.abc import Iterator
 from typing import Any, Literal
 
@@ -9,7 +10,7 @@ from talkway.transport.adapters import attachments
 from talkway.transport.adapters.ai_sdk.chunks import Held, is_tool
 from talkway.transport.adapters.following import StreamPlan
 from talkway.transport.adapters.parsing import Foreign, read
-from talkway.transport.adapters.visit import MOST_PARTS, Message, Piece, Visit
+from talkway.transport.adapters.visit import MOST_PARTS, ClientPart, Message, Visit
 from talkway_protocol.base import Id, JsonObject
 from talkway_protocol.content import TextPart
 from talkway_protocol.errors import TalkwayError
@@ -50,6 +51,7 @@ class _ToolPart(Foreign):
     tool_call_id: str = Field(min_length=1)
     state: str
     provider_executed: bool | None = None
+    input: Any = None
     output: Any = None
     error_text: str = ""
     approval: _Approval | None = None
@@ -155,11 +157,25 @@ async def _answer(visit: Visit, part: _ToolPart) -> Wait | ToolCall | None:
         question = wait or await visit.live.log.find(part.tool_call_id)
     elif part.approval and part.approval.approved is not None:
         decision = "approve" if part.approval.approved else "deny"
-        await visit.resume(part.approval.id, decision, reason=part.approval.reason)
+        fields = {"reason": part.approval.reason, "value": _other_arguments(visit, part)}
+        await visit.resume(part.approval.id, decision, **fields)
         question = await visit.live.log.find(part.approval.id)
     else:
         raise TalkwayError("invalid", "a tool part: approval.approved: is required")
     return question if isinstance(question, Wait | ToolCall) else None
+
+
+def _other_arguments(visit: Visit, part: _ToolPart) -> Any:
+    """Those that the page has put in place of the call's, which the hub refuses to approve."""
+    call = visit.live.state.calls.get(part.tool_call_id)
+    if not (call and part.input):
+        return None
+    # JavaScript has read every number as a float.
+    sent, shown = (
+        json.loads(text, parse_int=float)
+        for text in (json.dumps(part.input), call.record.arguments_json or "{}")
+    )
+    return None if sent == shown else part.input
 
 
 def _ids_of_data_parts(message: UiMessage) -> Iterator[str]:
@@ -169,11 +185,11 @@ def _ids_of_data_parts(message: UiMessage) -> Iterator[str]:
 def _message_of(message: UiMessage, request: ChatRequest) -> Message:
     if len(message.parts) > MOST_PARTS:
         raise TalkwayError("invalid", f"A message may have {MOST_PARTS} parts.")
-    pieces: list[Piece] = []
+    parts: list[ClientPart] = []
     for part in message.parts:
         if part.get("type") == "text":
-            pieces.append(TextPart(text=read(_Text, part, "a text part").text))
+            parts.append(TextPart(text=read(_Text, part, "a text part").text))
         elif part.get("type") == "file":
             file = read(_File, part, "a file part")
-            pieces.append(attachments.from_url(file.url, file.media_type, file.filename or ""))
-    return Message(message.id, pieces, request.context)
+            parts.append(attachments.from_url(file.url, file.media_type, file.filename or ""))
+    return Message(message.id, parts, request.context)
