@@ -88,7 +88,7 @@ def run(seed: int, main: Callable[[], Coroutine[Any, Any, T]]) -> T:
             stack.enter_context(substituted(module, name, replacement))
         # asyncio has no public way to hold back the timers and tasks of one context.
         stack.enter_context(patch.object(asyncio.Handle, "_run", run_unless_paused))
-        # With its default, the cycle collector takes a fifth of the time.
+        # By default the cycle collector runs often enough to slow the simulation down.
         stack.callback(gc.set_threshold, *gc.get_threshold())
         gc.set_threshold(100_000)
         stack.callback(random.setstate, dice)
