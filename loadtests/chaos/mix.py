@@ -13,6 +13,8 @@ _MOST_WAITING = 2
 """Messages that wait for a run. With more, a conversation would take long to come to rest."""
 _WITH_TEXT = ("content", "title", "text", "argumentsJson", "resultJson", "prompt", "value", "error")
 _DERIVED = ("checkpoint", "summary")
+_WITH_COPIES = ("user-message", "file", "resume", "tool-call", "run-ended")
+"""Their text is the likeliest to be repeated or overlooked."""
 
 
 class People:
@@ -201,7 +203,8 @@ class People:
                 kind = "file" if files_of(record) else record["kind"]
                 by_kind.setdefault(kind, []).append(record["id"])
         if by_kind:
-            record = self._rng.choice(self._rng.choice(list(by_kind.values())))
+            weights = [4 if kind in _WITH_COPIES else 1 for kind in by_kind]
+            record = self._rng.choice(self._rng.choices(list(by_kind.values()), weights)[0])
             self._rng.choice([*self._operators, self._shop]).send("redact", record=record)
 
     def _repeat(self) -> None:

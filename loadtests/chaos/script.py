@@ -36,7 +36,7 @@ class Script:
         return not self.calm and self.rng.random() < probability
 
     def fails(self, code: str) -> bool:
-        if planned := self.chance(0.03):
+        if planned := self.chance(0.05):
             self.evidence.planned_failures[code] += 1
         return planned
 
@@ -76,7 +76,7 @@ class Scripts:
     def summarize(self, prompt: Prompt) -> Reply:
         # The summariser's instructions are Talkway's own, and no person's text belongs in them.
         script = self.read([("summarizer", prompt[0][1]), *prompt[1:]])
-        if script and script.chance(0.1):
+        if script and script.chance(0.2):
             return Reply(refusal=f"Cannot summarise {quoted(prompt)}")
         lists = dict.fromkeys(("decisions", "actions", "evidence", "blockers"), ())
         summary = {"goal": "Help.", "state": [quoted(prompt)], "nextStep": "Answer.", **lists}
@@ -86,7 +86,7 @@ class Scripts:
         if not (script := self._of(body)):
             return {"done": True}  # Its conversation is being deleted.
         script.evidence.executions.append(Execution(tool, call, body, time.monotonic()))
-        await asyncio.sleep(script.rng.uniform(0, 0.5))
+        await asyncio.sleep(script.rng.uniform(0, 1))
         return {"done": script.marker()}
 
     def _of(self, text: str) -> Script | None:
@@ -118,7 +118,7 @@ def arguments(euros: object, order: str) -> str:
 def quoted(prompt: Prompt) -> str:
     """What a summary, an error or a checkpoint repeats of its input: the oldest and the newest."""
     markers = MARKER.findall(" ".join([text for _, text in prompt]))
-    return " ".join(markers[:4] + markers[4:][-4:])
+    return " ".join(markers[:12] + markers[12:][-12:])
 
 
 def prompt_of(model_input: ModelInput) -> Prompt:
