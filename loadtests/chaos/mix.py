@@ -33,6 +33,8 @@ class People:
         self._decided: set[str] = set()
         # A cancel would free a stuck run and hide it, so half of the conversations have none.
         self._cancels = rng.random() < 0.5
+        self._reconsiders = rng.random() < 0.6
+        self._reconsidered: set[str] = set()
         self._compacts = rng.random() < 0.4
         habits: dict[Callable[[], object], float] = {
             self._ask: 12,
@@ -68,16 +70,23 @@ class People:
             self._shop.send("configure", settings=settings)
 
     def act(self) -> None:
-        if sum(len(client.unanswered) for client in self._clients.values()) < _MOST_UNANSWERED:
-            self._change_mind()
+        if sum(len(client.unanswered) for client in self._clients.values()) >= _MOST_UNANSWERED:
+            return
+        message = self._newest("user-message") or {}
+        waits = [w for w in self._open("wait") if w["run"] not in self._reconsidered]
+        # Chance alone seldom has an edit meet a file, or an approval that outlives its run.
+        if self._reconsiders and waits and not any(wait["blocking"] for wait in waits):
+            if waits[0]["run"] not in self._olga.open:
+                self._change_mind(waits[0])
+        elif files_of(message) and "supersedes" not in message and self._rng.random() < 0.6:
+            self._replace(message)
+        else:
             self.decide(0.3)
             self._rng.choices(self._habits, self._weights)[0]()
 
     def decide(self, probability: float) -> None:
         for wait in self._open("wait"):
-            # A non-blocking approval often outlives its run.
-            chance = probability if wait["blocking"] else probability**2
-            if wait["id"] not in self._decided and self._rng.random() < chance:
+            if wait["id"] not in self._decided and self._rng.random() < probability:
                 self._decided.add(wait["id"])
                 (self._judge if wait["reason"] == "approval" else self._answer)(wait)
 
@@ -134,13 +143,16 @@ class People:
         if questions := [message for message in recent if message["answer"]]:
             self._replace(questions[-1] if self._rng.random() < 0.6 else self._rng.choice(recent))
 
-    def _change_mind(self) -> None:
-        """Edits are likelier where they meet a wait that has outlived its run, or a file."""
-        rng, message = self._rng, self._newest("user-message") or {}
-        if self._open("wait") and not self._open("run-started") and rng.random() < 0.5:
-            rng.choice([self._edit, self._regenerate])()
-        elif files_of(message) and "supersedes" not in message and rng.random() < 0.6:
-            self._replace(message)
+    def _change_mind(self, wait: Json) -> None:
+        """Replaces the request of a run that has ended, and whose approval is still open."""
+        self._reconsidered.add(wait["run"])
+        by_id = {record["id"]: record for record in self._olga.records}
+        asked = [by_id.get(cause, {}) for cause in by_id.get(wait["run"], {}).get("causes", ())]
+        is_latest = (self._newest("run-started") or {}).get("id") == wait["run"]
+        if is_latest and self._rng.random() < 0.5:
+            self._regenerate()
+        elif asked and asked[0].get("kind") == "user-message":
+            self._replace(asked[0])
 
     def _replace(self, message: Json) -> None:
         if self._may_interrupt():

@@ -86,7 +86,7 @@ class Scripts:
         if not (script := self._of(body)):
             return {"done": True}  # Its conversation is being deleted.
         script.evidence.executions.append(Execution(tool, call, body, time.monotonic()))
-        await asyncio.sleep(script.rng.uniform(0, 1))
+        await asyncio.sleep(script.rng.uniform(0, 0.7))
         return {"done": script.marker()}
 
     def _of(self, text: str) -> Script | None:
