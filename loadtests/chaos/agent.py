@@ -62,7 +62,7 @@ class Agent:
         for name, arguments in reply.calls:
             run.call(name, arguments)
         run.checkpoint = {"read": quoted(prompt)}
-        if script and script.chance(0.3):
+        if script and script.chance(0.4):
             await run.ask(f"Is it {script.marker()}?", expires_in_s=WAIT_S)
         elif script and script.chance(0.03):
             await run.escalate()

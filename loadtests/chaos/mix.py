@@ -58,8 +58,9 @@ class People:
         self._habits, self._weights = list(habits), list(habits.values())
 
     def begin(self) -> None:
-        if self._rng.random() < 0.9:
-            agent = {"agent": AGENT} if self._rng.random() < 0.5 else {}
+        # By turns, so that a short run has both agents in both tenants.
+        agent = {"agent": AGENT} if self._script.number % 4 in (0, 3) else {}
+        if agent or self._rng.random() < 0.8:
             self._shop.send("create-conversation", owner="ada", title=self._words(), **agent)
         if self._compacts:
             mode = self._rng.choice(["COMPACTION_MODE_SYNC", "COMPACTION_MODE_ASYNC"])
