@@ -130,9 +130,10 @@ class Server:
         return Tail(log.head, continues, entries, pieces, known)
 
     def write_draft(self, node: Subscriber, write: DraftWrite) -> DraftOutcome:
-        key, fence, piece = write
+        key, fence, piece, after = write
         log = self.find(key)
-        if not (fence and log.head.draft == (fence, piece.first_chunk) and log.admits(node)):
+        is_next = fence and log.head.draft == (fence, piece.first_chunk)
+        if not (is_next and log.admits(node) and log.holds(after)):
             return DraftOutcome(False, log.head.draft, log.head.cursor.seq)
         head = Head(log.head.cursor, DraftMark(fence, piece.next_chunk), False)
         self._write(key, replace(log, head=head, pieces=[*log.pieces, piece]))

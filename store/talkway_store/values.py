@@ -64,12 +64,14 @@ class DraftWrite(NamedTuple):
     key: Key
     fence: str
     piece: Piece
+    after: Cursor = START
+    """The log must still hold it: losing the append that closed a draft opens that draft again."""
 
 
 class DraftOutcome(NamedTuple):
     stored: bool
     mark: DraftMark
-    """As it stands now. If it is what the write expected, a reservation was in the way."""
+    """As it stands now. If the write expected it, the log is reserved or has lost `after`."""
     head_seq: int
 
 

@@ -97,3 +97,24 @@ async def test_your_own_agent_loses_its_claim(start, own_redis, save_point):
         assert await worker.refused("finish-message", id="f", claim=claim) == "claim_lost"
     await worker.frame("claim-lost", claim=claim)
     assert await stored(node, "assistant-message") == []
+
+
+async def test_the_next_message_does_not_join_a_draft_that_a_loss_reopened(
+    start, own_redis, save_point
+):
+    node = await start(store=own_redis.url)
+    await (await node.connect("shop", "app")).ok("create-conversation", owner="ada", agent="own")
+    ada, worker = await node.join("ada"), await node.connect("worker", "agent")
+    run = (await ada.ok("send-message", content="Shall I?"))["run"]
+    claim = (await worker.ok("claim-run", run=run))["claim"]
+    chunk = {"type": "write-draft", "conversation": "c", "claim": claim, "partType": "text"}
+    await worker.send(chunk | {"chunk": 0, "text": "First."})
+    await ada.frame("delta")
+    rewind = save_point()
+    await worker.ok("finish-message", claim=claim)
+    rewind()
+    await worker.send(chunk | {"chunk": 1, "text": "Second."})
+
+    await worker.frame("claim-lost", claim=claim)
+    await ada.ok("cancel", run=run)
+    assert [text_of(message) for message in await stored(node, "assistant-message")] == ["First."]

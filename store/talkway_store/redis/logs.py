@@ -116,20 +116,21 @@ class RedisLogs(Node):
         async def write(home: bytes, positions: list[int]) -> list[DraftOutcome]:
             batch = [writes[position] for position in positions]
             arguments: list[Word] = [self._channel]
-            for key, fence, piece in batch:
+            for key, fence, piece, after in batch:
                 suffix = fence.encode()
                 arguments += (
                     self._layout.place(key).log,
                     b"%d %b" % (piece.first_chunk, suffix),
                     b"%d %b" % (piece.next_chunk, suffix),
                     codec.spell_piece(piece),
+                    codec.spell(after),
                 )
             replies = await self._client.script(home, _WRITE_DRAFTS, *arguments)
             return [
                 DraftOutcome(True, DraftMark(fence, piece.next_chunk), reply)
                 if isinstance(reply, int)
                 else _refusal(*reply)
-                for (_, fence, piece), reply in zip(batch, replies, strict=True)
+                for (_, fence, piece, _), reply in zip(batch, replies, strict=True)
             ]
 
         return await self._on_logs([write.key for write in writes], write)

@@ -146,7 +146,7 @@ def _write_indexes(
 def write_draft(db: Connection, node: str, write: DraftWrite) -> DraftOutcome:
     log = find(db, write.key)
     is_next = write.fence != "" and log.head.draft == (write.fence, write.piece.first_chunk)
-    if not (is_next and log.admits(node)):
+    if not (is_next and log.admits(node) and holds(db, log, write.after)):
         return DraftOutcome(False, log.head.draft, log.head.cursor.seq)
     db.execute("INSERT INTO pieces VALUES (?, ?, ?, ?)", (log.id, *write.piece))
     db.execute("UPDATE logs SET next_chunk = ? WHERE id = ?", (write.piece.next_chunk, log.id))

@@ -21,6 +21,16 @@ async def test_only_the_next_piece_under_the_fence_is_stored(store):
     assert (await store.tail(KEY, START, NO_DRAFT)).pieces == [first.piece]
 
 
+async def test_a_piece_is_refused_once_the_log_has_lost_what_it_follows(store):
+    first = await open_draft(store)
+    second = await grow(store)
+    for lost in (first._replace(tag="other"), second._replace(tag="other"), second._replace(seq=3)):
+        assert await store.write_drafts([piece(0)._replace(after=lost)]) == [(False, ("f", 0), 2)]
+    for chunk, held in enumerate((first, second)):
+        [outcome] = await store.write_drafts([piece(chunk)._replace(after=held)])
+        assert outcome.stored
+
+
 async def test_a_reader_gets_the_whole_draft_unless_it_is_current(store):
     cursor = await open_draft(store)
     writes = [piece(0, b"\xff\0"), piece(1, b"", chunks=2)]

@@ -154,12 +154,12 @@ class DraftWriter:
         kept = [] if draft.truncated else within(fragments, self._draft_bytes - draft.size)
         self._busy = True
         piece = Piece(first.number, next_chunk, orjson.dumps(kept))
-        return DraftWrite(self._live.key, self._claim, piece)
+        return DraftWrite(self._live.key, self._claim, piece, self._live.head)
 
     def settle(self, write: DraftWrite, outcome: DraftOutcome | None) -> None:
         """`outcome` is None if the store didn't answer. Writing the chunks again is safe."""
         self._busy = False
-        if outcome is None or outcome.mark == (self._claim, write.piece.first_chunk):
+        if outcome is None:
             self._advance(_RETRY_S)
             return
         fence, stored = outcome.mark
@@ -167,8 +167,8 @@ class DraftWriter:
             self._live.hear(Drafted(write.key, outcome.head_seq, fence, write.piece))
         else:
             self._live.sync_soon()
-        if fence != self._claim:
-            self._advance(_RETRY_S)  # Until the sync ends the claim.
+        if fence != self._claim or stored == write.piece.first_chunk:
+            self._advance(_RETRY_S)  # Until the sync ends the claim, or a reservation is over.
         elif stored < write.piece.first_chunk:
             self._pending = deque(item for item in self._pending if not isinstance(item, _Chunk))
             self._pending_characters, self._next_chunk = 0, stored
