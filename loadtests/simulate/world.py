@@ -11,6 +11,7 @@ import uuid
 from collections.abc import Callable, Coroutine, Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
+from itertools import count
 from typing import Any, TypeVar
 from unittest.mock import patch
 
@@ -55,6 +56,17 @@ def _next_to_run() -> list[str]:
     return calls
 
 
+class _Task(asyncio.Task[Any]):
+    """A `TaskGroup` cancels its tasks in a set's order, which would follow their addresses."""
+
+    def __init__(self, number: int, work: Any, **options: Any) -> None:
+        self._number = number
+        super().__init__(work, **options)
+
+    def __hash__(self) -> int:
+        return self._number
+
+
 class _Loop(looptime.LoopTimeEventLoop, asyncio.SelectorEventLoop):
     def run_in_executor(self, executor: Any, func: Any, *args: Any) -> asyncio.Future[Any]:
         """A thread's work is done in the loop's next turn."""
@@ -68,6 +80,8 @@ class _Loop(looptime.LoopTimeEventLoop, asyncio.SelectorEventLoop):
 def run(seed: int, main: Callable[[], Coroutine[Any, Any, T]]) -> T:
     """The same seed gives the same course of events."""
     loop = _Loop(_NoSockets(), resolution=TICK_S, noop_cycles=0)
+    numbers = count()
+    loop.set_task_factory(lambda _, work, **more: _Task(next(numbers), work, loop=loop, **more))
     ids, dice = random.Random(seed), random.getstate()
     run_callback = asyncio.Handle._run
 

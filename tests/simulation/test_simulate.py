@@ -1,7 +1,9 @@
+import asyncio
 import json
 import os
 import subprocess
 import sys
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import get_args
@@ -9,6 +11,7 @@ from typing import get_args
 import pytest
 
 from loadtests.chaos.report import Report
+from loadtests.simulate import world
 from loadtests.simulate.__main__ import main
 from loadtests.simulate.faults import FAULTS
 from loadtests.simulate.running import simulate
@@ -61,6 +64,26 @@ def test_a_seed_gives_one_digest_in_any_process(report):
     summary = json.loads(finished.stdout.splitlines()[-1])
     assert summary["digest"] == expected.digest
     assert summary["commands"] == report.counts["commands"].total() >= COMMANDS
+
+
+def test_a_group_cancels_its_tasks_in_one_order_wherever_they_lie_in_memory():
+    async def cancel_a_group():
+        order = []
+
+        async def member(number):
+            try:
+                await asyncio.Event().wait()
+            finally:
+                order.append(number)
+
+        with suppress(TimeoutError):
+            async with asyncio.timeout(1), asyncio.TaskGroup() as group:
+                members = [group.create_task(member(number)) for number in range(50)]
+        return order, members  # While these live, the next run's tasks lie elsewhere.
+
+    (first, _), (second, _) = [world.run(1, cancel_a_group) for _ in range(2)]
+    assert first == second
+    assert sorted(first) == list(range(50))
 
 
 def test_another_seed_gives_another_digest():
