@@ -97,7 +97,7 @@ class Conversation:
             await self._observer.sample(self._evidence)
 
     async def _upload(self) -> None:
-        marker = self._script.marker("f")
+        marker = self._script.marker("file")
         status, body = await self._request("POST", f"/files?name={marker}.txt", marker.encode())
         if status == 200:
             self._people.uploads.append(orjson.loads(body))

@@ -28,7 +28,7 @@ class Script:
     """Once set, the model only answers."""
     _markers: int = 0
 
-    def marker(self, kind: str = "w") -> str:
+    def marker(self, kind: str = "word") -> str:
         self._markers += 1
         return f"{kind}{self.number}x{self._markers}z"
 

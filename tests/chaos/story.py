@@ -20,9 +20,9 @@ from loadtests.chaos.evidence import (
 
 ADA, OLGA = {"id": "ada", "role": "user"}, {"id": "olga", "role": "operator"}
 HUB, WORKER = {"id": "talkway", "role": "system"}, {"id": "worker", "role": "agent"}
-ERASED, LATER = "w0x1z", "w0x2z"
+ERASED, LATER = "word0x1z", "word0x2z"
 """The markers of the message that is redacted, and of the one after the redaction."""
-FILE = {"type": "file", "fileId": "upload", "name": "f0x3z.txt"}
+FILE = {"type": "file", "fileId": "upload", "name": "file0x3z.txt"}
 
 
 def says(text):

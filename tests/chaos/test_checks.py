@@ -90,8 +90,8 @@ CORRUPTIONS = {
         "a note": lambda t: t.prompt("user", PRIVATE),
     },
     "conversations_stay_apart": {
-        "in an input": lambda t: t.prompt("user", "w1x1z"),
-        "in the inbox": lambda t: t.copies.texts.update(inbox="w1x1z"),
+        "in an input": lambda t: t.prompt("user", "word1x1z"),
+        "in the inbox": lambda t: t.copies.texts.update(inbox="word1x1z"),
     },
     "regenerating_keeps_messages": {"set aside": Tampering.regenerate_over_a_message},
     "files_stay": {"gone with another message": lambda t: t.copies.downloads.update(upload=404)},
