@@ -117,6 +117,41 @@ async def test_an_export_can_be_of_one_tenant_or_one_owner(blank):
     assert await headings(owner="ada") == [("conversation", "")]
 
 
+async def test_a_redaction_during_an_export_reaches_what_was_read(store, start_on, monkeypatch):
+    node = await start_on(store)
+    ada, olga = await node.connect("ada"), await node.connect("olga", "operator")
+    await ada.ok("append-message", id="card", content="My card is Xyzzy")
+    for _ in range(12):
+        await ada.ok("append-message", content="x" * 100_000)
+    reader = create_store(store.url)
+    await reader.open()
+    tail = reader.tail
+
+    async def redact_after_the_first_page(*arguments):
+        page = await tail(*arguments)
+        await olga.ok("redact", id="once", record="card")
+        return page
+
+    monkeypatch.setattr(reader, "tail", redact_after_the_first_page)
+    data = await exported(reader)
+    await reader.close()
+    assert (b'"redaction"' in data, b"Xyzzy" in data) == (True, False)
+
+
+async def test_an_owners_early_upload_can_be_erased_after_a_move(sqlite, redis, start_on):
+    old, new = await start_on(sqlite), await start_on(redis)
+    for sub in ("ada", "bob"):
+        async with old.http(sub) as http:
+            sent = await http.post(f"/v1/conversations/of-{sub}/files", content=b"Xyzzy")
+            sent.raise_for_status()
+    data = await exported(old.gateway.store, owner="ada")
+    await imported(new.gateway.store, data)
+    assert (b"bob" in data, b"Xyzzy" in redis.bytes()) == (False, True)
+    async with new.http("shop", "app") as http:
+        await http.delete("/v1/owners/ada")
+    assert b"Xyzzy" not in redis.bytes()
+
+
 async def test_an_export_finds_a_conversation_that_moves_up_the_list(sqlite, start_on, monkeypatch):
     node = await start_on(sqlite)
     ada, store = await node.connect("ada"), node.gateway.store

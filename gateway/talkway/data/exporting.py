@@ -7,6 +7,7 @@ import orjson
 from pydantic_core import from_json
 
 from talkway.data import lines, listing
+from talkway.files import early
 from talkway.hub import Indexed
 from talkway_store import NO_DRAFT, START, Entry, Key, Store, Tail
 
@@ -25,15 +26,25 @@ async def export(
     out = lines.Writer(file)
     out.write(lines.Start())
     written = {key for key in progress(keys) if await _conversation(store, key, out)}
-    for each in tenants if owner is None else ():
-        for table in await store.tables(each):
-            for name, value in sorted((await store.values(each, table)).items()):
-                out.write(lines.Value(tenant=each, table=table, name=name, text=value.decode()))
-        for name in await store.tombstones(each):
+    for each in tenants:
+        for table, name, value in await _values(store, each, owner):
+            out.write(lines.Value(tenant=each, table=table, name=name, text=value.decode()))
+        for name in await store.tombstones(each) if owner is None else ():
             if Key(each, name) not in written:
                 out.write(lines.Tombstone(tenant=each, id=name))
     out.write(lines.End())
     return len(written)
+
+
+async def _values(store: Store, tenant: str, owner: str | None) -> list[tuple[str, str, bytes]]:
+    """Of an owner, only the notes without which their early uploads could never be erased."""
+    if owner is not None:
+        return await early.notes_of(store, tenant, owner)
+    return [
+        (table, name, value)
+        for table in await store.tables(tenant)
+        for name, value in sorted((await store.values(tenant, table)).items())
+    ]
 
 
 async def _conversation(store: Store, key: Key, out: lines.Writer) -> bool:
@@ -60,12 +71,16 @@ async def _conversation(store: Store, key: Key, out: lines.Writer) -> bool:
 
 async def _snapshot(store: Store, key: Key) -> tuple[Tail, list[Entry], dict[str, bytes]] | None:
     entries: list[Entry] = []
+    first_head = 0
     while True:
         tail = await store.tail(key, entries[-1].cursor if entries else START, NO_DRAFT)
         if tail.head.deleted:
             return None
-        if not tail.continues:
-            entries.clear()  # A failover has lost their end.
+        if not entries:
+            first_head = tail.head.cursor.seq
+        newer = (from_json(payload) for cursor, payload in tail.entries if cursor.seq > first_head)
+        if not tail.continues or any(record.get("kind") == "redaction" for record in newer):
+            entries.clear()  # A failover has lost their end, or a redaction has rewritten some.
             continue
         entries += tail.entries
         if len(entries) == tail.head.cursor.seq:

@@ -44,6 +44,16 @@ async def noted(store: Store, tenant: str) -> dict[Key, EarlyUploads]:
     return found
 
 
+async def notes_of(store: Store, tenant: str, uploader: str) -> list[tuple[str, str, bytes]]:
+    """The table, name and value of each."""
+    return [
+        (table, name, value)
+        for table in (_TABLE, _LAST_UPLOADERS)
+        for name, value in sorted((await store.values(tenant, table)).items())
+        if orjson.loads(value)[0] == uploader
+    ]
+
+
 async def forget(store: Store, tenant: str, uploads: EarlyUploads) -> None:
     for table, name in uploads.notes:
         await store.put_value(tenant, table, name, None)
