@@ -10,7 +10,16 @@ from playwright.async_api import expect
 from tests.support.model import SUMMARY, Call, HttpError, Say
 from tests.support.proxy import Proxy
 from tests.support.waiting import eventually
-from tests.web.pages.site import box, button, connection, gated_refund, inbox, shows, transcript
+from tests.web.pages.site import (
+    box,
+    button,
+    connection,
+    gated_refund,
+    inbox,
+    shows,
+    transcript,
+    write,
+)
 
 pytestmark = pytest.mark.asyncio(loop_scope="session")
 
@@ -150,6 +159,27 @@ async def test_an_edit_ends_when_its_message_is_erased(start):
     await shows([chat], "This message was erased.")
     await expect(box(chat)).to_have_value("For later")
     await expect(button(chat, "Edit")).to_have_count(0)
+
+
+@pytest.mark.parametrize("how", ["redact", "delete"])
+async def test_a_refused_edit_goes_with_its_message(start, how):
+    site = await start()
+    ada, olga = await site.node.join("ada"), await site.node.connect("olga", "operator")
+    await ada.ok("append-message", id="card", content="My card is Xyzzy")
+    chat = await site.chat()
+    await button(chat, "Edit").click()
+    await olga.ok("hand-over", to="human")
+    await write(chat, "My card is Xyzzy, thanks")
+    await expect(transcript(chat)).to_contain_text("Not sent")
+
+    if how == "redact":
+        await olga.ok("redact", record="card")
+    else:
+        async with site.node.http("shop", "app") as http:
+            await http.delete("/v1/conversations/c")
+
+    await expect(chat.locator("body")).not_to_contain_text("Xyzzy")
+    assert "Xyzzy" not in await chat.evaluate("JSON.stringify(sessionStorage)")
 
 
 async def test_a_page_that_gets_no_frames_loses_it_too(proxied):

@@ -3,6 +3,7 @@ import { textOf } from "../lib/index.js";
 import { h, patch, row } from "./dom.js";
 import { nameOf, size } from "./format.js";
 import { icon } from "./icons.js";
+import { editsErased } from "./revisions.js";
 import { button, iconButton, toast } from "./widgets.js";
 
 /** @typedef {{key: string, name: string, part?: FilePart}} Attachment It has a part once uploaded. */
@@ -82,7 +83,8 @@ export class Composer {
   /** @returns {void} */
   draw() {
     const { client, conversation, presence } = this.#options;
-    if (this.#editsErased()) return this.#clear();
+    const edited = this.#editing?.id;
+    if (edited && editsErased(conversation, edited)) return this.#clear();
     const typists = presence.members.filter(({ id, typing }) => typing && id !== client.actor?.id);
     const verb = typists.length > 1 ? "are" : "is";
     this.#typing.textContent = typists.length
@@ -98,13 +100,6 @@ export class Composer {
         }),
       ...this.#attachments.map((item) => row(item.key, [item.part], () => this.#chip(item))),
     ]);
-  }
-
-  /** The box has a copy of the message that is being edited. */
-  #editsErased() {
-    if (!this.#editing) return false;
-    const { error, transcript } = this.#options.conversation;
-    return error?.code === "deleted" || transcript.get(this.#editing.id)?.record.redacted;
   }
 
   #listen() {

@@ -1,5 +1,6 @@
 /** @import { Conversation, Pending, TalkwayError } from "../lib/index.js" */
 import { newId } from "../lib/index.js";
+import { editsErased } from "./revisions.js";
 
 /** @typedef {Pending["command"]} MessageCommand */
 /** @typedef {{command: MessageCommand, error: TalkwayError, retry(): void, discard(): void}} Failed */
@@ -22,6 +23,7 @@ export class Unsent {
     this.#conversation = conversation;
     this.#key = `talkway:unsent:${JSON.stringify([location.pathname, author, conversation.id])}`;
     this.#onChange = onChange;
+    conversation.on("change", () => this.#dropErased());
     // Each has its id still, so one that did arrive is not stored twice.
     for (const command of this.#saved()) this.send(command);
   }
@@ -55,7 +57,15 @@ export class Unsent {
       this.send({ ...command, causes: undefined });
     };
     this.failed.push({ command, error, retry, discard });
+    this.#dropErased();
     this.#onChange();
+  }
+
+  #dropErased() {
+    for (const { command, discard } of this.failed) {
+      const edited = "supersedes" in command && command.supersedes;
+      if (edited && editsErased(this.#conversation, edited)) discard();
+    }
   }
 
   /** @param {MessageCommand} command */
