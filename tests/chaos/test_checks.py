@@ -163,6 +163,13 @@ EXCUSES = {
             t.copies.downloads.update(upload=404),
         )
     },
+    "failures_have_a_fault": {
+        "a lost failure, stored again": lambda t: (
+            t.evidence.planned_failures.update(["planned"]),
+            t.lose("lost", "run-ended", 15, run="r", outcome="failed", error={"code": "planned"}),
+            t.add("run-ended", run="r", outcome="failed", error={"code": "planned"}),
+        )
+    },
     "erased_text_is_nowhere": {
         "a checkpoint under way": lambda t: t.repeat_in_a_checkpoint(ERASED, run_started_at=5)
     },

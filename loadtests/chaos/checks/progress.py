@@ -31,8 +31,9 @@ def failures_have_a_fault(evidence: Evidence) -> Iterator[str]:
     """A fault or the script may fail a run. In the end, a message must be answered."""
     yield from evidence.errors
     ends = confirmed(evidence, "run-ended")
-    codes = Counter(end["error"]["code"] for end in ends if end["outcome"] == "failed")
-    for code in codes - evidence.planned_failures:
+    # A failure that a failover lost is stored again if its worker resends it.
+    failures = {(end["run"], end["error"]["code"]) for end in ends if end["outcome"] == "failed"}
+    for code in Counter(sorted(code for _, code in failures)) - evidence.planned_failures:
         if code not in _FAILURES_OF_A_FAULT:
             yield f"{[end for end in ends if end.get('error', {}).get('code') == code]}"
     for witness, sent in writes(evidence):
