@@ -130,7 +130,8 @@ class Server:
         return Tail(log.head, continues, entries, pieces, known)
 
     def write_draft(self, node: Subscriber, write: DraftWrite) -> DraftOutcome:
-        key, fence, piece, after = write
+        key, fence, piece = write[:3]
+        after = getattr(write, "after", START)  # Release 0.1, which also runs here, lacks it.
         log = self.find(key)
         is_next = fence and log.head.draft == (fence, piece.first_chunk)
         if not (is_next and log.admits(node) and log.holds(after)):
