@@ -39,15 +39,17 @@ def run():
 
 async def test_the_clients_first_program_draws_an_answer(start, run):
     node = await start()
-    [code] = blocks("javascript-client.md")
+    code, editing = blocks("javascript-client.md")
     drawing = """
         const { promise, resolve } = Promise.withResolvers();
         const drawAnswerSoFar = () => {};
         const drawMessages = (entries) => entries.at(-1)?.record.outcome && resolve(entries);
     """
     code = drawing + code.replace("https://chat.example.com", node.url)
+    code += "const [{ record }] = (await promise).filter((each) => each.record.content);" + editing
     texts = "(await promise).map(({ record }) => textOf(record.content ?? [])).filter(Boolean)"
-    assert await run(node, code, texts) == ["Is the api healthy?", DEFAULT_ANSWER]
+    result = f"[{texts}, allowsEdit(chat.state.editable, client.actor, record)]"
+    assert await run(node, code, result) == [["Is the api healthy?", DEFAULT_ANSWER], True]
 
 
 async def test_the_ai_sdk_guide_loads_a_history_and_stops_an_answer(start, run, model):
