@@ -5,6 +5,7 @@ import asyncio
 import pytest
 import redis
 
+from tests.support.drafting import claimed
 from tests.support.model import Call, Hold, Say
 from tests.support.peer import text_of
 from tests.support.waiting import eventually
@@ -83,12 +84,8 @@ async def test_an_answer_that_lost_its_end_is_written_again(start, model, own_re
 
 async def test_your_own_agent_loses_its_claim(start, own_redis, save_point):
     node = await start(store=own_redis.url)
-    await (await node.connect("shop", "app")).ok("create-conversation", owner="ada", agent="own")
-    ada, worker = await node.join("ada"), await node.connect("worker", "agent")
-    run = (await ada.ok("send-message", content="Shall I?"))["run"]
-    claim = (await worker.ok("claim-run", run=run))["claim"]
+    ada, worker, _, claim, chunk = await claimed(node)
     rewind = save_point()
-    chunk = {"type": "write-draft", "conversation": "c", "claim": claim, "partType": "text"}
     await worker.send(chunk | {"chunk": 0, "text": "Do not."})
     await ada.frame("delta")
     rewind()
@@ -103,11 +100,7 @@ async def test_the_next_message_does_not_join_a_draft_that_a_loss_reopened(
     start, own_redis, save_point
 ):
     node = await start(store=own_redis.url)
-    await (await node.connect("shop", "app")).ok("create-conversation", owner="ada", agent="own")
-    ada, worker = await node.join("ada"), await node.connect("worker", "agent")
-    run = (await ada.ok("send-message", content="Shall I?"))["run"]
-    claim = (await worker.ok("claim-run", run=run))["claim"]
-    chunk = {"type": "write-draft", "conversation": "c", "claim": claim, "partType": "text"}
+    ada, worker, run, claim, chunk = await claimed(node)
     await worker.send(chunk | {"chunk": 0, "text": "First."})
     await ada.frame("delta")
     rewind = save_point()

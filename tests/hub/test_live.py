@@ -5,6 +5,7 @@ import pytest
 from talkway.hub import LiveConversation
 from talkway_store import Drafted, Key, Piece, StoreUnavailable
 from talkway_store.common import TAIL_BYTES
+from tests.support.drafting import claimed
 from tests.support.peer import text_of
 
 
@@ -25,11 +26,7 @@ class FailsAfter:
 
 
 async def test_late_text_of_a_finished_message_does_not_start_the_next(node):
-    await (await node.connect("shop", "app")).ok("create-conversation", owner="ada", agent="own")
-    ada, worker = await node.join("ada"), await node.connect("worker", "agent")
-    run = (await ada.ok("send-message", content="Go"))["run"]
-    claim = (await worker.ok("claim-run", run=run))["claim"]
-    chunk = {"type": "write-draft", "conversation": "c", "claim": claim, "partType": "text"}
+    ada, worker, _, claim, chunk = await claimed(node)
     await worker.send(chunk | {"chunk": 0, "text": "Old "})
     await ada.frame("delta")
     key, gateway = Key("", "c"), node.gateway

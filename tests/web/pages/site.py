@@ -4,6 +4,7 @@ from playwright.async_api import expect
 
 from talkway.agent.tools import tool
 from tests.support.gateway import token
+from tests.support.proxy import Proxy
 
 DESKTOP = {"viewport": {"width": 1280, "height": 800}}
 PHONE = {"viewport": {"width": 360, "height": 640}, "is_mobile": True, "has_touch": True}
@@ -40,6 +41,13 @@ class Site:
         ack = await asker.ok("send-message", conversation=conversation, content="Hello")
         agent = await self.node.join("bot", "agent", conversation)
         return agent, (await agent.ok("claim-run", run=ack["run"]))["claim"]
+
+
+async def behind_a_proxy(site, stack):
+    """Pages that are opened from now on reach the gateway through it."""
+    proxy = await stack.enter_async_context(Proxy(int(site.node.url.rpartition(":")[2])))
+    site.url = f"http://127.0.0.1:{proxy.port}"
+    return proxy
 
 
 def gated_refund(**approval):

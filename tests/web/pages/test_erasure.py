@@ -2,15 +2,14 @@
 
 import contextlib
 import json
-from urllib.parse import urlsplit
 
 import pytest
 from playwright.async_api import expect
 
 from tests.support.model import SUMMARY, Call, HttpError, Say
-from tests.support.proxy import Proxy
 from tests.support.waiting import eventually
 from tests.web.pages.site import (
+    behind_a_proxy,
     box,
     button,
     connection,
@@ -30,9 +29,7 @@ offline_or_not = pytest.mark.parametrize("offline", [False, True], ids=["live", 
 def proxied(start, stack):
     async def proxied(*functions, **tables):
         site = await start(*functions, **tables)
-        proxy = await stack.enter_async_context(Proxy(urlsplit(site.url).port))
-        site.url = f"http://127.0.0.1:{proxy.port}"
-        return site, proxy
+        return site, await behind_a_proxy(site, stack)
 
     return proxied
 

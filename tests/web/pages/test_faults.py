@@ -5,11 +5,11 @@ from playwright.async_api import expect
 
 from tests.support.gateway import NodeProcess, settings_for
 from tests.support.model import DEFAULT_ANSWER, Call, Hold, Say
-from tests.support.proxy import Proxy
 from tests.support.tools import endpoint
 from tests.support.waiting import eventually
 from tests.web.pages.site import (
     Site,
+    behind_a_proxy,
     button,
     connection,
     gated_refund,
@@ -20,13 +20,6 @@ from tests.web.pages.site import (
 )
 
 pytestmark = pytest.mark.asyncio(loop_scope="session")
-
-
-async def behind_a_proxy(site, stack):
-    """Pages that are opened from now on reach the gateway through it."""
-    proxy = await stack.enter_async_context(Proxy(int(site.node.url.rpartition(":")[2])))
-    site.url = f"http://127.0.0.1:{proxy.port}"
-    return proxy
 
 
 async def back_online(*pages):
