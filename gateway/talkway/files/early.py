@@ -34,26 +34,32 @@ async def note(store: Store, key: Key, uploader: str) -> None:
 
 async def noted(store: Store, tenant: str) -> dict[Key, EarlyUploads]:
     found: dict[Key, EarlyUploads] = {}
-    for table in (_TABLE, _LAST_UPLOADERS):
-        for name, value in (await store.values(tenant, table)).items():
-            uploader, at = orjson.loads(value)
-            uploads = found.setdefault(Key(tenant, name.partition("/")[0]), EarlyUploads())
-            uploads.uploaders.add(uploader)
-            uploads.at = max(uploads.at, at)
-            uploads.notes.append((table, name))
+    for table, name, value in await _notes(store, tenant):
+        uploader, at = orjson.loads(value)
+        uploads = found.setdefault(Key(tenant, name.partition("/")[0]), EarlyUploads())
+        uploads.uploaders.add(uploader)
+        uploads.at = max(uploads.at, at)
+        uploads.notes.append((table, name))
     return found
 
 
 async def notes_of(store: Store, tenant: str, uploader: str) -> list[tuple[str, str, bytes]]:
     """The table, name and value of each."""
-    return [
+    return sorted(
         (table, name, value)
-        for table in (_TABLE, _LAST_UPLOADERS)
-        for name, value in sorted((await store.values(tenant, table)).items())
+        for table, name, value in await _notes(store, tenant)
         if orjson.loads(value)[0] == uploader
-    ]
+    )
 
 
 async def forget(store: Store, tenant: str, uploads: EarlyUploads) -> None:
     for table, name in uploads.notes:
         await store.put_value(tenant, table, name, None)
+
+
+async def _notes(store: Store, tenant: str) -> list[tuple[str, str, bytes]]:
+    return [
+        (table, name, value)
+        for table in (_TABLE, _LAST_UPLOADERS)
+        for name, value in (await store.values(tenant, table)).items()
+    ]
