@@ -2,6 +2,7 @@ import contextlib
 
 import pytest
 
+from talkway.data.erasing import Retention
 from tests.data.stores import OwnRedis, OwnSqlite
 from tests.support.gateway import running, settings_for
 from tests.support.redis import RedisServer
@@ -21,6 +22,16 @@ def redis(tmp_path):
 @pytest.fixture(params=["sqlite", "redis"])
 def store(request):
     return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def unswept(monkeypatch):
+    """Nodes don't sweep by themselves. What is in `stored/` ages, and would expire as it opens."""
+
+    async def rest(retention):
+        pass
+
+    monkeypatch.setattr(Retention, "run", rest)
 
 
 @pytest.fixture

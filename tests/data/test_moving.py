@@ -74,6 +74,7 @@ async def test_a_running_deployment_moves_from_sqlite_to_redis(
     await sample.check(moved, model, built)
 
 
+@pytest.mark.usefixtures("unswept")
 async def test_a_stored_export_imports_whole_and_again_changes_nothing(sqlite, start_on, model):
     node = await start_on(sqlite, [sample.pay], **sample.TABLES)
     store = node.gateway.store

@@ -2,11 +2,38 @@
 
 import json
 
+import pytest
+
+from talkway.data.erasing import Retention
+from talkway_store import Key
 from tests.data import sample
 
+TWO_DAYS_MS = 2 * 24 * 3600 * 1000
 
-async def test_stored_data_opens_whole_and_goes_on(store, start_on, model):
+
+@pytest.fixture
+async def opened(store, start_on, unswept):
     file = sample.STORED / store.fixture
     store.load(file)
     node = await start_on(store, [sample.pay], **sample.TABLES)
-    await sample.check(node, model, json.loads(file.with_suffix(".expected.json").read_text()))
+    return node, json.loads(file.with_suffix(".expected.json").read_text())
+
+
+async def test_stored_data_opens_whole_and_goes_on(opened, model):
+    node, built = opened
+    await sample.check(node, model, built)
+
+
+async def test_only_the_stored_upload_to_no_conversation_expires(opened, monkeypatch):
+    node, built = opened
+    store, clock = node.gateway.store, node.gateway.store.now
+
+    async def with_files():
+        return [name for name in built["files"] if await store.blob_names(Key("", name))]
+
+    assert await with_files() == ["c", "new"]
+    with monkeypatch.context() as patch:
+        patch.setattr(store, "now", lambda: clock() + TWO_DAYS_MS)
+        await Retention(node.gateway.hub, store, None).sweep()
+    assert await with_files() == ["c"]
+    assert await sample.contents(node) == built["contents"]
