@@ -1,9 +1,11 @@
 """Forged, malformed and repeated requests."""
 
+import asyncio
 import json
 
 import pytest
 
+from talkway_store import Key
 from tests.adapters.raw import (
     ENDPOINTS,
     Refused,
@@ -102,6 +104,47 @@ async def test_a_request_sent_again_takes_effect_once(node, model, endpoint):
         again = await events_of(node.url, endpoint, body)
         assert DEFAULT_ANSWER in (text_in(again) or again[1]["messages"][-1]["content"])
         assert len(model.prompts) == number
+
+
+async def racing(node, monkeypatch, endpoint, *posts):
+    """Each post is a sender and a file, under one id. All upload before any is stored."""
+    upload, uploaded = node.gateway.files.upload, asyncio.Barrier(len(posts))
+
+    async def together(*arguments):
+        parts = await upload(*arguments)
+        await uploaded.wait()
+        return parts
+
+    async def post(bearer, data):
+        body = attaching(endpoint, f"data:text/plain;base64,{encoded(data)}")
+        try:
+            return text_in(await events_of(node.url, endpoint, body, bearer))
+        except Refused as refusal:
+            return str(refusal).partition(":")[0]
+
+    monkeypatch.setattr(node.gateway.files, "upload", together)
+    return await asyncio.gather(*(post(*each) for each in posts))
+
+
+@everywhere
+@pytest.mark.parametrize(
+    ("sender", "data", "outcome"),
+    [
+        (("ada",), b"Bill", DEFAULT_ANSWER),
+        (("ada",), b"Other", "id_conflict"),
+        (("bob", "operator"), b"Bill", "id_conflict"),
+    ],
+)
+async def test_a_resend_with_a_file_may_overlap_the_first(
+    node, model, monkeypatch, endpoint, sender, data, outcome
+):
+    await events_of(node.url, endpoint, request(endpoint, message(endpoint, "Hi", id="m0")))
+    posts = (token("ada"), b"Bill"), (token(*sender), data)
+    assert set(await racing(node, monkeypatch, endpoint, *posts)) == {DEFAULT_ANSWER, outcome}
+    assert len(model.prompts) == 2
+    [[file]] = [record["content"] for record in await node.records() if record["id"] == "m1"]
+    blobs = await node.gateway.store.blob_names(Key("", "c"))
+    assert {name.partition("/")[0] for name in blobs} == {file["fileId"]}
 
 
 @everywhere

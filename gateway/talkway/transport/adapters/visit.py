@@ -89,6 +89,9 @@ class Visit:
             # Nobody has heard of these files, so nobody could have them redacted.
             if error.code != "unavailable":
                 await self.services.files.discard(self.live.key, uploaded)
+            # Each try uploads under new file ids, so the hub doesn't know an overlapping resend.
+            if error.code == "id_conflict" and (first := await self._sent(message, record_id)):
+                return StreamPlan(after=first.seq, requests=frozenset({record_id}))
             raise
         return StreamPlan(after=ack.seq, requests=frozenset({record_id}))
 
@@ -147,6 +150,13 @@ class Visit:
         ack = await self._session.call(command)
         assert isinstance(ack, WriteAck)
         return ack
+
+    async def _sent(self, message: Message, record_id: str) -> UserMessage | None:
+        """The record under this id, if it is this actor's and says the same."""
+        record = await self.live.log.find(record_id)
+        if isinstance(record, UserMessage) and record.author.id == self.actor.id:
+            return record if await self.says_the_same(message, record) else None
+        return None
 
     async def _is_same(self, given: ClientPart, part: PersonPart) -> bool:
         match given, part:
