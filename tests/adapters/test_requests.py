@@ -5,6 +5,7 @@ import json
 
 import pytest
 
+from talkway.transport.adapters.visit import Visit
 from talkway_store import Key
 from tests.adapters.raw import (
     ENDPOINTS,
@@ -145,6 +146,49 @@ async def test_a_resend_with_a_file_may_overlap_the_first(
     [[file]] = [record["content"] for record in await node.records() if record["id"] == "m1"]
     blobs = await node.gateway.store.blob_names(Key("", "c"))
     assert {name.partition("/")[0] for name in blobs} == {file["fileId"]}
+
+
+def after_the_next(monkeypatch, owner, method, meanwhile):
+    """Holds back the result of one call until `meanwhile` is done."""
+    original = getattr(owner, method)
+
+    async def held(*arguments, **fields):
+        monkeypatch.setattr(owner, method, original)
+        result = await original(*arguments, **fields)
+        await meanwhile()
+        return result
+
+    monkeypatch.setattr(owner, method, held)
+
+
+@everywhere
+async def test_a_resend_that_overlaps_a_redaction_leaves_no_file(node, monkeypatch, endpoint):
+    body = attaching(endpoint, f"data:text/plain;base64,{encoded(b'Card 4111')}")
+
+    async def send_and_redact():
+        await events_of(node.url, endpoint, body)
+        operator = await node.connect("bob", "operator")
+        await operator.ok("redact", record="m1")
+
+    after_the_next(monkeypatch, node.gateway.files, "upload", send_and_redact)
+    await events_of(node.url, endpoint, body)
+    assert not await node.gateway.store.blob_names(Key("", "c"))
+
+
+async def test_a_file_stays_for_a_note_written_before_its_message_is_acknowledged(
+    node, monkeypatch
+):
+    async def note_and_redact():
+        [files] = [record["content"] for record in await node.records() if record["id"] == "m1"]
+        operator = await node.connect("bob", "operator")
+        await operator.ok("add-note", content=files)
+        await operator.ok("redact", record="m1")
+
+    after_the_next(monkeypatch, Visit, "_command", note_and_redact)
+    body = attaching("ag-ui", f"data:text/plain;base64,{encoded(b'Bill')}")
+    await events_of(node.url, "ag-ui", body)
+    [[file]] = [record["content"] for record in await node.records() if record["kind"] == "note"]
+    assert await node.gateway.files.data(Key("", "c"), file["fileId"]) == b"Bill"
 
 
 @everywhere

@@ -93,6 +93,8 @@ class Visit:
             if error.code == "id_conflict" and (first := await self._sent(message, record_id)):
                 return StreamPlan(after=first.seq, requests=frozenset({record_id}))
             raise
+        if uploaded:
+            await self._discard_if_redacted(ack.seq, uploaded)
         return StreamPlan(after=ack.seq, requests=frozenset({record_id}))
 
     async def regenerate(self, run: str, key: str | None = None) -> StreamPlan:
@@ -157,6 +159,17 @@ class Visit:
         if isinstance(record, UserMessage) and record.author.id == self.actor.id:
             return record if await self.says_the_same(message, record) else None
         return None
+
+    async def _discard_if_redacted(self, seq: int, uploaded: Sequence[FilePart]) -> None:
+        """The hub acks any resend of a redacted message, whose uploads then belong to nothing."""
+        live, files = self.live, self.services.files
+        if not ((record := await live.log.at(seq)) and record.redacted):
+            return
+        # If this was the first try after all, an edit or a note may have kept its files.
+        await live.sync()
+        later = live.log.scan(seq + 1, live.head.seq)
+        kept = {file_id async for each in later for file_id in files.attached_to(each)}
+        await files.discard(live.key, [part for part in uploaded if part.file_id not in kept])
 
     async def _is_same(self, given: ClientPart, part: PersonPart) -> bool:
         match given, part:
