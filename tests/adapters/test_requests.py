@@ -107,14 +107,24 @@ async def test_a_request_sent_again_takes_effect_once(node, model, endpoint):
         assert len(model.prompts) == number
 
 
+def after_the_next(monkeypatch, owner, method, meanwhile, calls=1):
+    """Holds back the result of each of the next `calls` until `meanwhile` is done."""
+    original = getattr(owner, method)
+
+    async def held(*arguments, **fields):
+        nonlocal calls
+        calls -= 1
+        if not calls:
+            monkeypatch.setattr(owner, method, original)
+        result = await original(*arguments, **fields)
+        await meanwhile()
+        return result
+
+    monkeypatch.setattr(owner, method, held)
+
+
 async def racing(node, monkeypatch, endpoint, *posts):
     """Each post is a sender and a file, under one id. All upload before any is stored."""
-    upload, uploaded = node.gateway.files.upload, asyncio.Barrier(len(posts))
-
-    async def together(*arguments):
-        parts = await upload(*arguments)
-        await uploaded.wait()
-        return parts
 
     async def post(bearer, data):
         body = attaching(endpoint, f"data:text/plain;base64,{encoded(data)}")
@@ -123,7 +133,8 @@ async def racing(node, monkeypatch, endpoint, *posts):
         except Refused as refusal:
             return str(refusal).partition(":")[0]
 
-    monkeypatch.setattr(node.gateway.files, "upload", together)
+    uploaded = asyncio.Barrier(len(posts))
+    after_the_next(monkeypatch, node.gateway.files, "upload", uploaded.wait, calls=len(posts))
     return await asyncio.gather(*(post(*each) for each in posts))
 
 
@@ -146,19 +157,6 @@ async def test_a_resend_with_a_file_may_overlap_the_first(
     [[file]] = [record["content"] for record in await node.records() if record["id"] == "m1"]
     blobs = await node.gateway.store.blob_names(Key("", "c"))
     assert {name.partition("/")[0] for name in blobs} == {file["fileId"]}
-
-
-def after_the_next(monkeypatch, owner, method, meanwhile):
-    """Holds back the result of one call until `meanwhile` is done."""
-    original = getattr(owner, method)
-
-    async def held(*arguments, **fields):
-        monkeypatch.setattr(owner, method, original)
-        result = await original(*arguments, **fields)
-        await meanwhile()
-        return result
-
-    monkeypatch.setattr(owner, method, held)
 
 
 @everywhere
