@@ -1,5 +1,5 @@
 """Uploads: what kind of file each is, its text, and where it is kept."""
 
-from talkway.files.keeping import Files, Upload
+from talkway.files.keeping import Files, ModelCopy, Upload
 
-__all__ = ["Files", "Upload"]
+__all__ = ["Files", "ModelCopy", "Upload"]

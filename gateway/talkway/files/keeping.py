@@ -35,6 +35,13 @@ class Upload(NamedTuple):
     name: str
 
 
+class ModelCopy(NamedTuple):
+    """A picture or a sound, as a model is sent it."""
+
+    media_type: str
+    data: bytes
+
+
 class Files:
     def __init__(self, store: Store, limits: Limits, extractor: Extractor | None = None) -> None:
         self.most_bytes = limits.file_bytes
@@ -78,6 +85,10 @@ class Files:
 
     async def data(self, key: Key, file_id: str) -> bytes | None:
         return await self._store.get_blob(key, _blob(file_id, _BYTES))
+
+    async def for_model(self, key: Key, part: FilePart) -> ModelCopy | None:
+        data = await self.data(key, part.file_id)
+        return ModelCopy(part.media_type, data) if data else None
 
     async def text(self, key: Key, file_id: str) -> str:
         return (await self._store.get_blob(key, _blob(file_id, _TEXT)) or b"").decode()

@@ -24,6 +24,6 @@ async def attachments(
     for part, copies in Counter(reversed(parts)).items():
         if accepted.get(part.type) and part.size * copies <= free:
             free -= part.size * copies
-            if data := await files.data(key, part.file_id):
-                found[part.file_id] = data
+            if copy := await files.for_model(key, part):
+                found[part.file_id] = copy.data
     return found
