@@ -91,6 +91,17 @@ class Omission(Classified):
     ranges: Kept[list[SeqRange]]
 
 
+class InputItem(Classified):
+    """A piece of a model's input."""
+
+    kind: Kept[str]
+    """A person's `text`, `file` or `media`; an `answer`, its `result` or `signature`; or `data`."""
+    seq: Kept[int] = 0
+    """Of its message. Memory, a summary, what is carried and client context are `data`, with 0."""
+    index: Kept[int] = 0
+    """Which part or result of the message. For `data`, its length."""
+
+
 class InputAccount(Classified):
     """Where each record went. `shown`, `summarized` and `omitted` hold every `seq` once.
 
@@ -104,7 +115,7 @@ class InputAccount(Classified):
     """The compaction whose summary stood in for `summarized`."""
     omitted: Kept[list[Omission]] = []
     trimmed: Kept[list[Omission]] = []
-    """Stretches within which shown records lost a part, by exclusion or clipping."""
+    """Stretches within which shown records lost a part, by exclusion, clipping or a refusal."""
     carried: Derived[Carried | None] = None
     """What code keeps of the records that the window left out."""
     read_from_seq: Kept[int] = 1
@@ -113,4 +124,8 @@ class InputAccount(Classified):
     threshold_tokens: Kept[int | None] = None
     window_tokens: Kept[int | None] = None
     shrunk_to_tokens: Kept[int | None] = None
-    """Set on the second try, after the provider found the first too long."""
+    """What the input is cut down to, since the provider has found one too long."""
+    media_bytes: Kept[int | None] = None
+    """What pictures and sounds are cut down to, since it has found a request too large."""
+    withheld: Kept[list[InputItem] | None] = None
+    """What the provider has refused. It stays out of later inputs to the same model."""

@@ -54,7 +54,7 @@ async def test_a_message_that_can_never_fit_fails_its_run_and_no_other(start, mo
 
 
 @pytest.mark.parametrize("strategy", ["windowing", "compaction"])
-async def test_too_long_gets_one_shrink_and_retry(start, model, strategy):
+async def test_too_long_shrinks_the_input_until_only_the_request_is_left(start, model, strategy):
     model.windows = {"mock": 2000}
     node = await start(context={"strategy": strategy}, summarizer={"name": "large"})
     olga = await node.join("olga", "operator")
@@ -65,7 +65,7 @@ async def test_too_long_gets_one_shrink_and_retry(start, model, strategy):
 
     model.windows = {"mock": 10}
     assert (await olga.ask(overflow()))["error"]["code"] == "context_too_long"
-    assert len(model.rejections) == 3
+    assert "lor" not in json.dumps(model.requests[-1]["messages"][:-1])
     model.rejections.clear()
 
 

@@ -3,6 +3,7 @@ import json
 import pytest
 
 from talkway.agent.providers import ProviderError
+from talkway.files import ModelCopy
 from talkway_protocol.content import FilePart, TextPart
 from talkway_protocol.model_input import AssistantTurn, InputCall, OpaqueTurn, ToolTurn
 from tests.providers.scenes import changed, played, request, user
@@ -11,7 +12,7 @@ from tests.support.model import APIS, Call, Length, Say, Think, build_body, chec
 IMAGE = FilePart(type="image", file_id="i", media_type="image/png", name="cat.png")
 AUDIO = FilePart(type="audio", file_id="a", media_type="audio/wav", name="call.wav")
 DEEP = '{"a":' * 1000 + "1" + "}" * 1000
-FILES = {"i": b"png", "a": b"wav"}
+FILES = {"i": ModelCopy("image/png", b"png"), "a": ModelCopy("audio/wav", b"wav")}
 
 
 def shown(config, *turns, **options):
@@ -113,7 +114,7 @@ def test_media_is_sent_where_it_can_be_and_named_where_not(api):
     [
         ({"accepts_images": False}, IMAGE, FILES),
         ({}, IMAGE, {}),
-        ({}, changed(IMAGE, media_type="image/svg+xml"), FILES),
+        ({}, IMAGE, {"i": ModelCopy("image/svg+xml", b"<svg/>")}),
         ({}, AUDIO, FILES),
     ],
 )

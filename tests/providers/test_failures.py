@@ -16,6 +16,12 @@ from talkway.agent.providers.failures import PassingError
         {"type": "invalid_request_error", "message": "prompt is too long: 9 tokens > 8 maximum"},
         {"message": "input length and `max_tokens` exceed context limit: 7 + 2 > 8"},
         {"type": "request_too_large"},
+        {"message": "This model's maximum prompt length is 131072 but the request has 537812."},
+        {"message": "Please reduce the length of the messages or completion."},
+        {"message": "prompt too long; exceeded max context length by 12 tokens"},
+        {"message": "The input (9 tokens) is longer than the model's context length (8 tokens)."},
+        {"message": "Input validation error: `inputs` tokens + `max_new_tokens` must be <= 8193"},
+        {"message": "the input is too long for this model"},
         {"code": 400, "type": "exceed_context_size_error", "n_ctx": 4096},
     ],
 )

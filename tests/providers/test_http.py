@@ -130,14 +130,6 @@ async def test_too_much_input_is_context_too_long(model, api):
     assert (error.code, len(model.requests)) == ("context_too_long", 1)
 
 
-async def test_a_refused_signature_is_shed_and_the_turn_goes_on(model, api):
-    model.reply(Think("Hm."), Call("rollback"))
-    turn, result = turns_of(*await ask(model.config(api)))
-    spoiled = turn.model_validate_json(turn.to_json().replace(b".", b"_"))
-    tokens, _ = await ask(model.config(api), request(user(), spoiled, result, user()))
-    assert (said(tokens), model.rejections) == (DEFAULT_ANSWER, ["invalid signature"])
-
-
 async def test_an_unreachable_provider_is_unavailable():
     error = await failure(model_config(base_url=f"http://127.0.0.1:{free_port()}/v1"))
     assert (error.code, "reached" in error.message) == ("provider_unavailable", True)

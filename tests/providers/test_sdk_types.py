@@ -14,6 +14,7 @@ from openai.types.responses.response_create_params import ResponseCreateParamsSt
 from pydantic import TypeAdapter
 
 from talkway.agent.providers import responses
+from talkway.files import ModelCopy
 from talkway_protocol.content import FilePart
 from talkway_protocol.context import Summary
 from tests.providers.scenes import changed, played, request, user
@@ -57,7 +58,7 @@ def conversation(config):
         changed(plain, provider_state=None),
         changed(result, status="error"),
         user(),
-        files={"i": b"png", "a": b"mp3"},
+        files={"i": ModelCopy("image/png", b"png"), "a": ModelCopy("audio/mpeg", b"mp3")},
         response_schema=Summary.model_json_schema(),
         compact_threshold=9000,
     )

@@ -278,13 +278,18 @@
 
 /** @typedef {{id: string, name: string, argumentsJson: string, externalId?: string}} InputCall */
 
+/**
+ * A piece of a model's input.
+ * @typedef {{kind: string, seq: number, index: number}} InputItem
+ */
+
 /** @typedef {{id: string, role: Role | "system", name?: string, typing?: boolean}} Member */
 
 /**
  * @typedef {RecordOf<"model-call", {model?: string, shown: SeqRange[], summarized: SeqRange[],
  *   compaction?: string, omitted: Omission[], trimmed: Omission[], carried?: Carried,
  *   readFromSeq?: number, estimate?: Estimate, thresholdTokens?: number, windowTokens?: number,
- *   shrunkToTokens?: number, run: string}>} ModelCall
+ *   shrunkToTokens?: number, mediaBytes?: number, withheld?: InputItem[], run: string}>} ModelCall
  */
 
 /**

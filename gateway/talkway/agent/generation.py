@@ -5,14 +5,19 @@ from functools import partial
 from typing import Self
 
 from talkway.agent.claimed import Claimed
-from talkway.agent.inputs.attachments import attachments
 from talkway.agent.inputs.pipeline import Inputs, ReadyInput
 from talkway.agent.providers import Finished, ModelRequest, ProviderError, create_provider
+from talkway.agent.remedies import remedy
 from talkway.base.tasks import through_outages
 from talkway.config.model import ModelConfig
-from talkway.context.estimating import size_after_refusal
+from talkway.context.spec import Learned
 from talkway_protocol.commands import FinishMessage
-from talkway_protocol.settings import ContextStrategy
+
+_MOST_REFUSALS = 16
+_NOTHING_SAID = (
+    "The model reached its output limit before it had answered. "
+    "Raise max_output_tokens, or lower reasoning_effort."
+)
 
 
 class Generator:
@@ -42,52 +47,50 @@ class Generator:
             await self._inputs.note_inline_compaction(claimed.live, ready, finished.compacted)
 
     async def _answer(self, claimed: Claimed) -> tuple[ReadyInput, Finished]:
-        """Asks again once with a smaller input, and once without hosted compaction."""
-        shrunk_to, may_fall_back = None, True
+        """Asks again for as long as a refusal shows what to change."""
+        learned, refused = Learned(), list[tuple[int, int]]()
         while True:
-            ready, request = await through_outages(partial(self._prepare, claimed, shrunk_to))
+            prepare = partial(self._inputs.prepare, claimed.live, claimed.id, learned, self._model)
+            ready = await through_outages(prepare)
+            request = ModelRequest(
+                input=ready.rendered.input,
+                input_tokens=ready.estimate.tokens,
+                files=ready.media.copies,
+                compact_threshold=_inline_threshold(ready),
+            )
             outcome = await self._stream(claimed, request)
             if isinstance(outcome, Finished):
                 return ready, outcome
-            selected, estimate = ready.selected, ready.rendered.account.estimate
-            assert estimate
-            may_shrink = shrunk_to is None and selected.spec.strategy is not ContextStrategy.NONE
-            if outcome.code == "context_too_long" and may_shrink:
-                shrunk_to = size_after_refusal(selected.records, estimate.counted)
-            elif outcome.code == "hosted_unsupported" and may_fall_back:
-                self._inputs.hosted.refused()
-                may_fall_back = False
-            else:
+            size = ready.estimate.counted, ready.media.size
+            if size in refused or len(refused) == _MOST_REFUSALS:
                 raise outcome
-
-    async def _prepare(
-        self, claimed: Claimed, shrunk_to: int | None
-    ) -> tuple[ReadyInput, ModelRequest]:
-        inputs, live = self._inputs, claimed.live
-        ready = await inputs.prepare(live, claimed.id, shrunk_to)
-        model_input = ready.rendered.input
-        files = await attachments(inputs.files, live.key, model_input, self._model)
-        threshold = _inline_threshold(ready)
-        return ready, ModelRequest(input=model_input, files=files, compact_threshold=threshold)
+            if outcome.code == "hosted_unsupported" and ready.method != "summary":
+                self._inputs.hosted.refused()
+            else:
+                refused.append(size)
+                learned = await remedy(self._provider, claimed.live, ready, request, outcome)
 
     async def _stream(self, claimed: Claimed, request: ModelRequest) -> Finished | ProviderError:
         """Returns an error that came before any text, since asking again then repeats nothing."""
-        written = 0
+        written, has_text, finished = 0, False, Finished(truncated=True)
         try:
             async with contextlib.aclosing(self._provider.stream(request)) as events:
                 async for event in events:
                     if isinstance(event, Finished):
-                        return event
+                        finished = event
+                        break
                     claimed.write(event.part_type, event.text)
                     written += len(event.text)
+                    has_text = has_text or (event.part_type == "text" and not event.text.isspace())
                     if written > self._record_bytes:
-                        # No more can be stored, and a model that ignores its limit may never end.
-                        return Finished(truncated=True)
+                        break  # No more can be stored, and a model may ignore its limit.
         except ProviderError as error:
             if written:
                 raise
             return error
-        raise AssertionError("a provider's stream ends with Finished")
+        if finished.truncated and not has_text:
+            raise ProviderError("output_limit_reached", _NOTHING_SAID)
+        return finished
 
 
 def _inline_threshold(ready: ReadyInput) -> int | None:

@@ -1,12 +1,17 @@
 """Says where each record went, in few enough ranges to be stored with every call."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 
+from talkway.context.carrying import carried_turns
 from talkway.context.selection import SelectedInput
-from talkway_protocol.context import InputAccount, Omission, SeqRange
+from talkway.context.withholding import REFUSED, cleared_data
+from talkway_protocol.content import FilePart
+from talkway_protocol.context import Carried, InputAccount, InputItem, Omission, SeqRange
+from talkway_protocol.model_input import UserTurn
 
 _MOST_STRETCHES = 400
+_MOST_TRIMMED_STRETCHES = 16
 _SHOWN, _SUMMARIZED, _WINDOW = "shown", "summarized", "window"
 
 _Stretch = tuple[int, int, str]
@@ -29,18 +34,41 @@ def account_for(selected: SelectedInput, counted: int) -> InputAccount:
         compaction=spec.base.id if spec.base else None,
         omitted=[Omission(reason=reason, ranges=each) for reason, each in ranges.items()],
         trimmed=_trimmed(selected),
-        # A compaction's own record has what it carries.
-        carried=None if spec.base and not selected.dropped else selected.carried,
+        carried=_carried(selected),
         read_from_seq=_first_in_window(selected),
         estimate=selected.estimator.estimate(counted),
         threshold_tokens=spec.threshold,
         window_tokens=spec.window,
-        shrunk_to_tokens=spec.shrunk_to,
+        shrunk_to_tokens=spec.learned.shrunk_to,
+        media_bytes=spec.learned.media_bytes,
+        withheld=_withheld(selected),
     )
+
+
+def with_media_shed(
+    account: InputAccount, selected: SelectedInput, file_ids: Container[str]
+) -> InputAccount:
+    seqs = {
+        group.record.seq
+        for group in selected.shown
+        for turn in group.turns
+        if isinstance(turn, UserTurn)
+        and any(isinstance(part, FilePart) and part.file_id in file_ids for part in turn.content)
+    }
+    trimmed = [*account.trimmed, _trimming("too-large", seqs)] if seqs else account.trimmed
+    return account.model_copy(update={"trimmed": trimmed})
 
 
 def ranges_of(seqs: Iterable[int]) -> list[SeqRange]:
     return [(first, last) for first, last, _ in _merged((seq, seq, "") for seq in sorted(seqs))]
+
+
+def _carried(selected: SelectedInput) -> Carried | None:
+    if selected.spec.base and not selected.dropped:
+        return None  # A compaction's own record has what it carries.
+    # Built on, a block that the provider refuses would be refused again in each new form.
+    is_usable = cleared_data(carried_turns(selected.carried), selected.spec)
+    return selected.carried if is_usable else None
 
 
 def _fates(selected: SelectedInput) -> Iterator[_Stretch]:
@@ -49,7 +77,7 @@ def _fates(selected: SelectedInput) -> Iterator[_Stretch]:
     covered = _SUMMARIZED if selected.has_summary else _WINDOW
     fates = {seq: covered for group in selected.dialogue.groups for seq in group.seqs}
     fates |= {seq: _WINDOW for group in selected.dropped for seq in group.seqs}
-    fates |= {seq: _SHOWN for group in selected.kept for seq in group.seqs}
+    fates |= {seq: REFUSED if g.is_refused else _SHOWN for g in selected.shown for seq in g.seqs}
 
     first = selected.records[0].seq
     around = covered if first > 1 or selected.spec.base or selected.dropped else "not-for-model"
@@ -93,10 +121,22 @@ def _merged(stretches: Iterable[_Stretch]) -> list[_Stretch]:
 
 def _trimmed(selected: SelectedInput) -> list[Omission]:
     seqs: dict[str, list[int]] = defaultdict(list)
-    for group in selected.kept:
+    for group in selected.shown:
         for reason in sorted(group.trimmed):
             seqs[reason] += group.seqs or [group.record.seq]
-    return [Omission(reason=why, ranges=[(min(each), max(each))]) for why, each in seqs.items()]
+    return [_trimming(reason, set(each)) for reason, each in seqs.items()]
+
+
+def _trimming(reason: str, seqs: set[int]) -> Omission:
+    ranges = ranges_of(seqs)
+    is_short = len(ranges) <= _MOST_TRIMMED_STRETCHES
+    return Omission(reason=reason, ranges=ranges if is_short else [(min(seqs), max(seqs))])
+
+
+def _withheld(selected: SelectedInput) -> list[InputItem] | None:
+    """What has left the input need not be remembered."""
+    withheld = selected.spec.learned.withheld
+    return [item for item in selected.items if item in withheld] if withheld else None
 
 
 def _first_in_window(selected: SelectedInput) -> int:

@@ -10,8 +10,6 @@ from talkway.context.spec import InputSpec
 from talkway_protocol.context import Estimate
 from talkway_protocol.records import AssistantMessage, ModelCall, Record
 
-_SHRINK_TO = 0.6
-
 
 @dataclass(frozen=True, slots=True)
 class Estimator:
@@ -62,27 +60,10 @@ def estimator_for(records: Sequence[Record], spec: InputSpec, counter: Counter) 
         elif isinstance(record, ModelCall) and message and message.usage:
             then = record.estimate
             # After a refusal, the estimate that led to it is no guide.
-            if then and then.counted and then.basis == basis and spec.shrunk_to is None:
+            if then and then.counted and then.basis == basis and not spec.learned.shrunk_to:
                 return Estimator(counter, basis, message.usage.prompt_tokens, then.counted)
             break
     return Estimator(counter, basis)
-
-
-def size_after_refusal(records: Sequence[Record], refused: int) -> int:
-    """What to aim for once the provider has refused an input that we counted as `refused`.
-
-    Where the model's window is smaller than we were told, a share of a growing history would stop
-    being enough. So the size of the last second try is kept if it worked, and halved if not.
-    """
-    size, answered = int(refused * _SHRINK_TO), set()
-    for record in reversed(records):
-        if isinstance(record, AssistantMessage):
-            answered.add(record.run)
-        elif isinstance(record, ModelCall) and record.shrunk_to_tokens:
-            return min(size, record.shrunk_to_tokens // (1 if record.run in answered else 2))
-        elif isinstance(record, ModelCall) and record.run in answered:
-            break
-    return size
 
 
 def _basis(spec: InputSpec, counter: Counter) -> str:

@@ -17,6 +17,8 @@ _REASONS = {
     "interrupted": "partial text that a later attempt replaced",
     "excluded": "removed by selectiveExclusionConfig",
     "clipped": "too large to show whole",
+    "refused": "the provider objected to it",
+    "too-large": "a picture or a sound that the request had no room for",
     "empty": "has no text",
     "not-for-model": "a note, or a record that says nothing",
     "not-itemized": "too many older stretches to list",

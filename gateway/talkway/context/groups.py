@@ -26,7 +26,7 @@ _NO_EXCLUSION = SelectiveExclusionConfig()
 # No text takes fewer tokens than this implies, so the rest of a file could never be shown.
 _MOST_CHARACTERS_A_TOKEN = 8
 # A provider refuses to go on with a turn whose signature was erased. A user's turn starts another.
-_AFTER_A_LOST_SIGNATURE = data_turn("notice", "Some earlier content was erased. Go on from here.")
+AFTER_A_LOST_SIGNATURE = data_turn("notice", "Some earlier content was erased. Go on from here.")
 
 
 @dataclass(slots=True, eq=False)
@@ -40,6 +40,8 @@ class Group:
     decisions: list[str] = field(default_factory=list)
     trimmed: set[str] = field(default_factory=set)
     """Why parts of it are missing."""
+    is_refused: bool = False
+    """The provider objects to it, so its turns no longer show it."""
 
 
 @dataclass(slots=True)
@@ -189,7 +191,7 @@ class _Reader:
             *(self._calls.answer(call, with_result=with_result) for call in calls),
         ]
         if calls and in_progress and (state == {} or message.redacted):
-            group.turns.append(_AFTER_A_LOST_SIGNATURE)
+            group.turns.append(AFTER_A_LOST_SIGNATURE)
         self._note_decisions(group, list(entry.walk()))
 
     def _fill_with_late_decisions(self, group: Group, run: RunStarted) -> None:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import Literal
 
-from talkway_protocol.content import TextPart
+from talkway_protocol.content import PersonPart, TextPart
 from talkway_protocol.context import Summary
 from talkway_protocol.model_input import UserTurn
 
@@ -57,8 +57,9 @@ def labelled(kind: Kind, text: str) -> TextPart:
     )
 
 
-def is_labelled(part: TextPart) -> bool:
-    return part.text.startswith("<talkway-data ")
+def is_labelled(part: PersonPart, kind: Kind | None = None) -> bool:
+    tag = f'<talkway-data kind="{kind}">' if kind else "<talkway-data "
+    return isinstance(part, TextPart) and part.text.startswith(tag)
 
 
 def unlabelled(part: TextPart) -> str:

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from talkway.context.spec import InputSpec
+from talkway.context.spec import InputSpec, Learned
 from talkway_protocol.content import FilePart
+from talkway_protocol.context import SeqRange
 from talkway_protocol.records import (
     AssistantMessage,
     ModelCall,
@@ -17,6 +18,9 @@ from talkway_protocol.records import (
     Wait,
 )
 from talkway_protocol.settings import ContextStrategy
+
+# No model's window is as small, so a refusal that led to less was about something else.
+_LEAST_LASTING_TOKENS = 256
 
 
 def anchor_of(records: Sequence[Record]) -> ModelCall | None:
@@ -33,6 +37,35 @@ def anchor_of(records: Sequence[Record]) -> ModelCall | None:
             replaced = (_first_replaced(record, records) for record in unseen)
             return None if any(seq and seq <= _last_carried(call) for seq in replaced) else call
     return None
+
+
+def last_answered(records: Sequence[Record]) -> ModelCall | None:
+    """The newest call that the provider accepted."""
+    run = None
+    for record in reversed(records):
+        if isinstance(record, AssistantMessage):
+            run = record.run
+        elif isinstance(record, ModelCall) and record.run == run:
+            return record
+    return None
+
+
+def recalled(records: Sequence[Record], spec: InputSpec) -> Learned:
+    """What made the last input acceptable, unless it went to another model."""
+    call = last_answered(records)
+    if call is None or (call.model, call.window_tokens) != (spec.model, spec.window):
+        return Learned()
+    shrunk_to = call.shrunk_to_tokens or 0
+    return Learned(
+        shrunk_to=shrunk_to if shrunk_to >= _LEAST_LASTING_TOKENS else None,
+        media_bytes=call.media_bytes,
+        withheld=frozenset(call.withheld or ()),
+    )
+
+
+def left_the_window(call: ModelCall) -> list[SeqRange]:
+    left = (omission for omission in call.omitted if omission.reason in ("window", "not-itemized"))
+    return [each for omission in left for each in omission.ranges]
 
 
 def first_needed(records: Sequence[Record], spec: InputSpec) -> int | None:
@@ -93,8 +126,7 @@ def _last_accounted(call: ModelCall) -> int:
 
 def _last_carried(call: ModelCall) -> int:
     """The newest `seq` that had left its window."""
-    left = (omission for omission in call.omitted if omission.reason in ("window", "not-itemized"))
-    return max((last for omission in left for _, last in omission.ranges), default=0)
+    return max((last for _, last in left_the_window(call)), default=0)
 
 
 def _first_replaced(record: Record, records: Sequence[Record]) -> int | None:

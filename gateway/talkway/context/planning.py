@@ -8,6 +8,7 @@ from talkway.context.groups import Group
 from talkway.context.labels import summary_turn
 from talkway.context.selection import SelectedInput, summary_turns
 from talkway.context.summarizing import SummaryError
+from talkway.context.withholding import cleared
 from talkway_protocol.base import JsonObject
 from talkway_protocol.context import Carried, CompactionFields, CompactionStatus, Summary
 from talkway_protocol.model_input import OpaqueTurn, Turn
@@ -103,7 +104,7 @@ def _worth_it(selected: SelectedInput, cut: int, method: CompactionMethod) -> Co
 
 def _plan(selected: SelectedInput, cut: int, method: CompactionMethod) -> CompactionPlan:
     spec, base = selected.spec, selected.spec.base
-    prefix, rest = selected.uncovered[:cut], selected.uncovered[cut:]
+    prefix, rest = cleared(selected.uncovered[:cut], spec), selected.uncovered[cut:]
     seqs = [seq for group in prefix for seq in (group.record.seq, *group.seqs)]
     through_seq = max(*seqs, base.through_seq if base else 0)
     later = [group.record.seq for group in rest]

@@ -1,17 +1,20 @@
 """Applies the strategy: which groups stay, which leave, and what stands before them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
+from talkway.context import windowing
 from talkway.context.carrying import carried_turns, carry
 from talkway.context.clipping import clip_group, clip_turn
 from talkway.context.counting import Counter
 from talkway.context.estimating import Estimator, estimator_for
 from talkway.context.groups import Dialogue, Group, read_dialogue
 from talkway.context.labels import GUIDANCE, as_json, data_turn, summary_turn
-from talkway.context.lookback import anchor_of, has_whole_runs
-from talkway.context.spec import InputSpec
-from talkway_protocol.context import Carried, Compaction
+from talkway.context.lookback import anchor_of, has_whole_runs, recalled
+from talkway.context.spec import InputSpec, Learned
+from talkway.context.withholding import cleared, data_item, items_of
+from talkway_protocol.context import Carried, Compaction, InputItem
 from talkway_protocol.model_input import OpaqueTurn, Turn
 from talkway_protocol.records import AssistantMessage, Record, Wait
 from talkway_protocol.settings import ContextStrategy
@@ -21,7 +24,7 @@ _CARRIED_LABEL = carried_turns(Carried(identifiers=[""]))
 _MEMORY_SHARE = 4
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class SelectedInput:
     records: Sequence[Record]
     spec: InputSpec
@@ -36,6 +39,7 @@ class SelectedInput:
     demand: int
     """Our count of the input before anything left it for lack of room."""
     kept: list[Group]
+    """What is withheld still has its place in these, so that it never moves the window."""
     dropped: list[Group]
     carried: Carried | None
     has_summary: bool
@@ -47,6 +51,15 @@ class SelectedInput:
     @property
     def counter(self) -> Counter:
         return self.estimator.counter
+
+    @cached_property
+    def shown(self) -> list[Group]:
+        return cleared(self.kept, self.spec)
+
+    @property
+    def items(self) -> list[InputItem]:
+        data = map(data_item, [*self.opening, *self.client_context])
+        return [*dict.fromkeys(data), *(item for group in self.kept for item in items_of(group))]
 
     @property
     def instructions(self) -> str:
@@ -69,6 +82,8 @@ class SelectedInput:
 
 def select(records: Sequence[Record], spec: InputSpec, counter: Counter) -> SelectedInput:
     """`records` is a newest stretch of the log. `is_settled` says whether it was long enough."""
+    if spec.learned == Learned():
+        spec = replace(spec, learned=recalled(records, spec))
     dialogue = read_dialogue(records, spec)
     estimator = estimator_for(records, spec, counter)
     pinned = _pinned(dialogue, spec)
@@ -83,7 +98,7 @@ def select(records: Sequence[Record], spec: InputSpec, counter: Counter) -> Sele
     preamble = counter.preamble(_instructions(spec, guided=True), spec.tools)
     fixed = preamble + counter.turns([*memory, *client_context, *closing])
 
-    candidates = _newest(groups, pinned, spec)
+    candidates = windowing.newest(groups, pinned, spec)
     candidates = _clip_oversized(candidates, pinned, room - fixed, spec, counter)
     sizes = {group: counter.turns(group.turns) for group in candidates}
     summary = summary_turns(spec.base)
@@ -92,12 +107,16 @@ def select(records: Sequence[Record], spec: InputSpec, counter: Counter) -> Sele
 
     kept, shown_carried = candidates, carried
     free = estimator.countable(room) - fixed
-    if demand - fixed > free and spec.strategy is not ContextStrategy.NONE:
+    overflows = demand - fixed > free and spec.strategy is not ContextStrategy.NONE
+    held = windowing.held(groups, pinned, records, spec)
+    if overflows or (held and min(len(held), len(candidates)) < len(groups)):
         free -= sum(size for group, size in sizes.items() if group.record.id in pinned)
         summary = _fit_summary(summary, free, counter)
         free -= counter.turns([*summary, *_CARRIED_LABEL])
         carry_tokens = min(spec.carry_budget, free // 2)
-        kept = _within(candidates, pinned, sizes, free - carry_tokens)
+        kept = windowing.within(candidates, pinned, sizes, free - carry_tokens)
+        if held:
+            kept = windowing.stepped(kept, len(held), pinned, sizes, free - carry_tokens, spec)
         carried = _carried(records, spec, _missing(groups, kept), counter)
         shown_carried = carry(carried, [], carry_tokens, counter)
 
@@ -159,28 +178,6 @@ def _pinned(dialogue: Dialogue, spec: InputSpec) -> frozenset[str]:
     return frozenset(group.record.id for group in pinned)
 
 
-def _newest(groups: list[Group], pinned: frozenset[str], spec: InputSpec) -> list[Group]:
-    if spec.strategy is not ContextStrategy.WINDOWING:
-        return groups
-    counts = {group: int(group.is_message) for group in groups}
-    places = spec.settings.windowing_config.max_messages
-    places -= sum(counts[group] for group in groups if group.record.id in pinned)
-    return _within(groups, pinned, counts, max(places, 0))
-
-
-def _within(
-    groups: list[Group], pinned: frozenset[str], costs: dict[Group, int], budget: int
-) -> list[Group]:
-    """The pinned groups, and as many of the newest others as `budget` pays for."""
-    kept = []
-    for group in reversed(groups):
-        if group.record.id not in pinned:
-            budget -= costs[group]
-        if budget >= 0 or group.record.id in pinned:
-            kept.append(group)
-    return kept[::-1]
-
-
 def _missing(groups: list[Group], kept: list[Group]) -> list[Group]:
     ids = {group.record.id for group in kept}
     return [group for group in groups if group.record.id not in ids]
@@ -218,5 +215,5 @@ def _carried(
         # The last call has already gathered what had left by then.
         before, first = anchor.carried, anchor.read_from_seq
         dropped = [group for group in dropped if group.record.seq >= first]
-    carried = carry(before, dropped, spec.carry_budget, counter)
+    carried = carry(before, cleared(dropped, spec), spec.carry_budget, counter)
     return carried if carried.decisions or carried.identifiers else None

@@ -1,9 +1,9 @@
 """All that an input depends on beside the newest records, and the budgets that follow from it."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
-from talkway_protocol.context import Compaction
+from talkway_protocol.context import Compaction, InputItem
 from talkway_protocol.model_input import ToolSpec
 from talkway_protocol.records import Record
 from talkway_protocol.settings import ContextStrategy, ConversationSettings
@@ -18,6 +18,19 @@ def window_of(configured: int | None) -> int:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class Learned:
+    """What a provider's refusals have shown about one conversation's inputs."""
+
+    shrunk_to: int | None = None
+    """A smaller number of tokens to aim for."""
+    media_bytes: int | None = None
+    withheld: frozenset[InputItem] = frozenset()
+
+    def without(self, items: Iterable[InputItem]) -> "Learned":
+        return replace(self, withheld=self.withheld.union(items))
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class InputSpec:
     settings: ConversationSettings = field(default_factory=ConversationSettings)
     instructions: str = ""
@@ -28,10 +41,12 @@ class InputSpec:
     model: str | None = None
     context_window: int | None = None
     output_tokens: int = 0
-    """Kept free for the answer and its reasoning."""
+    """Always kept free for the answer and its reasoning."""
+    reserved_tokens: int = 0
+    """Kept free for them as far as leaving history out can."""
     carry_tokens: int = 1000
-    shrunk_to: int | None = None
-    """A smaller size to aim for, after the provider refused an input as too long."""
+    learned: Learned = Learned()
+    """If it is empty, `select` takes what the log remembers."""
 
     run: str | None = None
     """The run being answered."""
@@ -66,7 +81,10 @@ class InputSpec:
     @property
     def aim(self) -> int:
         """What history is cut down to. Only what can't be left out may take more."""
-        return self.room if self.shrunk_to is None else min(self.room, self.shrunk_to)
+        if self.strategy is ContextStrategy.NONE:
+            return self.room
+        aim = min(self.room, self.window - self.reserved_tokens)
+        return min(aim, self.learned.shrunk_to or aim)
 
     @property
     def threshold(self) -> int | None:

@@ -75,7 +75,7 @@ class Pieces:
                 f"The summariser has room for {room:,} tokens of input, "
                 f"and its instructions and the summary so far take {overhead:,}."
             )
-        self._taken = list(self._fill(max(min(free, largest), _SMALLEST_PIECE_TOKENS)))
+        self._taken = list(self._fill(min(free, largest)))
         piece = data_turn("transcript", "\n".join(self._taken))
         return ModelInput(instructions=self._instructions, messages=[*earlier, piece])
 
@@ -84,20 +84,33 @@ class Pieces:
         self._lines.extendleft(reversed(self._taken))
         return sum(self._counter.text(line) + 1 for line in self._taken)
 
+    @property
+    def took_the_least(self) -> bool:
+        """Whether the last piece was as small as a piece can be."""
+        size = sum(self._counter.text(line) + 1 for line in self._taken)
+        return len(self._taken) == 1 and size <= _SMALLEST_PIECE_TOKENS
+
     def _fill(self, tokens: int) -> Iterator[str]:
+        """At least one line, or the start of one."""
         free = tokens
         while self._lines:
             line = self._lines[0]
             size = self._counter.text(line) + 1
-            if size <= free:
+            if size <= free or (free == tokens and size <= _SMALLEST_PIECE_TOKENS):
                 free -= size
                 yield self._lines.popleft()
-            elif size > tokens:
+            elif size > max(tokens, _SMALLEST_PIECE_TOKENS):
                 # No piece could hold it, so it goes on in the next.
                 middle = len(self._lines.popleft()) // 2
                 self._lines.extendleft([line[middle:], line[:middle]])
             else:
                 return
+
+
+def sample_piece() -> ModelInput:
+    """A request like any other, for trying a summariser."""
+    piece = data_turn("transcript", 'user: "Where is order 17?"\nassistant: "It ships today."')
+    return ModelInput(instructions=_INSTRUCTIONS.format(words=_FEWEST_WORDS), messages=[piece])
 
 
 def parse_summary(text: str, *, truncated: bool) -> Summary:

@@ -26,6 +26,9 @@ that is the same for each API. `rejections` has the reason for each 400 that an 
 such a request uses up no reply. A token is four bytes of text, an image is 1,000, and input past
 `context_window` is refused (`windows={"name": n}` sets it for one model).
 
+A model whose name begins like a real one's, such as `gpt-5.6` or `mistral`, also refuses what that
+one does (`vendors.py`), and `model.refuse(rule)` adds a rule. `objections` has those prompts.
+
 The Responses route compacts inline and by endpoint, and chains. `MockModel(hosted=False)` refuses
 to compact, and `model.stored.clear()` loses the chains; neither counts as a rejection.
 
@@ -59,6 +62,7 @@ from tests.support.model.steps import (
     StreamError,
     Think,
 )
+from tests.support.model.vendors import refusal
 
 __all__ = [
     "APIS",
@@ -87,5 +91,6 @@ __all__ = [
     "model_config",
     "play",
     "read_events",
+    "refusal",
     "said_to",
 ]

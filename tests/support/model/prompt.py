@@ -89,6 +89,11 @@ class Prompt:
         return self.body["model"]
 
     @property
+    def output_limit(self):
+        names = ("max_tokens", "max_completion_tokens", "max_output_tokens")
+        return next((self.body[name] for name in names if name in self.body), 0)
+
+    @property
     def text(self):
         """All that the model reads, but for the system text and the tools."""
         return "\n".join(

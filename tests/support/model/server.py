@@ -13,6 +13,7 @@ from tests.support.model import responses
 from tests.support.model.offline import ROUTES, check, model_config, new_reply, stream_of
 from tests.support.model.prompt import Rejected, TooLong, call_key, require
 from tests.support.model.steps import Hold, HttpError, Pause, Say, Think
+from tests.support.model.vendors import objection_to
 from tests.support.serving import serving
 
 APIS = tuple(ROUTES)
@@ -35,6 +36,9 @@ class MockModel:
         self.hosted = hosted
         """Whether the Responses route compacts. If not, it refuses each way of asking."""
         self.requests, self.headers, self.prompts, self.rejections = [], [], [], []
+        self.objections = []
+        """The valid prompts that a vendor's rule or `refuse` turned down."""
+        self._rules = [objection_to]
         self.stored = {}
         """The items of each stored response, by its id. Clear it to lose the chains."""
         self._queues = defaultdict(deque)
@@ -71,6 +75,10 @@ class MockModel:
         """Has `function(prompt)` answer whenever no reply is queued."""
         self._responders[model or json] = function
 
+    def refuse(self, rule):
+        """Has `rule(prompt)` see each request first. A step that it returns is the whole reply."""
+        self._rules.append(rule)
+
     async def _serve(self, scope, receive, send):
         request = Request(scope, receive)
         try:
@@ -88,7 +96,9 @@ class MockModel:
         except Rejected as rejection:
             await self._reject(api, rejection)(scope, receive, send)
             return
-        answering = asyncio.create_task(self._answer(prompt, scope, send))
+        objection = next(filter(None, (rule(prompt) for rule in self._rules)), None)
+        (self.objections if objection else self.prompts).append(prompt)
+        answering = asyncio.create_task(self._answer(prompt, objection, scope, send))
         hanging_up = asyncio.create_task(receive())
         self._answering.add(answering)
         await asyncio.wait([answering, hanging_up], return_when=asyncio.FIRST_COMPLETED)
@@ -117,7 +127,6 @@ class MockModel:
                 raise _Unsupported("Cannot determine type of 'item'")
             if "context_management" in body:
                 raise _Unsupported("Unknown parameter: 'context_management'.")
-        self.prompts.append(prompt)
         return prompt
 
     def _with_stored_input(self, body):
@@ -150,9 +159,11 @@ class MockModel:
                 return list(steps) if isinstance(steps, list | tuple) else [steps]
         return [Say(json.dumps(SUMMARY) if prompt.wants_json else DEFAULT_ANSWER)]
 
-    async def _answer(self, prompt, scope, send):
+    async def _answer(self, prompt, objection, scope, send):
         compacts = scope["path"] == responses.COMPACT_PATH
-        if compacts:
+        if objection:
+            steps = [objection]
+        elif compacts:
             steps = list(self._compactions.popleft()) if self._compactions else []
         else:
             steps = await self._script(prompt)

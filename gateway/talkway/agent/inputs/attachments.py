@@ -1,29 +1,44 @@
-"""The bytes of the images and sounds in an input."""
+"""The pictures and sounds that go with an input."""
 
 from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 
 from talkway.config.model import ModelConfig
-from talkway.files import Files
+from talkway.files import Files, ModelCopy
 from talkway_protocol.content import FilePart
-from talkway_protocol.model_input import ModelInput, UserTurn
+from talkway_protocol.model_input import Turn, UserTurn
 from talkway_store import Key
 
 # In Base64 this stays under the 32 MB that providers take in one request.
 MOST_BYTES = 22 * 1024 * 1024
 
 
+@dataclass(slots=True)
+class Attachments:
+    copies: dict[str, ModelCopy] = field(default_factory=dict)
+    """By the file's id, the newest first."""
+    size: int = 0
+    shed: set[str] = field(default_factory=set)
+    """The ids of those that it has no room for. The model is told that they are missing."""
+
+
 async def attachments(
-    files: Files, key: Key, model_input: ModelInput, model: ModelConfig
-) -> dict[str, bytes]:
-    """The newest that one request can hold. Of any other, the model is told that it is missing."""
+    files: Files, key: Key, turns: Iterable[Turn], model: ModelConfig, room: int | None = None
+) -> Attachments:
+    """The newest that fit in `room` bytes. Only the very newest may take more."""
     accepted = {"image": model.accepts_images, "audio": model.accepts_audio}
-    turns = (turn for turn in model_input.messages if isinstance(turn, UserTurn))
-    parts = [part for turn in turns for part in turn.content if isinstance(part, FilePart)]
-    found, free = {}, MOST_BYTES
+    content = (part for turn in turns if isinstance(turn, UserTurn) for part in turn.content)
+    parts = [part for part in content if isinstance(part, FilePart) and accepted.get(part.type)]
+    found = Attachments()
     # A request holds a file once for each part that names it.
-    for part, copies in Counter(reversed(parts)).items():
-        if accepted.get(part.type) and part.size * copies <= free:
-            free -= part.size * copies
-            if copy := await files.for_model(key, part):
-                found[part.file_id] = copy.data
+    for part, times in Counter(reversed(parts)).items():
+        if found.shed and found.copies:
+            found.shed.add(part.file_id)
+        elif copy := await files.for_model(key, part):
+            size = found.size + len(copy.data) * times
+            if size > (min(room, MOST_BYTES) if room and found.copies else MOST_BYTES):
+                found.shed.add(part.file_id)
+            else:
+                found.copies[part.file_id], found.size = copy, size
     return found

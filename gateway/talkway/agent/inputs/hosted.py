@@ -47,8 +47,8 @@ class Hosted:
         assert loader.model
         turns = [*summary_turns(spec.base), *(t for g in plan.prefix for t in g.turns)]
         window = ModelInput(instructions=plan.selected.instructions, messages=turns)
-        files = await attachments(loader.files, key, window, loader.model)
-        finished = await self._provider.compact(ModelRequest(input=window, files=files))
+        media = await attachments(loader.files, key, turns, loader.model, spec.learned.media_bytes)
+        finished = await self._provider.compact(ModelRequest(input=window, files=media.copies))
         assert finished.compacted
         spent += [finished.usage] if finished.usage else []
         if len(orjson.dumps(finished.compacted)) > loader.rules.record_bytes * _SHARE_OF_A_RECORD:

@@ -1,14 +1,14 @@
 """Gathers what an input depends on, and selects its turns. It writes nothing."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from talkway.agent.inputs.reading import read_and_select
 from talkway.agent.inputs.tokens import Tokens
 from talkway.config.context import ContextConfig
 from talkway.config.model import ModelConfig
 from talkway.context.selection import SelectedInput
-from talkway.context.spec import InputSpec
+from talkway.context.spec import InputSpec, Learned
 from talkway.conversation.rules import BUILT_IN_AGENT, Rules
 from talkway.conversation.state import State
 from talkway.files import Files
@@ -28,7 +28,7 @@ class Snapshot:
     state: State
     unsent: Sequence[Record] = ()
     """The newest records in `state`, if they are yet to be stored."""
-    shrunk_to: int | None = None
+    learned: Learned = field(default_factory=Learned)
 
     @property
     def head(self) -> int:
@@ -90,9 +90,10 @@ class Loader:
             tools=self.tools,
             model=model.name if model else None,
             context_window=model.context_window if model else None,
-            output_tokens=model.max_output_tokens if model else 0,
+            output_tokens=model.least_output_tokens if model else 0,
+            reserved_tokens=model.reserved_output_tokens if model else 0,
             carry_tokens=self.context.carry_tokens,
-            shrunk_to=snapshot.shrunk_to,
+            learned=snapshot.learned,
             run=state.run.id if state.run else None,
             waiting=frozenset(request.id for request in state.queue),
             memory=await self.memory.read(log.key.tenant, settings.memory_scopes),

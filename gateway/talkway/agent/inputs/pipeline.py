@@ -3,9 +3,10 @@
 import asyncio
 import contextlib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Self
 
+from talkway.agent.inputs.attachments import Attachments, attachments
 from talkway.agent.inputs.compacting import NOTHING_TO_COMPACT, Compactor, has_ended
 from talkway.agent.inputs.hosted import Hosted
 from talkway.agent.inputs.loader import Loader, Snapshot
@@ -13,9 +14,11 @@ from talkway.agent.inputs.summarizer import Summarizer
 from talkway.agent.inputs.tokens import Tokens
 from talkway.config.context import ContextConfig
 from talkway.config.model import ModelConfig
+from talkway.context.accounting import with_media_shed
 from talkway.context.planning import is_over_threshold, plan_whole
 from talkway.context.rendering import RenderedInput, render
 from talkway.context.selection import SelectedInput
+from talkway.context.spec import Learned
 from talkway.conversation.actor import HUB, Actor
 from talkway.conversation.claims import claim_lost, holds
 from talkway.conversation.internal import RecordModelCall
@@ -25,6 +28,7 @@ from talkway.hub import Hub, LiveConversation
 from talkway.memory import Memory
 from talkway_protocol.base import JsonObject
 from talkway_protocol.commands import SendMessage
+from talkway_protocol.context import Estimate
 from talkway_protocol.errors import TalkwayError
 from talkway_protocol.model_input import ModelInput, ToolSpec
 from talkway_protocol.records import CompactionStarted, Record
@@ -43,6 +47,12 @@ class ReadyInput:
     method: CompactionMethod
     selected: SelectedInput
     rendered: RenderedInput
+    media: Attachments = field(default_factory=Attachments)
+
+    @property
+    def estimate(self) -> Estimate:
+        assert self.rendered.account.estimate
+        return self.rendered.account.estimate
 
     @property
     def needs_compaction(self) -> bool:
@@ -65,7 +75,6 @@ class Inputs:
         files: Files,
         memory: Memory,
     ) -> None:
-        self.files = files
         self._hub = hub
         self._loader = Loader(
             rules=hub.rules,
@@ -116,7 +125,7 @@ class Inputs:
                 raise
 
     async def model_input(self, live: LiveConversation, claim: str) -> ModelInput:
-        return (await self.prepare(live, claim)).rendered.input
+        return (await self.prepare(live, claim, Learned())).rendered.input
 
     def on_commit(self, live: LiveConversation, records: Sequence[Record]) -> None:
         """Carries out what `compact` starts. Without a summariser here, its lease lapses."""
@@ -125,18 +134,27 @@ class Inputs:
                 self._compactor.carry_out(live, record.id)
 
     async def prepare(
-        self, live: LiveConversation, claim: str, shrunk_to: int | None = None
+        self, live: LiveConversation, claim: str, learned: Learned, model: ModelConfig | None = None
     ) -> ReadyInput:
-        """Builds the next input under `claim`, and stores its `model-call` record."""
+        """Builds the next input under `claim`, and stores its `model-call` record.
+
+        With a `model`, it comes with the pictures and sounds for that model.
+        """
 
         def now() -> Snapshot:
             if not holds(live.state, None, claim):
                 raise claim_lost()
-            return Snapshot(log=live.log, state=live.state, shrunk_to=shrunk_to)
+            return Snapshot(log=live.log, state=live.state, learned=learned)
 
         while True:
             ready = await self._compacted(live, now)
-            command = RecordModelCall(claim, ready.rendered.account, ready.snapshot.head)
+            selected, turns = ready.selected, ready.rendered.input.messages
+            if model:
+                room = selected.spec.learned.media_bytes
+                media = await attachments(self._loader.files, live.key, turns, model, room)
+                ready = replace(ready, media=media)
+            account = with_media_shed(ready.rendered.account, selected, ready.media.shed)
+            command = RecordModelCall(claim, account, ready.snapshot.head)
             try:
                 await self._hub.submit(live.key, command)
             except TalkwayError as error:

@@ -6,6 +6,7 @@ import contextlib
 from talkway.agent.providers import Finished, ModelRequest, ProviderError, create_provider
 from talkway.base.unicode import mend
 from talkway.config.model import ModelConfig
+from talkway.context.counting import BY_BYTES
 from talkway.context.planning import CompactionPlan
 from talkway.context.spec import window_of
 from talkway.context.summarizing import (
@@ -14,46 +15,64 @@ from talkway.context.summarizing import (
     Pieces,
     SummaryError,
     parse_summary,
+    sample_piece,
 )
 from talkway_protocol.base import Usage
 from talkway_protocol.context import Summary
 from talkway_protocol.model_input import ModelInput
 
-_MOST_SHRINKS = 6
+_MOST_REFUSALS = 40
 
 
 class Summarizer:
     def __init__(self, config: ModelConfig) -> None:
         # A summary is asked for once. There is no reason for a provider to keep it.
         self._provider = create_provider(config.model_copy(update={"chain_responses": False}))
-        self._output_tokens = config.max_output_tokens
-        self._room = window_of(config.context_window) - config.max_output_tokens
+        self._output_tokens = config.least_output_tokens
+        self._room = window_of(config.context_window) - config.reserved_output_tokens
 
     async def aclose(self) -> None:
         await self._provider.aclose()
 
     async def summarize(self, plan: CompactionPlan, spent: list[Usage]) -> Summary:
-        """Raises `SummaryError` or `ProviderError`. What it spent until then is in `spent`."""
+        """Raises `SummaryError` or `ProviderError`. What it spent until then is in `spent`.
+
+        A line that the provider objects to is left out, or it would fail every later compaction.
+        """
         base = plan.selected.spec.base
         summary = base.summary if base else None
         length = min(plan.summary_tokens, self._output_tokens * 2 // 3)
         pieces = await asyncio.to_thread(Pieces, plan.prefix, length, plan.selected.counter)
-        largest, shrinks = self._room, 0
+        largest, refusals = self._room, 0
         while pieces:
             piece = await asyncio.to_thread(pieces.take, summary, self._room, largest)
             try:
                 summary = await self._ask(piece, spent)
             except ProviderError as error:
-                # Its window may be smaller than the settings say, or than we assumed.
-                if error.code != "context_too_long" or shrinks == _MOST_SHRINKS:
+                refusals += 1
+                if error.blame in (None, "unclear") or refusals > _MOST_REFUSALS:
                     raise
-                largest, shrinks = pieces.put_back() // 2, shrinks + 1
+                if error.blame == "content" and refusals == 1:
+                    with contextlib.suppress(SummaryError):
+                        await self._ask(sample_piece(), spent)  # It may refuse everything.
+                if not pieces.took_the_least:
+                    # Its window may be smaller than we assumed, or it objects to one line.
+                    largest = pieces.put_back() // 2
+                elif error.blame == "content" and (summary or pieces):
+                    largest = self._room
+                else:
+                    raise
         assert summary
         return summary
 
+    async def probe(self) -> None:
+        """One small request in the real format. Raises `SummaryError` or `ProviderError`."""
+        await self._ask(sample_piece(), [])
+
     async def _ask(self, piece: ModelInput, spent: list[Usage]) -> Summary:
         text, truncated = "", True
-        request = ModelRequest(input=piece, response_schema=SUMMARY_SCHEMA)
+        tokens = BY_BYTES.preamble(piece.instructions, []) + BY_BYTES.turns(piece.messages)
+        request = ModelRequest(input=piece, input_tokens=tokens, response_schema=SUMMARY_SCHEMA)
         async with contextlib.aclosing(self._provider.stream(request)) as events:
             async for event in events:
                 if isinstance(event, Finished):

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 from talkway.agent.providers import failures
 from talkway.agent.providers.calls import check_call_count, new_call
-from talkway.agent.providers.dialect import Dialect, Reader, complete_body
+from talkway.agent.providers.dialect import Dialect, Reader, complete_body, effort_of
 from talkway.agent.providers.history import (
     IMAGE_TYPES,
     SentCall,
@@ -22,7 +22,16 @@ from talkway.agent.providers.history import (
     tagged,
 )
 from talkway.agent.providers.interface import Finished, ModelRequest, Token
-from talkway.agent.providers.untrusted import child, optional, parse, string, token_count, usage_of
+from talkway.agent.providers.templates import OPENING
+from talkway.agent.providers.untrusted import (
+    child,
+    children,
+    optional,
+    parse,
+    string,
+    token_count,
+    usage_of,
+)
 from talkway.base.unicode import mend
 from talkway.config.model import ModelConfig
 from talkway_protocol.base import JsonObject
@@ -34,7 +43,7 @@ API_VERSION = "2023-06-01"
 THINKING = ("thinking", "redacted_thinking")
 PROMPT_COUNTS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
 ASK_FOR_JSON = "Answer with one JSON object and nothing else. It must match this JSON Schema: "
-OPENING = "[The conversation so far follows.]"
+CUT_OFF = ("max_tokens", "model_context_window_exceeded", "pause_turn")
 
 
 def headers(api_key: str | None) -> dict[str, str]:
@@ -54,14 +63,16 @@ def body(config: ModelConfig, request: ModelRequest) -> JsonObject:
         {"name": tool.name, "description": tool.description, "input_schema": tool.parameters}
         for tool in request.input.tools
     ]
+    effort = effort_of(config, request)
     return complete_body(
         config,
+        request,
         system=system or None,
         messages=messages,
         tools=tools or None,
-        max_tokens=config.max_output_tokens,
-        thinking={"type": "adaptive", "display": "summarized"} if config.reasoning_effort else None,
-        output_config={"effort": config.reasoning_effort} if config.reasoning_effort else None,
+        max_tokens=request.output_limit(config),
+        thinking={"type": "adaptive", "display": "summarized"} if effort else None,
+        output_config={"effort": effort} if effort else None,
     )
 
 
@@ -112,8 +123,8 @@ def _user(config: ModelConfig, request: ModelRequest, turn: UserTurn) -> list[Js
 
 
 def _file(config: ModelConfig, request: ModelRequest, part: FilePart) -> JsonObject:
-    if config.accepts_images and (data := encoded(request, part, IMAGE_TYPES)):
-        source = {"type": "base64", "media_type": part.media_type, "data": data}
+    if config.accepts_images and (file := encoded(request, part, IMAGE_TYPES)):
+        source = {"type": "base64", "media_type": file.media_type, "data": file.base64}
         return {"type": "image", "source": source}
     return _text(placeholder(part))
 
@@ -188,7 +199,8 @@ class MessagesReader(Reader):
         index = optional(event, "index", int)
         match event.get("type"):
             case "message_start":
-                self._count(child(child(event, "message"), "usage"))
+                self._keep(len(data))
+                yield from self._begin(child(event, "message"))
             case "content_block_start":
                 self._keep(len(data))
                 yield from self._start(index, child(event, "content_block"))
@@ -197,14 +209,23 @@ class MessagesReader(Reader):
             case "content_block_stop":
                 self._open.pop(index, None)
             case "message_delta":
-                self._stop_reason = self._stop_reason or string(
-                    child(event, "delta"), "stop_reason"
-                )
+                reason = string(child(event, "delta"), "stop_reason")
+                self._stop_reason = self._stop_reason or reason
                 self._count(child(event, "usage"))
             case "message_stop":
                 self.ended = True
             case _ if event.get("type") == "error" or event.get("error"):
                 raise failures.from_event(event)
+
+    def _begin(self, message: JsonObject) -> Iterator[Token]:
+        """A message may come whole in its first event."""
+        if self._blocks:
+            raise failures.broken("a second message runs into it")
+        self._count(child(message, "usage"))
+        self._stop_reason = string(message, "stop_reason")
+        for index, block in enumerate(children(message, "content")):
+            yield from self._start(index, block)
+            del self._open[index]
 
     def _count(self, usage: JsonObject) -> None:
         for key, count in self._counts.items():
@@ -215,6 +236,7 @@ class MessagesReader(Reader):
             raise failures.broken("its blocks cannot be told apart")
         self._open[index] = block = _Block(string(start, "type"), start)
         self._blocks.append(block)
+        self.has_calls |= block.type == "tool_use"
         yield from self._extend(index, start | {"type": f"{block.type}_delta"})
 
     def _extend(self, index: int | None, delta: JsonObject) -> Iterator[Token]:
@@ -243,7 +265,7 @@ class MessagesReader(Reader):
             raise failures.filtered()
         if self._stop_reason == "schema_enforcement_failed":  # Its calls must not run.
             raise failures.broken("it doesn't match its schema")
-        truncated = self._stop_reason in ("max_tokens", "model_context_window_exceeded")
+        truncated = self._stop_reason in CUT_OFF
         uses = [] if truncated else [block for block in self._blocks if block.type == "tool_use"]
         has_open_call = any(block.type == "tool_use" for block in self._open.values())
         if not self.ended or not self._stop_reason or (uses and has_open_call):

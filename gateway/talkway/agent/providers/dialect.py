@@ -21,8 +21,9 @@ class Reader(ABC):
         self.request = request
         self.ended = False
         """The provider has said that no more follows."""
-        self.kept_chars = 0
-        """More than zero once the answer has begun, even if no token has come."""
+        self.has_calls = False
+        """A tool call has begun, though no token shows it."""
+        self._kept_chars = 0
 
     @abstractmethod
     def feed(self, data: str) -> Iterator[Token]:
@@ -33,8 +34,8 @@ class Reader(ABC):
         """Is called once there are no more events, which may be too soon."""
 
     def _keep(self, chars: int) -> None:
-        self.kept_chars += chars
-        if self.kept_chars > MAX_KEPT_CHARS:
+        self._kept_chars += chars
+        if self._kept_chars > MAX_KEPT_CHARS:
             raise broken("it is too large")
 
 
@@ -51,7 +52,18 @@ def bearer(api_key: str | None) -> dict[str, str]:
     return {"authorization": f"Bearer {api_key}"} if api_key else {}
 
 
-def complete_body(config: ModelConfig, **fields: object) -> JsonObject:
+def complete_body(config: ModelConfig, request: ModelRequest, **fields: object) -> JsonObject:
     """A streaming request with those of `fields` that are set, and the configured extras."""
-    fields = {"model": config.name, "stream": True, "temperature": config.temperature} | fields
+    temperature = config.temperature if request.allows("temperature") else None
+    fields = {"model": config.name, "stream": True, "temperature": temperature} | fields
     return {key: value for key, value in fields.items() if value is not None} | config.extra_body
+
+
+def effort_of(config: ModelConfig, request: ModelRequest) -> str | None:
+    return config.reasoning_effort if request.allows("reasoning_effort") else None
+
+
+def json_mode(request: ModelRequest) -> JsonObject | None:
+    """For a server that takes no schema. Without this too, the instructions still ask for JSON."""
+    is_usable = request.response_schema and request.allows("json_object")
+    return {"type": "json_object"} if is_usable else None

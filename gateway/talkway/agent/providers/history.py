@@ -12,6 +12,7 @@ import orjson
 from talkway.agent.providers.interface import ModelRequest
 from talkway.agent.providers.untrusted import is_storable
 from talkway.config.model import ModelConfig
+from talkway.context.labels import is_labelled
 from talkway_protocol.base import JsonObject
 from talkway_protocol.content import FilePart, PersonPart, TextPart
 from talkway_protocol.model_input import AssistantTurn, ModelInput, UserTurn
@@ -22,6 +23,17 @@ MAX_ARGUMENT_DEPTH = 64
 
 _CALL_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
 _NOT_IN_NAME = re.compile(r"[^A-Za-z0-9_-]")
+_CACHES_AT_MARKS = re.compile(r"gpt-(5\.([6-9]|\d\d)|[6-9])", re.IGNORECASE)
+
+
+@dataclass(frozen=True, slots=True)
+class SentFile:
+    media_type: str
+    base64: str
+
+    @property
+    def url(self) -> str:
+        return f"data:{self.media_type};base64,{self.base64}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,12 +87,25 @@ def sent_parts(turn: UserTurn) -> list[PersonPart]:
     return parts or [TextPart(text=BLANK)]
 
 
-def encoded(request: ModelRequest, part: FilePart, media_types: Container[str]) -> str | None:
-    """A file in base64, if it is at hand and of a type that the API takes."""
-    data = request.files.get(part.file_id)
-    if not data or part.media_type not in media_types:
+def encoded(request: ModelRequest, part: FilePart, media_types: Container[str]) -> SentFile | None:
+    """None unless the file is at hand and of a type that the API takes."""
+    copy = request.files.get(part.file_id)
+    if not copy or copy.media_type not in media_types:
         return None
-    return base64.b64encode(data).decode()
+    return SentFile(copy.media_type, base64.b64encode(copy.data).decode())
+
+
+def cache_mark(config: ModelConfig, request: ModelRequest) -> JsonObject:
+    """What ends each user's turn, if it needs marking as a place to reuse a cached prompt from.
+
+    GPT-5.6 and later cache only up to a mark, and set theirs at the request's end. Client context
+    comes before that, and the next request may not have it.
+    """
+    if not (_CACHES_AT_MARKS.search(config.name) and request.allows("prompt_cache_breakpoint")):
+        return {}
+    turns = (turn for turn in request.input.messages if isinstance(turn, UserTurn))
+    is_needed = any(is_labelled(part, "client-context") for turn in turns for part in turn.content)
+    return {"prompt_cache_breakpoint": {"mode": "explicit"}} if is_needed else {}
 
 
 def placeholder(part: FilePart) -> str:

@@ -2,10 +2,11 @@
 
 import asyncio
 import json
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing, asynccontextmanager, suppress
+from dataclasses import replace
 from datetime import UTC, datetime
-from typing import TypeVar, cast
+from typing import cast
 
 import aiohttp
 import httpx
@@ -16,25 +17,29 @@ from httpx_sse import EventSource, ServerSentEvent, SSEError
 from talkway.agent.providers import failures, responses
 from talkway.agent.providers.dialect import Dialect, Reader
 from talkway.agent.providers.failures import PassingError
-from talkway.agent.providers.interface import Finished, ModelRequest, ProviderError, Token
-from talkway.agent.providers.recovery import recover
+from talkway.agent.providers.interface import Finished, ModelRequest, ProviderError, Quirks, Token
+from talkway.agent.providers.recovery import alternatives
+from talkway.agent.providers.responses_input import of_type
 from talkway.agent.providers.retries import asked_wait_s, delay_s
+from talkway.agent.providers.templates import reshaped
+from talkway.base.clock import monotonic
 from talkway.config.model import ModelConfig
 from talkway_protocol.base import JsonObject
 
 CONNECT_TIMEOUT_S = 10
 DRAIN_TIMEOUT_S = 0.25
 MAX_EVENT_BYTES = 16 * 1024 * 1024
+QUIRKS_COUNT_S = 3600
+"""A server may be upgraded, and a proxy may lead to another model."""
 
 log = structlog.get_logger()
-
-_T = TypeVar("_T")
 
 
 class HttpProvider:
     def __init__(self, config: ModelConfig, dialect: Dialect) -> None:
         self._config = config
         self._dialect = dialect
+        self._quirks, self._quirks_until = Quirks(), 0.0
         self._api_key = config.api_key.get_secret_value() if config.api_key else None
         # Reading a token is most of its cost, and aiohttp does that for less than httpx's own.
         self._client = HttpxAiohttpClient(
@@ -45,69 +50,99 @@ class HttpProvider:
         )
 
     async def stream(self, request: ModelRequest) -> AsyncGenerator[Token | Finished, None]:
-        reader, first, rest = await self._retried(self._begin, request)
-        async with aclosing(rest):
-            if first:
-                yield first
-            async for token in rest:
-                yield token
-        yield reader.finish()
+        request, retries = replace(request, quirks=self._known_quirks()), 0
+        while True:
+            sent = reshaped(request)
+            body, reader = self._body(request), self._dialect.reader(self._config, sent)
+            passed_on: set[str] = set()
+            try:
+                async with aclosing(self._events(body, reader)) as events:
+                    async for event in events:
+                        if not passed_on:
+                            self._remember(request.quirks)
+                        passed_on.add(event.part_type if isinstance(event, Token) else "end")
+                        yield event
+                return
+            except ProviderError as error:
+                # An answer that has begun isn't asked for again, unless it has only been thought.
+                harmless = {"reasoning"} if isinstance(error, failures.BadCall) else set()
+                if not passed_on <= harmless or (reader.has_calls and not harmless):
+                    raise
+                if await self._waited(error, retries):
+                    retries += 1
+                else:
+                    request = self._reworded(request, body, error)
 
     async def compact(self, request: ModelRequest) -> Finished:
         if self._dialect is not responses.DIALECT:
             raise failures.hosted_unsupported()
-        return await self._retried(self._compact, request)
+        body = responses.compact_body(self._config, request)
+        retries = 0
+        while True:
+            try:
+                async with self._post(responses.COMPACT_PATH, body) as (response, _):
+                    return responses.read_compacted(self._config, await response.aread())
+            except ProviderError as error:
+                if error.blame == "content":
+                    raise failures.hosted_unsupported(error.detail) from None
+                if not await self._waited(error, retries):
+                    raise
+                retries += 1
 
     async def aclose(self) -> None:
         await self._client.aclose()
 
-    async def _retried(
-        self, attempt: Callable[[ModelRequest], Awaitable[_T]], request: ModelRequest
-    ) -> _T:
-        retries = 0
-        while True:
-            try:
-                return await attempt(request)
-            except _TrySimpler as simpler:
-                request = simpler.request
-                log.warning("provider_state_refused", model=self._config.name)
-            except PassingError as error:
-                wait_s = delay_s(retries, error.retry_after_s)
-                if wait_s is None or retries >= self._config.max_retries:
-                    raise
-                retries += 1
-                log.info(
-                    "provider_retry", model=self._config.name, why=error.message, wait_s=wait_s
-                )
-                await asyncio.sleep(wait_s)
+    def _body(self, request: ModelRequest) -> JsonObject:
+        return self._dialect.body(self._config, reshaped(request))
 
-    async def _begin(
-        self, request: ModelRequest
-    ) -> tuple[Reader, Token | None, AsyncGenerator[Token, None]]:
-        """Reads up to the first token. An answer that has begun isn't asked for again."""
-        body = self._dialect.body(self._config, request)
-        reader = self._dialect.reader(self._config, request)
-        tokens = self._tokens(body, reader)
-        try:
-            return reader, await anext(tokens, None), tokens
-        except ProviderError as error:
-            if reader.kept_chars:  # It began with a tool call, so the error may not pass.
-                raise ProviderError(error.code, error.message, error.detail) from None
-            if isinstance(error, PassingError):
-                raise
-            raise _TrySimpler(recover(request, body, error)) from None
+    async def _waited(self, error: ProviderError, retries: int) -> bool:
+        """False if the same request isn't worth sending again."""
+        if not isinstance(error, PassingError) or retries >= self._config.max_retries:
+            return False
+        if (wait_s := delay_s(retries, error.retry_after_s)) is None:
+            return False
+        log.info("provider_retry", model=self._config.name, why=error.message, wait_s=wait_s)
+        await asyncio.sleep(wait_s)
+        return True
 
-    async def _compact(self, request: ModelRequest) -> Finished:
-        body = responses.compact_body(self._config, request)
-        try:
-            async with self._post(responses.COMPACT_PATH, body) as (response, _):
-                return responses.read_compacted(self._config, await response.aread())
-        except ProviderError as error:
-            if failures.is_about_content(error):
-                raise failures.hosted_unsupported(error.detail) from None
-            raise
+    def _reworded(
+        self, request: ModelRequest, body: JsonObject, error: ProviderError
+    ) -> ModelRequest:
+        """Raises if there is no other way to put it."""
+        for other in alternatives(self._config, request, error):
+            if self._body(other) != body:
+                return other
+        if failures.may_quote(error, body):
+            error.blame = "content"
+        # A route without compaction need not name it: llama.cpp "cannot determine type of 'item'".
+        is_hosted = "context_management" in body or of_type(body.get("input", ()), "compaction")
+        is_refusal = error.blame == "content" and error.code != "context_too_long"
+        raise failures.hosted_unsupported(error.detail) if is_refusal and is_hosted else error
 
-    async def _tokens(self, body: JsonObject, reader: Reader) -> AsyncGenerator[Token, None]:
+    def _known_quirks(self) -> Quirks:
+        if monotonic() > self._quirks_until:
+            self._quirks = Quirks()
+        return self._quirks
+
+    def _remember(self, quirks: Quirks) -> None:
+        """Only what has led to an answer, since a refusal may quote anything that a user wrote."""
+        known = self._quirks
+        limits = filter(None, (known.output_tokens, quirks.output_tokens))
+        both = Quirks(
+            refused=known.refused | quirks.refused, output_tokens=min(limits, default=None)
+        )
+        if both != known:
+            self._quirks, self._quirks_until = both, monotonic() + QUIRKS_COUNT_S
+            log.warning(
+                "provider_quirks",
+                model=self._config.name,
+                refused=sorted(both.refused),
+                output_tokens=both.output_tokens,
+            )
+
+    async def _events(
+        self, body: JsonObject, reader: Reader
+    ) -> AsyncGenerator[Token | Finished, None]:
         async with (
             self._post(self._dialect.path, body) as (response, meter),
             aclosing(EventSource(response).aiter_sse()) as events,
@@ -118,7 +153,8 @@ class HttpProvider:
                     yield token
                 if reader.ended:
                     await _drain(events)
-                    return
+                    break
+        yield reader.finish()
 
     @asynccontextmanager
     async def _post(
@@ -158,11 +194,6 @@ class HttpProvider:
         asked_s = asked_wait_s(response.headers, datetime.now(UTC))
         advice = response.headers.get("x-should-retry", "")
         return failures.from_response(response.status_code, text, asked_s, advice)
-
-
-class _TrySimpler(Exception):
-    def __init__(self, request: ModelRequest) -> None:
-        self.request = request
 
 
 def _url(base_url: str, path: str) -> httpx.URL:

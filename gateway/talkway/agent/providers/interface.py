@@ -4,21 +4,62 @@ from collections.abc import AsyncGenerator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
+from talkway.config.model import ModelConfig
+from talkway.files import ModelCopy
 from talkway_protocol.base import JsonObject, Usage
 from talkway_protocol.commands import NewCall
 from talkway_protocol.content import DraftPartType
 from talkway_protocol.model_input import ModelInput
 
+Feature = Literal[
+    "max_tokens",
+    "max_completion_tokens",
+    "stream_options",
+    "prompt_cache_breakpoint",
+    "temperature",
+    "reasoning_effort",
+    "reasoning_summary",
+    "reasoning_with_tools",
+    "returned_reasoning",
+    "calls_without_reasoning",
+    "json_schema",
+    "json_object",
+    "system_role",
+    "repeated_roles",
+    "long_call_ids",
+]
+"""What an API allows, and some of the servers that speak it refuse."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Quirks:
+    """How one server departs from its API."""
+
+    refused: frozenset[Feature] = frozenset()
+    output_tokens: int | None = None
+    """The highest output limit that it takes."""
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ModelRequest:
     input: ModelInput
-    files: Mapping[str, bytes] = field(default_factory=dict)
-    """The bytes of each file part in `input`, by its id."""
+    input_tokens: int = 0
+    """An estimate, from which the room for the answer follows."""
+    files: Mapping[str, ModelCopy] = field(default_factory=dict)
+    """What to send for the file parts in `input`, by their ids."""
     response_schema: JsonObject | None = None
     """Asks for a JSON answer. Some routes ignore it, so check what comes back."""
     compact_threshold: int | None = None
     """Asks a Responses route to compact inline past this many tokens."""
+    quirks: Quirks = Quirks()
+    """The provider fills these in, with what it has learned."""
+
+    def allows(self, feature: Feature) -> bool:
+        return feature not in self.quirks.refused
+
+    def output_limit(self, config: ModelConfig) -> int:
+        limit = config.output_limit(self.input_tokens)
+        return min(limit, self.quirks.output_tokens or limit)
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,24 +89,41 @@ ProviderErrorCode = Literal[
     "provider_refused",  # any other 4xx
     "provider_unavailable",  # unreachable, silent, or 429 and 5xx past the retries
     "provider_stream_broken",  # it ended early, or made no sense
+    "output_limit_reached",  # it was cut off before it had said anything
+]
+
+Blame = Literal[
+    "tokens",  # the input has too many
+    "bytes",  # the request is too large, or has too many pictures
+    "content",  # something in the request, for all that can be told
+    "unclear",  # a 500, which some servers give for what they can't parse
 ]
 
 
 class ProviderError(Exception):
-    def __init__(self, code: ProviderErrorCode, message: str, detail: str | None = None) -> None:
+    def __init__(
+        self,
+        code: ProviderErrorCode,
+        message: str,
+        detail: str | None = None,
+        blame: Blame | None = None,
+    ) -> None:
         super().__init__(message)
         self.code = code
         self.message = message
         """Our own words, safe for users and logs."""
         self.detail = detail
         """The provider's words, which may quote the request."""
+        self.blame = blame
+        """None if another request would have fared no better, as with a wrong key."""
 
 
 class Provider(Protocol):
     def stream(self, request: ModelRequest) -> AsyncGenerator[Token | Finished, None]:
         """Yields tokens and then one `Finished`, or raises `ProviderError`.
 
-        A 429 or 5xx before the first token is retried. Closing the generator closes the request.
+        Before the first token, a 429 or 5xx is retried, and a refusal of the request's form is
+        worked around. Closing the generator closes the request.
         """
 
     async def compact(self, request: ModelRequest) -> Finished:

@@ -4,18 +4,30 @@ from collections.abc import Iterator
 
 from talkway.agent.providers import failures
 from talkway.agent.providers.calls import after_object, check_call_count, new_call
-from talkway.agent.providers.dialect import Dialect, Reader, bearer, complete_body
+from talkway.agent.providers.dialect import (
+    Dialect,
+    Reader,
+    bearer,
+    complete_body,
+    effort_of,
+    json_mode,
+)
 from talkway.agent.providers.history import tagged
 from talkway.agent.providers.interface import Finished, ModelRequest, Token
-from talkway.agent.providers.responses_input import build_input, digest_of, of_type, output_text
+from talkway.agent.providers.responses_input import (
+    BREAK,
+    build_input,
+    digest_of,
+    of_type,
+    output_text,
+)
 from talkway.agent.providers.untrusted import (
     child,
     children,
     is_storable,
     parse,
     string,
-    token_count,
-    usage_of,
+    usage_in,
 )
 from talkway.base.unicode import mend
 from talkway.config.model import ModelConfig
@@ -31,22 +43,30 @@ def body(config: ModelConfig, request: ModelRequest) -> JsonObject:
     tools = [
         {"type": "function", "strict": False, **tool.model_dump()} for tool in request.input.tools
     ]
-    schema = {"type": "json_schema", "name": "answer", "schema": request.response_schema}
     compaction = {"type": "compaction", "compact_threshold": request.compact_threshold}
-    instructions, effort = request.input.instructions, config.reasoning_effort
+    instructions, effort = request.input.instructions, effort_of(config, request)
+    summary = {"summary": "auto"} if request.allows("reasoning_summary") else {}
     return complete_body(
         config,
+        request,
         instructions=instructions if instructions.strip() else None,
         input=items,
         previous_response_id=previous_id,
         store=config.chain_responses,
         tools=tools or None,
-        max_output_tokens=config.max_output_tokens,
-        text={"format": schema | {"strict": False}} if request.response_schema else None,
-        reasoning={"effort": effort, "summary": "auto"} if effort else None,
+        max_output_tokens=request.output_limit(config),
+        text={"format": text_format} if (text_format := _text_format(request)) else None,
+        reasoning={"effort": effort, **summary} if effort else None,
         include=["reasoning.encrypted_content"] if effort else None,
         context_management=None if request.compact_threshold is None else [compaction],
     )
+
+
+def _text_format(request: ModelRequest) -> JsonObject | None:
+    if request.response_schema and request.allows("json_schema"):
+        schema = request.response_schema
+        return {"type": "json_schema", "name": "answer", "schema": schema, "strict": False}
+    return json_mode(request)
 
 
 def compact_body(config: ModelConfig, request: ModelRequest) -> JsonObject:
@@ -66,8 +86,7 @@ def read_compacted(config: ModelConfig, reply: bytes) -> Finished:
 
 
 def _usage(response: JsonObject) -> Usage | None:
-    usage = child(response, "usage")
-    return usage_of(token_count(usage, "input_tokens"), token_count(usage, "output_tokens"))
+    return usage_in(child(response, "usage"), "input_tokens", "output_tokens")
 
 
 def _mended(item: JsonObject) -> JsonObject:
@@ -91,6 +110,7 @@ class ResponsesReader(Reader):
         self._items: list[JsonObject] = []
         self._calls_begun = 0
         self._has_text = False
+        self._in_message = False
         self._response: JsonObject = {}
         self._incomplete = False
 
@@ -107,6 +127,8 @@ class ResponsesReader(Reader):
             case "response.output_item.added":
                 self._keep(len(data))
                 self._calls_begun += child(event, "item").get("type") == "function_call"
+                self.has_calls = bool(self._calls_begun)
+                self._in_message = False
             case "response.output_item.done":
                 self._keep(len(data))
                 self._items.append(child(event, "item"))
@@ -119,8 +141,9 @@ class ResponsesReader(Reader):
 
     def _text(self, text: str) -> Iterator[Token]:
         if text:
-            self._has_text = True
-            yield Token("text", text)
+            is_another = self._has_text and not self._in_message
+            self._has_text = self._in_message = True
+            yield Token("text", BREAK + text if is_another else text)
 
     def _end(self, response: JsonObject, event_type: str, size: int) -> Iterator[Token]:
         self.ended, self._response = True, response
@@ -166,7 +189,7 @@ class ResponsesReader(Reader):
 
     def _stopped_at_limit(self, usage: Usage | None, calls: list[JsonObject]) -> bool:
         """llama.cpp reports an answer that it cut off as completed."""
-        if usage is None or usage.completion_tokens != self.config.max_output_tokens:
+        if usage is None or usage.completion_tokens != self.request.output_limit(self.config):
             return False
         return not calls or after_object(string(calls[-1], "arguments")) is None
 

@@ -14,6 +14,7 @@ from talkway.agent.providers import failures
 from talkway.agent.providers.history import (
     IMAGE_TYPES,
     SentCall,
+    cache_mark,
     encoded,
     own_state,
     placeholder,
@@ -26,6 +27,9 @@ from talkway.config.model import ModelConfig
 from talkway_protocol.base import JsonObject
 from talkway_protocol.content import FilePart, TextPart, text_of
 from talkway_protocol.model_input import AssistantTurn, OpaqueTurn, ToolTurn, UserTurn
+
+BREAK = "\n\n"
+"""Between the messages of one answer, such as its commentary and its final words."""
 
 
 @dataclass(slots=True)
@@ -60,21 +64,22 @@ def of_type(items: Iterable[JsonObject], kind: str) -> list[JsonObject]:
 
 
 def output_text(items: Iterable[JsonObject]) -> str:
-    return "".join(
-        string(part, "text") + string(part, "refusal")
-        for message in of_type(items, "message")
-        for part in children(message, "content")
+    texts = (
+        "".join(string(part, "text") + string(part, "refusal") for part in children(m, "content"))
+        for m in of_type(items, "message")
     )
+    return BREAK.join(filter(None, texts))
 
 
 def build_input(config: ModelConfig, request: ModelRequest) -> Input:
-    calls = sent_calls(request.input)
+    calls, mark = sent_calls(request.input), cache_mark(config, request)
     built = Input()
     compacted: list[JsonObject] = []
     for turn in request.input.messages:
         match turn:
             case UserTurn():
                 content = _user(config, request, turn)
+                content[-1] |= mark
                 built.items.append({"type": "message", "role": "user", "content": content})
             case AssistantTurn():
                 state = own_state(config, turn.provider_state)
@@ -105,9 +110,8 @@ def _text(text: str) -> JsonObject:
 
 
 def _file(config: ModelConfig, request: ModelRequest, part: FilePart) -> JsonObject:
-    if config.accepts_images and (data := encoded(request, part, IMAGE_TYPES)):
-        url = f"data:{part.media_type};base64,{data}"
-        return {"type": "input_image", "image_url": url, "detail": "auto"}
+    if config.accepts_images and (file := encoded(request, part, IMAGE_TYPES)):
+        return {"type": "input_image", "image_url": file.url, "detail": "auto"}
     return _text(placeholder(part))
 
 

@@ -59,6 +59,13 @@ def usage_of(prompt_tokens: int, completion_tokens: int) -> Usage | None:
     return Usage(prompt_tokens=prompt_tokens, completion_tokens=completion_tokens)
 
 
+def usage_in(usage: JsonObject, prompt_key: str, completion_key: str) -> Usage | None:
+    """xAI and Gemini count reasoning only in the total."""
+    prompt, completion = token_count(usage, prompt_key), token_count(usage, completion_key)
+    rest = token_count(usage, "total_tokens") - prompt if prompt and completion_key in usage else 0
+    return usage_of(prompt, max(completion, rest))
+
+
 def is_storable(value: Any, depth: int = MAX_STATE_DEPTH) -> bool:
     """Whether a JSON value would come back from the log exactly as it is."""
     match value:

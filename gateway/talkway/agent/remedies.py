@@ -1,0 +1,49 @@
+"""What to change in an input that the provider has refused."""
+
+from dataclasses import replace
+
+from talkway.agent.bisection import Bisection, Revised, TooMuch
+from talkway.agent.inputs.pipeline import ReadyInput
+from talkway.agent.providers import ModelRequest, Provider, ProviderError
+from talkway.context.learning import with_fewer_tokens, with_less_media
+from talkway.context.spec import Learned
+from talkway.hub import LiveConversation
+from talkway_protocol.records import RunEnded
+from talkway_protocol.settings import ContextStrategy
+
+
+async def remedy(
+    provider: Provider,
+    live: LiveConversation,
+    ready: ReadyInput,
+    request: ModelRequest,
+    refusal: ProviderError,
+) -> Learned:
+    """Raises the refusal if no change would help."""
+    spec, media, tokens = ready.selected.spec, ready.media, ready.estimate.counted
+    if refusal.blame is None or (refusal.blame == "unclear" and not _last_run_failed(ready)):
+        raise refusal
+    # A token takes about four bytes, so media with fewer bytes than that is a small part of it.
+    is_media = refusal.blame == "bytes" and media.size > tokens
+    if is_media and len(media.copies) > 1:
+        return with_less_media(spec.learned, media.size)
+    if is_media or refusal.blame in ("content", "unclear"):
+        try:
+            offenders = await Bisection(provider, live, ready, request, refusal).offenders()
+        except Revised:
+            return spec.learned
+        except TooMuch:
+            pass
+        else:
+            # One picture was too large by itself, so the others were shed for nothing.
+            learned = replace(spec.learned, media_bytes=None) if is_media else spec.learned
+            return learned.without(offenders)
+    if spec.strategy is ContextStrategy.NONE:
+        raise refusal
+    return with_fewer_tokens(spec.learned, tokens)
+
+
+def _last_run_failed(ready: ReadyInput) -> bool:
+    """One 500 is likelier an outage. Another on the next turn may be about the history."""
+    ends = (record for record in reversed(ready.selected.records) if isinstance(record, RunEnded))
+    return next((end.outcome == "failed" for end in ends), False)

@@ -1,0 +1,297 @@
+"""Servers that are compatible with an API, more or less."""
+
+import json
+from contextlib import aclosing
+
+import pytest
+
+from talkway.agent.providers import ProviderError, create_provider, http
+from talkway.config.model import ModelConfig
+from talkway.context.labels import data_turn
+from talkway_protocol.base import Usage
+from talkway_protocol.content import TextPart
+from talkway_protocol.model_input import AssistantTurn
+from tests.providers.scenes import ask, played, request, said, turns_of, user
+from tests.support.model import (
+    DEFAULT_ANSWER,
+    Call,
+    HttpError,
+    Raw,
+    Say,
+    Think,
+    build_body,
+    model_config,
+    play,
+    read_events,
+    refusal,
+)
+
+CHAT = model_config()
+ANSWER = AssistantTurn(content=[TextPart(text="Hi")])
+SCHEMA = {"response_schema": {"type": "object"}}
+LOOP = [user(), *played(CHAT, Call("rollback"))]
+
+
+def chunk(finish_reason=None, **delta):
+    return {"choices": [{"delta": delta, "finish_reason": finish_reason}]}
+
+
+def read(*chunks):
+    return read_events(CHAT, [*map(json.dumps, chunks), "[DONE]"])
+
+
+async def twice(model, config, asked):
+    """How many refusals the first request and the second one cost."""
+    costs = []
+    async with aclosing(create_provider(config)) as provider:
+        for _ in range(2):
+            assert len([event async for event in provider.stream(asked)]) > 1
+            costs.append(len(model.objections) - sum(costs))
+    return costs
+
+
+@pytest.mark.parametrize(
+    ("name", "asked", "refusals"),
+    [
+        ("gpt-5.6-sol", request(), 2),
+        ("gpt-4o", request(), 1),
+        ("deepseek-chat", request(**SCHEMA), 2),
+        ("deepseek-reasoner", request(*LOOP), 2),
+        ("mistral-large", request(*LOOP, user()), 3),
+        ("gemma", request(user(), user()), 2),
+        ("gemma", request(ANSWER, ANSWER, *LOOP, user(), instructions=""), 1),
+        ("vllm", request(), 2),
+        ("proxy/gpt-5.6", request(data_turn("client-context", "{}"), user()), 1),
+        (
+            "cerebras",
+            request(user(), *played(model_config(name="cerebras"), Think("Hm."), Call("f"))),
+            1,
+        ),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+async def test_a_servers_quirks_are_learned_once(model, name, asked, refusals):
+    assert await twice(model, model.config(name=name), asked) == [refusals, 0]
+    assert model.rejections == []
+    assert "Hello" in model.prompts[-1].text
+
+
+async def test_quirks_are_tried_again_in_time(model, monkeypatch):
+    monkeypatch.setattr(http, "QUIRKS_COUNT_S", -1)
+    assert await twice(model, model.config(name="gpt-4o"), request()) == [1, 1]
+
+
+@pytest.mark.parametrize("api", ["chat-completions", "responses"])
+async def test_roles_and_json_modes_are_mended_whatever_the_words(model, api):
+    def rule(prompt):
+        return (prompt.wants_json or len(prompt.messages) > 1) and HttpError(400, body="No.")
+
+    model.refuse(rule)
+    assert await twice(model, model.config(api), request(user("A"), user("B"), **SCHEMA)) == [3, 0]
+    assert model.prompts[-1].text == "A\n\nB"
+
+
+async def test_nothing_is_learned_from_a_request_that_never_passed(model):
+    model.refuse(lambda prompt: "stream_options" in prompt.text and refusal(prompt.text))
+    async with aclosing(create_provider(model.config())) as provider:
+        with pytest.raises(ProviderError):
+            await anext(provider.stream(request(user("stream_options"))))
+        *_, finished = [event async for event in provider.stream(request())]
+    assert finished.usage
+
+
+@pytest.mark.parametrize(
+    ("settings", "advice"),
+    [
+        ({"name": "gpt-5.6", "reasoning_effort": "low"}, 'api = "responses"'),
+        ({"name": "gpt-5.6", "api": "responses", "temperature": 0}, "temperature"),
+        ({"name": "gpt-4o", "reasoning_effort": "low"}, "reasoning_effort"),
+        ({"name": "gpt-4o", "max_output_tokens": 20_000}, "max_output_tokens"),
+    ],
+)
+async def test_what_the_user_has_set_is_not_overruled(model, settings, advice):
+    with pytest.raises(ProviderError, match=advice):
+        await ask(model.config(**settings))
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"name": "gpt-4o", "reasoning_effort": "low"}, {"name": "gpt-5.6", "temperature": 0}],
+)
+async def test_a_summariser_goes_without_what_it_has_inherited(model, settings):
+    asked = request(**SCHEMA)
+    asked.input.tools.clear()
+    assert "goal" in said((await ask(model.config(**settings), asked))[0])
+
+
+@pytest.mark.parametrize(
+    ("host", "settings", "api"),
+    [
+        ("api.openai.com", {}, "responses"),
+        ("eu.api.openai.com", {"extra_body": {"top_p": 0.5}}, "responses"),
+        ("api.openai.com", {"api": "Chat-Completions"}, "chat-completions"),
+        ("api.openai.com", {"accepts_audio": True}, "chat-completions"),
+        ("api.openai.com", {"extra_body": {"seed": 1}}, "chat-completions"),
+        ("notapi.openai.com", {}, "chat-completions"),
+    ],
+)
+def test_openais_host_gets_responses_unless_the_settings_need_chat(host, settings, api):
+    assert ModelConfig(base_url=f"https://{host}/v1", name="m", **settings).api == api
+
+
+@pytest.mark.parametrize(
+    ("settings", "input_tokens", "limit"),
+    [
+        ({}, 100, 32_000),
+        ({}, 100_000, 16_000),
+        ({}, 126_000, 2000),
+        ({"context_window": 8192}, 100, 7068),
+        ({"context_window": 8192}, 7000, 1024),
+        ({"max_output_tokens": 50}, 100, 50),
+        ({"max_output_tokens": 64_000}, 60_000, 64_000),
+    ],
+)
+def test_the_default_output_limit_is_what_the_window_leaves(api, settings, input_tokens, limit):
+    body = build_body(model_config(api, **settings), request(input_tokens=input_tokens))
+    assert body.get("max_tokens", body.get("max_output_tokens")) == limit
+
+
+@pytest.mark.parametrize("api", ["chat-completions", "responses"])
+def test_gpt_5_6_gets_a_cache_mark_ahead_of_client_context(api):
+    def marks(name, *turns):
+        body = build_body(model_config(api, name=name), request(user(), ANSWER, *turns, user()))
+        first = next(m for m in body.get("input", body.get("messages")) if m["role"] == "user")
+        return "prompt_cache_breakpoint" in json.dumps(first)
+
+    context = data_turn("client-context", "{}")
+    assert marks("gpt-5.6-sol", context)
+    assert marks("gpt-6", context)
+    assert not marks("gpt-5.5", context)
+    assert not marks("gpt-5.6-sol")
+
+
+def test_content_may_be_a_list_of_text_and_thinking():
+    thinking = {"type": "thinking", "thinking": [{"type": "text", "text": "Hm."}]}
+    pieces = [thinking, {"type": "reference", "reference_ids": [1]}, {"type": "text", "text": "4"}]
+    tokens, _ = read(chunk(content=pieces), chunk("stop", content=""))
+    assert (said(tokens, "reasoning"), said(tokens)) == ("Hm.", "4")
+
+
+@pytest.mark.parametrize(
+    ("content", "reasoning", "text"),
+    [
+        ("\n<think>a < b</think>\n\nYes.", "a < b", "Yes."),
+        ("<thought>Hm.</thought>Yes.", "Hm.", "Yes."),
+        ("<think>Never ends </thi", "Never ends </thi", ""),
+        ("Use <think>x</think> tags.", "", "Use <think>x</think> tags."),
+        (" <thin", "", " <thin"),
+        ("[1] A note", "", "[1] A note"),
+    ],
+)
+@pytest.mark.parametrize("size", [1, 2, 5, 100])
+def test_thinking_in_tags_is_reasoning_however_it_is_cut(content, reasoning, text, size):
+    deltas = (chunk(content=content[n : n + size]) for n in range(0, len(content), size))
+    tokens, _ = read(*deltas, chunk("stop"))
+    assert (said(tokens, "reasoning"), said(tokens)) == (reasoning, text)
+
+
+def test_reasoning_details_go_back_whole():
+    text = {"type": "reasoning.text", "index": 0, "format": "anthropic-claude-v1"}
+    sealed = {"type": "reasoning.encrypted", "index": 0, "data": "xyz"}
+    pieces = [text | {"text": "One ", "signature": ""}, text | {"text": "two."}]
+    pieces += [text | {"signature": "s"}, sealed, sealed | {"data": "abc"}]
+    tokens, finished = read(
+        *(chunk(reasoning=piece.get("text"), reasoning_details=[piece]) for piece in pieces),
+        chunk("tool_calls", tool_calls=[{"id": "a", "function": {"name": "f", "arguments": {}}}]),
+    )
+    assert said(tokens, "reasoning") == "One two."
+    sent = build_body(CHAT, request(user(), *turns_of(tokens, finished)))["messages"][2]
+    assert sent["reasoning_details"] == [text | {"text": "One two.", "signature": "s"}, *pieces[3:]]
+
+
+@pytest.mark.parametrize(
+    ("reason", "code"),
+    [
+        ("content_filter: PROHIBITED_CONTENT", "provider_refused"),
+        ("SAFETY", "provider_refused"),
+        ("sensitive", "provider_refused"),
+        ("function_call_filter: MALFORMED_FUNCTION_CALL", "provider_stream_broken"),
+        ("network_error", "provider_stream_broken"),
+    ],
+)
+def test_an_answer_that_ended_badly_is_no_success(reason, code):
+    with pytest.raises(ProviderError) as raised:
+        read(chunk(reason, content="Hi"))
+    assert (raised.value.code, reason in raised.value.detail) == (code, True)
+
+
+async def test_a_malformed_call_is_asked_for_again_unless_something_was_said(model):
+    malformed = Raw(chunk("function_call_filter: MALFORMED_FUNCTION_CALL"))
+    model.reply(Think("Hm."), malformed)
+    model.reply(refusal("Failed to call a function.", code="tool_use_failed"))
+    assert said((await ask(model.config()))[0]) == DEFAULT_ANSWER
+    model.reply(Say("Hi"), malformed)
+    with pytest.raises(ProviderError, match="malformed"):
+        await ask(model.config())
+
+
+@pytest.mark.parametrize(
+    ("generation", "arguments"),
+    [
+        (
+            '{"name": "pay", "arguments": {"amount": 19.90, "to": "é"}}',
+            '{"amount": 19.90, "to": "é"}',
+        ),
+        ("<function=pay{oops", '"<function=pay{oops"'),
+    ],
+)
+def test_a_call_that_groq_withholds_is_made_so_that_the_model_is_told(generation, arguments):
+    error = {"code": "tool_use_failed", "failed_generation": generation, "status_code": 400}
+    (call,) = read(chunk(content="Paying."), {"error": error})[1].calls
+    assert (call.name, call.arguments_json) == ("pay", arguments)
+
+
+@pytest.mark.parametrize(
+    "event",
+    [
+        {"usage": {"prompt_tokens": 12, "completion_tokens": 1, "total_tokens": 303}},
+        {"x_groq": {"usage": {"prompt_tokens": 12, "completion_tokens": 291}}},
+        {"choices": [{"usage": {"prompt_tokens": 12, "completion_tokens": 291}}]},
+    ],
+)
+def test_usage_is_found_and_includes_reasoning(event):
+    usage = read(chunk("stop", content="Hi"), event)[1].usage
+    assert usage == Usage(prompt_tokens=12, completion_tokens=291)
+
+
+@pytest.mark.parametrize(
+    ("error", "requests"),
+    [({"code": 502}, 2), ({"code": "429"}, 2), ({"status_code": 503}, 2), ({"code": 400}, 1)],
+)
+async def test_an_error_event_with_a_status_counts_as_that_status(model, api, error, requests):
+    model.respond(lambda _: Raw({"type": "error", "error": {"message": "Upstream."} | error}))
+    with pytest.raises(ProviderError):
+        await ask(model.config(api, max_retries=1))
+    assert len(model.requests) == requests
+
+
+def test_an_error_after_the_output_limit_is_only_that():
+    error = {"error": {"code": 400, "message": "Token limit reached"}}
+    assert read(chunk("length", content="Hi"), error)[1].truncated
+
+
+def test_commentary_and_answer_are_two_paragraphs_and_go_back_as_they_came():
+    config = model_config("responses")
+    tokens, finished = play(config, Say("Looking."), Think("Hm."), Say("Found it."))
+    assert said(tokens) == "Looking.\n\nFound it."
+    items = build_body(config, request(user(), *turns_of(tokens, finished), user()))["input"]
+    assert items[1:-1] == finished.provider_state["output"]
+
+
+def test_an_anthropic_message_may_come_whole_but_not_twice():
+    use = {"type": "tool_use", "id": "a", "name": "pay", "input": {"n": 1}}
+    start = {"type": "message_start", "message": {"content": [use], "stop_reason": "tool_use"}}
+    config, events = model_config("anthropic"), [json.dumps(start), '{"type": "message_stop"}']
+    assert read_events(config, events)[1].calls[0].arguments_json == '{"n": 1}'
+    with pytest.raises(ProviderError, match="second message"):
+        read_events(config, [events[0], *events])
