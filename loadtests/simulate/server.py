@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict, deque
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
@@ -214,6 +214,17 @@ class Server:
         if value is not None:
             self.values[tenant, table, name] = value
             self.tenants.add(tenant)
+
+    def put_amounts(self, tenant: str, table: str, amounts: Mapping[str, int], most: int) -> bool:
+        new = {name: b"%d" % amount for name, amount in amounts.items()}
+        if sum(map(int, (self.table(tenant, table) | new).values())) > most:
+            return False
+        for name, value in new.items():
+            self.put_value(tenant, table, name, value)
+        return True
+
+    def table(self, tenant: str, table: str) -> dict[str, bytes]:
+        return {at[2]: value for at, value in self.values.items() if at[:2] == (tenant, table)}
 
     def watch(self, node: Subscriber, keys: Sequence[Key]) -> list[Head]:
         for key in keys:

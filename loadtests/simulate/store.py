@@ -171,6 +171,13 @@ class MemoryStore:
     async def blob_names(self, key: Key) -> list[str]:
         return await self._call(lambda: sorted(self._server.find(key).blobs))
 
+    async def blob_sizes(self, keys: Sequence[Key]) -> list[dict[str, int]]:
+        found = await self._call(lambda: [self._server.find(key).blobs for key in keys])
+        return [{name: len(data) for name, data in blobs.items()} for blobs in found]
+
+    async def space(self, key: Key) -> None:
+        """It has no limit."""
+
     async def drop_blobs(self, key: Key, names: Sequence[str]) -> None:
         await self._call(self._server.drop_blobs, key, names)
 
@@ -180,9 +187,13 @@ class MemoryStore:
     async def put_value(self, tenant: str, table: str, name: str, value: bytes | None) -> None:
         await self._call(self._server.put_value, tenant, table, name, value)
 
+    async def put_amounts(
+        self, tenant: str, table: str, amounts: Mapping[str, int], most: int
+    ) -> bool:
+        return await self._call(self._server.put_amounts, tenant, table, amounts, most)
+
     async def values(self, tenant: str, table: str) -> Mapping[str, bytes]:
-        values = await self._call(self._server.values.copy)
-        return {place[2]: value for place, value in values.items() if place[:2] == (tenant, table)}
+        return await self._call(self._server.table, tenant, table)
 
     async def tables(self, tenant: str) -> list[str]:
         places = await self._call(list, self._server.values)

@@ -18,6 +18,7 @@ from talkway_store.values import (
     Key,
     Listed,
     News,
+    Space,
     Tail,
 )
 
@@ -109,6 +110,12 @@ class Catalog(Protocol):
 
     async def blob_names(self, key: Key) -> list[str]: ...
 
+    async def blob_sizes(self, keys: Sequence[Key]) -> list[dict[str, int]]:
+        """For each log, the length of each blob by its name."""
+
+    async def space(self, key: Key) -> Space | None:
+        """Of the server that has this log. None if it has no limit, or doesn't tell."""
+
     async def drop_blobs(self, key: Key, names: Sequence[str]) -> None:
         """At least one name. Those that don't exist are passed over."""
 
@@ -117,6 +124,14 @@ class Catalog(Protocol):
 
     async def put_value(self, tenant: str, table: str, name: str, value: bytes | None) -> None:
         """Sets one value in a small table that belongs to no log. None removes it."""
+
+    async def put_amounts(
+        self, tenant: str, table: str, amounts: Mapping[str, int], most: int
+    ) -> bool:
+        """Sets values, in decimal, in a table that holds only such. Atomic, and safe to repeat.
+
+        False, and sets none, if the table would then add up to more than `most`.
+        """
 
     async def values(self, tenant: str, table: str) -> Mapping[str, bytes]: ...
 

@@ -126,6 +126,13 @@ class Listed(NamedTuple):
     overview: bytes
 
 
+class Space(NamedTuple):
+    """In bytes. A store that has used its capacity refuses every write."""
+
+    used: int
+    capacity: int
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Append:
     """One atomic write. Either all its conditions hold and all of it happens, or none."""

@@ -1,19 +1,26 @@
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
+
+from redis.asyncio.connection import Connection
+from redis.exceptions import ResponseError
 
 from talkway_store.redis import codec
 from talkway_store.redis.client import Script
 from talkway_store.redis.layout import tenant_key
 from talkway_store.redis.node import Node, together
-from talkway_store.redis.pool import Word
-from talkway_store.values import Key, Listed
+from talkway_store.redis.pool import Word, ask
+from talkway_store.values import Key, Listed, Space
 
 _LISTED = Script("listed")
 _OVERVIEWS = Script("overviews")
 _UNION = Script("union")
 _PUT_BLOB = Script("put_blob")
+_BLOB_SIZES = Script("blob_sizes")
 _DROP_EARLY_BLOBS = Script("drop_early_blobs")
 _PUT_VALUE = Script("put_value")
+_DROP_VALUE = Script("drop_value")
+_PUT_AMOUNTS = Script("put_amounts")
 
 
 class RedisCatalog(Node):
@@ -67,6 +74,27 @@ class RedisCatalog(Node):
         home, log = self._layout.place(key)
         return _names(await self._client.command(home, "HKEYS", log + b"/blobs"))
 
+    async def blob_sizes(self, keys: Sequence[Key]) -> list[dict[str, int]]:
+        async def fetch(home: bytes, positions: list[int]) -> Any:
+            logs = (self._layout.place(keys[position]).log for position in positions)
+            return await self._client.script(home, _BLOB_SIZES, *logs)
+
+        return [_by_name(words) for words in await self._on_logs(keys, fetch)]
+
+    async def space(self, key: Key) -> Space | None:
+        async def inquire(connection: Connection) -> Space | None:
+            try:
+                info = await ask(connection, "INFO", "memory")
+            except ResponseError:  # This user may not ask.
+                return None
+            figures = dict(re.findall(rb"(\w+):(\d+)\r", info))
+            used = int(figures[b"used_memory"]) - int(figures.get(b"mem_not_counted_for_evict", 0))
+            capacity = int(figures.get(b"maxmemory", 0))
+            return Space(used, capacity) if capacity else None
+
+        space: Space | None = await self._client.exchange(self._layout.place(key).home, inquire)
+        return space
+
     async def drop_blobs(self, key: Key, names: Sequence[str]) -> None:
         home, log = self._layout.place(key)
         await self._client.command(home, "HDEL", log + b"/blobs", *names)
@@ -75,17 +103,22 @@ class RedisCatalog(Node):
         await self._on_log(key, _DROP_EARLY_BLOBS)
 
     async def put_value(self, tenant: str, table: str, name: str, value: bytes | None) -> None:
-        await self._client.script(
-            self._layout.first,
-            _PUT_VALUE,
-            *(self._tables_key(tenant), tenant, table, name),
-            *(() if value is None else (value,)),
-        )
+        home, tables = self._layout.first, self._tables_key(tenant)
+        if value is None:
+            await self._client.script(home, _DROP_VALUE, tables, table, name)
+        else:
+            await self._client.script(home, _PUT_VALUE, tables, tenant, table, name, value)
+
+    async def put_amounts(
+        self, tenant: str, table: str, amounts: Mapping[str, int], most: int
+    ) -> bool:
+        words: list[Word] = [word for pair in amounts.items() for word in pair]
+        arguments = (self._tables_key(tenant), tenant, table, most, *words)
+        return bool(await self._client.script(self._layout.first, _PUT_AMOUNTS, *arguments))
 
     async def values(self, tenant: str, table: str) -> Mapping[str, bytes]:
         key = self._tables_key(tenant) + b"/" + table.encode()
-        words = await self._client.command(self._layout.first, "HGETALL", key)
-        return dict(zip(map(bytes.decode, words[::2]), words[1::2], strict=True))
+        return _by_name(await self._client.command(self._layout.first, "HGETALL", key))
 
     async def tables(self, tenant: str) -> list[str]:
         key = self._tables_key(tenant)
@@ -93,6 +126,10 @@ class RedisCatalog(Node):
 
     def _tables_key(self, tenant: str) -> bytes:
         return tenant_key(self._layout.first, tenant, "tables")
+
+
+def _by_name(words: list[Any]) -> dict[str, Any]:
+    return dict(zip(map(bytes.decode, words[::2]), words[1::2], strict=True))
 
 
 def _names(found: list[bytes]) -> list[str]:

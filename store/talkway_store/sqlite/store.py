@@ -21,9 +21,12 @@ from talkway_store.values import (
     Job,
     Key,
     Listed,
+    Space,
     StoreError,
     Tail,
 )
+
+_VALUES = "SELECT name, value FROM tenant_values WHERE tenant = ? AND table_name = ?"
 
 
 class SqliteStore:
@@ -189,6 +192,13 @@ class SqliteStore:
     async def blob_names(self, key: Key) -> list[str]:
         return await self._column(f"SELECT name FROM blobs WHERE log = {LOG} ORDER BY 1", *key)
 
+    async def blob_sizes(self, keys: Sequence[Key]) -> list[dict[str, int]]:
+        query = f"SELECT name, length(data) FROM blobs WHERE log = {LOG}"
+        return await self._database.read(lambda db: [dict(db.execute(query, key)) for key in keys])
+
+    async def space(self, key: Key) -> Space | None:
+        return None
+
     async def drop_blobs(self, key: Key, names: Sequence[str]) -> None:
         statement = f"DELETE FROM blobs WHERE log = {LOG} AND name = ?"
         rows = [(*key, name) for name in names]
@@ -203,20 +213,25 @@ class SqliteStore:
         await self._database.write(drop, erases=True)
 
     async def put_value(self, tenant: str, table: str, name: str, value: bytes | None) -> None:
-        def put(db: Connection) -> None:
-            place = (tenant, table, name)
-            db.execute(
-                "DELETE FROM tenant_values WHERE (tenant, table_name, name) = (?, ?, ?)", place
-            )
-            if value is not None:
-                db.execute("INSERT INTO tenant_values VALUES (?, ?, ?, ?)", (*place, value))
-                db.execute("INSERT OR IGNORE INTO tenants VALUES (?)", (tenant,))
+        await self._database.write(
+            lambda db: _set_value(db, tenant, table, name, value), erases=value is None
+        )
 
-        await self._database.write(put, erases=value is None)
+    async def put_amounts(
+        self, tenant: str, table: str, amounts: Mapping[str, int], most: int
+    ) -> bool:
+        def put(db: Connection) -> bool:
+            after = dict(db.execute(_VALUES, (tenant, table))) | dict(amounts)
+            if sum(map(int, after.values())) > most:
+                return False
+            for name, amount in amounts.items():
+                _set_value(db, tenant, table, name, b"%d" % amount)
+            return True
+
+        return await self._database.write(put)
 
     async def values(self, tenant: str, table: str) -> Mapping[str, bytes]:
-        query = "SELECT name, value FROM tenant_values WHERE tenant = ? AND table_name = ?"
-        return dict(await self._select(query, tenant, table))
+        return dict(await self._select(_VALUES, tenant, table))
 
     async def tables(self, tenant: str) -> list[str]:
         query = "SELECT DISTINCT table_name FROM tenant_values WHERE tenant = ? ORDER BY 1"
@@ -243,3 +258,11 @@ class SqliteStore:
     def _deliver(self, topic: str, message: bytes) -> None:
         if self._listener and topic in self._topics:
             tell(self._listener.on_message, topic, message)
+
+
+def _set_value(db: Connection, tenant: str, table: str, name: str, value: bytes | None) -> None:
+    place = (tenant, table, name)
+    db.execute("DELETE FROM tenant_values WHERE (tenant, table_name, name) = (?, ?, ?)", place)
+    if value is not None:
+        db.execute("INSERT INTO tenant_values VALUES (?, ?, ?, ?)", (*place, value))
+        db.execute("INSERT OR IGNORE INTO tenants VALUES (?)", (tenant,))

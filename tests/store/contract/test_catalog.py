@@ -1,3 +1,5 @@
+import asyncio
+
 from talkway_store import START, Key, Listed
 from tests.store.kit import KEY, grow, head
 
@@ -67,3 +69,27 @@ async def test_named_blobs_are_dropped(store):
         await store.put_blob(KEY, name, b"x")
     await store.drop_blobs(KEY, ["a", "c", "none"])
     assert await store.blob_names(KEY) == ["b"]
+
+
+async def test_the_sizes_of_many_logs_blobs_come_in_one_call(store):
+    keys = [Key("acme", f"c{number}") for number in range(9)]
+    for size, key in enumerate(keys[:8]):
+        await store.put_blob(key, "ä/bytes", bytes(size))
+    assert await store.blob_sizes(keys) == [*({"ä/bytes": size} for size in range(8)), {}]
+    assert await store.blob_sizes([]) == []
+    assert await store.space(KEY) is None
+
+
+async def test_amounts_never_add_up_to_more_than_the_most(store, other):
+    assert await store.put_amounts("acme", "ledger", {}, 0)
+    assert not await store.put_amounts("acme", "ledger", {}, -1)
+    assert not await store.put_amounts("acme", "ledger", {"a": 6, "b": 5}, 10)
+    assert await store.tables("acme") == []
+
+    nodes = enumerate([store, other] * 5)
+    racing = (node.put_amounts("acme", "ledger", {f"n{n}": 3 << 32}, 10 << 32) for n, node in nodes)
+    assert sum(await asyncio.gather(*racing)) == 3
+    stored = await store.values("acme", "ledger")
+    assert list(stored.values()) == [b"12884901888"] * 3
+    assert await store.put_amounts("acme", "ledger", dict.fromkeys(stored, 3 << 32), 10 << 32)
+    assert (await store.tenants(), await store.tables("acme")) == (["acme"], ["ledger"])

@@ -86,6 +86,9 @@ async def test_a_full_server_refuses_writes_whole_and_serves_the_rest(connect, o
     assert await newcomer.due(9) == [(KEY, "lease")]
     assert len(await newcomer.listed("acme", "all", limit=9)) == 1
     assert await newcomer.delete(doomed)
+    await newcomer.put_value("acme", "table", "name", None)
+    space = await newcomer.space(KEY)
+    assert space.used > space.capacity == 1
     own_redis.command("CONFIG", "SET", "maxmemory", 0)
     assert await store.append(KEY, change(cursor))
 
