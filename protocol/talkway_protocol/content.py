@@ -22,6 +22,8 @@ class FilePart(Classified):
     media_type: Erasable[str] = ""
     name: Erasable[str] = ""
     size: Erasable[int] = 0
+    notice: Erasable[str | None] = None
+    """A sentence for the uploader, if the model won't get all of the file's content."""
 
 
 class ReasoningPart(Classified):

@@ -1,52 +1,11 @@
 """Uploads, downloads, and what a model gets of them."""
 
-import asyncio
-import io
 import json
 
-import pytest
-from pypdf import PdfWriter
-from pypdf.generic import DecodedStreamObject, DictionaryObject, NameObject
-
-from talkway.files.extraction import ExtractionLimits, Extractor
-from talkway.files.media import PDF, Media
-from talkway_protocol.errors import TalkwayError
 from tests.context.talking import lookup
+from tests.files.samples import PDF, PNG, WAV, pdf
+from tests.files.uploading import download, post, upload
 from tests.support.model import Call
-
-PNG = b"\x89PNG\r\n\x1a\n" + bytes(100)
-FILES = "/v1/conversations/c/files"
-
-
-def pdf(text="Invoice 4711", pages=1, password=None, repeats=1):
-    def dictionary(**entries):
-        return DictionaryObject({NameObject(f"/{key}"): value for key, value in entries.items()})
-
-    writer, content = PdfWriter(), DecodedStreamObject()
-    content.set_data(f"BT /F 12 Tf 9 9 Td ({text}) Tj ET\n".encode() * repeats)
-    font = dictionary(Subtype=NameObject("/Type1"), BaseFont=NameObject("/Helvetica"))
-    first, *_ = (writer.add_blank_page(200, 200) for _ in range(pages))
-    first[NameObject("/Resources")] = dictionary(Font=dictionary(F=font))
-    first.replace_contents(content.flate_encode())
-    if password:
-        writer.encrypt(password)
-    writer.write(output := io.BytesIO())
-    return output.getvalue()
-
-
-async def post(node, data, content_type, name="file", sub="ada", role="user"):
-    async with node.http(sub, role) as http:
-        headers = {"Content-Type": content_type}
-        return await http.post(FILES, content=data, params={"name": name}, headers=headers)
-
-
-async def upload(node, *arguments):
-    return (await post(node, *arguments)).raise_for_status().json()
-
-
-async def download(node, file_id, sub="ada", role="user", path=FILES, **claims):
-    async with node.http(sub, role, **claims) as http:
-        return await http.get(f"{path}/{file_id}")
 
 
 async def test_text_files_and_pdfs_reach_the_model_as_labelled_text(start, model):
@@ -77,7 +36,7 @@ async def test_images_and_audio_reach_the_model_and_an_image_has_one_cost(start,
         costs.append(calls[-1]["estimate"]["counted"])
     assert 1000 < costs[0] == costs[1] < 1050
 
-    await ada.ask([await upload(node, b"RIFF....WAVE", "audio/wav")])
+    await ada.ask([await upload(node, WAV, "audio/wav")])
     assert model.prompts[-1].messages[-1].media == ["audio"]
 
 
@@ -134,16 +93,6 @@ async def test_a_bad_upload_gets_a_clear_error(start):
     ]:
         reply = await post(node, data, content_type, name)
         assert (reply.status_code, says in reply.json()["message"]) == (status, True), reply.text
-
-
-async def test_a_slow_pdf_is_given_up_and_stalls_nothing():
-    extractor = Extractor(ExtractionLimits(seconds=1))
-    reading = asyncio.create_task(extractor.text_of(pdf(repeats=1_000_000), Media(PDF, None)))
-    await asyncio.sleep(0)
-    assert await extractor.text_of(b"Meanwhile", Media("text/plain", None)) == "Meanwhile"
-    assert not reading.done()
-    with pytest.raises(TalkwayError, match="too_large"):
-        await reading
 
 
 async def test_a_result_larger_than_a_record_becomes_a_private_file(start, model):

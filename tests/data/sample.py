@@ -12,6 +12,7 @@ from tempfile import TemporaryDirectory
 from talkway.data.exporting import export
 from talkway_store.common import FORMAT_VERSION
 from tests.data.stores import OwnRedis, OwnSqlite
+from tests.files.samples import PNG
 from tests.support.gateway import running, settings_for
 from tests.support.model import SUMMARY, Call, MockModel, Say, Think
 from tests.support.redis import RedisServer
@@ -24,6 +25,7 @@ TABLES = {
 }
 TENANT = "Müller & Söhne/EU"
 FILE = b"\x89PNG\r\n\x1a\n" + bytes(range(256))
+"""What `stored/format-1` holds. Today such a broken picture is refused."""
 AWKWARD = 'Line\u2028break\r\n"quoted" \\ 😀 漢字'
 CONTEXT = {"big": 2**70, "small": 1e-7, "none": None}
 
@@ -41,8 +43,8 @@ async def build(node, model):
     await app.ok("configure", settings={"memoryScopes": ["ada"]})
     async with node.http("backend", "app") as http:
         await http.put("/v1/memory/ada/size", json={"text": AWKWARD})
-        file = (await http.post("/v1/conversations/c/files?name=a.png", content=FILE)).json()
-        early = (await http.post("/v1/conversations/new/files?name=b.png", content=FILE)).json()
+        file = (await http.post("/v1/conversations/c/files?name=a.png", content=PNG)).json()
+        early = (await http.post("/v1/conversations/new/files?name=b.png", content=PNG)).json()
         await app.ok("append-message", conversation="gone", id="late", content="Bye")
         await http.delete("/v1/conversations/gone")
 
@@ -68,7 +70,7 @@ async def build(node, model):
     await other.ok("reply", content="Guten Tag")
     facts = {"ack": ack, "wait": wait, "cursor": ada.cursor}
     files = {"c": file["fileId"], "new": early["fileId"]}
-    return facts | {"files": files, "contents": await contents(node)}
+    return facts | {"files": files, "bytes": PNG.hex(), "contents": await contents(node)}
 
 
 async def contents(node):
@@ -95,9 +97,8 @@ async def check(node, model, built):
     async with node.http("ada") as http:
         assert len((await http.get("/v1/conversations")).json()["conversations"]) == 1
         for conversation, file in built["files"].items():
-            assert (
-                await http.get(f"/v1/conversations/{conversation}/files/{file}")
-            ).content == FILE
+            reply = await http.get(f"/v1/conversations/{conversation}/files/{file}")
+            assert reply.content.hex() == built.get("bytes", FILE.hex())
 
     ada = await node.join("ada", after=built["cursor"])
     assert await ada.ok("send-message", id="ask", content="Pay me") == built["ack"]

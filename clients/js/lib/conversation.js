@@ -206,7 +206,7 @@ export class Conversation extends Emitter {
 
   /**
    * @param {Blob & {name?: string}} file
-   * @returns {Promise<FilePart>} A part for a message's content.
+   * @returns {Promise<FilePart>} A part for a message. Its `notice` says what the model won't get.
    */
   async upload(file) {
     const query = new URLSearchParams({ name: file.name ?? "file" });

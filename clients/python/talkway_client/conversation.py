@@ -169,7 +169,7 @@ class Conversation:
     async def upload(
         self, file: Path | bytes, *, name: str | None = None, media_type: str | None = None
     ) -> FilePart:
-        """Returns the part that attaches the file to a message."""
+        """Returns the part that attaches it. Its `notice` says what the model won't get."""
         name = name or (file.name if isinstance(file, Path) else "file")
         response = await self._session.http.request(
             "POST",

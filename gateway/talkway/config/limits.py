@@ -16,6 +16,8 @@ class Limits(Section):
     record_bytes: int = Field(default=256 * KIB, ge=2 * KIB)
     file_bytes: PositiveInt = 20 * MIB
     conversation_file_bytes: PositiveInt = 512 * MIB
+    user_file_bytes: PositiveInt | None = None
+    """256 MiB if left out, or four times `file_bytes` if that is more."""
     json_depth: int = Field(default=64, ge=8, le=128)
     causes: PositiveInt = 16
     commands_per_s: float = Field(default=50, gt=0)
@@ -35,6 +37,11 @@ class Limits(Section):
     def burst(self) -> float:
         return self.commands_burst or max(1, 4 * self.commands_per_s)
 
+    @property
+    def user_quota(self) -> int:
+        return self.user_file_bytes or max(256 * MIB, 4 * self.file_bytes)
+
     def to_wire(self) -> JsonObject:
-        limits = self.model_dump() | {"commands_burst": self.burst}
+        derived = {"commands_burst": self.burst, "user_file_bytes": self.user_quota}
+        limits = self.model_dump() | derived
         return {to_camel(name): limit for name, limit in limits.items()}

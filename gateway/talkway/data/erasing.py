@@ -9,7 +9,7 @@ import structlog
 
 from talkway.base.clock import to_ms
 from talkway.data import listing
-from talkway.files import early
+from talkway.files import early, quotas
 from talkway.hub import Hub, directory, head_of
 from talkway.memory import Memory
 from talkway_protocol.base import WireModel
@@ -30,6 +30,7 @@ class _Age(WireModel):
     """All that is read of an overview, so that one of a newer release expires too."""
 
     seq: int
+    owner: str
     active_at: datetime
 
 
@@ -45,6 +46,7 @@ async def erase_owner(
     for uploads in (await early.noted(store, tenant)).values():
         if owner in uploads.uploaders:
             await early.forget(store, tenant, uploads)
+    await quotas.settle(store, tenant, owner)
     # Last, since a run of those conversations could have written a note until now.
     scoped = (await memory.read(tenant, list(set(scopes)))).items()
     notes = [(scope, name) for scope, names in scoped for name in names]
@@ -91,6 +93,7 @@ class Retention:
             # The overview may be newer than the place on the list at which it was found.
             if head.seq == overview.seq and to_ms(overview.active_at) < before:
                 deleted += await self._hub.delete(key, expected=head)
+                await quotas.settle(self._store, tenant, overview.owner)
         return deleted
 
     async def _sweep_uploads(self, tenant: str, before: int) -> None:
@@ -98,5 +101,7 @@ class Retention:
         for key, uploads in (await early.noted(self._store, tenant)).items():
             if expired := uploads.at < before:
                 await self._store.drop_early_blobs(key)
+                for uploader in uploads.uploaders:
+                    await quotas.settle(self._store, tenant, uploader)
             if expired or not (await head_of(self._store, key)).is_unwritten:
                 await early.forget(self._store, tenant, uploads)

@@ -1,74 +1,78 @@
-"""The text of an upload, as a model reads it."""
+"""Runs the reader, in a process for each file."""
 
 import asyncio
 import contextlib
-import io
 import json
 import math
+import os
 import sys
 from dataclasses import dataclass
 from pathlib import Path
 from subprocess import DEVNULL, PIPE
 
-from talkway.context.counting import clip_characters
-from talkway.files.media import PDF, Media
+from talkway.files.reader import text
+from talkway.files.reader.reading import Bounds, Reading, Refusal
 from talkway_protocol.errors import TalkwayError
 
-_PDF_READER = Path(__file__).with_name("pdf_reader.py")
+_QUICK_BYTES = 256 * 1024
+"""A UTF-8 file up to this size takes a millisecond, so it isn't worth a process."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ExtractionLimits:
     characters: int = 2_000_000
-    """A longer text file is clipped in the model's input. A longer PDF is refused."""
+    """A longer text is clipped."""
     pages: int = 1000
     seconds: float = 30
-    readers: int = 2
-    """PDFs that one node reads at once."""
-    queued: int = 16
+    readers: int = 4
+    """Files that one node reads at once."""
 
 
 class Extractor:
     def __init__(self, limits: ExtractionLimits | None = None) -> None:
-        self._limits = limits or ExtractionLimits()
-        self._readers = asyncio.Semaphore(self._limits.readers)
-        self._queued = 0
+        self._limits = limits = limits or ExtractionLimits()
+        self._bounds = Bounds(limits.characters, limits.pages)
+        self._readers = asyncio.Semaphore(limits.readers)
 
-    async def text_of(self, data: bytes, media: Media) -> str | None:
-        """None for a kind of file that has no text. Raises for one that can't be read."""
-        if media.media_type == PDF:
-            return await self._read_pdf(data)
-        if media.is_text:
-            text = await asyncio.to_thread(_decode, data, media.charset or "utf-8")
-            return clip_characters(text, self._limits.characters)
-        return None
-
-    async def _read_pdf(self, data: bytes) -> str:
-        if self._queued >= self._limits.queued:
-            raise TalkwayError("rate_limited", "Too many PDFs are being read. Try again shortly.")
-        self._queued += 1
+    async def read(self, data: bytes, charset: str = "") -> Reading:
+        """Raises for a file that is broken, encrypted, or too much work."""
         try:
-            async with self._readers:
-                output = await self._run_reader(data)
-        finally:
-            self._queued -= 1
-        if not output:
-            message = f"This PDF takes over {self._limits.seconds:g} s or too much memory to read."
-            raise TalkwayError("too_large", message)
-        outcome: dict[str, str] = json.loads(output)
-        if "code" in outcome:
-            raise TalkwayError(outcome["code"], outcome["message"])
-        return outcome["text"].replace("\0", "")
+            return self._read_here(data) or await self._read_apart(data, charset)
+        except Refusal as refusal:
+            raise TalkwayError(*refusal.args) from None
 
-    async def _run_reader(self, data: bytes) -> bytes | None:
-        limits = self._limits
-        arguments = map(str, (limits.pages, limits.characters, math.ceil(limits.seconds)))
-        command = [sys.executable, "-P", str(_PDF_READER), *arguments]
+    def _read_here(self, data: bytes) -> Reading | None:
+        may_be_no_text = b"%PDF-" in data[:1024] or data.startswith(b"RIFF")
+        if len(data) > _QUICK_BYTES or may_be_no_text:
+            return None
+        return text.plain(data, self._bounds)
+
+    async def _read_apart(self, data: bytes, charset: str) -> Reading:
+        async with self._readers:
+            output = await self._run_reader(data, charset)
+        if not output:
+            message = f"This file takes over {self._limits.seconds:g} s or too much memory to read."
+            raise Refusal("too_large", message)
+        line, _, content = output.partition(b"\n")
+        outcome = json.loads(line)
+        if "refusal" in outcome:
+            raise Refusal(*outcome["refusal"])
+        return Reading(content=content, **outcome)
+
+    async def _run_reader(self, data: bytes, charset: str) -> bytes | None:
+        seconds = self._limits.seconds
+        arguments = map(str, (charset, *self._bounds, math.ceil(seconds)))
+        # Imported as `talkway.files.reader`, it would first load all of Talkway, for a second.
+        path = filter(None, [str(Path(__file__).parent), os.environ.get("PYTHONPATH")])
         reader = await asyncio.create_subprocess_exec(
-            *command, stdin=PIPE, stdout=PIPE, stderr=DEVNULL
+            *(sys.executable, "-P", "-m", "reader", *arguments),
+            env=os.environ | {"PYTHONPATH": os.pathsep.join(path)},
+            stdin=PIPE,
+            stdout=PIPE,
+            stderr=DEVNULL,
         )
         try:
-            async with asyncio.timeout(limits.seconds):
+            async with asyncio.timeout(seconds):
                 output, _ = await reader.communicate(data)
         except TimeoutError:
             return None
@@ -77,14 +81,3 @@ class Extractor:
                 reader.kill()
             await reader.wait()
         return output if reader.returncode == 0 else None
-
-
-def _decode(data: bytes, charset: str) -> str:
-    with contextlib.suppress(UnicodeError, LookupError):
-        text = io.TextIOWrapper(io.BytesIO(data), charset).read().removeprefix("\ufeff")
-        if "\0" not in text:
-            return text
-    raise TalkwayError(
-        "invalid",
-        f"This file isn't {charset} text. Save it as UTF-8, or name its charset in Content-Type.",
-    )

@@ -1,5 +1,6 @@
-"""A file is three blobs of its conversation: its bytes, its text and its description."""
+"""Stores uploads and large tool results, and reads them back."""
 
+import asyncio
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple, TypeVar, cast
 
@@ -7,23 +8,35 @@ import orjson
 
 from talkway.base.errors import deleted_error
 from talkway.base.ids import mint_id
-from talkway.config.limits import KIB, Limits
+from talkway.config.limits import Limits
+from talkway.config.model import ModelConfig
+from talkway.conversation.rules import Rules
 from talkway.files import early
+from talkway.files.blobs import (
+    BLOBS,
+    BYTES,
+    CONTENT,
+    DESCRIPTION,
+    RESULT_SUFFIX,
+    blob_name,
+    call_of,
+)
 from talkway.files.extraction import Extractor
-from talkway.files.media import Media, media_of
+from talkway.files.media import Label, label_of, media_type_of, part_type_of
+from talkway.files.notices import notice_of
+from talkway.files.quotas import Quotas, counted
+from talkway.files.turns import Turns
 from talkway.hub import LiveConversation
+from talkway_protocol.base import Role
 from talkway_protocol.content import FilePart, Part
 from talkway_protocol.errors import TalkwayError
 from talkway_protocol.records import Record, ToolResult
-from talkway_store import Key, Store
+from talkway_protocol.settings import SelectiveExclusionConfig
+from talkway_store import Key, Store, StoreUnavailable
 
 _P = TypeVar("_P", bound=Part)
 
-_BYTES, _TEXT, _DESCRIPTION = _BLOBS = ("bytes", "text", "description")
-_RESULT_SUFFIX = ".result"
 _NAME_CHARACTERS = 255
-# What the quota counts for a smaller file, so that it bounds their number too.
-_LEAST_BYTES = 256 * KIB
 _EXCERPT_CHARACTERS = 8000
 # Escaped once as the excerpt and again in its record, a character can take seven bytes.
 _RECORD_BYTES_A_CHARACTER = 16
@@ -42,37 +55,47 @@ class ModelCopy(NamedTuple):
     data: bytes
 
 
+class _File(NamedTuple):
+    part: FilePart
+    data: bytes
+    content: bytes = b""
+
+
 class Files:
-    def __init__(self, store: Store, limits: Limits, extractor: Extractor | None = None) -> None:
+    def __init__(
+        self,
+        store: Store,
+        limits: Limits,
+        model: ModelConfig | None = None,
+        rules: Rules | None = None,
+    ) -> None:
         self.most_bytes = limits.file_bytes
-        self._quota = limits.conversation_file_bytes
         self._store = store
+        self._model = model
+        self._rules = rules or Rules()
         self._excerpt = min(_EXCERPT_CHARACTERS, limits.record_bytes // _RECORD_BYTES_A_CHARACTER)
-        self._extractor = extractor or Extractor()
+        self._extractor = Extractor()
+        self._quotas = Quotas(store, limits)
+        self._turns = Turns()
 
     async def upload(
-        self, live: LiveConversation, uploader: str, uploads: Sequence[Upload]
+        self, live: LiveConversation, uploader: str, uploads: Sequence[Upload], role: Role = "user"
     ) -> list[FilePart]:
-        """Checks them all before it stores any, so that a refusal leaves nothing behind."""
+        """Takes all of them or none."""
         if not uploads:
             return []
-        media = [self._checked(upload) for upload in uploads]
-        await self._require_room(live.key, [len(upload.data) for upload in uploads])
-        files = []
-        for (data, _, name), kind in zip(uploads, media, strict=True):
-            part = FilePart(
-                type=kind.part_type,
-                file_id=mint_id(16),
-                media_type=kind.media_type,
-                name=name,
-                size=len(data),
-            )
-            files.append((part, data, await self._extractor.text_of(data, kind)))
-        if live.state.owner is None:
-            await early.note(self._store, live.key, uploader)
-        for file in files:
-            await self._put(live.key, *file)
-        return [part for part, _, _ in files]
+        labelled = [(upload, self._checked(upload)) for upload in uploads]
+        sizes = [len(upload.data) for upload in uploads]
+        exclusion = self._rules.settings_with(live.state.settings).selective_exclusion_config
+        has_quota = role == "user"  # Staff, back ends and workers upload for many people.
+        async with self._turns.take(live.key.tenant, uploader, sum(map(counted, sizes))):
+            await self._quotas.require_room_in(live.key, sizes)
+            if has_quota:
+                await self._quotas.require_room_for(live.key.tenant, uploader, sizes)
+            files = [await self._read(upload, label, exclusion) for upload, label in labelled]
+            # Or hanging up at the right moment would store files that no quota counts.
+            await asyncio.shield(self._keep(live, uploader, files, has_quota))
+        return [file.part for file in files]
 
     async def discard(self, key: Key, parts: Sequence[FilePart]) -> None:
         """For uploads that no record names."""
@@ -80,18 +103,21 @@ class Files:
             await self._store.drop_blobs(key, self.blobs_of(part.file_id for part in parts))
 
     async def describe(self, key: Key, file_id: str) -> FilePart | None:
-        stored = await self._store.get_blob(key, _blob(file_id, _DESCRIPTION))
+        stored = await self._store.get_blob(key, blob_name(file_id, DESCRIPTION))
         return FilePart.model_validate_json(stored) if stored else None
 
     async def data(self, key: Key, file_id: str) -> bytes | None:
-        return await self._store.get_blob(key, _blob(file_id, _BYTES))
+        return await self._store.get_blob(key, blob_name(file_id, BYTES))
 
     async def for_model(self, key: Key, part: FilePart) -> ModelCopy | None:
+        """A picture has no copy if it needs none, or if an earlier release stored it."""
+        if copy := await self._store.get_blob(key, blob_name(part.file_id, CONTENT)):
+            return ModelCopy("image/png" if copy.startswith(b"\x89PNG") else "image/jpeg", copy)
         data = await self.data(key, part.file_id)
         return ModelCopy(part.media_type, data) if data else None
 
     async def text(self, key: Key, file_id: str) -> str:
-        return (await self._store.get_blob(key, _blob(file_id, _TEXT)) or b"").decode()
+        return (await self._store.get_blob(key, blob_name(file_id, CONTENT)) or b"").decode()
 
     async def resolve(self, key: Key, content: Sequence[_P]) -> list[_P]:
         ids = dict.fromkeys(part.file_id for part in content if isinstance(part, FilePart))
@@ -104,24 +130,24 @@ class Files:
         if len(data) <= self.most_bytes:
             part = FilePart(
                 type="file",
-                file_id=call + _RESULT_SUFFIX,
+                file_id=call + RESULT_SUFFIX,
                 media_type="application/json",
                 name="result.json",
                 size=len(data),
             )
-            await self._put(key, part, data, None)
+            await self._put(key, _File(part, data))
             told["fileId"] = part.file_id
         return orjson.dumps(told | {"excerpt": result_json[: self._excerpt]}).decode()
 
     def attached_to(self, record: Record) -> set[str]:
         if isinstance(record, ToolResult) and not record.redacted:
-            return {record.call + _RESULT_SUFFIX}
+            return {record.call + RESULT_SUFFIX}
         return {p.file_id for p in getattr(record, "content", ()) if isinstance(p, FilePart)}
 
     def blobs_of(self, file_ids: Iterable[str]) -> list[str]:
-        return [_blob(file_id, blob) for file_id in file_ids for blob in _BLOBS]
+        return [blob_name(file_id, blob) for file_id in file_ids for blob in BLOBS]
 
-    def _checked(self, upload: Upload) -> Media:
+    def _checked(self, upload: Upload) -> Label:
         data, content_type, name = upload
         if not data:
             raise TalkwayError("invalid", "The file is empty.")
@@ -130,16 +156,38 @@ class Files:
         if len(name) > _NAME_CHARACTERS or any(character < " " for character in name):
             message = f"A file's name is one line of at most {_NAME_CHARACTERS} characters."
             raise TalkwayError("invalid", message)
-        return media_of(data, content_type, name)
+        return label_of(content_type, name)
 
-    async def _require_room(self, key: Key, new_sizes: list[int]) -> None:
-        """Uploads that race can pass the quota by a file each."""
-        ids = {name.rpartition("/")[0] for name in await self._store.blob_names(key)}
-        uploads = [await self.describe(key, file_id) for file_id in ids if not call_of(file_id)]
-        sizes = [*new_sizes, *(part.size for part in uploads if part)]
-        if sum(max(each, _LEAST_BYTES) for each in sizes) > self._quota:
-            message = f"A conversation's uploads may take {self._quota} bytes together."
-            raise TalkwayError("too_large", message)
+    async def _read(
+        self, upload: Upload, label: Label, exclusion: SelectiveExclusionConfig
+    ) -> _File:
+        reading = await self._extractor.read(upload.data, label.charset)
+        media_type = media_type_of(reading.media_type, label.media_type)
+        part = FilePart(
+            type=part_type_of(media_type),
+            file_id=mint_id(16),
+            media_type=media_type,
+            name=upload.name,
+            size=len(upload.data),
+            notice=notice_of(reading._replace(media_type=media_type), self._model, exclusion),
+        )
+        return _File(part, upload.data, reading.content)
+
+    async def _keep(
+        self, live: LiveConversation, uploader: str, files: list[_File], has_quota: bool
+    ) -> None:
+        sizes = {part.file_id: len(data) + len(content) for part, data, content in files}
+        async with self._quotas.room_in_store(live.key, sum(sizes.values())):
+            if live.state.owner is None:
+                await early.note(self._store, live.key, uploader)
+            try:
+                for file in files:
+                    await self._put(live.key, file)
+                if has_quota:
+                    await self._quotas.charge(live.key, uploader, sizes)
+            except (TalkwayError, StoreUnavailable):
+                await self.discard(live.key, [file.part for file in files])
+                raise
 
     async def _uploaded(self, key: Key, file_id: str) -> FilePart:
         # A tool's result may be private, so no message can take it in.
@@ -147,18 +195,11 @@ class Files:
             raise TalkwayError("not_found", f"No file {file_id} was uploaded to this conversation.")
         return part
 
-    async def _put(self, key: Key, part: FilePart, data: bytes, text: str | None) -> None:
+    async def _put(self, key: Key, file: _File) -> None:
         # The description goes last: a file that has one is whole.
-        blobs = {_BYTES: data, _TEXT: (text or "").encode(errors="replace")}
-        for blob, value in (blobs | {_DESCRIPTION: part.to_json()}).items():
-            if value and not await self._store.put_blob(key, _blob(part.file_id, blob), value):
+        blobs = {BYTES: file.data, CONTENT: file.content, DESCRIPTION: file.part.to_json()}
+        for blob, value in blobs.items():
+            if value and not await self._store.put_blob(
+                key, blob_name(file.part.file_id, blob), value
+            ):
                 raise deleted_error()
-
-
-def call_of(file_id: str) -> str | None:
-    """The tool call whose whole result this file holds. None for an upload."""
-    return file_id.removesuffix(_RESULT_SUFFIX) if file_id.endswith(_RESULT_SUFFIX) else None
-
-
-def _blob(file_id: str, blob: str) -> str:
-    return f"{file_id}/{blob}"

@@ -8,8 +8,8 @@ from starlette.routing import Route
 
 from talkway.conversation.actor import AGENTS, PEOPLE, Actor
 from talkway.conversation.manage import require_existing_or_creator
-from talkway.files import Upload
-from talkway.files.keeping import Files, call_of
+from talkway.files import Files, Upload
+from talkway.files.blobs import call_of
 from talkway.files.media import served_as
 from talkway.hub import Hub, LiveConversation
 from talkway.transport.http import Authenticate, json_reply, path_id, read_body
@@ -36,7 +36,7 @@ def routes(hub: Hub, files: Files, authenticate: Authenticate) -> list[Route]:
             request.headers.get("content-type", ""),
             request.query_params.get("name", ""),
         )
-        [part] = await files.upload(live, actor.id, [upload])
+        [part] = await files.upload(live, actor.id, [upload], actor.role)
         return json_reply(part.to_wire())
 
     async def download(request: Request) -> Response:

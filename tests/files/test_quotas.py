@@ -1,0 +1,111 @@
+"""Nobody's uploads take the room, or the readers, of others."""
+
+import asyncio
+
+import pytest
+
+from talkway.data.erasing import Retention
+from talkway_store import Key
+from tests.files.samples import PNG, pdf
+from tests.files.uploading import KEY, post, upload
+from tests.support.waiting import eventually
+
+THREE_FILES = {"user_file_bytes": 3 * 256 * 1024}
+TWO_DAYS_MS = 2 * 86_400_000
+
+
+async def status(node, to, data=b"Words", **options):
+    return (await post(node, data, to=to, **options)).status_code
+
+
+async def test_a_users_quota_holds_across_conversations_and_racing_nodes(start):
+    nodes = [await start(limits=THREE_FILES) for _ in range(3)]
+    statuses = await asyncio.gather(*(status(nodes[n % 3], f"new{n}") for n in range(12)))
+    assert sorted(statuses) == [200] * 3 + [413] * 9
+    store = nodes[0].gateway.store
+    assert sum(map(bool, await store.blob_sizes([Key("", f"new{n}") for n in range(12)]))) == 3
+
+    assert "user's uploads" in (await post(nodes[0], b"Words")).json()["message"]
+    assert await status(nodes[0], "c", sub="bob") == 200
+    assert await status(nodes[0], "c", tenant="other") == 200
+    assert [await status(nodes[0], "c", sub="shop", role="app") for _ in range(4)] == [200] * 4
+
+
+async def test_what_a_file_unpacks_to_counts_too(start):
+    node = await start(limits=THREE_FILES)
+    assert await status(node, "c", pdf("x" * 800_000)) == 413
+    assert await node.gateway.store.blob_names(KEY) == []
+
+
+async def redact(node, monkeypatch):
+    await (await node.join("olga", "operator")).ok("redact", record="m")
+
+
+async def delete(node, monkeypatch):
+    async with node.http("shop", "app") as http:
+        await http.delete("/v1/conversations/c")
+
+
+async def erase(node, monkeypatch):
+    async with node.http("shop", "app") as http:
+        await http.delete("/v1/owners/ada")
+    assert await node.gateway.store.tables("") == []
+
+
+async def expire(node, monkeypatch):
+    gateway, now = node.gateway, node.gateway.store.now()
+    with monkeypatch.context() as patch:
+        patch.setattr(gateway.store, "now", lambda: now + TWO_DAYS_MS)
+        await Retention(gateway.hub, gateway.store, 1).sweep()
+    assert await gateway.store.tables("") == []
+
+
+@pytest.mark.parametrize(("remove", "freed"), [(redact, 2), (delete, 2), (erase, 3), (expire, 3)])
+async def test_erased_files_give_their_room_back(start, monkeypatch, remove, freed):
+    node = await start(limits=THREE_FILES)
+    parts = [await upload(node, b"Words", to=to) for to in ("c", "c", "unstarted")]
+    await (await node.join("ada")).ok("append-message", id="m", content=parts[:2])
+    assert await status(node, "d") == 413
+
+    await remove(node, monkeypatch)
+    assert [await status(node, "d") for _ in range(freed + 1)] == [200] * freed + [413]
+
+
+async def test_an_upload_costs_no_call_for_each_earlier_one(node, monkeypatch):
+    client, calls = node.gateway.store._client, []
+    exchange = client.exchange
+    for _ in range(60):
+        await upload(node, b"Words")
+    monkeypatch.setattr(client, "exchange", lambda *args: calls.append(args) or exchange(*args))
+    await upload(node, b"Words")
+    assert 0 < len(calls) < 30
+
+
+async def test_uploads_leave_room_for_text_in_redis(start, own_redis):
+    own_redis.command("CONFIG", "SET", "maxmemory", 8 << 20)
+    node, text = await start(store=own_redis.url), b"Words " * 40_000
+    uploads = (post(node, text, sub=f"u{n}", to=f"c{n}") for n in range(20))
+    replies = [*await asyncio.gather(*uploads), *[await post(node, text) for _ in range(20)]]
+    assert {reply.status_code for reply in replies} == {200, 503}
+    assert "too full" in replies[-1].json()["message"]
+    assert (await (await node.join("ada")).ask("Words " * 9000))["outcome"] == "completed"
+
+
+async def test_one_users_slow_files_keep_nobody_else_waiting(node, monkeypatch):
+    monkeypatch.setattr("talkway.files.turns._WAITING_BYTES", 5 * 256 * 1024)
+    extractor, started, release = node.gateway.files._extractor, [], asyncio.Event()
+    run_reader = extractor._run_reader
+
+    async def slowly(data, charset):
+        if data != PNG:
+            started.append(data)
+            await release.wait()
+        return await run_reader(data, charset)
+
+    monkeypatch.setattr(extractor, "_run_reader", slowly)
+    slow = [asyncio.create_task(status(node, "e", pdf(), sub="eve")) for _ in range(6)]
+    await eventually(lambda: started and any(task.done() for task in slow))
+    await upload(node, PNG)
+    assert len(started) == 1
+    release.set()
+    assert sorted(await asyncio.gather(*slow)) == [200] * 5 + [429]
