@@ -1,7 +1,9 @@
 """Stock clients carry a file inside its message. Talkway keeps it beside the log."""
 
+import asyncio
 import re
 from base64 import b64decode, b64encode
+from collections.abc import AsyncIterator
 from typing import NamedTuple
 from urllib.parse import unquote_to_bytes
 
@@ -11,29 +13,28 @@ from talkway_protocol.content import FilePart
 from talkway_protocol.errors import TalkwayError
 
 _FILE_URL = re.compile(f"/v1/conversations/{ID_PATTERN}/files/({ID_PATTERN})$")
+_DATA_URL = re.compile("data:([^,]{0,4096}?)(;base64)?,", re.IGNORECASE)
+_SLICE, _ESCAPED_SLICE = 128 * 1024, 8 * 1024
+"""The characters that take about a millisecond to decode, without escapes and with them."""
 
 
 class StoredFile(NamedTuple):
     file_id: str
 
 
-def from_url(url: str, media_type: str, name: str) -> Upload | StoredFile:
+async def from_url(url: str, media_type: str, name: str) -> Upload | StoredFile:
+    if header := _DATA_URL.match(url):
+        data = await _decoded(url, header.end(), is_base64=bool(header[2]))
+        return Upload(data, media_type or header[1], name)
     if url[:5].lower() == "data:":
-        header, _, payload = url[5:].partition(",")
-        own_type = header.removesuffix(";base64")
-        if own_type != header:
-            return from_base64(payload, media_type or own_type, name)
-        return Upload(unquote_to_bytes(payload), media_type or own_type, name)
-    if match := _FILE_URL.search(url):
+        raise TalkwayError("invalid", "A data URL needs a comma after its media type.")
+    if match := _FILE_URL.search(url[-512:]):
         return StoredFile(match[1])
     raise TalkwayError("invalid", "Talkway fetches no URL. Attach the file itself, or upload it.")
 
 
-def from_base64(payload: str, media_type: str, name: str) -> Upload:
-    try:
-        return Upload(b64decode("".join(payload.split()), validate=True), media_type, name)
-    except ValueError:
-        raise TalkwayError("invalid", "An attachment is not valid base64.") from None
+async def from_base64(payload: str, media_type: str, name: str) -> Upload:
+    return Upload(await _decoded(payload, 0, is_base64=True), media_type, name)
 
 
 def url_of(conversation: str, part: FilePart) -> str:
@@ -42,3 +43,29 @@ def url_of(conversation: str, part: FilePart) -> str:
 
 def data_url(part: FilePart, data: bytes) -> str:
     return f"data:{part.media_type};base64,{b64encode(data).decode()}"
+
+
+async def _decoded(text: str, start: int, *, is_base64: bool) -> bytes:
+    pieces, rest = [], b""
+    try:
+        async for piece in _unescaped(text, start):
+            if is_base64:
+                digits = rest + b"".join(piece.split())
+                cut = len(digits) // 4 * 4
+                piece, rest = b64decode(digits[:cut], validate=True), digits[cut:]
+            pieces.append(piece)
+        return b"".join([*pieces, b64decode(rest, validate=True)])
+    except ValueError:
+        fault = "base64" if is_base64 else "Unicode"
+        raise TalkwayError("invalid", f"An attachment is not valid {fault}.") from None
+
+
+async def _unescaped(text: str, start: int) -> AsyncIterator[bytes]:
+    """In slices, between which the node goes on with its other work."""
+    while start < len(text):
+        end = start + (_SLICE if text.find("%", start, start + _SLICE) < 0 else _ESCAPED_SLICE)
+        if (escape := text.find("%", end - 2, end)) >= 0:
+            end = escape
+        yield unquote_to_bytes(text[start:end])
+        start = end
+        await asyncio.sleep(0)
