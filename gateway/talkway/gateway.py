@@ -39,7 +39,6 @@ class Gateway:
         self.tasks = Tasks()
         self.metrics = Metrics()
         self.auth = Authenticator(settings.auth)
-        self.files = Files(self.store, settings.limits)
         self.memory = Memory(self.store)
         self.agent: BuiltInAgent | None = None
         self.draining = False
@@ -47,6 +46,7 @@ class Gateway:
         # Filled in on starting, since only an MCP server can say which tools it has.
         self._policies: dict[str, ToolPolicy] = {}
         rules = settings.rules(self._policies)
+        self.files = Files(self.store, settings.limits, settings.model, rules)
         tick_s = settings.server.tick_ms / 1000
         self.hub = Hub(self.store, rules, settings.limits, self.tasks, self.metrics, tick_s)
         self.connections = Connections(settings.limits, self.metrics)

@@ -189,6 +189,7 @@ async def test_a_file_goes_up_is_attached_and_comes_down(stage, tmp_path):
     await chat.append("Hello")
     part = await chat.upload(path)
     assert (part.name, part.media_type, part.size) == (path.name, "text/plain", 16)
+    assert (part.notice, "no text" in (await chat.upload(bytes(9))).notice) == (None, True)
     await chat.append(["See this", part])
     assert await chat.download(chat.records[-1].content[1]) == b"The api is down."
     with pytest.raises(TalkwayError, match="not_found"):

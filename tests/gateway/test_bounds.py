@@ -1,9 +1,8 @@
 """Whatever a model, a worker or a user sends, the work that it causes is bounded."""
 
+from tests.files.samples import PNG
 from tests.support.model import Hold, HttpError, Say
 from tests.support.peer import text_of
-
-PNG = b"\x89PNG\r\n\x1a\n"
 
 
 async def upload(node, data, media_type):
@@ -69,7 +68,7 @@ async def test_an_image_that_the_provider_refuses_fails_no_turn(node, model):
     refusal = HttpError(400, body={"error": {"message": "Could not process image"}})
     model.reply(refusal)
     ada = await node.join("ada")
-    part = (await upload(node, PNG + b"broken", "image/png")).json()
+    part = (await upload(node, PNG, "image/png")).json()
 
     assert (await ada.ask([part]))["outcome"] == "completed"
     assert "cannot be shown" in model.prompts[-1].text

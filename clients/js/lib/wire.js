@@ -229,7 +229,7 @@
 /**
  * An upload. The gateway fills in all but `file_id` from what was uploaded.
  * @typedef {{type: "image" | "file" | "audio", fileId: string, mediaType: string, name: string,
- *   size: number}} FilePart
+ *   size: number, notice?: string}} FilePart
  */
 
 /**

@@ -185,7 +185,7 @@ class Visit:
         require_existing_or_creator(self.live.state, self.actor, hub.rules)
         for _ in uploads:
             hub.charge(self.actor)
-        return await self.services.files.upload(self.live, self.actor.id, uploads)
+        return await self.services.files.upload(self.live, self.actor.id, uploads, self.actor.role)
 
 
 def _content_of(parts: Sequence[ClientPart], uploaded: Iterator[FilePart]) -> Iterator[JsonObject]:

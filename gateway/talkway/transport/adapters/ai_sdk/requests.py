@@ -74,7 +74,8 @@ async def carry_out(visit: Visit, request: ChatRequest) -> tuple[StreamPlan, Hel
     latest = named if named and named.role == "assistant" else dialogue[-1]
     if latest.role == "assistant":
         return await _answer_waits(visit, latest)
-    return await _submit(visit, _message_of(latest, request), is_edit=latest is named), Held()
+    message = await _message_of(latest, request)
+    return await _submit(visit, message, is_edit=latest is named), Held()
 
 
 def active_run(visit: Visit) -> StreamPlan | None:
@@ -99,7 +100,7 @@ async def _regenerate(visit: Visit, request: ChatRequest, last: UiMessage) -> St
         return await visit.regenerate(request.message_id or latest_run.id)
     if last.role != "user":
         raise TalkwayError("invalid", "There is no message to answer again.")
-    message = _message_of(last, request)
+    message = await _message_of(last, request)
     stored = await visit.stored(message)
     if stored and await visit.says_the_same(message, stored):
         if run := visit.latest_run_for(stored):
@@ -182,7 +183,7 @@ def _ids_of_data_parts(message: UiMessage) -> Iterator[str]:
     return (part["id"] for part in message.parts if isinstance(part.get("id"), str))
 
 
-def _message_of(message: UiMessage, request: ChatRequest) -> Message:
+async def _message_of(message: UiMessage, request: ChatRequest) -> Message:
     if len(message.parts) > MOST_PARTS:
         raise TalkwayError("invalid", f"A message may have {MOST_PARTS} parts.")
     parts: list[ClientPart] = []
@@ -191,5 +192,5 @@ def _message_of(message: UiMessage, request: ChatRequest) -> Message:
             parts.append(TextPart(text=read(_Text, part, "a text part").text))
         elif part.get("type") == "file":
             file = read(_File, part, "a file part")
-            parts.append(attachments.from_url(file.url, file.media_type, file.filename or ""))
+            parts.append(await attachments.from_url(file.url, file.media_type, file.filename or ""))
     return Message(message.id, parts, request.context)
