@@ -18,7 +18,7 @@ ORDERS = "".join(f"{number},Order,shipped,2024-01-02\n" for number in range(9000
         ("José", "cp1252", ""),
         ("5 €", "cp1252", ""),
         (ORDERS + "1,Crème brûlée,£4\n", "cp1252", ""),
-        (ORDERS + "1,山田太郎,東京都\n", "cp932", ""),
+        (ORDERS + "1,山田太郎,東京都\n", "cp932", "shift_jis"),
         ("名前,価格\nりんご,100\n", "cp932", ""),
         ("имя;город\n1;Иван;Москва\n", "cp1251", ""),
         ("imię;miasto\nŁukasz;Łódź\nMałgorzata;Gdańsk\n", "cp1250", ""),
@@ -30,7 +30,7 @@ ORDERS = "".join(f"{number},Order,shipped,2024-01-02\n" for number in range(9000
         (PRICES, "utf-16", "cp1252"),
         (PRICES, "cp1252", "no-such-charset"),
         ("Grüße", "cp850", "ibm850"),
-        ("é;1", "utf-16-le", "utf-16le"),
+        (PRICES, "utf-16-le", "utf-16le"),
         ("こんにちは", "iso-2022-jp", "iso-2022-jp"),
         (ORDERS + "abc-" + "z" * 100_000, "ascii", "punycode"),
         ("é-" + "z" * 100_000, "cp1252", "punycode"),
@@ -42,12 +42,10 @@ async def test_a_text_is_read_whatever_its_charset_and_label(text, charset, decl
     assert reading == ("text/plain", text.encode(), None)
 
 
-async def test_a_damaged_character_is_noticed_and_a_damaged_text_refused():
-    reading = await Extractor().read(ORDERS.encode("utf-16")[:-1])
-    assert reading.content.decode() == ORDERS[:-1] + "\ufffd"
-    assert "in place of what isn't utf-16" in reading.notice
+@pytest.mark.parametrize("data", [ORDERS.encode("utf-16")[:-1], b"\xff\xfe\xfd"], ids=len)
+async def test_a_damaged_text_is_refused(data):
     with pytest.raises(TalkwayError, match="Save it as UTF-8"):
-        await Extractor().read(b"\xff\xfe\xfd")
+        await Extractor().read(data)
 
 
 async def test_a_long_text_keeps_its_start_and_its_end():

@@ -26,8 +26,9 @@ def notice_of(
         return reading.notice if model.accepts_images else _withheld("it takes no pictures")
     if kind == "audio":
         return _of_sound(reading.media_type, model)
-    if len(reading.content) > window_of(model.context_window) * _BYTES_A_TOKEN:
-        return "The text is clipped: it is longer than the model's context window."
+    room = window_of(model.context_window) - model.reserved_output_tokens
+    if len(reading.content) > room * _BYTES_A_TOKEN:
+        return "The text is clipped: it is more than the model's context window has room for."
     return reading.notice
 
 

@@ -10,8 +10,6 @@ import resource
 import sys
 import zipfile
 
-import chardet
-
 from . import text
 from .reading import BINARY, PDF, TEXT, Bounds, Reading, Refusal, encrypted, too_large
 
@@ -26,12 +24,12 @@ _COMPOUND_FILE = b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1"
 """Holds an Office file from before 2007, or an encrypted one of any age."""
 
 
-def _read(data: bytes, charset: str, bounds: Bounds) -> Reading:
-    detected = chardet.detect(data, include_encodings=text.CHARSETS, compat_names=False)
-    media_type = _type_of(data, detected["mime_type"] or BINARY)
+def _read(data: bytes, declared: str, bounds: Bounds) -> Reading:
+    by_signature, charset = text.detect(data, declared)
+    media_type = _type_of(data, by_signature or BINARY)
     try:
-        if media_type in (TEXT, BINARY):
-            return text.read(data, charset, detected["encoding"], bounds)
+        if media_type == TEXT and charset:
+            return text.read(data, charset, bounds)
         return _parse(data, media_type, bounds)
     except Refusal:
         raise
