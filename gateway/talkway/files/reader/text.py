@@ -12,6 +12,9 @@ _CHARSETS = (
     *("cp932", "euc-jp", "gb18030", "cp949", "big5"),
 )
 """What Excel and Notepad save in."""
+_HEAD_START = 0.02
+"""A few words fit many code pages, so a near tie goes to the most common."""
+_SAID_BLINDLY = (None, "ascii", "utf-8", "iso8859-1")
 _NOT_IN_PLAIN = re.compile(rb"[\0-\6\x10-\x19]|\x1b\$")
 """Logs hold other control characters, such as those of colours. `ESC $` starts ISO-2022-JP."""
 _LEFT_OUT = "\n[… clipped here: the middle is too long to show …]\n"
@@ -26,21 +29,20 @@ def plain(data: bytes, bounds: Bounds) -> Reading | None:
 
 
 def detect(data: bytes, declared: str) -> tuple[str | None, str | None]:
-    """The media type and the charset, as far as the bytes show them."""
+    """The media type and the charset, from the bytes. `declared` decides between code pages."""
     import chardet.registry
 
-    # A few words fit many code pages. The sender's then counts, or else the most common.
-    named = chardet.registry.lookup_encoding(declared)
-    head_starts = {_WESTERN: 0.02} | ({named: 1} if named and named != "iso8859-1" else {})
     guesses = chardet.detect_all(
         data,
         ignore_threshold=True,
-        include_encodings=[*_CHARSETS, *head_starts],
+        include_encodings=_CHARSETS,
         max_bytes=len(data),
         compat_names=False,
     )
-    best = max(guesses, key=lambda g: g["confidence"] + head_starts.get(g["encoding"] or "", 0))
-    return best["mime_type"], best["encoding"]
+    best = max(guesses, key=lambda g: g["confidence"] + _HEAD_START * (g["encoding"] == _WESTERN))
+    named = chardet.registry.lookup_encoding(declared)
+    is_certain = (best["encoding"] or "").startswith("utf-") and not data.isascii()
+    return best["mime_type"], best["encoding"] if is_certain or named in _SAID_BLINDLY else named
 
 
 def read(data: bytes, charset: str, bounds: Bounds) -> Reading:
