@@ -9,7 +9,7 @@ _WESTERN = "cp1252"
 _CHARSETS = (
     *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
     *(_WESTERN, "cp1250", "cp1251", "cp1253", "cp1254", "cp1255", "cp1256", "cp874"),
-    *("cp932", "euc-jp", "gb18030", "cp949", "big5"),
+    *("cp932", "euc-jp", "iso-2022-jp", "gb18030", "cp949", "big5"),
 )
 """What Excel and Notepad save in."""
 _HEAD_START = 0.02
