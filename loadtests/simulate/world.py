@@ -96,6 +96,7 @@ def run(seed: int, main: Callable[[], Coroutine[Any, Any, T]]) -> T:
         for module, name, replacement in (
             (time, "time", lambda: _EPOCH_S + loop.time()),
             (time, "monotonic", loop.time),
+            (time, "thread_time", loop.time),
             (secrets, "token_hex", lambda size=32: ids.randbytes(size).hex()),
             (uuid, "uuid4", lambda: uuid.UUID(bytes=ids.randbytes(16), version=4)),
         ):

@@ -19,6 +19,7 @@ from talkway.transport.decoding import (
 )
 from talkway_protocol.commands import WriteDraft
 from talkway_protocol.errors import TalkwayError
+from tests.operating.steps import finished
 
 DEPTH = 8
 FUZZ = settings(max_examples=int(os.environ.get("FUZZ_EXAMPLES", 400)), deadline=None)
@@ -100,7 +101,7 @@ def test_any_frame_is_a_storable_command_or_a_sendable_refusal(data):
     try:
         command = decode_command(data, DEPTH)
     except TalkwayError as error:
-        reply = orjson.loads(Frame(refusal_of(data, error)).data)
+        reply = orjson.loads(Frame(finished(refusal_of(data, error))).data)
         assert (reply["code"], len(reply["message"]) < 1000) == ("invalid", True)
         return
     if isinstance(command, WriteDraft):

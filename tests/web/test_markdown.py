@@ -2,12 +2,17 @@ import asyncio
 
 import pytest
 
+from talkway.config.limits import Limits
+from talkway.hub import Budget
 from talkway.web import markdown
-from talkway_protocol.errors import TalkwayError
+
+
+def budget():
+    return Budget(Limits(cpu_share=0.5))
 
 
 async def render(text):
-    [html] = await markdown.Renderer().render([text], "ann")
+    [html] = await markdown.Renderer().render([text], budget())
     return html
 
 
@@ -50,25 +55,39 @@ async def test_a_reference_cannot_multiply_its_address():
     assert len(await render(text)) < 2 * len(text)
 
 
-async def test_a_costly_text_is_given_up_while_the_others_render_and_the_loop_runs(monkeypatch):
-    monkeypatch.setattr(markdown, "CPU_BUDGET_S", 0.2)
-    # Each short row is filled up to the width of the head.
-    tables = ("|a" * 200 + "|\n" + "|-" * 200 + "|\n" + "|a\n" * 200 + "\n") * 200
-    rendering = asyncio.create_task(markdown.Renderer().render([tables, "*a*"], "ann"))
+@pytest.mark.parametrize(
+    "text",
+    [
+        # Each short row is filled up to the width of the head.
+        "|a" * 200 + "|\n" + "|-" * 200 + "|\n" + "|a\n" * 200,
+        "*" * 100_000 + "a",
+        "\n" * 100_000,
+    ],
+    ids=["cells", "marks", "lines"],
+)
+async def test_a_text_that_would_take_much_memory_is_given_up_while_the_others_render(text):
+    longer = "a" * 200_000
+    assert await markdown.Renderer().render([text, longer], budget()) == [
+        None,
+        f"<p>{longer}</p>\n",
+    ]
+
+
+async def test_texts_are_given_up_once_the_requests_time_is_used(monkeypatch):
+    monkeypatch.setattr(markdown, "CPU_BUDGET_S", 0.02)
+    costly = "[" * 15_000
+    assert await markdown.Renderer().render([costly, "*a*"], budget()) == [
+        None,
+        "<p><em>a</em></p>\n",
+    ]
+
+
+async def test_a_caller_in_debt_waits_and_holds_no_other_up():
+    renderer, ann = markdown.Renderer(), budget()
+    ann.charge(0.3)
+    owing = [asyncio.create_task(renderer.render(["*a* " * 500], ann)) for _ in range(9)]
     await asyncio.sleep(0)
 
-    assert not rendering.done()
-    assert await rendering == [None, "<p><em>a</em></p>\n"]
-
-
-async def test_one_caller_cannot_fill_the_queue():
-    renderer = markdown.Renderer()
-    callers = ["ann"] * (markdown.MAX_WAITING_PER_CALLER + 1) + ["bob"]
-
-    batches = (renderer.render(["a"], caller) for caller in callers)
-    *accepted, refused, other = await asyncio.gather(*batches, return_exceptions=True)
-
-    assert isinstance(refused, TalkwayError)
-    assert refused.code == "rate_limited"
-    assert all(html == ["<p>a</p>\n"] for html in [*accepted, other])
-    assert await renderer.render(["a"], "ann") == other
+    assert await renderer.render(["a"], budget()) == ["<p>a</p>\n"]
+    assert not owing[-1].done()
+    assert all(html for [html] in await asyncio.gather(*owing))

@@ -1,6 +1,7 @@
 """The built-in agent: a worker like any other, whose session has no socket."""
 
 import asyncio
+from functools import partial
 
 from talkway.agent.claimed import Claimed
 from talkway.agent.run import Runner
@@ -13,6 +14,7 @@ from talkway_protocol.acks import ClaimAck
 from talkway_protocol.base import MINTED_PREFIX
 from talkway_protocol.commands import ClaimRun, ReleaseRun
 from talkway_protocol.frames import ClaimLost
+from talkway_protocol.slots import Person, Slots
 from talkway_store import Key
 
 _ID = MINTED_PREFIX + "agent"
@@ -41,7 +43,7 @@ class BuiltInAgent:
         self._hub = hub
         self._tasks = tasks
         self._runner = runner
-        self._max_concurrent = max_concurrent
+        self._slots: Slots[tuple[Key, str]] = Slots(max_concurrent)
         self._claiming: set[tuple[Key, str]] = set()
         self._runs: dict[asyncio.Task[None], _Stop] = {}
         self._draining = False
@@ -53,13 +55,10 @@ class BuiltInAgent:
     def serves(self, agent: str) -> bool:
         return agent == BUILT_IN_AGENT and not self._draining
 
-    def offer(self, key: Key, run: str) -> None:
-        if (key, run) not in self._claiming and len(self._runs) < self._max_concurrent:
-            self._claiming.add((key, run))
-            stop = _Stop()
-            task = self._tasks.spawn(self._take(key, run, stop))
-            self._runs[task] = stop
-            task.add_done_callback(self._runs.pop)
+    def offer(self, key: Key, run: str, principal: str) -> None:
+        if (key, run) not in self._claiming:
+            self._slots.add(Person(key.tenant, principal), key.conversation, (key, run))
+            self._fill_slots()
 
     async def drain(self, patience_s: float) -> None:
         """Lets each run finish its step and pass on. After `patience_s` the step is cut short."""
@@ -70,6 +69,21 @@ class BuiltInAgent:
             stop.stop()
         if self._runs:
             await asyncio.wait(self._runs, timeout=_RELEASE_S)
+
+    def _fill_slots(self) -> None:
+        while not self._draining and (taken := self._slots.take()):
+            person, (key, run) = taken
+            self._claiming.add((key, run))
+            stop = _Stop()
+            task = self._tasks.spawn(self._take(key, run, stop))
+            self._runs[task] = stop
+            task.add_done_callback(partial(self._free_slot, person))
+
+    def _free_slot(self, person: Person, task: asyncio.Task[None]) -> None:
+        del self._runs[task]
+        self._slots.release(person)
+        if not task.cancelled():  # Else the node is stopping.
+            self._fill_slots()
 
     async def _take(self, key: Key, run: str, stop: _Stop) -> None:
         session = self._hub.session(Actor(id=_ID, role="agent", tenant=key.tenant), stop)

@@ -39,8 +39,8 @@ def as_refusal(error: Exception) -> TalkwayError:
     return TalkwayError("internal", "Talkway failed on this command. Its log has the cause.")
 
 
-def first_fault(error: ValidationError, *, skip: int = 0) -> str:
-    """Never quotes a value. `skip` drops the first steps of the path, such as a union's tag."""
+def first_fault(error: ValidationError, *, skip: int = 0, within: tuple[object, ...] = ()) -> str:
+    """Never quotes a value. `skip` drops the path's first steps, and `within` goes before it."""
     if error.error_count() > _MOST_FAULTS:
         return f"{error.error_count()} values are wrong"
     faults = error.errors(include_url=False, include_input=False)
@@ -60,7 +60,7 @@ def first_fault(error: ValidationError, *, skip: int = 0) -> str:
             what = "type is required"
         case _:
             what = fault["msg"].removeprefix("Value error, ")
-    place = ".".join(map(str, fault["loc"][skip:]))[:_LONGEST_PLACE]
+    place = ".".join(map(str, within + fault["loc"][skip:]))[:_LONGEST_PLACE]
     return f"{place}: {what}" if place else what
 
 

@@ -43,9 +43,9 @@ class RunsConfig(Section):
     idle_s: Seconds = 300
     """A claim with no write and no running tool lapses after this."""
     unclaimed_s: Seconds = 300
-    """A run that no worker claims fails after this."""
+    """A run fails after this with no worker. Waiting for a busy worker's slot doesn't count."""
     max_concurrent: PositiveInt = 1000
-    """Runs that one process's built-in agent works on. The others wait their turn."""
+    """Runs that one process's built-in agent works on. The others queue, fairly."""
 
 
 class AgentConfig(Section):

@@ -7,6 +7,7 @@ channels/   subscriptions
 """
 
 from talkway.hub import directory
+from talkway.hub.budgets import SERVICES, SLICE_S, Budget
 from talkway.hub.commits.appends import append_for
 from talkway.hub.hub import Hub
 from talkway.hub.live.conversation import LiveConversation
@@ -18,6 +19,9 @@ from talkway.hub.workers.worker import ClaimedWrite
 
 __all__ = [
     "LARGEST_PAGE",
+    "SERVICES",
+    "SLICE_S",
+    "Budget",
     "ClaimedWrite",
     "DeltaFrame",
     "Encoded",

@@ -14,6 +14,7 @@ from talkway.conversation.rules import Rules
 from talkway.conversation.state import State
 from talkway.conversation.transaction import Facts, Transaction
 from talkway.hub import directory
+from talkway.hub.budgets import Budget
 from talkway.hub.channels.feed import Feed
 from talkway.hub.channels.presence import Rooms
 from talkway.hub.channels.topics import inbox_topic
@@ -22,7 +23,7 @@ from talkway.hub.commits.sweeper import SWEEP_INTERVAL_S, Sweeper
 from talkway.hub.live.conversation import LiveConversation
 from talkway.hub.node import Node, Ports
 from talkway.hub.outlet import Outlet
-from talkway.hub.session import RateLimiter, Session
+from talkway.hub.session import Session
 from talkway.hub.workers.drafts import Tick
 from talkway.metrics import Metrics
 from talkway_protocol.commands import WritingCommand
@@ -51,7 +52,6 @@ class Hub:
         self._committers = Committers(self._node)
         self._tick = Tick(store, tasks, metrics, tick_s)
         self._rooms = Rooms(self._node)
-        self._rates = RateLimiter(limits)
 
     # Its life
 
@@ -79,13 +79,15 @@ class Hub:
 
     def session(self, actor: Actor, outlet: Outlet) -> Session:
         """Commands and subscriptions go through this."""
-        return Session(
-            self._node, self._committers, self._tick, self._rooms, self._rates, actor, outlet
-        )
+        return Session(self._node, self._committers, self._tick, self._rooms, actor, outlet)
 
     def charge(self, actor: Actor) -> None:
         """Counts a request that is no command against the actor's rate limit."""
-        self._rates.charge(actor)
+        self._node.budgets.count_command(actor)
+
+    def budget(self, actor: Actor, conversation: str = "") -> Budget:
+        """What pays for work whose cost grows with a body or with a conversation."""
+        return self._node.budgets.of(actor, conversation)
 
     async def open(self, actor: Actor, conversation: str) -> LiveConversation:
         """The conversation at its confirmed head, if `actor` has access. It may not exist yet."""
@@ -96,9 +98,9 @@ class Hub:
         return Feed(self._node, f"conversations/{conversation}", actor, outlet, conversation)
 
     async def listed(
-        self, actor: Actor, name: str, limit: int, below: directory.Place | None
+        self, actor: Actor, name: str, limit: int, below: directory.Place | None, max_bytes: int
     ) -> directory.ListPage:
-        return await directory.page(self._node.store, actor, name, limit, below)
+        return await directory.page(self._node, actor, name, limit, below, max_bytes)
 
     def dry_run(self, state: State, actor: Actor, command: WritingCommand) -> Transaction:
         """What a command that names no older record would store. Nothing is stored."""
@@ -129,5 +131,5 @@ class Hub:
         return True
 
     async def _check(self) -> None:
-        self._rates.prune()
+        self._node.budgets.prune()
         await self._node.conversations.check()

@@ -1,5 +1,6 @@
 """What all parts of one node's hub share, and what they need of the layers above."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol, TypeVar
@@ -7,8 +8,10 @@ from typing import Protocol, TypeVar
 from talkway.base.tasks import Tasks
 from talkway.config.limits import Limits
 from talkway.conversation.actor import Actor
+from talkway.conversation.deadlines import UNCLAIMED
 from talkway.conversation.rules import Rules
 from talkway.conversation.state import State
+from talkway.hub.budgets import Budgets
 from talkway.hub.channels.topics import Topics
 from talkway.hub.leases import Leases
 from talkway.hub.live.conversation import LiveConversation
@@ -28,7 +31,7 @@ class Agent(Protocol):
 
     def serves(self, agent: str) -> bool: ...
 
-    def offer(self, key: Key, run: str) -> None:
+    def offer(self, key: Key, run: str, principal: str) -> None:
         """The run was claimable a moment ago. Offers repeat."""
 
 
@@ -86,6 +89,9 @@ class Node:
     conversations: Registry = field(init=False)
     topics: Topics = field(init=False)
     leases: Leases = field(init=False)
+    budgets: Budgets = field(init=False)
+    claims: Counter[tuple[str, str, str]] = field(default_factory=Counter)
+    """How many each worker holds here, by its tenant, agent and id."""
     ports: Ports = field(init=False)
     """Set by `Hub.start`, since what stands behind them uses the hub in turn."""
 
@@ -93,6 +99,13 @@ class Node:
         self.conversations = Registry(self.store, self.tasks)
         self.topics = Topics(self.store, self.tasks)
         self.leases = Leases(self.store, self.rules.lease)
+        self.budgets = Budgets(self.limits)
+
+    async def keep_waiting(self, key: Key) -> None:
+        """The conversation's run only waits for a worker's slot, so it isn't given up yet."""
+        await self.store.postpone(
+            [(key, UNCLAIMED)], round(self.rules.unclaimed.total_seconds() * 1000)
+        )
 
     def on_news(self, news: News) -> None:
         self.conversations.hear(news)

@@ -3,9 +3,7 @@
 from collections.abc import Awaitable, Callable
 from functools import cached_property
 
-from talkway.base.clock import monotonic
 from talkway.base.errors import as_refusal
-from talkway.config.limits import Limits
 from talkway.conversation.actor import Actor
 from talkway.conversation.names import causes_of
 from talkway.hub.channels.base import Subscription
@@ -27,29 +25,6 @@ UnaryCommand = c.WritingCommand | c.GetModelInput | c.History
 _ENVELOPE_BYTES = 512
 
 
-class RateLimiter:
-    """A token bucket for each person, over all their sessions on this node."""
-
-    def __init__(self, limits: Limits) -> None:
-        self._per_s = limits.commands_per_s
-        self._burst_s = limits.burst / limits.commands_per_s
-        self._paid_until: dict[tuple[str, str], float] = {}
-
-    def charge(self, actor: Actor) -> None:
-        """Each command costs a slice of time, and a person may owe one burst's worth."""
-        if actor.role in ("agent", "app"):
-            return
-        now, person = monotonic(), (actor.tenant, actor.id)
-        owed_s = max(0, self._paid_until.get(person, now) - now) + 1 / self._per_s
-        if owed_s > self._burst_s + 1e-6:
-            raise TalkwayError("rate_limited", f"The limit is {self._per_s:g} commands a second.")
-        self._paid_until[person] = now + owed_s
-
-    def prune(self) -> None:
-        now = monotonic()
-        self._paid_until = {who: until for who, until in self._paid_until.items() if until > now}
-
-
 class Session:
     def __init__(
         self,
@@ -57,7 +32,6 @@ class Session:
         committers: Committers,
         tick: Tick,
         rooms: Rooms,
-        rates: RateLimiter,
         actor: Actor,
         outlet: Outlet,
     ) -> None:
@@ -65,7 +39,6 @@ class Session:
         self._node = node
         self._committers = committers
         self._tick = tick
-        self._rates = rates
         self._outlet = outlet
         self._subscriptions = Subscriptions(node, rooms, outlet)
         self._unanswered = 0
@@ -80,7 +53,7 @@ class Session:
             self._write_draft(command)
             return
         try:
-            self._rates.charge(self.actor)
+            self._node.budgets.count_command(self.actor)
             if self._unanswered >= (limit := self._node.limits.unanswered_commands):
                 raise TalkwayError("rate_limited", f"{limit} commands are unanswered already.")
             pending, then = self._begin(command)
@@ -93,7 +66,7 @@ class Session:
     async def call(self, command: UnaryCommand) -> Ack:
         """The command's `ack`, without its `id`. Raises `TalkwayError` and nothing else."""
         try:
-            self._rates.charge(self.actor)
+            self._node.budgets.count_command(self.actor)
             return await self._unary(command)
         except Exception as error:
             refusal = as_refusal(error)
@@ -164,11 +137,18 @@ class Session:
         return Ack()
 
     async def _history(self, command: c.History) -> Ack:
-        live = await self._node.conversations.open(self.actor, command.conversation)
-        max_bytes = self._node.limits.frame_bytes - _ENVELOPE_BYTES
-        page = await live.history(
-            self.actor.audience, limit=command.limit, max_bytes=max_bytes, before=command.before
-        )
+        node, actor = self._node, self.actor
+        budget = node.budgets.of(actor, command.conversation)
+        max_bytes = node.limits.frame_bytes - _ENVELOPE_BYTES
+        async with budget.job():
+            live = await node.conversations.open(actor, command.conversation)
+            page = await live.history(
+                actor.audience,
+                budget,
+                limit=command.limit,
+                max_bytes=max_bytes,
+                before=command.before,
+            )
         return HistoryAck(records=page.records, more=page.more)
 
     async def _answer(

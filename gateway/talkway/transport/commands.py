@@ -1,12 +1,14 @@
 """`POST /v1/commands`: one command, and the reply that a socket would get."""
 
+from functools import partial
+
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import BaseRoute, Route
 
 from talkway.conversation.actor import AGENTS, Actor
-from talkway.hub import Frame, Hub, NoOutlet, UnaryCommand
-from talkway.transport.decoding import decode_command, refusal_of
+from talkway.hub import SERVICES, Frame, Hub, NoOutlet, UnaryCommand
+from talkway.transport.decoding import decode_command, decode_long_command, refusal_for, refusal_of
 from talkway.transport.http import Authenticate, json_reply, read_body
 from talkway_protocol.commands import Command, WriteDraft
 from talkway_protocol.errors import TalkwayError
@@ -34,12 +36,24 @@ def routes(hub: Hub, authenticate: Authenticate) -> list[BaseRoute]:
         largest = limits.body_bytes if actor.role in AGENTS else limits.frame_bytes
         data = await read_body(request, min(largest, limits.body_bytes))
         try:
-            command = decode_command(data, limits.json_depth)
+            command = await _decoded(hub, actor, data)
+        except TalkwayError as error:
+            refusal = await hub.budget(actor).finish(refusal_of(data, error))
+            return json_reply(refusal, error.http_status)
+        try:
             return json_reply(await _carry_out(hub, actor, command))
         except TalkwayError as error:
-            return json_reply(refusal_of(data, error), error.http_status)
+            return json_reply(refusal_for(dict(command), error), error.http_status)
 
     return [Route("/v1/commands", post, methods=["POST"])]
+
+
+async def _decoded(hub: Hub, actor: Actor, data: bytes) -> Command:
+    depth = hub.limits.json_depth
+    if len(data) > hub.limits.frame_bytes:
+        return await hub.budget(actor).finish(decode_long_command(data, depth))
+    decode = partial(decode_command, data, depth)
+    return decode() if actor.role in SERVICES else await hub.budget(actor).run(decode)
 
 
 async def _carry_out(hub: Hub, actor: Actor, command: Command) -> Ack:

@@ -1,5 +1,8 @@
 """`/v1/conversations`: what a token may read without a socket, and deleting."""
 
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+
 from pydantic import BaseModel, Field
 from starlette.requests import Request
 from starlette.responses import Response
@@ -8,7 +11,7 @@ from starlette.routing import BaseRoute, Route
 from talkway.conversation.actor import APPS, Actor
 from talkway.conversation.names import ending_of
 from talkway.conversation.published import state_seen_by
-from talkway.hub import LARGEST_PAGE, Hub, LiveConversation, RecordPage, directory, head_of
+from talkway.hub import LARGEST_PAGE, Budget, Hub, LiveConversation, RecordPage, directory, head_of
 from talkway.transport.http import Authenticate, json_reply, path_id, query_of
 from talkway_protocol.errors import TalkwayError
 from talkway_protocol.records import CompactionRecord
@@ -62,30 +65,34 @@ class _Conversations:
         below = (int(score), conversation) if query.before else None
         name = directory.ATTENTION if query.attention else directory.ALL
         limit = min(query.limit, _LONGEST_LIST)
-        page = await self._hub.listed(actor, name, limit, below)
-        more = {"next": "{}.{}".format(*page.next)} if page.next else {}
-        return json_reply({"conversations": page.overviews, **more})
+        budget = self._hub.budget(actor)
+        async with budget.job():
+            page = await self._hub.listed(actor, name, limit, below, _PAGE_BYTES)
+            more = {"next": "{}.{}".format(*page.next)} if page.next else {}
+            return await budget.run(lambda: json_reply({"conversations": page.overviews, **more}))
 
     async def state(self, request: Request) -> Response:
-        actor, live = await self._open(request)
-        return json_reply(state_seen_by(actor.audience, live.state, self._hub.rules))
+        async with self._reading(request) as (actor, budget, live):
+            rules = self._hub.rules
+            return await budget.run(
+                lambda: json_reply(state_seen_by(actor.audience, live.state, rules))
+            )
 
     async def records(self, request: Request) -> Response:
-        return json_reply((await self._page(request, _RecordsQuery))._asdict())
+        return await self._page(request, _RecordsQuery, RecordPage._asdict)
 
     async def transcript(self, request: Request) -> Response:
-        records, more = await self._page(request, _TranscriptQuery)
-        entries = [entry.to_wire() for entry in Transcript(records).entries]
-        first = {"firstSeq": records[0].seq} if records else {}
-        return json_reply({"entries": entries, "more": more, **first})
+        return await self._page(request, _TranscriptQuery, _as_transcript)
 
     async def compaction(self, request: Request) -> Response:
-        actor, live = await self._open(request)
-        name = path_id(request, "compaction")
-        record = await live.log.find(ending_of(name)) or await live.log.find(name)
-        if not isinstance(record, CompactionRecord):
-            raise TalkwayError("not_found", f"There is no compaction {name}.")
-        return json_reply(masked(actor.audience, record.as_compaction()))
+        async with self._reading(request) as (actor, budget, live):
+            name = path_id(request, "compaction")
+            record = await live.log.find(ending_of(name)) or await live.log.find(name)
+            if not isinstance(record, CompactionRecord):
+                raise TalkwayError("not_found", f"There is no compaction {name}.")
+            return await budget.run(
+                lambda: json_reply(masked(actor.audience, record.as_compaction()))
+            )
 
     async def delete(self, request: Request) -> Response:
         actor, conversation = await self._actor(request), path_id(request, "conversation")
@@ -104,17 +111,31 @@ class _Conversations:
         self._hub.charge(actor)
         return actor
 
-    async def _open(self, request: Request) -> tuple[Actor, LiveConversation]:
+    @asynccontextmanager
+    async def _reading(
+        self, request: Request
+    ) -> AsyncIterator[tuple[Actor, Budget, LiveConversation]]:
         actor, conversation = await self._actor(request), path_id(request, "conversation")
-        live = await self._hub.open(actor, conversation)
-        if live.state.owner is None:
-            raise _not_found(conversation)
-        return actor, live
+        budget = self._hub.budget(actor, conversation)
+        async with budget.job():
+            live = await self._hub.open(actor, conversation)
+            if live.state.owner is None:
+                raise _not_found(conversation)
+            yield actor, budget, live
 
-    async def _page(self, request: Request, kind: type[_RecordsQuery]) -> RecordPage:
-        actor, live = await self._open(request)
-        query = query_of(request, kind)
-        return await live.history(actor.audience, max_bytes=_PAGE_BYTES, **query.model_dump())
+    async def _page(
+        self, request: Request, kind: type[_RecordsQuery], shape: Callable[[RecordPage], object]
+    ) -> Response:
+        async with self._reading(request) as (actor, budget, live):
+            query = query_of(request, kind).model_dump()
+            page = await live.history(actor.audience, budget, max_bytes=_PAGE_BYTES, **query)
+            body = await budget.run(lambda: shape(page))
+            return await budget.run(lambda: json_reply(body))
+
+
+def _as_transcript(page: RecordPage) -> object:
+    first = {"firstSeq": page.records[0].seq} if page.records else {}
+    return {"entries": Transcript(page.records).entries, "more": page.more, **first}
 
 
 def _not_found(conversation: str) -> TalkwayError:

@@ -3,14 +3,24 @@
 import json
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Annotated, Any, TypeVar, get_args
 
 import orjson
 from pydantic import Field, TypeAdapter, ValidationError
 
 from talkway.base.errors import first_fault
+from talkway.base.json_text import (
+    JsonReader,
+    Steps,
+    TooManyValues,
+    most_values_in,
+    values_in,
+    windows,
+)
+from talkway.base.unicode import mend
 from talkway_protocol.base import ID_PATTERN
-from talkway_protocol.commands import Command, Hello, WriteDraft
+from talkway_protocol.commands import Command, Hello, ReportResult, WriteDraft
 from talkway_protocol.content import DraftPartType
 from talkway_protocol.errors import TalkwayError
 
@@ -28,7 +38,7 @@ _FLAT_VALUES = 1024
 
 
 def decode_hello(data: bytes) -> Hello:
-    require_few_values(data, _FLAT_VALUES)
+    _require_few_values(data, _FLAT_VALUES)
     return _validated(_HELLO, data, skip=1)
 
 
@@ -39,9 +49,40 @@ def decode_command(data: bytes, max_depth: int) -> Command:
     return _validated(_COMMAND, data, skip=1)
 
 
+def decode_long_command(data: bytes, max_depth: int) -> Steps[Command]:
+    """For one that outgrows a frame. Its result, which is what does, passes the model by."""
+    with refusing_bad_json(_COMMAND_VALUES):
+        reader = JsonReader(data, _COMMAND_VALUES)
+        fields = yield from reader.value()
+        yield from reader.end()
+        if isinstance(fields, dict) and isinstance(fields.get("resultJson"), str):
+            result, fields["resultJson"] = fields["resultJson"], ""
+        command = decode_command(json.dumps(fields).encode(), max_depth)
+    if not isinstance(command, ReportResult):
+        return command
+    for piece in windows(result):
+        if mend(piece) != piece:
+            raise TalkwayError("invalid", "resultJson: it holds NUL or half a surrogate pair.")
+        yield
+    return command.model_copy(update={"result_json": result})
+
+
+@contextmanager
+def refusing_bad_json(most_values: int) -> Iterator[None]:
+    """Words the errors of a `JsonReader`."""
+    try:
+        yield
+    except ValueError as error:
+        raise TalkwayError("invalid", f"Not valid JSON or Unicode: {error}") from None
+    except RecursionError:
+        raise TalkwayError("invalid", "The JSON nests too deep.") from None
+    except TooManyValues:
+        raise TalkwayError("invalid", f"This JSON may hold {most_values} values.") from None
+
+
 def parse_json(data: bytes, max_depth: int) -> Any:
     """Refuses what could poison a log: NaN, half a surrogate pair, NUL, and deep nesting."""
-    require_few_values(data, _COMMAND_VALUES)
+    _require_few_values(data, _COMMAND_VALUES)
     try:
         value = orjson.loads(data)
     except orjson.JSONDecodeError as error:
@@ -56,21 +97,38 @@ def parse_json(data: bytes, max_depth: int) -> Any:
     return value
 
 
-def require_few_values(data: bytes, most: int) -> None:
+def _require_few_values(data: bytes, most: int) -> None:
     """Parsing costs by the value, and `[],` is one in three bytes. So they are counted first."""
     if not _has_few_values(data, most):
         raise TalkwayError("invalid", f"This JSON may hold {most} values.")
 
 
-def refusal_of(data: bytes, error: TalkwayError) -> dict[str, Any]:
-    """The reply to bytes that are no command. It names the command where they allow that."""
-    loose = _loosely(data)
+def require_small(value: object, most_bytes: int) -> None:
+    """Refuses a value that no command could hold, before it is encoded or compared."""
+    unseen, values_left, bytes_left = [value], _COMMAND_VALUES, most_bytes
+    while unseen:
+        item = unseen.pop()
+        if isinstance(item, dict | list):
+            if (values_left := values_left - len(item)) < 0:
+                raise TalkwayError("invalid", f"This JSON may hold {_COMMAND_VALUES} values.")
+            unseen += [*item, *item.values()] if isinstance(item, dict) else item
+        elif isinstance(item, str | int):
+            bytes_left -= len(item) if isinstance(item, str) else item.bit_length() // 4
+            if bytes_left < 0:
+                raise TalkwayError("too_large", f"This may have {most_bytes} bytes.")
 
+
+def refusal_of(data: bytes, error: TalkwayError) -> Steps[dict[str, Any]]:
+    """The reply to bytes that are no command. It names the command where they allow that."""
+    return refusal_for((yield from _loosely(data)), error)
+
+
+def refusal_for(command: dict[str, Any], error: TalkwayError) -> dict[str, Any]:
     def readable(field: str) -> str | None:
-        value = loose.get(field)
+        value = command.get(field)
         return value if isinstance(value, str) and _ID.fullmatch(value) else None
 
-    if loose.get("type") != "write-draft":
+    if command.get("type") != "write-draft":
         return error.to_frame(readable("id"))
     return error.to_frame(None) | {field: readable(field) for field in ("conversation", "claim")}
 
@@ -115,23 +173,20 @@ def _validated(adapter: TypeAdapter[_T], data: bytes, *, skip: int) -> _T:
 
 
 def _has_few_values(data: bytes, most: int) -> bool:
-    if len(data) <= most or _values_in(data) <= most:
-        return True
-    # What is inside strings doesn't count. A value has two of them at most: its key and itself.
-    pieces = data.replace(b"\\\\", b"").replace(b'\\"', b"").split(b'"', 4 * most + 3)
-    return len(pieces) <= 4 * most + 3 and _values_in(b"".join(pieces[::2])) <= most
+    return len(data) <= most or most_values_in(data) <= most or values_in(data) <= most
 
 
-def _values_in(structure: bytes) -> int:
-    return structure.count(b",") + structure.count(b"[") + structure.count(b"{")
-
-
-def _loosely(data: bytes) -> dict[str, Any]:
-    try:
-        value = json.loads(data.decode(errors="replace"))
-    except (ValueError, RecursionError):
-        return {}
-    return value if isinstance(value, dict) else {}
+def _loosely(data: bytes) -> Steps[dict[str, Any]]:
+    """An object's fields, with no more of their values than it takes to name a command."""
+    fields, reader, name = {}, JsonReader(data, len(data), errors="replace"), None
+    with suppress(ValueError, RecursionError):
+        while (name := (yield from reader.name(is_first=name is None))) is not None:
+            value = yield from reader.value(keep=False)
+            if name in ("type", "id", "conversation", "claim"):
+                fields[name] = value
+        yield from reader.end()
+        return fields
+    return {}
 
 
 def _levels(value: object) -> Iterator[list[object]]:

@@ -28,6 +28,7 @@ _MASK_BYTES = 4
 _TWO_BYTE_SIZE = 126
 _SHORT_BYTES = 4096
 """No setting puts the frame limit lower."""
+_LONGEST_TEXT = 1024 * 1024
 _LINGER_S = 1
 
 
@@ -55,6 +56,12 @@ class DirectProtocol(WebSocketsSansIOProtocol):
         sizes = (len(event.data) for event in self.conn.events if isinstance(event, WireFrame))
         self._unparsed -= sum(len(_header(size)) + _MASK_BYTES + size for size in sizes)
         super().handle_events()
+
+    def send_receive_event_to_app(self) -> None:
+        # As text, a long message would take up to four times the room, only to be encoded again.
+        if sum(map(len, self.frames)) > _LONGEST_TEXT:
+            self.curr_msg_data_type = "bytes"
+        super().send_receive_event_to_app()
 
     def handle_parser_exception(self) -> None:
         """Closes later than uvicorn: unread input causes a reset, which can lose the close code."""

@@ -3,13 +3,14 @@
 import asyncio
 import time
 from datetime import UTC, datetime
+from functools import partial
 from itertools import count
 
 from starlette.types import Receive, Scope, Send
 
 from talkway.auth import Authenticator
 from talkway.conversation.actor import AGENTS, Actor
-from talkway.hub import Frame, Hub
+from talkway.hub import SERVICES, Frame, Hub
 from talkway.transport.connection import Connection
 from talkway.transport.connections import Connections
 from talkway.transport.decoding import decode_command, decode_hello, plain_chunk, refusal_of
@@ -21,6 +22,7 @@ from talkway_protocol.frames import Heartbeat, Welcome
 
 _HEARTBEAT = Frame(Heartbeat())
 _COMMANDS_IN_ONE_TURN = 32
+_LONG_FRAME = 16 * 1024
 
 
 class SocketEndpoint:
@@ -85,7 +87,7 @@ class _Handler:
                     return
                 await self._take(data)
                 # A full read buffer never makes `receive` wait, and others need their turn.
-                if number % _COMMANDS_IN_ONE_TURN == 0:
+                if number % _COMMANDS_IN_ONE_TURN == 0 or len(data) > _LONG_FRAME:
                     await asyncio.sleep(0)
         finally:
             self._connection.shortcut = None
@@ -98,14 +100,24 @@ class _Handler:
         return chunk is not None and self._session.worker.continue_draft(*chunk)
 
     async def _take(self, data: bytes) -> None:
+        hub, actor = self._endpoint.hub, self._session.actor
         try:
-            command = decode_command(data, self._endpoint.limits.json_depth)
-            if isinstance(command, Refresh):
-                await self._refresh(command)
+            if actor.role in SERVICES:
+                refresh = self._submit(data)
             else:
-                self._session.submit(command)
+                refresh = await hub.budget(actor).run(partial(self._submit, data))
+            if refresh:
+                await self._refresh(refresh)
         except TalkwayError as error:
-            self._connection.send(Frame(refusal_of(data, error)))
+            self._connection.send(Frame(await hub.budget(actor).finish(refusal_of(data, error))))
+
+    def _submit(self, data: bytes) -> Refresh | None:
+        """Returns the one command that isn't for the hub."""
+        command = decode_command(data, self._endpoint.limits.json_depth)
+        if isinstance(command, Refresh):
+            return command
+        self._session.submit(command)
+        return None
 
     async def _refresh(self, command: Refresh) -> None:
         self._endpoint.hub.charge(self._session.actor)

@@ -2,24 +2,33 @@
 
 import asyncio
 import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from weakref import WeakValueDictionary
 
 from markdown_it import MarkdownIt
-from markdown_it.ruler import StateBase
+from markdown_it.rules_block import StateBlock
 from markdown_it.rules_core import StateCore
+from markdown_it.rules_inline import StateInline
 from pydantic import BaseModel, Field, ValidationError
 
+from talkway.hub import SLICE_S, Budget
 from talkway_protocol.errors import TalkwayError
 
 MAX_BODY_BYTES = 512 * 1024
 MAX_TEXTS = 50
-MAX_WAITING = 64
-MAX_WAITING_PER_CALLER = 4
 CPU_BUDGET_S = 1.0
 """For one request. A few kilobytes of tables or brackets can otherwise take minutes."""
 
+_THREADS = 8
+_MARKS = "\n|*_~`[<&\\"
+_MOST_MARKS = 20_000
+"""In one text. Each may become a few tokens, and a token takes 400 bytes."""
+_MOST_TOKENS = 30_000
+
 
 class _Batch(BaseModel, extra="forbid"):
-    texts: list[str] = Field(max_length=MAX_TEXTS)
+    texts: list[str] = Field(max_length=MAX_TEXTS, fail_fast=True)
 
 
 def texts_in(body: bytes) -> list[str]:
@@ -30,14 +39,36 @@ def texts_in(body: bytes) -> list[str]:
         raise TalkwayError("invalid", message) from None
 
 
-class _OverBudget(Exception):
+class _TooCostly(Exception):
     pass
 
 
-def _check_budget(state: StateBase, *_: object) -> bool:
-    """A parser rule that matches nothing. It runs before each block and each inline token."""
-    if time.thread_time() > state.env["deadline"]:
-        raise _OverBudget
+class _Pace:
+    """Keeps a thread within its caller's budget. While it has the GIL, the event loop waits."""
+
+    def __init__(self, budget: Budget) -> None:
+        self._budget = budget
+        self._charged_until = time.thread_time()
+        self._deadline = self._charged_until + CPU_BUDGET_S
+
+    def check(self) -> None:
+        now = time.thread_time()
+        if now - self._charged_until >= SLICE_S:
+            self.charge()
+            time.sleep(self._budget.wait_s)
+        if now > self._deadline:
+            raise _TooCostly
+
+    def charge(self) -> None:
+        began, self._charged_until = self._charged_until, time.thread_time()
+        self._budget.charge(self._charged_until - began)
+
+
+def _check_cost(state: StateBlock | StateInline, *_: object) -> bool:
+    """A parser rule that matches nothing. It runs before each block, row and inline token."""
+    state.env["pace"].check()
+    if len(state.tokens) > _MOST_TOKENS:  # A table's short rows are filled up.
+        raise _TooCostly
     return False
 
 
@@ -57,8 +88,9 @@ class _Markdown(MarkdownIt):
         self.enable(["table", "strikethrough"])
         # An image is left as a link. A reference could repeat a long address without bound.
         self.disable(["image", "reference"])
-        self.block.ruler.before("table", "budget", _check_budget)
-        self.inline.ruler.before("text", "budget", _check_budget)
+        # With `alt`, it is also asked whether each line ends a paragraph or a table.
+        self.block.ruler.before("table", "cost", _check_cost, {"alt": ["paragraph", "blockquote"]})
+        self.inline.ruler.before("text", "cost", _check_cost)
         self.core.ruler.push("fit-for-page", _fit_for_page)
 
     def validateLink(self, url: str) -> bool:
@@ -66,34 +98,27 @@ class _Markdown(MarkdownIt):
 
 
 class Renderer:
-    """Renders one batch at a time, off the event loop."""
+    """The parser can't be paused on the event loop, so it runs in threads of its own."""
 
     def __init__(self) -> None:
         self._markdown = _Markdown()
-        self._turn = asyncio.Lock()
-        self._callers: list[str] = []
+        self._threads = ThreadPoolExecutor(_THREADS, "markdown")
+        self._turns: WeakValueDictionary[Budget, asyncio.Lock] = WeakValueDictionary()
 
-    async def render(self, texts: list[str], caller: str) -> list[str | None]:
-        """The HTML of each text, or None for those that the budget didn't reach."""
-        if (
-            len(self._callers) >= MAX_WAITING
-            or self._callers.count(caller) >= MAX_WAITING_PER_CALLER
-        ):
-            raise TalkwayError("rate_limited", "Too many answers are waiting to be rendered.")
-        self._callers.append(caller)
-        try:
-            async with self._turn:
-                return await asyncio.to_thread(self._render_all, texts)
-        finally:
-            self._callers.remove(caller)
+    async def render(self, texts: list[str], budget: Budget) -> list[str | None]:
+        """The HTML of each text, or None for those that cost too much."""
+        async with self._turns.setdefault(budget, asyncio.Lock()):  # One thread for a caller
+            loop = asyncio.get_running_loop()
+            return await loop.run_in_executor(self._threads, self._render_all, texts, budget)
 
-    def _render_all(self, texts: list[str]) -> list[str | None]:
-        deadline = time.thread_time() + CPU_BUDGET_S
+    def _render_all(self, texts: list[str], budget: Budget) -> list[str | None]:
+        pace = _Pace(budget)
         html: list[str | None] = [None] * len(texts)
         # Shortest first, so that one huge answer doesn't use up the others' time.
-        for index in sorted(range(len(texts)), key=lambda index: len(texts[index])):
-            try:
-                html[index] = self._markdown.render(texts[index], {"deadline": deadline})
-            except _OverBudget:
-                break
+        for index, text in sorted(enumerate(texts), key=lambda each: len(each[1])):
+            with suppress(_TooCostly):
+                pace.check()
+                if sum(map(text.count, _MARKS)) <= _MOST_MARKS:
+                    html[index] = self._markdown.render(text, {"pace": pace})
+        pace.charge()
         return html

@@ -8,6 +8,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import BaseRoute, Route
 
+from talkway.hub import Hub
 from talkway.transport.http import Authenticate, read_body
 from talkway.web.markdown import MAX_BODY_BYTES, Renderer, texts_in
 
@@ -79,14 +80,17 @@ def _file(path: str, body: bytes, suffix: str) -> Route:
     return Route(f"/{path}", file)
 
 
-def routes(authenticate: Authenticate) -> list[BaseRoute]:
+def routes(hub: Hub, authenticate: Authenticate) -> list[BaseRoute]:
     renderer, assets = Renderer(), _assets()
 
     async def markdown(request: Request) -> Response:
-        await authenticate(request)
-        texts = texts_in(await read_body(request, MAX_BODY_BYTES))
-        html = await renderer.render(texts, caller=request.headers.get("authorization", ""))
-        return JSONResponse({"html": html})
+        actor = await authenticate(request)
+        hub.charge(actor)
+        budget = hub.budget(actor)
+        async with budget.job():
+            body = await read_body(request, MAX_BODY_BYTES)
+            html = await renderer.render(await budget.run(lambda: texts_in(body)), budget)
+            return await budget.run(lambda: JSONResponse({"html": html}))
 
     return [
         _page("chat", assets),

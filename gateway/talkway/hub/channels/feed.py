@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from talkway.base.errors import deleted_error
 from talkway.conversation.actor import Actor
 from talkway.conversation.published import state_seen_by
+from talkway.hub.budgets import Budget
 from talkway.hub.channels.base import Subscription
 from talkway.hub.live.fanout import Filter
 from talkway.hub.node import Node
@@ -71,6 +72,7 @@ class Feed(ConversationSubscription):
         elif reason != "new":
             await self.live.sync()
         while True:
+            await self._budget.turn()
             if self._sent is None:
                 await self._reset(self._filter, reason)
             await self.outlet.drain()
@@ -79,6 +81,10 @@ class Feed(ConversationSubscription):
                 return
             if await self._send_next_page(self._filter):
                 return
+
+    @property
+    def _budget(self) -> Budget:
+        return self.node.budgets.of(self.actor, self.live.key.conversation)
 
     def _new_filter(self) -> Filter:
         return Filter(self.channel, self.actor.audience, self.channel.count("/") == 2)
@@ -116,12 +122,14 @@ class Feed(ConversationSubscription):
     async def _send_paced(self, feed_filter: Filter, entries: Sequence[Entry]) -> None:
         for entry in entries:
             await self.outlet.drain()
+            await self._budget.turn()
             self._send(feed_filter, entry)
 
     def _send(self, feed_filter: Filter, entry: Entry) -> None:
-        record = self.live.log.parse(entry.payload)
-        if record and (frame := feed_filter.frame(entry.cursor, record)):
-            self.outlet.send(frame)
+        with self._budget.timed():
+            record = self.live.log.parse(entry.payload)
+            if record and (frame := feed_filter.frame(entry.cursor, record)):
+                self.outlet.send(frame)
         self._sent = entry.cursor
 
     def _go_live(self, feed_filter: Filter) -> None:
@@ -134,7 +142,8 @@ class Feed(ConversationSubscription):
             message = run.claim.draft_id
             draft = DraftFrame(channel=self.channel, message=message, run=run.id, content=content)
             self.outlet.send(Frame(draft))
-        state = state_seen_by(feed_filter.audience, live.state, self.node.rules)
-        cursor = feed_filter.cursor_text(live.head)
-        self.outlet.send(Frame(Synced(channel=self.channel, cursor=cursor, state=state)))
+        with self._budget.timed():
+            state = state_seen_by(feed_filter.audience, live.state, self.node.rules)
+            cursor = feed_filter.cursor_text(live.head)
+            self.outlet.send(Frame(Synced(channel=self.channel, cursor=cursor, state=state)))
         live.fanout.add(feed_filter, self)

@@ -8,8 +8,10 @@ from contextlib import suppress
 from datetime import datetime
 
 from pydantic import ValidationError
+from pydantic_core import from_json
 
 from talkway.base.ids import mint_id
+from talkway.base.json_text import Steps, windows
 from talkway.conversation.actor import Actor
 from talkway.conversation.deadlines import next_expiry
 from talkway.conversation.decide import AnyCommand, authorize, decide
@@ -21,10 +23,12 @@ from talkway.conversation.state import State
 from talkway.conversation.transaction import Facts, Transaction
 from talkway.hub.live.log import Indexed
 from talkway_protocol.acks import ACKS
-from talkway_protocol.commands import Configure, WritingCommand
+from talkway_protocol.commands import Configure, ReportResult, WritingCommand
 from talkway_protocol.errors import TalkwayError
 from talkway_protocol.frames import Ack
 from talkway_protocol.records import Record, RunReleased
+
+_ALWAYS_READABLE = 128
 
 
 class MissingCause(Exception):
@@ -108,6 +112,8 @@ class Batch:
             named=self._named,
         )
         tx = decide(self.state, command, facts)
+        for payload in tx.payloads:
+            _require_readable(payload)
         self.state = tx.state
         self.records += tx.records
         self.payloads += tx.payloads
@@ -118,14 +124,42 @@ class Batch:
         return tx
 
 
+def _require_readable(payload: bytes) -> None:
+    """Records can be written deeper than they can be read, and not all come through a decoder."""
+    if payload.count(b"[") + payload.count(b"{") > _ALWAYS_READABLE:
+        try:
+            from_json(b"[%b]" % payload)  # As an export has it, one level down.
+        except ValueError as error:
+            raise TalkwayError("invalid", f"This record couldn't be read again: {error}") from None
+
+
 def fingerprint_of(actor: Actor, command: WritingCommand) -> str:
     """Equal for the same actor and content, in any key order and under any later release."""
+    return _shortened(hashlib.sha256(_canonical(actor, command)).digest())
+
+
+def fingerprint_in_steps(actor: Actor, command: ReportResult) -> Steps[str]:
+    """The same, for a result of many megabytes."""
+    empty = _canonical(actor, command.model_copy(update={"result_json": ""}))
+    before, field, after = empty.rpartition(b'"resultJson": "')
+    digest = hashlib.sha256(before + field)
+    for piece in windows(command.result_json):
+        digest.update(json.dumps(piece)[1:-1].encode())
+        yield
+    digest.update(after)
+    return _shortened(digest.digest())
+
+
+def _canonical(actor: Actor, command: WritingCommand) -> bytes:
     # Defaults are left out, so that a field added later doesn't change an old command's print.
     content = command.model_dump(mode="json", exclude_defaults=True)
     if isinstance(command, Configure):  # To give a setting its default is a change too.
         content["settings"] = command.to_wire()["settings"]
-    text = json.dumps([actor.id, command.type, content], sort_keys=True)
-    return urlsafe_b64encode(hashlib.sha256(text.encode()).digest()[:15]).decode()
+    return json.dumps([actor.id, command.type, content], sort_keys=True).encode()
+
+
+def _shortened(digest: bytes) -> str:
+    return urlsafe_b64encode(digest[:15]).decode()
 
 
 def _first_ack(earlier: Indexed, command: WritingCommand, fingerprint: str) -> Ack:

@@ -1,6 +1,7 @@
 """Commits commands: catch up, decide, append if the head still stands, else try again."""
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
@@ -15,17 +16,19 @@ from talkway.conversation.names import causes_of, named_records
 from talkway.conversation.published import offer, overview
 from talkway.hub.channels.topics import inbox_topic, runs_topic
 from talkway.hub.commits.appends import append_for
-from talkway.hub.commits.batch import Batch, MissingCause, fingerprint_of
+from talkway.hub.commits.batch import Batch, MissingCause, fingerprint_in_steps, fingerprint_of
+from talkway.hub.commits.debts import Debts
 from talkway.hub.commits.queue import Submission, next_batch
 from talkway.hub.commits.steps import Chain, Step
 from talkway.hub.live.log import Indexed
 from talkway.hub.node import Node
-from talkway_protocol.commands import ReleaseRun, WritingCommand
+from talkway_protocol.commands import ReleaseRun, ReportResult, WritingCommand
 from talkway_protocol.errors import TalkwayError
 from talkway_protocol.frames import Ack, InboxItem
 from talkway_store import Append, Key
 
 _BATCH_BYTES = 256 * 1024
+_BATCH_S = 0.02
 _CONFLICTS_BEFORE_RESERVING = 1
 _RESERVATION_MS = 250
 _CONFLICTS_OF_A_LAPSE = 3
@@ -49,12 +52,23 @@ class Committers:
         lane: object,
         flush: Callable[[], Awaitable[None]] | None = None,
     ) -> Awaitable[Ack]:
-        """Takes its place in the queue at once."""
+        """Takes its place in the queue at once, unless it is too long to have come by socket."""
+        if (
+            isinstance(command, ReportResult)
+            and len(command.result_json) > self._node.limits.frame_bytes
+        ):
+            return self._submit_long(actor, command, lane)
         submission = Submission(command, actor, lane, fingerprint_of(actor, command), flush)
         return self._committer(Key(actor.tenant, command.conversation)).add(submission)
 
     def submit_internal(self, key: Key, command: InternalCommand) -> Awaitable[Ack]:
         return self._committer(key).add(Submission(command))
+
+    async def _submit_long(self, actor: Actor, command: ReportResult, lane: object) -> Ack:
+        budget = self._node.budgets.of(actor, command.conversation)
+        fingerprint = await budget.finish(fingerprint_in_steps(actor, command))
+        submission = Submission(command, actor, lane, fingerprint)
+        return await self._committer(Key(actor.tenant, command.conversation)).add(submission)
 
     def _committer(self, key: Key) -> "_Committer":
         if key not in self._by_key:
@@ -67,6 +81,7 @@ class _Committer:
     def __init__(self, node: Node, chain: Chain, key: Key, on_idle: Callable[[], object]) -> None:
         self._node = node
         self._chain = chain
+        self._debts = Debts(node)
         self._live = node.conversations.hold(key)
         self._queue: list[Submission] = []
         self._wake = asyncio.Event()
@@ -145,16 +160,19 @@ class _Committer:
 
     def _decide(self, batch: Batch, ready: list[Submission]) -> dict[Submission, _Outcome]:
         outcomes: dict[Submission, _Outcome] = {}
-        slow_lanes = set()
+        slow_lanes, until = set(), time.monotonic() + _BATCH_S
         for submission in ready:
-            if sum(map(len, batch.payloads)) > _BATCH_BYTES:
+            is_late = outcomes and time.monotonic() > until
+            if is_late or sum(map(len, batch.payloads)) > _BATCH_BYTES:
                 break
             if submission.lane in slow_lanes and not submission.overtakes:
                 continue
+            began = time.thread_time()
             try:
                 outcomes[submission] = self._decide_one(batch, submission)
             except Exception as error:
                 outcomes[submission] = error
+            self._debts.charge(submission, time.thread_time() - began)
             if isinstance(outcomes[submission], Step):
                 slow_lanes.add(submission.lane)
         return outcomes
@@ -168,6 +186,7 @@ class _Committer:
         return (
             batch.screen(command, actor, submission.fingerprint)
             or self._chain.next_step(submission, batch.state)
+            or (self._debts if self._debts.applies(submission, batch.state) else None)
             or batch.add(command, actor, submission.fingerprint)
         )
 
@@ -210,7 +229,7 @@ class _Committer:
         node.ports.inputs.on_commit(live, batch.records)
         run = batch.state.run
         if run and batch.frees_run and (agent := node.ports.agent_for(batch.state.agent)):
-            agent.offer(live.key, run.id)
+            agent.offer(live.key, run.id, run.principal.id)
         return True
 
     def _settle(self, submission: Submission, outcome: _Outcome, batch: Batch) -> None:

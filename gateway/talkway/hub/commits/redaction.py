@@ -1,5 +1,6 @@
 """Works out what a redaction must change in the store, while the log goes on growing."""
 
+import asyncio
 from dataclasses import replace
 from typing import Self
 
@@ -12,6 +13,7 @@ from talkway_protocol.records import Record, Redaction, ToolCall, ToolResult
 from talkway_store import NO_DRAFT, START, Append, Cursor
 
 _REWRITES_A_MS = 20
+_IDS_IN_ONE_TURN = 2000
 
 
 class RedactionScan:
@@ -106,9 +108,12 @@ class RedactionScan:
         name = self._target.id
         if self._target.author.role == "agent":
             # A worker's command has an id of its own, and the `seq` of the first record it wrote.
-            index = (await self._log.store.all_ids(self._log.key)).items()
-            entries = ((Indexed.from_bytes(value), each) for each, value in index)
-            earlier = [(e, each) for e, each in entries if not e.is_record and e.seq <= indexed.seq]
+            index, earlier = await self._log.store.all_ids(self._log.key), []
+            for number, (each, value) in enumerate(index.items()):
+                if not (entry := Indexed.from_bytes(value)).is_record and entry.seq <= indexed.seq:
+                    earlier.append((entry, each))
+                if number % _IDS_IN_ONE_TURN == 0:
+                    await asyncio.sleep(0)
             indexed, name = max(earlier, key=lambda pair: pair[0].seq, default=(indexed, name))
         if indexed.fingerprint:
             self._ids[name] = indexed._replace(fingerprint="").to_bytes()

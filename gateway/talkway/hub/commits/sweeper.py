@@ -2,10 +2,10 @@
 
 import asyncio
 
-from talkway.base.clock import to_ms
+from talkway.base.clock import from_ms
 from talkway.base.errors import UnknownRecord
-from talkway.conversation.deadlines import EXPIRY, OFFER, OFFER_INTERVAL
-from talkway.conversation.internal import Expire, Lapse
+from talkway.conversation.deadlines import OFFER, UNCLAIMED, offer_interval
+from talkway.conversation.internal import Lapse
 from talkway.conversation.published import offer
 from talkway.hub.channels.topics import runs_topic
 from talkway.hub.commits.committer import Committers
@@ -14,7 +14,6 @@ from talkway_store import Key
 
 SWEEP_INTERVAL_S = 0.2
 _AT_ONCE = 200
-_LONGEST_OFFER_INTERVAL_MS = 30_000
 _NEWER_NODES_S = 5
 _UNKNOWN_PAUSE_MS = 30_000
 
@@ -35,11 +34,10 @@ class Sweeper:
 
     async def _fire(self, key: Key, name: str) -> None:
         try:
-            if name == OFFER:
-                await self._offer_again(key)
-            else:
-                command = Expire() if name.startswith(EXPIRY) else Lapse(name)
-                await self._committers.submit_internal(key, command)
+            is_queued = name in (OFFER, UNCLAIMED) and await self._offer_again(key)
+            if name != OFFER and not is_queued:
+                # This does for an expiry too, since each batch first ends what is overdue.
+                await self._committers.submit_internal(key, Lapse(name))
         except UnknownRecord:
             # Newer nodes get their turn. If none is left, it must not crowd other deadlines out.
             await asyncio.sleep(_NEWER_NODES_S)
@@ -47,20 +45,20 @@ class Sweeper:
         finally:
             self._firing.discard((key, name))
 
-    async def _offer_again(self, key: Key) -> None:
-        store = self._node.store
-        with self._node.conversations.holding(key) as live:
+    async def _offer_again(self, key: Key) -> bool:
+        """True if the run is in the queue of this node's own agent."""
+        node, store = self._node, self._node.store
+        with node.conversations.holding(key) as live:
             await live.sync()
         state = live.state
         if state.run is None or state.run_status != "claimable":
-            return
-        if agent := self._node.ports.agent_for(state.agent):
-            agent.offer(key, state.run.id)
+            return False
+        if agent := node.ports.agent_for(state.agent):
+            agent.offer(key, state.run.id, state.run.principal.id)
+            await node.keep_waiting(key)
         else:
             topic = runs_topic(key.tenant, state.agent)
             await store.publish(topic, offer(key.conversation, state).to_json())
-        # Ever less often, since an agent that is down leaves many runs to offer.
-        waited_ms = store.now() - to_ms(state.run.free_since)
-        shortest_ms = round(OFFER_INTERVAL.total_seconds() * 1000)
-        pause_ms = min(max(shortest_ms, waited_ms // 4), _LONGEST_OFFER_INTERVAL_MS)
-        await store.postpone([(key, OFFER)], pause_ms)
+        pause = offer_interval(node.rules, waited=from_ms(store.now()) - state.run.free_since)
+        await store.postpone([(key, OFFER)], round(pause.total_seconds() * 1000))
+        return agent is not None

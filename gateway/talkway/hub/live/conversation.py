@@ -13,6 +13,7 @@ from talkway.base.tasks import Tasks
 from talkway.conversation.draft import Draft
 from talkway.conversation.fold import fold, skip
 from talkway.conversation.state import State, from_checkpoint
+from talkway.hub.budgets import Budget
 from talkway.hub.live.fanout import Fanout
 from talkway.hub.live.log import Log, RecordPage, parse_record
 from talkway_protocol.privacy import Audience
@@ -104,6 +105,7 @@ class LiveConversation:
     async def history(
         self,
         audience: Audience,
+        budget: Budget,
         *,
         limit: int,
         max_bytes: int,
@@ -113,7 +115,13 @@ class LiveConversation:
         """The newest records that `audience` sees, or with `after` the oldest."""
         last = self.head.seq if before is None else min(before - 1, self.head.seq)
         return await self.log.page(
-            audience, (after or 0) + 1, last, limit=limit, max_bytes=max_bytes, newest=after is None
+            audience,
+            budget,
+            (after or 0) + 1,
+            last,
+            limit=limit,
+            max_bytes=max_bytes,
+            newest=after is None,
         )
 
     async def until(self, condition: Callable[[State], object]) -> None:

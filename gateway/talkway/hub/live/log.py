@@ -7,6 +7,8 @@ import orjson
 from pydantic import BaseModel, ValidationError
 
 from talkway.base.errors import UnknownRecord
+from talkway.base.json_text import most_values_in
+from talkway.hub.budgets import Budget
 from talkway_protocol.base import JsonObject
 from talkway_protocol.erasure import erased
 from talkway_protocol.errors import TalkwayError
@@ -17,6 +19,8 @@ from talkway_store import NO_DRAFT, START, Cursor, Entry, Head, Key, Store
 
 PAGE_BYTES = 256 * 1024
 LARGEST_PAGE = 1000
+_PAGE_VALUES = 131_072
+"""Parsed, a JSON value of three bytes takes up to a hundred."""
 _SCAN_RECORDS = 500
 _NOWHERE = START._replace(seq=1)
 """No log has this cursor, so a look from it brings no entries along."""
@@ -105,14 +109,16 @@ class Log:
             return []
         return await self.store.read(self.key, first, last, max_bytes=PAGE_BYTES, newest=newest)
 
-    async def scan(self, first: int, last: int) -> AsyncIterator[Record]:
+    async def scan(
+        self, first: int, last: int, budget: Budget | None = None
+    ) -> AsyncIterator[Record]:
         """Every record of a range, however long. Raises if the log has lost its end meanwhile."""
         while first <= last:
             if not (entries := await self.entries(first, min(last, first + _SCAN_RECORDS - 1))):
                 raise log_changed()
-            for entry in entries:
-                if record := self.parse(entry.payload):
-                    yield record
+            parsed = (self.parse(entry.payload) for entry in entries)
+            for record in filter(None, await budget.gather(parsed) if budget else parsed):
+                yield record
             first = entries[-1].cursor.seq + 1
 
     async def at(self, seq: int) -> Record | None:
@@ -133,10 +139,18 @@ class Log:
         return await self.at(indexed.seq) if indexed and indexed.is_record else None
 
     async def page(
-        self, audience: Audience, first: int, last: int, *, limit: int, max_bytes: int, newest: bool
+        self,
+        audience: Audience,
+        budget: Budget,
+        first: int,
+        last: int,
+        *,
+        limit: int,
+        max_bytes: int,
+        newest: bool,
     ) -> RecordPage:
         """Up to `limit` records of a range that `audience` sees: the oldest, or the `newest`."""
-        limit = min(limit, LARGEST_PAGE)
+        limit, max_values = min(limit, LARGEST_PAGE), _PAGE_VALUES
         records: list[Record] = []
         while first <= last and len(records) < limit:
             wanted = limit - len(records)
@@ -144,12 +158,19 @@ class Log:
             entries = await self.entries(max(start, first), min(end, last), newest=newest)
             if not entries:
                 break
-            for (seq, _), payload in reversed(entries) if newest else entries:
-                if (record := self.parse(payload)) and (seen := seen_by(audience, record)):
-                    max_bytes -= len(seen.to_json()) + 1
-                    if max_bytes < 0 and records:
+            in_order = reversed(entries) if newest else entries
+            for seq, seen, data in await budget.gather(self._shown(audience, e) for e in in_order):
+                if seen:
+                    max_bytes -= len(data) + 1
+                    max_values -= most_values_in(data)
+                    if min(max_bytes, max_values) < 0 and records:
                         limit = len(records)
                         break
                     records.append(seen)
                 first, last = (first, seq - 1) if newest else (seq + 1, last)
         return RecordPage(records[::-1] if newest else records, more=first <= last)
+
+    def _shown(self, audience: Audience, entry: Entry) -> tuple[int, Record | None, bytes]:
+        record = self.parse(entry.payload)
+        seen = seen_by(audience, record) if record else None
+        return entry.cursor.seq, seen, seen.to_json() if seen else b""

@@ -1,7 +1,9 @@
 """A claim, as long as a worker's session holds it on this node."""
 
+from collections import Counter
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from operator import isub
 
 from talkway.base.clock import monotonic
 from talkway.base.tasks import through_outages
@@ -143,6 +145,9 @@ class HeldClaim:
         self._resources.enter_context(
             self._node.leases.renewing(self.live.key, self.id, self._is_working)
         )
+        worker = Counter([(self._actor.tenant, self.live.state.agent, self._actor.id)])
+        self._node.claims += worker
+        self._resources.callback(isub, self._node.claims, worker)
         self.writer.start()
 
     def _refuse(self) -> None:

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from talkway.base.json_text import Steps
 from talkway.hub import Log
 from talkway.transport.adapters.visit import Visit
 from talkway_protocol.records import OperatorMessage, Record, RunStarted, UserMessage
@@ -21,13 +22,21 @@ class HistoryPage(NamedTuple):
 async def read_page(visit: Visit, before: int | None = None) -> HistoryPage:
     max_bytes = visit.services.limits.frame_bytes
     records, more = await visit.live.history(
-        visit.actor.audience, limit=_PAGE_RECORDS, max_bytes=max_bytes, before=before
+        visit.actor.audience, visit.budget, limit=_PAGE_RECORDS, max_bytes=max_bytes, before=before
     )
     if not (more and records):
-        return HistoryPage(Transcript(records).records(), None)
+        return HistoryPage(await visit.budget.finish(_in_reading_order(records)), None)
     records = records[next((n for n, record in enumerate(records) if _begins_a_turn(record)), 0) :]
     kept, oldest = await _replaced_before(visit, records)
-    return HistoryPage(Transcript([*kept, *records]).records(), oldest)
+    return HistoryPage(await visit.budget.finish(_in_reading_order([*kept, *records])), oldest)
+
+
+def _in_reading_order(records: list[Record]) -> Steps[list[Record]]:
+    transcript = Transcript()
+    for record in records:
+        transcript.add(record)
+        yield
+    return transcript.records()
 
 
 def _begins_a_turn(record: Record) -> bool:
@@ -46,10 +55,10 @@ async def _replaced_before(visit: Visit, records: list[Record]) -> tuple[list[Re
     unread = records
     while replaced := await _oldest_replaced(log, unread, oldest):
         # A regeneration leaves the messages since its run, and they may have edits of their own.
-        stretch = log.scan(replaced, oldest - 1)
+        stretch = log.scan(replaced, oldest - 1, visit.budget)
         unread = [each async for each in stretch if isinstance(each, UserMessage | RunStarted)]
         between[:0], oldest = unread, replaced
-    return [masked(visit.actor.audience, record) for record in between], oldest
+    return await visit.budget.gather(masked(visit.actor.audience, r) for r in between), oldest
 
 
 async def _oldest_replaced(log: Log, records: list[Record], before: int) -> int | None:

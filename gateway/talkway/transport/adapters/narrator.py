@@ -9,7 +9,7 @@ import orjson
 from pydantic_core import to_json
 
 from talkway_protocol import records as r
-from talkway_protocol.base import Failure
+from talkway_protocol.base import Failure, JsonObject
 from talkway_protocol.content import DraftPartType, Part, ReasoningPart, TextPart
 from talkway_protocol.errors import TalkwayError
 
@@ -67,7 +67,10 @@ class Narrator(ABC):
 
     def _say(self, kind: str, /, **fields: Any) -> None:
         given = {name: value for name, value in fields.items() if value is not None}
-        self._emit(orjson.dumps({"type": kind, **given}))
+        self._send({"type": kind, **given})
+
+    def _send(self, event: JsonObject) -> None:
+        self._emit(orjson.dumps(event))
 
     def _turn_to(self, message: str) -> None:
         if message != self._message:

@@ -4,19 +4,27 @@ It is lenient about the history, which comes again with every request: one bad v
 end the chat for good. What is taken from it then passes the checks of a native command.
 """
 
-import json
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterator
+from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic.alias_generators import to_camel
+from starlette.requests import Request
 
 from talkway.base.errors import first_fault
-from talkway.transport.decoding import require_few_values
+from talkway.base.json_text import JsonReader, Steps, unpacked
+from talkway.hub import Budget
+from talkway.transport.decoding import refusing_bad_json
+from talkway.transport.http import read_body
 from talkway_protocol.base import JsonObject
 from talkway_protocol.errors import TalkwayError
 
 _MOST_VALUES = 500_000
 """In a request: tens of thousands of messages."""
+MOST_ITEMS = 10_000
+"""In a list that is checked in one go, such as an answer's parts."""
+
+ForeignId = Annotated[str, Field(min_length=1, max_length=4096)]
 
 
 class Foreign(BaseModel):
@@ -26,29 +34,47 @@ class Foreign(BaseModel):
 
 
 _F = TypeVar("_F", bound=Foreign)
+_T = TypeVar("_T")
 
 
-def parse_object(data: bytes) -> JsonObject:
-    require_few_values(data, _MOST_VALUES)
-    try:
-        value = json.loads(data.decode("utf-8-sig", "surrogatepass"))
-    except ValueError as error:
-        raise TalkwayError("invalid", f"Not valid JSON or Unicode: {error}") from None
-    except RecursionError:
-        raise TalkwayError("invalid", "The JSON nests too deep.") from None
-    if not isinstance(value, dict):
+async def parse_body(
+    request: Request, limit: int, budget: Budget, parse: Callable[[bytes], Steps[_T]]
+) -> _T:
+    async with budget.job():
+        body = await read_body(request, limit)
+        budget.charge_transfer(len(body))
+        return await budget.finish(parse(body))
+
+
+def parse_fields(data: bytes, *kinds: type[Foreign]) -> Steps[JsonObject]:
+    """Those that any of `kinds` declares. `messages` is left for `read_messages`."""
+    wanted = {to_camel(name) for kind in kinds for name in kind.model_fields}
+    with refusing_bad_json(_MOST_VALUES):
+        return (yield from _fields(JsonReader(data, _MOST_VALUES), wanted))
+
+
+def _fields(reader: JsonReader, wanted: set[str]) -> Steps[JsonObject]:
+    if (yield from reader.peek()) != "{":
+        yield from reader.value(keep=False)
         raise TalkwayError("invalid", "A request is a JSON object.")
-    return value
+    fields, name = {}, None
+    while (name := (yield from reader.name(is_first=name is None))) is not None:
+        if name == "messages" and (yield from reader.peek()) == "[":
+            fields[name] = yield from reader.packed_array()
+        elif name in wanted:
+            fields[name] = yield from reader.value()
+        else:
+            yield from reader.value(keep=False)
+    yield from reader.end()
+    return fields
 
 
-def parse_json_or_text(value: Any) -> Any:
-    if not isinstance(value, str):
-        return value
-    try:
-        require_few_values(value.encode(errors="replace"), _MOST_VALUES)
-        return json.loads(value)
-    except (ValueError, RecursionError, TalkwayError):
-        return value
+def read_messages(kind: type[_F], packs: list[bytes]) -> Iterator[_F]:
+    for number, message in enumerate(unpacked(packs)):
+        try:
+            yield kind.model_validate(message)
+        except ValidationError as error:
+            raise TalkwayError("invalid", first_fault(error, within=("messages", number))) from None
 
 
 def read(kind: type[_F], value: Any, place: str = "") -> _F:

@@ -12,11 +12,11 @@ from talkway.conversation.actor import PEOPLE, Actor
 from talkway.conversation.manage import require_existing_or_creator
 from talkway.conversation.names import ending_of
 from talkway.files import Upload
-from talkway.hub import LiveConversation, NoOutlet, UnaryCommand
+from talkway.hub import Budget, LiveConversation, NoOutlet, UnaryCommand
 from talkway.transport.adapters.attachments import StoredFile
 from talkway.transport.adapters.following import StreamPlan
 from talkway.transport.adapters.services import Services
-from talkway.transport.decoding import decode_command
+from talkway.transport.decoding import decode_command, require_small
 from talkway_protocol.acks import WriteAck
 from talkway_protocol.base import ID_PATTERN, MINTED_PREFIX, JsonObject
 from talkway_protocol.content import FilePart, PersonPart, TextPart
@@ -29,6 +29,7 @@ MOST_PARTS = 256
 """Of one message, and answers in one request."""
 
 _LONGEST_REASON = 4096
+_LOOK_UP_S = 0.0005
 _COMMAND_ID = re.compile(f"(?!{MINTED_PREFIX}){ID_PATTERN}")
 _ANSWERED_ALREADY = ("wait_closed", "already_voted")
 
@@ -54,6 +55,10 @@ class Visit:
         services.hub.charge(actor)
         return cls(services, actor, await services.hub.open(actor, conversation))
 
+    @property
+    def budget(self) -> Budget:
+        return self.services.hub.budget(self.actor, self.live.key.conversation)
+
     # Messages
 
     async def stored(self, message: Message) -> UserMessage | None:
@@ -61,6 +66,8 @@ class Visit:
         newest, record_id = None, _record_id(message.id)
         while isinstance(record := await self.live.log.find(record_id), UserMessage):
             newest, record_id = record, _id_of_edit(record.id)
+            self.budget.charge(_LOOK_UP_S)
+            await self.budget.turn()
         return newest
 
     async def says_the_same(self, message: Message, stored: UserMessage) -> bool:
@@ -147,7 +154,11 @@ class Visit:
 
     async def _command(self, kind: str, **fields: Any) -> WriteAck:
         wire = {"type": kind, "conversation": self.live.key.conversation, **fields}
-        command = decode_command(json.dumps(wire).encode(), self.services.limits.json_depth)
+        limits = self.services.limits
+        await self.budget.run(lambda: require_small(wire, limits.record_bytes))
+        command = await self.budget.run(
+            lambda: decode_command(json.dumps(wire).encode(), limits.json_depth)
+        )
         assert isinstance(command, UnaryCommand)
         ack = await self._session.call(command)
         assert isinstance(ack, WriteAck)
@@ -167,7 +178,7 @@ class Visit:
             return
         # If this was the first try after all, an edit or a note may have kept its files.
         await live.sync()
-        later = live.log.scan(seq + 1, live.head.seq)
+        later = live.log.scan(seq + 1, live.head.seq, self.budget)
         kept = {file_id async for each in later for file_id in files.attached_to(each)}
         await files.discard(live.key, [part for part in uploaded if part.file_id not in kept])
 
@@ -193,7 +204,7 @@ def _content_of(parts: Sequence[ClientPart], uploaded: Iterator[FilePart]) -> It
         if isinstance(given, StoredFile):
             yield {"type": "file", "fileId": given.file_id}
         else:
-            yield (next(uploaded) if isinstance(given, Upload) else given).to_wire()
+            yield next(uploaded).to_wire() if isinstance(given, Upload) else dict(given)
 
 
 def _record_id(client_id: str) -> str:

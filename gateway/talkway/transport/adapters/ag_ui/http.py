@@ -6,13 +6,13 @@ from starlette.routing import BaseRoute, Route
 
 from talkway.transport.adapters.ag_ui.events import Events, error_event
 from talkway.transport.adapters.ag_ui.messages import ag_messages
-from talkway.transport.adapters.ag_ui.requests import Outcome, RunInput, carry_out
+from talkway.transport.adapters.ag_ui.requests import Outcome, RunInput, carry_out, parse_input
 from talkway.transport.adapters.events import EventStream, refusing
 from talkway.transport.adapters.narrator import Emit
-from talkway.transport.adapters.parsing import parse_object, read
+from talkway.transport.adapters.parsing import parse_body
 from talkway.transport.adapters.services import Services
 from talkway.transport.adapters.visit import Visit
-from talkway.transport.http import json_reply, read_body
+from talkway.transport.http import json_reply
 from talkway_protocol.errors import TalkwayError
 from talkway_protocol.records import ToolCall
 
@@ -20,19 +20,19 @@ from talkway_protocol.records import ToolCall
 def routes(services: Services) -> list[BaseRoute]:
     async def run(request: Request) -> Response:
         actor = await services.auth.authenticate(request)
-        given = read(RunInput, parse_object(await read_body(request, services.limits.body_bytes)))
-        visit = await Visit.begin(services, actor, given.thread_id)
+        budget = services.hub.budget(actor)
+        given = await parse_body(request, services.limits.body_bytes, budget, parse_input)
+        visit = await Visit.begin(services, actor, given.fields.thread_id)
         return _stream(visit, given, await carry_out(visit, given))
 
     return [Route("/v1/ag-ui", refusing(run, _refusal), methods=["POST"])]
 
 
 def _stream(visit: Visit, given: RunInput, outcome: Outcome) -> Response:
-    (plan, history), thread, run = outcome, given.thread_id, given.run_id
-    held = [message.id for message in given.messages]
+    (plan, history), thread, run = outcome, given.fields.thread_id, given.fields.run_id
+    held = given.ids
     if history is None:
-        calls = {call.id for message in given.messages for call in message.tool_calls or ()}
-        calls -= {message.tool_call_id for message in given.messages}
+        calls = given.unanswered
     else:
         calls = {record.id for record in history if isinstance(record, ToolCall)}
 
@@ -40,7 +40,8 @@ def _stream(visit: Visit, given: RunInput, outcome: Outcome) -> Response:
         events = Events(emit, thread, run)
         events.expect_results(calls)
         if history is not None:
-            events.snapshot(ag_messages(thread, history), held)
+            with visit.budget.timed():
+                events.snapshot(ag_messages(thread, history), held)
         for under_way in plan.runs:
             events.run_started(under_way)
         return events

@@ -1,14 +1,26 @@
 """What an AG-UI run's input asks for: answers to waits, a new user message, or to catch up."""
 
+import json
+from collections import deque
+from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from pydantic import Field
 
+from talkway.base.json_text import Steps
 from talkway.transport.adapters import attachments
 from talkway.transport.adapters.following import StreamPlan
 from talkway.transport.adapters.history import read_page
-from talkway.transport.adapters.parsing import Foreign, parse_json_or_text, read
+from talkway.transport.adapters.parsing import (
+    MOST_ITEMS,
+    Foreign,
+    ForeignId,
+    parse_fields,
+    read,
+    read_messages,
+)
 from talkway.transport.adapters.visit import MOST_PARTS, ClientPart, Message, Visit
+from talkway.transport.decoding import require_small
 from talkway_protocol.base import Id, JsonObject
 from talkway_protocol.content import TextPart
 from talkway_protocol.errors import TalkwayError
@@ -20,10 +32,10 @@ class _Call(Foreign):
 
 
 class AgMessage(Foreign):
-    id: str = Field(min_length=1)
+    id: ForeignId
     role: Literal["developer", "system", "assistant", "user", "tool", "activity", "reasoning"]
     content: Any = None
-    tool_calls: list[_Call] | None = None
+    tool_calls: list[_Call] | None = Field(default=None, max_length=MOST_ITEMS)
     tool_call_id: str | None = None
     error: str | None = None
 
@@ -39,13 +51,26 @@ class _Context(Foreign):
     value: str
 
 
-class RunInput(Foreign):
+class _RunFields(Foreign):
     thread_id: Id
     run_id: str = Field(min_length=1, max_length=256)
-    messages: list[AgMessage]
-    context: list[_Context] = []
+    messages: list[bytes]
+    context: list[_Context] = Field(default=[], max_length=MOST_ITEMS)
     forwarded_props: Any = None
     resume: list[_ResumeEntry] | None = Field(default=None, max_length=MOST_PARTS)
+
+
+@dataclass(slots=True)
+class RunInput:
+    """Its fields, and what counts of its history."""
+
+    fields: _RunFields
+    ids: list[str] = field(default_factory=list)
+    unanswered: set[str] = field(default_factory=set)
+    """The calls of which the client has no result."""
+    results: deque[AgMessage] = field(default_factory=lambda: deque(maxlen=MOST_PARTS))
+    last: AgMessage | None = None
+    """Of the dialogue."""
 
 
 class _Source(Foreign):
@@ -78,9 +103,23 @@ class Outcome(NamedTuple):
     """For a client that brought nothing new, and so is behind."""
 
 
+def parse_input(body: bytes) -> Steps[RunInput]:
+    given = RunInput(read(_RunFields, (yield from parse_fields(body, _RunFields))))
+    for message in read_messages(AgMessage, given.fields.messages):
+        given.ids.append(message.id)
+        given.unanswered.update(call.id for call in message.tool_calls or ())
+        given.unanswered.discard(message.tool_call_id)
+        if message.role == "tool":
+            given.results.append(message)
+        elif message.role in ("user", "assistant"):
+            given.last = message
+        yield
+    return given
+
+
 async def carry_out(visit: Visit, request: RunInput) -> Outcome:
-    answered = [await _resume(visit, entry) for entry in request.resume or ()]
-    answered += [await _report(visit, m) for m in request.messages if m.role == "tool"]
+    answered = [await _resume(visit, entry) for entry in request.fields.resume or ()]
+    answered += [await _report(visit, m) for m in request.results]
     asked = [wait for wait in answered if wait]
     going_on = await visit.going_on_from(asked) if asked else None
     sent = await _send(visit, request)
@@ -109,23 +148,30 @@ async def _report(visit: Visit, message: AgMessage) -> Wait | None:
         return None
     if message.error is not None:
         return wait if await visit.refuse(wait.id, message.error) else None
-    value = parse_json_or_text(message.content)
+    require_small(message.content, visit.services.limits.frame_bytes)
+    value = await visit.budget.run(lambda: _json_or_text(message.content))
     return wait if await visit.resume(wait.id, "answer", value=value) else None
 
 
+def _json_or_text(content: Any) -> Any:
+    try:
+        return json.loads(content) if isinstance(content, str) else content
+    except (ValueError, RecursionError):
+        return content
+
+
 async def _send(visit: Visit, request: RunInput) -> StreamPlan | None:
-    dialogue = (m for m in reversed(request.messages) if m.role in ("user", "assistant"))
-    last = next(dialogue, None)
+    last, fields = request.last, request.fields
     if last is None or last.role != "user":
         return None
-    context = {item.description: item.value for item in request.context}
+    context = {item.description: item.value for item in fields.context}
     message = Message(last.id, _parts_of(last.content), context or None)
     stored = await visit.stored(message)
     if not stored or not await visit.says_the_same(message, stored):
         return await visit.send(message, replacing=stored)
-    match request.forwarded_props:
+    match fields.forwarded_props:
         case {"regenerate": True} if run := visit.latest_run_for(stored):
-            return await visit.regenerate(run, key=request.run_id)
+            return await visit.regenerate(run, key=fields.run_id)
         case {"regenerate": True}:
             raise TalkwayError("not_latest", "Only the latest run can be regenerated.")
     return None
@@ -133,7 +179,8 @@ async def _send(visit: Visit, request: RunInput) -> StreamPlan | None:
 
 async def _catch_up(visit: Visit) -> Outcome:
     state = visit.live.state
-    page = await read_page(visit, before=state.seq + 1)
+    async with visit.budget.job():
+        page = await read_page(visit, before=state.seq + 1)
     own = (request.id for request in state.queue if request.principal.id == visit.actor.id)
     runs = frozenset([state.run.id] if state.run else [])
     return Outcome(StreamPlan(after=state.seq, runs=runs, requests=frozenset(own)), page.records)

@@ -1,10 +1,12 @@
 """A run as UI message chunks: one message with the run's id, and a step for each generation."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 import orjson
+from pydantic_core import from_json
 
 from talkway.transport.adapters.attachments import url_of
 from talkway.transport.adapters.narrator import Emit, Narrator, exact
@@ -191,19 +193,23 @@ class Chunks(Narrator):
 
 
 def _parsed(text: str | None) -> Any:
-    """What the reader may not see is an empty object. Arguments that aren't JSON stay text."""
+    """What the reader may not see is an empty object.
+
+    It stays text if it isn't JSON, or nests over 200 deep: the client will send it back to us.
+    """
     try:
-        orjson.loads(text := text or "{}")
-    except orjson.JSONDecodeError:
+        from_json(text := text or "{}", allow_inf_nan=False)
+    except ValueError:
         return text
-    return orjson.Fragment(text)  # With its exact digits.
+    # With its exact digits, and on one line, since a line's end would end the event.
+    return orjson.Fragment(text.replace("\n", " ").replace("\r", " "))
 
 
 def _fault_of(result: r.ToolResult) -> str | None:
     if result.status == "ok":
         return None
-    match orjson.loads(result.result_json or "{}"):
-        case {"error": str(words)}:
-            return words
-        case _:
-            return _FAULTS[result.status]
+    with suppress(orjson.JSONDecodeError):
+        match orjson.loads(result.result_json or "{}"):
+            case {"error": str(words)}:
+                return words
+    return _FAULTS[result.status]

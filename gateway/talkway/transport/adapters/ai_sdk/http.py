@@ -3,21 +3,29 @@
 from functools import partial
 from typing import Literal
 
+import orjson
 from pydantic import BaseModel, Field
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.routing import BaseRoute, Route
 
+from talkway.base.json_text import Steps
 from talkway.transport.adapters.ai_sdk.chunks import Chunks, Held, error_text
 from talkway.transport.adapters.ai_sdk.messages import inline_images, ui_messages
-from talkway.transport.adapters.ai_sdk.requests import ChatRequest, active_run, carry_out
+from talkway.transport.adapters.ai_sdk.requests import (
+    ChatFields,
+    ChatRequest,
+    active_run,
+    carry_out,
+    read_request,
+)
 from talkway.transport.adapters.events import EventStream, refusing
 from talkway.transport.adapters.following import StreamPlan
 from talkway.transport.adapters.history import read_page
-from talkway.transport.adapters.parsing import parse_object, read
+from talkway.transport.adapters.parsing import parse_body, parse_fields
 from talkway.transport.adapters.services import Services
 from talkway.transport.adapters.visit import Visit
-from talkway.transport.http import headers_for, json_reply, path_id, query_of, read_body
+from talkway.transport.http import headers_for, json_reply, path_id, query_of
 from talkway_protocol.errors import TalkwayError
 
 _PATH = "/v1/ai-sdk/chat"
@@ -32,8 +40,9 @@ class _HistoryQuery(BaseModel):
 def routes(services: Services) -> list[BaseRoute]:
     async def send(request: Request) -> Response:
         actor = await services.auth.authenticate(request)
-        chat = read(ChatRequest, parse_object(await read_body(request, services.limits.body_bytes)))
-        visit = await Visit.begin(services, actor, chat.id)
+        budget = services.hub.budget(actor)
+        chat = await parse_body(request, services.limits.body_bytes, budget, _parse)
+        visit = await Visit.begin(services, actor, chat.fields.id)
         return _stream(visit, *await carry_out(visit, chat))
 
     async def resume(request: Request) -> Response:
@@ -43,11 +52,14 @@ def routes(services: Services) -> list[BaseRoute]:
 
     async def history(request: Request) -> Response:
         visit, query = await visit_of(request), query_of(request, _HistoryQuery)
-        records, before = await read_page(visit, query.before)
-        messages = ui_messages(visit, records)
-        if query.images == "inline":
-            await inline_images(visit, records, messages)
-        return json_reply({"messages": messages, **({"before": before} if before else {})})
+        async with visit.budget.job():
+            records, before = await read_page(visit, query.before)
+            messages = await visit.budget.finish(ui_messages(visit, records))
+            if query.images == "inline":
+                await inline_images(visit, records, messages)
+            page = {"messages": messages, **({"before": before} if before else {})}
+            body = await visit.budget.run(lambda: orjson.dumps(page))
+        return Response(body, headers=headers_for(200), media_type="application/json")
 
     async def visit_of(request: Request) -> Visit:
         actor = await services.auth.authenticate(request)
@@ -58,6 +70,10 @@ def routes(services: Services) -> list[BaseRoute]:
         Route(_PATH + "/{chat}/stream", refusing(resume, _refusal)),
         Route(_PATH + "/{chat}/messages", history),
     ]
+
+
+def _parse(body: bytes) -> Steps[ChatRequest]:
+    return (yield from read_request((yield from parse_fields(body, ChatFields))))
 
 
 def _stream(visit: Visit, plan: StreamPlan, held: Held) -> Response:

@@ -1,8 +1,11 @@
 """History as UI messages. An answer is built from its own chunks, so it equals what streamed."""
 
-import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 
+import orjson
+
+from talkway.base.json_text import Steps
 from talkway.transport.adapters.ai_sdk.chunks import Chunks
 from talkway.transport.adapters.attachments import data_url, url_of
 from talkway.transport.adapters.following import OF_A_RUN, tell
@@ -22,7 +25,7 @@ _STATES = {
 }
 
 
-def ui_messages(visit: Visit, records: Iterable[r.Record]) -> list[JsonObject]:
+def ui_messages(visit: Visit, records: Iterable[r.Record]) -> Steps[list[JsonObject]]:
     """`records` are in reading order."""
     conversation = visit.live.key.conversation
     messages: list[JsonObject] = []
@@ -42,6 +45,7 @@ def ui_messages(visit: Visit, records: Iterable[r.Record]) -> list[JsonObject]:
             answer.message["metadata"] = {"outcome": record.outcome, **error}
         elif answer:
             tell(answer.chunks, record, visit.actor, visit.live.state)
+        yield
     return messages
 
 
@@ -54,7 +58,9 @@ async def inline_images(visit: Visit, records: list[r.Record], messages: list[Js
             if part.type == "image" and part.size <= room:
                 room -= part.size
                 if data := await visit.services.files.data(key, part.file_id):
-                    urls[url_of(key.conversation, part)] = data_url(part, data)
+                    visit.budget.charge_transfer(len(data))
+                    url = await visit.budget.run(partial(data_url, part, data))
+                    urls[url_of(key.conversation, part)] = url
     for message in messages:
         for part in message["parts"]:
             if part["type"] == "file":
@@ -80,6 +86,17 @@ def _part(conversation: str, part: PersonPart) -> JsonObject:
     return {"type": "file", "mediaType": part.media_type, "filename": part.name, "url": url}
 
 
+class _Unsent(Chunks):
+    """Hands its chunks over as objects, in which stored JSON is still text and is never parsed."""
+
+    def __init__(self, take: Callable[[JsonObject], None], conversation: str) -> None:
+        super().__init__(lambda token: take(orjson.loads(token)), conversation)
+        self._take = take
+
+    def _send(self, event: JsonObject) -> None:
+        self._take(event)
+
+
 class _Answer:
     """Does with a run's chunks what the client would."""
 
@@ -88,7 +105,7 @@ class _Answer:
         self._by_id: dict[str, JsonObject] = {}
         self._by_approval: dict[str, JsonObject] = {}
         self.message: JsonObject = {"id": run, "role": "assistant", "parts": self._parts}
-        self.chunks = Chunks(lambda chunk: self._apply(json.loads(chunk)), conversation)
+        self.chunks = _Unsent(self._apply, conversation)
 
     def _apply(self, chunk: JsonObject) -> None:
         match chunk["type"].split("-"):

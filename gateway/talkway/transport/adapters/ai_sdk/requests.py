@@ -2,15 +2,17 @@
 
 import json
 from collections.abc import Iterator
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from pydantic import Field
 
+from talkway.base.json_text import Steps
 from talkway.transport.adapters import attachments
 from talkway.transport.adapters.ai_sdk.chunks import Held, is_tool
 from talkway.transport.adapters.following import StreamPlan
-from talkway.transport.adapters.parsing import Foreign, read
+from talkway.transport.adapters.parsing import MOST_ITEMS, Foreign, ForeignId, read, read_messages
 from talkway.transport.adapters.visit import MOST_PARTS, ClientPart, Message, Visit
+from talkway.transport.decoding import require_small
 from talkway_protocol.base import Id, JsonObject
 from talkway_protocol.content import TextPart
 from talkway_protocol.errors import TalkwayError
@@ -18,17 +20,24 @@ from talkway_protocol.records import ToolCall, UserMessage, Wait
 
 
 class UiMessage(Foreign):
-    id: str = Field(min_length=1)
+    id: ForeignId
     role: Literal["system", "user", "assistant"]
-    parts: list[JsonObject]
+    parts: list[JsonObject] = Field(max_length=MOST_ITEMS)
 
 
-class ChatRequest(Foreign):
+class ChatFields(Foreign):
     id: Id
-    messages: list[UiMessage] = Field(min_length=1)
+    messages: list[bytes] = Field(min_length=1)
     trigger: Literal["submit-message", "regenerate-message"] = "submit-message"
-    message_id: str | None = None
+    message_id: str | None = Field(default=None, max_length=4096)
     context: JsonObject | None = None
+
+
+class ChatRequest(NamedTuple):
+    fields: ChatFields
+    last: UiMessage
+    named: UiMessage | None
+    """The message that `messageId` names."""
 
 
 class _Text(Foreign):
@@ -42,13 +51,13 @@ class _File(Foreign):
 
 
 class _Approval(Foreign):
-    id: str = Field(min_length=1)
+    id: ForeignId
     approved: bool | None = None
     reason: Any = None
 
 
 class _ToolPart(Foreign):
-    tool_call_id: str = Field(min_length=1)
+    tool_call_id: ForeignId
     state: str
     provider_executed: bool | None = None
     input: Any = None
@@ -61,17 +70,25 @@ class _ToolPart(Foreign):
         return self.state.startswith("output-")
 
 
-async def carry_out(visit: Visit, request: ChatRequest) -> tuple[StreamPlan, Held]:
-    """Returns what to stream, and what the client has of that already."""
-    dialogue = [message for message in request.messages if message.role != "system"]
-    if not dialogue:
+def read_request(given: JsonObject) -> Steps[ChatRequest]:
+    fields, last, named = read(ChatFields, given), None, None
+    for message in read_messages(UiMessage, fields.messages):
+        if message.role != "system":
+            last, named = message, message if message.id == fields.message_id else named
+        yield
+    if last is None:
         raise TalkwayError(
             "invalid", "messages: a system message is not read, and there's no other."
         )
-    named = next((m for m in reversed(dialogue) if m.id == request.message_id), None)
-    if request.trigger == "regenerate-message":
-        return await _regenerate(visit, request, dialogue[-1]), Held()
-    latest = named if named and named.role == "assistant" else dialogue[-1]
+    return ChatRequest(fields, last, named)
+
+
+async def carry_out(visit: Visit, request: ChatRequest) -> tuple[StreamPlan, Held]:
+    """Returns what to stream, and what the client has of that already."""
+    fields, last, named = request
+    if fields.trigger == "regenerate-message":
+        return await _regenerate(visit, request, last), Held()
+    latest = named if named and named.role == "assistant" else last
     if latest.role == "assistant":
         return await _answer_waits(visit, latest)
     return await _submit(visit, _message_of(latest, request), is_edit=latest is named), Held()
@@ -95,8 +112,8 @@ async def _submit(visit: Visit, message: Message, *, is_edit: bool) -> StreamPla
 
 async def _regenerate(visit: Visit, request: ChatRequest, last: UiMessage) -> StreamPlan:
     latest_run = visit.live.state.run or visit.live.state.last_run
-    if latest_run and (request.message_id == latest_run.id or last.role != "user"):
-        return await visit.regenerate(request.message_id or latest_run.id)
+    if latest_run and (request.fields.message_id == latest_run.id or last.role != "user"):
+        return await visit.regenerate(request.fields.message_id or latest_run.id)
     if last.role != "user":
         raise TalkwayError("invalid", "There is no message to answer again.")
     message = _message_of(last, request)
@@ -121,7 +138,8 @@ def _answer_to(visit: Visit, message: UserMessage) -> StreamPlan:
 
 
 async def _answer_waits(visit: Visit, message: UiMessage) -> tuple[StreamPlan, Held]:
-    parts = [read(_ToolPart, part, "a tool part") for part in message.parts if is_tool(part)]
+    tools = filter(is_tool, message.parts)
+    parts = await visit.budget.gather(read(_ToolPart, part, "a tool part") for part in tools)
     asked: list[Wait | ToolCall] = []
     for part in [part for part in parts if _is_answer(part)][-MOST_PARTS:]:
         if question := await _answer(visit, part):
@@ -157,7 +175,8 @@ async def _answer(visit: Visit, part: _ToolPart) -> Wait | ToolCall | None:
         question = wait or await visit.live.log.find(part.tool_call_id)
     elif part.approval and part.approval.approved is not None:
         decision = "approve" if part.approval.approved else "deny"
-        fields = {"reason": part.approval.reason, "value": _other_arguments(visit, part)}
+        other_arguments = await visit.budget.run(lambda: _other_arguments(visit, part))
+        fields = {"reason": part.approval.reason, "value": other_arguments}
         await visit.resume(part.approval.id, decision, **fields)
         question = await visit.live.log.find(part.approval.id)
     else:
@@ -168,8 +187,10 @@ async def _answer(visit: Visit, part: _ToolPart) -> Wait | ToolCall | None:
 def _other_arguments(visit: Visit, part: _ToolPart) -> Any:
     """Those that the page has put in place of the call's, which the hub refuses to approve."""
     call = visit.live.state.calls.get(part.tool_call_id)
-    if not (call and part.input):
+    # Arguments that nest too deep were shown as text.
+    if not (call and part.input) or part.input == call.record.arguments_json:
         return None
+    require_small(part.input, visit.services.limits.record_bytes)
     # JavaScript has read every number as a float.
     sent, shown = (
         json.loads(text, parse_int=float)
@@ -192,4 +213,4 @@ def _message_of(message: UiMessage, request: ChatRequest) -> Message:
         elif part.get("type") == "file":
             file = read(_File, part, "a file part")
             parts.append(attachments.from_url(file.url, file.media_type, file.filename or ""))
-    return Message(message.id, parts, request.context)
+    return Message(message.id, parts, request.fields.context)

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from typing import Literal
+from typing import Annotated, Literal
 
 import orjson
 from pydantic import Field
@@ -13,11 +13,17 @@ from starlette.types import Receive, Scope, Send
 from talkway.auth import bearer_token
 from talkway.base.errors import as_refusal
 from talkway.conversation.actor import Actor
-from talkway.hub import Encoded, Frame
+from talkway.hub import Budget, Encoded, Frame
 from talkway.transport.adapters.ai_sdk.chunks import Chunks, Held, error_text
-from talkway.transport.adapters.ai_sdk.requests import ChatRequest, active_run, carry_out
+from talkway.transport.adapters.ai_sdk.requests import (
+    ChatFields,
+    ChatRequest,
+    active_run,
+    carry_out,
+    read_request,
+)
 from talkway.transport.adapters.following import Follower, StreamPlan
-from talkway.transport.adapters.parsing import Foreign, parse_object, read
+from talkway.transport.adapters.parsing import Foreign, parse_fields, read
 from talkway.transport.adapters.services import Services
 from talkway.transport.adapters.visit import Visit
 from talkway.transport.connection import Connection
@@ -27,6 +33,8 @@ from talkway_protocol.errors import CloseCode, TalkwayError
 _LAST_WORDS_S = 1
 """A socket outlives its token by this, so that its streams can say why they end."""
 
+_Header = Annotated[str, Field(max_length=64 * 1024)]
+
 
 class _Envelope(Foreign):
     request_id: str = Field(max_length=256)
@@ -35,7 +43,7 @@ class _Envelope(Foreign):
 class _RequestFrame(Foreign):
     type: Literal["send", "resume"]
     id: Id
-    headers: dict[str, str] = {}
+    headers: dict[_Header, _Header] = Field(default={}, max_length=256, fail_fast=True)
     body: JsonObject = {}
     last_sequence: None = None
     """A replay is cut into other chunks, so it can only start at the beginning."""
@@ -48,13 +56,14 @@ def route(services: Services) -> BaseRoute:
 class _Endpoint:
     def __init__(self, services: Services) -> None:
         self._services = services
+        self._strangers = Budget(services.limits)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         services = self._services
         async with services.connections.accept(
             scope, receive, send, services.limits.body_bytes
         ) as connection:
-            await _Handler(services, connection, Headers(scope=scope)).serve()
+            await _Handler(services, connection, Headers(scope=scope), self._strangers).serve()
 
 
 class _Response:
@@ -84,11 +93,15 @@ class _Response:
 
 
 class _Handler:
-    def __init__(self, services: Services, connection: Connection, handshake: Headers) -> None:
+    def __init__(
+        self, services: Services, connection: Connection, handshake: Headers, strangers: Budget
+    ) -> None:
         self._services = services
         self._connection = connection
         self._authorization = handshake.get("authorization", "")
         self._responses: dict[str, _Response] = {}
+        self._strangers = strangers
+        self._actor: Actor | None = None
         self._good_until = 0.0
         limit_s = services.limits.hello_s
         late = (CloseCode.BAD_TOKEN, f"No request with a good token within {limit_s:g} s.")
@@ -98,6 +111,7 @@ class _Handler:
         try:
             while (data := await self._connection.receive()) is not None:
                 await self._take(data)
+                del data  # It may be large, and the socket may stay quiet for long.
                 # A full read buffer never makes `receive` wait, and others need their turn.
                 await asyncio.sleep(0)
         finally:
@@ -105,10 +119,18 @@ class _Handler:
             for response in self._responses.values():
                 response.abort()
 
+    @property
+    def _budget(self) -> Budget:
+        """A token is inside its frame, so sockets share a budget until they have shown one."""
+        return self._services.hub.budget(self._actor) if self._actor else self._strangers
+
     async def _take(self, data: bytes) -> None:
         request_id = ""
         try:
-            frame = parse_object(data)
+            self._budget.charge_transfer(len(data))
+            frame = await self._budget.finish(
+                parse_fields(data, _Envelope, _RequestFrame, ChatFields)
+            )
             request_id = read(_Envelope, frame).request_id
             if frame.get("type") != "abort":
                 await self._accept(request_id, frame)
@@ -119,7 +141,7 @@ class _Handler:
 
     async def _accept(self, request_id: str, frame: JsonObject) -> None:
         request = read(_RequestFrame, frame)
-        actor = await self._authenticate(request)
+        actor = self._actor = await self._authenticate(request)
         if request_id in self._responses:
             self._responses[request_id].abort()
             raise TalkwayError("invalid", "requestId: it is in use.")
@@ -127,7 +149,8 @@ class _Handler:
             raise TalkwayError("rate_limited", f"One socket may have {limit} open requests.")
         chat = None
         if request.type == "send":
-            chat = read(ChatRequest, frame | {"context": request.body.get("context")})
+            fields = frame | {"context": request.body.get("context")}
+            chat = await self._budget.finish(read_request(fields))
         response = self._responses[request_id] = _Response(self._connection, request_id)
         task = self._services.tasks.spawn(self._respond(response, actor, request.id, chat))
         task.add_done_callback(lambda _: self._responses.pop(request_id))

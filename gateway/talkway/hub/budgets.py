@@ -1,0 +1,135 @@
+"""What each client may take of a node: so many commands, and a share of its time."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from typing import TypeVar, cast
+
+from talkway.base.clock import monotonic
+from talkway.base.json_text import Steps
+from talkway.config.limits import Limits
+from talkway.conversation.actor import AGENTS, APPS, Actor
+from talkway_protocol.errors import TalkwayError
+
+_T = TypeVar("_T")
+
+SERVICES = AGENTS | APPS
+"""The roles that act for many people."""
+SLICE_S = 0.002
+"""Work that can be divided lets the others have a turn this often."""
+_BURST_S = 0.25
+_JOBS_AT_ONCE = 4
+_TRANSFER_S_A_BYTE = 2e-9
+
+
+class Budget:
+    """A token bucket of CPU time. Past it, work waits."""
+
+    def __init__(self, limits: Limits) -> None:
+        self._limits = limits
+        self._paid_until = 0.0
+        self._slice_s = 0.0
+        self._turns = asyncio.Lock()
+        self._running = asyncio.Semaphore(_JOBS_AT_ONCE)
+        self._jobs = 0
+
+    @property
+    def is_idle(self) -> bool:
+        return not (self._jobs or self._turns.locked()) and self._paid_until <= time.monotonic()
+
+    @property
+    def wait_s(self) -> float:
+        """Until more work may be done. A thread may use this and `charge`."""
+        return max(0, self._paid_until - time.monotonic() - _BURST_S / self._limits.cpu_share)
+
+    def charge(self, cpu_s: float) -> None:
+        self._slice_s += cpu_s
+        self._paid_until = max(self._paid_until, time.monotonic()) + cpu_s / self._limits.cpu_share
+
+    def charge_transfer(self, size: int) -> None:
+        """For moving bytes, which the loop does where nothing can time it."""
+        self.charge(size * _TRANSFER_S_A_BYTE)
+
+    @contextmanager
+    def timed(self) -> Iterator[None]:
+        """Charges for a block that doesn't await."""
+        began = time.thread_time()
+        try:
+            yield
+        finally:
+            self.charge(time.thread_time() - began)
+
+    async def turn(self) -> None:
+        """Returns when the next piece of work may be done. Hold no lock that others need."""
+        async with self._turns:
+            if self._slice_s >= SLICE_S:
+                await asyncio.sleep(self.wait_s)
+                self._slice_s = 0
+
+    async def run(self, work: Callable[[], _T]) -> _T:
+        await self.turn()
+        with self.timed():
+            return work()
+
+    async def finish(self, steps: Steps[_T]) -> _T:
+        """Takes the steps in slices, and returns their result."""
+        while True:
+            await self.turn()
+            with self.timed():
+                until = time.monotonic() + SLICE_S
+                try:
+                    while time.monotonic() <= until:
+                        next(steps)
+                except StopIteration as done:
+                    return cast(_T, done.value)
+
+    async def gather(self, items: Iterable[_T]) -> list[_T]:
+        """`list(items)` in slices, for items that are worked out as they are asked for."""
+        gathered: list[_T] = []
+        await self.finish(gathered.append(item) for item in items)  # type: ignore[func-returns-value]
+        return gathered
+
+    @asynccontextmanager
+    async def job(self) -> AsyncIterator[None]:
+        """Around a request that may hold much memory, so that only a few do at a time."""
+        if self._jobs >= (limit := self._limits.unanswered_commands):
+            raise TalkwayError("rate_limited", f"{limit} requests are unanswered already.")
+        self._jobs += 1
+        try:
+            async with self._running:
+                await self.turn()
+                yield
+        finally:
+            self._jobs -= 1
+
+
+class Budgets:
+    """Each person's count over all their sockets and requests on this node."""
+
+    def __init__(self, limits: Limits) -> None:
+        self._limits = limits
+        self._budgets: dict[tuple[str, str, str], Budget] = {}
+        self._commands_paid_until: dict[tuple[str, str], float] = {}
+
+    def of(self, actor: Actor, conversation: str = "") -> Budget:
+        """A service has one for each conversation. Ask for it anew with each request."""
+        whose = (actor.tenant, actor.id, conversation if actor.role in SERVICES else "")
+        if whose not in self._budgets:
+            self._budgets[whose] = Budget(self._limits)
+        return self._budgets[whose]
+
+    def count_command(self, actor: Actor) -> None:
+        """Each command costs a slice of time, and a person may owe one burst's worth."""
+        if actor.role in SERVICES:
+            return
+        now, person, per_s = monotonic(), (actor.tenant, actor.id), self._limits.commands_per_s
+        owed_s = max(0, self._commands_paid_until.get(person, now) - now) + 1 / per_s
+        if owed_s > self._limits.burst / per_s + 1e-6:
+            raise TalkwayError("rate_limited", f"The limit is {per_s:g} commands a second.")
+        self._commands_paid_until[person] = now + owed_s
+
+    def prune(self) -> None:
+        now, paid_until = monotonic(), self._commands_paid_until
+        self._commands_paid_until = {who: at for who, at in paid_until.items() if at > now}
+        self._budgets = {who: each for who, each in self._budgets.items() if not each.is_idle}

@@ -1,0 +1,34 @@
+"""Charges for commands that are costly to decide, such as an answer that a schema must check."""
+
+import asyncio
+
+from talkway.conversation.state import State
+from talkway.hub.budgets import SERVICES, SLICE_S, Budget
+from talkway.hub.commits.queue import Submission
+from talkway.hub.commits.steps import Step
+from talkway.hub.live.conversation import LiveConversation
+
+_FORGIVEN_S = 1
+"""Reads keep a budget slightly overdrawn, and must not starve the same person's commands."""
+
+
+class Debts(Step):
+    """The step in which a command waits, outside the lock, for its sender's budget."""
+
+    def charge(self, submission: Submission, cpu_s: float) -> None:
+        # The limit on commands a second pays for the ordinary ones.
+        if cpu_s > SLICE_S and (budget := self._budget_of(submission)):
+            budget.charge(cpu_s)
+
+    def applies(self, submission: Submission, state: State) -> bool:
+        return self._wait_s(submission) > _FORGIVEN_S
+
+    async def run(self, submission: Submission, live: LiveConversation) -> None:
+        await asyncio.sleep(self._wait_s(submission))
+
+    def _wait_s(self, submission: Submission) -> float:
+        return budget.wait_s if (budget := self._budget_of(submission)) else 0
+
+    def _budget_of(self, submission: Submission) -> Budget | None:
+        actor = submission.actor
+        return self.node.budgets.of(actor) if actor and actor.role not in SERVICES else None
