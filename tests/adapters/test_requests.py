@@ -206,6 +206,8 @@ async def test_a_malformed_request_gets_its_protocols_error(start, endpoint):
         (request(endpoint, message(endpoint, "\0")), "invalid: .*NUL"),
         (request(endpoint, message(endpoint, "\ud800")), "invalid: .*text"),
         (request(endpoint, message(endpoint, "x" * 300_000)), "too_large"),
+        (request(endpoint, message(endpoint, "x" * 3_000_000)), "too_large"),
+        (request(endpoint, hello, other=[0] * 500_000), "invalid: This JSON may hold 500000"),
         (attaching(endpoint, f"{node.url}/healthz"), "invalid: Talkway fetches no URL"),
         (attaching(endpoint, "data:text/plain;base64,@"), "invalid: .*base64"),
         (attaching(endpoint, f"data:text/plain;base64,{encoded(b'x' * 101)}"), "too_large"),

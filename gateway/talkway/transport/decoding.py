@@ -115,7 +115,8 @@ def require_small(value: object, most_bytes: int) -> None:
         elif isinstance(item, str | int):
             bytes_left -= len(item) if isinstance(item, str) else item.bit_length() // 4
             if bytes_left < 0:
-                raise TalkwayError("too_large", f"This may have {most_bytes} bytes.")
+                message = f"This would take too many bytes as a record. The limit is {most_bytes}."
+                raise TalkwayError("too_large", message)
 
 
 def refusal_of(data: bytes, error: TalkwayError) -> Steps[dict[str, Any]]:

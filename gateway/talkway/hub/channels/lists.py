@@ -1,6 +1,6 @@
 """The channels over a tenant's lists: a first page from the store, then each announced change."""
 
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from pydantic import ValidationError
 
@@ -10,6 +10,7 @@ from talkway.hub.channels.base import Subscription
 from talkway.hub.channels.topics import inbox_topic, runs_topic
 from talkway.hub.outlet import Frame
 from talkway_protocol.frames import InboxItem, Offer, Reset, ResetReason, Synced
+from talkway_store import Key
 
 _NEEDING_ATTENTION = 100
 _RECENT = 50
@@ -41,16 +42,17 @@ class Inbox(Subscription):
     async def replay(self, reason: ResetReason) -> None:
         self._changes = {}
         await self.node.topics.listen(inbox_topic(self.actor.tenant), self)
-        store = self.node.store
-        urgent = await directory.page(store, self.actor, directory.ATTENTION, _NEEDING_ATTENTION)
-        recent = await directory.page(store, self.actor, directory.ALL, _RECENT)
+        urgent = await directory.page(
+            self.node, self.actor, directory.ATTENTION, _NEEDING_ATTENTION
+        )
+        recent = await directory.page(self.node, self.actor, directory.ALL, _RECENT)
         overviews = {overview.id: overview for overview in urgent.overviews + recent.overviews}
         more = bool(urgent.next or recent.next)
         self.outlet.send(Frame(Reset(channel=self.channel, reason=reason, more=more)))
         for overview in overviews.values():
             await self.outlet.drain()
             item = InboxItem(channel=self.channel, conversation=overview.id, overview=overview)
-            self.outlet.send(Frame(item))
+            await self.node.budgets.of(self.actor).run(partial(self.outlet.send, Frame(item)))
         self.outlet.send(Frame(Synced(channel=self.channel)))
         changes, self._changes = self._changes, None
         for item in changes.values():
@@ -93,7 +95,7 @@ class Offers(Subscription):
         name, below = directory.claimable_by(self._agent), None
         while True:
             overviews, below = await directory.page(
-                self.node.store, self.actor, name, _OFFERS_A_PAGE, below
+                self.node, self.actor, name, _OFFERS_A_PAGE, below
             )
             for overview in overviews:
                 assert overview.run
@@ -105,8 +107,12 @@ class Offers(Subscription):
 
     def on_message(self, message: bytes) -> None:
         offer = Offer.model_validate_json(message)
-        if self.actor.can_access(offer.conversation, None):
+        node, actor = self.node, self.actor
+        if actor.can_access(offer.conversation, None):
             self.outlet.send(Frame(offer))
+            # A worker that is busy will come to it. One that claims nothing may be broken.
+            if node.claims[actor.tenant, self._agent, actor.id]:
+                node.tasks.spawn(node.keep_waiting(Key(actor.tenant, offer.conversation)))
 
     def on_gap(self) -> None:
         self.restart("store-changed")

@@ -148,7 +148,7 @@ async def _report(visit: Visit, message: AgMessage) -> Wait | None:
         return None
     if message.error is not None:
         return wait if await visit.refuse(wait.id, message.error) else None
-    require_small(message.content, visit.services.limits.frame_bytes)
+    require_small(message.content, visit.services.limits.record_bytes)
     value = await visit.budget.run(lambda: _json_or_text(message.content))
     return wait if await visit.resume(wait.id, "answer", value=value) else None
 

@@ -30,6 +30,7 @@ from talkway.transport.connection import Connection
 from talkway_protocol.base import Id, JsonObject
 from talkway_protocol.errors import CloseCode, TalkwayError
 
+_LONG_FRAME = 256 * 1024
 _LAST_WORDS_S = 1
 """A socket outlives its token by this, so that its streams can say why they end."""
 
@@ -100,7 +101,7 @@ class _Handler:
         self._connection = connection
         self._authorization = handshake.get("authorization", "")
         self._responses: dict[str, _Response] = {}
-        self._strangers = strangers
+        self._strangers, self._own = strangers, Budget(services.limits)
         self._actor: Actor | None = None
         self._good_until = 0.0
         limit_s = services.limits.hello_s
@@ -119,18 +120,17 @@ class _Handler:
             for response in self._responses.values():
                 response.abort()
 
-    @property
-    def _budget(self) -> Budget:
-        """A token is inside its frame, so sockets share a budget until they have shown one."""
-        return self._services.hub.budget(self._actor) if self._actor else self._strangers
+    def _budget_for(self, data: bytes) -> Budget:
+        """A token is inside its frame, so nobody is known yet who could pay for the first."""
+        if self._actor:
+            return self._services.hub.budget(self._actor)
+        return self._strangers if len(data) > _LONG_FRAME else self._own
 
     async def _take(self, data: bytes) -> None:
-        request_id = ""
+        request_id, budget = "", self._budget_for(data)
         try:
-            self._budget.charge_transfer(len(data))
-            frame = await self._budget.finish(
-                parse_fields(data, _Envelope, _RequestFrame, ChatFields)
-            )
+            budget.charge_transfer(len(data))
+            frame = await budget.finish(parse_fields(data, _Envelope, _RequestFrame, ChatFields))
             request_id = read(_Envelope, frame).request_id
             if frame.get("type") != "abort":
                 await self._accept(request_id, frame)
@@ -150,7 +150,7 @@ class _Handler:
         chat = None
         if request.type == "send":
             fields = frame | {"context": request.body.get("context")}
-            chat = await self._budget.finish(read_request(fields))
+            chat = await self._services.hub.budget(actor).finish(read_request(fields))
         response = self._responses[request_id] = _Response(self._connection, request_id)
         task = self._services.tasks.spawn(self._respond(response, actor, request.id, chat))
         task.add_done_callback(lambda _: self._responses.pop(request_id))
