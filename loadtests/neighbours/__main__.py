@@ -20,7 +20,7 @@ _LEAST_SIZE = 3 * MIB
 """A smaller request counts as this: a process's memory moves by megabytes anyway."""
 _MOST_SLOWDOWN = 3
 _QUIET_TURNS = 15
-_LONGEST_LOAD_S = 15
+_LONGEST_LOAD_S = 30
 _BETWEEN_TURNS_S = 0.03
 
 _ROW = "{:<16}{:>9}{:>8}{:>11}{:>13}{:>7}{:>11}{:>10}{:>7}  {}"

@@ -165,7 +165,7 @@ async def _send(visit: Visit, request: RunInput) -> StreamPlan | None:
     if last is None or last.role != "user":
         return None
     context = {item.description: item.value for item in fields.context}
-    message = Message(last.id, await _parts_of(last.content), context or None)
+    message = Message(last.id, await visit.budget.finish(_parts_of(last.content)), context or None)
     stored = await visit.stored(message)
     if not stored or not await visit.says_the_same(message, stored):
         return await visit.send(message, replacing=stored)
@@ -186,12 +186,15 @@ async def _catch_up(visit: Visit) -> Outcome:
     return Outcome(StreamPlan(after=state.seq, runs=runs, requests=frozenset(own)), page.records)
 
 
-async def _parts_of(content: Any) -> list[ClientPart]:
+def _parts_of(content: Any) -> Steps[list[ClientPart]]:
     parts = [{"type": "text", "text": content}] if isinstance(content, str) else content
-    return [await _part_of(part) for part in read(_UserContent, {"content": parts}).content]
+    decoded = []
+    for part in read(_UserContent, {"content": parts}).content:
+        decoded.append((yield from _part_of(part)))
+    return decoded
 
 
-async def _part_of(part: _Part) -> ClientPart:
+def _part_of(part: _Part) -> Steps[ClientPart]:
     if part.type == "text" and part.text is not None:
         return TextPart(text=part.text)
     if part.source is None:
@@ -203,7 +206,7 @@ async def _part_of(part: _Part) -> ClientPart:
             name = ""
     source = part.source
     if source.type == "data":
-        return await attachments.from_base64(source.value, source.mime_type, name)
+        return (yield from attachments.from_base64(source.value, source.mime_type, name))
     if source.type == "url":
-        return await attachments.from_url(source.value, source.mime_type, name)
+        return (yield from attachments.from_url(source.value, source.mime_type, name))
     return attachments.StoredFile(source.value)

@@ -91,7 +91,7 @@ async def carry_out(visit: Visit, request: ChatRequest) -> tuple[StreamPlan, Hel
     latest = named if named and named.role == "assistant" else last
     if latest.role == "assistant":
         return await _answer_waits(visit, latest)
-    message = await _message_of(latest, request)
+    message = await visit.budget.finish(_message_of(latest, request))
     return await _submit(visit, message, is_edit=latest is named), Held()
 
 
@@ -117,7 +117,7 @@ async def _regenerate(visit: Visit, request: ChatRequest, last: UiMessage) -> St
         return await visit.regenerate(request.fields.message_id or latest_run.id)
     if last.role != "user":
         raise TalkwayError("invalid", "There is no message to answer again.")
-    message = await _message_of(last, request)
+    message = await visit.budget.finish(_message_of(last, request))
     stored = await visit.stored(message)
     if stored and await visit.says_the_same(message, stored):
         if run := visit.latest_run_for(stored):
@@ -204,7 +204,7 @@ def _ids_of_data_parts(message: UiMessage) -> Iterator[str]:
     return (part["id"] for part in message.parts if isinstance(part.get("id"), str))
 
 
-async def _message_of(message: UiMessage, request: ChatRequest) -> Message:
+def _message_of(message: UiMessage, request: ChatRequest) -> Steps[Message]:
     if len(message.parts) > MOST_PARTS:
         raise TalkwayError("invalid", f"A message may have {MOST_PARTS} parts.")
     parts: list[ClientPart] = []
@@ -213,5 +213,6 @@ async def _message_of(message: UiMessage, request: ChatRequest) -> Message:
             parts.append(TextPart(text=read(_Text, part, "a text part").text))
         elif part.get("type") == "file":
             file = read(_File, part, "a file part")
-            parts.append(await attachments.from_url(file.url, file.media_type, file.filename or ""))
+            name = file.filename or ""
+            parts.append((yield from attachments.from_url(file.url, file.media_type, name)))
     return Message(message.id, parts, request.fields.context)
