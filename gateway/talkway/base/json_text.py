@@ -10,8 +10,10 @@ from typing import Any, AnyStr, TypeVar
 _T = TypeVar("_T")
 Steps = Generator[None, None, _T]
 """Work that may be paused at each `yield`."""
+Pack = bytes | list[Any]
 
 WINDOW = 32 * 1024
+_LONGEST_PACK = 2 * 1024 * 1024
 _DECODER = json.JSONDecoder()
 _SPACE = re.compile(r"[ \t\n\r]*")
 _ESCAPE = len(r"\u0000")
@@ -35,11 +37,12 @@ def values_in(data: bytes) -> int:
     return values
 
 
-def unpacked(packs: list[bytes]) -> Iterator[Any]:
+def unpacked(packs: list[Pack]) -> Iterator[Any]:
     """It empties `packs`, so that only what the caller keeps stays in memory."""
     packs.reverse()
     while packs:
-        yield from marshal.loads(packs.pop())
+        pack = packs.pop()
+        yield from marshal.loads(pack) if isinstance(pack, bytes) else pack
 
 
 class TooManyValues(Exception):
@@ -86,11 +89,14 @@ class JsonReader:
             return (yield from self._string(keep))
         return (yield from self._array(keep) if first == "[" else self._object(keep))
 
-    def packed_array(self) -> Steps[list[bytes]]:
+    def packed_array(self) -> Steps[list[Pack]]:
         """Its items, in lists that `unpacked` reads. As objects they take twenty times the room."""
-        packs: list[bytes] = []
+        packs: list[Pack] = []
         while (yield from self._has_member("[]", is_first=not packs)):
-            packs.append(marshal.dumps(self._several("[]") or [(yield from self.value())]))
+            began = self._offset
+            items = self._several("[]") or [(yield from self.value())]
+            # Packing can't be paused, and a long string gains nothing by it.
+            packs.append(marshal.dumps(items) if self._offset - began < _LONGEST_PACK else items)
         return packs
 
     def name(self, is_first: bool) -> Steps[str | None]:

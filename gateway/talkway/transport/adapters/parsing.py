@@ -12,7 +12,7 @@ from pydantic.alias_generators import to_camel
 from starlette.requests import Request
 
 from talkway.base.errors import first_fault
-from talkway.base.json_text import JsonReader, Steps, unpacked
+from talkway.base.json_text import JsonReader, Pack, Steps, unpacked
 from talkway.hub import Budget
 from talkway.transport.decoding import refusing_bad_json
 from talkway.transport.http import read_body
@@ -69,7 +69,7 @@ def _fields(reader: JsonReader, wanted: set[str]) -> Steps[JsonObject]:
     return fields
 
 
-def read_messages(kind: type[_F], packs: list[bytes]) -> Iterator[_F]:
+def read_messages(kind: type[_F], packs: list[Pack]) -> Iterator[_F]:
     for number, message in enumerate(unpacked(packs)):
         try:
             yield kind.model_validate(message)

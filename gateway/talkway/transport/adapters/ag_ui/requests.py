@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 from pydantic import Field
 
-from talkway.base.json_text import Steps
+from talkway.base.json_text import Pack, Steps
 from talkway.transport.adapters import attachments
 from talkway.transport.adapters.following import StreamPlan
 from talkway.transport.adapters.history import read_page
@@ -54,7 +54,7 @@ class _Context(Foreign):
 class _RunFields(Foreign):
     thread_id: Id
     run_id: str = Field(min_length=1, max_length=256)
-    messages: list[bytes]
+    messages: list[Pack]
     context: list[_Context] = Field(default=[], max_length=MOST_ITEMS)
     forwarded_props: Any = None
     resume: list[_ResumeEntry] | None = Field(default=None, max_length=MOST_PARTS)

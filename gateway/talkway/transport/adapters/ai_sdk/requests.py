@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 from pydantic import Field
 
-from talkway.base.json_text import Steps
+from talkway.base.json_text import Pack, Steps
 from talkway.transport.adapters import attachments
 from talkway.transport.adapters.ai_sdk.chunks import Held, is_tool
 from talkway.transport.adapters.following import StreamPlan
@@ -27,7 +27,7 @@ class UiMessage(Foreign):
 
 class ChatFields(Foreign):
     id: Id
-    messages: list[bytes] = Field(min_length=1)
+    messages: list[Pack] = Field(min_length=1)
     trigger: Literal["submit-message", "regenerate-message"] = "submit-message"
     message_id: str | None = Field(default=None, max_length=4096)
     context: JsonObject | None = None
