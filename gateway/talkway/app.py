@@ -56,5 +56,5 @@ def _routes(gateway: Gateway) -> list[BaseRoute]:
         *owners.routes(hub, gateway.store, authenticate),
         *health.routes(gateway.store, lambda: gateway.draining),
         health.metrics_route(lambda: gateway.metrics.exposition(gateway.load())),
-        *(web.routes(authenticate) if server.pages else ()),
+        *(web.routes(hub, authenticate) if server.pages else ()),
     ]

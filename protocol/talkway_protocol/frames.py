@@ -233,6 +233,8 @@ class Offer(WireModel):
     conversation: str
     run: str
     agent: str
+    principal: str | None = None
+    """The id of the person whom it answers, for sharing a worker's slots fairly."""
 
 
 class ClaimLost(WireModel):

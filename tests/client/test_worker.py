@@ -277,3 +277,21 @@ async def test_a_client_tool_answers_a_workers_call(stage):
     sent = await chat.send("Where am I?")
     await chat.respond(await chat.next_wait("client-tool"), "Oslo")
     assert "Oslo" in (await chat.answer(sent)).text
+
+
+async def test_a_worker_keeps_room_for_a_newcomer_while_anothers_runs_queue(stage):
+    working, go_on = [], asyncio.Event()
+
+    async def turn(run):
+        working.append(run.principal.id)
+        await go_on.wait()
+
+    await stage.serve(turn, concurrency=4)
+    ada = await stage.connect("ada")
+    for name in "uvwxyz":
+        await (await ada.join(name)).send("Go")
+    await (await stage.join("bob")).send("Go")
+    await eventually(lambda: len(working) == 4)
+    assert sorted(working) == ["ada", "ada", "ada", "bob"]
+    go_on.set()
+    await eventually(lambda: len(working) == 7)

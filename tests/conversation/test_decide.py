@@ -8,7 +8,7 @@ from typing import get_args
 import pytest
 
 from talkway.conversation.actor import Actor
-from talkway.conversation.deadlines import lease_of
+from talkway.conversation.deadlines import UNCLAIMED, lease_of
 from talkway.conversation.decide import decide
 from talkway.conversation.internal import EndCompaction, Expire, Lapse
 from talkway.conversation.lifecycles import CALL, CallEvent, CallStage, Refused
@@ -144,6 +144,9 @@ class Scene:
     def lapse(self):
         self.decide(Lapse(lease_of(self.state.claim.id)))
 
+    def abandon(self):
+        self.decide(Lapse(UNCLAIMED))
+
     def expire(self):
         self.now += 2 * HOUR
         self.decide(Expire())
@@ -175,7 +178,9 @@ RUNS = [
     (f"{WORKING} end", "cancel", "run_ended"),
     (f"{WORKING} release", "end", "claim_lost"),
     (f"{WORKING} lapse claim lapse claim", "lapse", "run-released run-ended:failed"),
-    ("send", "expire", "run-ended:failed"),
+    ("send", "expire", ""),
+    ("send", "abandon", "run-ended:failed"),
+    (WORKING, "abandon", ""),
 ]
 CALLS = [
     (f"{WORKING} call:plain", "start", "tool-started"),

@@ -1,6 +1,5 @@
 """Files that a stock client carries inside its message."""
 
-import asyncio
 import base64
 import random
 import tracemalloc
@@ -10,6 +9,7 @@ import pytest
 
 from talkway.transport.adapters.attachments import from_url
 from talkway_protocol.errors import TalkwayError
+from tests.operating.steps import finished
 
 DATA = random.Random(1).randbytes(600_000)
 URLS = {
@@ -21,27 +21,24 @@ URLS = {
 
 
 @pytest.mark.parametrize("form", URLS)
-async def test_a_url_is_decoded_in_little_memory_while_other_work_goes_on(form):
+def test_a_url_is_decoded_in_little_memory_and_in_steps(form):
     tracemalloc.start()
     try:
-        decoding, turns = asyncio.create_task(from_url(URLS[form], "", "name")), 0
-        while not decoding.done():
-            turns += 1
-            await asyncio.sleep(0)
+        steps = len(list(from_url(URLS[form], "", "name")))
         _, peak = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()
-    assert decoding.result() == (DATA, "a/b", "name")
-    assert (turns > 5, peak < 10 * len(URLS[form])) == (True, True)
+    assert finished(from_url(URLS[form], "", "name")) == (DATA, "a/b", "name")
+    assert (steps > 5, peak < 10 * len(URLS[form])) == (True, True)
 
 
-async def test_what_is_no_escape_stays_as_it_is():
-    assert (await from_url("data:,100% é%2", "", "")).data == "100% é%2".encode()
+def test_what_is_no_escape_stays_as_it_is():
+    assert finished(from_url("data:,100% é%2", "", "")).data == "100% é%2".encode()
 
 
 @pytest.mark.parametrize(
     "url", ["data:;base64,A*==", "data:;base64,AAAAA", "data:,\ud800", "data:"]
 )
-async def test_a_malformed_url_is_refused(url):
+def test_a_malformed_url_is_refused(url):
     with pytest.raises(TalkwayError, match="invalid"):
-        await from_url(url, "", "")
+        finished(from_url(url, "", ""))

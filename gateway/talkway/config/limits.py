@@ -23,6 +23,8 @@ class Limits(Section):
     commands_per_s: float = Field(default=50, gt=0)
     commands_burst: PositiveInt | None = None
     """Four seconds' worth, if left out."""
+    cpu_share: float = Field(default=0.1, gt=0, le=1)
+    """Of a node's time, for one client's requests."""
     subscriptions: PositiveInt = 100
     unanswered_commands: PositiveInt = 256
     waiting_messages: PositiveInt = 100

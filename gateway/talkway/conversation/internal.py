@@ -7,12 +7,12 @@ from talkway_protocol.context import CompactionFields, InputAccount
 
 @dataclass(frozen=True, slots=True)
 class Expire:
-    """Ends what is overdue: waits, replaced calls, a stale compaction, an unclaimed run."""
+    """Ends what is overdue: waits, replaced calls, a stale compaction."""
 
 
 @dataclass(frozen=True, slots=True)
 class Lapse:
-    """Acts on a lease that ran out. Its append checks that nobody has renewed it meanwhile."""
+    """Acts on a deadline. Its append checks that nobody has postponed it meanwhile."""
 
     deadline: str
 

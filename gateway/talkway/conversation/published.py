@@ -49,7 +49,8 @@ def overview(conversation: str, state: State, appended: Sequence[Record]) -> Ove
 
 def offer(conversation: str, state: State) -> Offer:
     assert state.run
-    return Offer(conversation=conversation, run=state.run.id, agent=state.agent)
+    run, person = state.run.id, state.run.principal.id
+    return Offer(conversation=conversation, run=run, agent=state.agent, principal=person)
 
 
 def needs_attention(state: State) -> bool:

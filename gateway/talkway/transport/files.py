@@ -31,8 +31,12 @@ def routes(hub: Hub, files: Files, authenticate: Authenticate) -> list[Route]:
         hub.charge(actor)
         live = await hub.open(actor, path_id(request, "conversation"))
         require_existing_or_creator(live.state, actor, hub.rules)
+        budget = hub.budget(actor, live.key.conversation)
+        async with budget.job():
+            body = await read_body(request, files.most_bytes)
+            budget.charge_transfer(len(body))
         upload = Upload(
-            await read_body(request, files.most_bytes),
+            body,
             request.headers.get("content-type", ""),
             request.query_params.get("name", ""),
         )
@@ -45,8 +49,11 @@ def routes(hub: Hub, files: Files, authenticate: Authenticate) -> list[Route]:
         live = await hub.open(actor, path_id(request, "conversation"))
         file_id = path_id(request, "file")
         part = await _may_see(actor, live, file_id) and await files.describe(live.key, file_id)
-        if not part or not (data := await files.data(live.key, file_id)):
-            raise TalkwayError("not_found", f"There is no file {file_id}.")
+        budget = hub.budget(actor, live.key.conversation)
+        async with budget.job():
+            if not part or not (data := await files.data(live.key, file_id)):
+                raise TalkwayError("not_found", f"There is no file {file_id}.")
+            budget.charge_transfer(len(data))
         disposition = f"attachment; filename*=UTF-8''{quote(part.name or file_id, safe='')}"
         headers = _INERT | {"Content-Disposition": disposition}
         return Response(data, media_type=served_as(part.media_type), headers=headers)

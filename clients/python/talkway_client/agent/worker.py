@@ -22,11 +22,9 @@ from talkway_protocol.base import Failure
 from talkway_protocol.commands import ClaimRun, EndRun
 from talkway_protocol.errors import TalkwayError
 from talkway_protocol.frames import Offer, ServerFrame
+from talkway_protocol.slots import Person, Slots
 
 Turn = Callable[[Run], Awaitable[object]]
-
-KEPT_OFFERS = 1000
-"""Offers repeat, so a busy worker may forget the rest."""
 
 
 class _Offers(Subscription[Offer]):
@@ -39,7 +37,7 @@ class _Offers(Subscription[Offer]):
 
     def _apply(self, frame: ServerFrame) -> None:
         self._replaying = False
-        if isinstance(frame, Offer) and len(self.by_run) < KEPT_OFFERS:
+        if isinstance(frame, Offer):
             self.by_run[frame.run] = frame
 
 
@@ -58,7 +56,7 @@ class Worker:
         self._session = session
         self._turn = turn
         self._tools = None if tools is None else {tool.__name__: tool for tool in tools}
-        self._concurrency = concurrency
+        self._slots: Slots[Offer] = Slots(concurrency)
         self._tool_timeout = tool_timeout
         self._offers = _Offers(session, agent)
         self._working: dict[str, asyncio.Task[None]] = {}
@@ -71,10 +69,10 @@ class Worker:
         try:
             async with await self._offers._open():
                 while isinstance(
-                    offer := await self._offers.until(self._next, timeout=None), Offer
+                    taken := await self._offers.until(self._next, timeout=None), tuple
                 ):
-                    del self._offers.by_run[offer.run]
-                    self._working[offer.run] = asyncio.create_task(self._work(offer))
+                    person, offer = taken
+                    self._working[offer.run] = asyncio.create_task(self._work(offer, person))
             if self._working:
                 await asyncio.wait(self._working.values())
         finally:
@@ -85,12 +83,15 @@ class Worker:
         self._stopping = True
         self._offers._notify()
 
-    def _next(self) -> Offer | bool:
-        if self._stopping or len(self._working) >= self._concurrency:
-            return self._stopping
+    def _next(self) -> tuple[Person, Offer] | bool:
+        if self._stopping:
+            return True
         # A run can be offered again before the task that released it is done.
-        offers = self._offers.by_run.values()
-        return next((offer for offer in offers if offer.run not in self._working), False)
+        for run in [run for run in self._offers.by_run if run not in self._working]:
+            offer = self._offers.by_run.pop(run)
+            # An older gateway names nobody, and each run then counts as another person's.
+            self._slots.add(Person("", offer.principal or run), offer.conversation, offer)
+        return self._slots.take() or False
 
     async def _abandon(self) -> None:
         if tasks := list(self._working.values()):
@@ -100,7 +101,7 @@ class Worker:
             # The gateway would renew their leases for as long as this socket lives.
             self._session.connection.drop()
 
-    async def _work(self, offer: Offer) -> None:
+    async def _work(self, offer: Offer, person: Person) -> None:
         try:
             await self._claim_and_drive(offer)
         except TalkwayError as error:
@@ -108,6 +109,7 @@ class Worker:
                 log.warning("Left run %s of %s: %s", offer.run, offer.conversation, error)
         finally:
             del self._working[offer.run]
+            self._slots.release(person)
             self._offers._notify()
 
     async def _claim_and_drive(self, offer: Offer) -> None:

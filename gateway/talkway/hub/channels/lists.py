@@ -100,7 +100,10 @@ class Offers(Subscription):
             for overview in overviews:
                 assert overview.run
                 await self.outlet.drain()
-                offer = Offer(conversation=overview.id, run=overview.run.id, agent=self._agent)
+                run, person = overview.run.id, overview.run.principal.id
+                offer = Offer(
+                    conversation=overview.id, run=run, agent=self._agent, principal=person
+                )
                 self.outlet.send(Frame(offer))
             if below is None:
                 return
