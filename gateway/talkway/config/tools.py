@@ -1,9 +1,7 @@
 import os
 from datetime import timedelta
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
-from jsonschema import Draft202012Validator, SchemaError
-from jsonschema.validators import validator_for
 from pydantic import (
     AfterValidator,
     BeforeValidator,
@@ -13,12 +11,10 @@ from pydantic import (
     SecretStr,
     model_validator,
 )
-from referencing import Registry, Resource
-from referencing.exceptions import Unresolvable
-from referencing.jsonschema import DRAFT202012
 
 from talkway.config.section import AnyCase, Seconds, Section, fit_for_a_header
 from talkway.conversation.rules import ApprovalPolicy, ToolPolicy
+from talkway.conversation.schemas import reference_fault, schema_fault
 from talkway_protocol.base import JsonObject
 
 TIMEOUT_S = 30
@@ -26,25 +22,11 @@ CLIENT_TIMEOUT_S = 300
 """A page may have to ask its user first."""
 
 
-def _check_references(schema: Resource[Any], resolver: Any) -> None:
-    if isinstance(schema.contents, dict):
-        for keyword in schema.contents.keys() & {"$ref", "$dynamicRef"}:
-            resolver.lookup(schema.contents[keyword])
-    for part in schema.subresources():
-        _check_references(part, resolver.in_subresource(part))
-
-
 def _usable_schema(schema: JsonObject) -> JsonObject:
     if not isinstance(schema.get("$schema", ""), str):
         raise ValueError("not a JSON Schema: $schema is a URI")
-    try:
-        validator_for(schema, default=Draft202012Validator).check_schema(schema)
-        root = Resource.from_contents(schema, default_specification=DRAFT202012)
-        _check_references(root, Registry().resolver_with_root(root))
-    except SchemaError as error:
-        raise ValueError(f"not a JSON Schema at {error.json_path}: {error.message}") from None
-    except Unresolvable as error:
-        raise ValueError(f"the reference {error.ref!r} is not within the schema") from None
+    if fault := schema_fault(schema) or reference_fault(schema):
+        raise ValueError(fault)
     return schema
 
 

@@ -1,13 +1,15 @@
 """Rules for tool calls. Their stages are in `lifecycles`."""
 
+import json
+
 import orjson
 from pydantic_core import to_json
 
+from talkway.conversation import checks
 from talkway.conversation.actor import HUB
 from talkway.conversation.claims import held_run
 from talkway.conversation.lifecycles import CALL, CUT_SHORT, NEVER_RAN, CallEvent, advance
-from talkway.conversation.rules import ApprovalPolicy, ToolPolicy
-from talkway.conversation.schemas import parse_arguments, violation
+from talkway.conversation.rules import BUILT_IN_WORKER, ApprovalPolicy
 from talkway.conversation.state import OpenCall, State
 from talkway.conversation.transaction import Transaction
 from talkway_protocol import commands as c
@@ -23,20 +25,15 @@ from talkway_protocol.records import (
     Wait,
 )
 
-_UNGATED = ToolPolicy()
 _MAX_OPEN_CALLS = 256
 
 
-def policy_of(tx: Transaction, name: str) -> ToolPolicy:
-    return tx.rules.tools.get(name, _UNGATED)
-
-
 def open_call(tx: Transaction, message: AssistantMessage, new: c.NewCall) -> ClaimedCall:
-    policy = policy_of(tx, new.name)
+    policy = tx.rules.policy_of(new.name)
     try:
-        approval, fault = _approval_for(policy, new.arguments_json), None
+        approval, fault = _approval_for(tx, new), None
     except ValueError as error:
-        approval, fault = None, f"Invalid arguments: {error}"
+        approval, fault = None, str(error)
     call = ToolCall(
         **tx.stamp(causes=[message.id]),
         run=message.run,
@@ -48,7 +45,7 @@ def open_call(tx: Transaction, message: AssistantMessage, new: c.NewCall) -> Cla
     fault = fault or overload(tx, call, waits=bool(approval or policy.client))
     tx.add(call)
     if fault:
-        close(tx, call, "error", {"error": fault})
+        close(tx, call, "error", failure(fault))
     elif approval:
         _ask_for_approval(tx, call, approval, blocking=approval.blocking or policy.client)
     elif policy.client:
@@ -56,15 +53,20 @@ def open_call(tx: Transaction, message: AssistantMessage, new: c.NewCall) -> Cla
     return as_claimed(tx.state, call)
 
 
-def _approval_for(policy: ToolPolicy, arguments_json: str) -> ApprovalPolicy | None:
-    """Raises `ValueError` for bad arguments, so that nobody is asked to approve them."""
-    arguments = parse_arguments(arguments_json)
-    if policy.parameters and (fault := violation(policy.parameters, arguments)):
-        raise ValueError(fault)
-    approval = policy.approval
-    if approval and approval.when and violation(approval.when, arguments):
-        return None
-    return approval
+def _approval_for(tx: Transaction, call: c.NewCall) -> ApprovalPolicy | None:
+    """Raises `ValueError` for a call that can't run, so that nobody is asked to approve it."""
+    policy = tx.rules.policy_of(call.name)
+    # Its MCP server could come up before it starts, and it would run without that server's gate.
+    if tx.actor.id == BUILT_IN_WORKER and (call.name not in tx.rules.tools or policy.incomplete):
+        raise ValueError(f"There is no tool named {call.name}.")
+    if fault := tx.finding(checks.of_arguments(policy, call)).fault:
+        raise ValueError(f"Invalid arguments: {fault}")
+    if not call.arguments_json.lstrip().startswith("{"):
+        raise ValueError("Invalid arguments: not a JSON object")
+    condition = tx.finding(checks.of_condition(policy, call))
+    if condition.fault and not condition.is_mismatch:
+        raise ValueError(f"Invalid arguments: {condition.fault}")
+    return None if condition.is_mismatch else policy.approval
 
 
 def overload(tx: Transaction, record: ToolCall | Wait, *, waits: bool) -> str | None:
@@ -110,7 +112,7 @@ def ask_client(tx: Transaction, call: ToolCall) -> None:
         call=call.id,
         prompt=f"Run {call.name}.",
         roles=[role],
-        expires_at=tx.facts.now + policy_of(tx, call.name).timeout,
+        expires_at=tx.facts.now + tx.rules.policy_of(call.name).timeout,
         visible=True,
     )
     tx.add(wait)
@@ -136,18 +138,27 @@ def start(tx: Transaction, command: c.StartTool) -> WriteAck:
 
 def report(tx: Transaction, command: c.ReportResult) -> WriteAck:
     call = _require_event(tx, command, "fail" if command.status == "error" else "report")
-    try:
-        orjson.loads(command.result_json)
-    except ValueError as error:
-        raise TalkwayError("invalid", f"resultJson isn't strict JSON: {error}") from None
     result = ToolResult(
         **tx.stamp(causes=[command.call]),
         call=command.call,
         status=command.status,
-        result_json=command.result_json,
+        result_json=_storable(command.result_json),
         visible=call.record.visible,
     )
     return WriteAck(seq=tx.add(result).seq)
+
+
+def _storable(result_json: str) -> str:
+    """JSON that not every parser takes, such as 1e400, is kept as a string of its own text."""
+    try:
+        orjson.loads(result_json)
+    except ValueError as error:
+        try:
+            orjson.dumps(json.loads(result_json, parse_int=str, parse_constant=int))
+        except (ValueError, TypeError, RecursionError):
+            raise TalkwayError("invalid", f"resultJson isn't strict JSON: {error}") from None
+        return to_json(result_json).decode()
+    return result_json
 
 
 def _require_event(
@@ -162,18 +173,22 @@ def _require_event(
 
 def abandon(tx: Transaction, call: OpenCall) -> None:
     status, error = CUT_SHORT if call.has_started else NEVER_RAN
-    close(tx, call.record, status, {"error": error})
+    close(tx, call.record, status, failure(error))
+
+
+def failure(error: str | None, reason: str | None = None) -> str:
+    return to_json({"error": error} | ({"reason": reason} if reason else {})).decode()
 
 
 def close(
-    tx: Transaction, call: ToolCall, status: ResultStatus, result: object, *causes: str
+    tx: Transaction, call: ToolCall, status: ResultStatus, result_json: str, *causes: str
 ) -> None:
     """Gives a call a result that no tool reported."""
     record = ToolResult(
         **tx.stamp(causes=[call.id, *causes], by=HUB),
         call=call.id,
         status=status,
-        result_json=to_json(result).decode(),
+        result_json=result_json,
         visible=call.visible,
     )
     tx.add(record)

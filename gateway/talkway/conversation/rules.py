@@ -4,10 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import timedelta
 
-from talkway_protocol.base import JsonObject, Role
+from talkway_protocol.base import MINTED_PREFIX, JsonObject, Role
 from talkway_protocol.settings import ConversationSettings, merged
 
 BUILT_IN_AGENT = "default"
+BUILT_IN_WORKER = MINTED_PREFIX + "agent"
+"""The id under which the built-in agent sends its commands."""
 RECORD_OVERHEAD = 1024
 """The bytes that a record is allowed beside its content or its result."""
 
@@ -36,6 +38,11 @@ class ToolPolicy:
     client: bool = False
     """It runs in the principal's page, which has `timeout` to answer."""
     timeout: timedelta = timedelta(seconds=30)
+    incomplete: bool = False
+    """An MCP server that has yet to list its tools may add to it."""
+
+
+_UNGATED = ToolPolicy()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -57,6 +64,9 @@ class Rules:
     waiting_messages: int = 100
     open_waits: int = 64
     open_wait_bytes: int = 512 * 1024
+
+    def policy_of(self, tool: str) -> ToolPolicy:
+        return self.tools.get(tool, _UNGATED)
 
     def settings_with(self, stored: JsonObject) -> ConversationSettings:
         """What a conversation has stored with `configure`, over the defaults."""

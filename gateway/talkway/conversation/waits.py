@@ -3,12 +3,13 @@
 from collections.abc import Iterable
 from datetime import timedelta
 
-from talkway.conversation import calls
+from pydantic_core import to_json
+
+from talkway.conversation import calls, checks
 from talkway.conversation.actor import HUB, Actor
 from talkway.conversation.claims import held_run
 from talkway.conversation.lifecycles import WAIT
 from talkway.conversation.names import ending_of
-from talkway.conversation.schemas import parse_arguments, schema_fault, violation
 from talkway.conversation.state import OpenCall, State
 from talkway.conversation.transaction import Transaction
 from talkway_protocol import commands as c
@@ -20,7 +21,7 @@ from talkway_protocol.visibility import masked
 
 def ask(tx: Transaction, command: c.OpenWait) -> WaitAck:
     run = held_run(tx, command.claim)
-    if command.answer_schema and (fault := schema_fault(command.answer_schema)):
+    if fault := tx.finding(checks.of_question(command)).fault:
         raise TalkwayError("invalid", f"schema: {fault}")
     lifetime = command.expires_in_s
     wait = Wait(
@@ -44,7 +45,7 @@ def resume(tx: Transaction, command: c.ResumeWait) -> ResumeAck:
     if wait is None:
         raise _not_open(tx, command.wait)
     _require_decider(tx.actor, tx.state, wait, command.decision)
-    _require_fitting_answer(tx.state, wait, command)
+    _require_fitting_answer(tx, wait, command)
     if command.decision == "approve" and len(tx.state.votes_on(wait)) + 1 < wait.quorum:
         stamp = tx.stamp(command.id, causes=[wait.id])
         vote = Vote(**stamp, wait=wait.id, reason=command.reason, visible=wait.visible)
@@ -66,7 +67,7 @@ def close(
     )
     tx.add(record)
     if wait.call:
-        _settle_call(tx, tx.state.calls[wait.call], wait, record)
+        _settle_call(tx, tx.state.calls[wait.call], wait, record, command)
     return record
 
 
@@ -79,12 +80,16 @@ def cancel_calls(tx: Transaction, unwanted: Iterable[OpenCall]) -> None:
             calls.abandon(tx, call)
 
 
-def _settle_call(tx: Transaction, call: OpenCall, wait: Wait, record: Resume) -> None:
+def _settle_call(
+    tx: Transaction, call: OpenCall, wait: Wait, record: Resume, command: c.ResumeWait | None
+) -> None:
     if result := WAIT[wait.reason][record.decision]:
-        reason = {"reason": record.reason} if record.reason else {}
-        value = {"error": result.error, **reason} if result.error else record.value
-        calls.close(tx, call.record, result.status, value, record.id)
-    elif wait.blocking and calls.policy_of(tx, call.record.name).client:
+        if result.error:
+            text = calls.failure(result.error, record.reason)
+        else:
+            text = (command and command._value_json) or to_json(record.value).decode()
+        calls.close(tx, call.record, result.status, text, record.id)
+    elif wait.blocking and tx.rules.policy_of(call.record.name).client:
         calls.ask_client(tx, call.record)
 
 
@@ -120,27 +125,13 @@ def _require_decider(actor: Actor, state: State, wait: Wait, decision: str) -> N
         raise TalkwayError("already_voted", "You have approved this already.")
 
 
-def _require_fitting_answer(state: State, wait: Wait, command: c.ResumeWait) -> None:
+def _require_fitting_answer(tx: Transaction, wait: Wait, command: c.ResumeWait) -> None:
     if command.decision not in WAIT[wait.reason]:
         consent = next(iter(WAIT[wait.reason]))
         raise TalkwayError("invalid", f"decision: this {wait.reason} wait takes {consent} or deny.")
-    if command.decision == "approve" and not _is_what_was_asked(state, wait, command.value):
-        raise TalkwayError(
-            "invalid", "value: an approval can't change what runs. Deny it, and give the reason."
-        )
-    if command.decision == "answer" and wait.answer_schema:
-        try:
-            fault = violation(wait.answer_schema, command.value)
-        except ValueError as error:
-            fault = str(error)
-        if fault:
-            raise TalkwayError("invalid", f"value: {fault}")
-
-
-def _is_what_was_asked(state: State, wait: Wait, value: object) -> bool:
-    """An approval may repeat its call's arguments. Any other value would be silently dropped."""
-    if value is None or wait.call is None:
-        return value is None
-    arguments = parse_arguments(state.calls[wait.call].record.arguments_json or "{}")
-    # As JSON, in which 1 equals 1.0 and not true.
-    return violation({"const": arguments}, value) is None
+    fault = tx.finding(checks.of_decision(tx.state, wait, command)).fault
+    # Any value but the call's own arguments would be silently dropped.
+    if command.decision == "approve" and command.value is not None and (fault or not wait.call):
+        fault = "an approval can't change what runs. Deny it, and give the reason."
+    if fault:
+        raise TalkwayError("invalid", f"value: {fault}")

@@ -9,9 +9,12 @@ from abc import ABC, abstractmethod
 
 import orjson
 
+from talkway.conversation.checks import checks_for
 from talkway.conversation.claims import holds
 from talkway.conversation.rules import RECORD_OVERHEAD
+from talkway.conversation.schemas import Check, are_quick
 from talkway.conversation.state import State
+from talkway.hub.commits.checker import Checker
 from talkway.hub.commits.queue import Submission
 from talkway.hub.commits.redaction import RedactionScan
 from talkway.hub.live.conversation import LiveConversation
@@ -25,6 +28,8 @@ class Step(ABC):
     starts_on_arrival = False
     """It reads no state, so it needn't wait for the command's turn."""
     repeats_after_redaction = False
+    repeats = False
+    """For as long as it applies."""
 
     def __init__(self, node: Node) -> None:
         self.node = node
@@ -38,7 +43,7 @@ class Step(ABC):
 
 class Chain:
     def __init__(self, node: Node) -> None:
-        kinds = (_FlushDraft, _ResolveFiles, _SpillResult, _ScanForRedaction, _Admit)
+        kinds = (_FlushDraft, _ResolveFiles, _SpillResult, _CheckSchemas, _ScanForRedaction, _Admit)
         self._steps = [kind(node) for kind in kinds]
 
     def next_step(
@@ -49,7 +54,7 @@ class Chain:
                 break
             passed = submission.passed.get(step)
             is_stale = step.repeats_after_redaction and passed != state.redaction_seq
-            if (passed is None or is_stale) and step.applies(submission, state):
+            if (passed is None or is_stale or step.repeats) and step.applies(submission, state):
                 return step
         return None
 
@@ -94,13 +99,37 @@ class _SpillResult(Step):
         if not holds(state, submission.actor, command.claim) or command.call not in state.calls:
             return False
         room = self.node.rules.record_bytes - RECORD_OVERHEAD
-        return len(orjson.dumps(command.result_json)) > room
+        return len(orjson.dumps(command.result_json[:room])) > room
 
     async def run(self, submission: Submission, live: LiveConversation) -> None:
         command = submission.command
         assert isinstance(command, ReportResult)
         excerpt = await self.node.ports.files.spill(live.key, command.call, command.result_json)
         submission.command = command.model_copy(update={"result_json": excerpt})
+
+
+class _CheckSchemas(Step):
+    """Makes the checks that could hold up the node. The rules make the quick ones themselves."""
+
+    repeats = True  # An MCP server may have brought other schemas meanwhile.
+
+    def __init__(self, node: Node) -> None:
+        super().__init__(node)
+        self._checker = Checker(node.tasks)
+
+    def applies(self, submission: Submission, state: State) -> bool:
+        return not are_quick(self._missing(submission, state))
+
+    async def run(self, submission: Submission, live: LiveConversation) -> None:
+        actor, run = submission.actor, live.state.run
+        assert actor
+        person = run.principal.id if actor.role == "agent" and run else actor.id
+        for check in self._missing(submission, live.state):
+            submission.findings[check] = await self._checker.run(check, (actor.tenant, person))
+
+    def _missing(self, submission: Submission, state: State) -> list[Check]:
+        checks = checks_for(state, self.node.rules, submission.command)
+        return [check for check in checks if check not in submission.findings]
 
 
 class _ScanForRedaction(Step):
