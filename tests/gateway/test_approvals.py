@@ -54,7 +54,7 @@ async def test_one_console_approves_and_one_that_was_offline_learns_who_did(gate
     ack = await olga.ok("resume", id="yes", wait=wait, decision="approve")
     assert (await ada.record("run-ended"))["outcome"] == "completed"
     assert await olga.ok("resume", id="yes", wait=wait, decision="approve") == ack
-    assert (paid, results(model.prompts[-1])) == ([10], ['"Paid 10."'])
+    assert (paid, results(model.prompts[-1])) == ([10], ["Paid 10."])
 
     back = await one.join("omar", "operator", after=omar.cursor)
     assert back.records("resume")[0]["author"]["id"] == "olga"
@@ -143,7 +143,7 @@ async def test_three_calls_are_decided_in_any_order_and_the_model_goes_on_once(g
     await omar.ok("resume", wait=second, decision="approve")
     await olga.record("run-ended")
     denial, *others = results(model.prompts[1])
-    assert (sorted(paid), others, len(model.prompts)) == ([2, 3], ['"Paid 2."', '"Paid 3."'], 2)
+    assert (sorted(paid), others, len(model.prompts)) == ([2, 3], ["Paid 2.", "Paid 3."], 2)
     assert "Too small." in denial
 
 

@@ -4,15 +4,18 @@ import asyncio
 import hashlib
 import json
 import sys
+from decimal import Decimal
 
 import jwt
 import pytest
+from starlette.responses import Response
 
 from talkway import ToolContext, tool
 from tests.support.model import Call
 from tests.support.serving import serving
 from tests.support.tools import endpoint
-from tests.support.waiting import eventually
+from tests.support.waiting import eventually, free_port
+from tests.tools.raw_mcp import SAY, RawServer
 
 SIGNING_SECRET = "the tool's own secret, of 32 bytes"
 LOCATE = {"name": "locate", "client": True}
@@ -71,7 +74,7 @@ async def test_a_queued_message_runs_its_tools_for_its_own_author(start, model):
     for nth in (1, 2):
         await olga.ok("resume", wait=(await olga.record("wait", nth=nth))["id"], decision="approve")
     await olga.record("run-ended", nth=2)
-    assert results(model) == ['"ada"', '"olga"']
+    assert results(model) == ["ada", "olga"]
 
 
 async def test_the_calls_of_a_turn_run_side_by_side_each_with_its_timeout(start, model):
@@ -90,7 +93,7 @@ async def test_the_calls_of_a_turn_run_side_by_side_each_with_its_timeout(start,
     assert (await ada.ask("Go"))["outcome"] == "completed"
     assert statuses(ada) == ["error", "ok", "ok", "ok", "error"]
     hung, *met, missing = results(model)
-    assert ("within 0.2 s" in hung, met, "no tool named" in missing) == (True, ['"Met."'] * 3, True)
+    assert ("within 0.2 s" in hung, met, "no tool named" in missing) == (True, ["Met."] * 3, True)
 
 
 @pytest.mark.parametrize(
@@ -101,9 +104,11 @@ async def test_the_calls_of_a_turn_run_side_by_side_each_with_its_timeout(start,
         ("a\0b\ud83d", "ok", "a\ufffdb\ufffd"),
         ("<|endoftext|>", "ok", "<|endoftext|>"),
         (None, "ok", "null"),
+        ('Zoë said "hi"\n', "ok", 'Zoë said "hi"\n'),
+        ([Decimal("19.90"), 10**30, 10**400], "ok", f'["19.90",{10**30},"{10**400}"]'),
         (lambda: "x" * 21 * 2**20, "error", "over 20 MiB"),
     ],
-    ids=["nan", "bytes", "unstorable", "special token", "nothing", "too large"],
+    ids=["nan", "bytes", "unstorable", "special token", "nothing", "text", "digits", "too large"],
 )
 async def test_whatever_a_tool_returns_the_model_can_read(start, model, value, status, read):
     @tool(visible=True)
@@ -136,6 +141,80 @@ async def test_megabytes_become_an_excerpt_and_a_file_that_only_staff_get(start,
     assert await node.get(path) == lines
     async with node.http("ada") as http:
         assert (await http.get(path)).is_client_error
+
+
+async def test_a_result_that_outgrows_its_record_reaches_a_model_that_has_room(start, model):
+    lines = "".join(f'Zeile "{number}" für dich.\n' for number in range(12_000))
+
+    def logs():
+        return lines
+
+    model.reply(Call("logs"))
+    ada = await (await start([logs], model={"context_window": 400_000})).join("ada")
+    await ada.ask("Go")
+    assert len(lines) > 256 * 1024
+    assert results(model) == [lines]
+
+
+@pytest.mark.parametrize(
+    ("status", "start_of_text"), [(200, ""), (422, "The call failed. HTTP 422: ")]
+)
+async def test_an_http_reply_is_read_as_it_was_meant(start, model, status, start_of_text):
+    body = '{"to": "Zo\\u00eb", "euros": 19.90, "far": 1e400, "more": "%s"}' % ("x" * 9000)
+    model.reply(Call("pay"))
+    async with endpoint(lambda _: Response(body, status)) as service:
+        ada = await (await start(tools=[{"name": "pay", "url": service.url}])).join("ada")
+        await ada.ask("Pay")
+    assert results(model) == [start_of_text + body.replace("\\u00eb", "ë")]
+
+
+async def test_a_pages_result_keeps_its_digits(start, model):
+    model.reply(Call("locate"))
+    ada = await (await start(tools=[LOCATE])).join("ada")
+    await ada.ok("send-message", content="Where am I?")
+    value = '{"north":52.50,"east":13.4000000000000000001,"cell":123456789012345678901234}'
+    answer = {"type": "resume", "id": "a", "conversation": "c", "decision": "answer", "value": "?"}
+    answer["wait"] = (await ada.record("wait"))["id"]
+    await ada.send(json.dumps(answer).replace('"?"', value))
+    await ada.record("run-ended")
+    assert results(model) == [value]
+
+
+async def test_arguments_and_conditions_are_checked_by_the_tools_own_schemas(start, model):
+    @tool(approval={"when": {"properties": {"name": {"pattern": r"^\p{Lu}"}}}})
+    def greet(name):
+        return f"Hello, {name}."
+
+    by = [{"properties": {"name": {"pattern": r"^\p{L}+$"}}, "required": ["name"]}, False]
+    model.reply(*(Call("greet", {"name": name}) for name in ("zoë", "r2", "Émile")))
+    node = await start([greet], tools=[{"name": "greet", "parameters": {"oneOf": by}}])
+    ada, olga = await node.join("ada"), await node.join("olga", "operator")
+    await ada.ok("send-message", content="Greet them")
+    await olga.ok("resume", wait=(await olga.record("wait"))["id"], decision="deny")
+    await olga.record("run-ended")
+    assert statuses(olga) == ["ok", "error", "denied"]
+    assert "$.name: 'r2' does not match" in results(model)[1]
+
+
+async def test_an_mcp_server_that_comes_up_late_has_its_gate_from_the_start(start, model):
+    port, server = free_port(), RawServer([SAY, SAY | {"name": "shout"}])
+    late = {"name": "late", "url": f"http://127.0.0.1:{port}/mcp", "approval": True}
+    node = await start(mcp_servers=[late], tools=[{"name": "shout", "timeout_s": 9}])
+    ada, olga = await node.join("ada"), await node.join("olga", "operator")
+    model.reply(Call("say"), Call("shout"))
+    await ada.ask("Now")
+    await olga.record("run-ended")
+    assert (statuses(olga), olga.records("tool-started")) == (["error", "error"], [])
+
+    async with serving(server.app, port=port):
+        await eventually(lambda: "say" in node.gateway.hub.rules.tools)
+        model.reply(Call("shout"))
+        await ada.ok("send-message", content="And now")
+        wait = await olga.record("wait")
+        assert (len(model.prompts[-1].tools), server.calls) == (2, [])
+        await olga.ok("resume", wait=wait["id"], decision="approve")
+        await olga.record("run-ended", nth=2)
+    assert statuses(olga)[-1] == "ok"
 
 
 async def test_a_cancel_stops_a_running_tool_and_its_result_is_unknown(start, model):

@@ -7,7 +7,6 @@ from starlette.datastructures import Headers
 from starlette.responses import Response
 from structlog.testing import capture_logs
 
-from talkway.agent.tools import ToolSetupError
 from tests.support.serving import serving
 from tests.support.tools import CONTEXT, call, toolbox
 from tests.support.waiting import eventually, free_port
@@ -108,20 +107,31 @@ async def test_the_allow_list_and_the_default_approval_yield_to_a_tools_own_tabl
 
 
 @pytest.mark.parametrize(
-    ("servers", "cause"),
+    ("server", "cause"),
     [
-        (lambda url: [remote(url, allow=["subtract"])], "no tool subtract. It has: add, about"),
-        (lambda url: [remote(url), remote(url)], "2 tools are named add.*prefix"),
-        (lambda url: [remote(url, headers={})], "remote gave no tools.*401"),
-        (lambda url: [remote(url, prefix="p" * 64)], "Leave add out"),
-        (lambda _: [remote(f"http://127.0.0.1:{free_port()}")], "remote gave no tools"),
-        (lambda _: [{"name": "local", "command": ["no-such-program"]}], "no-such-program"),
-        (lambda _: [{"name": "local", "command": [sys.executable, "-c", ""]}], "local gave no"),
+        (lambda url: remote(url, headers={}), "HTTP 401"),
+        (lambda _: remote(f"http://127.0.0.1:{free_port()}"), "connect"),
+        (lambda _: {"name": "local", "command": ["no-such-program"]}, "no-such-program"),
+        (lambda _: {"name": "local", "command": [sys.executable, "-c", ""]}, "closed"),
     ],
 )
-async def test_a_server_that_cannot_be_used_is_one_clear_line(servers, cause):
+async def test_a_server_that_cannot_be_used_is_one_clear_line_and_stops_no_other(server, cause):
+    async with over_http() as url, toolbox(servers=[server(url), remote(url)]) as box:
+        broken, sound = box.servers
+        assert await call(box, "add", a=1, b=1) == ("ok", 2)
+    assert (broken.tools, sound.tools, sound.error) == (0, len(mcp_server.NAMES), None)
+    assert cause.lower() in broken.error.lower()
+    assert "\n" not in broken.error
+
+
+async def test_a_missing_tool_and_a_clash_are_told():
     async with over_http() as url:
-        with pytest.raises(ToolSetupError, match=cause) as refusal:
-            async with toolbox(servers=servers(url)):
-                pass
-    assert "\n" not in str(refusal.value)
+        servers = [
+            remote(url, allow=["add", "subtract"]),
+            remote(url, allow=["add"], approval=True),
+        ]
+        async with toolbox(servers=servers) as box:
+            [missing], [clash] = (server.skipped for server in box.servers)
+            assert box.policies["add"].approval is None
+    assert missing.startswith("subtract is in the allow list, but the server has only: add, about")
+    assert clash == "add is left out: another tool has its name. Give the server a prefix."

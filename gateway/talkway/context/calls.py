@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
 from talkway.context.labels import as_json, defused
+from talkway.context.results import result_text, spilled_to
 from talkway_protocol.base import Author
 from talkway_protocol.model_input import InputCall, ToolTurn
 from talkway_protocol.records import (
@@ -32,7 +33,8 @@ _BRIEF_CHARACTERS = 240
 class Calls:
     """The calls and waits among some records, with all that followed from each."""
 
-    def __init__(self, records: Iterable[Record]) -> None:
+    def __init__(self, records: Iterable[Record], file_texts: Mapping[str, str]) -> None:
+        self._file_texts = file_texts
         self._calls: dict[str, ToolCall] = {}
         self._waits: dict[str, Wait] = {}
         self._wait_of: dict[str, Wait] = {}
@@ -132,8 +134,13 @@ class Calls:
         elif not with_result:
             body = "[The result is left out.]"
         else:
-            body = result.result_json or "" if result else ""
-        return status, f"{_STATUS_WORDS[status]} {body}".strip() or "[The result is empty.]"
+            body = self._text_of(result) if result else ""
+        text = " ".join(filter(str.strip, [_STATUS_WORDS[status], body]))
+        return status, text or "[The result is empty.]"
+
+    def _text_of(self, result: ToolResult) -> str:
+        whole = self._file_texts.get(spilled_to(result) or "")
+        return whole or result_text(result.result_json or "", failed=result.status != "ok")
 
 
 def input_call(call: ToolCall) -> InputCall:

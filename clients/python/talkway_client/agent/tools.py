@@ -12,6 +12,7 @@ from pydantic_core import to_json
 from talkway_client.wire import log
 from talkway_protocol.acks import UnfinishedCall
 from talkway_protocol.base import JsonObject
+from talkway_protocol.numbers import with_digits
 
 Tool = Callable[..., Any]
 
@@ -36,7 +37,7 @@ async def invoke(
                 p.name: v for p in parameters for t, v in given.items() if p.annotation is t
             }
             checked = validate_call(config=ConfigDict(arbitrary_types_allowed=True))(tool)
-            arguments = call.arguments | injected
+            arguments = with_digits(call.arguments_json) | injected
             if inspect.iscoroutinefunction(tool):
                 return "ok", await checked(**arguments)
             value = await asyncio.to_thread(checked, **arguments)

@@ -2,7 +2,6 @@
 
 import asyncio
 import inspect
-import json
 import pkgutil
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -16,6 +15,7 @@ from talkway.agent.tools.interface import Tool, ToolContext, ToolOutcome, ToolSe
 from talkway.agent.tools.threads import Threads
 from talkway.base.errors import describe, first_fault
 from talkway.config.tools import ToolConfig
+from talkway_protocol.numbers import with_digits
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -78,16 +78,6 @@ class _WithoutTitles(GenerateJsonSchema):
         return False
 
 
-class _Number(float):
-    """Keeps its digits, so that a `Decimal` parameter gets exactly what was approved."""
-
-    def __init__(self, digits: str) -> None:
-        self._digits = digits
-
-    def __str__(self) -> str:
-        return self._digits
-
-
 class _FunctionRunner:
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
@@ -106,7 +96,7 @@ class _FunctionRunner:
 
     async def __call__(self, arguments_json: str, context: ToolContext) -> ToolOutcome:
         try:
-            parsed = self._arguments.model_validate(json.loads(arguments_json, parse_float=_Number))
+            parsed = self._arguments.model_validate(with_digits(arguments_json))
         except ValidationError as error:
             return results.failure(f"Invalid arguments: {first_fault(error)}")
         arguments = {field.removeprefix(_FIELD_PREFIX): value for field, value in parsed}

@@ -1,6 +1,8 @@
 """A tool behind a URL: the arguments are the body of a POST, and the reply is the result."""
 
 import hashlib
+import json
+import re
 import time
 from http.cookiejar import CookieJar, DefaultCookiePolicy
 
@@ -11,9 +13,11 @@ from talkway.agent.tools import results
 from talkway.agent.tools.interface import ToolContext, ToolOutcome
 from talkway.base.streams import read_at_most
 from talkway.config.tools import ToolConfig
+from talkway.context.results import unescaped
 
 TOKEN_HEADER = "Talkway-Token"
 _TOKEN_LIFE_S = 60
+_TEXT_TYPE = re.compile(r"text/|[^;]*(json|xml)\s*(;|$)", re.IGNORECASE)
 
 
 def http_client() -> httpx.AsyncClient:
@@ -44,10 +48,23 @@ async def post(
 
     if reply is None:
         return results.too_large()
-    text = results.readable(reply, response.encoding or "utf-8")
+    text = _text_of(reply, response)
     if not response.is_success:
-        return results.failure(f"HTTP {response.status_code}: {text or response.reason_phrase}")
+        return results.failure(
+            f"HTTP {response.status_code}: {unescaped(text) or response.reason_phrase}"
+        )
     return results.from_text(text or "null")
+
+
+def _text_of(body: bytes, response: httpx.Response) -> str:
+    if response.charset_encoding:
+        return body.decode(response.encoding or "utf-8", "replace").removeprefix("\ufeff")
+    if not _TEXT_TYPE.match(response.headers.get("content-type", "")):
+        return results.readable(body)
+    try:
+        return body.decode(json.detect_encoding(body))  # UTF-8, UTF-16 or UTF-32
+    except UnicodeError:
+        return body.decode("cp1252", "replace")  # as a browser reads text with no charset
 
 
 def _headers(tool: ToolConfig, body: bytes, context: ToolContext) -> httpx.Headers:

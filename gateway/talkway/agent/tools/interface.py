@@ -48,6 +48,18 @@ ToolRunner = Callable[[str, ToolContext], Awaitable[ToolOutcome]]
 """Takes the arguments as JSON text. It may raise or hang: the toolbox sees to both."""
 
 
+@dataclass(frozen=True, slots=True)
+class ServerStatus:
+    """What came of the last attempt to list an MCP server's tools."""
+
+    name: str
+    tools: int
+    """How many are offered."""
+    error: str | None
+    skipped: list[str]
+    """A sentence for each tool that isn't offered."""
+
+
 class Tool(NamedTuple):
     config: ToolConfig
     run: ToolRunner | None

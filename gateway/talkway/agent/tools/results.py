@@ -3,7 +3,9 @@
 import dataclasses
 import json
 import math
+import sys
 from collections.abc import Mapping
+from decimal import Decimal
 
 import orjson
 from pydantic import BaseModel
@@ -13,13 +15,13 @@ from talkway.agent.tools.interface import ToolOutcome
 from talkway.base.unicode import mend
 
 MAX_RESULT_BYTES = 20 * 1024 * 1024
-_MAX_ERROR_CHARACTERS = 4000
+_MAX_ERROR_CHARACTERS = 32_000
 
 
 def failure(message: str) -> ToolOutcome:
     if len(message) > _MAX_ERROR_CHARACTERS:
         message = message[:_MAX_ERROR_CHARACTERS] + "…"
-    return ToolOutcome("error", _dumps({"error": message}))
+    return ToolOutcome("error", as_json({"error": message}))
 
 
 def too_large() -> ToolOutcome:
@@ -28,7 +30,7 @@ def too_large() -> ToolOutcome:
 
 def from_value(value: object) -> ToolOutcome:
     try:
-        return _success(_dumps(value))
+        return _success(as_json(value))
     except (RecursionError, ValueError):
         return failure("The tool ran, but its result can't be written as JSON.")
 
@@ -44,9 +46,9 @@ def from_text(text: str) -> ToolOutcome:
     return _success(r"\\".join(pieces))
 
 
-def readable(data: bytes, encoding: str = "utf-8") -> str:
+def readable(data: bytes) -> str:
     try:
-        return data.decode(encoding).removeprefix("\ufeff")
+        return data.decode("utf-8-sig")
     except UnicodeError:
         return f"[{len(data)} bytes of binary data]"
 
@@ -57,7 +59,7 @@ def _success(result_json: str) -> ToolOutcome:
     return ToolOutcome("ok", result_json)
 
 
-def _dumps(value: object) -> str:
+def as_json(value: object) -> str:
     return json.dumps(_plain(value), ensure_ascii=False, separators=(",", ":"))
 
 
@@ -67,6 +69,8 @@ def _plain(value: object) -> object:
             return mend(value)
         case float() if not math.isfinite(value):
             return json.dumps(value)
+        case int() if abs(value) > sys.float_info.max:
+            return str(Decimal(value))  # As a number, most parsers would refuse it.
         case None | int() | float():
             return value
         case bytes() | bytearray() | memoryview():

@@ -5,31 +5,38 @@ import traceback
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AsyncExitStack
+from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import structlog
 
 from talkway.agent.tools import http, results
 from talkway.agent.tools.functions import function_tool, imported
-from talkway.agent.tools.interface import Tool, ToolContext, ToolOutcome, ToolRunner, ToolSetupError
+from talkway.agent.tools.interface import (
+    ServerStatus,
+    Tool,
+    ToolContext,
+    ToolOutcome,
+    ToolRunner,
+    ToolSetupError,
+)
+from talkway.agent.tools.specs import spec_of
 from talkway.base.errors import describe
 from talkway.base.tasks import Tasks
 from talkway.config.tools import McpServerConfig, ToolConfig
 from talkway.conversation.rules import ToolPolicy
 from talkway_protocol.model_input import ToolSpec
 
+if TYPE_CHECKING:
+    from talkway.agent.tools.mcp import McpServer
+
 log = structlog.get_logger()
 
 
 class Toolbox:
     """Enter it first: that imports the functions and asks the MCP servers for their tools."""
-
-    specs: list[ToolSpec]
-    """What the built-in model is offered."""
-    policies: Mapping[str, ToolPolicy]
-    """What the hub enforces, also for the tools of your own agents."""
 
     def __init__(
         self,
@@ -40,16 +47,41 @@ class Toolbox:
         self._tables = tools
         self._mcp_servers = mcp_servers
         self._functions = functions
-        self._runners: dict[str, ToolRunner] = {}
         self._tasks = Tasks()
+        self._own: list[Tool] = []
+        self._offered: dict[McpServer, list[Tool]] = {}
+        self._skipped: dict[McpServer, list[str]] = {}
+        self._runners: dict[str, ToolRunner] = {}
+        self._specs: list[ToolSpec] = []
+        self._policies: dict[str, ToolPolicy] = {}
+        self._is_open = False
+
+    @property
+    def specs(self) -> Sequence[ToolSpec]:
+        """What the built-in model is offered. A live view: MCP servers' tools come and go."""
+        return self._specs
+
+    @property
+    def policies(self) -> Mapping[str, ToolPolicy]:
+        """What the hub enforces, also for the tools of your own agents. A live view too."""
+        return self._policies
+
+    @property
+    def servers(self) -> list[ServerStatus]:
+        return [
+            ServerStatus(server.name, len(tools), server.error, self._skipped[server])
+            for server, tools in self._offered.items()
+        ]
 
     async def __aenter__(self) -> Self:
         _refuse_repeats(table.name for table in self._tables)
         async with AsyncExitStack() as resources:
-            tools = [function_tool(function) for function in self._functions]
-            tools += await self._declared_tools(resources)
-            tools += await self._mcp_tools(resources)
-            self._adopt(tools)
+            self._own = [function_tool(function) for function in self._functions]
+            self._own += await self._declared_tools(resources)
+            _refuse_repeats(tool.config.name for tool in self._own)
+            await self._start_servers(resources)
+            self._is_open = True
+            self._gather()
             self._resources = resources.pop_all()
         return self
 
@@ -96,35 +128,56 @@ class Toolbox:
             tools += [Tool(table, partial(http.post, client, table)) for table in endpoints]
         return tools
 
-    async def _mcp_tools(self, resources: AsyncExitStack) -> list[Tool]:
+    async def _start_servers(self, resources: AsyncExitStack) -> None:
         if not self._mcp_servers:
-            return []
+            return
         if not find_spec("mcp"):
             raise ToolSetupError("MCP servers need an extra: pip install 'talkway[mcp]'")
         from talkway.agent.tools.mcp import McpServer  # takes over a second
 
-        servers = [McpServer(config) for config in self._mcp_servers]
-        for server in servers:
+        self._offered = {McpServer(config, self._gather): [] for config in self._mcp_servers}
+        for server in self._offered:
             resources.push_async_callback(server.aclose)
-        return [tool for server in servers for tool in await server.tools()]
+        await asyncio.gather(*(server.started() for server in self._offered))
 
-    def _adopt(self, tools: Sequence[Tool]) -> None:
-        _refuse_repeats(tool.config.name for tool in tools)
+    def _gather(self) -> None:
+        """It never waits, so no tool can be seen without its policy."""
+        if not self._is_open:
+            return  # The settings' order must settle a clash, and not which server is quicker.
+        for server in self._offered:
+            self._take_tools_of(server)
+        tools = self._present()
         tables = {table.name: table for table in self._tables}
         offered = [tables.pop(config.name, config).over(config) for config, _ in tools]
         if tables:
             # A misspelt name looks the same, and would leave the real tool without its gate.
             log.info("policies_left_to_own_agents", tools=sorted(tables))
+        awaited = any(server.tools is None for server in self._offered)
         self._runners = {config.name: run for config, run in tools if run}
-        self.policies = {config.name: config.policy() for config in [*offered, *tables.values()]}
-        self.specs = [
-            ToolSpec(
-                name=config.name,
-                description=config.description,
-                parameters=config.parameters or {"type": "object", "properties": {}},
-            )
-            for config in offered
-        ]
+        self._specs[:] = map(spec_of, offered)
+        self._policies.clear()
+        self._policies |= {config.name: config.policy() for config in offered}
+        self._policies |= {n: replace(t.policy(), incomplete=awaited) for n, t in tables.items()}
+
+    def _take_tools_of(self, server: "McpServer") -> None:
+        """A name stays with the tool that has it, so that no open call passes to another."""
+        self._offered[server], skipped = [], list(server.skipped)
+        taken = {tool.config.name for tool in self._present()}
+        for tool in server.tools or ():
+            if (name := tool.config.name) in taken:
+                skipped.append(
+                    f"{name} is left out: another tool has its name. Give the server a prefix."
+                )
+            else:
+                taken.add(name)
+                self._offered[server].append(tool)
+        for reason in skipped:
+            if reason not in self._skipped.get(server, ()):
+                log.warning("mcp_tool_skipped", server=server.name, reason=reason)
+        self._skipped[server] = skipped
+
+    def _present(self) -> list[Tool]:
+        return [*self._own, *(tool for tools in self._offered.values() for tool in tools)]
 
 
 def _refuse_repeats(names: Iterable[str]) -> None:
