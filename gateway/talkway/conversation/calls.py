@@ -57,7 +57,7 @@ def _approval_for(tx: Transaction, call: c.NewCall) -> ApprovalPolicy | None:
     """Raises `ValueError` for a call that can't run, so that nobody is asked to approve it."""
     policy = tx.rules.policy_of(call.name)
     # Its MCP server could come up before it starts, and it would run without that server's gate.
-    if tx.actor.id == BUILT_IN_WORKER and (call.name not in tx.rules.tools or policy.incomplete):
+    if tx.actor.id == BUILT_IN_WORKER and policy.incomplete:
         raise ValueError(f"There is no tool named {call.name}.")
     if fault := tx.finding(checks.of_arguments(policy, call)).fault:
         raise ValueError(f"Invalid arguments: {fault}")

@@ -10,6 +10,8 @@ from talkway_protocol.settings import ConversationSettings, merged
 BUILT_IN_AGENT = "default"
 BUILT_IN_WORKER = MINTED_PREFIX + "agent"
 """The id under which the built-in agent sends its commands."""
+OTHER_TOOLS = "*"
+"""Its policy is that of each tool that has none."""
 RECORD_OVERHEAD = 1024
 """The bytes that a record is allowed beside its content or its result."""
 
@@ -66,7 +68,7 @@ class Rules:
     open_wait_bytes: int = 512 * 1024
 
     def policy_of(self, tool: str) -> ToolPolicy:
-        return self.tools.get(tool, _UNGATED)
+        return self.tools.get(tool) or self.tools.get(OTHER_TOOLS, _UNGATED)
 
     def settings_with(self, stored: JsonObject) -> ConversationSettings:
         """What a conversation has stored with `configure`, over the defaults."""

@@ -26,7 +26,7 @@ from talkway.agent.tools.specs import spec_of
 from talkway.base.errors import describe
 from talkway.base.tasks import Tasks
 from talkway.config.tools import McpServerConfig, ToolConfig
-from talkway.conversation.rules import ToolPolicy
+from talkway.conversation.rules import OTHER_TOOLS, ToolPolicy
 from talkway_protocol.model_input import ToolSpec
 
 if TYPE_CHECKING:
@@ -158,6 +158,8 @@ class Toolbox:
         self._policies.clear()
         self._policies |= {config.name: config.policy() for config in offered}
         self._policies |= {n: replace(t.policy(), incomplete=awaited) for n, t in tables.items()}
+        if awaited:
+            self._policies[OTHER_TOOLS] = ToolPolicy(incomplete=True)
 
     def _take_tools_of(self, server: "McpServer") -> None:
         """A name stays with the tool that has it, so that no open call passes to another."""
