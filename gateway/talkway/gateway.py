@@ -16,7 +16,6 @@ from talkway.auth import Authenticator
 from talkway.base.clock import monotonic
 from talkway.base.tasks import Tasks
 from talkway.config.settings import Settings
-from talkway.conversation.rules import ToolPolicy
 from talkway.data.erasing import Retention
 from talkway.files import Files
 from talkway.hub import Hub, Ports
@@ -43,9 +42,7 @@ class Gateway:
         self.agent: BuiltInAgent | None = None
         self.draining = False
         self._toolbox = Toolbox(settings.tools, settings.mcp_servers, functions)
-        # Filled in on starting, since only an MCP server can say which tools it has.
-        self._policies: dict[str, ToolPolicy] = {}
-        rules = settings.rules(self._policies)
+        rules = settings.rules(self._toolbox.policies)
         self.files = Files(self.store, settings.limits, settings.model, rules)
         tick_s = settings.server.tick_ms / 1000
         self.hub = Hub(self.store, rules, settings.limits, self.tasks, self.metrics, tick_s)
@@ -60,7 +57,6 @@ class Gateway:
                 log.warning("store_durability", advice=warning)
             await resources.enter_async_context(self.auth.running())
             await resources.enter_async_context(self._toolbox)
-            self._policies.update(self._toolbox.policies)
             inputs = await resources.enter_async_context(self._inputs())
             if model := self.settings.model:
                 generator = Generator(inputs, model, self.settings.limits.record_bytes)

@@ -18,6 +18,8 @@ from unittest.mock import patch
 import looptime
 
 from loadtests.simulate.pipes import TICK_S, Gate
+from talkway.conversation.schemas import Check, Finding
+from talkway.hub.commits.checker import Checker
 
 T = TypeVar("T")
 
@@ -77,6 +79,12 @@ class _Loop(looptime.LoopTimeEventLoop, asyncio.SelectorEventLoop):
         return self.create_task(work())
 
 
+async def _check_here(checker: Checker, check: Check, person: object) -> Finding:
+    """Another process would not keep to virtual time."""
+    await asyncio.sleep(TICK_S)
+    return check.run()
+
+
 def run(seed: int, main: Callable[[], Coroutine[Any, Any, T]]) -> T:
     """The same seed gives the same course of events."""
     loop = _Loop(_NoSockets(), resolution=TICK_S, noop_cycles=0)
@@ -103,6 +111,7 @@ def run(seed: int, main: Callable[[], Coroutine[Any, Any, T]]) -> T:
             stack.enter_context(substituted(module, name, replacement))
         # asyncio has no public way to hold back the timers and tasks of one context.
         stack.enter_context(patch.object(asyncio.Handle, "_run", run_unless_paused))
+        stack.enter_context(patch.object(Checker, "run", _check_here))
         # By default the cycle collector runs often enough to slow the simulation down.
         stack.callback(gc.set_threshold, *gc.get_threshold())
         gc.set_threshold(100_000)

@@ -136,6 +136,8 @@ class ResumeWait(ConversationCommand):
     decision: Literal["approve", "deny", "answer"]
     value: Any = None
     reason: str | None = Field(default=None, max_length=4096)
+    _value_json: str | None = None
+    """`value` with the digits that were sent, where it has lost some as a float."""
 
 
 class Cancel(ConversationCommand):

@@ -1,6 +1,5 @@
 """Each example agent, with its real library: a worker is killed, and another process goes on."""
 
-import json
 from functools import partial
 
 import pytest
@@ -72,5 +71,5 @@ async def test_a_framework_is_killed_at_its_approval_and_another_process_finishe
     _, resumed, later = model.prompts
     _, asked, approved, denied = resumed.messages
     assert [call.id for call in asked.calls] == ["call_api", "call_db"]
-    assert (json.loads(approved.text), "Not the db." in denied.text) == (RESULT, True)
+    assert (approved.text, "Not the db." in denied.text) == (RESULT, True)
     assert [message.text for message in later.messages[-2:]] == ["The api is back.", "Thanks"]

@@ -8,16 +8,14 @@ from talkway.agent.run import Runner
 from talkway.base.ids import random_id
 from talkway.base.tasks import Tasks, through_outages
 from talkway.conversation.actor import Actor
-from talkway.conversation.rules import BUILT_IN_AGENT
+from talkway.conversation.rules import BUILT_IN_AGENT, BUILT_IN_WORKER
 from talkway.hub import Frame, Hub, NoOutlet, Session
 from talkway_protocol.acks import ClaimAck
-from talkway_protocol.base import MINTED_PREFIX
 from talkway_protocol.commands import ClaimRun, ReleaseRun
 from talkway_protocol.frames import ClaimLost
 from talkway_protocol.slots import Person, Slots
 from talkway_store import Key
 
-_ID = MINTED_PREFIX + "agent"
 _RELEASE_S = 3
 
 
@@ -86,7 +84,9 @@ class BuiltInAgent:
             self._fill_slots()
 
     async def _take(self, key: Key, run: str, stop: _Stop) -> None:
-        session = self._hub.session(Actor(id=_ID, role="agent", tenant=key.tenant), stop)
+        session = self._hub.session(
+            Actor(id=BUILT_IN_WORKER, role="agent", tenant=key.tenant), stop
+        )
         try:
             with self._hub.holding(key) as live:
                 claimed = Claimed(session, live, await self._claim(session, key, run))

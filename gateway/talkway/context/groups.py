@@ -67,7 +67,8 @@ class _Reader:
         self._messages: set[str] = set()
         """The ids of the people's messages that have a group so far."""
         replaced = [record for entry in transcript.superseded for record in entry.walk()]
-        self._calls = Calls([*spec.older.values(), *replaced, *transcript.records()])
+        records = [*spec.older.values(), *replaced, *transcript.records()]
+        self._calls = Calls(records, spec.file_texts)
         heads = (entry.record for entry in transcript.entries)
         self._last_words = {r.run: r.id for r in heads if isinstance(r, AssistantMessage)}
         run = transcript.get(spec.run or "")

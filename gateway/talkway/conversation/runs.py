@@ -164,7 +164,7 @@ def _with_steps_left(tx: Transaction, claim_id: str) -> Run:
 def _drop_claim(tx: Transaction) -> None:
     _keep_draft(tx, "interrupted")
     for call in tx.state.run_calls:
-        if call.has_started and not calls.policy_of(tx, call.record.name).idempotent:
+        if call.has_started and not tx.rules.policy_of(call.record.name).idempotent:
             calls.abandon(tx, call)
 
 

@@ -9,6 +9,7 @@ from talkway.conversation.actor import HUB, Actor
 from talkway.conversation.draft import Draft
 from talkway.conversation.fold import fold
 from talkway.conversation.rules import Rules
+from talkway.conversation.schemas import Check, Finding
 from talkway.conversation.state import State
 from talkway_protocol.base import Author
 from talkway_protocol.errors import TalkwayError
@@ -33,6 +34,8 @@ class Facts:
     draft: Draft = field(default_factory=Draft)
     named: Mapping[str, Record] = field(default_factory=dict)
     """Those of `named_records(command)` that exist."""
+    findings: Mapping[Check, Finding] = field(default_factory=dict)
+    """Of the schema checks that were made beforehand."""
 
 
 class Stamp(TypedDict):
@@ -62,6 +65,9 @@ class Transaction:
     @property
     def settings(self) -> ConversationSettings:
         return self.rules.settings_with(self.state.settings)
+
+    def finding(self, check: Check | None) -> Finding:
+        return (self.facts.findings.get(check) or check.run()) if check else Finding()
 
     def stamp(
         self, record_id: str | None = None, *, causes: Sequence[str] = (), by: Author | None = None

@@ -10,6 +10,7 @@ from talkway.base.errors import deleted_error
 from talkway.base.ids import mint_id
 from talkway.config.limits import Limits
 from talkway.config.model import ModelConfig
+from talkway.context.results import result_text
 from talkway.conversation.rules import Rules
 from talkway.files import early
 from talkway.files.blobs import (
@@ -135,7 +136,8 @@ class Files:
                 name="result.json",
                 size=len(data),
             )
-            await self._put(key, _File(part, data))
+            text = await asyncio.to_thread(result_text, result_json)
+            await self._put(key, _File(part, data, text.encode(errors="replace")))
             told["fileId"] = part.file_id
         return orjson.dumps(told | {"excerpt": result_json[: self._excerpt]}).decode()
 

@@ -8,7 +8,9 @@ from typing import Annotated, Any, TypeVar, get_args
 
 import orjson
 from pydantic import Field, TypeAdapter, ValidationError
+from pydantic_core import to_json
 
+from talkway.base.digits import marked, unmarked
 from talkway.base.errors import first_fault
 from talkway.base.json_text import (
     JsonReader,
@@ -20,7 +22,7 @@ from talkway.base.json_text import (
 )
 from talkway.base.unicode import mend
 from talkway_protocol.base import ID_PATTERN
-from talkway_protocol.commands import Command, Hello, ReportResult, WriteDraft
+from talkway_protocol.commands import Command, Hello, ReportResult, ResumeWait, WriteDraft
 from talkway_protocol.content import DraftPartType
 from talkway_protocol.errors import TalkwayError
 
@@ -46,7 +48,12 @@ def decode_command(data: bytes, max_depth: int) -> Command:
     if draft := _as_draft(data):
         return draft
     parse_json(data, max_depth)
-    return _validated(_COMMAND, data, skip=1)
+    command = _validated(_COMMAND, data, skip=1)
+    if isinstance(command, ResumeWait) and command.value is not None:
+        exact = unmarked(to_json(marked(data)["value"]).decode())
+        if exact != to_json(command.value).decode():
+            command._value_json = exact
+    return command
 
 
 def decode_long_command(data: bytes, max_depth: int) -> Steps[Command]:

@@ -87,7 +87,7 @@ class Loader:
             settings=settings,
             instructions="\n\n".join(filter(str.strip, [self.instructions, own])),
             instructions_seq=state.instructions_seq or None,
-            tools=self.tools,
+            tools=tuple(self.tools),  # An MCP server may change them while this is in use.
             model=model.name if model else None,
             context_window=model.context_window if model else None,
             output_tokens=model.least_output_tokens if model else 0,

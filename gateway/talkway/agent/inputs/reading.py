@@ -7,9 +7,10 @@ from typing import Protocol
 
 from talkway.context import lookback
 from talkway.context.counting import Counter
+from talkway.context.results import spilled_to
 from talkway.context.selection import SelectedInput, select
 from talkway.context.spec import InputSpec
-from talkway_protocol.records import Record
+from talkway_protocol.records import Record, ToolResult
 
 _FIRST_PAGE = 32
 
@@ -47,9 +48,11 @@ async def read_and_select(
             continue
         while found := await source.named(lookback.missing_ids(records, older.values())):
             older |= found
-        for part in lookback.attached_files(records, spec):
-            if part.file_id not in texts:
-                texts[part.file_id] = await source.text_of(part.file_id)
+        attached = (part.file_id for part in lookback.attached_files(records, spec))
+        spilled = (spilled_to(record) for record in records if isinstance(record, ToolResult))
+        for file_id in (*attached, *spilled):
+            if file_id and file_id not in texts:
+                texts[file_id] = await source.text_of(file_id)
         known = replace(spec, older=older, file_texts=texts)
         selected = await asyncio.to_thread(select, records, known, counter)
         if selected.is_settled:

@@ -19,6 +19,7 @@ from talkway.conversation.draft import Draft
 from talkway.conversation.internal import Expire, InternalCommand, Lapse
 from talkway.conversation.names import causes_of, names_of
 from talkway.conversation.rules import Rules
+from talkway.conversation.schemas import Check, Finding
 from talkway.conversation.state import State
 from talkway.conversation.transaction import Facts, Transaction
 from talkway.hub.live.log import Indexed
@@ -76,7 +77,7 @@ class Batch:
         return was_claimed or self.state.shared.run != self.before.shared.run
 
     def add_internal(self, command: InternalCommand) -> Ack:
-        tx = self._decide(command, None)
+        tx = self._decide(command, None, {})
         if isinstance(command, Lapse) and tx.records:
             self.due.append(command.deadline)
         return tx.ack
@@ -91,8 +92,14 @@ class Batch:
                 raise MissingCause(cause)
         return None
 
-    def add(self, command: WritingCommand, actor: Actor, fingerprint: str) -> Ack:
-        tx = self._decide(command, actor)
+    def add(
+        self,
+        command: WritingCommand,
+        actor: Actor,
+        fingerprint: str,
+        findings: Mapping[Check, Finding] | None = None,
+    ) -> Ack:
+        tx = self._decide(command, actor, findings or {})
         if tx.records:
             fields = tx.ack.model_dump(mode="json", exclude_none=True, exclude={"type"})
             is_record = command.id in self.ids
@@ -102,7 +109,9 @@ class Batch:
     def _look_up(self, name: str) -> Indexed | None:
         return self.ids.get(name) or self._indexed.get(name)
 
-    def _decide(self, command: AnyCommand, actor: Actor | None) -> Transaction:
+    def _decide(
+        self, command: AnyCommand, actor: Actor | None, findings: Mapping[Check, Finding]
+    ) -> Transaction:
         facts = Facts(
             rules=self._rules,
             actor=actor,
@@ -110,6 +119,7 @@ class Batch:
             mint_id=mint_id,
             draft=Draft() if self.closes_draft else self._draft,
             named=self._named,
+            findings=findings,
         )
         tx = decide(self.state, command, facts)
         for payload in tx.payloads:

@@ -187,7 +187,7 @@ class _Committer:
             batch.screen(command, actor, submission.fingerprint)
             or self._chain.next_step(submission, batch.state)
             or (self._debts if self._debts.applies(submission, batch.state) else None)
-            or batch.add(command, actor, submission.fingerprint)
+            or batch.add(command, actor, submission.fingerprint, submission.findings)
         )
 
     def _append_for(self, batch: Batch) -> Append:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from talkway.conversation.actor import Actor
 from talkway.conversation.decide import AnyCommand
+from talkway.conversation.schemas import Check, Finding
 from talkway.hub.commits.redaction import RedactionScan
 from talkway_protocol.commands import Cancel, Redact, ResumeWait
 from talkway_protocol.frames import Ack
@@ -30,6 +31,7 @@ class Submission:
     passed: dict[object, int] = field(default_factory=dict)
     """Each step that it has taken, and the log's newest redaction at the time."""
     scan: RedactionScan | None = None
+    findings: dict[Check, Finding] = field(default_factory=dict)
 
     held_at: int | None = None
     """The head at which a cause was last missing. Its lane goes on without it."""
