@@ -2,37 +2,25 @@
 
 import time
 from contextlib import AbstractAsyncContextManager, nullcontext
-from typing import Annotated, Any
+from typing import Any
 
 import jwt
-from pydantic import AfterValidator, BaseModel, Field, StringConstraints, ValidationError
+from pydantic import ValidationError
 from starlette.requests import HTTPConnection
 
 from talkway.base.errors import first_fault
-from talkway.config.auth import AuthConfig
+from talkway.claims import RESTRICTING, Claims, as_list, read_claims
+from talkway.config.auth import AuthConfig, each_of
 from talkway.conversation.actor import Actor
 from talkway.jwks import KeySet
-from talkway_protocol.base import JsonObject, Role, not_minted
+from talkway_protocol.base import JsonObject, Role
 from talkway_protocol.errors import TalkwayError
 
 _ALGORITHM = "HS256"
 _CLOCK_SKEW_S = 60
 _LONGEST_TOKEN = 64 * 1024
-
-
-_Text = Annotated[str, StringConstraints(max_length=256, pattern=r"^[^\x00]*$")]
-
-
-class Claims(BaseModel, coerce_numbers_to_str=True):
-    """What Talkway reads of a token."""
-
-    sub: Annotated[_Text, Field(min_length=1), AfterValidator(not_minted)]
-    role: Role
-    exp: float = Field(allow_inf_nan=False, lt=1e11)
-    tenant: _Text = ""
-    name: _Text | None = None
-    groups: tuple[str, ...] = ()
-    conversations: tuple[str, ...] | None = None
+_OWN_KEY_ID = "talkway"
+"""In the header of a token that is in Talkway's words, whatever the provider's are."""
 
 
 class Authenticator:
@@ -50,8 +38,15 @@ class Authenticator:
         if len(token) > _LONGEST_TOKEN:
             raise _unauthorized(f"A token may have {_LONGEST_TOKEN} characters.")
         try:
-            payload = await self._payload_of(token)
-            claims = Claims.model_validate(_in_our_words(payload, self._config))
+            header, payload = await self._decode(token)
+            own = (header["alg"], header.get("kid")) == (_ALGORITHM, _OWN_KEY_ID)
+            claims = read_claims(payload, self._config, own=own)
+        except jwt.InvalidIssuerError:
+            raise _unauthorized("The token is bad: its iss isn't auth.issuer.") from None
+        except jwt.MissingRequiredClaimError:
+            raise _unauthorized(
+                "The token is bad: it has no iss. Sign it with iss set to auth.issuer."
+            ) from None
         except jwt.PyJWTError as error:
             raise _unauthorized(f"The token is bad: {error}") from None
         except ValidationError as error:
@@ -72,19 +67,22 @@ class Authenticator:
     async def authenticate(self, request: HTTPConnection) -> Actor:
         return await self.verify(bearer_token(request.headers.get("authorization", "")))
 
-    async def _payload_of(self, token: str) -> JsonObject:
+    async def _decode(self, token: str) -> tuple[JsonObject, JsonObject]:
+        """The header and payload of a token that is signed by our issuer, for us."""
         config = self._config
         key, algorithm = await self._key_for(token)
-        return jwt.decode(
+        decoded = jwt.decode_complete(
             token,
             key,
             [algorithm],
-            # `exp` gets no leeway, since a socket is closed at that moment.
-            {"verify_aud": bool(config.audience), "verify_exp": False},
-            audience=config.audience,
+            # `exp` gets no leeway, since a socket is closed at that moment. Ids may be numbers.
+            {"verify_aud": False, "verify_exp": False, "verify_sub": False, "verify_jti": False},
             issuer=config.issuer,
             leeway=_CLOCK_SKEW_S,
         )
+        if config.audience:
+            _require_audience(decoded["payload"], config)
+        return decoded["header"], decoded["payload"]
 
     async def _key_for(self, token: str) -> tuple[jwt.PyJWK | str, str]:
         """A token may choose among the keys, but the key alone says how it is checked."""
@@ -99,22 +97,18 @@ class Authenticator:
         return secret.get_secret_value(), _ALGORITHM
 
 
-def _in_our_words(payload: JsonObject, config: AuthConfig) -> JsonObject:
-    found = payload | {ours: _look_up(payload, theirs) for ours, theirs in config.claims.items()}
-    role = found.get("role")
-    if config.roles:
-        held = role if isinstance(role, list) else [role]
-        role = next((ours for theirs, ours in config.roles.items() if theirs in held), None)
-    found["role"] = role or config.default_role
-    return {name: value for name, value in found.items() if value is not None}
-
-
-def _look_up(claims: Any, name: str) -> Any:
-    """A claim's name may have dots of its own, as a URL does."""
-    if not isinstance(claims, dict):
-        return None
-    outer, dot, inner = name.partition(".")
-    return claims.get(name) if name in claims or not dot else _look_up(claims.get(outer), inner)
+def _require_audience(payload: JsonObject, config: AuthConfig) -> None:
+    for name in config.audience_claims:
+        held = payload.get(name)
+        if any(each in each_of(config.audience) for each in as_list(held)):
+            return
+    names = " or ".join(config.audience_claims)
+    if any(payload.get(name) for name in config.audience_claims):
+        raise _unauthorized(f"The token is bad: its {names} isn't in auth.audience.")
+    raise _unauthorized(
+        f"The token is bad: it has no {names}. Sign it with {names} set to auth.audience, "
+        "or name the claim that it has in auth.audience_claim."
+    )
 
 
 def bearer_token(authorization: str) -> str:
@@ -123,27 +117,39 @@ def bearer_token(authorization: str) -> str:
 
 
 def sign_token(secret: str, sub: str, role: Role, lifetime_s: float = 3600, **claims: Any) -> str:
-    """An HS256 token. `claims` are `tenant`, `name`, `groups`, `conversations` or your own."""
-    given = {name: value for name, value in claims.items() if value is not None}
-    payload = {"sub": sub, "role": role, "exp": round(time.time() + lifetime_s), **given}
-    Claims.model_validate(payload)
-    return jwt.encode(payload, secret, _ALGORITHM)
+    """An HS256 token. `claims` are `tenant`, `name`, `groups`, `conversations` or your own.
+
+    Where the settings have an issuer and an audience, give those too, as `iss` and `aud`.
+    """
+    return _sign(secret, lifetime_s, {"sub": sub, "role": role} | claims)
 
 
 def sign_as_configured(config: AuthConfig, lifetime_s: float, claims: JsonObject) -> str:
-    """An HS256 token with the issuer, audience and names that `config` expects."""
-    assert config.secret
-    given = {name: value for name, value in claims.items() if value is not None}
-    given["exp"] = round(time.time() + lifetime_s)
-    role = Claims.model_validate(given).role
-    if config.roles:
-        given["role"] = next((word for word, ours in config.roles.items() if ours == role), None)
-        if given["role"] is None and role != config.default_role:
-            raise TalkwayError("invalid", f"auth.roles gives nobody the role {role}.")
-    renamed = {theirs: given.pop(ours, None) for ours, theirs in config.claims.items()}
-    payload = given | renamed | {"iss": config.issuer, "aud": config.audience}
-    payload = {name: value for name, value in payload.items() if value is not None}
-    return jwt.encode(payload, config.secret.get_secret_value(), _ALGORITHM)
+    """An HS256 token with the issuer and audience that `config` expects."""
+    if not config.secret:
+        raise TalkwayError(
+            "invalid",
+            "Signing a token needs auth.secret, which may be set beside jwks_url. Give the gateway "
+            "and this command the same TALKWAY_AUTH__SECRET; make one with: openssl rand -hex 32",
+        )
+    # An older node reads mapped names alone, and must not miss what restricts the token.
+    payload = {config.claims[n]: claims.get(n) for n in RESTRICTING if n in config.claims} | claims
+    payload["iss"] = next(iter(each_of(config.issuer)), None)
+    payload[config.audience_claims[0]] = next(iter(each_of(config.audience)), None)
+    token = _sign(config.secret.get_secret_value(), lifetime_s, payload)
+    read = read_claims(jwt.decode(token, options={"verify_signature": False}), config, own=True)
+    for name in ("role", *RESTRICTING):
+        if claims.get(name) and as_list(getattr(read, name)) != as_list(claims[name]):
+            message = f"auth.claims.{name} would give this token another {name} than it asks for."
+            raise TalkwayError("invalid", message)
+    return token
+
+
+def _sign(secret: str, lifetime_s: float, claims: JsonObject) -> str:
+    payload = {"exp": round(time.time() + lifetime_s)}
+    payload |= {name: value for name, value in claims.items() if value is not None}
+    Claims.model_validate(payload)
+    return jwt.encode(payload, secret, _ALGORITHM, {"kid": _OWN_KEY_ID})
 
 
 def _unauthorized(message: str) -> TalkwayError:

@@ -23,6 +23,10 @@ _MOST_BYTES = 1024 * 1024
 _PUBLIC_KEY_TYPES = ("RSA", "EC", "OKP")
 
 
+class KeysUnavailable(Exception):
+    """The message is a few words that quote nothing, so it may be logged."""
+
+
 class KeySet:
     def __init__(self, url: str, refresh_s: float) -> None:
         self._url = url
@@ -36,7 +40,7 @@ class KeySet:
     @asynccontextmanager
     async def kept_current(self) -> AsyncIterator[None]:
         """Doesn't wait for the provider, whose outage must not keep a node from starting."""
-        async with httpx.AsyncClient(timeout=None) as self._http:
+        async with httpx.AsyncClient() as self._http:
             self._fetch_soon()
             self._tasks.every(self._refresh_s, self._fetch_soon)
             try:
@@ -65,32 +69,32 @@ class KeySet:
             await asyncio.sleep(self._rests_until - monotonic())
             self._next_fetch, self._rests_until = None, monotonic() + _PAUSE_S
             try:
-                self._keys = _signing_keys(await self._download())
-            except (httpx.HTTPError, TimeoutError, _BadAnswer) as error:
-                cause = str(error) if isinstance(error, _BadAnswer) else type(error).__name__
-                log.warning("jwks_unavailable", cause=cause)
+                self._keys = await fetch_keys(self._http, self._url)
+            except KeysUnavailable as error:
+                log.warning("jwks_unavailable", cause=str(error))
                 return False
             return True
 
-    async def _download(self) -> bytes:
-        async with asyncio.timeout(_TIMEOUT_S), self._http.stream("GET", self._url) as response:
+
+async def fetch_keys(http: httpx.AsyncClient, url: str) -> list[PyJWK]:
+    """The published keys that can check a signature. Raises `KeysUnavailable`."""
+    try:
+        async with asyncio.timeout(_TIMEOUT_S), http.stream("GET", url, timeout=None) as response:
             if response.status_code != 200:
-                raise _BadAnswer(f"status {response.status_code}")
+                raise KeysUnavailable(f"status {response.status_code}")
             body = await read_at_most(response.aiter_bytes(), _MOST_BYTES)
-        if body is None:
-            raise _BadAnswer(f"over {_MOST_BYTES} bytes")
-        return body
-
-
-class _BadAnswer(Exception):
-    pass
+    except (httpx.HTTPError, TimeoutError) as error:
+        raise KeysUnavailable(type(error).__name__) from error
+    if body is None:
+        raise KeysUnavailable(f"over {_MOST_BYTES} bytes")
+    return _signing_keys(body)
 
 
 def _signing_keys(document: bytes) -> list[PyJWK]:
     try:
         entries = [dict(entry) for entry in orjson.loads(document)["keys"]]
     except (ValueError, TypeError, KeyError):
-        raise _BadAnswer("not a JSON Web Key Set") from None
+        raise KeysUnavailable("not a JSON Web Key Set") from None
     keys = []
     for entry in entries:
         # A published symmetric key would let every reader sign.

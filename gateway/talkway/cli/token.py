@@ -23,8 +23,6 @@ def token(
 ) -> None:
     """Print a signed token."""
     auth = load_settings(config).auth
-    if auth.secret is None:
-        raise SettingsError("signing a token needs auth.secret")
     claims: dict[str, Any] = {
         "sub": sub,
         "role": role.lower(),

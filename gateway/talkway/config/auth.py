@@ -1,6 +1,8 @@
+import json
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, HttpUrl, SecretStr, field_validator, model_validator
+from pydantic import BeforeValidator, Field, HttpUrl, SecretStr, field_validator, model_validator
+from pydantic_settings import NoDecode
 
 from talkway.config.section import AnyCase, Seconds, Section
 from talkway_protocol.base import Role
@@ -9,6 +11,23 @@ _SHORTEST_SECRET = 32
 
 ClaimName = Literal["sub", "role", "tenant", "name", "groups", "conversations"]
 _Filled = Annotated[str, Field(min_length=1)]
+
+
+def _one_or_more(value: object) -> object:
+    """Of a variable, only a list is JSON: an audience may be all digits."""
+    if isinstance(value, str) and value.startswith('["'):
+        value = json.loads(value)
+    values = value if isinstance(value, list | tuple) else [value]
+    if value is None or (values and all(each and isinstance(each, str) for each in values)):
+        return value
+    raise ValueError("must be text in quotes, or a list of such, and not empty")
+
+
+_OneOrMore = Annotated[str | tuple[str, ...] | None, NoDecode, BeforeValidator(_one_or_more)]
+
+
+def each_of(setting: str | tuple[str, ...] | None) -> tuple[str, ...]:
+    return (setting,) if isinstance(setting, str) else setting or ()
 
 
 class AuthConfig(Section):
@@ -20,20 +39,26 @@ class AuthConfig(Section):
     """Where an identity provider publishes the keys of its tokens. Needs `issuer`, `audience`."""
     jwks_refresh_s: Seconds = 300
     """How soon a key that the provider has withdrawn stops counting. A new one counts at once."""
-    issuer: _Filled | None = None
-    """What every token's `iss` must be."""
-    audience: _Filled | None = None
-    """What every token's `aud` must be or list."""
+    issuer: _OneOrMore = None
+    """What every token's `iss` must be. Of several, any."""
+    audience: _OneOrMore = None
+    """What every token's audience claim must be or list. Of several, any."""
+    audience_claim: _OneOrMore = None
+    """The claim that is checked in place of `aud`, such as `client_id`. Of several, any."""
     claims: dict[ClaimName, _Filled] = {}
     """For a claim of Talkway's, the token's own name for it. Dots reach into objects."""
     roles: dict[str, Annotated[Role, AnyCase]] = {}
     """The role for each value of the role claim. Of several, the first listed here counts."""
     default_role: Annotated[Role | None, AnyCase] = None
-    """For a token that has no role, or none that `roles` lists. Without it, that is refused."""
+    """For a token that has no known role. Without it, such a token is refused."""
     users_create: bool = True
     """Whether a user's first write creates a conversation."""
     tool_claims: tuple[str, ...] = ()
     """The claims of a principal's token that tools and agents are told."""
+
+    @property
+    def audience_claims(self) -> tuple[str, ...]:
+        return each_of(self.audience_claim or "aud")
 
     @field_validator("secret")
     @classmethod
@@ -42,6 +67,8 @@ class AuthConfig(Section):
             raise ValueError(
                 f"needs {_SHORTEST_SECRET} bytes or more; make one with: openssl rand -hex 32"
             )
+        if secret and "-----BEGIN" in secret.get_secret_value():
+            raise ValueError("is a PEM key, not a shared secret; for such keys, set jwks_url")
         return secret or None
 
     @model_validator(mode="after")
@@ -52,6 +79,9 @@ class AuthConfig(Section):
             )
         if self.jwks_url and not (self.issuer and self.audience):
             raise ValueError(
-                "jwks_url needs issuer and audience, or a token for any other service would pass"
+                "jwks_url needs issuer and audience, or a token for any other service would pass. "
+                "Where tokens have no aud, name another claim in audience_claim"
             )
+        if self.audience_claim and not self.audience:
+            raise ValueError("audience_claim needs an audience to compare it with")
         return self
