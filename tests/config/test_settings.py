@@ -1,4 +1,5 @@
 import pytest
+from structlog.testing import capture_logs
 
 from talkway import SettingsError, load_settings
 
@@ -36,6 +37,59 @@ def test_variables_take_precedence_key_by_key(load, monkeypatch):
     assert (settings.limits.commands_per_s, settings.tools[0].approval.quorum) == (5, 1)
 
 
+@pytest.mark.parametrize(
+    ("text", "audience"), [("2019", "2019"), ("1e5", "1e5"), ('["a", "b"]', ("a", "b"))]
+)
+def test_an_audience_in_a_variable_is_text_or_a_list(load, monkeypatch, text, audience):
+    monkeypatch.setenv("TALKWAY_AUTH__AUDIENCE", text)
+    assert load(AUTH).auth.audience == audience
+
+
+@pytest.mark.parametrize(
+    ("name", "meant"),
+    [
+        ("TALKWAY_STOER", "TALKWAY_STORE"),
+        ("TALKWAY_STORE__URL", "TALKWAY_STORE"),
+        ("TALKWAY_MODEL_API_KEY", "TALKWAY_MODEL__API_KEY"),
+        ("TALKWAY_SUMMARISER__NAME", "TALKWAY_SUMMARIZER__NAME"),
+        ("talkway_auth_audience", "TALKWAY_AUTH__AUDIENCE"),
+    ],
+)
+def test_a_misspelt_variable_is_logged_without_its_value(load, monkeypatch, name, meant):
+    monkeypatch.setenv(name, "s3cret")
+    with capture_logs() as logs:
+        load(AUTH)
+    warning = {"event": "unknown_variable", "log_level": "warning"}
+    assert logs == [warning | {"name": name, "did_you_mean": meant}]
+
+
+@pytest.mark.parametrize("name", ["TALKWAY_AUTH_SECRET", "TALKWAY_AUTH__SECRT"])
+def test_a_misspelling_that_stops_talkway_is_named_in_the_error(load, monkeypatch, name):
+    monkeypatch.setenv(name, SECRET)
+    with pytest.raises(SettingsError, match=f"{name} .* mean TALKWAY_AUTH__SECRET") as caught:
+        load("")
+    assert "s3cret" not in str(caught.value)
+
+
+def test_variables_that_have_a_use_get_no_warning(load, monkeypatch):
+    for name in [
+        "TALKWAY_URL",
+        "TALKWAY_PORT",
+        "TALKWAY_PORT_8000_TCP_ADDR",
+        "TALKWAY_REDIS_SERVICE_HOST",
+        "TALKWAY_AUTH__ROLES__CUSTOMER",
+        "TALKWAY_AUTH__CLAIMS__ROLE",
+        "talkway_model__name",
+        "TALKWAY_MODEL__EXTRA_BODY__A__B",
+        "TALKWAY_ORDERS_KEY",
+    ]:
+        monkeypatch.setenv(name, "user")
+    server = '[[mcp_servers]]\nname = "o"\ncommand = ["o"]\nenv.KEY.env = "TALKWAY_ORDERS_KEY"'
+    with capture_logs() as logs:
+        load(AUTH + MODEL + server)
+    assert logs == []
+
+
 def test_the_summarizer_inherits_but_a_key_never_goes_elsewhere(load):
     same = load(f'{AUTH}{MODEL}[summarizer]\nname = "small"').summarizer
     assert (same.name, same.api_key.get_secret_value()) == ("small", "key")
@@ -49,6 +103,7 @@ def test_the_summarizer_inherits_but_a_key_never_goes_elsewhere(load):
         ("", "auth: needs a secret"),
         ('[auth]\nsecret = "s3cret-"', "auth.secret: needs 32 bytes"),
         (f'[auth]\nsecrte = "{SECRET}"', "auth.secrte: unknown field"),
+        (f'[auth]\nsecret = "-----BEGIN PUBLIC KEY-----{SECRET}"', "set jwks_url"),
         (AUTH.replace("auth", "Auth"), "Auth: unknown field"),
         (AUTH + "[runs]\nlease_s = 0", "runs.lease_s"),
         (AUTH + '[model]\nname = "m"', "model.base_url: is required"),

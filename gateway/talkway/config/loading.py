@@ -1,14 +1,18 @@
 """Reads the settings from their file and the environment."""
 
+import os
+import sys
 import tomllib
 from pathlib import Path
 from typing import Any
 
+import structlog
 from pydantic import ValidationError
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict
 
 from talkway.base.errors import first_fault
 from talkway.config.settings import Settings
+from talkway.config.variables import DELIMITER, PREFIX, misspelt
 from talkway_protocol.settings import merged
 
 _DEFAULT_FILE = Path("talkway.toml")
@@ -21,7 +25,7 @@ class SettingsError(Exception):
 class _Variables(BaseSettings, Settings):
     """Only tells pydantic-settings which variables there are."""
 
-    model_config = SettingsConfigDict(env_prefix="TALKWAY_", env_nested_delimiter="__")
+    model_config = SettingsConfigDict(env_prefix=PREFIX, env_nested_delimiter=DELIMITER)
 
 
 def load_settings(file: str | Path | None = None) -> Settings:
@@ -30,11 +34,22 @@ def load_settings(file: str | Path | None = None) -> Settings:
         file = _DEFAULT_FILE
     tables = _read(Path(file)) if file else {}
     try:
-        return Settings.model_validate(merged(tables, EnvSettingsSource(_Variables)()))
-    except ValidationError as error:
-        raise SettingsError(f"{file or 'settings'}: {first_fault(error)}") from None
+        tables = merged(tables, EnvSettingsSource(_Variables)())
     except ValueError as error:
         raise SettingsError(f"a TALKWAY_ variable isn't valid JSON: {error}") from None
+    mistakes = misspelt(os.environ, tables)
+    try:
+        settings = Settings.model_validate(tables)
+    except ValidationError as error:
+        hints = "".join(f" ({name} is no setting: did you mean {near}?)" for name, near in mistakes)
+        raise SettingsError(f"{file or 'settings'}: {first_fault(error)}{hints}") from None
+    # By default structlog writes to stdout, where a program may be about to print a token.
+    log = structlog.wrap_logger(
+        None if structlog.is_configured() else structlog.PrintLogger(sys.stderr)
+    )
+    for name, near in mistakes:
+        log.warning("unknown_variable", name=name, did_you_mean=near)
+    return settings
 
 
 def _read(file: Path) -> dict[str, Any]:
