@@ -1,6 +1,7 @@
 """`talkway demo`, `serve` and `token`, run as their users run them."""
 
 import contextlib
+import json
 import re
 import socket
 import subprocess
@@ -18,6 +19,7 @@ from tests.support.waiting import free_port
 
 TALKWAY = [sys.executable, "-m", "talkway"]
 AUTH = f'[auth]\nsecret = "{SECRET}"\n'
+PROVIDER = '[auth]\njwks_url = "http://127.0.0.1:{free}"\nissuer = "i"\naudience = "a"'
 
 
 def talkway(directory, *arguments):
@@ -40,6 +42,14 @@ async def test_a_printed_token_opens_a_socket(tmp_path):
     assert welcome["actor"] == {"id": "o", "role": "operator"}
 
 
+def test_a_warning_stays_out_of_the_printed_token(tmp_path, monkeypatch):
+    monkeypatch.setenv("TALKWAY_STOER", "hunter2")
+    (tmp_path / "talkway.toml").write_text(AUTH)
+    printed = talkway(tmp_path, "token", "--sub", "w", "--role", "agent")
+    assert re.fullmatch(r"[\w.-]+\n", printed.stdout)
+    assert json.loads(printed.stderr)["did_you_mean"] == "TALKWAY_STORE"
+
+
 @pytest.mark.parametrize(
     ("settings", "arguments", "cause"),
     [
@@ -49,6 +59,8 @@ async def test_a_printed_token_opens_a_socket(tmp_path):
         (AUTH, "serve --port {taken}", "can't listen on 127.0.0.1:"),
         (AUTH + '[[tools]]\nname = "t"\nfunction = "no:such"', "serve --port 0", "no:such"),
         (AUTH, "token --sub o --role boss", "role"),
+        (PROVIDER, "token --sub w --role agent", "TALKWAY_AUTH__SECRET"),
+        (AUTH + "[modle]", "check", "modle: unknown field"),
         ("", "demo --model m", "--base-url"),
         (AUTH, "export all.jsonl", "no store at"),
         (AUTH, "erase --owner ada --yes", "no store at"),

@@ -6,6 +6,8 @@ from typing import Annotated
 
 import typer
 
+from talkway.base.logs import configure_logs
+from talkway.cli.check import check
 from talkway.cli.common import SETUP_ERRORS
 from talkway.cli.context import context
 from talkway.cli.data import erase, export, import_
@@ -36,11 +38,12 @@ def _options(
         ),
     ] = False,
 ) -> None:
-    pass
+    configure_logs()  # Reading the settings may already warn.
 
 
 app.command()(demo)
 app.command()(serve)
+app.command()(check)
 app.command()(token)
 app.command()(context)
 app.command()(export)

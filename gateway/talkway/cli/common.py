@@ -1,6 +1,7 @@
 """What the commands share."""
 
 import gc
+import re
 from collections.abc import Coroutine
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -18,6 +19,7 @@ from talkway_store import StoreError, StoreUnavailable
 
 _T = TypeVar("_T")
 _DEFAULTS = ServerConfig()
+_CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 SETUP_ERRORS = (
     SettingsError,
@@ -43,3 +45,8 @@ def run(work: Coroutine[Any, Any, _T], server: ServerConfig = _DEFAULTS) -> _T:
     gc.freeze()
     gc.set_threshold(20_000)
     return uvloop.run(work)
+
+
+def harmless(line: str) -> str:
+    """Others' text could otherwise move the cursor and overwrite what was printed before it."""
+    return _CONTROL_CHARACTER.sub(lambda match: f"\\u{ord(match[0]):04x}", line)

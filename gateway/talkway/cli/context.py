@@ -1,19 +1,15 @@
-import re
 from collections.abc import Iterator
 from typing import Annotated
 
 import typer
 from pydantic_core import to_json
 
-from talkway.cli.common import ConfigOption, run
+from talkway.cli.common import ConfigOption, harmless, run
 from talkway.config.loading import load_settings
 from talkway.config.settings import Settings
 from talkway.context.explaining import explain
 from talkway.gateway import Gateway
 from talkway_store import Key
-
-# A message could otherwise move the cursor and overwrite what was printed before it.
-_CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def context(
@@ -24,7 +20,7 @@ def context(
 ) -> None:
     """Print what the model would be shown now, and what is summarised or left out and why."""
     for line in run(_report(load_settings(config), Key(tenant, conversation), as_json)):
-        print(_CONTROL_CHARACTER.sub(lambda match: f"\\u{ord(match[0]):04x}", line))
+        print(harmless(line))
 
 
 async def _report(settings: Settings, key: Key, as_json: bool) -> Iterator[str]:

@@ -1,0 +1,210 @@
+"""Tries what the settings name, as a gateway would use it. It stores nothing and runs no tool."""
+
+import asyncio
+import re
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from contextlib import aclosing
+from dataclasses import dataclass
+from functools import partial
+from typing import Literal
+from urllib.parse import unquote
+
+import httpx
+from pydantic import AnyUrl, SecretStr
+
+from talkway.agent.inputs.summarizer import Summarizer
+from talkway.agent.providers import Finished, ModelRequest, ProviderError, create_provider
+from talkway.agent.tools import Toolbox, ToolSetupError
+from talkway.auth import Authenticator, sign_as_configured
+from talkway.base.errors import describe
+from talkway.config.auth import AuthConfig
+from talkway.config.model import ModelConfig
+from talkway.config.settings import Settings
+from talkway.config.tools import McpServerConfig
+from talkway.context.summarizing import SummaryError
+from talkway.jwks import KeysUnavailable, fetch_keys
+from talkway_protocol.content import TextPart
+from talkway_protocol.errors import TalkwayError
+from talkway_protocol.model_input import ModelInput, ToolSpec, UserTurn
+from talkway_store import NoStore, StoreError
+
+Status = Literal["ok", "warn", "FAIL"]
+_Outcome = tuple[Status, str]
+
+_QUESTION = UserTurn(content=[TextPart(text="This is a connection test. Reply with just: OK")])
+_ENOUGH_CHARACTERS = 200
+"""Of an answer. A model that goes on is stopped there, since each token is paid for."""
+_SHORTEST_SECRET = 6
+"""Hiding a shorter value, such as an MCP server's `DEBUG=1`, would garble the words around it."""
+_CREDENTIALS_IN_URL = re.compile(
+    r"://[^:@/]*:(.+)@|[?&][^=&]*(?:key|token|secret|pass|sig)\w*=([^&]+)", re.I
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    subject: str
+    status: Status
+    words: str
+    """What was found and what to change. It may quote another program, but holds no secret."""
+
+
+async def run_checks(settings: Settings, timeout_s: float) -> AsyncIterator[Finding]:
+    """Each check gets `timeout_s`. All run at once, but for those that need another's result."""
+    secrets = sorted(_secrets_in(settings.model_dump()), key=len, reverse=True)
+    checks: list[asyncio.Task[Finding]] = []
+
+    def start(
+        subject: str,
+        check: Callable[[], Awaitable[_Outcome]],
+        after: Sequence[Awaitable[Finding]] = (),
+    ) -> asyncio.Task[Finding]:
+        async def attempt() -> Finding:
+            await asyncio.gather(*after)
+            status, words = await _outcome_of(check(), timeout_s)
+            return Finding(subject, status, _without(secrets, words))
+
+        checks.append(asyncio.create_task(attempt()))
+        return checks[-1]
+
+    start("store", partial(_store, settings))
+    if settings.auth.secret:
+        start("secret", partial(_secret, settings.auth))
+    if settings.auth.jwks_url:
+        start("jwks_url", partial(_keys, str(settings.auth.jwks_url)))
+    tools = _Tools(settings)
+    listed = [start(f"mcp {s.name}", partial(tools.try_server, s)) for s in settings.mcp_servers]
+    if settings.tools or settings.mcp_servers:
+        listed = [start("tools", tools.gather, after=listed)]
+    if model := settings.model:
+        start("model", lambda: _model(model, settings.agent.instructions, tools.specs), listed)
+    if settings.summarizer:
+        start("summarizer", partial(_summarizer, settings.summarizer))
+    for check in checks:
+        yield await check
+
+
+async def _outcome_of(check: Awaitable[_Outcome], timeout_s: float) -> _Outcome:
+    try:
+        async with asyncio.timeout(timeout_s):
+            return await check
+    except TimeoutError:
+        return "FAIL", f"Not done in {timeout_s:g} s. Check its address, or raise --timeout-s."
+    except ProviderError as error:
+        return "FAIL", error.message + (f" Details: {error.detail}" if error.detail else "")
+    except (StoreError, ToolSetupError, TalkwayError) as error:
+        return "FAIL", str(error)
+    except Exception as error:  # The other checks must still run.
+        return "FAIL", describe(error)
+
+
+async def _store(settings: Settings) -> _Outcome:
+    store = settings.create_store()
+    try:
+        warnings = await store.open(create=False)
+        await store.ping()
+    except NoStore:
+        return "ok", "It is empty. The first gateway to start will set it up."
+    finally:
+        await store.close()
+    return ("warn", " ".join(warnings)) if warnings else ("ok", "It opens and answers.")
+
+
+async def _secret(config: AuthConfig) -> _Outcome:
+    token = sign_as_configured(config, 60, {"sub": "check", "role": "agent"})
+    await Authenticator(config).verify(token)
+    return "ok", "A worker's token that it signs is accepted."
+
+
+async def _keys(url: str) -> _Outcome:
+    advice = "Set auth.jwks_url to the jwks_uri in the issuer's /.well-known/openid-configuration."
+    try:
+        async with httpx.AsyncClient() as http:
+            keys = await fetch_keys(http, url)
+    except KeysUnavailable as error:
+        cause = describe(error.__cause__) if error.__cause__ else error
+        return "FAIL", f"The keys can't be fetched: {cause}. {advice}"
+    if not keys:
+        return "FAIL", f"It has no public key for signatures. {advice}"
+    return "ok", f"Keys for signatures: {len(keys)}."
+
+
+class _Tools:
+    """Tries each MCP server alone first, so that one that hangs hides nothing about the rest."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.specs: list[ToolSpec] = []
+        self._settings = settings
+        self._working: list[McpServerConfig] = []
+
+    async def try_server(self, config: McpServerConfig) -> _Outcome:
+        async with Toolbox((), [config]) as toolbox:
+            [server] = toolbox.servers
+        if server.error:
+            keys = "url and headers" if config.url else "command and env"
+            return "FAIL", f"{server.error.rstrip('.')}. Check the server, and its {keys}."
+        self._working.append(config)
+        if server.skipped:
+            return "warn", f"Tools: {server.tools}. Left out: {'; '.join(server.skipped)}"
+        return "ok", f"Tools: {server.tools}."
+
+    async def gather(self) -> _Outcome:
+        servers = [each for each in self._settings.mcp_servers if each in self._working]
+        async with Toolbox(self._settings.tools, servers) as toolbox:
+            self.specs = list(toolbox.specs)
+        return "ok", f"Ready for the model: {len(self.specs)}."
+
+
+async def _model(config: ModelConfig, instructions: str, tools: list[ToolSpec]) -> _Outcome:
+    model_input = ModelInput(instructions=instructions, messages=[_QUESTION], tools=tools)
+    text, finished = "", Finished()
+    async with (
+        aclosing(create_provider(_for_one_try(config))) as provider,
+        aclosing(provider.stream(ModelRequest(input=model_input))) as events,
+    ):
+        async for event in events:
+            if isinstance(event, Finished):
+                finished = event
+            elif event.part_type == "text":
+                text += event.text
+            if len(text.strip()) > _ENOUGH_CHARACTERS:
+                break
+    if text.strip() or finished.calls:
+        return "ok", f"{config.name} answers. Tools offered: {len(tools)}."
+    advice = "Raise model.max_output_tokens." if finished.truncated else "Check model.api and name."
+    return "FAIL", f"{config.name} gave an empty answer. {advice}"
+
+
+async def _summarizer(config: ModelConfig) -> _Outcome:
+    try:
+        async with aclosing(Summarizer(_for_one_try(config))) as summarizer:
+            await summarizer.probe()
+    except SummaryError as error:
+        return "FAIL", f"{error} [summarizer] can name another model than {config.name}."
+    return "ok", f"{config.name} writes a valid summary."
+
+
+def _for_one_try(config: ModelConfig) -> ModelConfig:
+    return config.model_copy(update={"max_retries": 0, "chain_responses": False})
+
+
+def _secrets_in(value: object) -> Iterator[str]:
+    match value:
+        case SecretStr():
+            text = value.get_secret_value()
+            yield from (text, text.removeprefix("Bearer "))
+        case str() | AnyUrl():
+            for match in _CREDENTIALS_IN_URL.finditer(str(value)):
+                yield from (text := match[1] or match[2], unquote(text))
+        case dict():
+            yield from _secrets_in(list(value.values()))
+        case list() | tuple():
+            for each in value:
+                yield from _secrets_in(each)
+
+
+def _without(secrets: Sequence[str], words: str) -> str:
+    for secret in secrets:
+        if len(secret) >= _SHORTEST_SECRET:
+            words = words.replace(secret, "***")
+    return words
