@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from starlette.requests import HTTPConnection
 
 from talkway.base.errors import first_fault
-from talkway.claims import RESTRICTING, Claims, as_list, read_claims
+from talkway.claims import RESTRICTING, Claims, as_list, read_claims, tool_claims
 from talkway.config.auth import AuthConfig, each_of
 from talkway.conversation.actor import Actor
 from talkway.jwks import KeySet
@@ -60,7 +60,7 @@ class Authenticator:
             name=claims.name,
             groups=claims.groups,
             conversations=claims.conversations,
-            claims={n: payload[n] for n in self._config.tool_claims if n in payload} or None,
+            claims=tool_claims(payload, self._config) or None,
             expires_at=claims.exp,
         )
 

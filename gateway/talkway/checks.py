@@ -79,7 +79,8 @@ async def run_checks(settings: Settings, timeout_s: float) -> AsyncIterator[Find
     if model := settings.model:
         start("model", lambda: _model(model, settings.agent.instructions, tools.specs), listed)
     if settings.summarizer:
-        start("summarizer", partial(_summarizer, settings.summarizer))
+        # Not before the model: a server with one slot would keep its short answer waiting.
+        start("summarizer", partial(_summarizer, settings.summarizer), listed)
     for check in checks:
         yield await check
 

@@ -3,9 +3,11 @@
 What grants or merely labels is passed over if it can't be read. What restricts refuses the token.
 """
 
+from contextlib import suppress
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, StringConstraints
+from pydantic_core import PydanticSerializationError, to_json
 
 from talkway.base.unicode import mend
 from talkway.config.auth import AuthConfig, ClaimName
@@ -83,6 +85,16 @@ def read_claims(payload: JsonObject, config: AuthConfig, *, own: bool) -> Claims
         "groups": _names(claim("groups"), config.claims.get("groups")),
     }
     return Claims.model_validate({name: v for name, v in found.items() if v is not None})
+
+
+def tool_claims(payload: JsonObject, config: AuthConfig) -> JsonObject:
+    """Leaves out a value with half of a surrogate pair, which no record can hold."""
+    told = {}
+    for name in config.tool_claims:
+        with suppress(KeyError, PydanticSerializationError):
+            to_json(payload[name])
+            told[name] = payload[name]
+    return told
 
 
 def _role(payload: JsonObject, config: AuthConfig, *, own: bool) -> Role:

@@ -330,6 +330,7 @@ URL = "https://example.com/v1.0"
         ({}, {"name": "Ada\0\ud83d"}, "name", "Ada\ufffd\ufffd"),
         ({}, {"name": {"first": "Ada"}}, "name", None),
         ({}, {"name": ""}, "name", None),
+        ({"tool_claims": ["a", "b", "c"]}, {"a": [1], "b": ["\ud83d"]}, "claims", {"a": [1]}),
     ],
 )
 async def test_a_claim_is_read_in_any_clear_shape(settings, claims, field, value):
