@@ -106,6 +106,14 @@ async def test_nginx_takes_the_largest_body_and_hides_the_metrics(front):
     assert [(await front.https.get(path)).status_code for path in paths] == [404, 200, 200]
 
 
+async def test_nginx_passes_a_token_with_hundreds_of_groups(front):
+    long = token("ada", groups=[f"{n:036}" for n in range(900)])
+    response = await front.https.get(
+        "/v1/conversations", headers={"Authorization": f"Bearer {long}"}
+    )
+    assert response.status_code == 200
+
+
 async def test_the_compose_files_redis_earns_no_warning(tmp_path):
     services = yaml.safe_load((DEPLOY / "compose.yaml").read_text())["services"]
     with RedisServer(tmp_path, *services["redis"]["command"][1:]) as server:
