@@ -146,7 +146,7 @@ class _Tools:
             return "FAIL", f"{server.error.rstrip('.')}. Check the server, and its {keys}."
         self._working.append(config)
         if server.skipped:
-            return "warn", f"Tools: {server.tools}. Left out: {'; '.join(server.skipped)}"
+            return "warn", f"Tools: {server.tools}. {' '.join(server.skipped)}"
         return "ok", f"Tools: {server.tools}."
 
     async def gather(self) -> _Outcome:
