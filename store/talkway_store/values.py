@@ -12,6 +12,10 @@ class StoreError(Exception):
     """The store can't be used as it is set up. The message says what to change."""
 
 
+class NoStore(StoreError):
+    """The address works, but no gateway has made a store there yet."""
+
+
 class StoreUnavailable(StoreError):
     """The store is unreachable, read-only or full. A write may or may not have happened."""
 

@@ -25,6 +25,7 @@ EXPORTS = {
 FLAGS = {
     "demo": "--port --base-url --model --api --api-key --store",
     "serve": "--config --host --port --workers",
+    "check": "--config --timeout-s",
     "token": "--sub --role --config --name --tenant --group --conversation --expires-in-s",
     "context": "conversation --config --tenant --json",
     "export": "file --config --tenant --owner",

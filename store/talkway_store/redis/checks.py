@@ -9,7 +9,7 @@ from talkway_store.common import FORMAT_VERSION, check_format
 from talkway_store.redis.client import Client
 from talkway_store.redis.layout import Layout
 from talkway_store.redis.pool import ask
-from talkway_store.values import StoreError
+from talkway_store.values import NoStore, StoreError
 
 
 async def check_server(client: Client, home: bytes) -> None:
@@ -31,7 +31,7 @@ async def check_stored_format(client: Client, layout: Layout, *, create: bool) -
     if not stored and create:
         stored = await client.command(layout.first, "SET", layout.format, ours, "NX", "GET") or ours
     if not stored:
-        raise StoreError("There is no store in this Redis: check the store's URL and redis.prefix.")
+        raise NoStore("There is no store in this Redis: check the store's URL and redis.prefix.")
     version, _, shards = stored.decode().partition(" ")
     check_format(int(version))
     if int(shards) != len(layout.shards):

@@ -1,6 +1,7 @@
 """The file, and the one thread that touches it."""
 
 import asyncio
+import os
 import sqlite3
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -11,7 +12,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from talkway_store.common import FORMAT_VERSION, check_format
-from talkway_store.values import StoreError, StoreUnavailable
+from talkway_store.values import NoStore, StoreError, StoreUnavailable
 
 T = TypeVar("T")
 
@@ -97,7 +98,8 @@ class Database:
 
     def _open(self, as_gateway: bool, create: bool) -> None:
         if not (create or self._path.exists()):
-            raise StoreError(f"There is no store at {self._path}: check the folder and `store`.")
+            kind = NoStore if os.access(self._path.parent, os.W_OK) else StoreError
+            raise kind(f"There is no store at {self._path}: check the folder and `store`.")
         self._path.touch(mode=0o600)
         if as_gateway:
             self._lock_out_other_gateways()
