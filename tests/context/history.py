@@ -39,7 +39,9 @@ RULES = Rules(
         "refund": ToolPolicy(approval=ApprovalPolicy(blocking=False)),
     }
 )
-TOOLS = [ToolSpec(name=name) for name in RULES.tools]
+TOOLS = [
+    ToolSpec(name=name, parameters={"type": "object", "properties": {}}) for name in RULES.tools
+]
 USELESS = Summary(
     goal="Help.", state=[], decisions=[], actions=[], evidence=[], blockers=[], next_step="Go on."
 )

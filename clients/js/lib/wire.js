@@ -305,7 +305,10 @@
 
 /** @typedef {RecordOf<"note", {content: Part[]}>} Note */
 
-/** @typedef {{type: "offer", conversation: string, run: string, agent: string}} Offer */
+/**
+ * @typedef {{type: "offer", conversation: string, run: string, agent: string,
+ *   principal?: string}} Offer
+ */
 
 /** @typedef {{reason: string, ranges: SeqRange[]}} Omission */
 

@@ -23,8 +23,6 @@ from talkway_protocol.settings import SelectiveExclusionConfig
 from talkway_protocol.transcript import Entry, Transcript
 
 _NO_EXCLUSION = SelectiveExclusionConfig()
-# No text takes fewer tokens than this implies, so the rest of a file could never be shown.
-_MOST_CHARACTERS_A_TOKEN = 8
 # A provider refuses to go on with a turn whose signature was erased. A user's turn starts another.
 AFTER_A_LOST_SIGNATURE = data_turn("notice", "Some earlier content was erased. Go on from here.")
 
@@ -153,7 +151,7 @@ class _Reader:
         # Or one upload, named a thousand times, would be a thousand times the work.
         if mention != self._newest_mentions[part.file_id]:
             text = "[Its text is shown where it is attached again.]"
-        shown = clip_characters(text, self._spec.window * _MOST_CHARACTERS_A_TOKEN)
+        shown = clip_characters(text, self._spec.most_characters)
         if shown != text:
             group.trimmed.add("clipped")
         return labelled("file", f"{as_json(part.name)}, {part.media_type}:\n{shown}")

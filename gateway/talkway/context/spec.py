@@ -11,6 +11,7 @@ from talkway_protocol.settings import ContextStrategy, ConversationSettings
 _ASSUMED_WINDOW_TOKENS = 128_000
 _DEFAULT_THRESHOLD_PERCENT = 80
 _LEAST_CARRY_TOKENS = 150
+_MOST_CHARACTERS_A_TOKEN = 8
 
 
 def window_of(configured: int | None) -> int:
@@ -72,6 +73,11 @@ class InputSpec:
     @property
     def window(self) -> int:
         return window_of(self.context_window)
+
+    @property
+    def most_characters(self) -> int:
+        """No longer text could ever be shown whole."""
+        return self.window * _MOST_CHARACTERS_A_TOKEN
 
     @property
     def room(self) -> int:

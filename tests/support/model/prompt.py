@@ -117,7 +117,7 @@ def check_prompt(prompt, context_window, signed_calls, generates):
         require(message.text.strip() or message.calls or message.media, "an empty message")
     for tool in prompt.tools:
         _check_name(tool["name"])
-        require(tool["parameters"].get("type") == "object", "a tool's schema is not an object's")
+        _check_schema(tool["parameters"])
     check_calls(prompt.messages)
     _check_signatures(prompt.messages, signed_calls)
     if context_window and prompt.tokens > context_window:
@@ -126,6 +126,29 @@ def check_prompt(prompt, context_window, signed_calls, generates):
 
 def _check_name(name):
     require(re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name), f"invalid tool name {name!r}")
+
+
+def _check_schema(schema):
+    """What OpenAI or Anthropic refuse, and with it the whole request."""
+    require(schema.get("type") == "object", "a tool's schema is not an object's")
+    require("properties" in schema, "object schema missing properties")
+    at_root = {"oneOf", "anyOf", "allOf", "enum", "const", "not"} & set(schema)
+    require(not at_root, f"a schema has {sorted(at_root)} at its top level")
+    for each in _objects_in(schema):
+        require(each.get("type") != "array" or "items" in each, "array schema missing items")
+        pattern = each.get("pattern")
+        require(
+            not (isinstance(pattern, str) and re.search(r"\\p\{|\(\?<?[=!]", pattern)), "no regex"
+        )
+
+
+def _objects_in(value):
+    if isinstance(value, dict):
+        yield value
+    for child in (
+        value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    ):
+        yield from _objects_in(child)
 
 
 def check_calls(messages):

@@ -13,6 +13,8 @@ from talkway.context.spec import InputSpec
 from talkway_protocol.records import Record, ToolResult
 
 _FIRST_PAGE = 32
+# A result that is too large is clipped to a quarter of the room.
+_WINDOWS_OF_RESULTS = 4
 
 
 class Source(Protocol):
@@ -48,13 +50,24 @@ async def read_and_select(
             continue
         while found := await source.named(lookback.missing_ids(records, older.values())):
             older |= found
-        attached = (part.file_id for part in lookback.attached_files(records, spec))
-        spilled = (spilled_to(record) for record in records if isinstance(record, ToolResult))
-        for file_id in (*attached, *spilled):
-            if file_id and file_id not in texts:
-                texts[file_id] = await source.text_of(file_id)
+        for part in lookback.attached_files(records, spec):
+            if part.file_id not in texts:
+                texts[part.file_id] = await source.text_of(part.file_id)
+        await _add_spilled_results(source, records, spec, texts)
         known = replace(spec, older=older, file_texts=texts)
         selected = await asyncio.to_thread(select, records, known, counter)
         if selected.is_settled:
             return selected
         wanted = 2 * first - head
+
+
+async def _add_spilled_results(
+    source: Source, records: Sequence[Record], spec: InputSpec, texts: dict[str, str]
+) -> None:
+    """The newest, as many as an input could show. An older one has only its excerpt."""
+    room = spec.most_characters * _WINDOWS_OF_RESULTS
+    for record in reversed(records):
+        if room > 0 and isinstance(record, ToolResult) and (file_id := spilled_to(record)):
+            if file_id not in texts:
+                texts[file_id] = await source.text_of(file_id)
+            room -= min(len(texts[file_id]), spec.most_characters)
