@@ -22,7 +22,10 @@ class ScriptedProvider:
         reply = respond(prompt_of(request.input))
         await asyncio.sleep(TOKEN_S)
         if reply.refusal:
-            raise ProviderError("provider_refused", "The provider refused.", reply.refusal)
+            error = ProviderError("provider_refused", "The provider refused.", reply.refusal)
+            # Set here, since an older release takes no such argument. It starts a bisection.
+            error.blame = None if request.response_schema else "content"
+            raise error
         for word in reply.words:
             yield Token("text", word)
             await asyncio.sleep(TOKEN_S)

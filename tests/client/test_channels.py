@@ -18,7 +18,7 @@ async def test_a_compaction_is_followed_to_its_outcome_through_a_reconnect(stage
     compactions = await console.compactions()
     events = compactions.events()
 
-    stage.model.reply(HttpError(400), json=True)
+    stage.model.reply(HttpError(401), json=True)
     failed = await compactions.outcome(await console.compact())
     assert failed.status is CompactionStatus.FAILED
 

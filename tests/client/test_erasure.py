@@ -96,7 +96,7 @@ async def test_summaries_and_a_providers_words_go_with_an_earlier_message(stage,
     card = await olga.append(f"My card is {SECRET}")
     for _ in range(3):
         await olga.append("The deploy log says nothing new. " * 60)
-    stage.model.reply(HttpError(400, body={"error": {"message": f"Bad: {SECRET}"}}), json=True)
+    stage.model.reply(HttpError(401, body={"error": {"message": f"Bad: {SECRET}"}}), json=True)
     failed = await compactions.outcome(await olga.compact())
     stage.model.reply(Say(json.dumps(SUMMARY | {"goal": f"Charge {SECRET}"})), json=True)
     completed = await compactions.outcome(await olga.compact())

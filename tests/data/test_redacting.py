@@ -63,9 +63,9 @@ async def test_a_message_its_file_and_what_repeats_them(olga, store, model):
         printed = json.loads((await olga.node.gateway.store.all_ids(Key("", "c")))["m"])[2]
         model.reply(Say(json.dumps(SUMMARY | {"state": [SECRET]}), ""), json=True)
         await compact(olga, "compaction-completed")
-        model.reply(HttpError(400, body={"error": {"message": f"Bad: {SECRET}"}}), json=True)
+        model.reply(HttpError(401, body={"error": {"message": f"Bad: {SECRET}"}}), json=True)
         await compact(olga, "compaction-failed")
-        model.reply(HttpError(400, body={"error": {"message": f"Bad: {SECRET}"}}))
+        model.reply(HttpError(401, body={"error": {"message": f"Bad: {SECRET}"}}))
         await olga.ask("Go on")
 
         await assert_erases(olga, store, model, "m")
@@ -124,7 +124,7 @@ async def test_the_reason_for_a_denial(olga, store, model):
 
 
 async def test_a_failure_in_a_providers_words(olga, store, model):
-    model.reply(HttpError(400, body={"error": {"message": f"Bad: {SECRET}"}}))
+    model.reply(HttpError(401, body={"error": {"message": f"Bad: {SECRET}"}}))
     await assert_erases(olga, store, model, (await olga.ask("Go"))["id"])
 
 
@@ -197,7 +197,7 @@ async def test_only_the_command_that_wrote_the_record_loses_its_fingerprint(olga
 
 
 async def test_an_error_that_was_on_its_way(olga, store, model):
-    model.reply(hold := Hold(), HttpError(400, body={"error": {"message": f"Bad: {SECRET}"}}))
+    model.reply(hold := Hold(), HttpError(401, body={"error": {"message": f"Bad: {SECRET}"}}))
     await olga.ok("send-message", id="m", content=SECRET)
     await hold.reached.wait()
     await olga.ok("redact", record="m")

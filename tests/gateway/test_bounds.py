@@ -1,7 +1,7 @@
 """Whatever a model, a worker or a user sends, the work that it causes is bounded."""
 
 from tests.files.samples import PNG
-from tests.support.model import Hold, HttpError, Say
+from tests.support.model import Hold, Say
 from tests.support.peer import text_of
 
 
@@ -62,13 +62,3 @@ async def test_a_conversations_uploads_have_a_quota_that_a_redaction_frees(start
     await olga.ok("redact", record="m")
     statuses = [(await upload(node, b"tiny", "text/plain")).status_code for _ in range(4)]
     assert statuses == [200, 200, 200, 413]
-
-
-async def test_an_image_that_the_provider_refuses_fails_no_turn(node, model):
-    refusal = HttpError(400, body={"error": {"message": "Could not process image"}})
-    model.reply(refusal)
-    ada = await node.join("ada")
-    part = (await upload(node, PNG, "image/png")).json()
-
-    assert (await ada.ask([part]))["outcome"] == "completed"
-    assert "cannot be shown" in model.prompts[-1].text

@@ -56,7 +56,7 @@ async def test_an_edit_cancels_the_answer_and_drops_what_waited(node, model):
 
 async def test_regenerate_replaces_only_the_latest_answer_and_only_once(node, model):
     reply_with(model, "A1")
-    model.reply(HttpError(400))
+    model.reply(HttpError(401))
     reply_with(model, "A2", "A3")
     ada, olga = await node.join("ada"), await node.join("olga", "operator")
     older, failed = await ada.ask("Q1"), await ada.ask("Q2")

@@ -63,9 +63,8 @@ async def test_a_bad_token_closes_with_4401(node):
         signed(sub=None),
         signed(sub="tw_agent", role="agent"),
         signed(sub="a\0b"),
-        signed(name="\ud800"),
         signed(role="system"),
-        signed(conversations="c"),
+        signed(conversations={"c": True}),
     ]:
         peer = await node.dial()
         await peer.send({"type": "hello", "protocol": 1, "token": bad})

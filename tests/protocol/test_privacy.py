@@ -70,7 +70,7 @@ def test_a_redacted_record_keeps_no_free_text_but_these():
 
     links = "id causes record run call wait compaction through during supersedes external_id"
     names = "name owner agent assignee model settings"
-    codes = "code reason basis"
+    codes = "code reason basis kind"
     kept = {name for kind in KINDS for name in kept_strings(kind)}
     assert kept == set(f"{links} {names} {codes}".split())
 

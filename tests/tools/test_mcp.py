@@ -7,6 +7,7 @@ from starlette.datastructures import Headers
 from starlette.responses import Response
 from structlog.testing import capture_logs
 
+from talkway.conversation.rules import Rules
 from tests.support.serving import serving
 from tests.support.tools import CONTEXT, call, toolbox
 from tests.support.waiting import eventually, free_port
@@ -131,7 +132,19 @@ async def test_a_missing_tool_and_a_clash_are_told():
             remote(url, allow=["add"], approval=True),
         ]
         async with toolbox(servers=servers) as box:
-            [missing], [clash] = (server.skipped for server in box.servers)
-            assert box.policies["add"].approval is None
+            [missing, _], [clash] = (server.skipped for server in box.servers)
+            assert (await call(box, "add", a=1, b=1))[0] == "error"
+            assert (box.specs, bool(box.policies["add"].approval)) == ([], True)
     assert missing.startswith("subtract is in the allow list, but the server has only: add, about")
     assert clash == "add is left out: another tool has its name. Give the server a prefix."
+
+
+async def test_the_gate_of_a_server_that_is_down_holds_for_your_own_agents():
+    down = remote(f"http://127.0.0.1:{free_port()}/mcp", prefix="db_", approval=True)
+    tables = [{"name": "db_wipe", "visible": True}, {"name": "db_read", "approval": False}]
+    async with toolbox(tools=tables, servers=[down]) as box:
+        rules = Rules(tools=box.policies)
+    gated = [
+        bool(rules.policy_of(name).approval) for name in ("db_drop", "db_wipe", "db_read", "other")
+    ]
+    assert gated == [True, True, False, False]

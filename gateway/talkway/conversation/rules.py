@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import timedelta
+from fnmatch import fnmatchcase
 
 from talkway_protocol.base import MINTED_PREFIX, JsonObject, Role
 from talkway_protocol.settings import ConversationSettings, merged
@@ -10,8 +11,6 @@ from talkway_protocol.settings import ConversationSettings, merged
 BUILT_IN_AGENT = "default"
 BUILT_IN_WORKER = MINTED_PREFIX + "agent"
 """The id under which the built-in agent sends its commands."""
-OTHER_TOOLS = "*"
-"""Its policy is that of each tool that has none."""
 RECORD_OVERHEAD = 1024
 """The bytes that a record is allowed beside its content or its result."""
 
@@ -41,7 +40,7 @@ class ToolPolicy:
     """It runs in the principal's page, which has `timeout` to answer."""
     timeout: timedelta = timedelta(seconds=30)
     incomplete: bool = False
-    """An MCP server that has yet to list its tools may add to it."""
+    """No MCP server offers the tool now, and one that comes to may add to this."""
 
 
 _UNGATED = ToolPolicy()
@@ -51,6 +50,7 @@ _UNGATED = ToolPolicy()
 class Rules:
     defaults: ConversationSettings = field(default_factory=ConversationSettings)
     tools: Mapping[str, ToolPolicy] = field(default_factory=dict)
+    """By name, or by a pattern such as `wiki_*`."""
     users_create: bool = True
     can_compact: bool = True
     lease: timedelta = timedelta(seconds=10)
@@ -68,7 +68,8 @@ class Rules:
     open_wait_bytes: int = 512 * 1024
 
     def policy_of(self, tool: str) -> ToolPolicy:
-        return self.tools.get(tool) or self.tools.get(OTHER_TOOLS, _UNGATED)
+        matches = (policy for name, policy in self.tools.items() if fnmatchcase(tool, name))
+        return self.tools.get(tool) or next(matches, _UNGATED)
 
     def settings_with(self, stored: JsonObject) -> ConversationSettings:
         """What a conversation has stored with `configure`, over the defaults."""

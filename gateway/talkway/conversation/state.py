@@ -210,7 +210,7 @@ class State:
 
 _STATE_VERSION = 6
 """Raise it whenever `State` or `fold` changes."""
-RECORDS_DIGEST = "a704ee59"
+RECORDS_DIGEST = "d363ed64"
 """Stands for all the forms that a record can take. A test says when it must change, and to what."""
 _CHECKPOINT_VERSION = f"{_STATE_VERSION}-{RECORDS_DIGEST}:".encode()
 """A node folds the log itself after any other, and so finds the records that it can't read."""

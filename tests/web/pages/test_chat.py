@@ -1,4 +1,5 @@
 import base64
+import re
 
 import pytest
 from playwright.async_api import expect
@@ -37,17 +38,20 @@ async def test_a_reload_in_mid_answer_carries_on_and_no_address_holds_the_token(
     assert not [url for url in tabs.requested if "eyJ" in url.partition("#")[0]]
 
 
-@pytest.mark.parametrize(("steps", "cut_off"), [([Length()], 1), ([Say("")], 0)])
-async def test_an_answer_without_text_says_so_and_can_be_redone(start, model, steps, cut_off):
+@pytest.mark.parametrize(
+    ("step", "says"),
+    [(Length(), "reached its output limit"), (Say(""), "This answer has no text.")],
+)
+async def test_an_answer_without_text_says_so_and_can_be_redone(start, model, step, says):
     site = await start()
-    model.reply(*steps)
+    model.reply(step)
     model.reply(Say("Paris."))
     pages = chat, _ = await site.chat(), await site.console()
 
     await write(chat, "France?")
-    await shows(pages, "France?", "This answer has no text.")
-    await expect(transcript(chat).get_by_text("Cut off at the length limit")).to_have_count(cut_off)
-    await button(chat, "Regenerate").click()
+    for page in pages:
+        await expect(transcript(page)).to_contain_text(says)
+    await chat.get_by_role("button", name=re.compile("Regenerate|Try again")).click()
     await shows(pages, "France?", "Paris.")
 
 

@@ -114,7 +114,7 @@ async def test_the_context_and_causes_views_explain_an_answer(start, model):
         await ada.ask(question)
     chat, console = await site.chat(), await site.console()
 
-    model.reply(hold, HttpError(400), json=True)
+    model.reply(hold, HttpError(401), json=True)
     await console.get_by_role("tab", name="Context").click()
     await button(console, "Compact now").click()
     compactions = console.get_by_role("article", name="Compaction")

@@ -8,6 +8,7 @@ from contextlib import AsyncExitStack
 from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
+from itertools import chain
 from typing import TYPE_CHECKING, Any, Self
 
 import structlog
@@ -25,8 +26,8 @@ from talkway.agent.tools.interface import (
 from talkway.agent.tools.specs import spec_of
 from talkway.base.errors import describe
 from talkway.base.tasks import Tasks
-from talkway.config.tools import McpServerConfig, ToolConfig
-from talkway.conversation.rules import OTHER_TOOLS, ToolPolicy
+from talkway.config.tools import Approval, McpServerConfig, ToolConfig
+from talkway.conversation.rules import Rules, ToolPolicy
 from talkway_protocol.model_input import ToolSpec
 
 if TYPE_CHECKING:
@@ -143,43 +144,61 @@ class Toolbox:
     def _gather(self) -> None:
         """It never waits, so no tool can be seen without its policy."""
         if not self._is_open:
-            return  # The settings' order must settle a clash, and not which server is quicker.
-        for server in self._offered:
-            self._take_tools_of(server)
-        tools = self._present()
+            return
+        listed = {server: server.tools or [] for server in self._offered}
+        tools = [*self._own, *chain.from_iterable(listed.values())]
+        names = Counter(tool.config.name for tool in tools)
+        for server, its_tools in listed.items():
+            self._offer(server, its_tools, names)
+        present = [*self._own, *chain.from_iterable(self._offered.values())]
         tables = {table.name: table for table in self._tables}
-        offered = [tables.pop(config.name, config).over(config) for config, _ in tools]
+        offered = [tables.pop(config.name, config).over(config) for config, _ in present]
         if tables:
             # A misspelt name looks the same, and would leave the real tool without its gate.
             log.info("policies_left_to_own_agents", tools=sorted(tables))
-        awaited = any(server.tools is None for server in self._offered)
-        self._runners = {config.name: run for config, run in tools if run}
+        self._runners = {config.name: run for config, run in present if run}
         self._specs[:] = map(spec_of, offered)
         self._policies.clear()
+        self._policies |= _of_absent_tools(self._absent(tools, names), tables.values())
         self._policies |= {config.name: config.policy() for config in offered}
-        self._policies |= {n: replace(t.policy(), incomplete=awaited) for n, t in tables.items()}
-        if awaited:
-            self._policies[OTHER_TOOLS] = ToolPolicy(incomplete=True)
 
-    def _take_tools_of(self, server: "McpServer") -> None:
-        """A name stays with the tool that has it, so that no open call passes to another."""
-        self._offered[server], skipped = [], list(server.skipped)
-        taken = {tool.config.name for tool in self._present()}
-        for tool in server.tools or ():
-            if (name := tool.config.name) in taken:
-                skipped.append(
-                    f"{name} is left out: another tool has its name. Give the server a prefix."
-                )
-            else:
-                taken.add(name)
-                self._offered[server].append(tool)
+    def _offer(self, server: "McpServer", tools: list[Tool], names: Counter[str]) -> None:
+        """No server gets a name that two have. Nodes that met them in another order would differ,
+        and a call that was approved for one could run on the other.
+        """
+        self._offered[server] = [tool for tool in tools if names[tool.config.name] == 1]
+        skipped = [*server.skipped] + [
+            f"{name} is left out: another tool has its name. Give the server a prefix."
+            for name in (tool.config.name for tool in tools)
+            if names[name] > 1
+        ]
         for reason in skipped:
             if reason not in self._skipped.get(server, ()):
                 log.warning("mcp_tool_skipped", server=server.name, reason=reason)
         self._skipped[server] = skipped
 
-    def _present(self) -> list[Tool]:
-        return [*self._own, *(tool for tools in self._offered.values() for tool in tools)]
+    def _absent(self, tools: list[Tool], names: Counter[str]) -> list[tuple[str, Approval]]:
+        """The name, or a pattern for it, and the gate of each tool that a server may yet offer."""
+        absent = [(c.name, c.approval) for c, _ in tools if names[c.name] > 1]
+        for server, config in zip(self._offered, self._mcp_servers, strict=True):
+            absent += [(f"{config.prefix}*", config.approval)] if server.tools is None else []
+        return absent
+
+
+def _of_absent_tools(
+    absent: list[tuple[str, Approval]], tables: Iterable[ToolConfig]
+) -> dict[str, ToolPolicy]:
+    """Your own agents may run such a tool, so its gate holds. Of two, one with a gate counts."""
+    policies: dict[str, ToolPolicy] = {}
+    for name, approval in sorted(absent, key=lambda each: each[1] is None):
+        gate = approval.policy() if approval else None
+        policies.setdefault(name, ToolPolicy(approval=gate, incomplete=True))
+    rules = Rules(tools=dict(policies))
+    for table in tables:
+        own, inherited = table.policy(), rules.policy_of(table.name)
+        gate = own.approval if "approval" in table.model_fields_set else inherited.approval
+        policies[table.name] = replace(own, approval=gate, incomplete=inherited.incomplete)
+    return policies
 
 
 def _refuse_repeats(names: Iterable[str]) -> None:
