@@ -5,11 +5,15 @@ import io
 from datetime import date, datetime, time, timedelta
 
 import docx
+import openpyxl
 import pytest
 import xlwt
 from docx.oxml import parse_xml
 from docx.oxml.ns import nsdecls
-from pypdf import PdfWriter
+from openpyxl.chart import BarChart
+from openpyxl.comments import Comment
+from openpyxl.drawing.image import Image
+from pypdf import PdfReader, PdfWriter
 
 from talkway.files.extraction import ExtractionLimits, Extractor
 from talkway_protocol.errors import TalkwayError
@@ -56,6 +60,16 @@ async def test_scanned_pages_are_noticed_and_blank_ones_are_not():
     assert "1 of its 3 pages" in notice
 
 
+@pytest.mark.parametrize(("side", "is_noticed"), [(190, True), (30, False)])
+async def test_a_scan_with_a_stamp_is_noticed_and_a_logo_is_not(side, is_noticed):
+    writer = PdfWriter(clone_from=io.BytesIO(pdf("Scanned with CamScanner")))
+    writer.pages[0].merge_page(PdfReader(io.BytesIO(picture("PDF", (side, side)))).pages[0])
+    lines, notice = await read(saved(writer.write))
+    mark = "[Page 1 has a large picture, not shown. It may be a scan.]"
+    assert lines == ["Scanned with CamScanner", *[mark] * is_noticed]
+    assert "picture on 1 of its 1 pages" in notice if is_noticed else notice is None
+
+
 async def test_a_word_document_is_read_in_order_with_all_its_parts():
     document = docx.Document()
     document.sections[0].header.paragraphs[0].text = "Acme Ltd"
@@ -86,6 +100,50 @@ async def test_a_word_document_is_read_in_order_with_all_its_parts():
     assert "not its pictures" in notice
 
 
+def run(text, properties=""):
+    text = text.replace("-", "</w:t><w:noBreakHyphen/><w:t>")
+    return f"<w:r><w:rPr>{properties}</w:rPr><w:t>{text}</w:t></w:r>"
+
+
+def with_paragraphs(*paragraphs):
+    document = docx.Document()
+    document.styles.add_style("Old", docx.enum.style.WD_STYLE_TYPE.CHARACTER).font.strike = True
+    for xml in paragraphs:
+        document.element.body.sectPr.addprevious(parse_xml(f"<w:p {nsdecls('w', 'm')}>{xml}</w:p>"))
+    return saved(document.save)
+
+
+async def test_numbers_in_a_word_document_do_not_run_together():
+    raised, lowered = (f'<w:vertAlign w:val="{way}script"/>' for way in ("super", "sub"))
+    paragraphs = {
+        run("10-20 at -5"): "10-20 at -5",
+        run("10") + run("-1", raised) + run("2", raised): "10<sup>-12</sup>",
+        run("101") + run("2", lowered): "101<sub>2</sub>",
+        run("100", "<w:strike/>") + run("80", '<w:strike w:val="0"/>'): "<s>100</s>80",
+        run("90", "<w:dstrike/>") + run("70"): "<s>90</s>70",
+        run("60", '<w:rStyle w:val="Old"/>') + run("50"): "<s>60</s>50",
+        f"<w:moveFrom>{run('1')}</w:moveFrom>{run('A')}<w:moveTo>{run('1')}</w:moveTo>": "A1",
+        f"<w:del><w:r><w:noBreakHyphen/></w:r></w:del>{run('5')}": "5",
+        "<w:r><w:t>1</w:t><w:ptab/><w:t>2</w:t></w:r>": "1\t2",
+    }
+    assert await read(with_paragraphs(*paragraphs)) == (list(paragraphs.values()), None)
+
+
+async def test_a_fraction_keeps_its_bar_and_equations_are_noticed():
+    half = "<m:num><m:r><m:t>1</m:t></m:r></m:num><m:den><m:r><m:t>2</m:t></m:r></m:den>"
+    lines, notice = await read(with_paragraphs(f"<m:oMath><m:f>{half}</m:f></m:oMath>"))
+    assert (lines, "equations" in notice) == (["<latex>(1)/(2)</latex>"], True)
+
+
+async def test_a_comment_follows_the_words_that_it_is_about():
+    document = docx.Document()
+    paragraph = document.add_paragraph("Pay 100")
+    document.add_comment(paragraph.runs, text="Too much.\nOffer 80.", author="Ada")
+    paragraph.add_run("by May")
+    lines = ["Pay 100 [Comment by Ada: Too much. Offer 80.] by May"]
+    assert await read(saved(document.save)) == (lines, None)
+
+
 CELLS = {
     (0.1 + 0.2, "General"): "0.3",
     (123456789012345, "General"): "123456789012345",
@@ -97,6 +155,19 @@ CELLS = {
     (-1234.5, "#,##0.00 [$€-407];[Red]-#,##0.00 [$€-407]"): "-1234.50 €",
     (12, '_("$"* #,##0.00_);_("$"* (#,##0.00)'): "$12.00",
     (5, '0" kg"'): "5 kg",
+    (6, r"0\ \k\g"): "6 kg",
+    (12.5, '0.0"%"'): "12.5 %",
+    (12, '"INV-"0000'): "INV-0012",
+    (-12, r'"$"#,##0_);[Red]\("$"#,##0\)'): "-$12",
+    (1234567, '#,##0,"K"'): "1234567",
+    (2500000, '0.0,," M"'): "2500000",
+    (12, '[>=1000000]0.0,,"M";[>=1000]0.0,"K";0'): "12",
+    (12, '[>99]0" cm";0" cm"'): "12",
+    (-500, '"Profit "0;"Loss "0'): "-500",
+    (0, '"Yes";;"No"'): "0",
+    (5, '0"000"'): "5",
+    (1234, '0"."00'): "1234",
+    (1.5, '# ?/?" in"'): "1.5",
     (date(2024, 2, 1), "dd/mm/yyyy"): "2024-02-01",
     (datetime(2024, 2, 1, 9, 30), "m/d/yy h:mm"): "2024-02-01 09:30:00",
     (time(9, 30), "h:mm"): "09:30:00",
@@ -120,6 +191,28 @@ async def test_a_workbook_from_before_2007_reads_the_same():
     for row, (value, number_format) in enumerate(CELLS):
         sheet.write(row, 0, value, xlwt.easyxf(num_format_str=number_format))
     assert await read(saved(book.save)) == (["Sheet: Costs", *CELLS.values()], None)
+
+
+async def test_a_workbook_has_its_comments():
+    book = openpyxl.Workbook()
+    book.active["A1"] = 5
+    book.create_sheet("Due")["B2"].comment = Comment("Do not pay", "Ada")
+    lines = ["Sheet: Sheet", "5", "Sheet: Due", "[Comment on B2: Do not pay]"]
+    assert await read(saved(book.save)) == (lines, None)
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda book: book.active.add_image(Image(io.BytesIO(PNG))),
+        lambda book: book.active.add_chart(BarChart()),
+        lambda book: book.create_chartsheet().add_chart(BarChart()),
+    ],
+)
+async def test_pictures_and_charts_in_a_workbook_are_noticed(draw):
+    draw(book := openpyxl.Workbook())
+    lines, notice = await read(saved(book.save))
+    assert (lines, "not its pictures, charts" in notice) == (["Sheet: Sheet"], True)
 
 
 async def test_a_sparse_sheet_costs_only_its_cells():

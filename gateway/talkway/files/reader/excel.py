@@ -1,4 +1,4 @@
-"""A workbook's sheets, each under its name as CSV."""
+"""A workbook's sheets, each under its name as CSV, with its comments."""
 
 import csv
 import io
@@ -7,34 +7,59 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime, time, timedelta
 from decimal import Decimal
 from typing import Any
+from xml.etree import ElementTree
+from zipfile import ZipFile
 
 import openpyxl
 import xlrd
 
 from .reading import Bounds, Reading, encrypted, of_lines
 
-_Rows = Iterable[Iterable[str]]
+_Sheet = tuple[str, bool, Iterable[Iterable[str]], dict[str, str]]
+"""Its name, whether it is hidden, its rows, and its comments by their cells' addresses."""
 
-_LITERAL = re.compile(r'"[^"]*"|\[[^]]*]|[\\_*].')
-"""What in a number format isn't about digits."""
-_CURRENCY = re.compile(r'\[\$([^]-]+)|"([^"]+)"|(?<![\[_])([$€£¥₹₩])')
+_LABEL = r'"[^"\d]*"|\[\$[^]-][^]]*]|\\[^-+() \d]|[$€£¥₹₩]'
+"""A currency or a unit in a number format."""
+_LAYOUT = re.compile(rf"({_LABEL})|\[(?:\w+|\$-[^]]*)]|[_*].|\\?[-+() ]")
+"""Colours, locales, padding and signs. It matches labels only to pass over them."""
+_SIMPLE_FORMAT = re.compile(rf"((?:{_LABEL})*)([#0]+(?:,[#0]+)*)(?:\.([#0]+))?(%?)((?:{_LABEL})*)")
+_QUOTING = re.compile(r'\[\$|(-[^]"]*)?]|["\\]')
+_XLS_DRAWING = re.compile(rb"(?s)\x5d\0..\x15\0\x12\0[\5\6\x08]\0|\x09\x08\x10\0\0\x06\x20\0")
+"""The record of a chart, a text box or a picture, or the start of a chart's sheet."""
+_NO_DRAWINGS = "The model gets the workbook's cells, but not its pictures, charts or text boxes."
 
 
 def read(data: bytes, media_type: str, bounds: Bounds) -> Reading:
-    sheets = _of_xlsx(data) if data.startswith(b"PK") else _of_xls(data)
-    return of_lines(media_type, _lines(sheets), bounds)
+    if data.startswith(b"PK"):
+        sheets, has_drawings = _of_xlsx(data), _has_drawings(ZipFile(io.BytesIO(data)))
+    else:
+        sheets, has_drawings = _of_xls(data), bool(_XLS_DRAWING.search(data))
+    reading = of_lines(media_type, _lines(sheets), bounds)
+    return reading._replace(notice=reading.notice or _NO_DRAWINGS) if has_drawings else reading
 
 
-def _lines(sheets: Iterable[tuple[str, bool, _Rows]]) -> Iterator[str]:
-    for name, is_hidden, rows in sheets:
+def _has_drawings(archive: ZipFile) -> bool:
+    """Some programs save an empty drawing for each sheet."""
+    return any(
+        name.startswith("xl/media/")
+        or (re.fullmatch(r"xl/drawings/\w+\.xml", name) and b"Anchor" in archive.read(name))
+        for name in archive.namelist()
+    )
+
+
+def _lines(sheets: Iterable[_Sheet]) -> Iterator[str]:
+    for name, is_hidden, rows, comments in sheets:
         yield f"\nSheet: {name}{' (hidden)' if is_hidden else ''}"
         for row in rows:
             csv.writer(out := io.StringIO()).writerow(row)
             if (line := out.getvalue().rstrip(",\r\n")) not in ("", '""'):
                 yield line
+        for address, comment in comments.items():
+            yield f"[Comment on {address}: {comment}]"
 
 
-def _of_xlsx(data: bytes) -> Iterator[tuple[str, bool, _Rows]]:
+def _of_xlsx(data: bytes) -> Iterator[_Sheet]:
+    archive = ZipFile(io.BytesIO(data))
     results, formulas = (
         openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=only).worksheets
         for only in (True, False)
@@ -43,8 +68,21 @@ def _of_xlsx(data: bytes) -> Iterator[tuple[str, bool, _Rows]]:
         # The size that a sheet states may be wrong, or billions of empty cells.
         sheet.reset_dimensions()
         source.reset_dimensions()
-        rows = zip(sheet.rows, source.values, strict=True)
-        yield sheet.title, sheet.sheet_state != "visible", (map(_cell, *row) for row in rows)
+        rows = (map(_cell, *row) for row in zip(sheet.rows, source.values, strict=True))
+        yield sheet.title, sheet.sheet_state != "visible", rows, _comments(archive, sheet)
+
+
+def _comments(archive: ZipFile, sheet: Any) -> dict[str, str]:
+    """openpyxl leaves them out of a sheet that it reads row by row."""
+    relationships = openpyxl.packaging.relationship
+    if (path := relationships.get_rels_path(sheet._worksheet_path)) not in archive.NameToInfo:
+        return {}
+    return {
+        comment.attrib["ref"]: "".join(text.text or "" for text in comment.iterfind(".//{*}t"))
+        for part in relationships.get_dependents(archive, path)
+        if part.Type.endswith("/comments") and part.target in archive.NameToInfo
+        for comment in ElementTree.fromstring(archive.read(part.target)).iterfind(".//{*}comment")
+    }
 
 
 def _cell(cell: Any, formula: object) -> str:
@@ -54,7 +92,7 @@ def _cell(cell: Any, formula: object) -> str:
     return _shown(cell.value, cell.number_format)
 
 
-def _of_xls(data: bytes) -> Iterator[tuple[str, bool, _Rows]]:
+def _of_xls(data: bytes) -> Iterator[_Sheet]:
     try:
         book = xlrd.open_workbook(file_contents=data, formatting_info=True, ragged_rows=True)
     except xlrd.XLRDError as error:
@@ -73,7 +111,9 @@ def _of_xls(data: bytes) -> Iterator[tuple[str, bool, _Rows]]:
         return _shown(value, (style and style.format_str) or "")
 
     for sheet in book.sheets():
-        yield sheet.name, bool(sheet.visibility), (map(shown, row) for row in sheet.get_rows())
+        rows = (map(shown, row) for row in sheet.get_rows())
+        comments = {xlrd.cellname(*at): note.text for at, note in sheet.cell_note_map.items()}
+        yield sheet.name, bool(sheet.visibility), rows, comments
 
 
 def _shown(value: object, number_format: str) -> str:
@@ -82,7 +122,7 @@ def _shown(value: object, number_format: str) -> str:
         case bool():
             return str(value).upper()
         case int() | float():
-            return _number(value, number_format.partition(";")[0])
+            return _number(value, number_format)
         case datetime() if value.time() == time():
             return str(value.date())
         case timedelta():
@@ -93,17 +133,15 @@ def _shown(value: object, number_format: str) -> str:
 
 
 def _number(value: float, number_format: str) -> str:
-    """With its format's percent sign, unit and zeros. It is never rounded to fit the format."""
+    """The stored value, never rounded or scaled. A simple format adds its labels and zeros."""
     # Excel shows 15 digits. What a fraction has past them is the noise of binary arithmetic.
     number = Decimal(int(value) if value % 1 == 0 and abs(value) < 1e20 else f"{value:.15g}")
-    digits = _LITERAL.sub("", number_format).partition("E")[0]
-    percent = "%" * ("%" in digits)
+    # A format's first two sections are for positive and for negative numbers.
+    section, *others = set(_LAYOUT.sub(r"\1", number_format).split(";")[:2])
+    if others or not (simple := _SIMPLE_FORMAT.fullmatch(section)):
+        return f"{number:f}"
+    prefix, before, after, percent, suffix = (_QUOTING.sub("", part) for part in simple.groups(""))
     whole, _, fraction = f"{abs(number.scaleb(2) if percent else number):f}".partition(".")
-    before, _, after = digits.partition(".")
     whole, fraction = whole.zfill(before.count("0")), fraction.ljust(after.count("0"), "0")
-    text = f"{'-' * (number < 0)}{whole}{'.' * bool(fraction)}{fraction}{percent}"
-    if not (found := _CURRENCY.search(number_format)):
-        return text
-    unit = found[found.lastindex or 0].strip()
-    is_suffix = re.search("[0#]", number_format[: found.start()])
-    return f"{text} {unit}" if is_suffix else unit + text
+    digits = f"{whole}{'.' * bool(fraction)}{fraction}{percent}"
+    return f"{'-' * (number < 0)}{prefix}{digits} {suffix.strip()}".strip()

@@ -10,6 +10,8 @@ from pypdf.generic import BooleanObject, DictionaryObject, NameObject
 from .reading import PDF, Bounds, Reading, Refusal, encrypted, of_lines, too_large
 
 _NO_OCR = "Talkway can't read a scan or a picture in a PDF."
+_LARGE_SHARE = 0.2
+"""Pictures that cover less of a page are taken for logos."""
 
 
 def read(data: bytes, bounds: Bounds) -> Reading:
@@ -24,27 +26,53 @@ def read(data: bytes, bounds: Bounds) -> Reading:
 def _read(pdf: PdfReader, bounds: Bounds) -> Reading:
     if (count := len(pdf.pages)) > bounds.pages:
         raise Refusal("too_large", f"This PDF has {count:,} pages. The limit is {bounds.pages:,}.")
-    scans, has_text = 0, False
+    scans, pictured, has_text = 0, 0, False
 
     def pages() -> Iterator[str]:
-        nonlocal scans, has_text
+        nonlocal scans, pictured, has_text
         for number, page in enumerate(pdf.pages, 1):
-            text, filled_in = page.extract_text().strip(), dict.fromkeys(_filled_in(page))
+            text, has_large_picture = _content(page)
+            filled_in = dict.fromkeys(_filled_in(page))
             has_text |= bool(text or filled_in)
             if not text and _is_drawn_on(page):
                 scans += 1
                 text = f"[Page {number} has no text. It may be a scan.]"
+            elif has_large_picture:  # A scanner's app may stamp a line of text on each page.
+                pictured += 1
+                text += f"\n[Page {number} has a large picture, not shown. It may be a scan.]"
             yield "\n".join([text, *filled_in, ""])
 
     reading = of_lines(PDF, pages(), bounds)
     if not has_text:
         return Reading(PDF, notice=f"The model gets nothing of it, as it has no text. {_NO_OCR}")
-    if scans:
-        notice = f"The model gets no text of {scans} of its {count} pages. {_NO_OCR}"
-        return reading._replace(notice=" ".join(filter(None, (reading.notice, notice))))
+    if scans or pictured:
+        notices = (
+            reading.notice,
+            f"The model gets no text of {scans} of its {count} pages." * bool(scans),
+            f"The model misses a large picture on {pictured} of its {count} pages."
+            * bool(pictured),
+            _NO_OCR,
+        )
+        return reading._replace(notice=" ".join(filter(None, notices)))
     if pdf.root_object.get("/NeedsRendering") == BooleanObject(True):
         return reading._replace(notice="The model gets no values of an XFA form. Print it to PDF.")
     return reading
+
+
+def _content(page: PageObject) -> tuple[str, bool]:
+    """Its text, and whether pictures cover much of it."""
+    area = 0.0
+
+    def measure(operator: bytes, _operands: object, matrix: list[float], _text: object) -> None:
+        nonlocal area
+        if operator in (
+            b"Do",
+            b"INLINE IMAGE",
+        ):  # A picture is a unit square, scaled by the matrix.
+            area += abs(matrix[0] * matrix[3] - matrix[1] * matrix[2])
+
+    text = page.extract_text(visitor_operand_before=measure).strip()
+    return text, area > 0 and area > _LARGE_SHARE * abs(page.mediabox.width * page.mediabox.height)
 
 
 def _is_drawn_on(page: PageObject) -> bool:
