@@ -21,6 +21,8 @@ from talkway.config.auth import AuthConfig
 from talkway.config.model import ModelConfig
 from talkway.config.settings import Settings
 from talkway.config.tools import McpServerConfig
+from talkway.context.counting import BY_BYTES
+from talkway.context.spec import window_of
 from talkway.context.summarizing import SummaryError
 from talkway.jwks import KeysUnavailable, fetch_keys
 from talkway_protocol.content import TextPart
@@ -77,7 +79,7 @@ async def run_checks(settings: Settings, timeout_s: float) -> AsyncIterator[Find
     if settings.tools or settings.mcp_servers:
         listed = [start("tools", tools.gather, after=listed)]
     if model := settings.model:
-        start("model", lambda: _model(model, settings.agent.instructions, tools.specs), listed)
+        start("model", lambda: _model(settings, model, tools.specs), listed)
     if settings.summarizer:
         # Not before the model: a server with one slot would keep its short answer waiting.
         start("summarizer", partial(_summarizer, settings.summarizer), listed)
@@ -156,12 +158,25 @@ class _Tools:
         return "ok", f"Ready for the model: {len(self.specs)}."
 
 
-async def _model(config: ModelConfig, instructions: str, tools: list[ToolSpec]) -> _Outcome:
-    model_input = ModelInput(instructions=instructions, messages=[_QUESTION], tools=tools)
+async def _model(settings: Settings, config: ModelConfig, tools: list[ToolSpec]) -> _Outcome:
+    instructions, window = settings.agent.instructions, window_of(config.context_window)
+    tokens = BY_BYTES.preamble(instructions, tools) + BY_BYTES.turns([_QUESTION])
+    if tokens + config.least_output_tokens > window:
+        return "FAIL", (
+            f"No message fits in a window of {window:,} tokens: instructions and tools take "
+            f"{tokens:,}, and the answer {config.least_output_tokens:,}. "
+            "Raise model.context_window, or lower model.max_output_tokens."
+        )
+    is_inline = config.hosted_compaction and settings.context.method == "hosted-inline"
+    request = ModelRequest(
+        input=ModelInput(instructions=instructions, messages=[_QUESTION], tools=tools),
+        input_tokens=tokens,
+        compact_threshold=window if is_inline else None,
+    )
     text, finished = "", Finished()
     async with (
         aclosing(create_provider(_for_one_try(config))) as provider,
-        aclosing(provider.stream(ModelRequest(input=model_input))) as events,
+        aclosing(provider.stream(request)) as events,
     ):
         async for event in events:
             if isinstance(event, Finished):

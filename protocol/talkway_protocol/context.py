@@ -95,9 +95,9 @@ class InputItem(Classified):
     """A piece of a model's input."""
 
     kind: Kept[str]
-    """A person's `text`, `file` or `media`; an `answer`, its `result` or `signature`; or `data`."""
+    """One of `text`, `file`, `media`, `context`, `answer`, `result`, `signature` and `data`."""
     seq: Kept[int] = 0
-    """Of its message. Memory, a summary, what is carried and client context are `data`, with 0."""
+    """Of its message. Memory, a summary and what is carried are `data`, with 0."""
     index: Kept[int] = 0
     """Which part or result of the message. For `data`, its length."""
 

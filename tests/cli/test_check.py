@@ -121,3 +121,12 @@ async def test_a_redis_is_not_set_up_by_a_check_and_its_risks_are_no_failure(tmp
     own_redis.command("CONFIG", "SET", "appendonly", "no")
     async with running(tables):
         assert (await check(tables))[:2] == (0, {"store": "warn", "secret": "ok"})
+
+
+async def test_settings_under_which_every_run_would_fail_do_not_pass(tmp_path, model):
+    code, _, printed = await check(settings_for(tmp_path, model, model={"context_window": 1000}))
+    assert (code, "Raise model.context_window" in printed) == (1, True)
+    model.hosted, hosted = False, {"api": "responses", "hosted_compaction": True}
+    tables = settings_for(tmp_path, model, model=hosted, context={"method": "hosted-inline"})
+    code, _, printed = await check(tables)
+    assert (code, "no hosted compaction" in printed) == (1, True)

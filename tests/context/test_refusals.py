@@ -4,6 +4,7 @@ import base64
 import io
 import json
 import random
+from datetime import timedelta
 
 import pytest
 from PIL import Image
@@ -11,10 +12,14 @@ from PIL import Image
 from talkway import tool
 from talkway.agent import bisection
 from talkway.agent.providers import retries
-from tests.context.history import words
+from talkway.context.lookback import recalled
+from talkway.context.spec import Learned
+from talkway.conversation.internal import RecordModelCall
+from tests.context.history import History, words
 from tests.context.talking import answers, compacting, fill, overflow, seqs, summaries
 from tests.support.model import (
     APIS,
+    SUMMARY,
     Call,
     Hold,
     HttpError,
@@ -130,12 +135,14 @@ async def test_several_offenders_of_every_kind_go_and_nothing_else(join, model):
     refuse_poison(model)
     await answered(olga, "Thanks.", context={"page": POISON})
     kinds = [item["kind"] for item in olga.records("model-call")[-1]["withheld"]]
-    assert kinds == ["data", "file", "answer", "result", "answer"]
+    assert kinds == ["context", "file", "answer", "result", "answer"]
     text = model.prompts[-1].text
     for kept in ("Read this.", "Well?", "A clean page.", "Once more.", "It had called fetch"):
         assert kept in text
     assert olga.records("user-message")[0]["seq"] in marked(olga, "trimmed", "refused")
     await costs_nothing(olga, model)
+    await answered(olga, "Here.", context={"page": "a" * len(POISON)})
+    assert "a" * len(POISON) in model.prompts[-1].text
 
 
 async def test_a_refused_result_does_not_end_its_run_or_run_its_tool_again(join, model):
@@ -170,12 +177,33 @@ async def test_a_summariser_skips_the_line_that_it_is_refused(join, model):
     assert all(text in read for text in ("My name is Olga.", "old0.", "old1."))
 
 
+async def test_a_summary_that_is_refused_loses_only_its_offending_entry(join, model):
+    olga = await join(context=compacting())
+    model.reply(Say(json.dumps(SUMMARY | {"state": ["Olga is in Oslo.", POISON]})), json=True)
+    refuse_poison(model)
+    for mark in ("first", "second", "third"):
+        await fill(olga, mark)
+    assert len(olga.records("compaction-completed")) > 1
+    assert "Olga is in Oslo." in summaries(model)[1].text
+
+
+async def test_a_summariser_gets_past_any_number_of_offenders(join, model):
+    model.refuse(lambda prompt: prompt.model == "other" and POISON in prompt.text and NO)
+    olga = await join(context=compacting(), summarizer={"name": "other"})
+    await olga.ok("append-message", content="Hello.")
+    for number in range(60):
+        await olga.ok("append-message", content=f"{POISON * (number % 2)} {words(40)}")
+    await answered(olga, "Hello.")
+    assert olga.records("compaction-completed")
+    assert len(model.requests) < 100
+
+
 async def test_a_summariser_that_refuses_everything_still_fails_the_message(join, model):
     model.refuse(lambda prompt: prompt.model == "other" and NO)
     olga = await join(context=compacting(), summarizer={"name": "other"})
     await fill(olga)
     assert await olga.refused("send-message", content=overflow()) == "compaction_failed"
-    assert len(model.objections) == 6
+    assert len(model.objections) == 4
 
 
 async def test_a_summarisers_dialect_costs_no_message(join, model):
@@ -229,6 +257,47 @@ async def test_a_smaller_window_is_learned_whatever_the_words(join, model, strat
     assert len(refusals) <= 3  # Each guess is 60% of the last.
 
 
+async def test_long_instructions_leave_history_its_share_of_a_smaller_window(join, model):
+    model.refuse(lambda prompt: prompt.tokens > 4000 and refusal("The prompt is too long."))
+    olga = await join(agent={"instructions": words(2700)})
+    for number in range(12):
+        await answered(olga, f"{number}. {words(150)}")
+    assert model.objections
+    assert "10. lor" in model.prompts[-1].text
+
+
+async def test_a_route_that_fails_twice_by_chance_costs_no_history(join, model):
+    olga = await join()
+    await answered(olga, "One.")
+    for reply in (NO, Say("Hi"), NO, NO):
+        model.reply(reply)
+    await answered(olga, "Two.")
+    assert said_to(model)[0] == "One."
+    assert "withheld" not in olga.records("model-call")[-1]
+
+
+def test_what_was_learned_is_tried_again_after_a_days_pause():
+    history = History()
+    history.send("One.")
+    account = history.render(learned=Learned(shrunk_to=500)).account
+    history.do(RecordModelCall(history.claim(), account, history.state.seq))
+    history.say("Fine.")
+    last = history.records.pop()
+    for pause, shrunk_to in ((timedelta(hours=23), 500), (timedelta(hours=25), None)):
+        records = [*history.records, last.model_copy(update={"at": last.at + pause})]
+        assert recalled(records, history.spec()).shrunk_to == shrunk_to
+
+
+async def test_one_refused_message_leaves_hosted_compaction_on_for_the_others(join, model):
+    refuse_poison(model)
+    hosted = {"api": "responses", "hosted_compaction": True}
+    olga = await join(model=hosted, context=compacting(method="hosted-inline"))
+    assert (await olga.ask(POISON))["error"]["code"] == "provider_refused"
+    await answered(await olga.node.join("ada", conversation="d"), "Hello.")
+    assert "context_management" in model.requests[-1]
+    await answered(olga, "Sorry.")
+
+
 async def test_another_model_starts_afresh(join, model):
     model.refuse(lambda prompt: prompt.model == "mock" and POISON in prompt.text and NO)
     olga = await join()
@@ -266,6 +335,18 @@ async def test_a_limit_on_the_body_sheds_old_pictures_and_no_words(join, model):
     }
 
 
+@pytest.mark.parametrize("says", ["At most 3 image(s) may be provided.", "The prompt is too long."])
+async def test_too_many_pictures_cost_neither_words_nor_the_requests_own(join, model, says):
+    model.refuse(lambda prompt: sum(len(m.media) for m in prompt.messages) > 3 and refusal(says))
+    olga, pair = await join(), [noise(60), noise(60)]
+    await answered(olga, "My name is Olga.")
+    for _ in range(4):
+        await answered(olga, [await upload(olga, noise(10))])
+    await answered(olga, [await upload(olga, photo) for photo in pair])
+    assert all(is_sent(model, photo) for photo in pair)
+    assert "My name is Olga." in model.prompts[-1].text
+
+
 async def test_the_search_is_bounded_and_the_turn_is_answered(join, model, monkeypatch):
     monkeypatch.setattr(bisection, "MOST_TRIALS", 4)
     olga = await join()
@@ -273,7 +354,7 @@ async def test_the_search_is_bounded_and_the_turn_is_answered(join, model, monke
         await olga.ok("append-message", content=f"{number} {POISON}")
     refuse_poison(model)
     await answered(olga, "Hello.")
-    assert len(model.requests) < 15
+    assert len(model.requests) < 30
 
 
 async def test_an_outage_or_a_refusal_of_everything_is_held_against_no_message(join, model):

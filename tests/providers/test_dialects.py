@@ -60,7 +60,9 @@ async def twice(model, config, asked):
         ("mistral-large", request(*LOOP, user()), 3),
         ("gemma", request(user(), user()), 2),
         ("gemma", request(ANSWER, ANSWER, *LOOP, user(), instructions=""), 1),
-        ("vllm", request(), 2),
+        ("vllm", request(), 1),
+        ("low-tier", request(), 1),
+        ("low-balance", request(), 1),
         ("proxy/gpt-5.6", request(data_turn("client-context", "{}"), user()), 1),
         (
             "cerebras",
@@ -74,6 +76,16 @@ async def test_a_servers_quirks_are_learned_once(model, name, asked, refusals):
     assert await twice(model, model.config(name=name), asked) == [refusals, 0]
     assert model.rejections == []
     assert "Hello" in model.prompts[-1].text
+
+
+async def test_one_underestimated_input_does_not_limit_the_next_request(model):
+    dense = request(user("1 " * 6000), input_tokens=1100)
+    async with aclosing(
+        create_provider(model.config(name="vllm", context_window=4096))
+    ) as provider:
+        for asked in (dense, request()):
+            assert [event async for event in provider.stream(asked)]
+    assert [prompt.output_limit for prompt in model.prompts] == [1024, 3072]
 
 
 async def test_quirks_are_tried_again_in_time(model, monkeypatch):

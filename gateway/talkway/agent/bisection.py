@@ -1,11 +1,10 @@
 """Finds the items of an input that a provider objects to, by trial and whatever its words."""
 
 import asyncio
-import contextlib
 from dataclasses import replace
 
 from talkway.agent.inputs.pipeline import ReadyInput
-from talkway.agent.providers import ModelRequest, Provider, ProviderError, alternating
+from talkway.agent.providers import ModelRequest, Provider, ProviderError, accepts
 from talkway.context.learning import suspects_in
 from talkway.context.rendering import render
 from talkway.hub import LiveConversation
@@ -15,6 +14,7 @@ from talkway_protocol.model_input import AssistantTurn, ModelInput, UserTurn
 
 MOST_TRIALS = 48
 """After these, what is still under suspicion is no longer split."""
+_REFUSALS_TO_BELIEVE = 3
 
 Items = frozenset[InputItem]
 
@@ -41,7 +41,7 @@ class Bisection:
         self._provider = provider
         self._live = live
         self._ready = ready
-        self._request = replace(request, compact_threshold=None)
+        self._request = request
         self._refusal = refusal
 
     async def offenders(self) -> Items:
@@ -58,14 +58,14 @@ class Bisection:
         while batches:
             batch, trials = batches.pop(), trials + 1
             with_batch = await self._without(out.difference(batch))
-            if await self._accepts(with_batch):
+            # Signatures go stale together, and little is lost with them.
+            splits = len(batch) > 1 and batch[0].kind != "signature" and trials < MOST_TRIALS
+            if await (self._accepts if splits else self._ever_accepts)(with_batch):
                 out = out.difference(batch)
-            elif batch[0].kind == "signature":
-                continue  # They go stale together, and little is lost with them.
-            elif len(batch) > 1 and trials < MOST_TRIALS:
+            elif splits:
                 batches += [batch[len(batch) // 2 :], batch[: len(batch) // 2]]
-            elif batch[0].kind != "media" and not has_room:
-                if not await self._accepts(self._padded(await self._without(out), with_batch)):
+            elif batch[0].kind not in ("media", "signature") and not has_room:
+                if not await self._ever_accepts(self._padded(await self._without(out), with_batch)):
                     raise TooMuch
                 has_room = True
         return out
@@ -86,13 +86,12 @@ class Bisection:
     async def _accepts(self, model_input: ModelInput) -> bool:
         if self._live.state.revised_seq > self._ready.snapshot.head:
             raise Revised
-        request = replace(self._request, input=alternating(model_input))
-        try:
-            async with contextlib.aclosing(self._provider.stream(request)) as events:
-                await anext(events)
-        except ProviderError as error:
-            # An outage in mid-search must not be held against an item.
-            if error.blame in (None, "unclear") and error.blame != self._refusal.blame:
-                raise
-            return False
-        return True
+        request = replace(self._request, input=model_input)
+        return await accepts(self._provider, request, self._refusal.blame or "content")
+
+    async def _ever_accepts(self, model_input: ModelInput) -> bool:
+        """For a no that has lasting effects. Some routes fail a share of all requests."""
+        for _ in range(_REFUSALS_TO_BELIEVE):
+            if await self._accepts(model_input):
+                return True
+        return False

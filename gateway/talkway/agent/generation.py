@@ -48,7 +48,7 @@ class Generator:
 
     async def _answer(self, claimed: Claimed) -> tuple[ReadyInput, Finished]:
         """Asks again for as long as a refusal shows what to change."""
-        learned, refused = Learned(), list[tuple[int, int]]()
+        learned, refused, fell_back = Learned(), list[tuple[int, int]](), False
         while True:
             prepare = partial(self._inputs.prepare, claimed.live, claimed.id, learned, self._model)
             ready = await through_outages(prepare)
@@ -66,7 +66,10 @@ class Generator:
                 raise outcome
             if outcome.code == "hosted_unsupported" and ready.method != "summary":
                 self._inputs.hosted.refused()
+                fell_back = True
             else:
+                if fell_back and outcome.blame:
+                    self._inputs.hosted.cleared()
                 refused.append(size)
                 learned = await remedy(self._provider, claimed.live, ready, request, outcome)
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from talkway.agent.bisection import Bisection, Revised, TooMuch
 from talkway.agent.inputs.pipeline import ReadyInput
 from talkway.agent.providers import ModelRequest, Provider, ProviderError
+from talkway.context.counting import IMAGE_TOKENS
 from talkway.context.learning import with_fewer_tokens, with_less_media
 from talkway.context.spec import Learned
 from talkway.hub import LiveConversation
@@ -23,8 +24,7 @@ async def remedy(
     spec, media, tokens = ready.selected.spec, ready.media, ready.estimate.counted
     if refusal.blame is None or (refusal.blame == "unclear" and not _last_run_failed(ready)):
         raise refusal
-    # A token takes about four bytes, so media with fewer bytes than that is a small part of it.
-    is_media = refusal.blame == "bytes" and media.size > tokens
+    is_media = _is_mostly_media(ready, refusal)
     if is_media and len(media.copies) > 1:
         return with_less_media(spec.learned, media.size)
     if is_media or refusal.blame in ("content", "unclear"):
@@ -40,7 +40,15 @@ async def remedy(
             return learned.without(offenders)
     if spec.strategy is ContextStrategy.NONE:
         raise refusal
-    return with_fewer_tokens(spec.learned, tokens)
+    return with_fewer_tokens(ready.selected, tokens)
+
+
+def _is_mostly_media(ready: ReadyInput, refusal: ProviderError) -> bool:
+    """Whether pictures and sounds are a large part of what there is too much of."""
+    media, tokens = ready.media, ready.estimate.counted
+    if refusal.blame == "bytes" and media.size > tokens:  # A token takes about four bytes.
+        return True
+    return refusal.blame in ("bytes", "tokens") and 2 * IMAGE_TOKENS * len(media.copies) > tokens
 
 
 def _last_run_failed(ready: ReadyInput) -> bool:

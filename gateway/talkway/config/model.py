@@ -69,10 +69,10 @@ class ModelConfig(Section):
         """What history must leave of the window."""
         return self._bounded(window_of(self.context_window) // _ANSWERS_SHARE)
 
-    def output_limit(self, input_tokens: int) -> int:
+    def output_limit(self, input_tokens: int, window: int) -> int:
         """The rest of the window, even if the input takes twice what it was estimated at."""
-        free = window_of(self.context_window) - input_tokens
-        reserved = min(self.reserved_output_tokens, free)
+        free = window - input_tokens
+        reserved = min(window // _ANSWERS_SHARE, free)
         return self._bounded(max(free - max(input_tokens, LEAST_OUTPUT_TOKENS), reserved))
 
     def _bounded(self, tokens: int) -> int:

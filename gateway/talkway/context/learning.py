@@ -12,8 +12,10 @@ _SHRINK_TO = 0.6
 _SHED_TO = 0.75
 
 
-def with_fewer_tokens(learned: Learned, refused_tokens: int) -> Learned:
-    return replace(learned, shrunk_to=int(refused_tokens * _SHRINK_TO) + 1)
+def with_fewer_tokens(selected: SelectedInput, refused_tokens: int) -> Learned:
+    """Only history can shrink, and not the instructions or the tools."""
+    history = max(refused_tokens - selected.fixed, 0)
+    return replace(selected.spec.learned, shrunk_to=selected.fixed + int(history * _SHRINK_TO))
 
 
 def with_less_media(learned: Learned, refused_bytes: int) -> Learned:

@@ -1,6 +1,7 @@
 """How far back the log must be read, so that a turn costs the same at any length of history."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from datetime import timedelta
 
 from talkway.context.spec import InputSpec, Learned
 from talkway_protocol.content import FilePart
@@ -21,6 +22,8 @@ from talkway_protocol.settings import ContextStrategy
 
 # No model's window is as small, so a refusal that led to less was about something else.
 _LEAST_LASTING_TOKENS = 256
+# A provider may have changed its mind by then, and a wrong lesson must not last for good.
+_FORGOTTEN_AFTER = timedelta(days=1)
 
 
 def anchor_of(records: Sequence[Record]) -> ModelCall | None:
@@ -51,9 +54,11 @@ def last_answered(records: Sequence[Record]) -> ModelCall | None:
 
 
 def recalled(records: Sequence[Record], spec: InputSpec) -> Learned:
-    """What made the last input acceptable, unless it went to another model."""
+    """What made the last input acceptable, unless that was long ago or for another model."""
     call = last_answered(records)
     if call is None or (call.model, call.window_tokens) != (spec.model, spec.window):
+        return Learned()
+    if records[-1].at - call.at > _FORGOTTEN_AFTER:
         return Learned()
     shrunk_to = call.shrunk_to_tokens or 0
     return Learned(

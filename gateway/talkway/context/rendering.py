@@ -11,7 +11,7 @@ from talkway_protocol.base import JsonObject
 from talkway_protocol.context import InputAccount
 from talkway_protocol.errors import TalkwayError
 from talkway_protocol.model_input import AssistantTurn, ModelInput, Turn
-from talkway_protocol.records import AssistantMessage, UserMessage
+from talkway_protocol.records import AssistantMessage
 from talkway_protocol.settings import ContextStrategy
 
 _DIGEST_KEY = "talkwayInput"
@@ -67,7 +67,8 @@ def render(selected: SelectedInput) -> RenderedInput:
 def _in_order(selected: SelectedInput) -> Iterator[tuple[Turn, bool]]:
     """Each turn, and whether the active run wrote it. What changes least comes first."""
     spec = selected.spec
-    context, place = cleared_data(selected.client_context, spec), _place_of_context(selected)
+    context = [] if selected.context_item in spec.learned.withheld else selected.client_context
+    place = selected.place_of_context
     yield from ((turn, False) for turn in cleared_data(selected.opening, spec))
     if place is None:
         yield from ((turn, False) for turn in context)
@@ -78,17 +79,6 @@ def _in_order(selected: SelectedInput) -> Iterator[tuple[Turn, bool]]:
         in_progress = isinstance(record, AssistantMessage) and record.run == spec.run
         yield from ((turn, in_progress) for turn in group.turns)
     yield from ((turn, False) for turn in selected.closing)
-
-
-def _place_of_context(selected: SelectedInput) -> UserMessage | None:
-    """The first of the newest messages that all sent it, so that it moves only when it changes."""
-    latest, place = selected.dialogue.latest_message, None
-    for record in (group.record for group in reversed(selected.kept)):
-        if latest and isinstance(record, UserMessage) and (place or record is latest):
-            if record.context != latest.context:
-                break
-            place = record
-    return place
 
 
 def _unstamped(turn: AssistantTurn, state: JsonObject, digest: str) -> AssistantTurn:

@@ -16,7 +16,7 @@ from talkway.context.spec import InputSpec, Learned
 from talkway.context.withholding import cleared, data_item, items_of
 from talkway_protocol.context import Carried, Compaction, InputItem
 from talkway_protocol.model_input import OpaqueTurn, Turn
-from talkway_protocol.records import AssistantMessage, Record, Wait
+from talkway_protocol.records import AssistantMessage, Record, UserMessage, Wait
 from talkway_protocol.settings import ContextStrategy
 
 _NOTHING_TO_SHOW = data_turn("notice", "Nothing newer can be shown. Go on from here.")
@@ -56,9 +56,28 @@ class SelectedInput:
     def shown(self) -> list[Group]:
         return cleared(self.kept, self.spec)
 
+    @cached_property
+    def place_of_context(self) -> UserMessage | None:
+        """The first of the newest messages that all sent it, so that it moves only on a change."""
+        latest, place = self.dialogue.latest_message, None
+        for record in (group.record for group in reversed(self.kept)):
+            if latest and isinstance(record, UserMessage) and (place or record is latest):
+                if record.context != latest.context:
+                    break
+                place = record
+        return place
+
+    @property
+    def context_item(self) -> InputItem:
+        sender = self.place_of_context or self.dialogue.latest_message
+        return InputItem(kind="context", seq=sender.seq if sender else 0)
+
     @property
     def items(self) -> list[InputItem]:
-        data = map(data_item, [*self.opening, *self.client_context])
+        data = [
+            *map(data_item, self.opening),
+            *([self.context_item] if self.client_context else []),
+        ]
         return [*dict.fromkeys(data), *(item for group in self.kept for item in items_of(group))]
 
     @property

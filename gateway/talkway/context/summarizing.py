@@ -1,7 +1,7 @@
 """What a summariser is asked, piece by piece, and which of its answers are accepted."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from pydantic import ValidationError
 
@@ -56,7 +56,8 @@ class Pieces:
 
     def __init__(self, prefix: Iterable[Group], summary_tokens: int, counter: Counter) -> None:
         self._lines = deque(line for g in prefix for turn in g.turns for line in _lines(turn))
-        self._taken: list[str] = []
+        self.taken: list[str] = []
+        """The lines of the last piece."""
         self._counter = counter
         words = min(max(summary_tokens // 2, _FEWEST_WORDS), _MOST_WORDS)
         self._instructions = _INSTRUCTIONS.format(words=words)
@@ -75,31 +76,35 @@ class Pieces:
                 f"The summariser has room for {room:,} tokens of input, "
                 f"and its instructions and the summary so far take {overhead:,}."
             )
-        self._taken = list(self._fill(min(free, largest)))
-        piece = data_turn("transcript", "\n".join(self._taken))
+        self.taken = list(self._fill(max(min(free, largest), _SMALLEST_PIECE_TOKENS)))
+        return self.request(so_far, self.taken)
+
+    def request(self, so_far: Summary | None, lines: Sequence[str]) -> ModelInput:
+        earlier: list[Turn] = [summary_turn(so_far)] if so_far else []
+        piece = data_turn("transcript", "\n".join(lines))
         return ModelInput(instructions=self._instructions, messages=[*earlier, piece])
 
-    def put_back(self) -> int:
-        """Undoes the last `take`, and returns the size of its piece."""
-        self._lines.extendleft(reversed(self._taken))
-        return sum(self._counter.text(line) + 1 for line in self._taken)
+    def put_back(self, lines: Sequence[str]) -> int:
+        """Has the next piece begin with these, and returns their size."""
+        self._lines.extendleft(reversed(lines))
+        return sum(self._counter.text(line) + 1 for line in lines)
 
-    @property
-    def took_the_least(self) -> bool:
-        """Whether the last piece was as small as a piece can be."""
-        size = sum(self._counter.text(line) + 1 for line in self._taken)
-        return len(self._taken) == 1 and size <= _SMALLEST_PIECE_TOKENS
+    def halves(self, lines: Sequence[str]) -> list[Sequence[str]]:
+        """None of one short line."""
+        if len(lines) > 1:
+            return [lines[: len(lines) // 2], lines[len(lines) // 2 :]]
+        is_long = self._counter.text(line := lines[0]) > _SMALLEST_PIECE_TOKENS
+        return [[line[: len(line) // 2]], [line[len(line) // 2 :]]] if is_long else []
 
     def _fill(self, tokens: int) -> Iterator[str]:
-        """At least one line, or the start of one."""
         free = tokens
         while self._lines:
             line = self._lines[0]
             size = self._counter.text(line) + 1
-            if size <= free or (free == tokens and size <= _SMALLEST_PIECE_TOKENS):
+            if size <= free:
                 free -= size
                 yield self._lines.popleft()
-            elif size > max(tokens, _SMALLEST_PIECE_TOKENS):
+            elif size > tokens:
                 # No piece could hold it, so it goes on in the next.
                 middle = len(self._lines.popleft()) // 2
                 self._lines.extendleft([line[middle:], line[:middle]])
@@ -111,6 +116,15 @@ def sample_piece() -> ModelInput:
     """A request like any other, for trying a summariser."""
     piece = data_turn("transcript", 'user: "Where is order 17?"\nassistant: "It ships today."')
     return ModelInput(instructions=_INSTRUCTIONS.format(words=_FEWEST_WORDS), messages=[piece])
+
+
+def summary_lines(summary: Summary) -> list[str]:
+    """Its entries as lines of a piece, so that one of them can be left out."""
+    return [
+        f"earlier summary, {key}: {as_json(entry)}"
+        for key, value in summary.to_wire().items()
+        for entry in (value if isinstance(value, list) else [value])
+    ]
 
 
 def parse_summary(text: str, *, truncated: bool) -> Summary:

@@ -93,6 +93,24 @@ def _vllm(prompt):
         )
 
 
+def _low_tier(prompt):
+    if (asked := prompt.tokens + prompt.output_limit) > 30_000:
+        yield refusal(
+            f"Request too large for {prompt.model} in organization org-1 on tokens per min (TPM): "
+            f"Limit 30000, Requested {asked}. The input or output tokens must be reduced.",
+            429,
+        )
+
+
+def _low_balance(prompt):
+    if prompt.output_limit > 4000:
+        yield refusal(
+            "This request requires more credits, or fewer max_tokens. You requested up to "
+            f"{prompt.output_limit} tokens, but can only afford 4000.",
+            402,
+        )
+
+
 def _any_other(prompt):
     if "prompt_cache_breakpoint" in json.dumps(prompt.body):
         yield refusal("Unknown parameter: 'prompt_cache_breakpoint'.")
@@ -106,6 +124,8 @@ _RULES = {
     "gemma": _gemma,
     "cerebras": _cerebras,
     "vllm": _vllm,
+    "low-tier": _low_tier,
+    "low-balance": _low_balance,
 }
 
 

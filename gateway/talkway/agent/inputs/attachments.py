@@ -24,9 +24,14 @@ class Attachments:
 
 
 async def attachments(
-    files: Files, key: Key, turns: Iterable[Turn], model: ModelConfig, room: int | None = None
+    files: Files,
+    key: Key,
+    turns: Iterable[Turn],
+    model: ModelConfig,
+    room: int | None,
+    at_least: int = 1,
 ) -> Attachments:
-    """The newest that fit in `room` bytes. Only the very newest may take more."""
+    """The newest that fit in `room` bytes, or `at_least` so many if they take more."""
     accepted = {"image": model.accepts_images, "audio": model.accepts_audio}
     content = (part for turn in turns if isinstance(turn, UserTurn) for part in turn.content)
     parts = [part for part in content if isinstance(part, FilePart) and accepted.get(part.type)]
@@ -37,7 +42,9 @@ async def attachments(
             found.shed.add(part.file_id)
         elif copy := await files.for_model(key, part):
             size = found.size + len(copy.data) * times
-            if size > (min(room, MOST_BYTES) if room and found.copies else MOST_BYTES):
+            if size > (
+                min(room, MOST_BYTES) if room and len(found.copies) >= at_least else MOST_BYTES
+            ):
                 found.shed.add(part.file_id)
             else:
                 found.copies[part.file_id], found.size = copy, size

@@ -41,6 +41,10 @@ class Hosted:
         log.warning("hosted_compaction_refused", using="summary", for_s=_REFUSAL_COUNTS_S)
         self._refused_until = monotonic() + _REFUSAL_COUNTS_S
 
+    def cleared(self) -> None:
+        """The request was refused without hosted compaction too, so that wasn't the cause."""
+        self._refused_until = 0.0
+
     async def compact(self, key: Key, plan: CompactionPlan, spent: list[Usage]) -> CompactionFields:
         loader, spec = self._loader, plan.selected.spec
         assert self._provider

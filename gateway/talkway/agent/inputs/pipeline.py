@@ -19,6 +19,7 @@ from talkway.context.planning import is_over_threshold, plan_whole
 from talkway.context.rendering import RenderedInput, render
 from talkway.context.selection import SelectedInput
 from talkway.context.spec import Learned
+from talkway.context.withholding import items_of
 from talkway.conversation.actor import HUB, Actor
 from talkway.conversation.claims import claim_lost, holds
 from talkway.conversation.internal import RecordModelCall
@@ -151,7 +152,11 @@ class Inputs:
             selected, turns = ready.selected, ready.rendered.input.messages
             if model:
                 room = selected.spec.learned.media_bytes
-                media = await attachments(self._loader.files, live.key, turns, model, room)
+                # A limit from an earlier turn isn't held against the pictures of this request.
+                asked = (item for group in selected.dialogue.request for item in items_of(group))
+                own = 0 if learned.media_bytes else sum(item.kind == "media" for item in asked)
+                files = self._loader.files
+                media = await attachments(files, live.key, turns, model, room, max(own, 1))
                 ready = replace(ready, media=media)
             account = with_media_shed(ready.rendered.account, selected, ready.media.shed)
             command = RecordModelCall(claim, account, ready.snapshot.head)

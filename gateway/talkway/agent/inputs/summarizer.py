@@ -2,8 +2,9 @@
 
 import asyncio
 import contextlib
+from collections.abc import Sequence
 
-from talkway.agent.providers import Finished, ModelRequest, ProviderError, create_provider
+from talkway.agent.providers import Finished, ModelRequest, ProviderError, accepts, create_provider
 from talkway.base.unicode import mend
 from talkway.config.model import ModelConfig
 from talkway.context.counting import BY_BYTES
@@ -16,12 +17,16 @@ from talkway.context.summarizing import (
     SummaryError,
     parse_summary,
     sample_piece,
+    summary_lines,
 )
 from talkway_protocol.base import Usage
 from talkway_protocol.context import Summary
 from talkway_protocol.model_input import ModelInput
 
-_MOST_REFUSALS = 40
+_MOST_SHRINKS = 6
+_MOST_TRIALS = 64
+"""After these, lines that are refused together are left out together."""
+_LEFT_OUT = "[Something is left out here.]"
 
 
 class Summarizer:
@@ -43,27 +48,45 @@ class Summarizer:
         summary = base.summary if base else None
         length = min(plan.summary_tokens, self._output_tokens * 2 // 3)
         pieces = await asyncio.to_thread(Pieces, plan.prefix, length, plan.selected.counter)
-        largest, refusals = self._room, 0
+        largest, shrinks = self._room, 0
         while pieces:
             piece = await asyncio.to_thread(pieces.take, summary, self._room, largest)
             try:
                 summary = await self._ask(piece, spent)
             except ProviderError as error:
-                refusals += 1
-                if error.blame in (None, "unclear") or refusals > _MOST_REFUSALS:
+                if error.blame in (None, "unclear") or shrinks == _MOST_SHRINKS:
                     raise
-                if error.blame == "content" and refusals == 1:
-                    with contextlib.suppress(SummaryError):
-                        await self._ask(sample_piece(), spent)  # It may refuse everything.
-                if not pieces.took_the_least:
-                    # Its window may be smaller than we assumed, or it objects to one line.
-                    largest = pieces.put_back() // 2
-                elif error.blame == "content" and (summary or pieces):
-                    largest = self._room
-                else:
-                    raise
+                lines = pieces.taken
+                if error.blame == "content":
+                    if not await self._accepts(sample_piece()):
+                        raise
+                    if summary and not await self._accepts(pieces.request(summary, [])):
+                        lines, summary = [*summary_lines(summary), *lines], None
+                    lines = await self._without_offenders(pieces, lines)
+                size = pieces.put_back(lines)
+                if lines == pieces.taken:
+                    # Its window may be smaller than the settings say, or than we assumed.
+                    largest, shrinks = size // 2, shrinks + 1
         assert summary
         return summary
+
+    async def _without_offenders(self, pieces: Pieces, lines: list[str]) -> list[str]:
+        """Returns `lines` as they are if each part of them passes by itself."""
+        batches: list[Sequence[str]] = [lines]
+        kept, trials, has_offender = list[str](), 0, False
+        while batches:
+            batch, trials = batches.pop(), trials + 1
+            if await self._accepts(pieces.request(None, batch)):
+                kept += batch
+            elif trials < _MOST_TRIALS and (halves := pieces.halves(batch)):
+                batches += reversed(halves)
+            else:
+                kept.append(_LEFT_OUT)
+                has_offender = has_offender or list(batch) != [_LEFT_OUT]
+        return kept if has_offender else lines
+
+    async def _accepts(self, piece: ModelInput) -> bool:
+        return await accepts(self._provider, ModelRequest(input=piece))
 
     async def probe(self) -> None:
         """One small request in the real format. Raises `SummaryError` or `ProviderError`."""

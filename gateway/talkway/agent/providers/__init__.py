@@ -7,7 +7,7 @@ from talkway.agent.providers import anthropic, chat, responses
 from talkway.agent.providers.dialect import Dialect
 from talkway.agent.providers.http import HttpProvider
 from talkway.agent.providers.interface import Finished, ModelRequest, Provider, ProviderError, Token
-from talkway.agent.providers.templates import alternating
+from talkway.agent.providers.trial import accepts
 from talkway.config.model import ModelConfig
 
 __all__ = [
@@ -17,7 +17,7 @@ __all__ = [
     "Provider",
     "ProviderError",
     "Token",
-    "alternating",
+    "accepts",
     "create_provider",
 ]
 

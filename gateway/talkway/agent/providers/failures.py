@@ -22,11 +22,12 @@ _TOO_MANY_TOKENS = words(
     r"(prompt|input|conversation) (is |was )?too long",  # Anthropic, Bedrock, Ollama
     r"(maximum( allowed)?|range of) (prompt|input) length",  # xAI, OpenRouter, Alibaba
     r"reduce the length of",  # Groq, Cerebras
-    r"tokens per minute",  # Groq's 413, for an input that no minute has room for
     r"`inputs` tokens",  # Together, TGI
     r"too many (input )?tokens|(prompt|input) token count|model token limit",  # Gemini, Kimi
     r"exceeds the maximum number of tokens|string_above_max_length",
 )
+# OpenAI's 429 and Groq's 413, for a request that no wait would make room for.
+_OVER_A_MINUTES_TOKENS = words(r"request too large for .{0,200}tokens per min")
 _TOO_MANY_BYTES = words(
     r"(request|entity|payload|body)[ _](is )?too[ _]large|payload size exceeds",
     r"at most \d+ image|too many images|too much media",  # vLLM, Groq, Anthropic
@@ -122,6 +123,8 @@ def may_quote(error: ProviderError, body: object) -> bool:
 
 
 def _by_its_words(status: int | None, detail: str) -> ProviderError | None:
+    if _OVER_A_MINUTES_TOKENS.search(detail):
+        return _too_long(detail, "tokens")
     if status in _NOT_ABOUT_CONTENT:
         return None
     if _BAD_CALL in detail:

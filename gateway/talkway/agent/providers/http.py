@@ -4,7 +4,7 @@ import asyncio
 import json
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing, asynccontextmanager, suppress
-from dataclasses import replace
+from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from typing import cast
 
@@ -126,19 +126,10 @@ class HttpProvider:
 
     def _remember(self, quirks: Quirks) -> None:
         """Only what has led to an answer, since a refusal may quote anything that a user wrote."""
-        known = self._quirks
-        limits = filter(None, (known.output_tokens, quirks.output_tokens))
-        both = Quirks(
-            refused=known.refused | quirks.refused, output_tokens=min(limits, default=None)
-        )
-        if both != known:
+        if (both := self._quirks | quirks) != self._quirks:
             self._quirks, self._quirks_until = both, monotonic() + QUIRKS_COUNT_S
-            log.warning(
-                "provider_quirks",
-                model=self._config.name,
-                refused=sorted(both.refused),
-                output_tokens=both.output_tokens,
-            )
+            learned = asdict(both) | {"refused": sorted(both.refused)}
+            log.warning("provider_quirks", model=self._config.name, **learned)
 
     async def _events(
         self, body: JsonObject, reader: Reader
@@ -175,7 +166,9 @@ class HttpProvider:
                     raise await self._failure(response)
                 yield response, meter
         except SSEError:
-            raise failures.broken("it is not an event stream") from None
+            raise failures.broken(
+                "it is not an event stream. Check the base URL and the API"
+            ) from None
         except TimeoutError:
             message = f"The model provider was silent for {timeout_s:g} s."
             raise ProviderError("provider_unavailable", message) from None

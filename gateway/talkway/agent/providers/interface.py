@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
 from talkway.config.model import ModelConfig
+from talkway.context.spec import window_of
 from talkway.files import ModelCopy
 from talkway_protocol.base import JsonObject, Usage
 from talkway_protocol.commands import NewCall
@@ -38,6 +39,19 @@ class Quirks:
     refused: frozenset[Feature] = frozenset()
     output_tokens: int | None = None
     """The highest output limit that it takes."""
+    window: int | None = None
+    """What it says that input and output limit may take together."""
+
+    def __or__(self, other: "Quirks") -> "Quirks":
+        return Quirks(
+            refused=self.refused | other.refused,
+            output_tokens=_least(self.output_tokens, other.output_tokens),
+            window=_least(self.window, other.window),
+        )
+
+
+def _least(*limits: int | None) -> int | None:
+    return min(filter(None, limits), default=None)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -45,6 +59,8 @@ class ModelRequest:
     input: ModelInput
     input_tokens: int = 0
     """An estimate, from which the room for the answer follows."""
+    output_tokens: int | None = None
+    """A lower limit for this request alone."""
     files: Mapping[str, ModelCopy] = field(default_factory=dict)
     """What to send for the file parts in `input`, by their ids."""
     response_schema: JsonObject | None = None
@@ -58,8 +74,9 @@ class ModelRequest:
         return feature not in self.quirks.refused
 
     def output_limit(self, config: ModelConfig) -> int:
-        limit = config.output_limit(self.input_tokens)
-        return min(limit, self.quirks.output_tokens or limit)
+        window = window_of(config.context_window)
+        limit = config.output_limit(self.input_tokens, _least(window, self.quirks.window) or window)
+        return _least(limit, self.quirks.output_tokens, self.output_tokens) or limit
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from talkway.agent.providers.failures import words
-from talkway.agent.providers.interface import Feature, ModelRequest, ProviderError
+from talkway.agent.providers.interface import Feature, ModelRequest, ProviderError, Quirks
 from talkway.config.model import ModelConfig
 from talkway_protocol.model_input import AssistantTurn
 
@@ -38,7 +38,10 @@ _SIGNS_OF_SETTINGS: Mapping[Feature, re.Pattern[str]] = {
     "reasoning_effort": words("effort", "reasoning", "thinking"),
 }
 """A summariser inherits these, so it may go without. For answers they are the user's choice."""
-_NAMES_THE_LIMIT = words(r"max\w*[ _]?tokens", r"(completion|output)\b", "tokens per minute")
+_NAMES_THE_LIMIT = words(r"max\w*[ _]?tokens", r"(completion|output)\b", "tokens per min")
+_WINDOW = re.compile(r"(?:context length is|Limit|<=|>) (\d{4,8})\b")
+_AFFORDS = words("can only afford")
+"""OpenRouter's 402, where the balance would pay for a shorter answer."""
 _FORMATS: tuple[Feature, ...] = ("json_schema", "json_object")
 
 
@@ -52,10 +55,8 @@ def alternatives(
     if error.blame == "content":
         signs = {**_SIGNS, **(_SIGNS_OF_SETTINGS if request.response_schema else {})}
         yield from (_without(request, name) for name, sign in signs.items() if sign.search(detail))
-    # Where the input is most of what doesn't fit, it is the input that should give way.
-    is_long = error.blame != "content" and request.input_tokens > 2 * request.output_limit(config)
-    if error.blame and not is_long and _NAMES_THE_LIMIT.search(detail):
-        yield _with_less_output(config, request, error)
+    if (error.blame or _AFFORDS.search(detail)) and _NAMES_THE_LIMIT.search(detail):
+        yield from _with_less_output(config, request, error)
     if error.blame in ("content", "unclear"):
         # Chat templates and JSON modes refuse in too many ways to list.
         yield _without(request, "repeated_roles")
@@ -63,19 +64,30 @@ def alternatives(
 
 
 def _without(request: ModelRequest, feature: Feature) -> ModelRequest:
-    quirks = replace(request.quirks, refused=request.quirks.refused | {feature})
-    return replace(request, quirks=quirks)
+    return _knowing(request, Quirks(refused=frozenset({feature})))
+
+
+def _knowing(request: ModelRequest, quirks: Quirks) -> ModelRequest:
+    return replace(request, quirks=request.quirks | quirks)
 
 
 def _with_less_output(
     config: ModelConfig, request: ModelRequest, error: ProviderError
-) -> ModelRequest:
-    """Takes the provider's own figure, unless that is the whole window's."""
+) -> Iterator[ModelRequest]:
+    """Only what holds for any input becomes a quirk. One conversation must not limit the others."""
     least, sent = config.least_output_tokens, request.output_limit(config)
-    figures = re.findall(r"\b\d{4,6}\b", (error.detail or "").replace(",", ""))
-    lower = [figure for figure in map(int, figures) if least <= figure < sent]
-    limit = max(lower) if lower and error.blame == "content" else max(least, sent // 4)
-    return replace(request, quirks=replace(request.quirks, output_tokens=limit))
+    detail, quarter = (error.detail or "").replace(",", ""), max(least, sent // 4)
+    if error.blame in ("tokens", "bytes"):
+        if window := _WINDOW.search(detail):
+            yield _knowing(request, Quirks(window=int(window[1])))
+        if request.input_tokens <= least:
+            yield _knowing(request, Quirks(output_tokens=quarter))
+        elif request.input_tokens <= 2 * sent:  # Or else it is the input that should give way.
+            yield replace(request, output_tokens=quarter)
+    else:
+        figures = map(int, re.findall(r"\b\d{4,6}\b", detail))
+        lower = [figure for figure in figures if least <= figure < sent]
+        yield _knowing(request, Quirks(output_tokens=max(lower, default=quarter)))
 
 
 def _unchained(request: ModelRequest) -> ModelRequest:
