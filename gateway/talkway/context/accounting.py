@@ -136,7 +136,7 @@ def _trimming(reason: str, seqs: set[int]) -> Omission:
 def _withheld(selected: SelectedInput) -> list[InputItem] | None:
     """What has left the input need not be remembered."""
     withheld = selected.spec.learned.withheld
-    return [item for item in selected.items if item in withheld] if withheld else None
+    return [item for item in (selected.items if withheld else ()) if item in withheld] or None
 
 
 def _first_in_window(selected: SelectedInput) -> int:

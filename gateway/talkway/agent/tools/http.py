@@ -1,7 +1,6 @@
 """A tool behind a URL: the arguments are the body of a POST, and the reply is the result."""
 
 import hashlib
-import json
 import re
 import time
 from http.cookiejar import CookieJar, DefaultCookiePolicy
@@ -57,14 +56,9 @@ async def post(
 
 
 def _text_of(body: bytes, response: httpx.Response) -> str:
-    if response.charset_encoding:
+    if response.charset_encoding or _TEXT_TYPE.match(response.headers.get("content-type", "")):
         return body.decode(response.encoding or "utf-8", "replace").removeprefix("\ufeff")
-    if not _TEXT_TYPE.match(response.headers.get("content-type", "")):
-        return results.readable(body)
-    try:
-        return body.decode(json.detect_encoding(body))  # UTF-8, UTF-16 or UTF-32
-    except UnicodeError:
-        return body.decode("cp1252", "replace")  # as a browser reads text with no charset
+    return results.readable(body)
 
 
 def _headers(tool: ToolConfig, body: bytes, context: ToolContext) -> httpx.Headers:
