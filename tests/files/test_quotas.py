@@ -3,10 +3,11 @@
 import asyncio
 
 import pytest
+from PIL import Image
 
 from talkway.data.erasing import Retention
-from talkway_store import Key
-from tests.files.samples import PNG, pdf
+from talkway_store import Key, StoreUnavailable
+from tests.files.samples import PNG, WAV, pdf, picture
 from tests.files.uploading import KEY, post, upload
 from tests.support.waiting import eventually
 
@@ -91,21 +92,81 @@ async def test_uploads_leave_room_for_text_in_redis(start, own_redis):
     assert (await (await node.join("ada")).ask("Words " * 9000))["outcome"] == "completed"
 
 
-async def test_one_users_slow_files_keep_nobody_else_waiting(node, monkeypatch):
-    monkeypatch.setattr("talkway.files.turns._WAITING_BYTES", 5 * 256 * 1024)
+@pytest.fixture
+def held_readers(node, monkeypatch):
+    """The files that have got a reader, and the event that lets all but a sound's go on."""
     extractor, started, release = node.gateway.files._extractor, [], asyncio.Event()
     run_reader = extractor._run_reader
 
     async def slowly(data, charset):
-        if data != PNG:
+        if data != WAV:
             started.append(data)
             await release.wait()
         return await run_reader(data, charset)
 
     monkeypatch.setattr(extractor, "_run_reader", slowly)
-    slow = [asyncio.create_task(status(node, "e", pdf(), sub="eve")) for _ in range(6)]
+    yield started, release
+    release.set()
+
+
+async def test_one_users_slow_files_keep_nobody_else_waiting(node, monkeypatch, held_readers):
+    monkeypatch.setattr("talkway.files.turns._WAITING_BYTES", 5 * 256 * 1024)
+    started, release = held_readers
+    slow = [asyncio.create_task(status(node, f"e{n}", pdf(), sub="eve")) for n in range(6)]
     await eventually(lambda: started and any(task.done() for task in slow))
-    await upload(node, PNG)
+    await upload(node, WAV)
     assert len(started) == 1
     release.set()
     assert sorted(await asyncio.gather(*slow)) == [200] * 5 + [429]
+
+
+async def test_a_service_may_use_all_readers_and_small_files_need_none(node, held_readers):
+    (started, release), shop = held_readers, {"sub": "shop", "role": "app"}
+    slow = [asyncio.create_task(status(node, f"c{n}", pdf(), **shop)) for n in range(5)]
+    await eventually(lambda: len(started) == 4)
+    for data in (b"Words", PNG, picture("JPEG"), picture("WEBP")):
+        await upload(node, data, to="c0", **shop)
+    assert len(started) == 4
+    release.set()
+    assert await asyncio.gather(*slow) == [200] * 5
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        picture(size=(1100, 1000)),
+        picture("GIF"),
+        picture("JPEG", exif=Image.Exif().tobytes()),
+        picture("JPEG") + b"\xff\xda" * 40,
+    ],
+    ids=["pixels", "gif", "tags", "scans"],
+)
+async def test_a_short_picture_that_could_be_costly_gets_a_reader(node, held_readers, data):
+    started, release = held_readers
+    release.set()
+    await upload(node, data)
+    assert started == [data]
+
+
+async def test_one_uploaders_racing_files_keep_to_the_conversations_quota(start):
+    node = await start(limits={"conversation_file_bytes": 3 * 256 * 1024})
+    statuses = await asyncio.gather(*(status(node, "c", PNG) for _ in range(8)))
+    assert sorted(statuses) == [200] * 3 + [413] * 5
+
+
+async def test_a_file_that_an_outage_left_uncounted_is_erased_after_it(node, monkeypatch):
+    files = node.gateway.files
+
+    async def unreachable(*arguments):
+        raise StoreUnavailable("The store can't be reached.")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(files._quotas, "charge", unreachable)
+        patch.setattr(node.gateway.store, "drop_blobs", unreachable)
+        assert await status(node, "c") == 503
+        assert await node.gateway.store.blob_names(KEY)
+
+    async def is_erased():
+        return not await node.gateway.store.blob_names(KEY)
+
+    await eventually(is_erased)

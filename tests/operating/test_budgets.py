@@ -15,7 +15,9 @@ from talkway.hub.commits.batch import fingerprint_in_steps, fingerprint_of
 from talkway.transport.decoding import decode_command, decode_long_command
 from talkway_protocol.errors import TalkwayError
 from tests.adapters.raw import events_of, message, request
+from tests.files.uploading import FILES, upload
 from tests.operating.steps import finished
+from tests.support.waiting import eventually
 
 PATHS = [
     "/v1/conversations",
@@ -120,6 +122,52 @@ async def test_a_few_jobs_run_at_once_and_their_queue_has_an_end():
     go_on.set()
     await asyncio.gather(*jobs)
     assert len(running) == 6
+
+
+@pytest.mark.parametrize("path", [FILES, "/v1/ai-sdk/chat", "/v1/ag-ui", "/web/markdown"])
+async def test_slow_bodies_hold_up_none_of_their_senders_other_requests(node, path):
+    budget, go_on = node.gateway.hub.budget(Actor(id="ada", role="user")), asyncio.Event()
+
+    async def body():
+        yield b"{"
+        await go_on.wait()
+        yield b"}"
+
+    async with node.http("ada") as http:
+        slow = [asyncio.create_task(http.post(path, content=body())) for _ in range(6)]
+        await eventually(lambda: len(budget.transfers) == 6)
+        await asyncio.gather(upload(node, b"Words"), *await requests_of(node, "ada"))
+        assert not any(task.done() for task in slow)
+        go_on.set()
+        await asyncio.gather(*slow)
+
+
+async def test_an_unread_download_counts_until_its_client_leaves(node):
+    path = f"{FILES}/{(await upload(node, bytes(16 * MIB)))['fileId']}"
+    transfers = node.gateway.hub.budget(Actor(id="ada", role="user")).transfers
+    async with node.http("ada") as http, http.stream("GET", path):
+        assert len((await http.get(path)).content) == 16 * MIB
+        await eventually(lambda: list(transfers._sizes.values()) == [16 * MIB])
+    await eventually(lambda: not transfers)
+
+
+async def test_past_their_memory_large_transfers_go_on_one_at_a_time():
+    transfers = Budget(Limits(body_bytes=MIB, file_bytes=MIB, unanswered_commands=8)).transfers
+    go_on, admitted = asyncio.Event(), []
+
+    async def transfer(size):
+        async with transfers.open() as reserve:
+            await reserve(size)
+            admitted.append(size)
+            await go_on.wait()
+
+    tasks = [asyncio.create_task(transfer(size)) for size in [*[MIB] * 7, 100, 100]]
+    with pytest.raises(TalkwayError, match="8 requests are unanswered"):
+        await tasks.pop()
+    assert admitted == [*[MIB] * 5, 100]
+    go_on.set()
+    await asyncio.gather(*tasks)
+    assert (len(admitted), len(transfers)) == (8, 0)
 
 
 async def test_a_page_of_many_small_values_is_cut_short_and_goes_on(node):

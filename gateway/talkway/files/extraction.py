@@ -1,4 +1,4 @@
-"""Runs the reader, in a process for each file."""
+"""Reads a small text or picture on the spot, and any other file in a process of its own."""
 
 import asyncio
 import contextlib
@@ -6,16 +6,22 @@ import json
 import math
 import os
 import sys
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from subprocess import DEVNULL, PIPE
 
+from talkway.config.limits import Limits
 from talkway.files.reader import text
 from talkway.files.reader.reading import Bounds, Reading, Refusal
+from talkway.hub import Budget
 from talkway_protocol.errors import TalkwayError
 
 _QUICK_BYTES = 256 * 1024
 """A UTF-8 file up to this size takes a millisecond, so it isn't worth a process."""
+_MAY_BE_PICTURE = (b"\x89PNG", b"\xff\xd8\xff", b"RIFF")
+_NO_TURN = contextlib.nullcontext()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -34,18 +40,31 @@ class Extractor:
         self._bounds = Bounds(limits.characters, limits.pages)
         self._readers = asyncio.Semaphore(limits.readers)
 
-    async def read(self, data: bytes, charset: str = "") -> Reading:
-        """Raises for a file that is broken, encrypted, or too much work."""
+    async def read(
+        self,
+        data: bytes,
+        charset: str = "",
+        budget: Budget | None = None,
+        turn: AbstractAsyncContextManager[None] = _NO_TURN,
+    ) -> Reading:
+        """Raises for a file that is broken, encrypted, or too much work.
+
+        `budget` pays for what is read here. Only a file that needs a reader waits for `turn`.
+        """
         try:
-            return self._read_here(data) or await self._read_apart(data, charset)
+            if reading := await self._read_here(data, budget or Budget(Limits())):
+                return reading
+            async with turn:
+                return await self._read_apart(data, charset)
         except Refusal as refusal:
             raise TalkwayError(*refusal.args) from None
 
-    def _read_here(self, data: bytes) -> Reading | None:
-        may_be_no_text = b"%PDF-" in data[:1024] or data.startswith(b"RIFF")
-        if len(data) > _QUICK_BYTES or may_be_no_text:
+    async def _read_here(self, data: bytes, budget: Budget) -> Reading | None:
+        if len(data) > _QUICK_BYTES or b"%PDF-" in data[:1024]:
             return None
-        return text.plain(data, self._bounds)
+        if data.startswith(_MAY_BE_PICTURE):
+            return await budget.run_in_thread(partial(_read_small_picture, data))
+        return await budget.run(partial(text.plain, data, self._bounds))
 
     async def _read_apart(self, data: bytes, charset: str) -> Reading:
         async with self._readers:
@@ -81,3 +100,9 @@ class Extractor:
                 reader.kill()
             await reader.wait()
         return output if reader.returncode == 0 else None
+
+
+def _read_small_picture(data: bytes) -> Reading | None:
+    from talkway.files.reader import picture  # A node that gets no picture never loads Pillow.
+
+    return picture.read_small(data)

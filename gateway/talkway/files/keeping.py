@@ -2,12 +2,15 @@
 
 import asyncio
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import NamedTuple, TypeVar, cast
+from weakref import WeakValueDictionary
 
 import orjson
 
 from talkway.base.errors import deleted_error
 from talkway.base.ids import mint_id
+from talkway.base.tasks import Tasks, through_outages
 from talkway.config.limits import Limits
 from talkway.config.model import ModelConfig
 from talkway.context.results import result_text
@@ -26,8 +29,9 @@ from talkway.files.extraction import Extractor
 from talkway.files.media import Label, label_of, media_type_of, part_type_of
 from talkway.files.notices import notice_of
 from talkway.files.quotas import Quotas, counted
+from talkway.files.reader.reading import Reading
 from talkway.files.turns import Turns
-from talkway.hub import LiveConversation
+from talkway.hub import Budget, LiveConversation
 from talkway_protocol.base import Role
 from talkway_protocol.content import FilePart, Part
 from talkway_protocol.errors import TalkwayError
@@ -69,6 +73,7 @@ class Files:
         limits: Limits,
         model: ModelConfig | None = None,
         rules: Rules | None = None,
+        tasks: Tasks | None = None,
     ) -> None:
         self.most_bytes = limits.file_bytes
         self._store = store
@@ -78,9 +83,16 @@ class Files:
         self._extractor = Extractor()
         self._quotas = Quotas(store, limits)
         self._turns = Turns()
+        self._writing = WeakValueDictionary[tuple[Key, str], asyncio.Lock]()
+        self._tasks = Tasks() if tasks is None else tasks
 
     async def upload(
-        self, live: LiveConversation, uploader: str, uploads: Sequence[Upload], role: Role = "user"
+        self,
+        live: LiveConversation,
+        uploader: str,
+        uploads: Sequence[Upload],
+        role: Role = "user",
+        budget: Budget | None = None,
     ) -> list[FilePart]:
         """Takes all of them or none."""
         if not uploads:
@@ -89,13 +101,16 @@ class Files:
         sizes = [len(upload.data) for upload in uploads]
         exclusion = self._rules.settings_with(live.state.settings).selective_exclusion_config
         has_quota = role == "user"  # Staff, back ends and workers upload for many people.
-        async with self._turns.take(live.key.tenant, uploader, sum(map(counted, sizes))):
-            await self._quotas.require_room_in(live.key, sizes)
-            if has_quota:
-                await self._quotas.require_room_for(live.key.tenant, uploader, sizes)
-            files = [await self._read(upload, label, exclusion) for upload, label in labelled]
-            # Or hanging up at the right moment would store files that no quota counts.
-            await asyncio.shield(self._keep(live, uploader, files, has_quota))
+        await self._quotas.require_room_in(live.key, sizes)
+        if has_quota:
+            await self._quotas.require_room_for(live.key.tenant, uploader, sizes)
+        files, held = [], sum(map(counted, sizes))
+        for upload, label in labelled:
+            turn = self._turns.take(live.key, uploader, role, held)
+            reading = await self._extractor.read(upload.data, label.charset, budget, turn)
+            files.append(self._file_of(upload, label, reading, exclusion))
+        # Or hanging up at the right moment would store files that no quota counts.
+        await asyncio.shield(self._tasks.spawn(self._keep(live, uploader, files, has_quota)))
         return [file.part for file in files]
 
     async def discard(self, key: Key, parts: Sequence[FilePart]) -> None:
@@ -160,10 +175,9 @@ class Files:
             raise TalkwayError("invalid", message)
         return label_of(content_type, name)
 
-    async def _read(
-        self, upload: Upload, label: Label, exclusion: SelectiveExclusionConfig
+    def _file_of(
+        self, upload: Upload, label: Label, reading: Reading, exclusion: SelectiveExclusionConfig
     ) -> _File:
-        reading = await self._extractor.read(upload.data, label.charset)
         media_type = media_type_of(reading.media_type, label.media_type)
         part = FilePart(
             type=part_type_of(media_type),
@@ -179,7 +193,12 @@ class Files:
         self, live: LiveConversation, uploader: str, files: list[_File], has_quota: bool
     ) -> None:
         sizes = {part.file_id: len(data) + len(content) for part, data, content in files}
-        async with self._quotas.room_in_store(live.key, sum(sizes.values())):
+        async with (
+            self._writing.setdefault((live.key, uploader), asyncio.Lock()),
+            self._quotas.room_in_store(live.key, sum(sizes.values())),
+        ):
+            # Again, since the uploader's other files may have been stored while these were read.
+            await self._quotas.require_room_in(live.key, [len(file.data) for file in files])
             if live.state.owner is None:
                 await early.note(self._store, live.key, uploader)
             try:
@@ -188,8 +207,14 @@ class Files:
                 if has_quota:
                     await self._quotas.charge(live.key, uploader, sizes)
             except (TalkwayError, StoreUnavailable):
-                await self.discard(live.key, [file.part for file in files])
+                await self._take_back(live.key, [file.part for file in files])
                 raise
+
+    async def _take_back(self, key: Key, parts: list[FilePart]) -> None:
+        try:
+            await self.discard(key, parts)
+        except StoreUnavailable:
+            self._tasks.spawn(through_outages(partial(self.discard, key, parts)))
 
     async def _uploaded(self, key: Key, file_id: str) -> FilePart:
         # A tool's result may be private, so no message can take it in.

@@ -1,38 +1,37 @@
-"""An uploader's files take turns, so that nobody has more than one of a node's readers."""
+"""Files that need one of the node's readers take turns, so that no person has more than one."""
 
 import asyncio
-from collections import defaultdict
+from collections import Counter
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, field
+from weakref import WeakValueDictionary
 
 from talkway.config.limits import MIB
+from talkway.hub import SERVICES
+from talkway_protocol.base import Role
 from talkway_protocol.errors import TalkwayError
+from talkway_store import Key
 
 _WAITING_BYTES = 256 * MIB
 
 
-@dataclass(slots=True)
-class _Queue:
-    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
-    size: int = 0
-
-
 class Turns:
     def __init__(self) -> None:
-        self._queues: defaultdict[tuple[str, str], _Queue] = defaultdict(_Queue)
+        self._locks = WeakValueDictionary[tuple[str, str, str], asyncio.Lock]()
+        self._waiting_bytes = Counter[tuple[str, str]]()
 
     @asynccontextmanager
-    async def take(self, tenant: str, uploader: str, size: int) -> AsyncIterator[None]:
-        """`size`, above 0, is what the files take in memory while they wait."""
-        queue = self._queues[name := (tenant, uploader)]
-        if queue.size >= _WAITING_BYTES:
+    async def take(self, key: Key, uploader: str, role: Role, size: int) -> AsyncIterator[None]:
+        """A service has a turn for each conversation. `size` is what waits in memory."""
+        who = (key.tenant, uploader)
+        if self._waiting_bytes[who] >= _WAITING_BYTES:
             raise TalkwayError("rate_limited", "Too many of your uploads are waiting. Try again.")
-        queue.size += size
+        queue = (*who, key.conversation if role in SERVICES else "")
+        self._waiting_bytes[who] += size
         try:
-            async with queue.lock:
+            async with self._locks.setdefault(queue, asyncio.Lock()):
                 yield
         finally:
-            queue.size -= size
-            if not queue.size:
-                del self._queues[name]
+            self._waiting_bytes[who] -= size
+            if not self._waiting_bytes[who]:
+                del self._waiting_bytes[who]

@@ -10,6 +10,7 @@ from talkway.base.clock import monotonic
 from talkway.base.json_text import Steps
 from talkway.config.limits import Limits
 from talkway.conversation.actor import AGENTS, APPS, Actor
+from talkway.hub.transfers import Transfers
 from talkway_protocol.errors import TalkwayError
 
 _T = TypeVar("_T")
@@ -33,10 +34,13 @@ class Budget:
         self._turns = asyncio.Lock()
         self._running = asyncio.Semaphore(_JOBS_AT_ONCE)
         self._jobs = 0
+        self._thread = asyncio.Lock()
+        self.transfers = Transfers(limits)
 
     @property
     def is_idle(self) -> bool:
-        return not (self._jobs or self._turns.locked()) and self._paid_until <= time.monotonic()
+        is_busy = self._jobs or self.transfers or self._turns.locked() or self._thread.locked()
+        return not is_busy and self._paid_until <= time.monotonic()
 
     @property
     def wait_s(self) -> float:
@@ -72,6 +76,12 @@ class Budget:
         with self.timed():
             return work()
 
+    async def run_in_thread(self, work: Callable[[], _T]) -> _T:
+        """For work that releases the GIL. A client has one thread at a time."""
+        async with self._thread:
+            await self.turn()
+            return await asyncio.to_thread(self.timed()(work))
+
     async def finish(self, steps: Steps[_T]) -> _T:
         """Takes the steps in slices, and returns their result."""
         while True:
@@ -92,7 +102,10 @@ class Budget:
 
     @asynccontextmanager
     async def job(self) -> AsyncIterator[None]:
-        """Around a request that may hold much memory, so that only a few do at a time."""
+        """Around work that may hold much memory, so that only a few run at a time.
+
+        Never wait for the client's network inside. That is what `transfers` are for.
+        """
         if self._jobs >= (limit := self._limits.unanswered_commands):
             raise TalkwayError("rate_limited", f"{limit} requests are unanswered already.")
         self._jobs += 1

@@ -5,14 +5,16 @@ from urllib.parse import quote
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
+from starlette.types import ASGIApp, Receive, Scope, Send
 
+from talkway.config.limits import KIB
 from talkway.conversation.actor import AGENTS, PEOPLE, Actor
 from talkway.conversation.manage import require_existing_or_creator
 from talkway.files import Files, Upload
 from talkway.files.blobs import call_of
 from talkway.files.media import served_as
 from talkway.hub import Hub, LiveConversation
-from talkway.transport.http import Authenticate, json_reply, path_id, read_body
+from talkway.transport.http import Authenticate, json_reply, path_id, receiving
 from talkway_protocol.errors import TalkwayError
 from talkway_protocol.records import ToolCall
 
@@ -22,6 +24,7 @@ _INERT = {
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "private, no-store",
 }
+_SLICE_BYTES = 256 * KIB
 
 
 def routes(hub: Hub, files: Files, authenticate: Authenticate) -> list[Route]:
@@ -32,36 +35,56 @@ def routes(hub: Hub, files: Files, authenticate: Authenticate) -> list[Route]:
         live = await hub.open(actor, path_id(request, "conversation"))
         require_existing_or_creator(live.state, actor, hub.rules)
         budget = hub.budget(actor, live.key.conversation)
-        async with budget.job():
-            body = await read_body(request, files.most_bytes)
-            budget.charge_transfer(len(body))
-        upload = Upload(
-            body,
-            request.headers.get("content-type", ""),
-            request.query_params.get("name", ""),
-        )
-        [part] = await files.upload(live, actor.id, [upload], actor.role)
+        async with receiving(request, files.most_bytes, budget) as body:
+            upload = Upload(
+                body,
+                request.headers.get("content-type", ""),
+                request.query_params.get("name", ""),
+            )
+        [part] = await files.upload(live, actor.id, [upload], actor.role, budget)
         return json_reply(part.to_wire())
 
-    async def download(request: Request) -> Response:
+    async def download(request: Request) -> ASGIApp:
         actor = await authenticate(request)
         hub.charge(actor)
         live = await hub.open(actor, path_id(request, "conversation"))
         file_id = path_id(request, "file")
         part = await _may_see(actor, live, file_id) and await files.describe(live.key, file_id)
+        if not part:
+            raise _not_found(file_id)
         budget = hub.budget(actor, live.key.conversation)
-        async with budget.job():
-            if not part or not (data := await files.data(live.key, file_id)):
-                raise TalkwayError("not_found", f"There is no file {file_id}.")
-            budget.charge_transfer(len(data))
         disposition = f"attachment; filename*=UTF-8''{quote(part.name or file_id, safe='')}"
         headers = _INERT | {"Content-Disposition": disposition}
-        return Response(data, media_type=served_as(part.media_type), headers=headers)
+
+        async def respond(scope: Scope, receive: Receive, send: Send) -> None:
+            async with budget.transfers.open() as reserve:
+                await reserve(part.size)
+                async with budget.job():
+                    if not (data := await files.data(live.key, file_id)):
+                        raise _not_found(file_id)
+                    budget.charge_transfer(len(data))
+                reply = Response(data, media_type=served_as(part.media_type), headers=headers)
+                await _send_in_slices(reply, send)
+
+        return respond
 
     return [
         Route("/v1/conversations/{conversation}/files", upload, methods=["POST"]),
         Route("/v1/conversations/{conversation}/files/{file}", download),
     ]
+
+
+async def _send_in_slices(reply: Response, send: Send) -> None:
+    """Sent whole, a file would lie uncounted in the server's buffer until the client reads it."""
+    await send({"type": "http.response.start", "status": 200, "headers": reply.raw_headers})
+    for start in range(0, size := len(reply.body), _SLICE_BYTES):
+        end = start + _SLICE_BYTES
+        body = reply.body[start:end]
+        await send({"type": "http.response.body", "body": body, "more_body": end < size})
+
+
+def _not_found(file_id: str) -> TalkwayError:
+    return TalkwayError("not_found", f"There is no file {file_id}.")
 
 
 async def _may_see(actor: Actor, live: LiveConversation, file_id: str) -> bool:

@@ -1,6 +1,7 @@
 """What all HTTP routes share: bounded bodies, JSON replies and refusals."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
 from typing import TypeVar
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
@@ -11,6 +12,7 @@ from starlette.responses import Response
 from talkway.base.errors import as_refusal, first_fault
 from talkway.base.streams import read_at_most
 from talkway.conversation.actor import Actor
+from talkway.hub import Budget
 from talkway_protocol.base import Id
 from talkway_protocol.errors import TalkwayError
 from talkway_store import StoreUnavailable
@@ -33,8 +35,27 @@ def headers_for(status: int) -> dict[str, str]:
 
 
 async def read_body(request: Request, limit: int) -> bytes:
+    return await _read(request, request.stream(), limit)
+
+
+@asynccontextmanager
+async def receiving(request: Request, limit: int, budget: Budget) -> AsyncIterator[bytes]:
+    """The body, read at its sender's cost. It counts as their memory until the block ends."""
+    async with budget.transfers.open() as reserve:
+
+        async def chunks() -> AsyncIterator[bytes]:
+            async for chunk in request.stream():
+                await reserve(len(chunk))
+                await budget.turn()
+                budget.charge_transfer(len(chunk))
+                yield chunk
+
+        yield await _read(request, chunks(), limit)
+
+
+async def _read(request: Request, chunks: AsyncIterator[bytes], limit: int) -> bytes:
     declared = int(request.headers.get("content-length", 0))
-    if declared > limit or (body := await read_at_most(request.stream(), limit)) is None:
+    if declared > limit or (body := await read_at_most(chunks, limit)) is None:
         raise TalkwayError("too_large", f"The body may have {limit} bytes.")
     return body
 

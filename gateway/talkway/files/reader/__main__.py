@@ -43,6 +43,7 @@ def _parse(data: bytes, media_type: str, bounds: Bounds) -> Reading:
     if _PICTURE.fullmatch(media_type):
         from . import picture
 
+        picture.configure()
         return picture.read(data, media_type)
     if media_type == PDF:
         from . import pdf

@@ -1,9 +1,14 @@
 """Checks a picture by decoding it, and makes a copy that every provider takes."""
 
+import contextlib
 import io
+import re
 from typing import cast
 
 from PIL import AvifImagePlugin, ExifTags, Image, ImageOps
+from PIL.JpegImagePlugin import JpegImageFile
+from PIL.PngImagePlugin import PngImageFile
+from PIL.WebPImagePlugin import WebPImageFile
 
 from .reading import Reading, Refusal
 
@@ -15,8 +20,32 @@ _DECODED_PIXELS = 64_000_000
 _SENT_FORMATS = ("PNG", "JPEG", "GIF", "WEBP")
 _SENT_MODES = ("1", "L", "LA", "P", "RGB", "RGBA")
 
-Image.MAX_IMAGE_PIXELS = None  # Pillow would count a JPEG's pixels before `draft` has cut them.
-AvifImagePlugin.DEFAULT_MAX_THREADS = 1  # A stack for each core would count as memory.
+_SMALL_PIXELS = 1 << 20
+_SMALL_FORMATS = (PngImageFile, JpegImageFile, WebPImageFile)
+"""Opening any other, even a GIF, can take gigabytes before its size is known."""
+_UNBOUNDED = re.compile(rb"(?i:exif)|MPF\0|acTL")
+"""So can tables of tags, and a PNG's animation."""
+_PASS = re.compile(rb"iCCP|zTXt|iTXt|\xff\xda")
+"""A PNG's compressed metadata, or a JPEG's scan. A few bytes of either can take milliseconds."""
+_SMALL_PASSES = 32
+
+
+def configure() -> None:
+    """For a reader only: these hold for all of a process's use of Pillow."""
+    Image.MAX_IMAGE_PIXELS = None  # Pillow would count a JPEG's pixels before `draft` cuts them.
+    AvifImagePlugin.DEFAULT_MAX_THREADS = 1  # A stack for each core would count as memory.
+
+
+def read_small(data: bytes) -> Reading | None:
+    """Of a sound picture that is safe to decode with no limit on time and memory."""
+    if _UNBOUNDED.search(data) or len(_PASS.findall(data)) > _SMALL_PASSES:
+        return None
+    for kind in _SMALL_FORMATS:
+        with contextlib.suppress(Exception):  # If it is broken, the reader will say so.
+            width, height = kind(io.BytesIO(data)).size
+            if width * height <= _SMALL_PIXELS:
+                return read(data, f"image/{kind.format}".lower())
+    return None
 
 
 def read(data: bytes, media_type: str) -> Reading:

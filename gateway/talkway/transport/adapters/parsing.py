@@ -15,7 +15,7 @@ from talkway.base.errors import first_fault
 from talkway.base.json_text import JsonReader, Pack, Steps, unpacked
 from talkway.hub import Budget
 from talkway.transport.decoding import refusing_bad_json
-from talkway.transport.http import read_body
+from talkway.transport.http import receiving
 from talkway_protocol.base import JsonObject
 from talkway_protocol.errors import TalkwayError
 
@@ -40,9 +40,7 @@ _T = TypeVar("_T")
 async def parse_body(
     request: Request, limit: int, budget: Budget, parse: Callable[[bytes], Steps[_T]]
 ) -> _T:
-    async with budget.job():
-        body = await read_body(request, limit)
-        budget.charge_transfer(len(body))
+    async with receiving(request, limit, budget) as body, budget.job():
         return await budget.finish(parse(body))
 
 

@@ -196,7 +196,8 @@ class Visit:
         require_existing_or_creator(self.live.state, self.actor, hub.rules)
         for _ in uploads:
             hub.charge(self.actor)
-        return await self.services.files.upload(self.live, self.actor.id, uploads, self.actor.role)
+        files, actor = self.services.files, self.actor
+        return await files.upload(self.live, actor.id, uploads, actor.role, self.budget)
 
 
 def _content_of(parts: Sequence[ClientPart], uploaded: Iterator[FilePart]) -> Iterator[JsonObject]:
