@@ -43,7 +43,7 @@ class Gateway:
         self.draining = False
         self._toolbox = Toolbox(settings.tools, settings.mcp_servers, functions)
         rules = settings.rules(self._toolbox.policies)
-        self.files = Files(self.store, settings.limits, settings.model, rules)
+        self.files = Files(self.store, settings.limits, settings.model, rules, self.tasks)
         tick_s = settings.server.tick_ms / 1000
         self.hub = Hub(self.store, rules, settings.limits, self.tasks, self.metrics, tick_s)
         self.connections = Connections(settings.limits, self.metrics)

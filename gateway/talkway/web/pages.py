@@ -9,7 +9,7 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import BaseRoute, Route
 
 from talkway.hub import Hub
-from talkway.transport.http import Authenticate, read_body
+from talkway.transport.http import Authenticate, receiving
 from talkway.web.markdown import MAX_BODY_BYTES, Renderer, texts_in
 
 _STATIC = Path(__file__).parent / "static"
@@ -87,8 +87,7 @@ def routes(hub: Hub, authenticate: Authenticate) -> list[BaseRoute]:
         actor = await authenticate(request)
         hub.charge(actor)
         budget = hub.budget(actor)
-        async with budget.job():
-            body = await read_body(request, MAX_BODY_BYTES)
+        async with receiving(request, MAX_BODY_BYTES, budget) as body, budget.job():
             html = await renderer.render(await budget.run(lambda: texts_in(body)), budget)
             return await budget.run(lambda: JSONResponse({"html": html}))
 
