@@ -53,7 +53,8 @@ class HttpProvider:
         request, retries = replace(request, quirks=self._known_quirks()), 0
         while True:
             sent = reshaped(request)
-            body, reader = self._body(request), self._dialect.reader(self._config, sent)
+            body = self._dialect.body(self._config, sent)
+            reader = self._dialect.reader(self._config, sent)
             passed_on: set[str] = set()
             try:
                 async with aclosing(self._events(body, reader)) as events:
@@ -92,9 +93,6 @@ class HttpProvider:
     async def aclose(self) -> None:
         await self._client.aclose()
 
-    def _body(self, request: ModelRequest) -> JsonObject:
-        return self._dialect.body(self._config, reshaped(request))
-
     async def _waited(self, error: ProviderError, retries: int) -> bool:
         """False if the same request isn't worth sending again."""
         if not isinstance(error, PassingError) or retries >= self._config.max_retries:
@@ -110,7 +108,7 @@ class HttpProvider:
     ) -> ModelRequest:
         """Raises if there is no other way to put it."""
         for other in alternatives(self._config, request, error):
-            if self._body(other) != body:
+            if self._dialect.body(self._config, reshaped(other)) != body:
                 return other
         if failures.may_quote(error, body):
             error.blame = "content"
