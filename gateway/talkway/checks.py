@@ -159,8 +159,8 @@ class _Tools:
 
 
 async def _model(settings: Settings, config: ModelConfig, tools: list[ToolSpec]) -> _Outcome:
-    instructions, window = settings.agent.instructions, window_of(config.context_window)
-    tokens = BY_BYTES.preamble(instructions, tools) + BY_BYTES.turns([_QUESTION])
+    asked = ModelInput(instructions=settings.agent.instructions, messages=[_QUESTION], tools=tools)
+    tokens, window = BY_BYTES.input(asked), window_of(config.context_window)
     if tokens + config.least_output_tokens > window:
         return "FAIL", (
             f"No message fits in a window of {window:,} tokens: instructions and tools take "
@@ -169,7 +169,7 @@ async def _model(settings: Settings, config: ModelConfig, tools: list[ToolSpec])
         )
     is_inline = config.hosted_compaction and settings.context.method == "hosted-inline"
     request = ModelRequest(
-        input=ModelInput(instructions=instructions, messages=[_QUESTION], tools=tools),
+        input=asked,
         input_tokens=tokens,
         compact_threshold=window if is_inline else None,
     )

@@ -69,6 +69,10 @@ class ModelConfig(Section):
         """What history must leave of the window."""
         return self._bounded(window_of(self.context_window) // _ANSWERS_SHARE)
 
+    @property
+    def input_room(self) -> int:
+        return window_of(self.context_window) - self.reserved_output_tokens
+
     def output_limit(self, input_tokens: int, window: int) -> int:
         """The rest of the window, even if the input takes twice what it was estimated at."""
         free = window - input_tokens

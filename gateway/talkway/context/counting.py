@@ -6,7 +6,14 @@ from dataclasses import dataclass
 from typing import Literal
 
 from talkway_protocol.content import FilePart, Part, ReasoningPart, TextPart
-from talkway_protocol.model_input import AssistantTurn, OpaqueTurn, ToolSpec, ToolTurn, Turn
+from talkway_protocol.model_input import (
+    AssistantTurn,
+    ModelInput,
+    OpaqueTurn,
+    ToolSpec,
+    ToolTurn,
+    Turn,
+)
 
 IMAGE_TOKENS = 1000
 CLIP_MARK = "\n[… clipped here: too large to show whole …]\n"
@@ -29,6 +36,10 @@ class Counter:
     def preamble(self, instructions: str, tools: Sequence[ToolSpec]) -> int:
         schemas = sum(_CALL_TOKENS + self.text(json.dumps(tool.to_wire())) for tool in tools)
         return _TURN_TOKENS + self.text(instructions) + schemas
+
+    def input(self, model_input: ModelInput) -> int:
+        preamble = self.preamble(model_input.instructions, model_input.tools)
+        return preamble + self.turns(model_input.messages)
 
     def clip(self, text: str, tokens: int) -> str:
         """`text`, or its start and end around a mark if it takes more than `tokens`."""

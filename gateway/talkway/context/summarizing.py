@@ -67,9 +67,7 @@ class Pieces:
 
     def take(self, so_far: Summary | None, room: int, largest: int) -> ModelInput:
         """A request within `room` tokens, whose piece takes `largest` at most."""
-        earlier: list[Turn] = [summary_turn(so_far)] if so_far else []
-        overhead = self._counter.preamble(self._instructions, [])
-        overhead += self._counter.turns([*earlier, data_turn("transcript", "")])
+        overhead = self._counter.input(self.request(so_far, []))
         free = int((room - overhead) * _FILLED)
         if free < _SMALLEST_PIECE_TOKENS:
             raise SummaryError(

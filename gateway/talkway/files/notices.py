@@ -1,7 +1,6 @@
 """Tells an uploader what of their file the model won't get."""
 
 from talkway.config.model import ModelConfig
-from talkway.context.spec import window_of
 from talkway.files.media import part_type_of
 from talkway.files.reader.reading import Reading
 from talkway_protocol.settings import SelectiveExclusionConfig
@@ -26,8 +25,7 @@ def notice_of(
         return reading.notice if model.accepts_images else _withheld("it takes no pictures")
     if kind == "audio":
         return _of_sound(reading.media_type, model)
-    room = window_of(model.context_window) - model.reserved_output_tokens
-    if len(reading.content) > room * _BYTES_A_TOKEN:
+    if len(reading.content) > model.input_room * _BYTES_A_TOKEN:
         return "The text is clipped: it is more than the model's context window has room for."
     return reading.notice
 

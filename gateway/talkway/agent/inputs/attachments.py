@@ -42,9 +42,8 @@ async def attachments(
             found.shed.add(part.file_id)
         elif copy := await files.for_model(key, part):
             size = found.size + len(copy.data) * times
-            if size > (
-                min(room, MOST_BYTES) if room and len(found.copies) >= at_least else MOST_BYTES
-            ):
+            is_over_room = room and size > room and len(found.copies) >= at_least
+            if is_over_room or size > MOST_BYTES:
                 found.shed.add(part.file_id)
             else:
                 found.copies[part.file_id], found.size = copy, size

@@ -149,16 +149,11 @@ class Inputs:
 
         while True:
             ready = await self._compacted(live, now)
-            selected, turns = ready.selected, ready.rendered.input.messages
             if model:
-                room = selected.spec.learned.media_bytes
-                # A limit from an earlier turn isn't held against the pictures of this request.
-                asked = (item for group in selected.dialogue.request for item in items_of(group))
-                own = 0 if learned.media_bytes else sum(item.kind == "media" for item in asked)
-                files = self._loader.files
-                media = await attachments(files, live.key, turns, model, room, max(own, 1))
-                ready = replace(ready, media=media)
-            account = with_media_shed(ready.rendered.account, selected, ready.media.shed)
+                ready = replace(ready, media=await self._media(live.key, ready, model))
+            account = ready.rendered.account
+            if ready.media.shed:
+                account = with_media_shed(account, ready.selected, ready.media.shed)
             command = RecordModelCall(claim, account, ready.snapshot.head)
             try:
                 await self._hub.submit(live.key, command)
@@ -184,6 +179,14 @@ class Inputs:
         if self._compactor and (plan := await asyncio.to_thread(plan_whole, ready.selected)):
             with contextlib.suppress(TalkwayError):
                 await self._compactor.record(live, ready.snapshot, plan, plan.hosted(item))
+
+    async def _media(self, key: Key, ready: ReadyInput, model: ModelConfig) -> Attachments:
+        selected, turns = ready.selected, ready.rendered.input.messages
+        # A limit from an earlier turn isn't held against the pictures of this request.
+        asked = (item for group in selected.dialogue.request for item in items_of(group))
+        own = 0 if ready.snapshot.learned.media_bytes else sum(i.kind == "media" for i in asked)
+        room = selected.spec.learned.media_bytes
+        return await attachments(self._loader.files, key, turns, model, room, max(own, 1))
 
     async def _compacted(self, live: LiveConversation, now: Callable[[], Snapshot]) -> ReadyInput:
         ready = await self._render(now())

@@ -9,7 +9,6 @@ from talkway.base.unicode import mend
 from talkway.config.model import ModelConfig
 from talkway.context.counting import BY_BYTES
 from talkway.context.planning import CompactionPlan
-from talkway.context.spec import window_of
 from talkway.context.summarizing import (
     MOST_SUMMARY_BYTES,
     SUMMARY_SCHEMA,
@@ -34,7 +33,7 @@ class Summarizer:
         # A summary is asked for once. There is no reason for a provider to keep it.
         self._provider = create_provider(config.model_copy(update={"chain_responses": False}))
         self._output_tokens = config.least_output_tokens
-        self._room = window_of(config.context_window) - config.reserved_output_tokens
+        self._room = config.input_room
 
     async def aclose(self) -> None:
         await self._provider.aclose()
@@ -94,7 +93,7 @@ class Summarizer:
 
     async def _ask(self, piece: ModelInput, spent: list[Usage]) -> Summary:
         text, truncated = "", True
-        tokens = BY_BYTES.preamble(piece.instructions, []) + BY_BYTES.turns(piece.messages)
+        tokens = BY_BYTES.input(piece)
         request = ModelRequest(input=piece, input_tokens=tokens, response_schema=SUMMARY_SCHEMA)
         async with contextlib.aclosing(self._provider.stream(request)) as events:
             async for event in events:
