@@ -99,8 +99,26 @@ async def test_roles_and_json_modes_are_mended_whatever_the_words(model, api):
         return (prompt.wants_json or len(prompt.messages) > 1) and HttpError(400, body="No.")
 
     model.refuse(rule)
-    assert await twice(model, model.config(api), request(user("A"), user("B"), **SCHEMA)) == [3, 0]
+    assert await twice(model, model.config(api), request(user("A"), user("B"), **SCHEMA)) == [3, 2]
     assert model.prompts[-1].text == "A\n\nB"
+
+
+@pytest.mark.parametrize("api", ["chat-completions", "responses"])
+@pytest.mark.parametrize("refusals", [1, 2])
+@pytest.mark.parametrize(
+    "why",
+    [
+        "No.",
+        "Generated JSON does not match the expected schema.",
+        "Output blocked by content filtering policy",
+        "The chat completion failed.",
+    ],
+)
+async def test_chance_refusals_change_no_later_request(model, api, refusals, why):
+    for _ in range(refusals):
+        model.reply(refusal(why), model="mock")
+    await twice(model, model.config(api), request(**SCHEMA))
+    assert model.requests[-1] == model.requests[0]
 
 
 async def test_nothing_is_learned_from_a_request_that_never_passed(model):

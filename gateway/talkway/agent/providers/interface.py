@@ -61,6 +61,8 @@ class ModelRequest:
     """An estimate, from which the room for the answer follows."""
     output_tokens: int | None = None
     """A lower limit for this request alone."""
+    omitted: frozenset[Feature] = frozenset()
+    """What this request alone goes without."""
     files: Mapping[str, ModelCopy] = field(default_factory=dict)
     """What to send for the file parts in `input`, by their ids."""
     response_schema: JsonObject | None = None
@@ -71,7 +73,7 @@ class ModelRequest:
     """The provider fills these in, with what it has learned."""
 
     def allows(self, feature: Feature) -> bool:
-        return feature not in self.quirks.refused
+        return feature not in self.quirks.refused | self.omitted
 
     def output_limit(self, config: ModelConfig) -> int:
         window = window_of(config.context_window)

@@ -16,6 +16,7 @@ def _unknown(field: str) -> re.Pattern[str]:
     return re.compile(rf"^(?=.*({field}))(?=.*({_UNKNOWN}))", re.IGNORECASE | re.DOTALL)
 
 
+_FORMATS: tuple[Feature, ...] = ("json_schema", "json_object")
 _SIGNS: Mapping[Feature, re.Pattern[str]] = {
     "max_tokens": words(r"(use|with|to) \W*max_completion_tokens", _unknown("max_tokens").pattern),
     "max_completion_tokens": _unknown("max_completion_tokens"),
@@ -32,17 +33,22 @@ _SIGNS: Mapping[Feature, re.Pattern[str]] = {
     ),
     "long_call_ids": words(r"tool.call.id.{0,120}length"),
     "repeated_roles": words("alternate", "unexpected role"),
+    **dict.fromkeys(_FORMATS, words("response_format", r"text\.format", *_FORMATS)),
 }
 _SIGNS_OF_SETTINGS: Mapping[Feature, re.Pattern[str]] = {
     "temperature": words("temperature"),
     "reasoning_effort": words("effort", "reasoning", "thinking"),
 }
 """A summariser inherits these, so it may go without. For answers they are the user's choice."""
-_NAMES_THE_LIMIT = words(r"max\w*[ _]?tokens", r"(completion|output)\b", "tokens per min")
+_NAMES_THE_LIMIT = words(
+    r"max\w*[ _]?tokens",
+    r"(completion|output)[ _](token|limit|length)",
+    r"\d (tokens )?(in|for) the (completion|output)\b",
+    "tokens per min",
+)
 _WINDOW = re.compile(r"(?:context length is|Limit|<=|>) (\d{4,8})\b")
 _AFFORDS = words("can only afford")
 """OpenRouter's 402, where the balance would pay for a shorter answer."""
-_FORMATS: tuple[Feature, ...] = ("json_schema", "json_object")
 
 
 def alternatives(
@@ -60,7 +66,9 @@ def alternatives(
     if error.blame in ("content", "unclear"):
         # Chat templates and JSON modes refuse in too many ways to list.
         yield _without(request, "repeated_roles")
-        yield from (_without(request, name) for name in _FORMATS if error.blame == "content")
+    if error.blame == "content":
+        # This may pass by chance, which must not cost every later summary its format.
+        yield from (replace(request, omitted=request.omitted | {name}) for name in _FORMATS)
 
 
 def _without(request: ModelRequest, feature: Feature) -> ModelRequest:
