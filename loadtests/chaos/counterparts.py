@@ -1,11 +1,12 @@
 """The built-in agent's model and tools, as HTTP servers that follow the script."""
 
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
+from itertools import cycle, repeat
 
 from loadtests.chaos import evidence
-from loadtests.chaos.deployment import TOOLS, settings
+from loadtests.chaos.deployment import SUMMARIZER, TOOLS, settings
 from loadtests.chaos.script import TOKEN_S, Reply, Scripts
 from tests.support.model import Call, HttpError, MockModel, Pause, Prompt, Say
 from tests.support.tools import Received, endpoint
@@ -16,8 +17,9 @@ async def counterparts(scripts: Scripts) -> AsyncIterator[evidence.Json]:
     """Yields the settings that point a gateway at them."""
     async with AsyncExitStack() as stack:
         model = await stack.enter_async_context(MockModel())
-        model.respond(partial(_steps, scripts.answer))
-        model.respond(partial(_steps, scripts.summarize), json=True)
+        model.respond(partial(_steps, scripts.answer, repeat(400)))
+        # A 400 is worked around, so it takes a 401 to fail a compaction.
+        model.respond(partial(_steps, scripts.summarize, cycle((400, 401))), model=SUMMARIZER)
         urls = {}
         for name in TOOLS:
             server = await stack.enter_async_context(endpoint(partial(_run, scripts, name)))
@@ -26,14 +28,16 @@ async def counterparts(scripts: Scripts) -> AsyncIterator[evidence.Json]:
         scripts.strays.errors += (f"the model refused a request: {why}" for why in model.rejections)
 
 
-def _steps(respond: Callable[[evidence.Prompt], Reply], prompt: Prompt) -> list[object]:
+def _steps(
+    respond: Callable[[evidence.Prompt], Reply], statuses: Iterator[int], prompt: Prompt
+) -> list[object]:
     turns = [
         (message.role, " ".join([message.text, *(call.arguments for call in message.calls)]))
         for message in prompt.messages
     ]
     reply = respond([("system", prompt.system), *turns])
     if reply.refusal:
-        return [HttpError(400, body={"error": {"message": reply.refusal}})]
+        return [HttpError(next(statuses), body={"error": {"message": reply.refusal}})]
     steps: list[object] = [step for word in reply.words for step in (Say(word), Pause(TOKEN_S))]
     return steps + [Call(name, arguments) for name, arguments in reply.calls]
 

@@ -20,6 +20,8 @@ PATIENCE_S = 90.0
 WAIT_S = 3
 """How long each wait stays open."""
 CLIENT_TOOL = "locate"
+SUMMARIZER = "summarizer"
+"""A model of its own, since not every request for a summary asks for JSON."""
 
 _SECRET = "a secret for the chaos test, of 32 bytes or more"
 _TOKEN_LIFE_S = 365 * 86_400
@@ -43,6 +45,7 @@ def settings(model_url: str, tool_urls: dict[str, str]) -> Json:
         "auth": {"secret": _SECRET},
         "server": {"heartbeat_s": 1, "drain_s": 1, "pages": False},
         "model": {"base_url": model_url, "name": "mock"},
+        "summarizer": {"name": SUMMARIZER},
         "agent": {"instructions": INSTRUCTIONS},
         "context": {"max_messages": 8, "threshold_tokens": 1200, "tokenizer": "bytes"},
         "runs": {"lease_s": 2},
