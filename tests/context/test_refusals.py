@@ -198,6 +198,20 @@ async def test_a_summariser_gets_past_any_number_of_offenders(join, model):
     assert len(model.requests) < 100
 
 
+async def test_a_summarisers_trials_leave_the_input_its_room(join, model):
+    model.windows["other"] = 16_384
+    model.refuse(lambda prompt: prompt.model == "other" and POISON in prompt.text and NO)
+    summarizer = {"name": "other", "context_window": 16_384}
+    olga = await join(context=compacting(), summarizer=summarizer)
+    await olga.ok("append-message", content=POISON)
+    for _ in range(4):
+        await olga.ok("append-message", content=words(1700))
+    await answered(olga, "Hello.")
+    asked = [prompt for prompt in [*model.prompts, *model.objections] if prompt.model == "other"]
+    assert any(not prompt.wants_json and prompt.tokens > 4000 for prompt in asked)
+    assert max(prompt.tokens + prompt.output_limit for prompt in asked) <= 16_384
+
+
 async def test_a_summariser_that_refuses_everything_still_fails_the_message(join, model):
     model.refuse(lambda prompt: prompt.model == "other" and NO)
     olga = await join(context=compacting(), summarizer={"name": "other"})

@@ -63,6 +63,8 @@ async def twice(model, config, asked):
         ("vllm", request(), 1),
         ("low-tier", request(), 1),
         ("low-balance", request(), 1),
+        ("groq", request(), 1),
+        ("llama.cpp", request(**SCHEMA), 1),
         ("proxy/gpt-5.6", request(data_turn("client-context", "{}"), user()), 1),
         (
             "cerebras",
@@ -94,12 +96,14 @@ async def test_quirks_are_tried_again_in_time(model, monkeypatch):
 
 
 @pytest.mark.parametrize("api", ["chat-completions", "responses"])
-async def test_roles_and_json_modes_are_mended_whatever_the_words(model, api):
+@pytest.mark.parametrize("status", [400, 500])
+async def test_roles_and_json_modes_are_mended_whatever_the_words(model, api, status):
     def rule(prompt):
-        return (prompt.wants_json or len(prompt.messages) > 1) and HttpError(400, body="No.")
+        return (prompt.wants_json or len(prompt.messages) > 1) and HttpError(status, body="No.")
 
     model.refuse(rule)
-    assert await twice(model, model.config(api), request(user("A"), user("B"), **SCHEMA)) == [3, 2]
+    config = model.config(api, max_retries=0)
+    assert await twice(model, config, request(user("A"), user("B"), **SCHEMA)) == [3, 2]
     assert model.prompts[-1].text == "A\n\nB"
 
 
@@ -112,12 +116,30 @@ async def test_roles_and_json_modes_are_mended_whatever_the_words(model, api):
         "Generated JSON does not match the expected schema.",
         "Output blocked by content filtering policy",
         "The chat completion failed.",
+        "Could not finish the message because max_tokens or model output limit was reached.",
+        '{"code": "json_validate_failed", "failed_generation": "response_format, system role"}',
+        '{"code": "json_validate_failed", "failed_generation": "Prices of output tokens in 2025"}',
     ],
 )
 async def test_chance_refusals_change_no_later_request(model, api, refusals, why):
     for _ in range(refusals):
         model.reply(refusal(why), model="mock")
     await twice(model, model.config(api), request(**SCHEMA))
+    assert model.requests[-1] == model.requests[0]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Why are my output tokens capped at 1024?",
+        "What is stream_options, and the system role?",
+    ],
+)
+async def test_nothing_is_learned_from_words_that_a_refusal_quotes(model, text):
+    model.refuse(lambda prompt: len(prompt.messages) > 1 and refusal(f"Bad order: {prompt.text}"))
+    async with aclosing(create_provider(model.config())) as provider:
+        for asked in (request(), request(user(text), user()), request()):
+            assert [event async for event in provider.stream(asked)]
     assert model.requests[-1] == model.requests[0]
 
 

@@ -111,6 +111,18 @@ def _low_balance(prompt):
         )
 
 
+def _groq(prompt):
+    if prompt.tokens + prompt.output_limit > 8192:
+        yield refusal("Please reduce the length of the messages or completion.")
+
+
+def _llama_cpp(prompt):
+    """Older builds."""
+    if prompt.body.get("response_format", {}).get("type") == "json_schema":
+        message = 'response_format type must be one of "text" or "json_object"'
+        yield refusal(f"{message}, but got: json_schema", 500, type="server_error")
+
+
 def _any_other(prompt):
     if "prompt_cache_breakpoint" in json.dumps(prompt.body):
         yield refusal("Unknown parameter: 'prompt_cache_breakpoint'.")
@@ -126,6 +138,8 @@ _RULES = {
     "vllm": _vllm,
     "low-tier": _low_tier,
     "low-balance": _low_balance,
+    "groq": _groq,
+    "llama.cpp": _llama_cpp,
 }
 
 

@@ -85,7 +85,8 @@ class Summarizer:
         return kept if has_offender else lines
 
     async def _accepts(self, piece: ModelInput) -> bool:
-        return await accepts(self._provider, ModelRequest(input=piece))
+        request = ModelRequest(input=piece, input_tokens=BY_BYTES.input(piece))
+        return await accepts(self._provider, request)
 
     async def probe(self) -> None:
         """One small request in the real format. Raises `SummaryError` or `ProviderError`."""

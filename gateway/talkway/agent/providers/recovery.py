@@ -1,11 +1,11 @@
 """Learns from a refusal how to put the same input so that this server takes it."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 
 from talkway.agent.providers.failures import words
-from talkway.agent.providers.interface import Feature, ModelRequest, ProviderError, Quirks
+from talkway.agent.providers.interface import Blame, Feature, ModelRequest, ProviderError, Quirks
 from talkway.config.model import ModelConfig
 from talkway_protocol.model_input import AssistantTurn
 
@@ -33,18 +33,16 @@ _SIGNS: Mapping[Feature, re.Pattern[str]] = {
     ),
     "long_call_ids": words(r"tool.call.id.{0,120}length"),
     "repeated_roles": words("alternate", "unexpected role"),
-    **dict.fromkeys(_FORMATS, words("response_format", r"text\.format", *_FORMATS)),
+    **dict.fromkeys(_FORMATS, words(r"(response|text).format", r"json.(schema|object|mode)")),
 }
 _SIGNS_OF_SETTINGS: Mapping[Feature, re.Pattern[str]] = {
     "temperature": words("temperature"),
     "reasoning_effort": words("effort", "reasoning", "thinking"),
 }
 """A summariser inherits these, so it may go without. For answers they are the user's choice."""
-_NAMES_THE_LIMIT = words(
-    r"max\w*[ _]?tokens",
-    r"(completion|output)[ _](token|limit|length)",
-    r"\d (tokens )?(in|for) the (completion|output)\b",
-    "tokens per min",
+_MAY_MEAN_THE_LIMIT = words(r"max\w*[ _]?tokens", r"(completion|output)\b", "tokens per min")
+_LIMIT_IS_TOO_HIGH = words(
+    r"(?s)^(?!.*reached).*(max\w*[ _]?tokens|(completion|output)[ _](token|limit|length))"
 )
 _WINDOW = re.compile(r"(?:context length is|Limit|<=|>) (\d{4,8})\b")
 _AFFORDS = words("can only afford")
@@ -54,21 +52,39 @@ _AFFORDS = words("can only afford")
 def alternatives(
     config: ModelConfig, request: ModelRequest, error: ProviderError
 ) -> Iterator[ModelRequest]:
-    """The likeliest first. One that doesn't change the body is the caller's to pass over."""
-    detail = error.detail or ""
+    """The likeliest first. One that doesn't change the body is the caller's to pass over.
+
+    A quirk outlasts the request, for every conversation. A guess may pass by chance, so it holds
+    for this request alone. Only roles that alternate are kept on a guess, as they lose nothing.
+    """
+    # From there on, Groq quotes the model.
+    detail = (error.detail or "").partition("failed_generation")[0]
+    signs = {**_SIGNS, **(_SIGNS_OF_SETTINGS if request.response_schema else {})}
+    named = [name for name, sign in signs.items() if sign.search(detail)]
+    is_about_limit = bool(_MAY_MEAN_THE_LIMIT.search(detail))
+    request = _doubting(config, request, named, is_about_limit)
     if "previous_response" in detail or error.blame == "content":
         yield _unchained(request)
     if error.blame == "content":
-        signs = {**_SIGNS, **(_SIGNS_OF_SETTINGS if request.response_schema else {})}
-        yield from (_without(request, name) for name, sign in signs.items() if sign.search(detail))
-    if (error.blame or _AFFORDS.search(detail)) and _NAMES_THE_LIMIT.search(detail):
-        yield from _with_less_output(config, request, error)
+        yield from (_without(request, name) for name in named)
+    if is_about_limit and (error.blame or _AFFORDS.search(detail)):
+        yield from _with_less_output(config, request, error.blame, detail)
     if error.blame in ("content", "unclear"):
         # Chat templates and JSON modes refuse in too many ways to list.
         yield _without(request, "repeated_roles")
-    if error.blame == "content":
-        # This may pass by chance, which must not cost every later summary its format.
         yield from (replace(request, omitted=request.omitted | {name}) for name in _FORMATS)
+
+
+def _doubting(
+    config: ModelConfig, request: ModelRequest, named: Collection[Feature], is_about_limit: bool
+) -> ModelRequest:
+    """The same body, but no lesson in a change that is still asked for: those words are a quote."""
+    in_vain = request.quirks.refused.intersection(named)
+    quirks = replace(request.quirks, refused=request.quirks.refused - in_vain)
+    if is_about_limit:
+        request = replace(request, output_tokens=request.output_limit(config))
+        quirks = Quirks(refused=quirks.refused)
+    return replace(request, quirks=quirks, omitted=request.omitted | in_vain)
 
 
 def _without(request: ModelRequest, feature: Feature) -> ModelRequest:
@@ -80,22 +96,24 @@ def _knowing(request: ModelRequest, quirks: Quirks) -> ModelRequest:
 
 
 def _with_less_output(
-    config: ModelConfig, request: ModelRequest, error: ProviderError
+    config: ModelConfig, request: ModelRequest, blame: Blame | None, detail: str
 ) -> Iterator[ModelRequest]:
     """Only what holds for any input becomes a quirk. One conversation must not limit the others."""
     least, sent = config.least_output_tokens, request.output_limit(config)
-    detail, quarter = (error.detail or "").replace(",", ""), max(least, sent // 4)
-    if error.blame in ("tokens", "bytes"):
+    detail, quarter = detail.replace(",", ""), max(least, sent // 4)
+    if blame in ("tokens", "bytes"):
         if window := _WINDOW.search(detail):
             yield _knowing(request, Quirks(window=int(window[1])))
         if request.input_tokens <= least:
             yield _knowing(request, Quirks(output_tokens=quarter))
         elif request.input_tokens <= 2 * sent:  # Or else it is the input that should give way.
             yield replace(request, output_tokens=quarter)
-    else:
+    elif _LIMIT_IS_TOO_HIGH.search(detail):
         figures = map(int, re.findall(r"\b\d{4,6}\b", detail))
         lower = [figure for figure in figures if least <= figure < sent]
         yield _knowing(request, Quirks(output_tokens=max(lower, default=quarter)))
+    else:
+        yield replace(request, output_tokens=quarter)
 
 
 def _unchained(request: ModelRequest) -> ModelRequest:
