@@ -1,6 +1,10 @@
 """A TCP proxy on loopback that misbehaves on request."""
 
 import asyncio
+from socket import SO_RCVBUF, SO_SNDBUF, SOL_SOCKET
+
+_BUFFER_BYTES = 256 * 1024
+"""Left to the kernel, the buffers grow to many MiB, and hide a slow reader from the server."""
 
 
 class Proxy:
@@ -69,6 +73,9 @@ class Proxy:
             server_reader, server_writer = await asyncio.open_connection(
                 "127.0.0.1", self.target_port
             )
+            for writer in (client_writer, server_writer):
+                for option in (SO_RCVBUF, SO_SNDBUF):
+                    writer.get_extra_info("socket").setsockopt(SOL_SOCKET, option, _BUFFER_BYTES)
             async with asyncio.TaskGroup() as pumps:
                 pumps.create_task(_pump(client_reader, server_writer, self._requests_flow))
                 pumps.create_task(_pump(server_reader, client_writer, self._replies_flow))
