@@ -90,20 +90,52 @@ async def test_one_underestimated_input_does_not_limit_the_next_request(model):
     assert [prompt.output_limit for prompt in model.prompts] == [1024, 3072]
 
 
+async def test_a_window_is_learned_from_an_underestimated_input_too(model):
+    dense = request(user("1 " * 6000), input_tokens=1100)
+    assert await twice(model, model.config(name="vllm"), dense) == [2, 1]
+
+
+@pytest.mark.parametrize(
+    ("why", "costs"),
+    [
+        ("Requested 32000 tokens exceeds the maximum output of 4096", [1, 0]),
+        ("Limit reached: max_tokens must be at most 4096", [1, 0]),
+        ("No more than 4096 for the output.", [1, 1]),
+    ],
+)
+async def test_a_named_output_limit_is_used_in_full(model, why, costs):
+    model.refuse(lambda prompt: prompt.output_limit > 4096 and refusal(why))
+    assert await twice(model, model.config(), request()) == costs
+    assert model.prompts[-1].output_limit == 4096
+
+
+@pytest.mark.parametrize("name", ["structured output", "Structured Outputs", "JSON mode"])
+async def test_a_json_schema_is_known_by_its_other_names(model, name):
+    why = refusal(f"This model does not support {name}.")
+    model.refuse(lambda prompt: "json_schema" in prompt.body["response_format"] and why)
+    assert await twice(model, model.config(), request(**SCHEMA)) == [1, 0]
+
+
+async def test_an_outage_that_lists_the_requests_fields_is_waited_out(model):
+    model.reply(refusal("Upstream reset (model, messages, response_format)", 500), model="mock")
+    await twice(model, model.config(max_retries=1), request(**SCHEMA))
+    assert model.requests == [model.requests[0]] * 3
+
+
 async def test_quirks_are_tried_again_in_time(model, monkeypatch):
     monkeypatch.setattr(http, "QUIRKS_COUNT_S", -1)
     assert await twice(model, model.config(name="gpt-4o"), request()) == [1, 1]
 
 
 @pytest.mark.parametrize("api", ["chat-completions", "responses"])
-@pytest.mark.parametrize("status", [400, 500])
-async def test_roles_and_json_modes_are_mended_whatever_the_words(model, api, status):
+@pytest.mark.parametrize(("status", "costs"), [(400, [3, 2]), (500, [4, 3])])
+async def test_roles_and_json_modes_are_mended_whatever_the_words(model, api, status, costs):
     def rule(prompt):
         return (prompt.wants_json or len(prompt.messages) > 1) and HttpError(status, body="No.")
 
     model.refuse(rule)
-    config = model.config(api, max_retries=0)
-    assert await twice(model, config, request(user("A"), user("B"), **SCHEMA)) == [3, 2]
+    config = model.config(api, max_retries=1)
+    assert await twice(model, config, request(user("A"), user("B"), **SCHEMA)) == costs
     assert model.prompts[-1].text == "A\n\nB"
 
 

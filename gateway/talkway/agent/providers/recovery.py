@@ -33,7 +33,10 @@ _SIGNS: Mapping[Feature, re.Pattern[str]] = {
     ),
     "long_call_ids": words(r"tool.call.id.{0,120}length"),
     "repeated_roles": words("alternate", "unexpected role"),
-    **dict.fromkeys(_FORMATS, words(r"(response|text).format", r"json.(schema|object|mode)")),
+    **dict.fromkeys(
+        _FORMATS,
+        words(r"(response|text).format", r"json.(schema|object|mode)", "structured.output"),
+    ),
 }
 _SIGNS_OF_SETTINGS: Mapping[Feature, re.Pattern[str]] = {
     "temperature": words("temperature"),
@@ -41,9 +44,11 @@ _SIGNS_OF_SETTINGS: Mapping[Feature, re.Pattern[str]] = {
 }
 """A summariser inherits these, so it may go without. For answers they are the user's choice."""
 _MAY_MEAN_THE_LIMIT = words(r"max\w*[ _]?tokens", r"(completion|output)\b", "tokens per min")
-_LIMIT_IS_TOO_HIGH = words(
-    r"(?s)^(?!.*reached).*(max\w*[ _]?tokens|(completion|output)[ _](token|limit|length))"
+_NAMES_THE_LIMIT = words(
+    r"max\w*[ _]?(tokens|output|completion)", r"(completion|output)[ _](token|limit|length)"
 )
+_RAN_OUT = words("limit was reached")
+"""OpenAI's 400 for a limit that was too low."""
 _WINDOW = re.compile(r"(?:context length is|Limit|<=|>) (\d{4,8})\b")
 _AFFORDS = words("can only afford")
 """OpenRouter's 402, where the balance would pay for a shorter answer."""
@@ -61,29 +66,34 @@ def alternatives(
     detail = (error.detail or "").partition("failed_generation")[0]
     signs = {**_SIGNS, **(_SIGNS_OF_SETTINGS if request.response_schema else {})}
     named = [name for name, sign in signs.items() if sign.search(detail)]
-    is_about_limit = bool(_MAY_MEAN_THE_LIMIT.search(detail))
-    request = _doubting(config, request, named, is_about_limit)
+    request = _doubting(request, named, _is_a_cap(error.blame, detail))
     if "previous_response" in detail or error.blame == "content":
         yield _unchained(request)
     if error.blame == "content":
         yield from (_without(request, name) for name in named)
-    if is_about_limit and (error.blame or _AFFORDS.search(detail)):
+    if (error.blame or _AFFORDS.search(detail)) and _MAY_MEAN_THE_LIMIT.search(detail):
         yield from _with_less_output(config, request, error.blame, detail)
     if error.blame in ("content", "unclear"):
         # Chat templates and JSON modes refuse in too many ways to list.
         yield _without(request, "repeated_roles")
+    # One 500 is an outage. It takes one that outlasts the retries to suspect the format.
+    if error.blame == "content" or (error.blame == "unclear" and config.max_retries):
         yield from (replace(request, omitted=request.omitted | {name}) for name in _FORMATS)
 
 
-def _doubting(
-    config: ModelConfig, request: ModelRequest, named: Collection[Feature], is_about_limit: bool
-) -> ModelRequest:
+def _is_a_cap(blame: Blame | None, detail: str) -> bool:
+    """Whether the error says that the output limit is too high for any input."""
+    is_named = _NAMES_THE_LIMIT.search(detail) and not _RAN_OUT.search(detail)
+    return bool(is_named) and blame not in ("tokens", "bytes")
+
+
+def _doubting(request: ModelRequest, named: Collection[Feature], names_a_cap: bool) -> ModelRequest:
     """The same body, but no lesson in a change that is still asked for: those words are a quote."""
     in_vain = request.quirks.refused.intersection(named)
     quirks = replace(request.quirks, refused=request.quirks.refused - in_vain)
-    if is_about_limit:
-        request = replace(request, output_tokens=request.output_limit(config))
-        quirks = Quirks(refused=quirks.refused)
+    if names_a_cap and quirks.output_tokens:
+        limit = min(quirks.output_tokens, request.output_tokens or quirks.output_tokens)
+        request, quirks = replace(request, output_tokens=limit), replace(quirks, output_tokens=None)
     return replace(request, quirks=quirks, omitted=request.omitted | in_vain)
 
 
@@ -108,12 +118,13 @@ def _with_less_output(
             yield _knowing(request, Quirks(output_tokens=quarter))
         elif request.input_tokens <= 2 * sent:  # Or else it is the input that should give way.
             yield replace(request, output_tokens=quarter)
-    elif _LIMIT_IS_TOO_HIGH.search(detail):
-        figures = map(int, re.findall(r"\b\d{4,6}\b", detail))
-        lower = [figure for figure in figures if least <= figure < sent]
-        yield _knowing(request, Quirks(output_tokens=max(lower, default=quarter)))
     else:
-        yield replace(request, output_tokens=quarter)
+        figures = map(int, re.findall(r"\b\d{4,6}\b", detail))
+        limit = max((figure for figure in figures if least <= figure < sent), default=quarter)
+        if _is_a_cap(blame, detail):
+            yield _knowing(request, Quirks(output_tokens=limit))
+        else:
+            yield replace(request, output_tokens=limit)
 
 
 def _unchained(request: ModelRequest) -> ModelRequest:
