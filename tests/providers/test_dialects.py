@@ -99,7 +99,7 @@ async def test_a_window_is_learned_from_an_underestimated_input_too(model):
     ("why", "costs"),
     [
         ("Requested 32000 tokens exceeds the maximum output of 4096", [1, 0]),
-        ("Limit reached: max_tokens must be at most 4096", [1, 0]),
+        ("Limit reached: max_tokens must be at most 4096", [1, 1]),
         ("No more than 4096 for the output.", [1, 1]),
     ],
 )
@@ -114,6 +114,27 @@ async def test_a_json_schema_is_known_by_its_other_names(model, name):
     why = refusal(f"This model does not support {name}.")
     model.refuse(lambda prompt: "json_schema" in prompt.body["response_format"] and why)
     assert await twice(model, model.config(), request(**SCHEMA)) == [1, 0]
+
+
+async def test_figures_that_a_refusal_quotes_are_not_tried_one_by_one(model):
+    model.refuse(lambda prompt: len(prompt.messages) > 1 and refusal(f"No output: {prompt.text}"))
+    figures = " ".join(map(str, range(5000, 5300)))
+    assert await twice(model, model.config(), request(user(figures), user())) == [4, 0]
+
+
+async def test_a_500_that_refuses_the_format_needs_no_retry(model):
+    why = refusal("response_format json_schema is not supported", 500)
+    model.refuse(lambda prompt: "json_schema" in prompt.body["response_format"] and why)
+    assert await twice(model, model.config(max_retries=0), request(**SCHEMA)) == [1, 0]
+
+
+@pytest.mark.parametrize(
+    "why", [refusal("Output token limit reached"), refusal("Reset (model, max_tokens)", 500)]
+)
+async def test_a_passing_error_that_names_the_limit_does_not_lower_the_next(model, why):
+    model.reply(why, model="mock")
+    await twice(model, model.config(max_retries=0), request())
+    assert model.requests[-1] == model.requests[0]
 
 
 async def test_an_outage_that_lists_the_requests_fields_is_waited_out(model):

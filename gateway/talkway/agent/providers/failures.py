@@ -33,7 +33,9 @@ _TOO_MANY_BYTES = words(
     r"at most \d+ image|too many images|too much media",  # vLLM, Groq, Anthropic
 )
 # llama.cpp and Ollama answer 500 when a chat template, a decoder or a JSON mode refuses the input.
-_NO_OUTAGE = words(r"template|jinja|alternate|image|audio|response_format type")
+_NO_OUTAGE = words(
+    r"template|jinja|alternate|image|audio", r"response_format( type|.{0,40}support)"
+)
 _BAD_REQUEST = words(r"invalid_(request|prompt|argument|image)|BadRequest|content_(filter|policy)")
 _PASSING = words(r"overloaded|rate[ _]limit|server[ _]error|api_error|unavailable")
 _OUT_OF_QUOTA = "insufficient_quota"

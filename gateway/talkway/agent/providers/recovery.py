@@ -47,8 +47,8 @@ _MAY_MEAN_THE_LIMIT = words(r"max\w*[ _]?tokens", r"(completion|output)\b", "tok
 _NAMES_THE_LIMIT = words(
     r"max\w*[ _]?(tokens|output|completion)", r"(completion|output)[ _](token|limit|length)"
 )
-_RAN_OUT = words("limit was reached")
-"""OpenAI's 400 for a limit that was too low."""
+_RAN_OUT = words("reached")
+"""As in OpenAI's 400 for a limit that was too low."""
 _WINDOW = re.compile(r"(?:context length is|Limit|<=|>) (\d{4,8})\b")
 _AFFORDS = words("can only afford")
 """OpenRouter's 402, where the balance would pay for a shorter answer."""
@@ -84,7 +84,7 @@ def alternatives(
 def _is_a_cap(blame: Blame | None, detail: str) -> bool:
     """Whether the error says that the output limit is too high for any input."""
     is_named = _NAMES_THE_LIMIT.search(detail) and not _RAN_OUT.search(detail)
-    return bool(is_named) and blame not in ("tokens", "bytes")
+    return bool(is_named) and blame not in ("tokens", "bytes", "unclear")
 
 
 def _doubting(request: ModelRequest, named: Collection[Feature], names_a_cap: bool) -> ModelRequest:
@@ -120,7 +120,9 @@ def _with_less_output(
             yield replace(request, output_tokens=quarter)
     else:
         figures = map(int, re.findall(r"\b\d{4,6}\b", detail))
-        limit = max((figure for figure in figures if least <= figure < sent), default=quarter)
+        # The figures may be a user's, quoted. From the second try on, each at least halves.
+        most = sent // 2 if request.output_tokens else sent - 1
+        limit = max((figure for figure in figures if least <= figure <= most), default=quarter)
         if _is_a_cap(blame, detail):
             yield _knowing(request, Quirks(output_tokens=limit))
         else:
