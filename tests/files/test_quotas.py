@@ -88,7 +88,8 @@ async def test_uploads_leave_room_for_text_in_redis(start, own_redis):
     uploads = (post(node, text, sub=f"u{n}", to=f"c{n}") for n in range(20))
     replies = [*await asyncio.gather(*uploads), *[await post(node, text) for _ in range(20)]]
     assert {reply.status_code for reply in replies} == {200, 503}
-    assert "too full" in replies[-1].json()["message"]
+    # Not always the last ones: Redis frees idle buffers, and then another file fits.
+    assert all("too full" in reply.text for reply in replies if reply.status_code == 503)
     assert (await (await node.join("ada")).ask("Words " * 9000))["outcome"] == "completed"
 
 
