@@ -66,7 +66,7 @@ def alternatives(
     detail = (error.detail or "").partition("failed_generation")[0]
     signs = {**_SIGNS, **(_SIGNS_OF_SETTINGS if request.response_schema else {})}
     named = [name for name, sign in signs.items() if sign.search(detail)]
-    request = _doubting(request, named, _is_a_cap(error.blame, detail))
+    request = _doubting(config, request, named, _is_a_cap(error.blame, detail))
     if "previous_response" in detail or error.blame == "content":
         yield _unchained(request)
     if error.blame == "content":
@@ -87,13 +87,15 @@ def _is_a_cap(blame: Blame | None, detail: str) -> bool:
     return bool(is_named) and blame not in ("tokens", "bytes", "unclear")
 
 
-def _doubting(request: ModelRequest, named: Collection[Feature], names_a_cap: bool) -> ModelRequest:
+def _doubting(
+    config: ModelConfig, request: ModelRequest, named: Collection[Feature], names_a_cap: bool
+) -> ModelRequest:
     """The same body, but no lesson in a change that is still asked for: those words are a quote."""
     in_vain = request.quirks.refused.intersection(named)
     quirks = replace(request.quirks, refused=request.quirks.refused - in_vain)
     if names_a_cap and quirks.output_tokens:
-        limit = min(quirks.output_tokens, request.output_tokens or quirks.output_tokens)
-        request, quirks = replace(request, output_tokens=limit), replace(quirks, output_tokens=None)
+        request = replace(request, output_tokens=request.output_limit(config))
+        quirks = replace(quirks, output_tokens=None)
     return replace(request, quirks=quirks, omitted=request.omitted | in_vain)
 
 
