@@ -95,6 +95,7 @@ class HistoryAck(Ack):
 
 class RefreshAck(Ack):
     expires_at: datetime
+    groups: list[str] | None = None
 
 
 ACKS: Mapping[type[c.BaseCommand], type[Ack]] = {

@@ -127,6 +127,10 @@ class Welcome(WireModel):
     """The `[limits]` settings, in camelCase."""
     expires_at: datetime | None = None
     """When the token expires, and the socket with it unless it is refreshed."""
+    tenant: str | None = None
+    """The actor's. Its id is unique only in there."""
+    groups: list[str] | None = None
+    """The actor's, which say whose approvals it may decide."""
 
 
 class Heartbeat(WireModel):

@@ -2,11 +2,14 @@
 import { Channels } from "./channels.js";
 import { Connection } from "./connection.js";
 import { Conversation } from "./conversation.js";
+import { Drafts } from "./drafts.js";
 import { Emitter } from "./emitter.js";
 import { TalkwayError } from "./errors.js";
 import { Inbox } from "./inbox.js";
 import { Outbox } from "./outbox.js";
 import { Presence } from "./presence.js";
+import { Requests } from "./requests.js";
+import { browserStorage, Saved } from "./saved.js";
 import { Tokens } from "./tokens.js";
 
 const LONGEST_TIMEOUT_MS = 2 ** 31 - 1;
@@ -16,6 +19,7 @@ const LONGEST_TIMEOUT_MS = 2 ** 31 - 1;
  * @property {string | URL} url The gateway's HTTP address, with its path prefix if it has one.
  * @property {import("./tokens.js").TokenSource} token A function is called for each new token.
  * @property {new (url: string) => any} [WebSocket] For runtimes without a global one.
+ * @property {Storage | null} [storage] Keeps drafts and the outbox: `localStorage` by default.
  */
 
 /**
@@ -27,6 +31,10 @@ export class Talkway extends Emitter {
   status = "connecting";
   /** @type {Author | undefined} Whom the token names, once the gateway has accepted it. */
   actor;
+  /** @type {string[]} The actor's groups. */
+  groups = [];
+  /** @type {string | undefined} The actor's tenant. */
+  tenant;
   /** @type {JsonObject} The gateway's limits. */
   limits = {};
   /** @type {TalkwayError | undefined} Why it is closed. */
@@ -35,17 +43,25 @@ export class Talkway extends Emitter {
   #base;
   #tokens;
   #connection;
-  #outbox = new Outbox();
+  #requests = new Requests();
+  #saved;
+  /** @type {Map<string, Conversation>} */
+  #joined = new Map();
   #channels = new Channels();
   /** @type {ReturnType<typeof setTimeout> | undefined} */
   #renewal;
 
   /** @param {ClientOptions} options */
-  constructor({ url, token, WebSocket = globalThis.WebSocket }) {
+  constructor({ url, token, WebSocket = globalThis.WebSocket, storage = browserStorage() }) {
     super();
     if (!WebSocket) throw new TypeError("This runtime has no WebSocket. Pass one as an option.");
     this.#base = new URL(String(url).replace(/\/?$/, "/"), globalThis.location?.href);
     this.#tokens = new Tokens(token);
+    this.#saved = new Saved(storage);
+    /** What this person is writing, in all conversations. */
+    this.drafts = new Drafts(this.#saved);
+    /** This person's messages that the gateway doesn't have, in all conversations. */
+    this.outbox = new Outbox(this.#requests, this.#saved);
     this.#connection = new Connection({
       url: new URL("v1/ws", this.#base).href.replace(/^http/, "ws"),
       WebSocket,
@@ -56,17 +72,25 @@ export class Talkway extends Emitter {
       onFrame: (frame) => {
         if (frame.type !== "ack" && frame.type !== "error") return this.#channels.receive(frame);
         this.#channels.settle(frame);
-        this.#outbox.settle(frame);
+        this.#requests.settle(frame);
       },
     });
   }
 
   /**
-   * Joins a conversation, which need not exist yet.
+   * Joins a conversation, which need not exist yet. All callers share one object, which is
+   * followed until each of them has closed it.
    * @param {string} id
    */
   conversation(id) {
-    return new Conversation(this, id);
+    let conversation = this.#joined.get(id);
+    if (!conversation || conversation.error) {
+      conversation = new Conversation(this, id, () => {
+        if (this.#joined.get(id) === conversation) this.#joined.delete(id);
+      });
+      this.#joined.set(id, conversation);
+    }
+    return conversation.retain();
   }
 
   /** @param {string} id The conversation. */
@@ -85,7 +109,7 @@ export class Talkway extends Emitter {
    * @param {Command & {type: Type}} command Gets an `id` if it has none.
    */
   request(command) {
-    return /** @type {Promise<AckOf<Type>>} */ (this.#outbox.request(command));
+    return /** @type {Promise<AckOf<Type>>} */ (this.#requests.request(command));
   }
 
   /**
@@ -125,11 +149,17 @@ export class Talkway extends Emitter {
   }
 
   /** @param {Welcome} welcome */
-  #up({ actor, limits, expiresAt }) {
-    Object.assign(this, { actor, limits, status: "online" });
+  #up({ actor, groups = [], tenant = this.tenant ?? "", limits, expiresAt }) {
+    // A new token may name someone else, who must neither send nor see what the last one wrote.
+    if (this.actor && (this.actor.id !== actor.id || this.tenant !== tenant)) {
+      this.outbox.suspend(new TalkwayError("unauthorized", "The token names another person."));
+    }
+    Object.assign(this, { actor, groups, tenant, limits, status: "online" });
+    this.#saved.open([this.#base.href, tenant, actor.id]);
+    this.outbox.resume();
     const send = (/** @type {string} */ text) => this.#connection.send(text);
     this.#channels.attach(send);
-    this.#outbox.attach(send, limits);
+    this.#requests.attach(send, limits);
     this.#renewBefore(expiresAt);
     this.emit("change");
   }
@@ -137,7 +167,7 @@ export class Talkway extends Emitter {
   #down() {
     clearTimeout(this.#renewal);
     this.#channels.detach();
-    this.#outbox.detach();
+    this.#requests.detach();
     if (this.status !== "online") return;
     this.status = "reconnecting";
     this.emit("change");
@@ -150,7 +180,8 @@ export class Talkway extends Emitter {
     clearTimeout(this.#renewal);
     this.#connection.close();
     this.#channels.close(error);
-    this.#outbox.close(error);
+    this.#requests.close(error);
+    this.#saved.close();
     this.emit("change");
   }
 
@@ -169,6 +200,7 @@ export class Talkway extends Emitter {
     };
     const renewed = (/** @type {RefreshAck} */ ack) => {
       this.actor = ack.actor ?? this.actor;
+      this.groups = ack.groups ?? this.groups;
       this.#renewBefore(ack.expiresAt);
     };
     this.#renewal = setTimeout(

@@ -1,22 +1,17 @@
-/** @import { Ack, AckOf, Command, Content, FilePart, Frame, Handler } from "./wire.js" */
+/** @import { AckOf, Command, Content, FilePart, Frame, Handler } from "./wire.js" */
 /** @import { JsonObject } from "./wire.js" */
 /** @import { Talkway } from "./client.js" */
+/** @import { Message, Pending } from "./outbox.js" */
+import { Composer } from "./composer.js";
 import { Emitter } from "./emitter.js";
 import { TalkwayError } from "./errors.js";
 import { newId } from "./ids.js";
 import { Replica } from "./replica.js";
 
-/**
- * A message of yours that is not in the transcript yet.
- * @typedef {object} Pending
- * @property {Command & {id: string, content: Content}} command
- * @property {Promise<Ack>} reply
- * @property {number} [seq] Set once it is acknowledged.
- */
-
 /** @typedef {{id?: string, causes?: string[], context?: JsonObject}} MessageOptions */
 
 const DIALOGUE = new Set(["user-message", "operator-message", "assistant-message"]);
+const ASKING = new Set(["send-message", "append-message"]);
 
 /**
  * A live conversation. It emits `draft` when only the draft grew, and `change` for all else.
@@ -31,7 +26,9 @@ export class Conversation extends Emitter {
   error;
 
   #client;
-  #unsubscribe;
+  #holders = 0;
+  /** @type {(() => void)[]} What closing it undoes. */
+  #cleanups;
   #replica = new Replica();
   /** @type {Promise<void> | undefined} */
   #loading;
@@ -39,12 +36,13 @@ export class Conversation extends Emitter {
   /**
    * @param {Talkway} client
    * @param {string} id
+   * @param {() => void} onClose
    */
-  constructor(client, id) {
+  constructor(client, id, onClose) {
     super();
     this.id = id;
     this.#client = client;
-    this.#unsubscribe = client.subscribe(`conversations/${id}`, {
+    const unsubscribe = client.subscribe(`conversations/${id}`, {
       onFrame: (frame) => this.#receive(frame),
       onEnd: (error) => {
         this.error = error;
@@ -52,6 +50,11 @@ export class Conversation extends Emitter {
         this.emit("change");
       },
     });
+    /** What this person is writing here, and what of theirs was refused. */
+    this.composer = new Composer(client, this, (message) => this.#enqueue(message, true));
+    const unlisten = client.outbox.on("change", () => this.#changed());
+    this.#cleanups = [unsubscribe, unlisten, () => this.composer.close(), onClose];
+    this.#changed();
   }
 
   get transcript() {
@@ -119,31 +122,14 @@ export class Conversation extends Emitter {
   }
 
   /**
-   * Queues a message's command, such as one of `pending` that was saved before a reload. Unless it
-   * has `causes`, its cause is the message that its author saw last, sent or not.
+   * Queues a message's command. Unless it has `causes`, its cause is the message that its author
+   * saw last, sent or not.
    * @template {string} Type
    * @param {Command & {type: Type, content: Content}} message
    * @returns {Promise<AckOf<Type>>}
    */
   submit(message) {
-    const causes = message.causes ?? (message.supersedes ? [message.supersedes] : this.#lastSeen());
-    const command = { ...message, id: message.id ?? newId(), conversation: this.id, causes };
-    const earlier = this.pending.filter((other) => causes.includes(other.command.id));
-    // It waits here rather than in the gateway, which holds a command for a few seconds only.
-    const reply = Promise.all(earlier.map((other) => other.reply)).then(
-      () => this.#client.request(command),
-      () =>
-        Promise.reject(new TalkwayError("missing_cause", "The message before it was not sent.")),
-    );
-    /** @type {Pending} */
-    const item = { command, reply };
-    this.pending = [...this.pending, item];
-    reply
-      .then(({ seq }) => (item.seq = seq))
-      .catch(() => (this.pending = this.pending.filter((other) => other !== item)))
-      .then(() => this.#changed());
-    this.#changed();
-    return reply;
+    return /** @type {Promise<AckOf<Type>>} */ (this.#enqueue(message, false));
   }
 
   /**
@@ -220,9 +206,28 @@ export class Conversation extends Emitter {
     return (await this.#client.fetch(`v1/conversations/${this.id}/files/${fileId}`)).blob();
   }
 
-  /** Stops following it. Pending messages are still sent. */
+  /** Counts one more holder, who must `close` it too. */
+  retain() {
+    this.#holders++;
+    return this;
+  }
+
+  /** Stops following it, once each holder has. Pending messages are still sent. */
   close() {
-    this.#unsubscribe();
+    if (--this.#holders === 0) for (const cleanup of this.#cleanups) cleanup();
+  }
+
+  /**
+   * @param {Message} message
+   * @param {boolean} keep
+   */
+  #enqueue(message, keep) {
+    const causes = message.causes ?? (message.supersedes ? [message.supersedes] : this.#lastSeen());
+    const command = { ...message, id: message.id ?? newId(), conversation: this.id, causes };
+    const upTo = keep && message.supersedes ? this.#lastAsked() : undefined;
+    const reply = this.#client.outbox.send({ command, upTo }, keep);
+    this.#changed();
+    return reply;
   }
 
   /** @param {Frame} frame */
@@ -242,7 +247,9 @@ export class Conversation extends Emitter {
   }
 
   #changed() {
-    this.pending = this.pending.filter(
+    // An `ack` can come before its record.
+    const acknowledged = this.pending.filter((item) => item.seq !== undefined);
+    this.pending = [...acknowledged, ...this.#client.outbox.pendingIn(this.id)].filter(
       ({ command, seq = Infinity }) => seq > this.#replica.last && !this.transcript.get(command.id),
     );
     this.emit("change");
@@ -253,6 +260,12 @@ export class Conversation extends Emitter {
     const seen = this.transcript.entries.findLast(({ record }) => DIALOGUE.has(record.kind));
     const id = unsent?.command.id ?? seen?.record.id;
     return id ? [id] : [];
+  }
+
+  #lastAsked() {
+    const unsent = this.pending.findLast(({ command }) => ASKING.has(command.type));
+    const stored = this.transcript.log().findLast(({ kind }) => kind === "user-message");
+    return unsent?.command.id ?? stored?.id;
   }
 
   #latestRun() {

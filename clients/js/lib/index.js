@@ -8,7 +8,11 @@ export * from "./wire.js";
 /**
  * @typedef {import("./client.js").ClientOptions} ClientOptions
  * @typedef {import("./conversation.js").Conversation} Conversation
- * @typedef {import("./conversation.js").Pending} Pending
+ * @typedef {import("./composer.js").Composer} Composer
+ * @typedef {import("./drafts.js").Attachment} Attachment
+ * @typedef {import("./drafts.js").MessageDraft} MessageDraft
+ * @typedef {import("./outbox.js").Failed} Failed
+ * @typedef {import("./outbox.js").Pending} Pending
  * @typedef {import("./inbox.js").Decision} Decision
  * @typedef {import("./inbox.js").Inbox} Inbox
  * @typedef {import("./presence.js").Presence} Presence

@@ -1,111 +1,218 @@
-/** @import { Ack, Command, Frame, JsonObject } from "./wire.js" */
-import { backoffMs } from "./backoff.js";
-import { TalkwayError } from "./errors.js";
-import { newId } from "./ids.js";
+// A message is pending from the moment that its author sends it, and ends as stored or as failed.
+// One that is kept outlives the tab in either state. Each tab of its author sends what is pending,
+// under the same id, so it is stored once. Nothing sends what has failed.
 
-/** The gateway takes 256 unanswered commands by default. */
-const MAX_IN_FLIGHT = 64;
-/** These say nothing about the command itself, and resending it under its id is safe. */
-const RESENT_AFTER = new Set(["unavailable", "rate_limited"]);
+/** @import { Ack, Command, Content, HistoryAck } from "./wire.js" */
+import { Emitter } from "./emitter.js";
+import { TalkwayError } from "./errors.js";
+
+/** @typedef {Command & {content: Content}} Message */
+/** @typedef {Message & {id: string}} MessageCommand */
 
 /**
- * @typedef {object} Outgoing
- * @property {string} id
- * @property {string} text
+ * A message of yours that is not in the transcript yet.
+ * @typedef {object} Pending
+ * @property {MessageCommand} command
  * @property {Promise<Ack>} reply
- * @property {(ack: Ack) => void} resolve
- * @property {(error: TalkwayError) => void} reject
- * @property {number} refusals
- * @property {ReturnType<typeof setTimeout>} [retry]
+ * @property {number} [seq] Set once it is acknowledged.
  */
 
-/** Commands without a reply. Each is sent again on every new socket, in order, until it has one. */
-export class Outbox {
-  /** @type {Map<string, Outgoing>} */
-  #unanswered = new Map();
-  /** @type {Set<Outgoing>} */
-  #unsent = new Set();
-  /** @type {{send: (text: string) => void, limits: JsonObject} | undefined} */
-  #socket;
-  /** @type {TalkwayError | undefined} */
-  #closedBy;
+/**
+ * @typedef {object} Item
+ * @property {MessageCommand} command
+ * @property {string} [upTo] For an edit: the newest user message that its author meant to replace.
+ */
+/** @typedef {{code: string, message: string}} Refusal */
+/** @typedef {Item & {order: number, error?: Refusal}} Kept */
+/** @typedef {Kept & {error: Refusal}} Failed */
+
+const FOLDER = "outbox/";
+/** Another tab has this long to send its own. A tab that wakes must first hear what became of it. */
+const ADOPTION_MS = 2000;
+
+/** @extends {Emitter<"change">} */
+export class Outbox extends Emitter {
+  /** @type {Failed[]} The kept messages that were refused, oldest first. */
+  failed = [];
+
+  #requests;
+  #saved;
+  /** @type {Map<string, {pending: Pending, stop: AbortController}>} */
+  #sending = new Map();
+  /** @type {ReturnType<typeof setTimeout> | undefined} */
+  #adoption;
 
   /**
-   * @param {Command} command
-   * @returns {Promise<Ack>}
+   * @param {import("./requests.js").Requests} requests
+   * @param {import("./saved.js").Saved} saved
    */
-  request(command) {
-    if (this.#closedBy) return Promise.reject(this.#closedBy);
-    const id = command.id ?? newId();
-    const text = JSON.stringify({ ...command, id });
-    const twin = this.#unanswered.get(id);
-    if (twin?.text === text) return twin.reply;
-    if (twin) return Promise.reject(new TalkwayError("id_conflict", `The id ${id} is in use.`));
-    // The gateway could not name such an id in its refusal.
-    if (!/^[\w.:-]{1,128}$/.test(id)) {
-      return Promise.reject(new TalkwayError("invalid", "An id is 1 to 128 of A-Z a-z 0-9 ._:-"));
-    }
-    const outgoing = /** @type {Outgoing} */ ({ id, text, refusals: 0 });
-    outgoing.reply = new Promise((resolve, reject) => Object.assign(outgoing, { resolve, reject }));
-    this.#unanswered.set(id, outgoing);
-    this.#unsent.add(outgoing);
-    this.#flush();
-    return outgoing.reply;
+  constructor(requests, saved) {
+    super();
+    this.#requests = requests;
+    this.#saved = saved;
+    saved.on("change", () => this.#sync());
   }
 
-  /** @param {Frame} reply An `ack` or an `error`. */
-  settle(reply) {
-    const outgoing = this.#unanswered.get(reply.id);
-    if (!outgoing) return;
-    if (reply.type === "error" && RESENT_AFTER.has(reply.code)) {
-      outgoing.retry = setTimeout(() => {
-        this.#unsent.add(outgoing);
-        this.#flush();
-      }, backoffMs(outgoing.refusals++));
+  /** @param {string} conversation */
+  pendingIn(conversation) {
+    const all = Array.from(this.#sending.values(), ({ pending }) => pending);
+    return all.filter(({ command }) => command.conversation === conversation);
+  }
+
+  /**
+   * @param {Item} item
+   * @param {boolean} keep
+   */
+  send(item, keep) {
+    const twin = this.#sending.get(item.command.id)?.pending;
+    if (twin && JSON.stringify(twin.command.content) === JSON.stringify(item.command.content)) {
+      return twin.reply;
+    }
+    if (twin) {
+      return Promise.reject(
+        new TalkwayError("id_conflict", `The id ${item.command.id} is in use.`),
+      );
+    }
+    const order = Math.max(Date.now(), ...this.#kept().map((other) => other.order + 1));
+    if (keep) this.#saved.set(FOLDER + item.command.id, { ...item, order });
+    return this.#start(item);
+  }
+
+  /** @param {string} id A failed message. */
+  discard(id) {
+    if (!this.#saved.get(FOLDER + id)?.error) return;
+    this.#saved.set(FOLDER + id, undefined);
+    this.#sync();
+  }
+
+  /** Sends what an earlier tab or another one has left pending. */
+  resume() {
+    clearTimeout(this.#adoption);
+    this.#adoption = undefined;
+    for (const kept of this.#kept()) if (this.#isOrphan(kept)) this.#start(kept);
+  }
+
+  /**
+   * Stops sending. What is kept stays pending in the storage, for its author's return.
+   * @param {TalkwayError} error
+   */
+  suspend(error) {
+    for (const id of this.#sending.keys()) this.#withdraw(id, error);
+  }
+
+  /** @param {Kept} kept */
+  #isOrphan({ command, error }) {
+    return !error && !this.#sending.has(command.id);
+  }
+
+  /** @returns {Kept[]} */
+  #kept() {
+    return this.#saved
+      .under(FOLDER)
+      .map(([, kept]) => kept)
+      .sort((a, b) => a.order - b.order);
+  }
+
+  /** Follows the storage, which an earlier tab or another one may have written. */
+  #sync() {
+    const kept = this.#kept();
+    for (const { command, error } of kept) {
+      if (error) this.#withdraw(command.id, new TalkwayError(error.code, error.message));
+    }
+    if (kept.some((item) => this.#isOrphan(item))) {
+      this.#adoption ??= setTimeout(() => this.resume(), ADOPTION_MS);
+    }
+    const failed = /** @type {Failed[]} */ (kept.filter(({ error }) => error));
+    if (failed.length === this.failed.length && failed.every((it) => this.failed.includes(it))) {
       return;
     }
-    this.#unanswered.delete(reply.id);
-    if (reply.type === "ack") outgoing.resolve(/** @type {Ack} */ (reply));
-    else outgoing.reject(new TalkwayError(reply.code, reply.message, /** @type {{}} */ (reply)));
-    this.#flush();
+    this.failed = failed;
+    this.emit("change");
+  }
+
+  /** @param {Item} item */
+  #start(item) {
+    const { command } = item;
+    const stop = new AbortController();
+    /** @type {Pending} */
+    const pending = { command, reply: this.#deliver(item, stop.signal) };
+    this.#sending.set(command.id, { pending, stop });
+    pending.reply.then(
+      ({ seq }) => {
+        pending.seq = seq;
+        if (!stop.signal.aborted) this.#settle(command.id);
+      },
+      (error) => stop.signal.aborted || this.#settle(command.id, error),
+    );
+    this.emit("change");
+    return pending.reply;
   }
 
   /**
-   * @param {(text: string) => void} send
-   * @param {JsonObject} limits
+   * @param {Item} item
+   * @param {AbortSignal} signal
    */
-  attach(send, limits) {
-    this.#socket = { send, limits };
-    this.#flush();
-  }
-
-  detach() {
-    this.#socket = undefined;
-    this.#unsent = new Set(this.#unanswered.values());
-    for (const outgoing of this.#unsent) clearTimeout(outgoing.retry);
-  }
-
-  /** @param {TalkwayError} error */
-  close(error) {
-    this.#closedBy = error;
-    this.detach();
-    for (const outgoing of this.#unsent) outgoing.reject(error);
-    this.#unanswered.clear();
-    this.#unsent.clear();
-  }
-
-  #flush() {
-    for (const outgoing of this.#unsent) {
-      if (!this.#socket || this.#unanswered.size - this.#unsent.size >= MAX_IN_FLIGHT) return;
-      this.#unsent.delete(outgoing);
-      const { frameBytes } = this.#socket.limits;
-      // The gateway would close the socket, and the next one would carry the same frame.
-      if (new TextEncoder().encode(outgoing.text).length > frameBytes) {
-        this.#unanswered.delete(outgoing.id);
-        outgoing.reject(new TalkwayError("too_large", `A command may have ${frameBytes} bytes.`));
-      } else {
-        this.#socket.send(outgoing.text);
-      }
+  async #deliver({ command, upTo }, signal) {
+    const earlier = [...(command.causes ?? []), upTo].map((id) => this.#sending.get(id ?? ""));
+    // It waits here rather than in the gateway, which holds a command for a few seconds only.
+    await Promise.all(earlier.map((other) => other?.pending.reply)).catch(() => {
+      throw new TalkwayError("missing_cause", "The message before it was not sent.");
+    });
+    if (upTo && !(await this.#isCurrent(command, upTo))) {
+      throw new TalkwayError("too_late", "This edit would replace messages that came after it.");
     }
+    signal.throwIfAborted();
+    return this.#requests.request(command);
+  }
+
+  /**
+   * An edit may wait for days, while its author writes on from another device.
+   * @param {MessageCommand} edit
+   * @param {string} upTo
+   */
+  async #isCurrent({ id, conversation }, upTo) {
+    /** @type {string | undefined} */
+    let newest;
+    for (let before, more = true; more;) {
+      const asked = this.#requests.request({ type: "history", conversation, before });
+      /** @type {HistoryAck} */
+      const page = /** @type {any} */ (await asked);
+      for (const record of page.records.toReversed()) {
+        if (record.kind === "user-message") newest ??= record.id;
+        // It is stored already, and a resend only fetches its `ack`.
+        if (record.id === id) return true;
+        if (record.id === upTo) return newest === upTo;
+      }
+      [before, more] = [page.records[0]?.seq, page.more];
+    }
+    return false;
+  }
+
+  /**
+   * @param {string} id
+   * @param {TalkwayError} [error]
+   */
+  #settle(id, error) {
+    const kept = this.#saved.get(FOLDER + id);
+    // A client that has ended refuses nothing: the next one sends it.
+    if (error && kept && this.#requests.closed) return;
+    this.#sending.delete(id);
+    const refusal = error && { code: error.code, message: error.message };
+    this.#saved.set(FOLDER + id, kept && refusal && { ...kept, error: refusal });
+    this.#sync();
+    this.emit("change");
+  }
+
+  /**
+   * @param {string} id
+   * @param {TalkwayError} error
+   */
+  #withdraw(id, error) {
+    const sending = this.#sending.get(id);
+    if (!sending) return;
+    this.#sending.delete(id);
+    sending.stop.abort(error);
+    this.#requests.withdraw(id, error);
+    this.emit("change");
   }
 }

@@ -356,7 +356,10 @@
 
 /** @typedef {{id: string, type: "refresh", token: string}} Refresh */
 
-/** @typedef {{type: "ack", id: string, seq?: number, expiresAt: string} & JsonObject} RefreshAck */
+/**
+ * @typedef {{type: "ack", id: string, seq?: number, expiresAt: string, groups?: string[]} &
+ *   JsonObject} RefreshAck
+ */
 
 /** @typedef {{id: string, conversation: string, type: "regenerate", run: string}} Regenerate */
 
@@ -531,7 +534,7 @@
 
 /**
  * @typedef {{type?: "welcome", actor: Author, heartbeatS: number, limits: JsonObject,
- *   expiresAt?: string}} Welcome
+ *   expiresAt?: string, tenant?: string, groups?: string[]}} Welcome
  */
 
 /** @typedef {{maxMessages?: number}} WindowingConfig */

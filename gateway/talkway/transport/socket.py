@@ -63,6 +63,8 @@ class SocketEndpoint:
             heartbeat_s=self.heartbeat_s,
             limits=self._wire_limits,
             expires_at=_expiry_of(actor),
+            tenant=actor.tenant,
+            groups=list(actor.groups),
         )
         connection.send(Frame(welcome))
         return actor
@@ -125,7 +127,8 @@ class _Handler:
         self._session.change_actor(actor)
         self._expiry.cancel()
         self._expiry = self._close_on_expiry(actor)
-        self._connection.send(Frame(RefreshAck(id=command.id, expires_at=_expiry_of(actor))))
+        ack = RefreshAck(id=command.id, expires_at=_expiry_of(actor), groups=list(actor.groups))
+        self._connection.send(Frame(ack))
 
     def _close_on_expiry(self, actor: Actor) -> asyncio.TimerHandle:
         assert actor.expires_at

@@ -104,11 +104,20 @@ test("a message is not sent without its cause", async (t) => {
 
 test("joining again at once ignores what the old subscription still brings", async (t) => {
   const { client, conversation, socket } = await joined(t);
-  assert.throws(() => client.conversation("c"), { code: "invalid" });
   conversation.close();
   const again = client.conversation("c");
   await socket.say(message(51));
   assert.deepEqual(ids(again), []);
+});
+
+test("callers share a conversation, which is followed until the last has closed it", async (t) => {
+  const { client, conversation, socket } = await joined(t);
+  assert.equal(client.conversation("c"), conversation);
+  conversation.close();
+  await socket.say(message(51));
+  assert.deepEqual([ids(conversation), socket.of("unsubscribe")], [["m50", "m51"], []]);
+  conversation.close();
+  assert.equal(socket.of("unsubscribe").length, 1);
 });
 
 test("a redaction also erases kinds and fields that this release doesn't know", async (t) => {

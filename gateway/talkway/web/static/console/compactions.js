@@ -1,6 +1,7 @@
 /** @import { Carried, Compaction, LogRecord, State, Summary } from "../lib/index.js" */
 import { h } from "../shared/dom.js";
-import { number, reasonOf, words } from "../shared/format.js";
+import { reasonOf } from "../shared/errors.js";
+import { number, words } from "../shared/format.js";
 import { folded } from "../shared/parts.js";
 import { pill } from "../shared/widgets.js";
 

@@ -1,6 +1,7 @@
 /** @import { AssistantMessage, Conversation, LogRecord, ModelCall } from "../lib/index.js" */
 /** @import { Turn } from "./chart.js" */
 import { h, patch, row } from "../shared/dom.js";
+import { Notice } from "../shared/errors.js";
 import { number, words } from "../shared/format.js";
 import { button, placeholder } from "../shared/widgets.js";
 import { accountOf } from "./account.js";
@@ -33,7 +34,7 @@ export class ContextView {
       .log()
       .filter((record) => record.kind === "model-call");
     const call = calls.findLast(({ run, seq }) => run === answer.run && seq < answer.seq);
-    if (!call) throw new Error("No request is on record for this answer.");
+    if (!call) throw new Notice("No request is on record for this answer.");
     this.#choose(call.id);
   }
 

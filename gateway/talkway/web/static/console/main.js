@@ -14,6 +14,7 @@ import {
 } from "../shared/widgets.js";
 import { ConversationList } from "./conversations.js";
 import { attentionCount, InboxPane } from "./inbox.js";
+import "./words.js";
 import { Workspace } from "./workspace.js";
 
 /** A narrow window shows one of these at a time. */

@@ -1,5 +1,7 @@
 // Builds and updates elements. A string always becomes a text node or an attribute's value.
 
+import { focused, refocus } from "./focus.js";
+
 /** @typedef {Node | string | false | null | undefined} Child */
 /** @typedef {{[name: string]: string | number | boolean | undefined | ((event: any) => any)}} Attributes */
 
@@ -62,7 +64,8 @@ export function row(key, inputs, create, children) {
 const patched = new WeakMap();
 
 /**
- * Makes `rows` the children of `parent`. An element that stays keeps its focus and what was typed.
+ * Makes `rows` the children of `parent`. An element that stays keeps what was typed, and the focus
+ * stays as near as it can.
  * @param {Element} parent
  * @param {Rows} rows
  */
@@ -80,6 +83,9 @@ export function patch(parent, rows) {
     if (row.children) patch(made.element, row.children);
     after.set(key, made);
   }
+  const active = focused(parent);
+  const olds = before && parent.contains(active) ? [...before] : [];
+  const [holder] = olds.find(([, old]) => old.element.contains(active)) ?? [];
   for (const [key, old] of before ?? []) if (after.get(key) !== old) old.element.remove();
   let next = parent.firstElementChild;
   for (const { element } of after.values()) {
@@ -87,6 +93,9 @@ export function patch(parent, rows) {
     else parent.insertBefore(element, next);
   }
   patched.set(parent, after);
+  if (active && holder && focused(parent) !== active) {
+    refocus(active, after.get(holder)?.element, parent);
+  }
 }
 
 /** A background tab has no frames, and must not keep what was erased until someone looks. */

@@ -6,7 +6,8 @@
 /** @import { LogOptions } from "./log.js" */
 import { resultOf } from "./calls.js";
 import { h } from "./dom.js";
-import { nameOf, number, reasonOf } from "./format.js";
+import { reasonOf } from "./errors.js";
+import { nameOf, number } from "./format.js";
 import { icon } from "./icons.js";
 import { folded } from "./parts.js";
 import { outcomeOf } from "./waits.js";

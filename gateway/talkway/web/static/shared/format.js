@@ -1,22 +1,21 @@
-/** @import { Author, Failure } from "../lib/index.js" */
+/** @import { Author } from "../lib/index.js" */
 import { h } from "./dom.js";
+import { t } from "./words.js";
 
 const CLOCK = new Intl.DateTimeFormat(undefined, { timeStyle: "short" });
 const DATE = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
 const NUMBER = new Intl.NumberFormat();
 
-/** @param {Author} author */
-export function nameOf(author) {
-  return author.name || (author.role === "agent" ? "Assistant" : author.id);
-}
+/** @type {Partial<Record<Author["role"], import("./words.js").Word>>} */
+const ROLES = { user: "customer", viewer: "customer", agent: "assistant" };
 
 /**
- * Why a run or a compaction failed.
- * @param {{error?: Failure, redacted?: true}} failed
+ * An id, such as `auth0|64f1…`, is no name to show to a customer.
+ * @param {Author} author
  */
-export function reasonOf({ error, redacted }) {
-  if (redacted) return "The reason was erased.";
-  return error ? error.message || `${words(error.code)}.` : "";
+export function nameOf({ id, role, name }) {
+  if (role === "agent") return name || t("assistant");
+  return name || t("unnamed", { id, role: t(ROLES[role] ?? "staff") });
 }
 
 /** @param {number} value */

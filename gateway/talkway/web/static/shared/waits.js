@@ -4,6 +4,7 @@
 /** @import { Rows } from "./dom.js" */
 import { answerForm, shown } from "./answer-form.js";
 import { h, row } from "./dom.js";
+import { Notice } from "./errors.js";
 import { nameOf, ticking, words } from "./format.js";
 import { icon } from "./icons.js";
 import { attempt } from "./widgets.js";
@@ -37,7 +38,7 @@ export function waitRows({ client, conversation, wait, votes, resume }) {
     client
       .request({ type: "resume", conversation, wait: wait.id, decision, ...fields })
       .catch((/** @type {TalkwayError} */ error) => {
-        throw error.resume ? new Error(`Too late: ${outcomeText(error.resume)}.`) : error;
+        throw error.resume ? new Notice(`Too late: ${outcomeText(error.resume)}.`) : error;
       });
   const answer = (/** @type {unknown} */ value) => decide("answer", { value });
 

@@ -4,6 +4,7 @@
 /** @import { Attributes, Child } from "./dom.js" */
 /** @import { IconName } from "./icons.js" */
 import { h } from "./dom.js";
+import { explain } from "./errors.js";
 import { nameOf } from "./format.js";
 import { icon } from "./icons.js";
 
@@ -37,7 +38,7 @@ export async function attempt(control, action) {
   try {
     await action();
   } catch (error) {
-    toast(/** @type {Error} */ (error).message);
+    toast(explain(error));
   } finally {
     control.ariaBusy = null;
   }
