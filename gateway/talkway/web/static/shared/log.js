@@ -4,9 +4,10 @@
 import { textOf } from "../lib/index.js";
 import { callRow, waitRow } from "./calls.js";
 import { h, patch, perFrame, row } from "./dom.js";
+import { DraftView } from "./draft.js";
 import { eventFor, line } from "./events.js";
 import { nameOf } from "./format.js";
-import { DraftView, messageRow, unsentElement } from "./messages.js";
+import { messageRow, unsentElement } from "./messages.js";
 import { revisions } from "./revisions.js";
 import { Scrolling } from "./scrolling.js";
 import { button, iconButton } from "./widgets.js";

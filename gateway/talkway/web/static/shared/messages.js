@@ -1,4 +1,4 @@
-/** @import { AssistantMessage, Author, Draft, Note, OperatorMessage } from "../lib/index.js" */
+/** @import { AssistantMessage, Author, Note, OperatorMessage } from "../lib/index.js" */
 /** @import { Part, Pending, UserMessage } from "../lib/index.js" */
 /** @import { Child } from "./dom.js" */
 /** @import { LogOptions } from "./log.js" */
@@ -33,7 +33,7 @@ const ENDINGS = {
  * @param {Voice} voice
  * @param {Author} author
  */
-function frame(options, voice, author) {
+export function frame(options, voice, author) {
   const mine = voice === "user-message" && author.id === options.client.actor?.id;
   const name = nameOf(author);
   const toAgent = voice === "user-message" && author.role !== "user";
@@ -115,45 +115,4 @@ export function unsentElement(options, { type, content }, failed) {
   );
   element.classList.add(failed ? "failed" : "unsent");
   return element;
-}
-
-/** The answer being written. It only appends, so a token costs the same however long it gets. */
-export class DraftView {
-  #body = h("div", { class: "stream" });
-  /** @type {{element: Element, length: number}[]} */
-  #parts = [];
-
-  /**
-   * @param {LogOptions} options
-   * @param {Author} author
-   */
-  constructor(options, author) {
-    const { article, header } = frame(options, "assistant-message", author);
-    this.element = article();
-    this.element.append(header(), h("div", { class: "body" }, this.#body));
-    this.element.classList.add("draft");
-    this.element.ariaBusy = "true";
-  }
-
-  /** @param {Draft} draft */
-  show({ content }) {
-    content.forEach((part, index) => {
-      if (!("text" in part)) return;
-      const shown = (this.#parts[index] ??= this.#addPart(part.type));
-      // A block for each line, so that the browser lays out only the last one again.
-      for (const piece of part.text.slice(shown.length).match(/[^\n]*\n|[^\n]+/g) ?? []) {
-        const last = /** @type {Text | undefined} */ (shown.element.lastChild?.firstChild);
-        if (last && !last.data.endsWith("\n")) last.appendData(piece);
-        else shown.element.append(h("div", {}, piece));
-      }
-      shown.length = Math.max(shown.length, part.text.length);
-    });
-  }
-
-  /** @param {string} type */
-  #addPart(type) {
-    const element = h("div", { class: "text" });
-    this.#body.append(type === "reasoning" ? folded("Reasoning", element) : element);
-    return { element, length: 0 };
-  }
 }
