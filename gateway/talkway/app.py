@@ -36,6 +36,8 @@ def create_app(
         exception_handlers=EXCEPTION_HANDLERS,
         lifespan=lifespan,
     )
+    if gateway.settings.server.pages:
+        app.router.default = web.with_front_page(app.router.default)
     app.state.gateway = gateway
     return app
 

@@ -131,6 +131,10 @@ class Welcome(WireModel):
     """The actor's. Its id is unique only in there."""
     groups: list[str] | None = None
     """The actor's, which say whose approvals it may decide."""
+    conversations: list[str] | None = None
+    """The token's claim, if it has one."""
+    may_create: bool | None = None
+    """Whether this actor's first message creates a conversation."""
 
 
 class Heartbeat(WireModel):

@@ -35,6 +35,10 @@ export class Talkway extends Emitter {
   groups = [];
   /** @type {string | undefined} The actor's tenant. */
   tenant;
+  /** @type {string[] | undefined} The ids that the token is limited to. Each may end in `*`. */
+  conversations;
+  /** Whether a first message creates a conversation. */
+  mayCreate = true;
   /** @type {JsonObject} The gateway's limits. */
   limits = {};
   /** @type {TalkwayError | undefined} Why it is closed. */
@@ -149,12 +153,23 @@ export class Talkway extends Emitter {
   }
 
   /** @param {Welcome} welcome */
-  #up({ actor, groups = [], tenant = this.tenant ?? "", limits, expiresAt }) {
+  #up(welcome) {
+    // The defaults stand in for a node of an earlier release.
+    const { actor, groups = [], tenant = this.tenant ?? "", mayCreate = true } = welcome;
+    const { conversations, limits, expiresAt } = welcome;
     // A new token may name someone else, who must neither send nor see what the last one wrote.
     if (this.actor && (this.actor.id !== actor.id || this.tenant !== tenant)) {
       this.outbox.suspend(new TalkwayError("unauthorized", "The token names another person."));
     }
-    Object.assign(this, { actor, groups, tenant, limits, status: "online" });
+    Object.assign(this, {
+      actor,
+      groups,
+      tenant,
+      conversations,
+      mayCreate,
+      limits,
+      status: "online",
+    });
     this.#saved.open([this.#base.href, tenant, actor.id]);
     this.outbox.resume();
     const send = (/** @type {string} */ text) => this.#connection.send(text);

@@ -161,6 +161,28 @@ export class Composer extends Emitter {
     this.#client.outbox.discard(id);
   }
 
+  /**
+   * Makes the draft and all failed messages one draft elsewhere, as when this conversation is gone.
+   * @param {string} conversation One without a draft.
+   */
+  moveTo(conversation) {
+    const commands = this.failed.map(({ command }) => command);
+    const drafts = [...commands.map(({ content }) => draftOf(content)), this.draft];
+    const text = drafts.flatMap((draft) => draft.text || []).join("\n\n");
+    // An upload belongs to its conversation.
+    const files = drafts
+      .flatMap((draft) => draft.files)
+      .map(({ name }) => ({ key: newId(), name }));
+    const isPrivate = [this.draft.mode, ...commands.map(({ type }) => type)].includes("add-note");
+    this.#client.drafts.setMessage(conversation, {
+      text,
+      files,
+      mode: isPrivate ? "add-note" : undefined,
+    });
+    for (const { id } of commands) this.discard(id);
+    this.#set(EMPTY);
+  }
+
   /** Its conversation does this. */
   close() {
     for (const unlisten of this.#unlisten) unlisten();

@@ -71,6 +71,11 @@ export class Drafts extends Emitter {
     this.#saved.set(`message/${conversation}`, isEmpty(draft) ? undefined : draft);
   }
 
+  /** Those that have a draft of a message. */
+  conversations() {
+    return this.#saved.under("message/").map(([conversation]) => conversation);
+  }
+
   /**
    * @param {string} conversation
    * @param {string} wait

@@ -24,6 +24,8 @@ const OUTLASTS_REGENERATING = new Set([...OUTLASTS_EDITS, "user-message"]);
 export class Transcript {
   /** @type {Entry[]} What edits and regenerations replaced. */
   superseded = [];
+  /** @type {Map<string, Entry[]>} The same, by the id of the message or the run that did so. */
+  #replaced = new Map();
   /** @type {Entry[]} */
   #placed = [];
   /** @type {Map<string, Entry>} Messages that arrived during a run, and so come after it. */
@@ -54,6 +56,14 @@ export class Transcript {
     return this.#byId.get(id);
   }
 
+  /**
+   * The version before an edit or a regenerated run, with all that had followed it, if it is loaded.
+   * @param {string} id
+   */
+  replacedBy(id) {
+    return this.#replaced.get(id);
+  }
+
   /** Every record, in reading order. */
   records() {
     return this.entries.flatMap(walk);
@@ -73,9 +83,9 @@ export class Transcript {
     if (record.kind === "redaction") {
       this.#erase(record);
     } else if (record.kind === "user-message" && record.supersedes) {
-      this.#supersede(record.supersedes, OUTLASTS_EDITS);
+      this.#supersede(record.id, record.supersedes, OUTLASTS_EDITS);
     } else if (record.kind === "run-started" && record.supersedes) {
-      this.#supersede(record.supersedes, OUTLASTS_REGENERATING);
+      this.#supersede(record.id, record.supersedes, OUTLASTS_REGENERATING);
     }
     const parent = this.get(parentId(record) ?? "");
     if (parent) parent.children.push(entry);
@@ -153,15 +163,18 @@ export class Transcript {
   }
 
   /**
+   * @param {string} by
    * @param {string} id
    * @param {Set<string>} staying Kinds.
    */
-  #supersede(id, staying) {
+  #supersede(by, id, staying) {
     this.#release(this.#held.size);
     const first = this.#placed.findLastIndex((entry) => entry.record.id === id);
+    const count = this.superseded.length;
     for (const entry of this.#placed.splice(Math.max(first, 0))) {
       (staying.has(entry.record.kind) ? this.#placed : this.superseded).push(entry);
     }
+    if (first >= 0) this.#replaced.set(by, this.superseded.slice(count));
   }
 }
 

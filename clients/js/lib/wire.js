@@ -534,7 +534,8 @@
 
 /**
  * @typedef {{type?: "welcome", actor: Author, heartbeatS: number, limits: JsonObject,
- *   expiresAt?: string, tenant?: string, groups?: string[]}} Welcome
+ *   expiresAt?: string, tenant?: string, groups?: string[], conversations?: string[],
+ *   mayCreate?: boolean}} Welcome
  */
 
 /** @typedef {{maxMessages?: number}} WindowingConfig */

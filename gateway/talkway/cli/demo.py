@@ -13,7 +13,7 @@ from talkway.cli.common import PortOption, run
 from talkway.config.loading import SettingsError
 from talkway.config.settings import Settings
 from talkway.demo import model as scripted_model
-from talkway.demo import script
+from talkway.demo import script, shop
 from talkway.demo.tools import rollback
 from talkway.server import listen, serving, until_signalled, url_of
 
@@ -45,6 +45,7 @@ def demo(
     async def until_stopped(directory: Path) -> None:
         where = store or f"sqlite:///{directory / 'demo.db'}"
         app = create_app(_settings(where, secret, real if model else scripted), tools=[rollback])
+        app.router.routes += shop.routes(lambda: _customer_token(secret))
         if not model:
             app.router.routes.append(scripted_model.ROUTE)
         async with serving(app, listener):
@@ -74,8 +75,12 @@ def _settings(store: str, secret: str, model: dict[str, Any]) -> Settings:
         raise SettingsError(first_fault(error)) from None
 
 
+def _customer_token(secret: str) -> str:
+    return sign_token(secret, "customer", "user", _TOKEN_LIFETIME_S, name="Customer")
+
+
 def _invitation(url: str, secret: str, model: str | None, *, keeps: bool) -> str:
-    user = sign_token(secret, "customer", "user", _TOKEN_LIFETIME_S, name="Customer")
+    user = _customer_token(secret)
     first, second = (
         sign_token(secret, f"operator-{n}", "operator", _TOKEN_LIFETIME_S, name=f"Operator {n}")
         for n in (1, 2)
@@ -93,6 +98,9 @@ Console, as an operator:
 
 Console, as their colleague:
   {url}/console#token={second}&conversation=demo
+
+The same chat, on a sample site:
+  {url}/
 
 In the chat, write "roll back checkout". Then approve it in a console.
 """

@@ -33,9 +33,13 @@ def create(tx: Transaction, command: c.CreateConversation) -> WriteAck:
     return WriteAck(seq=tx.add(created).seq)
 
 
+def may_create(actor: Actor, rules: Rules) -> bool:
+    return rules.users_create if actor.role == "user" else actor.role != "viewer"
+
+
 def require_existing_or_creator(state: State, actor: Actor, rules: Rules) -> None:
     """A first write creates the conversation, and a file may come even before that."""
-    if state.owner is None and actor.role == "user" and not rules.users_create:
+    if state.owner is None and not may_create(actor, rules):
         raise TalkwayError("forbidden", "This conversation doesn't exist, and users create none.")
 
 

@@ -10,6 +10,7 @@ from starlette.types import Receive, Scope, Send
 
 from talkway.auth import Authenticator
 from talkway.conversation.actor import AGENTS, Actor
+from talkway.conversation.manage import may_create
 from talkway.hub import SERVICES, Frame, Hub
 from talkway.transport.connection import Connection
 from talkway.transport.connections import Connections
@@ -65,6 +66,8 @@ class SocketEndpoint:
             expires_at=_expiry_of(actor),
             tenant=actor.tenant,
             groups=list(actor.groups),
+            conversations=None if actor.conversations is None else list(actor.conversations),
+            may_create=may_create(actor, self.hub.rules),
         )
         connection.send(Frame(welcome))
         return actor

@@ -1,5 +1,5 @@
-"""The chat page and the operator console."""
+"""The chat, as a page and as a custom element, and the operator console."""
 
-from talkway.web.pages import routes
+from talkway.web.pages import routes, with_front_page
 
-__all__ = ["routes"]
+__all__ = ["routes", "with_front_page"]

@@ -1,4 +1,4 @@
-"""Serves `/chat`, `/console` and, under `/web`, all that they load."""
+"""Serves `/`, `/chat`, `/console` and, under `/web`, all that they and `<talkway-chat>` load."""
 
 import hashlib
 from collections.abc import Iterable
@@ -6,7 +6,8 @@ from pathlib import Path
 
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
-from starlette.routing import BaseRoute, Route
+from starlette.routing import BaseRoute, Match, Route
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from talkway.hub import Hub
 from talkway.transport.http import Authenticate, receiving
@@ -78,6 +79,17 @@ def _file(path: str, body: bytes, suffix: str) -> Route:
         return Response(body, media_type=_TYPES[suffix], headers=headers)
 
     return Route(f"/{path}", file)
+
+
+def with_front_page(not_found: ASGIApp) -> ASGIApp:
+    """`/` comes after every route, so that one which a program adds to the app counts first."""
+    front = _file("", (_STATIC / "index.html").read_bytes(), ".html")
+
+    async def fallback(scope: Scope, receive: Receive, send: Send) -> None:
+        is_front = front.matches(scope)[0] == Match.FULL
+        await (front if is_front else not_found)(scope, receive, send)
+
+    return fallback
 
 
 def routes(hub: Hub, authenticate: Authenticate) -> list[BaseRoute]:

@@ -4,14 +4,8 @@ import { nameOf } from "../shared/format.js";
 import { icon } from "../shared/icons.js";
 import { Markdown } from "../shared/markdown.js";
 import { connect, fragment, signedIn } from "../shared/session.js";
-import {
-  avatar,
-  button,
-  connectionStatus,
-  lockedOut,
-  placeholder,
-  themeSwitch,
-} from "../shared/widgets.js";
+import { themeSwitch } from "../shared/theme.js";
+import { avatar, button, connectionStatus, lockedOut, placeholder } from "../shared/widgets.js";
 import { ConversationList } from "./conversations.js";
 import { attentionCount, InboxPane } from "./inbox.js";
 import "./words.js";

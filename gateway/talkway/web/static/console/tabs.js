@@ -7,6 +7,8 @@ const STEPS = new Map([
 
 /** A row of choices with one stop for the Tab key, and the arrow keys inside it. */
 export class Tabs {
+  value = "";
+
   #buttons;
   #selected;
   #onSelect;
@@ -26,14 +28,12 @@ export class Tabs {
     const onkeydown = (/** @type {KeyboardEvent} */ event) => this.#step(STEPS.get(event.key));
     const group = role === "tab" ? "tablist" : "radiogroup";
     this.element = h("div", { role: group, "aria-label": label, onkeydown }, this.#buttons);
-    this.value = Object.keys(choices)[0];
-    this.#mark();
+    this.mark(Object.keys(choices)[0]);
   }
 
   /** @param {string} value */
   select(value) {
-    this.value = value;
-    this.#mark();
+    this.mark(value);
     this.#onSelect();
   }
 
@@ -44,7 +44,9 @@ export class Tabs {
     }
   }
 
-  #mark() {
+  /** @param {string} value Shows as selected, and nobody is told. */
+  mark(value) {
+    this.value = value;
     for (const button of this.#buttons) {
       button.setAttribute(this.#selected, `${button.value === this.value}`);
       button.tabIndex = button.value === this.value ? 0 : -1;

@@ -1,14 +1,15 @@
 /** @import { AssistantMessage, Author, Inbox, Talkway } from "../lib/index.js" */
 /** @import { Markdown } from "../shared/markdown.js" */
-import { Composer } from "../shared/composer.js";
+import { MessageBox } from "../shared/box.js";
 import { h, patch, perFrame, row } from "../shared/dom.js";
 import { Log } from "../shared/log.js";
-import { Unsent } from "../shared/unsent.js";
-import { button, faces, iconButton, lockedOut, pill, placeholder } from "../shared/widgets.js";
+import { button, faces, iconButton, pill, placeholder } from "../shared/widgets.js";
 import { CausesView } from "./causes.js";
 import { ContextView } from "./context.js";
 import { Tabs } from "./tabs.js";
 import { takeOver } from "./takeover.js";
+
+/** @typedef {NonNullable<import("../lib/index.js").MessageDraft["mode"]>} Mode */
 
 const VIEWS = { transcript: "Transcript", context: "Context", causes: "Causes" };
 /** By the command that each sends. The private one is first, so that it is the default. */
@@ -27,13 +28,13 @@ export class Workspace {
   #conversation;
   #presence;
   #log;
-  #composer;
+  #box;
   #context;
   #causes;
   #stopListening;
   #redraw = perFrame(() => this.#draw());
   #views = new Tabs("View", VIEWS, this.#redraw);
-  #modes = new Tabs("Kind of message", MODES, this.#redraw, "radio");
+  #modes = new Tabs("Kind of message", MODES, () => this.#chooseMode(), "radio");
   #header = h("header");
   #panel = h("div", { class: "panel", role: "tabpanel" });
   element = h(
@@ -44,6 +45,8 @@ export class Workspace {
     this.#panel,
   );
   #handledByMe = false;
+  /** @type {Mode} What an empty box will write. A draft has its own. */
+  #chosenMode = "add-note";
   /** @type {unknown[]} What the hidden views were last drawn after. */
   #erasure = [];
 
@@ -59,18 +62,15 @@ export class Workspace {
     this.#inbox = inbox;
     const conversation = (this.#conversation = client.conversation(id));
     const presence = (this.#presence = client.presence(id));
-    const unsent = new Unsent(conversation, this.#me.id, this.#redraw);
     this.#context = new ContextView(conversation, this.#redraw);
     this.#causes = new CausesView(conversation, this.#redraw);
-    this.#composer = new Composer({
+    this.#box = new MessageBox({
       client,
       conversation,
       presence,
-      modes: this.#modes.element,
-      isPrivate: () => this.#modes.value === "add-note",
-      onSend: (content, edited) => {
-        const type = this.#modes.value;
-        unsent.send({ type, content, supersedes: type === "send-message" ? edited : undefined });
+      modes: { element: this.#modes.element, chosen: () => this.#chosenMode },
+      send: () => {
+        conversation.composer.send();
         this.#log.showNewest();
       },
     });
@@ -78,15 +78,12 @@ export class Workspace {
       client,
       conversation,
       markdown,
-      unsent,
-      edit: (message) => {
-        this.#modes.select("send-message");
-        this.#composer.edit(message);
-      },
+      focusBox: () => this.#box.focus(),
       empty: () => placeholder("chat", "No messages yet", "They appear here as they are written."),
       inspect: (answer) => this.#inspectors(answer),
     });
-    this.#stopListening = [client, inbox, conversation, presence].map((it) =>
+    conversation.composer.on("change", () => this.#drawBox());
+    this.#stopListening = [client, inbox, conversation, conversation.composer, presence].map((it) =>
       it.on("change", this.#redraw),
     );
     this.#redraw();
@@ -94,8 +91,16 @@ export class Workspace {
 
   close() {
     for (const stop of this.#stopListening) stop();
+    this.#log.close();
     this.#conversation.close();
     this.#presence.close();
+  }
+
+  /** Puts the focus in the box. */
+  focus() {
+    this.#views.select("transcript");
+    this.#draw();
+    this.#box.focus();
   }
 
   get #me() {
@@ -118,17 +123,17 @@ export class Workspace {
 
   #draw() {
     const { error } = this.#conversation;
-    const name = /** @type {keyof typeof VIEWS} */ (this.#views.value);
+    const name = error ? "transcript" : /** @type {keyof typeof VIEWS} */ (this.#views.value);
     const views = { transcript: this.#log, context: this.#context, causes: this.#causes };
     const view = views[name];
     this.#panel.ariaLabel = VIEWS[name];
     patch(this.#panel, [
-      error ? row("locked", [], () => lockedOut(error)) : row(name, [], () => view.element),
-      !error && name === "transcript" && row("composer", [], () => this.#composer.element),
+      row(name, [], () => view.element),
+      name === "transcript" && row("box", [], () => this.#box.element),
     ]);
     for (const each of this.#mayHoldErased() ? Object.values(views) : [view]) each.draw();
     this.#drawHeader();
-    this.#drawComposer();
+    this.#drawBox();
   }
 
   /** A hidden view keeps its elements, so it must follow a redaction, a reset or a deletion too. */
@@ -146,8 +151,15 @@ export class Workspace {
     const { members } = this.#presence;
     const human = handler === "human";
     const mine = human && assignee === this.#me.id;
-    const take = () => takeOver(this.#client, this.id, () => conversation.state.run);
-    const handBack = () => conversation.handOver("agent");
+    // Each button goes once it has worked, and what comes next is writing.
+    const take = () => {
+      this.focus();
+      return takeOver(this.#client, this.id, () => conversation.state.run);
+    };
+    const handBack = () => {
+      this.focus();
+      return conversation.handOver("agent");
+    };
     const status = () => {
       if (!human) return pill("accent", "Agent is handling");
       if (!assignee) return pill("bad", "Needs a person");
@@ -173,17 +185,27 @@ export class Workspace {
     ]);
   }
 
-  #drawComposer() {
-    const { handler, assignee } = this.#conversation.state;
-    const mine = handler === "human" && assignee === this.#me.id;
-    // Never under text: a half-written note must not turn into a reply.
-    if (mine !== this.#handledByMe && this.#composer.empty) {
-      this.#modes.select(mine ? "reply" : "add-note");
-    }
+  #chooseMode() {
+    const { composer } = this.#conversation;
+    this.#chosenMode = /** @type {Mode} */ (this.#modes.value);
+    composer.update({ mode: this.#chosenMode });
+    this.#drawBox();
+  }
+
+  #drawBox() {
+    const { state, composer } = this.#conversation;
+    const { mode, editing } = composer.draft;
+    const mine = state.handler === "human" && state.assignee === this.#me.id;
+    // Never under text: a half-written note must not turn into a reply, nor once it is emptied.
+    if (mode && !editing) this.#chosenMode = mode;
+    else if (!mode && mine !== this.#handledByMe) this.#chosenMode = mine ? "reply" : "add-note";
     this.#handledByMe = mine;
-    this.#modes.offer((mode) => mode !== (handler === "human" ? "send-message" : "reply"));
-    this.#composer.box.dataset.mode = this.#modes.value;
-    this.#composer.input.placeholder = HINTS[this.#modes.value];
-    this.#composer.draw();
+    const shown = mode ?? this.#chosenMode;
+    const unfit = state.handler === "human" ? "send-message" : "reply";
+    this.#modes.mark(shown);
+    this.#modes.offer((each) => !editing && each !== unfit);
+    this.#box.box.dataset.mode = shown;
+    this.#box.input.placeholder = HINTS[shown] ?? "";
+    this.#box.draw();
   }
 }

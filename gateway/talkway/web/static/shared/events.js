@@ -12,6 +12,7 @@ import { icon } from "./icons.js";
 import { folded } from "./parts.js";
 import { outcomeOf } from "./waits.js";
 import { button } from "./widgets.js";
+import { t } from "./words.js";
 
 /**
  * @param {IconName} name
@@ -38,12 +39,12 @@ export function eventFor(options, record, regenerable) {
   if (record.outcome === "completed") return;
   return () => {
     const retry = () => options.conversation.regenerate(record.run);
-    const again = regenerable && button({ class: "link" }, retry, "Try again");
-    if (record.outcome === "cancelled") return line("stop", "The answer was stopped.", again);
-    const detail = record.error?.detail;
+    const again = regenerable && button({ class: "link" }, retry, t("tryAgain"));
+    if (record.outcome === "cancelled") return line("stop", t("answerStopped"), again);
+    const detail = options.inspect && record.error?.detail;
     const element = line(
       "alert",
-      `The answer failed. ${reasonOf(record)}`.trim(),
+      t("answerFailed", { reason: reasonOf(record) }).trim(),
       again,
       detail && h("small", {}, detail),
     );
@@ -54,9 +55,10 @@ export function eventFor(options, record, regenerable) {
 
 /** @param {LogRecord & {kind: "handover"}} handover */
 function handoverText({ author, to, assignee }) {
-  if (to === "agent") return `${nameOf(author)} handed back to the assistant.`;
-  if (assignee === author.id) return `${nameOf(author)} took over.`;
-  return `${nameOf(author)} asked ${assignee ?? "a person"} to take over.`;
+  const name = nameOf(author);
+  if (to === "agent") return t("handedBack", { name });
+  if (assignee === author.id) return t("tookOver", { name });
+  return t("askedForPerson", { name, assignee: assignee ?? "a person" });
 }
 
 /**

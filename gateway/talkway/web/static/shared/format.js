@@ -46,16 +46,17 @@ export function timestamp(at) {
 /** @param {number} ms */
 function duration(ms) {
   const s = Math.floor(ms / 1000);
-  if (s < 60) return `${s}s`;
-  if (s < 3600) return `${Math.floor(s / 60)}m`;
-  return s < 86_400 ? `${Math.floor(s / 3600)}h` : `${Math.floor(s / 86_400)}d`;
+  if (s < 60) return t("seconds", { count: s });
+  if (s < 3600) return t("minutes", { count: Math.floor(s / 60) });
+  if (s < 86_400) return t("hours", { count: Math.floor(s / 3600) });
+  return t("days", { count: Math.floor(s / 86_400) });
 }
 
 /** @param {HTMLTimeElement} time */
 function tick(time) {
   const ms = Date.parse(time.dateTime) - Date.now();
   const ago = ms > -60_000 ? "now" : duration(-ms);
-  const left = ms < 1000 ? "expiring" : `${duration(ms)} left`;
+  const left = ms < 1000 ? t("expiring") : t("timeLeft", { time: duration(ms) });
   const text = time.dataset.ticks === "left" ? left : ago;
   if (time.textContent !== text) time.textContent = text;
   return time;
@@ -67,13 +68,27 @@ function tick(time) {
  * @param {string} at
  */
 export function ticking(direction, at) {
-  return tick(
-    h("time", { datetime: at, title: DATE.format(new Date(at)), "data-ticks": direction }),
-  );
+  const time = h("time", {
+    datetime: at,
+    title: DATE.format(new Date(at)),
+    "data-ticks": direction,
+  });
+  clocks.add(new WeakRef(time));
+  return tick(time);
 }
 
+/** @type {Set<WeakRef<HTMLTimeElement>>} A query of the document would miss a shadow root's. */
+const clocks = new Set();
+
 setInterval(() => {
-  for (const time of document.querySelectorAll("time[data-ticks]")) {
-    tick(/** @type {HTMLTimeElement} */ (time));
+  for (const clock of clocks) {
+    const time = clock.deref();
+    if (!time) clocks.delete(clock);
+    else if (time.isConnected) tick(time);
   }
 }, 1000);
+
+/** @param {string} preview Markdown's commonest marks only clutter one line. */
+export function unmarked(preview) {
+  return preview.replace(/\B(\*\*?|`)([^\s*].*?)\1\B/g, "$2");
+}

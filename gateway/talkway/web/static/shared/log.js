@@ -1,24 +1,31 @@
 /** @import { AssistantMessage, Author, Conversation, Entry } from "../lib/index.js" */
-/** @import { Talkway, UserMessage } from "../lib/index.js" */
+/** @import { Talkway } from "../lib/index.js" */
 /** @import { Rows } from "./dom.js" */
+/** @import { Version } from "./versions.js" */
 import { textOf } from "../lib/index.js";
 import { callRow, waitRow } from "./calls.js";
 import { h, patch, perFrame, row } from "./dom.js";
 import { DraftView } from "./draft.js";
 import { eventFor, line } from "./events.js";
+import { roving } from "./focus.js";
 import { nameOf } from "./format.js";
-import { messageRow, unsentElement } from "./messages.js";
+import { messageRow } from "./messages.js";
 import { revisions } from "./revisions.js";
 import { Scrolling } from "./scrolling.js";
-import { button, iconButton } from "./widgets.js";
+import { unsentRows } from "./unsent.js";
+import { branchOf, pagerRow } from "./versions.js";
+import { button, iconButton, lockedOut } from "./widgets.js";
+import { t } from "./words.js";
+
+/** Tab stops in the newest turn, and in whatever waits for an answer. Arrows reach the rest. */
+const TAB_STOPS = ":nth-last-child(-n + 4), .failed, :has(.wait button), .wait:has(button)";
 
 /**
  * @typedef {object} LogOptions What every part of a transcript may need.
  * @property {Talkway} client
  * @property {Conversation} conversation
  * @property {import("./markdown.js").Markdown} markdown
- * @property {import("./unsent.js").Unsent} unsent
- * @property {(message: UserMessage) => void} edit
+ * @property {() => void} focusBox
  * @property {() => Element} empty What shows before the first message.
  * @property {(answer: AssistantMessage) => Element[]} [inspect] The console's buttons on an answer.
  */
@@ -29,12 +36,19 @@ export class Log {
   #rows = h("div", { class: "rows" });
   #scroller = h(
     "div",
-    { class: "scroller", role: "log", "aria-live": "off", "aria-label": "Transcript", tabindex: 0 },
+    {
+      class: "scroller",
+      role: "log",
+      "aria-live": "off",
+      "aria-label": t("transcript"),
+      "aria-description": t("transcriptHint"),
+      tabindex: 0,
+    },
     this.#rows,
   );
   /** Screen readers get each finished message from here, and not every token. */
   #announcer = h("p", { class: "unseen", "aria-live": "polite" });
-  #jump = iconButton("send", "Jump to the newest message", () => this.#scrolling.jump(), "jump");
+  #jump = iconButton("send", t("jumpToNewest"), () => this.#scrolling.jump(), "jump");
   element = h("div", { class: "log" }, this.#scroller, this.#jump, this.#announcer);
   #scrolling = new Scrolling(this.#scroller, this.#rows, (far) =>
     this.#jump.toggleAttribute("hidden", !far),
@@ -46,6 +60,11 @@ export class Log {
   #draftId;
   /** @type {number | undefined} */
   #announced;
+  /** @type {Map<string, number>} The earlier versions that the reader has turned to, by fork. */
+  #chosen = new Map();
+  /** @type {string | undefined} The newest record when they did. Any news ends their browsing. */
+  #chosenAt;
+  #unlisten;
   #nearTop = new IntersectionObserver(
     (seen) =>
       seen.forEach(
@@ -62,49 +81,89 @@ export class Log {
     const grow = () => {
       const { draft } = options.conversation;
       if (draft && draft.id === this.#draftId) this.#draft?.show(draft);
-      else this.draw();
+      else if (!this.#chosen.size) this.draw();
     };
-    options.conversation.on("draft", perFrame(grow));
+    this.#unlisten = options.conversation.on("draft", perFrame(grow));
+    roving(this.#scroller, ".rows > *", TAB_STOPS);
+  }
+
+  close() {
+    this.#unlisten();
+    this.#nearTop.disconnect();
   }
 
   showNewest() {
+    this.#chosen.clear();
     this.#scrolling.follow();
   }
 
   draw() {
     const options = this.#options;
-    const { client, conversation, unsent } = options;
+    const { transcript, draft, error, loaded, more } = options.conversation;
+    // It hears of no more erasures, so it shows only what this person has written and not sent.
+    const rows = [...(error ? [] : this.#storedRows()), ...unsentRows(options)];
+    patch(this.#rows, [
+      error && row("locked", [error], () => lockedOut(error)),
+      !error && more && row("older", [transcript], () => this.#olderButton()),
+      !error && loaded && !more && !rows.some(Boolean) && row("empty", [], options.empty),
+      ...rows,
+    ]);
+    if (draft && this.#draft?.element.parentNode) this.#draft.show(draft);
+    else this.#draft = this.#draftId = undefined;
+    this.#announce(transcript.entries);
+  }
+
+  /** @returns {Rows} */
+  #storedRows() {
+    const { client, conversation } = this.#options;
     const { draft, transcript, state } = conversation;
-    const entries = transcript.entries;
-    const offers = revisions(conversation, /** @type {Author} */ (client.actor));
+    if (this.#chosen.size && this.#chosenAt !== this.#newest()) this.#chosen.clear();
+    const { entries, versions, isLatest } = branchOf(transcript, this.#chosen);
+    const offers = isLatest
+      ? revisions(conversation, /** @type {Author} */ (client.actor))
+      : { editable: new Set() };
+    /** @type {(entry: Entry, waiting: boolean) => Rows} */
+    const rowsOf = (entry, waiting) => {
+      const { id, kind, author } = entry.record;
+      const version = versions.get(id);
+      const mine = kind === "user-message" && author.id === client.actor?.id;
+      const turn = (/** @type {number} */ index) => version && this.#choose(version, index);
+      return [...this.#entryRows(entry, offers, waiting), version && pagerRow(version, mine, turn)];
+    };
+    if (!isLatest) {
+      const latest = () => (this.showNewest(), this.draw());
+      const hint = () =>
+        line("clock", t("earlierVersion"), button({ class: "link" }, latest, t("showLatest")));
+      return [...entries.flatMap((entry) => rowsOf(entry, false)), row("earlier", [], hint)];
+    }
     // Messages that wait for the active run stand after its answer.
     const waiting = entries.findIndex(
       ({ record }) => "during" in record && record.during === state.run?.id,
     );
     const split = waiting < 0 ? entries.length : waiting;
-    const rows = [
+    return [
       ...this.#olderWaits(),
-      ...entries.slice(0, split).flatMap((entry) => this.#entryRows(entry, offers, false)),
+      ...entries.slice(0, split).flatMap((entry) => rowsOf(entry, false)),
       draft ? row(`draft ${draft.id}`, [], () => this.#newDraft(draft.id)) : this.#activity(),
-      ...entries.slice(split).flatMap((entry) => this.#entryRows(entry, offers, true)),
-      ...unsent.failed.map((failed) =>
-        row(`failed ${failed.command.id}`, [failed], () =>
-          unsentElement(options, failed.command, failed),
-        ),
-      ),
-      ...conversation.pending.map(({ command }) =>
-        row(`unsent ${command.id}`, [client.status], () => unsentElement(options, command)),
-      ),
+      ...entries.slice(split).flatMap((entry) => rowsOf(entry, true)),
     ];
-    const empty = conversation.loaded && !conversation.more && !rows.some(Boolean);
-    patch(this.#rows, [
-      conversation.more && row("older", [transcript], () => this.#olderButton()),
-      empty && row("empty", [], options.empty),
-      ...rows,
-    ]);
-    if (draft) this.#draft?.show(draft);
-    else this.#draft = this.#draftId = undefined;
-    this.#announce(entries);
+  }
+
+  /**
+   * @param {Version} version
+   * @param {number} index
+   */
+  #choose({ fork, count }, index) {
+    if (index === count - 1) this.#chosen.delete(fork);
+    else this.#chosen.set(fork, index);
+    this.#chosenAt = this.#newest();
+    this.#scrolling.hold();
+    this.draw();
+  }
+
+  #newest() {
+    const log = this.#options.conversation.transcript.log();
+    return log.findLast((record) => "content" in record || record.kind === "wait")?.id;
   }
 
   /**
@@ -150,9 +209,9 @@ export class Log {
   #activity() {
     const { run, waits, compactionInProgress } = this.#options.conversation.state;
     if (compactionInProgress) {
-      return row("compacting", [], () => line("compact", "Summarising earlier messages…"));
+      return row("compacting", [], () => line("compact", t("summarising")));
     }
-    const attributes = { class: "thinking", role: "img", "aria-label": "The assistant is working" };
+    const attributes = { class: "thinking", role: "img", "aria-label": t("working") };
     const dots = () => h("div", attributes, h("i"), h("i"), h("i"));
     return run && !waits.some((wait) => wait.blocking) && row("thinking", [], dots);
   }
@@ -168,7 +227,7 @@ export class Log {
 
   #olderButton() {
     const load = () => this.#options.conversation.loadOlder();
-    const element = button({ class: "button older" }, load, "Load earlier messages");
+    const element = button({ class: "button older" }, load, t("loadEarlier"));
     this.#nearTop.disconnect();
     this.#nearTop.observe(element);
     return element;

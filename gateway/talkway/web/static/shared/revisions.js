@@ -20,15 +20,6 @@ export function revisions({ transcript, state }, actor) {
 }
 
 /**
- * Whether an edit must go, since it has a copy of what was erased.
- * @param {Conversation} conversation
- * @param {string} edited The id of the message.
- */
-export function editsErased({ error, transcript }, edited) {
-  return error?.code === "deleted" || Boolean(transcript.get(edited)?.record.redacted);
-}
-
-/**
  * Whether it is an answer of `run`, or the line that says that it failed or was stopped.
  * @param {LogRecord} record
  * @param {string | undefined} run

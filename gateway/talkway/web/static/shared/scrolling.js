@@ -51,6 +51,12 @@ export class Scrolling {
     this.#settle();
   }
 
+  /** Keeps what is in view where it is, whatever changes below. */
+  hold() {
+    this.#following = false;
+    this.#anchor = this.#firstInView();
+  }
+
   jump() {
     this.#glideEnds = performance.now() + GLIDE_MS;
     this.follow();

@@ -1,89 +1,75 @@
-/** @import { Conversation, Pending, TalkwayError } from "../lib/index.js" */
-import { newId } from "../lib/index.js";
-import { editsErased } from "./revisions.js";
+// A person's own messages that the gateway doesn't have: on their way, or refused.
 
-/** @typedef {Pending["command"]} MessageCommand */
-/** @typedef {{command: MessageCommand, error: TalkwayError, retry(): void, discard(): void}} Failed */
+/** @import { Author, Failed, Part, Pending } from "../lib/index.js" */
+/** @import { Child, Rows } from "./dom.js" */
+/** @import { LogOptions } from "./log.js" */
+import { h, row } from "./dom.js";
+import { explain } from "./errors.js";
+import { frame } from "./messages.js";
+import { partElement } from "./parts.js";
+import { button } from "./widgets.js";
+import { t } from "./words.js";
 
-/** Keeps what a person wrote until the gateway has it: through a refusal, and through a reload. */
-export class Unsent {
-  /** @type {Failed[]} */
-  failed = [];
+/** The same message would be refused again. */
+const FINAL = new Set(["deleted", "invalid", "not_found", "superseded", "too_large", "too_late"]);
 
-  #conversation;
-  #key;
-  #onChange;
+/**
+ * @param {LogOptions} options
+ * @returns {Rows}
+ */
+export function unsentRows(options) {
+  const { client, conversation } = options;
+  const status = t(client.status === "online" ? "sending" : "sendsLater");
+  return [
+    ...conversation.composer.failed.map((failed) =>
+      row(`failed ${failed.command.id}`, [failed.error.code], () => failedElement(options, failed)),
+    ),
+    ...conversation.pending.map(({ command }) =>
+      row(`unsent ${command.id}`, [status], () => element(options, command, "unsent", status)),
+    ),
+  ];
+}
 
-  /**
-   * @param {Conversation} conversation
-   * @param {string} author
-   * @param {() => void} onChange
-   */
-  constructor(conversation, author, onChange) {
-    this.#conversation = conversation;
-    this.#key = `talkway:unsent:${JSON.stringify([location.pathname, author, conversation.id])}`;
-    this.#onChange = onChange;
-    conversation.on("change", () => this.#dropErased());
-    // Each has its id still, so one that did arrive is not stored twice.
-    for (const command of this.#saved()) this.send(command);
-  }
-
-  /** @param {Parameters<Conversation["submit"]>[0]} message */
-  send(message) {
-    const command = { ...message, id: message.id ?? newId() };
-    const reply = this.#conversation.submit(command);
-    const queued = this.#conversation.pending.find((item) => item.command.id === command.id);
-    if (queued && !this.#saved().some(({ id }) => id === command.id)) {
-      this.#save([...this.#saved(), queued.command]);
-    }
-    reply.then(
-      () => this.#forget(command),
-      (error) => this.#fail(command, error),
-    );
-  }
-
-  /**
-   * @param {MessageCommand} command
-   * @param {TalkwayError} error
-   */
-  #fail(command, error) {
-    const discard = () => {
-      this.#forget(command);
-      this.failed = this.failed.filter((other) => other.command !== command);
-      this.#onChange();
+/**
+ * @param {LogOptions} options
+ * @param {Failed} failed
+ */
+function failedElement(options, { command, error }) {
+  const { composer } = options.conversation;
+  /** @type {(label: string, action: () => void) => Element} */
+  const choice = (label, action) => {
+    const act = () => {
+      action();
+      options.focusBox();
     };
-    const retry = () => {
-      discard();
-      this.send({ ...command, causes: undefined });
-    };
-    this.failed.push({ command, error, retry, discard });
-    this.#dropErased();
-    this.#onChange();
-  }
+    return button({ class: "link" }, act, label);
+  };
+  return element(
+    options,
+    command,
+    "failed",
+    h("span", { role: "alert" }, t("notSent", { reason: explain(error) })),
+    !FINAL.has(error.code) && choice(t("tryAgain"), () => composer.retry(command.id)),
+    choice(t("putBack"), () => composer.restore(command.id)),
+    choice(t("discard"), () => composer.discard(command.id)),
+  );
+}
 
-  #dropErased() {
-    for (const { command, discard } of this.failed) {
-      const edited = "supersedes" in command && command.supersedes;
-      if (edited && editsErased(this.#conversation, edited)) discard();
-    }
-  }
-
-  /** @param {MessageCommand} command */
-  #forget(command) {
-    this.#save(this.#saved().filter(({ id }) => id !== command.id));
-  }
-
-  /** @returns {MessageCommand[]} */
-  #saved() {
-    return JSON.parse(sessionStorage.getItem(this.#key) ?? "[]");
-  }
-
-  /** @param {MessageCommand[]} commands */
-  #save(commands) {
-    try {
-      sessionStorage.setItem(this.#key, JSON.stringify(commands));
-    } catch {
-      // The storage is full. The message is on its way all the same.
-    }
-  }
+/**
+ * @param {LogOptions} options
+ * @param {Pending["command"]} command
+ * @param {"unsent" | "failed"} state
+ * @param {Child[]} footer
+ */
+function element({ client, conversation }, { type, content }, state, ...footer) {
+  /** @type {Part[]} */
+  const parts = typeof content === "string" ? [{ type: "text", text: content }] : content;
+  const voice =
+    type === "reply" ? "operator-message" : type === "add-note" ? "note" : "user-message";
+  const { article, header } = frame({ client }, voice, /** @type {Author} */ (client.actor));
+  const body = parts.map((part) => partElement(part, conversation));
+  const element = article();
+  element.append(header(), h("div", { class: "body" }, body), h("footer", {}, footer));
+  element.classList.add(state);
+  return element;
 }

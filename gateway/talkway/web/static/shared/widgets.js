@@ -7,22 +7,17 @@ import { h } from "./dom.js";
 import { explain } from "./errors.js";
 import { nameOf } from "./format.js";
 import { icon } from "./icons.js";
+import { t } from "./words.js";
 
 const TOAST_MS = 6000;
-const THEME = "talkway:theme";
-const STATUS = {
-  connecting: "Connecting…",
-  online: "Connected",
-  reconnecting: "Reconnecting…",
-  closed: "Disconnected",
-};
 
-const toasts = document.body.appendChild(h("div", { class: "toasts", role: "alert" }));
-document.documentElement.dataset.theme = localStorage.getItem(THEME) ?? "";
-
-/** @param {string} text */
-export function toast(text) {
-  const element = toasts.appendChild(h("p", {}, text));
+/**
+ * @param {Node} root A document or a shadow root.
+ * @param {string} text
+ */
+function toast(root, text) {
+  const element = h("p", {}, text);
+  /** @type {Document} */ (root).querySelector(".toasts")?.append(element);
   setTimeout(() => element.remove(), TOAST_MS);
 }
 
@@ -35,10 +30,12 @@ export function toast(text) {
 export async function attempt(control, action) {
   if (control.ariaBusy) return;
   control.ariaBusy = "true";
+  // The control may be gone by the time that it fails.
+  const root = control.getRootNode();
   try {
     await action();
   } catch (error) {
-    toast(explain(error));
+    toast(root, explain(error));
   } finally {
     control.ariaBusy = null;
   }
@@ -84,7 +81,7 @@ export function avatar(author) {
 
 /** @param {Member[]} members */
 export function faces(members) {
-  const names = `Here now: ${members.map(nameOf).join(", ")}`;
+  const names = t("hereNow", { names: members.map(nameOf).join(", ") });
   const rest = members.length > 4 && h("span", { class: "avatar" }, `+${members.length - 4}`);
   const attributes = { class: "faces", role: "img", "aria-label": names, title: names };
   return h(
@@ -97,23 +94,14 @@ export function faces(members) {
 
 /** @param {Talkway} client */
 export function connectionStatus(client) {
-  const element = h("span", { class: "connection", role: "status", "aria-label": "Connection" });
+  const element = h("span", { class: "connection", role: "status", "aria-label": t("connection") });
   const show = () => {
     element.dataset.status = client.status;
-    element.textContent = STATUS[client.status];
+    element.textContent = t(client.status);
   };
   client.on("change", show);
   show();
   return element;
-}
-
-export function themeSwitch() {
-  return iconButton("theme", "Switch between light and dark", () => {
-    const root = document.documentElement;
-    const system = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
-    root.dataset.theme = (root.dataset.theme || system) === "dark" ? "light" : "dark";
-    localStorage.setItem(THEME, root.dataset.theme);
-  });
 }
 
 /**
@@ -127,15 +115,10 @@ export function placeholder(name, title, text) {
 
 /** @param {import("../lib/index.js").TalkwayError | undefined} error */
 export function lockedOut(error) {
-  if (!error) {
-    const text = "Open the link that you were given. It ends in #token=…";
-    return placeholder("lock", "This page needs a link with a token", text);
-  }
-  if (error.code === "unauthorized") {
-    const text = "Its token has expired or is not valid. Open a new link to carry on.";
-    return placeholder("lock", "This link no longer works", text);
-  }
-  const title =
-    error.code === "deleted" ? "This conversation was deleted" : "This cannot be opened";
-  return placeholder("lock", title, error.message);
+  if (!error) return placeholder("lock", t("noTokenTitle"), t("noTokenText"));
+  if (error.code === "unauthorized")
+    return placeholder("lock", t("expiredTitle"), t("expiredText"));
+  if (error.code === "deleted") return placeholder("lock", t("deletedTitle"), t("deletedText"));
+  const text = t("problem", { plain: t("refusedText"), technical: error.message });
+  return placeholder("lock", t("refusedTitle"), text);
 }

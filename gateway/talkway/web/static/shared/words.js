@@ -6,12 +6,14 @@ const WORDS = {
   welcomeTitle: "How can we help?",
   welcomeText: "Ask anything. You can leave and come back: the conversation is kept.",
   openChat: "Open the chat",
+  openUnread: "Open the chat. New messages: {count}",
   closeChat: "Close the chat",
   newChat: "New chat",
   earlierChats: "Your conversations",
   noEarlierChats: "No conversations yet.",
   moreChats: "Show older ones",
   untitledChat: "Conversation",
+  hasUnsent: "Not sent",
   switchTheme: "Switch between light and dark",
   connection: "Connection",
   connecting: "Connecting…",
@@ -20,12 +22,19 @@ const WORDS = {
   closed: "Disconnected",
   hereNow: "Here now: {names}",
 
-  // People. `{role}` is one of the next four, and `{id}` would be the token's `sub`.
+  // People. `{role}` is one of the next three, and `{id}` would be the token's `sub`.
   unnamed: "{role}",
   customer: "Customer",
   assistant: "Assistant",
   staff: "Support",
-  you: "You",
+
+  // Time that is left
+  timeLeft: "{time} left",
+  expiring: "expiring",
+  seconds: "{count}s",
+  minutes: "{count}m",
+  hours: "{count}h",
+  days: "{count}d",
 
   // The transcript
   transcript: "Transcript",
@@ -62,6 +71,7 @@ const WORDS = {
   askedForPerson: "A person was asked to take over.",
   handedBack: "{name} handed back to the assistant.",
   reasoning: "Reasoning",
+  context: "Context",
   data: "Data",
   download: "Download",
 
@@ -113,10 +123,12 @@ const WORDS = {
   // Why a conversation can't be shown
   noTokenTitle: "This page needs a link with a token",
   noTokenText: "Open the link that you were given.",
+  signedOutTitle: "Sign in to chat",
+  signedOutText: "The chat carries on as soon as you have.",
   expiredTitle: "This link no longer works",
   expiredText: "Open a new link to carry on. What you have written is kept.",
   deletedTitle: "This conversation was deleted",
-  deletedText: "Nothing more can be sent in it.",
+  deletedText: "You can start a new one.",
   refusedTitle: "This cannot be opened",
   refusedText: "You don't have access to this conversation.",
 };

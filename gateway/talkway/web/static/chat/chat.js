@@ -1,0 +1,170 @@
+/** @import { Talkway } from "../lib/index.js" */
+import { patch, perFrame, row } from "../shared/dom.js";
+import { Markdown } from "../shared/markdown.js";
+import { connectionStatus, faces, iconButton, lockedOut } from "../shared/widgets.js";
+import { t } from "../shared/words.js";
+import { History } from "./history.js";
+import { defaultId, freshId, remember } from "./ids.js";
+import { Thread } from "./thread.js";
+
+/**
+ * @typedef {object} ChatOptions The page and the custom element each bring their own frame.
+ * @property {HTMLElement} heading
+ * @property {HTMLElement} tools Takes the header's buttons.
+ * @property {HTMLElement} body
+ * @property {() => string | null} named The conversation that the site asks for.
+ * @property {(id: string) => void} onSwitch The person went to another conversation.
+ * @property {() => void} onDraw
+ */
+
+/** A customer's chat: one conversation at a time, and the way to their others. */
+export class Chat {
+  /** @type {Thread | undefined} */
+  thread;
+
+  #client;
+  #options;
+  #markdown;
+  #status;
+  #unlisten;
+  #redraw = perFrame(() => this.#draw());
+  /** @type {History | undefined} */
+  #history;
+  /** Whose conversation is open. A renewed token may name someone else. */
+  #person = "";
+  #closed = false;
+  #wantsFocus = false;
+  #newChat = iconButton("plus", t("newChat"), () => this.#startOver());
+  #toHistory = iconButton("list", t("earlierChats"), () => this.#toggleHistory());
+
+  /**
+   * @param {Talkway} client
+   * @param {ChatOptions} options
+   */
+  constructor(client, options) {
+    this.#client = client;
+    this.#options = options;
+    this.#markdown = new Markdown(client);
+    this.#status = connectionStatus(client);
+    options.heading.after(this.#status);
+    this.#unlisten = client.on("change", () => this.#follow());
+    this.#follow();
+  }
+
+  /** Opens the conversation that the site names, or else this browser's. */
+  async route() {
+    const client = this.#client;
+    if (!client.actor) return;
+    const id = this.#options.named() || (await defaultId(client).catch(() => undefined));
+    if (id) this.#show(id);
+  }
+
+  /** As soon as there is a box. On a phone, that would raise the keyboard over the conversation. */
+  focus() {
+    this.#wantsFocus = matchMedia("(pointer: fine)").matches;
+    this.#redraw();
+  }
+
+  close() {
+    this.#closed = true;
+    this.#unlisten();
+    this.#leave();
+    this.#status.remove();
+    for (const part of [this.#options.tools, this.#options.body]) patch(part, []);
+  }
+
+  #follow() {
+    const { actor, tenant, status } = this.#client;
+    const person = JSON.stringify([tenant, actor?.id]);
+    if (person !== this.#person) this.#leave();
+    this.#person = person;
+    if (!this.thread && status === "online") this.route();
+    this.#redraw();
+  }
+
+  #leave() {
+    this.thread?.close();
+    this.thread = this.#history = undefined;
+  }
+
+  /** @param {string} id */
+  #show(id) {
+    const client = this.#client;
+    this.#history = undefined;
+    this.#redraw();
+    if (id === this.thread?.conversation.id || client.status === "closed") return;
+    this.#leave();
+    const [markdown, redraw, send] = [this.#markdown, this.#redraw, () => this.#send()];
+    this.thread = new Thread(client, id, { markdown, redraw, send });
+    if (id !== this.#options.named()) remember(client, id);
+  }
+
+  /** @param {string} id */
+  #switchTo(id) {
+    this.#show(id);
+    this.#options.onSwitch(id);
+    this.focus();
+  }
+
+  #send() {
+    if (this.thread?.conversation.error?.code === "deleted") this.#startOver();
+    if (this.thread?.conversation.composer.ready) this.thread.send();
+  }
+
+  #startOver() {
+    const id = freshId(this.#client);
+    const old = this.thread?.conversation;
+    if (!id || !old) return;
+    const isUnused = old.loaded && !old.error && !old.state.owner && !old.pending.length;
+    if (old.error) old.composer.moveTo(id);
+    this.#switchTo(isUnused ? old.id : id);
+  }
+
+  #toggleHistory() {
+    const open = (/** @type {string} */ id) => this.#switchTo(id);
+    const current = this.thread?.conversation.id;
+    this.#history = this.#history ? undefined : new History(this.#client, current, open);
+    this.#draw();
+    this.#history?.element.focus();
+  }
+
+  /** The one that this browser had open is gone, and nobody asked for it. */
+  #replaceLost() {
+    const { error, loaded } = this.thread?.conversation ?? {};
+    const isLost = error?.code === "deleted" || error?.code === "forbidden";
+    if (!isLost || this.#options.named()) return;
+    remember(this.#client, undefined);
+    const id = !loaded && freshId(this.#client);
+    if (!id) return;
+    this.thread?.conversation.composer.moveTo(id);
+    this.#show(id);
+  }
+
+  #draw() {
+    if (this.#closed) return;
+    this.#replaceLost();
+    const { heading, tools, body, onDraw } = this.#options;
+    const [client, thread, history] = [this.#client, this.thread, this.#history];
+    const members = thread?.presence.members ?? [];
+    const others = members.filter((member) => member.id !== client.actor?.id);
+    const isLive = Boolean(thread) && client.status !== "closed";
+    heading.textContent = thread?.conversation.state.title ?? t("title");
+    this.#toHistory.ariaExpanded = `${Boolean(history)}`;
+    patch(tools, [
+      row("faces", [members], () => faces(others)),
+      isLive && row("history", [], () => this.#toHistory),
+      isLive && freshId(client) && row("new", [], () => this.#newChat),
+    ]);
+    if (history && isLive) {
+      patch(body, [row("history", [history], () => history.element)]);
+    } else if (thread) {
+      patch(body, thread.rows());
+      thread.draw();
+      if (this.#wantsFocus) thread.box.focus();
+      this.#wantsFocus = false;
+    } else {
+      patch(body, [client.error && row("locked", [], () => lockedOut(client.error))]);
+    }
+    onDraw();
+  }
+}

@@ -1,0 +1,204 @@
+/** @import { TokenSource } from "../lib/tokens.js" */
+import { Chat } from "../chat/chat.js";
+import { Talkway } from "../lib/index.js";
+import { h, patch, row } from "../shared/dom.js";
+import { iconButton, placeholder } from "../shared/widgets.js";
+import { setWords, t } from "../shared/words.js";
+import { Launcher } from "./launcher.js";
+
+const GATEWAY = new URL("../..", import.meta.url);
+const STYLES = new URL("element.css", import.meta.url);
+
+/** `<talkway-chat>`: the chat page's code, in a shadow root on any site. */
+export class TalkwayChat extends HTMLElement {
+  static observedAttributes = ["token-url", "conversation", "launcher", "open"];
+
+  #root = this.attachShadow({ mode: "open" });
+  /** @type {TokenSource | null | undefined} */
+  #token;
+  /** @type {Parameters<typeof setWords>[0]} */
+  #words = {};
+  /** @type {{client?: Talkway, chat?: Chat, frame: HTMLElement, draw(): void} | undefined} */
+  #shown;
+  #restartIsDue = false;
+  /** Whether the site had no token to give, when it was last asked. */
+  #isSignedOut = false;
+
+  constructor() {
+    super();
+    this.#root.append(h("link", { rel: "stylesheet", href: STYLES.href }));
+    // A site's script may have set these before the element was defined.
+    for (const name of /** @type {const} */ (["token", "words", "conversation", "open"])) {
+      if (!Object.hasOwn(this, name)) continue;
+      const value = this[name];
+      delete (/** @type {any} */ (this)[name]);
+      Object.assign(this, { [name]: value });
+    }
+  }
+
+  /** A JWT, or a function that gives one. It counts before `token-url`. */
+  get token() {
+    return this.#token;
+  }
+
+  set token(token) {
+    const [before, client] = [this.#token, this.#shown?.client];
+    this.#token = token;
+    if (token === before) return;
+    // A framework may pass a new function with each render.
+    if (typeof token === "function" && typeof before === "function") return;
+    if (typeof token === "string" && client?.status === "online") {
+      // The gateway refuses one that names someone else.
+      client.request({ type: "refresh", token }).catch(() => this.#restart());
+    } else {
+      this.#restart();
+    }
+  }
+
+  /** Texts by their keys. They hold for the whole page. */
+  get words() {
+    return this.#words;
+  }
+
+  set words(words) {
+    if (JSON.stringify(words) === JSON.stringify(this.#words)) return;
+    setWords((this.#words = words ?? {}));
+    this.#restart();
+  }
+
+  /** The conversation that is open. */
+  get conversation() {
+    return this.#shown?.chat?.thread?.conversation.id ?? this.getAttribute("conversation");
+  }
+
+  set conversation(id) {
+    if (id) this.setAttribute("conversation", id);
+    else this.removeAttribute("conversation");
+  }
+
+  /** Whether a launcher's chat shows. */
+  get open() {
+    return this.hasAttribute("open");
+  }
+
+  set open(open) {
+    this.toggleAttribute("open", Boolean(open));
+  }
+
+  connectedCallback() {
+    this.#restart();
+  }
+
+  disconnectedCallback() {
+    this.#restart();
+  }
+
+  /**
+   * @param {string} name
+   * @param {string | null} before
+   * @param {string | null} value
+   */
+  attributeChangedCallback(name, before, value) {
+    if (value === before) return;
+    if (name === "conversation") this.#shown?.chat?.route();
+    else if (name === "open") this.#shown?.draw();
+    else this.#restart();
+  }
+
+  /** Once for all that a script changes together. What was typed is in the client's storage. */
+  #restart() {
+    if (this.#restartIsDue) return;
+    this.#restartIsDue = true;
+    queueMicrotask(() => {
+      this.#restartIsDue = this.#isSignedOut = false;
+      this.#shown?.chat?.close();
+      this.#shown?.client?.close();
+      this.#shown?.frame.remove();
+      this.#shown = undefined;
+      if (this.isConnected) this.#start();
+    });
+  }
+
+  #start() {
+    const heading = h("h2", {}, t("title"));
+    const [tools, body] = [h("div", { class: "bar" }), h("div", { class: "main", tabindex: -1 })];
+    const launcher = this.hasAttribute("launcher")
+      ? new Launcher(() => toggle(!this.open))
+      : undefined;
+    const shut = launcher && iconButton("close", t("closeChat"), () => toggle(false), "shut");
+    const header = h(
+      "div",
+      { class: "header" },
+      h("div", { class: "brand" }, heading),
+      tools,
+      shut,
+    );
+    const [signIn, toasts] = [
+      h("div", { class: "cover" }),
+      h("div", { class: "toasts", role: "alert" }),
+    ];
+    const panel = h(
+      "section",
+      { class: "chat", "aria-label": t("title"), part: "panel" },
+      header,
+      body,
+      signIn,
+      toasts,
+    );
+    // The styles show it, once they have loaded.
+    const frame = h("div", { class: "frame" }, launcher?.element, panel);
+    frame.style.visibility = "hidden";
+    const hasToken = Boolean(this.#token || this.getAttribute("token-url"));
+    const client = hasToken
+      ? new Talkway({ url: GATEWAY, token: () => this.#nextToken() })
+      : undefined;
+
+    const draw = () => {
+      panel.hidden = Boolean(launcher) && !this.open;
+      launcher?.draw(this.open, chat?.thread?.conversation);
+      const isLocked = !client || (this.#isSignedOut && client.status !== "online");
+      const text = () => placeholder("lock", t("signedOutTitle"), t("signedOutText"));
+      patch(signIn, [isLocked && row("text", [], text)]);
+    };
+    const toggle = (/** @type {boolean} */ open) => {
+      this.open = open;
+      (open ? body : launcher?.element)?.focus();
+      if (open) chat?.focus();
+    };
+    const chat =
+      client &&
+      new Chat(client, {
+        heading,
+        tools,
+        body,
+        named: () => this.getAttribute("conversation"),
+        onSwitch: (id) => {
+          if (this.hasAttribute("conversation")) this.conversation = id;
+          this.dispatchEvent(new CustomEvent("conversationchange", { detail: id, bubbles: true }));
+        },
+        onDraw: draw,
+      });
+    panel.onkeydown = (event) => {
+      const isEscape = event.key === "Escape" && !event.defaultPrevented && !event.isComposing;
+      if (launcher && isEscape) toggle(false);
+    };
+    this.#shown = { client, chat, frame, draw };
+    this.#root.append(frame);
+    draw();
+  }
+
+  async #nextToken() {
+    const source = this.#token;
+    if (source) return typeof source === "function" ? source() : source;
+    const response = await fetch(this.getAttribute("token-url") ?? "", { cache: "no-store" });
+    const token = (await response.text()).trim();
+    // A site may answer a visitor who isn't signed in with its login page.
+    const isToken = response.ok && /^[\w-]+(\.[\w-]+){2}$/.test(token);
+    this.#isSignedOut = !isToken && response.status < 500;
+    this.#shown?.draw();
+    if (isToken) return token;
+    const problem = `talkway-chat: token-url answered ${response.status}, and not with a JWT as text.`;
+    console.error(problem);
+    throw new Error(problem);
+  }
+}
