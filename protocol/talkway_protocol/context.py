@@ -102,10 +102,22 @@ class InputItem(Classified):
     """Which part or result of the message. For `data`, its length."""
 
 
+class InputBlock(Classified):
+    """A piece of a model's input that no record holds."""
+
+    kind: Kept[str]
+    """Such as `instructions`, `tools`, `memory`, `summary`, `carried` or `client-context`."""
+    text_seq: Kept[int | None] = None
+    """Of an earlier `model-call` that has its text in `texts`. Without it, this one has."""
+    shortened: Kept[Literal[True] | None] = None
+    """The model got more than there was room to record."""
+
+
 class InputAccount(Classified):
     """Where each record went. `shown`, `summarized` and `omitted` hold every `seq` once.
 
     A record that says nothing, such as `run-claimed`, counts with the message before it.
+    `summarized` is all that a summary follows, with the notes and the like that it never read.
     """
 
     model: Kept[str | None] = None
@@ -118,6 +130,10 @@ class InputAccount(Classified):
     """Stretches within which shown records lost a part, by exclusion, clipping or a refusal."""
     carried: Derived[Carried | None] = None
     """What code keeps of the records that the window left out."""
+    blocks: Kept[list[InputBlock] | None] = None
+    """What else the model got. The first release didn't record it."""
+    texts: Derived[dict[str, str] | None] = None
+    """Those of `blocks`, by kind. Instructions and a hosted compaction have none."""
     read_from_seq: Kept[int] = 1
     """The lowest `seq` that had not left the window. `carried` stands for all below it."""
     estimate: Kept[Estimate | None] = None

@@ -166,7 +166,7 @@ class _Types:
         if "$ref" in schema:
             return _RENAMED.get(_name_in(schema), _name_in(schema))
         if choices := _choices(schema):
-            return " | ".join(map(self.type_of, choices))
+            return " | ".join(dict.fromkeys(map(self.type_of, choices)))
         if "const" in schema or "enum" in schema:
             return " | ".join(map(json.dumps, schema.get("enum") or [schema["const"]]))
         if "prefixItems" in schema:

@@ -14,7 +14,8 @@ from talkway.agent.inputs.summarizer import Summarizer
 from talkway.agent.inputs.tokens import Tokens
 from talkway.config.context import ContextConfig
 from talkway.config.model import ModelConfig
-from talkway.context.accounting import with_media_shed
+from talkway.context.accounting import without_media
+from talkway.context.blocks import with_blocks
 from talkway.context.planning import is_over_threshold, plan_whole
 from talkway.context.rendering import RenderedInput, render
 from talkway.context.selection import SelectedInput
@@ -29,7 +30,7 @@ from talkway.hub import Hub, LiveConversation
 from talkway.memory import Memory
 from talkway_protocol.base import JsonObject
 from talkway_protocol.commands import SendMessage
-from talkway_protocol.context import Estimate
+from talkway_protocol.context import Estimate, InputAccount
 from talkway_protocol.errors import TalkwayError
 from talkway_protocol.model_input import ModelInput, ToolSpec
 from talkway_protocol.records import CompactionStarted, Record
@@ -61,6 +62,13 @@ class ReadyInput:
             # The provider compacts. If history overflows all the same, it has ignored the request.
             return self.selected.spec.threshold is not None and bool(self.selected.dropped)
         return is_over_threshold(self.selected)
+
+    def account(self, record_bytes: int) -> InputAccount:
+        """What its `model-call` says."""
+        account, selected = self.rendered.account, self.selected
+        account = without_media(account, selected, "too-large", self.media.shed)
+        account = without_media(account, selected, "unsupported", self.media.unsupported)
+        return with_blocks(account, self.rendered.input, selected.records, record_bytes)
 
 
 class Inputs:
@@ -151,9 +159,7 @@ class Inputs:
             ready = await self._compacted(live, now)
             if model:
                 ready = replace(ready, media=await self._media(live.key, ready, model))
-            account = ready.rendered.account
-            if ready.media.shed:
-                account = with_media_shed(account, ready.selected, ready.media.shed)
+            account = ready.account(self._hub.rules.record_bytes)
             command = RecordModelCall(claim, account, ready.snapshot.head)
             try:
                 await self._hub.submit(live.key, command)
