@@ -1,7 +1,7 @@
 """Says where each record went, in few enough ranges to be stored with every call."""
 
 from collections import defaultdict
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from talkway.context.carrying import carried_turns
 from talkway.context.selection import SelectedInput
@@ -45,17 +45,18 @@ def account_for(selected: SelectedInput, counted: int) -> InputAccount:
     )
 
 
-def with_media_shed(
-    account: InputAccount, selected: SelectedInput, file_ids: Container[str]
+def without_media(
+    account: InputAccount, selected: SelectedInput, reason: str, file_ids: Collection[str]
 ) -> InputAccount:
+    """For the pictures and sounds of shown messages that didn't go with the request."""
     seqs = {
         group.record.seq
-        for group in selected.shown
+        for group in (selected.shown if file_ids else ())
         for turn in group.turns
         if isinstance(turn, UserTurn)
         and any(isinstance(part, FilePart) and part.file_id in file_ids for part in turn.content)
     }
-    trimmed = [*account.trimmed, _trimming("too-large", seqs)] if seqs else account.trimmed
+    trimmed = [*account.trimmed, _trimming(reason, seqs)] if seqs else account.trimmed
     return account.model_copy(update={"trimmed": trimmed})
 
 
@@ -74,7 +75,7 @@ def _carried(selected: SelectedInput) -> Carried | None:
 def _fates(selected: SelectedInput) -> Iterator[_Stretch]:
     if not selected.records:
         return
-    covered = _SUMMARIZED if selected.has_summary else _WINDOW
+    covered = _fate_of_covered(selected)
     fates = {seq: covered for group in selected.dialogue.groups for seq in group.seqs}
     fates |= {seq: _WINDOW for group in selected.dropped for seq in group.seqs}
     fates |= {seq: REFUSED if g.is_refused else _SHOWN for g in selected.shown for seq in g.seqs}
@@ -92,6 +93,12 @@ def _fates(selected: SelectedInput) -> Iterator[_Stretch]:
         # It takes in any record before it that only a newer release can read.
         yield first, record.seq, fate
         first = record.seq + 1
+
+
+def _fate_of_covered(selected: SelectedInput) -> str:
+    if not selected.summary:
+        return _WINDOW
+    return _SUMMARIZED if cleared_data(selected.summary, selected.spec) else REFUSED
 
 
 def _stands_out(selected: SelectedInput, seq: int, reason: str, around: str) -> bool:

@@ -13,7 +13,7 @@ from talkway_protocol.model_input import ToolTurn, Turn, UserTurn
 def clip_group(group: Group, tokens: int, counter: Counter, *, own_words: bool) -> Group:
     """Clips results and data, and with `own_words` what a user typed too. It may still not fit."""
     sizes = [counter.text(text) for turn in group.turns for text in _texts(turn, own_words)]
-    each = _fair_share(sizes, tokens - (counter.turns(group.turns) - sum(sizes)))
+    each = fair_share(sizes, tokens - (counter.turns(group.turns) - sum(sizes)))
     turns = [clip_turn(turn, each, counter, own_words=own_words) for turn in group.turns]
     if turns == group.turns:
         return group
@@ -44,7 +44,7 @@ def _texts(turn: Turn, own_words: bool) -> list[str]:
     return []
 
 
-def _fair_share(sizes: Sequence[int], total: int) -> int:
+def fair_share(sizes: Sequence[int], total: int) -> int:
     """The largest cap on each size that keeps their sum within `total`."""
     for index, size in enumerate(sorted(sizes)):
         share = total // (len(sizes) - index)

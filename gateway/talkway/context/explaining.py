@@ -12,13 +12,14 @@ from talkway_protocol.model_input import AssistantTurn, OpaqueTurn, ToolTurn, Tu
 _REASONS = {
     "window": "older than the window, or too much for the model",
     "waiting": "waits for a later run",
-    "superseded": "replaced by an edit or a regeneration",
+    "superseded": "replaced by an edit, a regeneration or newer instructions",
     "redacted": "erased",
     "interrupted": "partial text that a later attempt replaced",
     "excluded": "removed by selectiveExclusionConfig",
     "clipped": "too large to show whole",
     "refused": "the provider objected to it",
     "too-large": "a picture or a sound that the request had no room for",
+    "no-text": "a file in which no text was found",
     "empty": "has no text",
     "not-for-model": "a note, or a record that says nothing",
     "not-itemized": "too many older stretches to list",
@@ -38,6 +39,8 @@ def explain(selected: SelectedInput, rendered: RenderedInput) -> Iterator[str]:
     for fate, ranges in _fates(account):
         if ranges:
             yield f"  {fate}: {', '.join(_range(first, last) for first, last in ranges)}"
+    if account.summarized:
+        yield "  No summary reads a note, or what had been replaced or erased."
     if rendered.input.instructions:
         yield f"\ninstructions\n{indent(rendered.input.instructions, '  ')}"
     for turn in rendered.input.messages:

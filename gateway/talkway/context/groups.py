@@ -15,6 +15,7 @@ from talkway_protocol.records import (
     Record,
     Resume,
     RunStarted,
+    SystemInstructions,
     ToolCall,
     UserMessage,
     Wait,
@@ -119,6 +120,8 @@ class _Reader:
                 self._note_decisions(group, list(entry.walk()))
             case RunStarted():
                 self._fill_with_late_decisions(group, record)
+            case SystemInstructions() if record.seq != self._spec.instructions_seq:
+                self._leave_out(entry, "superseded")
             case _ if record.kind == "note":
                 self._leave_out(entry, "not-for-model")
         if group.turns:
@@ -147,7 +150,9 @@ class _Reader:
     def _attachment(self, part: FilePart, mention: tuple[str, int], group: Group) -> PersonPart:
         if part.type != "file":
             return part
-        text = self._spec.file_texts.get(part.file_id) or "[It has no text to show.]"
+        if not (text := self._spec.file_texts.get(part.file_id)):
+            text = "[It has no text to show.]"
+            group.trimmed.add("no-text")
         # Or one upload, named a thousand times, would be a thousand times the work.
         if mention != self._newest_mentions[part.file_id]:
             text = "[Its text is shown where it is attached again.]"

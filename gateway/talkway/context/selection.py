@@ -42,7 +42,8 @@ class SelectedInput:
     """What is withheld still has its place in these, so that it never moves the window."""
     dropped: list[Group]
     carried: Carried | None
-    has_summary: bool
+    summary: list[Turn]
+    """As it is in `opening`. Empty if there is none, or no room for it."""
     opening: list[Turn]
     """Memory, the summary and what is carried."""
     client_context: list[Turn]
@@ -151,7 +152,7 @@ def select(records: Sequence[Record], spec: InputSpec, counter: Counter) -> Sele
         kept=kept,
         dropped=_missing(groups, kept),
         carried=carried,
-        has_summary=bool(summary),
+        summary=summary,
         opening=[*memory, *summary, *carried_turns(shown_carried)],
         client_context=client_context,
         closing=closing,
