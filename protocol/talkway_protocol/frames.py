@@ -144,6 +144,17 @@ class Ack(WireModel):
     """Of the record that a writing command stored."""
 
 
+class Problem(WireModel):
+    """One way in which an answer doesn't fit its question's schema."""
+
+    path: list[str | int]
+    """The keys and indexes that lead to the value, or to where a `required` one is missing."""
+    keyword: str
+    """The JSON Schema keyword that it fails, such as `pattern`."""
+    limit: int | float | None = None
+    """The keyword's number, as of `minimum` or `maxLength`."""
+
+
 class Error(WireModel):
     model_config = ConfigDict(extra="allow")
 
@@ -153,6 +164,8 @@ class Error(WireModel):
     code: str
     message: str
     retryable: bool
+    problems: list[Problem] | None = None
+    """With `invalid`, for an answer that doesn't fit its schema: up to ten."""
 
 
 class _ChannelFrame(WireModel):

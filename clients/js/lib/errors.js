@@ -1,11 +1,13 @@
+/** @import { Problem, Resume } from "./wire.js" */
+
 /** A refusal by the gateway, or by this client on its behalf. */
 export class TalkwayError extends Error {
   /**
    * @param {string} code
    * @param {string} message
-   * @param {{retryable?: boolean, resume?: import("./wire.js").Resume}} [details]
+   * @param {{retryable?: boolean, resume?: Resume, problems?: Problem[]}} [details]
    */
-  constructor(code, message, { retryable = false, resume } = {}) {
+  constructor(code, message, { retryable = false, resume, problems } = {}) {
     super(message);
     this.name = "TalkwayError";
     this.code = code;
@@ -13,5 +15,7 @@ export class TalkwayError extends Error {
     this.retryable = retryable;
     /** After `wait_closed`, the record that ended the wait. */
     this.resume = resume;
+    /** After `invalid`, where an answer doesn't fit its question's schema. */
+    this.problems = problems;
   }
 }

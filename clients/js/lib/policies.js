@@ -61,8 +61,8 @@ export const POLICIES = {
     derived: {"providerState": {}},
   },
   "model-call": {
-    kept: ["model", "shown", "summarized", "compaction", "omitted", "trimmed", "readFromSeq", "estimate", "thresholdTokens", "windowTokens", "shrunkToTokens", "mediaBytes", "withheld", "id", "seq", "author", "causes", "at", "redacted", "skippable", "kind", "run"],
-    derived: {"carried": null},
+    kept: ["model", "shown", "summarized", "compaction", "omitted", "trimmed", "blocks", "readFromSeq", "estimate", "thresholdTokens", "windowTokens", "shrunkToTokens", "mediaBytes", "withheld", "id", "seq", "author", "causes", "at", "redacted", "skippable", "kind", "run"],
+    derived: {"carried": null, "texts": null},
   },
   "run-ended": {
     kept: ["id", "seq", "author", "causes", "at", "redacted", "skippable", "kind", "run", "outcome"],

@@ -215,8 +215,8 @@
  */
 
 /**
- * @typedef {{type: "error", id?: string, code: string, message: string, retryable: boolean} &
- *   JsonObject} ErrorFrame
+ * @typedef {{type: "error", id?: string, code: string, message: string, retryable: boolean,
+ *   problems?: Problem[]} & JsonObject} ErrorFrame
  */
 
 /** @typedef {{tokens: number, method: string, counted?: number, basis?: string}} Estimate */
@@ -276,6 +276,11 @@
  * @typedef {{channel: string, type: "inbox", conversation: string, overview?: Overview}} InboxItem
  */
 
+/**
+ * A piece of a model's input that no record holds.
+ * @typedef {{kind: string, textSeq?: number, shortened?: true}} InputBlock
+ */
+
 /** @typedef {{id: string, name: string, argumentsJson: string, externalId?: string}} InputCall */
 
 /**
@@ -288,8 +293,9 @@
 /**
  * @typedef {RecordOf<"model-call", {model?: string, shown: SeqRange[], summarized: SeqRange[],
  *   compaction?: string, omitted: Omission[], trimmed: Omission[], carried?: Carried,
- *   readFromSeq?: number, estimate?: Estimate, thresholdTokens?: number, windowTokens?: number,
- *   shrunkToTokens?: number, mediaBytes?: number, withheld?: InputItem[], run: string}>} ModelCall
+ *   blocks?: InputBlock[], texts?: JsonObject, readFromSeq?: number, estimate?: Estimate,
+ *   thresholdTokens?: number, windowTokens?: number, shrunkToTokens?: number, mediaBytes?: number,
+ *   withheld?: InputItem[], run: string}>} ModelCall
  */
 
 /**
@@ -341,6 +347,11 @@
 /**
  * The person on whose authority a run acts.
  * @typedef {{id: string, role: Role | "system", name?: string, claims?: JsonObject}} Principal
+ */
+
+/**
+ * One way in which an answer doesn't fit its question's schema.
+ * @typedef {{path: (string | number)[], keyword: string, limit?: number}} Problem
  */
 
 /** @typedef {{type: "reasoning", text: string}} ReasoningPart */

@@ -68,7 +68,8 @@ def decode_history(ack: Ack) -> tuple[HistoryAck, int | None]:
 
 
 def refusal(error: Error) -> TalkwayError:
-    return TalkwayError(error.code, error.message, **(error.model_extra or {}))
+    problems = {"problems": [each.to_wire() for each in error.problems]} if error.problems else {}
+    return TalkwayError(error.code, error.message, **(error.model_extra or {}), **problems)
 
 
 def _known(adapter: TypeAdapter[T], raw: JsonObject) -> T | None:

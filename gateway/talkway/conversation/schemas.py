@@ -5,7 +5,8 @@ It imports nothing of Talkway's, so that the checker's process can load this fil
 
 import json
 import re
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from itertools import islice
@@ -14,7 +15,7 @@ from typing import Any, NamedTuple
 import orjson
 import regex
 from jsonschema import Draft202012Validator, FormatChecker
-from jsonschema.exceptions import SchemaError, best_match
+from jsonschema.exceptions import SchemaError, ValidationError, best_match
 from jsonschema.protocols import Validator
 from jsonschema.validators import validator_for
 from referencing import Registry, Resource
@@ -24,6 +25,7 @@ from referencing.jsonschema import DRAFT202012
 MOST_ERRORS = 10
 """Among which the most telling is chosen."""
 _LONGEST_COMPLAINT = 500
+_LONGEST_PROBLEM = 1000
 
 _QUICK_WORK = 128
 _METASCHEMA_WEIGHT = 16
@@ -40,6 +42,8 @@ class Finding(NamedTuple):
     fault: str | None = None
     is_mismatch: bool = False
     """The value was checked and doesn't fit. With any other fault, nobody knows if it does."""
+    problems: Sequence[dict[str, Any]] = ()
+    """Where it doesn't fit and why, as the `problems` of an `error` frame."""
 
 
 class Check(NamedTuple):
@@ -53,12 +57,11 @@ class Check(NamedTuple):
             schema = json.loads(self.schema)
             if self.value is None:
                 return Finding(schema_fault(schema))
-            fault = _violation(schema, _parse(self.value))
+            return _finding(schema, _parse(self.value))
         except (ValueError, ArithmeticError) as error:
             return Finding(_clipped(str(error)))
         except RecursionError:
             return Finding("nested too deeply, or the schema has a $ref that leads nowhere")
-        return Finding(fault, is_mismatch=fault is not None)
 
 
 def are_quick(checks: Iterable[Check]) -> bool:
@@ -141,14 +144,43 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return values
 
 
-def _violation(schema: dict[str, Any], value: Any) -> str | None:
+def _finding(schema: dict[str, Any], value: Any) -> Finding:
     # The empty registry keeps a `$ref` from being fetched.
     validator = _dialect(schema)(schema, registry=Registry())
     try:
-        error = best_match(islice(validator.iter_errors(value), MOST_ERRORS))
+        errors = list(islice(validator.iter_errors(value), MOST_ERRORS))
     except Unresolvable:
         raise ValueError("the schema has a $ref that leads nowhere") from None
-    return _clipped(f"{error.json_path}: {error.message}") if error else None
+    if not (error := best_match(errors)):
+        return Finding()
+    problems = {json.dumps(each): each for cause in causes(errors) for each in _problems(cause)}
+    brief = [problem for text, problem in problems.items() if len(text) <= _LONGEST_PROBLEM]
+    return Finding(_clipped(f"{error.json_path}: {error.message}"), True, brief[:MOST_ERRORS])
+
+
+def causes(errors: Iterable[ValidationError]) -> Iterator[ValidationError]:
+    """For a union, such as an optional value's, the errors of the one branch that was meant."""
+    for error in errors:
+        branches: dict[object, list[ValidationError]] = defaultdict(list)
+        for inner in error.context or ():
+            branches[inner.relative_schema_path[0]].append(inner)
+        meant = [branch for branch in branches.values() if not any(map(_rules_out, branch))]
+        yield from causes(meant[0]) if len(meant) == 1 else [best_match([error])]
+
+
+def _rules_out(error: ValidationError) -> bool:
+    """Whether the value is of another type than its branch, or has another branch's tag."""
+    return (error.validator, len(error.relative_path)) in (("type", 0), ("const", 1))
+
+
+def _problems(error: ValidationError) -> Iterator[dict[str, Any]]:
+    path, keyword, limit = list(error.absolute_path), error.validator, error.validator_value
+    if keyword == "required" and isinstance(limit, list) and isinstance(error.instance, dict):
+        missing = (name for name in limit if name not in error.instance)
+        yield from ({"path": [*path, name], "keyword": keyword} for name in missing)
+    else:
+        is_limit = type(limit) in (int, float) and keyword != "const"
+        yield {"path": path, "keyword": keyword or "not"} | ({"limit": limit} if is_limit else {})
 
 
 def _dialect(schema: dict[str, Any]) -> type[Validator]:

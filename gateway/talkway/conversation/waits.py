@@ -129,9 +129,10 @@ def _require_fitting_answer(tx: Transaction, wait: Wait, command: c.ResumeWait) 
     if command.decision not in WAIT[wait.reason]:
         consent = next(iter(WAIT[wait.reason]))
         raise TalkwayError("invalid", f"decision: this {wait.reason} wait takes {consent} or deny.")
-    fault = tx.finding(checks.of_decision(tx.state, wait, command)).fault
+    fault, _, problems = tx.finding(checks.of_decision(tx.state, wait, command))
     # Any value but the call's own arguments would be silently dropped.
     if command.decision == "approve" and command.value is not None and (fault or not wait.call):
-        fault = "an approval can't change what runs. Deny it, and give the reason."
+        fault, problems = "an approval can't change what runs. Deny it, and give the reason.", ()
     if fault:
-        raise TalkwayError("invalid", f"value: {fault}")
+        details = {"problems": list(problems)} if problems else {}
+        raise TalkwayError("invalid", f"value: {fault}", **details)

@@ -17,7 +17,6 @@ from typing import Any
 
 import jsonschema
 from jsonschema import ValidationError, _keywords, _legacy_keywords, _utils
-from jsonschema.exceptions import best_match
 
 Errors = Iterator[ValidationError]
 Keyword = Callable[[Any, Any, Any, Any], Errors]
@@ -26,6 +25,7 @@ Keyword = Callable[[Any, Any, Any, Any], Errors]
 _MEMORY_BYTES = 512 << 20
 _FRAMES = 5000
 _MATCH_S = 1
+_DETAILS = ("validator", "validator_value", "instance", "schema")
 _DIALECTS = (
     jsonschema.Draft3Validator,
     jsonschema.Draft4Validator,
@@ -41,6 +41,7 @@ class _Shortcuts:
 
     def __init__(self, schemas: dict[str, Any]) -> None:
         self._compiled, self._most_errors = schemas["compiled"], schemas["MOST_ERRORS"]
+        self._causes = schemas["causes"]
         self._follow: Keyword = jsonschema.Draft202012Validator.VALIDATORS["$ref"]
         self.begin("")
 
@@ -58,7 +59,7 @@ class _Shortcuts:
 
     def begin(self, schema: str) -> None:
         self._enums: dict[int, set[Hashable]] = {}
-        self._followed: dict[Hashable, tuple[object, ValidationError | None]] = {}
+        self._followed: dict[Hashable, tuple[object, list[ValidationError]]] = {}
         # With these, a reference can lead elsewhere each time that it is followed.
         self._is_dynamic = '"$dynamicRef"' in schema or '"$recursiveRef"' in schema
 
@@ -82,11 +83,12 @@ class _Shortcuts:
         """Follows it once for each instance, however many branches lead here."""
         key = id(schema), id(instance)
         if self._is_dynamic or key not in self._followed:
-            error = best_match(self._follow(validator, ref, instance, schema))
-            self._followed[key] = instance, error  # kept, so that nothing else gets its id
-        if error := self._followed[key][1]:
+            causes = self._causes(self._follow(validator, ref, instance, schema))
+            errors = list(islice(causes, self._most_errors))
+            self._followed[key] = instance, errors  # kept, so that nothing else gets its id
+        for error in self._followed[key][1]:
             # A copy, since each caller adds to its path.
-            details = {name: getattr(error, name) for name in ("validator", "instance", "schema")}
+            details = {name: getattr(error, name) for name in _DETAILS}
             yield ValidationError(error.message, path=error.absolute_path, **details)
 
 
