@@ -248,6 +248,8 @@ class Wait(BaseRecord):
     answer_schema: PrivateUnlessVisible[JsonObject | None] = Field(default=None, alias="schema")
     roles: Kept[list[Role]]
     groups: KeptPrivate[list[str] | None] = None
+    user_groups: Kept[list[str] | None] = None
+    """`groups` again if `roles` has `user`, so that a user's page knows whether they may decide."""
     quorum: Kept[int] = 1
     allow_self: Kept[bool] = True
     blocking: Kept[bool] = True

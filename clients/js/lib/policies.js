@@ -78,7 +78,7 @@ export const POLICIES = {
     kept: ["id", "seq", "author", "causes", "at", "redacted", "skippable", "kind", "call", "status", "visible"],
   },
   "wait": {
-    kept: ["id", "seq", "author", "causes", "at", "redacted", "skippable", "kind", "run", "reason", "call", "roles", "groups", "quorum", "allowSelf", "blocking", "expiresAt", "externalId", "visible"],
+    kept: ["id", "seq", "author", "causes", "at", "redacted", "skippable", "kind", "run", "reason", "call", "roles", "groups", "userGroups", "quorum", "allowSelf", "blocking", "expiresAt", "externalId", "visible"],
   },
   "vote": {
     kept: ["id", "seq", "author", "causes", "at", "redacted", "skippable", "kind", "wait", "visible"],

@@ -537,8 +537,8 @@
 /**
  * @typedef {RecordOf<"wait", {run: string, reason: "approval" | "input" | "client-tool",
  *   call?: string, prompt?: string, schema?: JsonObject, roles: Role[], groups?: string[],
- *   quorum: number, allowSelf: boolean, blocking: boolean, expiresAt?: string, externalId?: string,
- *   visible?: boolean}>} Wait
+ *   userGroups?: string[], quorum: number, allowSelf: boolean, blocking: boolean,
+ *   expiresAt?: string, externalId?: string, visible?: boolean}>} Wait
  */
 
 /** @typedef {{type: "ack", id: string, seq: number, wait: string} & JsonObject} WaitAck */

@@ -84,6 +84,7 @@ def overload(tx: Transaction, record: ToolCall | Wait, *, waits: bool) -> str | 
 def _ask_for_approval(
     tx: Transaction, call: ToolCall, approval: ApprovalPolicy, *, blocking: bool
 ) -> None:
+    groups = list(approval.groups) or None
     wait = Wait(
         **tx.stamp(causes=[call.id], by=HUB),
         run=call.run,
@@ -91,7 +92,8 @@ def _ask_for_approval(
         call=call.id,
         prompt=f"Allow {call.name}?",
         roles=list(approval.roles),
-        groups=list(approval.groups) or None,
+        groups=groups,
+        user_groups=groups if "user" in approval.roles else None,
         quorum=approval.quorum,
         allow_self=approval.allow_self,
         blocking=blocking,
