@@ -57,6 +57,33 @@ async def test_what_is_slow_to_check_plainly_gets_its_right_answer(checker):
         assert (finding.is_mismatch, fault in finding.fault) == (True, True), finding
 
 
+async def test_each_problem_has_its_path_keyword_and_limit(checker):
+    def tagged(kind):
+        return {"properties": {"kind": {"const": kind}, "n": {"maximum": 9}}, "required": [kind]}
+
+    optional = {"anyOf": [{"$ref": "#/$defs/inner"}, {"type": "null"}]}
+    inner = {"type": "object", "additionalProperties": {"minLength": 2}, "required": ["a", "b"]}
+    for schema, value, problems in [
+        ({"pattern": "^a"}, "b", [([], "pattern")]),
+        (
+            {"items": optional, "$defs": {"inner": inner}},
+            [None, {"c": "x"}],
+            [([1, "c"], "minLength", 2), ([1, "a"], "required"), ([1, "b"], "required")],
+        ),
+        (
+            {"oneOf": [tagged("x"), tagged("y")]},
+            {"kind": "y", "n": 10},
+            [(["n"], "maximum", 9), (["y"], "required")],
+        ),
+        ({"anyOf": [{"type": "string"}, {"type": "null"}]}, 1, [([], "anyOf")]),
+        ({"items": {"type": "null"}}, CODES, [([n], "type") for n in range(10)]),
+        ({"additionalProperties": {"type": "null"}}, {"k" * 100_000: 1}, []),
+    ]:
+        expected = [dict(zip(("path", "keyword", "limit"), each, strict=False)) for each in problems]
+        assert check(schema, value).run().problems == expected
+        assert (await checker.run(check(schema, value), "ada")).problems == expected
+
+
 async def test_patterns_may_be_javascripts_or_pythons(checker):
     for pattern, good, bad in [
         (r"^\p{L}+$", "Zoë李", "Z0"),

@@ -181,7 +181,7 @@ async def test_a_question_is_a_form_whose_answer_has_the_schemas_types(start):
     await page.get_by_label("Slot").select_option("evening")
     await page.get_by_label("unpack").check()
     await button(page, "Send answer").click()
-    await expect(page.get_by_role("alert")).to_contain_text("does not match")
+    await expect(transcript(page)).to_contain_text("Write it like 123.")
     await page.get_by_label("Post code").fill("0150")
     await page.get_by_label("Post code").press("Enter")
 

@@ -1,90 +1,79 @@
-/** @import { Compaction, LogRecord, ModelCall, SeqRange } from "../lib/index.js" */
+/** @import { Compaction, LogRecord, ModelCall } from "../lib/index.js" */
+/** @import { Fate } from "./fates.js" */
 import { h } from "../shared/dom.js";
 import { number, words } from "../shared/format.js";
 import { pill } from "../shared/widgets.js";
-import { carriedList, summaryList } from "./compactions.js";
+import { blocksOf, remark } from "./blocks.js";
 import { describe } from "./describe.js";
+import { fatesOf, within } from "./fates.js";
 
-/** The other kinds say nothing to a model, and count with the message before them. */
-const SPEAKING = new Set([
-  "system-instructions",
-  "user-message",
-  "operator-message",
-  "assistant-message",
-  "note",
-  "tool-call",
-  "tool-result",
-  "wait",
-  "resume",
+const FATES = new Map([
+  ["shown", "Shown verbatim"],
+  ["summarized", "Replaced by a summary"],
+  ["window", "Left out: outside the window"],
+  ["waiting", "Left out: waiting for a later turn"],
+  ["superseded", "Left out: replaced"],
+  ["redacted", "Left out: erased"],
+  ["refused", "Left out: refused by the provider"],
+  ["not-for-model", "Left out: private notes"],
+]);
+const TRIMS = new Map([
+  ["excluded", "Part excluded"],
+  ["refused", "Part refused"],
+  ["too-large", "No room for its file"],
+  ["unsupported", "File not sent"],
+  ["no-text", "File has no text"],
 ]);
 
 /**
- * Where each record went in one request: shown, summarised or left out.
+ * What one request held, and where each record went: shown, summarised or left out.
  * @param {ModelCall} call
  * @param {LogRecord[]} log
  * @param {Compaction[]} compactions
  */
 export function accountOf(call, log, compactions) {
-  const summary = compactions.find(({ id }) => id === call.compaction)?.summary;
+  const groups = [...fatesOf(call, log)].map(([reason, fate]) => group(reason, fate, call));
+  return h("div", { class: "card account" }, blocksOf(call, log, compactions), groups);
+}
 
-  /**
-   * @param {string} title
-   * @param {Parameters<typeof pill>[0]} tone
-   * @param {SeqRange[]} ranges
-   * @param {Element} [extra]
-   */
-  function group(title, tone, ranges, extra) {
-    const listed = log.filter((record) => SPEAKING.has(record.kind) && within(ranges, record));
-    const partial = ranges.some(([first]) => first < log[0].seq);
-    if (!listed.length && !partial) return false;
-    const list = h("ol");
-    // A long conversation leaves thousands of records out, so a closed group lists none.
-    const fill = () =>
-      list.hasChildNodes() || listed.forEach((each) => list.append(item(each, call)));
-    return h(
-      "details",
-      { open: ranges === call.shown, ontoggle: fill },
-      h("summary", {}, title, pill(tone, `${number(listed.length)}${partial ? "+" : ""}`)),
-      extra,
-      partial && h("p", { class: "quiet" }, "Load earlier records to see the rest."),
-      list,
-    );
-  }
-
+/**
+ * @param {string} reason
+ * @param {Fate} fate
+ * @param {ModelCall} call
+ */
+function group(reason, { records, partial }, call) {
+  if (!records.length && !partial) return false;
+  const title = FATES.get(reason) ?? `Left out: ${words(reason).toLowerCase()}`;
+  const isShown = reason === "shown";
+  const tone = isShown ? "good" : reason === "summarized" ? "accent" : "neutral";
+  const list = h("ol");
+  // A long conversation leaves thousands of records out, so a closed group lists none.
+  const fill = () =>
+    list.hasChildNodes() ||
+    records.forEach((record) => list.append(item(record, isShown ? call.trimmed : [])));
   return h(
-    "div",
-    { class: "card account" },
-    group("Replaced by a summary", "accent", call.summarized, summary && summaryList(summary)),
-    group("Shown verbatim", "good", call.shown),
-    call.omitted.map(({ reason, ranges }) =>
-      group(`Left out: ${words(reason).toLowerCase()}`, "neutral", ranges),
-    ),
-    call.carried && carriedList(call.carried),
+    "details",
+    { open: isShown, ontoggle: fill, "aria-label": title },
+    h("summary", {}, title, pill(tone, `${number(records.length)}${partial ? "+" : ""}`)),
+    partial && remark("Load earlier records to see the rest."),
+    list,
   );
 }
 
 /**
- * @param {SeqRange[]} ranges
  * @param {LogRecord} record
+ * @param {ModelCall["trimmed"]} trimmed
  */
-function within(ranges, { seq }) {
-  return ranges.some(([first, last]) => first <= seq && seq <= last);
-}
-
-/**
- * @param {LogRecord} record
- * @param {ModelCall} call
- */
-function item(record, call) {
+function item(record, trimmed) {
   const { kind, text, whole } = describe(record);
-  const trimmed = call.trimmed.filter(({ ranges }) => within(ranges, record));
+  const losses = trimmed.filter(({ ranges }) => within(ranges, record));
   const line = h(
     "summary",
     { class: "record" },
     h("small", {}, `#${record.seq}`),
     h("b", {}, kind),
     h("span", {}, text),
-    trimmed.map(({ reason }) => pill("warn", words(reason))),
+    losses.map(({ reason }) => pill("warn", TRIMS.get(reason) ?? words(reason))),
   );
   return h("li", {}, h("details", {}, line, h("p", { class: "text" }, whole)));
 }

@@ -1,4 +1,4 @@
-/** @import { Carried, Compaction, LogRecord, State, Summary } from "../lib/index.js" */
+/** @import { Compaction, LogRecord, State, Summary } from "../lib/index.js" */
 import { h } from "../shared/dom.js";
 import { reasonOf } from "../shared/errors.js";
 import { number, words } from "../shared/format.js";
@@ -59,21 +59,7 @@ export function compactionCard(compaction) {
 
 /** @param {Summary} summary */
 export function summaryList(summary) {
-  return definitions(Object.entries(summary));
-}
-
-/** @param {Carried} carried */
-export function carriedList({ decisions, identifiers }) {
-  const list = definitions([
-    ["decisions", decisions],
-    ["identifiers", identifiers.join(", ")],
-  ]);
-  return list.hasChildNodes() && h("details", {}, h("summary", {}, "Carried forward"), list);
-}
-
-/** @param {[string, string | string[]][]} entries */
-function definitions(entries) {
-  const items = entries
+  const items = Object.entries(summary)
     .filter(([, value]) => value.length)
     .flatMap(([name, value]) => [
       h("dt", {}, words(name)),

@@ -1,4 +1,4 @@
-/** @import { LogRecord } from "../lib/index.js" */
+/** @import { LogRecord, Resume } from "../lib/index.js" */
 import { textOf } from "../lib/index.js";
 import { nameOf, number, words } from "../shared/format.js";
 
@@ -35,16 +35,24 @@ function gist(record) {
     case "tool-call":
       return `${record.name} ${record.argumentsJson ?? ""}`;
     case "tool-result":
-      return `${words(record.status)} ${record.resultJson ?? ""}`;
+      // An approval that expired has the status `denied` too.
+      return `${record.status === "denied" ? "Not run" : words(record.status)} ${record.resultJson ?? ""}`;
     case "wait":
       return record.prompt ?? words(record.reason);
     case "vote":
       return nameOf(record.author);
     case "resume":
-      return `${words(record.decision)}, by ${nameOf(record.author)}`;
+      return decisionText(record);
     case "handover":
       return `To ${record.assignee ?? record.to}`;
     default:
       return "";
   }
+}
+
+/** @param {Resume} resume */
+function decisionText({ decision, author, value, reason }) {
+  if (author.role === "system") return words(decision);
+  const detail = value === undefined ? reason : JSON.stringify(value);
+  return `${words(decision)}, by ${nameOf(author)}${detail ? `: ${detail}` : ""}`;
 }

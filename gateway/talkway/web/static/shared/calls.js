@@ -5,19 +5,21 @@
 import { h, row } from "./dom.js";
 import { words } from "./format.js";
 import { icon } from "./icons.js";
-import { jsonBlock } from "./json.js";
+import { jsonBlock, valuesBlock } from "./json.js";
 import { waitRows } from "./waits.js";
 import { pill } from "./widgets.js";
+import { t } from "./words.js";
 
 const STATUS = /** @type {const} */ ({
-  waiting: ["warn", "Waiting"],
-  queued: ["neutral", "Queued"],
-  running: ["accent", "Running"],
-  ok: ["good", "Done"],
-  error: ["bad", "Failed"],
-  denied: ["bad", "Denied"],
-  cancelled: ["neutral", "Cancelled"],
-  unknown: ["warn", "Outcome unknown"],
+  waiting: ["warn", "callWaiting"],
+  queued: ["neutral", "callQueued"],
+  running: ["accent", "callRunning"],
+  ok: ["good", "callDone"],
+  error: ["bad", "callFailed"],
+  denied: ["bad", "callDenied"],
+  expired: ["neutral", "callExpired"],
+  cancelled: ["neutral", "callCancelled"],
+  unknown: ["warn", "callUnknown"],
 });
 
 /**
@@ -26,30 +28,58 @@ const STATUS = /** @type {const} */ ({
  * @param {Entry[]} children
  */
 export function callRow(options, call, children) {
-  const records = children.map((child) => child.record);
-  const result = records.find((record) => record.kind === "tool-result");
-  const open = options.conversation.state.waits.some((wait) => wait.call === call.id);
-  const started = records.some((record) => record.kind === "tool-started");
-  const status = result?.status ?? (open ? "waiting" : started ? "running" : "queued");
-  const [tone, text] = STATUS[status];
-  const { name, argumentsJson } = call;
-  const card = () => h("div", { class: "card call", role: "group", "aria-label": `Tool ${name}` });
-  // A user reads "Find order" where an operator needs `find_order`.
-  const title = () => (options.inspect ? h("code", {}, name) : h("span", {}, words(name)));
+  const isStaff = Boolean(options.inspect);
+  const result = children.map(({ record }) => record).find((it) => it.kind === "tool-result");
+  const status = statusOf(options, call, children, result);
+  const [tone, word] = STATUS[status];
+  // A customer reads "Find order" where an operator needs `find_order`.
+  const name = isStaff ? call.name : words(call.name);
+  const label = t("toolCard", { name });
+  const card = () => h("div", { class: "card call", role: "group", "aria-label": label });
+  const head = () =>
+    h("header", {}, icon("tool"), h(isStaff ? "code" : "span", {}, name), pill(tone, t(word)));
+  const json = call.argumentsJson ?? "";
+  const hasArguments = isStaff ? json : /[^\s{}]/.test(json);
   return row(call.id, [], card, [
-    row("head", [status], () => h("header", {}, icon("tool"), title(), pill(tone, text))),
-    argumentsJson && row("arguments", [call], () => jsonBlock("Arguments", argumentsJson)),
+    row("head", [status], head),
+    hasArguments &&
+      row("arguments", [call], () =>
+        isStaff ? jsonBlock("Arguments", json) : valuesBlock(t("callDetails"), json),
+      ),
     ...children.map(
       ({ record, children }) => record.kind === "wait" && waitRow(options, record, children),
     ),
-    result?.resultJson && row("result", [result], () => resultOf(result)),
+    // A failure's words are for the model and for developers.
+    result?.resultJson &&
+      (isStaff || result.status === "ok") &&
+      row("result", [result], () => resultOf(result, isStaff)),
   ]);
 }
 
-/** @param {ToolResult} result */
-export function resultOf(result) {
-  const block = jsonBlock("Result", result.resultJson ?? "");
-  return h("div", { class: "result" }, h("h4", {}, "Result"), block);
+/**
+ * @param {LogOptions} options
+ * @param {ToolCall} call
+ * @param {Entry[]} children
+ * @param {ToolResult | undefined} result
+ */
+function statusOf({ conversation }, call, children, result) {
+  const endings = children.flatMap((child) => child.children).map(({ record }) => record);
+  // Its result is `denied`, though nobody denied it.
+  if (endings.some((it) => it.kind === "resume" && it.decision === "expired")) return "expired";
+  if (result) return result.status;
+  if (conversation.state.waits.some((wait) => wait.call === call.id)) return "waiting";
+  return children.some(({ record }) => record.kind === "tool-started") ? "running" : "queued";
+}
+
+/**
+ * @param {ToolResult} result
+ * @param {boolean} [isStaff]
+ */
+export function resultOf({ status, resultJson = "" }, isStaff = false) {
+  const label = t("callResult");
+  const json = isStaff || status === "ok" ? resultJson : JSON.stringify(t("callNoResult"));
+  const block = (isStaff ? jsonBlock : valuesBlock)(label, json);
+  return h("div", { class: "result" }, h("p", { "aria-hidden": "true" }, label), block);
 }
 
 /**
@@ -61,6 +91,10 @@ export function waitRow({ client, conversation }, wait, children) {
   const records = children.map((child) => child.record);
   const votes = records.filter((record) => record.kind === "vote");
   const resume = records.find((record) => record.kind === "resume");
-  const rows = waitRows({ client, conversation: conversation.id, wait, votes, resume });
+  const run = [conversation.state.run, conversation.transcript.get(wait.run)?.record].find(
+    (it) => it?.id === wait.run,
+  );
+  const asker = run && "principal" in run ? run.principal.id : undefined;
+  const rows = waitRows({ client, conversation: conversation.id, wait, votes, resume, asker });
   return row(wait.id, [], () => h("div", { class: wait.call ? "wait" : "card wait" }), rows);
 }

@@ -1,4 +1,6 @@
 import { h } from "./dom.js";
+import { shapeOf } from "./forms/shapes.js";
+import { valueView } from "./forms/values.js";
 
 const TOKEN = /"(?:[^"\\]|\\.)*"|\{\s*\}|\[\s*\]|[{}[\],:]|[^\s{}[\],:]+/g;
 const INVISIBLE = /[\p{Cf}\p{Default_Ignorable_Code_Point}\u007f-\u009f\u2028\u2029]/gu;
@@ -27,7 +29,7 @@ function indented(json) {
 }
 
 /** @param {string} text */
-function isJson(text) {
+export function isJson(text) {
   try {
     JSON.parse(text);
     return true;
@@ -48,6 +50,32 @@ function escaped(character) {
  * @param {string} json A model may also have written something that is not JSON.
  */
 export function jsonBlock(label, json) {
-  const text = (isJson(json) ? indented(json) : json).replace(INVISIBLE, escaped);
-  return h("pre", { class: "json", role: "group", "aria-label": label }, text);
+  const text = revealed(isJson(json) ? indented(json) : json);
+  return block("pre", label, text);
+}
+
+/**
+ * The same for a customer, as names and values. Its numbers keep their digits too.
+ * @param {string} label
+ * @param {string} json
+ */
+export function valuesBlock(label, json) {
+  const quoted = json.replace(TOKEN, (token) => (/^[-\d]/.test(token) ? `"${token}"` : token));
+  const value = isJson(json) ? JSON.parse(quoted) : json;
+  return block("div", label, valueView(value, shapeOf({}), revealed));
+}
+
+/**
+ * @param {"pre" | "div"} tag
+ * @param {string} label
+ * @param {string | Element} content
+ */
+function block(tag, label, content) {
+  // A long one scrolls, which a keyboard must be able to do.
+  return h(tag, { class: "json", role: "group", "aria-label": label, tabindex: 0 }, content);
+}
+
+/** @param {string} text */
+function revealed(text) {
+  return text.replace(INVISIBLE, escaped);
 }

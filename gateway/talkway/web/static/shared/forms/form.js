@@ -1,0 +1,77 @@
+// A form for an agent's question, made from its JSON Schema. The gateway checks the answer.
+
+/** @import { JsonObject, Problem, TalkwayError } from "../../lib/index.js" */
+/** @import { Reading } from "./fields.js" */
+/** @import { Typed } from "./typed.js" */
+import { h } from "../dom.js";
+import { attempt } from "../widgets.js";
+import { t } from "../words.js";
+import { field } from "./fields.js";
+import { problemText } from "./problems.js";
+import { kindOf, shapeOf } from "./shapes.js";
+
+const MOST_FIELDS = 1000;
+
+/**
+ * @param {JsonObject | undefined} schema
+ * @param {Typed} typed
+ * @param {(value: unknown) => Promise<unknown>} send
+ */
+export function answerForm(schema = { type: "string" }, typed, send) {
+  const shape = shapeOf(schema);
+  const isForm = kindOf(shape) === "object" && !shape.nullable;
+  const title = isForm ? "" : `${schema.title ?? t("yourAnswer")}`;
+  const fieldWith = (/** @type {unknown} */ entry) =>
+    field({ shape, title, entry, required: true, budget: MOST_FIELDS });
+  let answer = fieldWith(typed.get());
+  /** @type {Reading["places"]} */
+  let places = new Map();
+
+  async function check() {
+    for (const { frame } of places.values()) frame.show("");
+    /** @type {Reading} */
+    const reading = { places: new Map(), problems: [] };
+    const value = answer.read([], reading);
+    places = reading.places;
+    if (reading.problems.length) return show(reading.problems);
+    await send(value).catch((/** @type {TalkwayError} */ error) => {
+      if (!error.problems) throw error;
+      show(error.problems);
+    });
+  }
+
+  /** @param {Problem[]} problems Of several at one field, the first is shown. */
+  function show(problems) {
+    for (const problem of problems.toReversed()) {
+      const { path } = problem;
+      const within = [[], ...path.map((_, index) => path.slice(0, index + 1))];
+      const place = within.map((it) => places.get(JSON.stringify(it))).findLast(Boolean);
+      place?.frame.show(problemText(problem, place.shape));
+    }
+    /** @type {HTMLElement | null} */ (form.querySelector("[aria-invalid]"))?.focus();
+  }
+
+  const submit = h("button", { class: "button primary", onclick: ignoreRepeat }, t("sendAnswer"));
+  /** @param {Event} event */
+  const onsubmit = (event) => {
+    event.preventDefault();
+    attempt(submit, check);
+  };
+  const oninput = () => typed.set(answer.entry());
+  const attributes = { class: "answer", novalidate: true, onsubmit, oninput };
+  const form = h("form", attributes, answer.element, submit);
+  typed.follow(form, (entry) => {
+    const old = answer.element;
+    answer = fieldWith(entry);
+    old?.replaceWith(answer.element ?? "");
+  });
+  return form;
+}
+
+/**
+ * The second click of a double click may land on the next wait, which has just moved there.
+ * @param {MouseEvent} event
+ */
+export function ignoreRepeat(event) {
+  if (event.detail > 1) event.preventDefault();
+}
