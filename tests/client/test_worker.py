@@ -165,8 +165,9 @@ async def test_questions_are_checked_against_their_schema_and_each_answer_is_tol
     sent = await chat.send("Scale up")
     wait = await chat.next_wait("input")
     assert (wait.prompt, said(chat)[-1]) == ("How many?", "I need a number.")
-    with pytest.raises(TalkwayError, match="invalid"):
+    with pytest.raises(TalkwayError, match="invalid") as refused:
         await chat.respond(wait, "three")
+    assert refused.value.details["problems"] == [{"path": [], "keyword": "type"}]
     await chat.respond(wait, 3)
     await chat.respond(await chat.next_wait(), 0)
     await chat.answer(sent)

@@ -79,7 +79,9 @@ async def test_each_problem_has_its_path_keyword_and_limit(checker):
         ({"items": {"type": "null"}}, CODES, [([n], "type") for n in range(10)]),
         ({"additionalProperties": {"type": "null"}}, {"k" * 100_000: 1}, []),
     ]:
-        expected = [dict(zip(("path", "keyword", "limit"), each, strict=False)) for each in problems]
+        expected = [
+            dict(zip(("path", "keyword", "limit"), each, strict=False)) for each in problems
+        ]
         assert check(schema, value).run().problems == expected
         assert (await checker.run(check(schema, value), "ada")).problems == expected
 

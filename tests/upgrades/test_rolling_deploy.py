@@ -130,6 +130,21 @@ async def test_what_the_old_node_erased_too_little_of_is_not_served(nodes):
     assert SECRET not in json.dumps(await old.records())
 
 
+async def test_the_old_node_erases_the_texts_of_a_model_call_without_knowing_them(nodes):
+    old, new = nodes
+    app, worker = await new.connect("shop", "app"), await new.connect("bot", "agent")
+    await app.ok("create-conversation", agent="own")
+    sent = await app.ok("send-message", id="m", content="Go", context={"card": SECRET})
+    claim = await worker.ok("claim-run", run=sent["run"])
+    await worker.ok("model-input", claim=claim["claim"])
+    assert SECRET in (await new.records())[-1]["texts"]["client-context"]
+
+    await (await old.connect("shop", "app")).ok("redact", record="m")
+    call = next(record for record in await new.records() if record["kind"] == "model-call")
+    assert "blocks" not in call  # The stored record was rewritten, and not only masked.
+    assert SECRET not in json.dumps(call)
+
+
 async def test_each_release_of_the_client_works_with_the_other_gateway(nodes, released, model):
     old, new = nodes
     async with Client(old.url, token("ada")) as client:

@@ -136,6 +136,9 @@ async def test_what_is_optional_can_be_skipped(start):
     agent, _ = await ask(site, Return)
     page = await site.chat(device=PHONE)
 
+    await button(page, "Send answer").tap()
+    await expect(control(page, "Order number")).to_be_focused()
+    await expect(page.get_by_text("Order number")).to_be_in_viewport()
     await fill(page, {"Order number": "ORD-4711 ", "Name": "Lamp"})
     await control(page, "Speed").select_option("Next day")
     await expect(page.get_by_placeholder("JSON")).to_have_count(0)

@@ -48,7 +48,11 @@ export function answerForm(schema = { type: "string" }, typed, send) {
       const place = within.map((it) => places.get(JSON.stringify(it))).findLast(Boolean);
       place?.frame.show(problemText(problem, place.shape));
     }
-    /** @type {HTMLElement | null} */ (form.querySelector("[aria-invalid]"))?.focus();
+    const first = /** @type {HTMLElement | null} */ (form.querySelector("[aria-invalid]"));
+    first?.focus();
+    // The form has grown, and in the next frame the transcript follows its end.
+    const reveal = () => first?.closest(".field, fieldset")?.scrollIntoView({ block: "nearest" });
+    requestAnimationFrame(() => requestAnimationFrame(reveal));
   }
 
   const submit = h("button", { class: "button primary", onclick: ignoreRepeat }, t("sendAnswer"));
