@@ -18,6 +18,7 @@ from tests.support.tools import endpoint
 LAST_RELEASE = "cc60774"
 PACKAGES = ("protocol", "store", "gateway", "clients/python")
 SECRET = "ZX-4111-QQ"
+NEWER_FIELDS = ("blocks", "texts")
 
 
 @pytest.fixture(scope="module")
@@ -78,7 +79,8 @@ async def test_one_conversation_goes_on_through_both_and_outlives_the_old_node(n
         await ada.ok("append-message", id=name, content=SECRET)
         await redactor.ok("redact", record=name)
     records = await new.records()
-    assert (records, SECRET in json.dumps(records)) == (await old.records(), False)
+    known = [{k: v for k, v in each.items() if k not in NEWER_FIELDS} for each in records]
+    assert (known, SECRET in json.dumps(records)) == (await old.records(), False)
     assert [record["seq"] for record in records] == list(range(1, len(records) + 1))
 
     # The old node is stopped in the middle of an answer, and its client moves over.

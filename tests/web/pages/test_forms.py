@@ -40,7 +40,7 @@ class Item(BaseModel):
 
 class Return(BaseModel):
     version: Literal["v1"] = "v1"
-    orderNumber: str = Field(pattern=r"^ORD-\d{4}$", description="It is on your receipt.")  # noqa: N815
+    orderNumber: str = Field(pattern=r"^ORD-\d{4}$", description="It is on your receipt.")
     speed: Speed
     remark: str | None
     nickname: str | None = None
@@ -154,7 +154,7 @@ async def test_what_is_optional_can_be_skipped(start):
     }
     assert Return.model_validate(value).items == [Item(name="Lamp")]
     await expect(transcript(page).locator(".outcome")).to_have_text(
-        "Answered by AdaVersionv1Order numberORD-4711SpeedNext dayRemark–ItemsNameLampCount1"
+        "Answered by AdaVersionv1Order numberORD-4711SpeedNext dayRemark\u2013ItemsNameLampCount1"
     )
 
 
