@@ -18,6 +18,7 @@ from tests.support.tools import endpoint
 LAST_RELEASE = "cc60774"
 PACKAGES = ("protocol", "store", "gateway", "clients/python")
 SECRET = "ZX-4111-QQ"
+NEWER_FIELDS = ("blocks", "texts")
 
 
 @pytest.fixture(scope="module")
@@ -78,7 +79,8 @@ async def test_one_conversation_goes_on_through_both_and_outlives_the_old_node(n
         await ada.ok("append-message", id=name, content=SECRET)
         await redactor.ok("redact", record=name)
     records = await new.records()
-    assert (records, SECRET in json.dumps(records)) == (await old.records(), False)
+    known = [{k: v for k, v in each.items() if k not in NEWER_FIELDS} for each in records]
+    assert (known, SECRET in json.dumps(records)) == (await old.records(), False)
     assert [record["seq"] for record in records] == list(range(1, len(records) + 1))
 
     # The old node is stopped in the middle of an answer, and its client moves over.
@@ -128,6 +130,21 @@ async def test_what_the_old_node_erased_too_little_of_is_not_served(nodes):
 
     await (await new.connect("shop", "app")).ok("redact", record=ended)
     assert SECRET not in json.dumps(await old.records())
+
+
+async def test_the_old_node_erases_the_texts_of_a_model_call_without_knowing_them(nodes):
+    old, new = nodes
+    app, worker = await new.connect("shop", "app"), await new.connect("bot", "agent")
+    await app.ok("create-conversation", agent="own")
+    sent = await app.ok("send-message", id="m", content="Go", context={"card": SECRET})
+    claim = await worker.ok("claim-run", run=sent["run"])
+    await worker.ok("model-input", claim=claim["claim"])
+    assert SECRET in (await new.records())[-1]["texts"]["client-context"]
+
+    await (await old.connect("shop", "app")).ok("redact", record="m")
+    call = next(record for record in await new.records() if record["kind"] == "model-call")
+    assert "blocks" not in call  # The stored record was rewritten, and not only masked.
+    assert SECRET not in json.dumps(call)
 
 
 async def test_each_release_of_the_client_works_with_the_other_gateway(nodes, released, model):

@@ -61,8 +61,8 @@ export const POLICIES = {
     derived: {"providerState": {}},
   },
   "model-call": {
-    kept: ["model", "shown", "summarized", "compaction", "omitted", "trimmed", "readFromSeq", "estimate", "thresholdTokens", "windowTokens", "shrunkToTokens", "mediaBytes", "withheld", "id", "seq", "author", "causes", "at", "redacted", "skippable", "kind", "run"],
-    derived: {"carried": null},
+    kept: ["model", "shown", "summarized", "compaction", "omitted", "trimmed", "blocks", "readFromSeq", "estimate", "thresholdTokens", "windowTokens", "shrunkToTokens", "mediaBytes", "withheld", "id", "seq", "author", "causes", "at", "redacted", "skippable", "kind", "run"],
+    derived: {"carried": null, "texts": null},
   },
   "run-ended": {
     kept: ["id", "seq", "author", "causes", "at", "redacted", "skippable", "kind", "run", "outcome"],
@@ -78,7 +78,7 @@ export const POLICIES = {
     kept: ["id", "seq", "author", "causes", "at", "redacted", "skippable", "kind", "call", "status", "visible"],
   },
   "wait": {
-    kept: ["id", "seq", "author", "causes", "at", "redacted", "skippable", "kind", "run", "reason", "call", "roles", "groups", "quorum", "allowSelf", "blocking", "expiresAt", "externalId", "visible"],
+    kept: ["id", "seq", "author", "causes", "at", "redacted", "skippable", "kind", "run", "reason", "call", "roles", "groups", "userGroups", "quorum", "allowSelf", "blocking", "expiresAt", "externalId", "visible"],
   },
   "vote": {
     kept: ["id", "seq", "author", "causes", "at", "redacted", "skippable", "kind", "wait", "visible"],
