@@ -29,6 +29,14 @@ async def claimed(worker):
     return {"claim": (await worker.ok("claim-run", run=run["id"]))["claim"]}
 
 
-async def write(worker, claim, chunk, text):
+async def write(worker, claim, chunk, text, **fields):
     draft = {"type": "write-draft", "conversation": "c", "chunk": chunk, "text": text}
-    await worker.send(draft | claim)
+    await worker.send(draft | claim | fields)
+
+
+async def interrupt_and_retry(worker, claim):
+    """The worker gives its draft up, and answers again under a new claim."""
+    await worker.ok("release-run", **claim)
+    claim = await claimed(worker)
+    await worker.ok("finish-message", **claim, content="It is Monday.")
+    await worker.ok("end-run", **claim, outcome="completed")

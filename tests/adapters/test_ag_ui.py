@@ -12,7 +12,9 @@ from tests.adapters.scenes import (
     ROLLBACK,
     claimed,
     encoded,
+    interrupt_and_retry,
     own_agent,
+    write,
 )
 from tests.adapters.stock import Thrown
 from tests.support.model import DEFAULT_ANSWER, Call, Hold, HttpError, Say, Think, said_to
@@ -254,3 +256,21 @@ async def test_a_cancelled_and_a_failed_run_say_so(node, model, stock):
     last = (await ask(agent, "Again"))["events"][-1]
     failure = (await olga.record("run-ended", outcome="failed"))["error"]
     assert (last["type"], last["code"]) == ("RUN_ERROR", failure["code"])
+
+
+@pytest.mark.parametrize("last", ["text", "reasoning"])
+async def test_an_interrupted_answer_is_marked_and_its_retry_is_not(node, stock, last):
+    worker, agent = await own_agent(node), await stock.agent(node, "olga", "operator")
+    await add(agent, "Which day?")
+    running = agent.begin("runAgent")
+    claim = await claimed(worker)
+    await write(worker, claim, 0, "It is Sun")
+    await write(worker, claim, 1, "…", partType=last)
+    await agent.until(lambda state: "…" in str(state["messages"]))
+    await interrupt_and_retry(worker, claim)
+
+    reloaded = await stock.agent(node, "olga", "operator")
+    for state in (await running, await reloaded.call("runAgent")):
+        first, retry = (each for each in state["messages"] if each["role"] == "assistant")
+        assert (first["content"][:9], first["metadata"]) == ("It is Sun", {"status": "interrupted"})
+        assert (retry["content"], retry.get("metadata")) == ("It is Monday.", None)

@@ -11,6 +11,7 @@ from tests.adapters.scenes import (
     ROLLBACK,
     claimed,
     encoded,
+    interrupt_and_retry,
     own_agent,
     write,
 )
@@ -250,6 +251,23 @@ async def test_an_own_agent_asks_a_question_and_rewrites_its_draft(node, stock):
     await worker.ok("end-run", **claim, outcome="completed")
     state = await chat.until(answered_with("Better. Three it is."))
     assert {"source-url", "data-seats"} < {part["type"] for part in state["messages"][1]["parts"]}
+    await assert_history_is_as_streamed(node, chat)
+
+
+@both_transports
+async def test_a_mark_parts_an_interrupted_answer_from_its_retry(node, stock, transport):
+    worker, chat = await own_agent(node), await stock.chat(node, transport)
+    sending = chat.begin("sendMessage", {"text": "Which day?"})
+    claim = await claimed(worker)
+    await write(worker, claim, 0, "It is Sun")
+    await chat.until(lambda state: texts(state)[1:] == ["It is Sun"])
+    await interrupt_and_retry(worker, claim)
+
+    parts = (await sending)["messages"][1]["parts"]
+    assert [part.get("text", part["type"]) for part in parts] == [
+        *("step-start", "It is Sun", "data-talkway-interrupted"),
+        *("step-start", "It is Monday."),
+    ]
     await assert_history_is_as_streamed(node, chat)
 
 

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Sequence
 
 from pydantic_core import to_json
 
-from talkway.transport.adapters.ag_ui.messages import arguments_of, content_of
+from talkway.transport.adapters.ag_ui.messages import arguments_of, content_of, metadata_of
 from talkway.transport.adapters.narrator import Emit, Narrator, exact
 from talkway_protocol import records as r
 from talkway_protocol.base import JsonObject
-from talkway_protocol.content import DraftPartType, ReasoningPart, TextPart
+from talkway_protocol.content import DraftPartType, ReasoningPart, TextPart, text_of
 from talkway_protocol.errors import TalkwayError
 
 _CONSENT = {
@@ -28,6 +28,7 @@ class Events(Narrator):
         self._ids = {"threadId": thread, "runId": run}
         self._run: str | None = None
         self._without_result: set[str] = set()
+        self._unsaid_metadata: JsonObject | None = None
         self._say("RUN_STARTED", **self._ids)
 
     def expect_results(self, calls: Iterable[str]) -> None:
@@ -46,6 +47,14 @@ class Events(Narrator):
         if run != self._run:
             self._run = run
             self._say("CUSTOM", name="talkway.run", value={"run": run})
+
+    def message_finished(self, record: r.AssistantMessage) -> None:
+        self._turn_to(record.id)
+        self._unsaid_metadata = metadata_of(record) if text_of(record.content) else None
+        super().message_finished(record)
+        if self._unsaid_metadata:  # Reasoning came last, so the text had ended already.
+            self._text_started(record.id, 0, "text")
+            self._text_ended(record.id, 0, "text")
 
     def tool_called(self, call: r.ToolCall) -> None:
         if call.id in self._without_result:
@@ -101,7 +110,8 @@ class Events(Narrator):
 
     def _text_ended(self, message: str, block: int, part_type: DraftPartType) -> None:
         if part_type == "text":
-            self._say("TEXT_MESSAGE_END", messageId=message)
+            self._say("TEXT_MESSAGE_END", messageId=message, metadata=self._unsaid_metadata)
+            self._unsaid_metadata = None
         else:
             self._say("REASONING_MESSAGE_END", messageId=f"{message}.{block}")
             self._say("REASONING_END", messageId=f"{message}.{block}")

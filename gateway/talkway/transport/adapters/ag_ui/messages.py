@@ -23,6 +23,8 @@ def ag_messages(conversation: str, records: Iterable[r.Record]) -> list[JsonObje
                 messages[record.id] = _signed(record, "assistant") | {"content": content}
             case r.AssistantMessage() if text := text_of(record.content):
                 messages[record.id] = {"id": record.id, "role": "assistant", "content": text}
+                if metadata := metadata_of(record):
+                    messages[record.id]["metadata"] = metadata
             case r.ToolCall():
                 parent = next(iter(record.causes), record.id)
                 message = messages.setdefault(parent, {"id": parent, "role": "assistant"})
@@ -33,6 +35,11 @@ def ag_messages(conversation: str, records: Iterable[r.Record]) -> list[JsonObje
                 result = {"toolCallId": record.call, "content": content_of(record)}
                 messages[record.id] = {"id": record.id, "role": "tool", **result}
     return list(messages.values())
+
+
+def metadata_of(message: r.AssistantMessage) -> JsonObject | None:
+    """Marks an answer that isn't whole."""
+    return None if message.status == "complete" else {"status": message.status}
 
 
 def arguments_of(call: r.ToolCall) -> str:

@@ -165,6 +165,9 @@ class Chunks(Narrator):
                 case DataPart():
                     kind = f"data-{part.name or 'agent'}"
                     self._say(kind, data=exact(part.data))
+        # A stream has one message, so a retry is its next step, and this part stands between them.
+        if record.status == "interrupted":
+            self._say("data-talkway-interrupted", data={})
 
     def _show_call(self, call: str, name: str, arguments: Any, *, for_page: bool) -> None:
         """A call that isn't `providerExecuted` goes to the page's `onToolCall`."""
