@@ -1,14 +1,20 @@
 import contextlib
 import subprocess
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import httpx
 import pytest
+from starlette.staticfiles import StaticFiles
 
+from tests.adapters.pages import build_probe
 from tests.adapters.stock import Stock
 from tests.support import node as npm
+from tests.support.browser import chromium
 from tests.support.gateway import running, settings_for
 from tests.support.programs import program
+from tests.support.proxy import Proxy
+from tests.support.serving import serving
 from tests.support.waiting import PATIENCE_S
 
 HERE = Path(__file__).parent
@@ -47,13 +53,51 @@ async def start(tmp_path, model, rollbacks):
         rollbacks.append(service)
         return {"version": 41}
 
-    def start_node(rollback_policy=None, **tables):
+    def start_node(rollback_policy=None, functions=(rollback,), **tables):
         tools = [
             {"name": "rollback", **(rollback_policy or {})},
             {"name": "locate", "client": True, "parameters": {"type": "object"}},
         ]
         settings = settings_for(tmp_path, model, **{"tools": tools} | tables)
-        return stack.enter_async_context(running(settings, tools=[rollback]))
+        return stack.enter_async_context(running(settings, tools=functions))
 
     async with contextlib.AsyncExitStack() as stack:
         yield start_node
+
+
+@pytest.fixture
+async def tabs():
+    async with chromium() as tabs:
+        yield tabs
+    assert tabs.faults == []
+
+
+@pytest.fixture
+async def start_site(start):
+    """Serves a built app on an origin of its own, and starts a gateway behind a faulty proxy."""
+
+    async def start_both(folder, policy=None, **tables):
+        files = StaticFiles(directory=folder, html=True)
+        origin = await stack.enter_async_context(serving(files, lifespan="off"))
+        node = await start(policy, server={"allowed_origins": [origin]}, **tables)
+        proxy = await stack.enter_async_context(Proxy(urlsplit(node.url).port))
+        return origin, node, proxy
+
+    async with contextlib.AsyncExitStack() as stack:
+        yield start_both
+
+
+@pytest.fixture(scope="session")
+def built_probe(tmp_path_factory):
+    return build_probe(tmp_path_factory.mktemp("probe"))
+
+
+@pytest.fixture
+def probe_page(built_probe, start_site, tabs):
+    """Gives a gateway, and a page in which to mount a `Probe`."""
+
+    async def open_page(policy=None, **tables):
+        origin, node, _ = await start_site(built_probe, policy, **tables)
+        return node, await tabs.open(origin)
+
+    return open_page

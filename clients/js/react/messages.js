@@ -1,0 +1,225 @@
+// UI messages as a pure projection: of the transcript, of what is unsent, and of the draft.
+
+/** @import { Author, Content, JsonObject, LogRecord, Part } from "../lib/wire.js" */
+/** @import { Draft, Entry, Transcript } from "../lib/index.js" */
+/** @import { Reader, UiPart } from "./answer.js" */
+import { partsOf, writtenParts } from "./answer.js";
+
+/**
+ * @typedef {{id: string, role: "system" | "user" | "assistant", metadata?: JsonObject,
+ *   parts: UiPart[]}} UiMessage
+ */
+
+/**
+ * A message of this person's that the gateway doesn't have.
+ * @typedef {object} Unsent
+ * @property {{id: string, type: string, content: Content, supersedes?: string}} command
+ * @property {"uploading" | "sending" | "failed"} delivery
+ * @property {{code: string, message: string}} [error]
+ * @property {UiPart[]} [parts] In place of the content, while its files aren't uploaded.
+ */
+
+/** @typedef {{message: UiMessage, records: LogRecord[]}} Turn A person's message, or a run. */
+
+const OF_A_RUN = new Set(["assistant-message", "tool-call", "wait", "run-ended"]);
+
+/** It remembers each message with what that was made from, so an unchanged one stays the same object. */
+export class Projection {
+  #stored = new Memo();
+  #unsent = new Memo();
+  #drafted = new Memo();
+
+  /**
+   * @param {Transcript} transcript
+   * @param {boolean} more Whether it is only the newest part of a log.
+   * @param {Reader} reader
+   * @returns {Turn[]}
+   */
+  turns({ entries }, more, reader) {
+    const whole = more ? entries.slice(Math.max(entries.findIndex(beginsTurn), 0)) : entries;
+    this.#stored.sweep();
+    return Array.from(byMessage(whole), ([id, own]) => {
+      const records = own.flatMap(recordsOf);
+      const inputs = records.flatMap((record) => inputsOf(record, reader));
+      return { records, message: this.#stored.get(id, inputs, () => messageOf(id, own, reader)) };
+    });
+  }
+
+  /**
+   * An edit takes the place of what it will replace, unless it has failed.
+   * @param {UiMessage[]} stored
+   * @param {Unsent[]} unsent
+   * @param {Author | undefined} author
+   * @param {Reader} reader
+   */
+  withUnsent(stored, unsent, author, reader) {
+    const messages = [...stored];
+    this.#unsent.sweep();
+    for (const item of unsent) {
+      const { id, content, supersedes } = item.command;
+      const replaced = supersedes ? messages.findLastIndex((it) => it.id === supersedes) : -1;
+      if (replaced >= 0 && item.delivery !== "failed") messages.length = replaced;
+      const inputs = [content, item.delivery, item.error, author, ...urlsIn(content, reader)];
+      messages.push(this.#unsent.get(id, inputs, () => unsentMessage(item, author, reader)));
+    }
+    return messages;
+  }
+
+  /**
+   * The path of every token. It makes one message anew, and reads no other.
+   * @param {UiMessage[]} messages
+   * @param {Draft | undefined} draft
+   */
+  withDraft(messages, draft) {
+    this.#drafted.sweep();
+    const index = draft ? messages.findLastIndex(({ id }) => id === draft.run) : -1;
+    if (!draft || index < 0) return messages;
+    const answer = messages[index];
+    const drafted = this.#drafted.get(answer.id, [answer, draft], () => {
+      const step = writtenParts(draft.content);
+      if (step.length > 1) step[step.length - 1].state = "streaming";
+      return { ...answer, parts: [...answer.parts, ...step] };
+    });
+    return messages.with(index, drafted);
+  }
+}
+
+/**
+ * @param {unknown[]} some
+ * @param {unknown[]} others
+ */
+export function areSame(some, others) {
+  return some.length === others.length && some.every((item, index) => item === others[index]);
+}
+
+class Memo {
+  /** @type {Map<string, {inputs: unknown[], message: UiMessage}>} */
+  #current = new Map();
+  #previous = this.#current;
+
+  /**
+   * @param {string} id
+   * @param {unknown[]} inputs
+   * @param {() => UiMessage} make
+   */
+  get(id, inputs, make) {
+    const known = this.#previous.get(id);
+    const made = known && areSame(known.inputs, inputs) ? known : { inputs, message: make() };
+    this.#current.set(id, made);
+    return made.message;
+  }
+
+  /** Begins a pass, and forgets what the last one didn't use. */
+  sweep() {
+    [this.#previous, this.#current] = [this.#current, new Map()];
+  }
+}
+
+/** @param {Entry} entry */
+function beginsTurn({ record }) {
+  return isWritten(record) ? !record.during : record.kind === "run-started";
+}
+
+/** @param {LogRecord} record */
+function isWritten(record) {
+  return record.kind === "user-message" || record.kind === "operator-message";
+}
+
+/** @param {Entry[]} entries */
+function byMessage(entries) {
+  /** @type {Map<string, Entry[]>} */
+  const grouped = new Map();
+  for (const entry of entries) {
+    const { record } = entry;
+    if (isWritten(record) || record.kind === "run-started") {
+      grouped.set(record.id, [entry]);
+    } else if (OF_A_RUN.has(record.kind) && "run" in record) {
+      if (!grouped.has(record.run)) grouped.set(record.run, []);
+      grouped.get(record.run)?.push(entry);
+    }
+  }
+  return grouped;
+}
+
+/**
+ * @param {Entry} entry
+ * @returns {LogRecord[]}
+ */
+function recordsOf({ record, children }) {
+  return [record, ...children.flatMap(recordsOf)];
+}
+
+/**
+ * @param {LogRecord} record
+ * @param {Reader} reader
+ * @returns {unknown[]}
+ */
+function inputsOf(record, reader) {
+  if (record.kind === "wait") return [record, reader.isAsked(record), reader.decisionOn(record)];
+  return "content" in record ? [record, ...urlsIn(record.content, reader)] : [record];
+}
+
+/**
+ * @param {string | Part[]} content
+ * @param {Reader} reader
+ */
+function urlsIn(content, reader) {
+  if (typeof content === "string") return [];
+  return content.filter((part) => "fileId" in part).map(reader.urlOf);
+}
+
+/**
+ * @param {string} id
+ * @param {Entry[]} entries
+ * @param {Reader} reader
+ * @returns {UiMessage}
+ */
+function messageOf(id, entries, reader) {
+  const { record } = entries[entries.length - 1];
+  if (isWritten(record)) {
+    const metadata = {
+      author: record.author,
+      ...("supersedes" in record && { edited: true }),
+      ...(record.redacted && { redacted: true }),
+    };
+    const role = record.kind === "user-message" ? "user" : "assistant";
+    return { id, role, metadata, parts: personParts(record.content, reader) };
+  }
+  const parts = entries.flatMap((entry) => partsOf(entry, reader));
+  if (record.kind !== "run-ended") return { id, role: "assistant", parts };
+  const { outcome, error } = record;
+  return { id, role: "assistant", metadata: { outcome, ...(error && { error }) }, parts };
+}
+
+/**
+ * @param {Unsent} unsent
+ * @param {Author | undefined} author
+ * @param {Reader} reader
+ * @returns {UiMessage}
+ */
+function unsentMessage({ command, delivery, error, parts }, author, reader) {
+  const metadata = {
+    ...(author && { author }),
+    ...(command.supersedes && { edited: true }),
+    ...(error && { error: { code: error.code, message: error.message } }),
+    delivery,
+  };
+  const role = command.type === "reply" ? "assistant" : "user";
+  return { id: command.id, role, metadata, parts: parts ?? personParts(command.content, reader) };
+}
+
+/**
+ * @param {string | Part[]} content
+ * @param {Reader} reader
+ * @returns {UiPart[]}
+ */
+function personParts(content, reader) {
+  if (typeof content === "string") return [{ type: "text", text: content }];
+  // A user's message without any part isn't valid.
+  if (!content.length) return [{ type: "text", text: "" }];
+  return content.map((part) =>
+    "fileId" in part
+      ? { type: "file", mediaType: part.mediaType, filename: part.name, url: reader.urlOf(part) }
+      : { ...part },
+  );
+}

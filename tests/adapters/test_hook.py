@@ -1,0 +1,272 @@
+"""`useTalkwayChat`'s helpers and options, in Chromium and in StrictMode."""
+
+import pytest
+
+from tests.adapters.pages import EXAMPLE, Probe
+from tests.adapters.scenes import BY_AN_OPERATOR, PNG, ROLLBACK, claimed, encoded, own_agent, write
+from tests.support import node as npm
+from tests.support.gateway import token
+from tests.support.model import DEFAULT_ANSWER, Call, Hold, HttpError, Length, Say, said_to
+from tests.support.peer import text_of
+
+IMAGE = {"type": "file", "mediaType": "image/png", "filename": "a.png"} | {
+    "url": f"data:image/png;base64,{encoded(PNG)}"
+}
+LOCATE = {"name": "locate", "client": True, "parameters": {"type": "object"}}
+DELIVERIES = "chat.messages.map(({ metadata }) => metadata?.delivery ?? null)"
+
+
+@pytest.fixture
+def hook(probe_page):
+    async def mount(policy=None, options="{}", **tables):
+        node, page = await probe_page(policy, **tables)
+        return node, await Probe.of_hook(page, node.url, options=options)
+
+    return mount
+
+
+async def test_its_source_type_checks():
+    npm.install(EXAMPLE)
+    await npm.run("npx", "tsc", "--project", "tsconfig.react.json")
+
+
+async def test_a_turn_takes_one_socket_and_has_the_statuses_of_use_chat(hook, model, tabs):
+    model.reply(Say("Cut"), Length())
+    greeting = "{ id: 'g', role: 'assistant', parts: [] }"
+    node, ada = await hook(options=f"{{ messages: [{greeting}], generateId: () => 'mine' }}")
+    assert await ada("renders[0].messages[0].id") == "g"
+
+    await ada("chat.sendMessage({ text: 'Hi' }, { body: { context: { page: '/x' } } })")
+
+    assert await ada("heard.onFinish") == ["length"]
+    await ada.shows("Hi", "Cut")
+    statuses = await ada("renders.map((it) => it.status).filter((it, n, all) => it !== all[n - 1])")
+    assert statuses == ["ready", "submitted", "streaming", "ready"]
+    sent = next(record for record in await node.records() if record["kind"] == "user-message")
+    assert (sent["id"], sent["context"]) == ("mine", {"page": "/x"})
+    assert [url.rpartition("/v1/")[2] for url in tabs.requested if "/v1/" in url] == ["ws"]
+
+
+async def test_only_the_message_that_changes_is_a_new_object(hook, model):
+    model.reply(Say("One."))
+    model.reply(Say("A "), hold := Hold(), Say("b c d."))
+    _, ada = await hook()
+    await ada("chat.sendMessage({ text: 'First' })")
+    await ada.shows("First", "One.")
+    await ada("void (renders.length = 0, chat.sendMessage({ text: 'Second' }))")
+    await ada.shows("First", "One.", "Second", "A ", status="streaming")
+    assert await ada("chat.messages[3].parts[1].state") == "streaming"
+    hold.release()
+    await ada.shows("First", "One.", "Second", "A b c d.")
+    assert await ada("new Set(renders.flatMap((it) => it.messages.slice(0, 2))).size") == 2
+
+
+async def test_a_throttle_holds_tokens_back_but_not_the_end(hook):
+    node, ada = await hook(options="{ throttle: 3_600_000 }")
+    worker, eager = await own_agent(node), await Probe.of_hook(ada.page, node.url, "eager")
+    await ada("void chat.sendMessage({ text: 'Go' })")
+    claim = await claimed(worker)
+    await write(worker, claim, 0, "A")
+    await ada.shows("Go", "A", status="streaming")
+    await write(worker, claim, 1, "B")
+    await eager.shows("Go", "AB", status="streaming")
+    await ada.shows("Go", "A", status="streaming")
+    await worker.ok("end-run", **claim, outcome="completed")
+    await ada.shows("Go", "AB")
+
+
+async def test_two_components_share_a_conversation_and_run_a_tool_once(probe_page, model):
+    model.reply(Call("locate"))
+    node, page = await probe_page()
+    jwt = token("ada")
+    options = """{ onToolCall({ toolCall: { toolCallId } }) {
+        window.runs = (window.runs ?? 0) + 1;
+        probes.one.chat.addToolOutput({ toolCallId, output: "Oslo" });
+    } }"""
+    one, two = [await Probe.of_hook(page, node.url, name, jwt, options) for name in ("one", "two")]
+    await one("chat.sendMessage({ text: 'Where?' })")
+    for probe in (one, two):
+        await probe.shows("Where?", DEFAULT_ANSWER)
+    assert (await one("runs"), "Oslo" in said_to(model)[-1]) == (1, True)
+
+    await one("unmount()")
+    await two("chat.sendMessage({ text: 'Still?' })")
+    await two.shows("Where?", DEFAULT_ANSWER, "Still?", DEFAULT_ANSWER)
+
+
+async def test_a_decision_goes_out_from_an_earlier_message(hook, model, rollbacks):
+    model.reply(ROLLBACK)
+    for words in ("Pending.", "Meanwhile.", "Done."):
+        model.reply(Say(words))
+    _, ada = await hook({"approval": {"roles": ["user"], "blocking": False}})
+    for text in ("Roll back", "And?"):
+        await ada("chat.sendMessage({ text: value })", text)
+
+    await ada(
+        "chat.addToolApprovalResponse({ id: value[0], approved: true })", await ada.approvals()
+    )
+
+    await ada.shows("Roll back", "Pending.", "And?", "Meanwhile.", "Done.")
+    assert rollbacks == ["secret-api"]
+
+
+async def test_a_denial_goes_out_while_an_operator_decides_the_same_step(hook, model, rollbacks):
+    model.reply(ROLLBACK, Call("locate"))
+    gated = {"name": "rollback", "approval": {"roles": ["user", "operator"]}}
+    node, ada = await hook(tools=[gated, LOCATE | BY_AN_OPERATOR])
+    olga = await node.join("olga", "operator")
+    await ada("chat.sendMessage({ text: 'Both' })")
+    [own] = await ada.approvals()
+
+    both = "[false, true].map((approved) => chat.addToolApprovalResponse({ id: value, approved }))"
+    await ada(both, own)
+
+    assert (await olga.record("resume"))["decision"] == "deny"
+    await olga.ok("resume", wait=(await olga.record("wait", nth=2))["id"], decision="approve")
+    await ada.has("heard.onToolCall.map((call) => call.toolName)", ["locate"])
+    failure = "state: 'output-error', errorText: 'No signal'"
+    await ada(f"chat.addToolOutput({{ toolCallId: heard.onToolCall[0].toolCallId, {failure} }})")
+    await ada.shows("Both", DEFAULT_ANSWER)
+    assert "No signal" in said_to(model)[-1]
+    assert (rollbacks, await ada("heard.onError")) == ([], [])
+
+
+async def test_an_agents_data_and_question_reach_the_callbacks(hook):
+    refusing = "jsonSchema({}, { validate: () => ({ success: false, error: new Error('No') }) })"
+    node, ada = await hook(options=f"{{ dataPartSchemas: {{ bad: {refusing} }} }}")
+    worker = await own_agent(node)
+    await ada("void chat.sendMessage({ text: 'Book' })")
+    claim = await claimed(worker)
+    content = [{"type": "data", "name": name, "data": 2} for name in ("seats", "bad")]
+    await worker.ok("finish-message", **claim, content=content)
+    question = {"prompt": "How many?", "schema": {"type": "integer"}}
+    await worker.ok("open-wait", **claim, reason="input", roles=["user"], **question)
+    await ada.has("heard.onToolCall.map((call) => call.input)", [question])
+    assert await ada("heard.onData") == [{"type": "data-seats", "data": 2}]
+    assert await ada("heard.onFinish") == ["tool-calls"]
+
+    answer = "chat.addToolOutput({ toolCallId: heard.onToolCall[0].toolCallId, output: value })"
+    await ada(answer, "three")
+    await ada.has("heard.onError", ["AI_TypeValidationError", "invalid"])
+    await ada.has("chat.messages[1].parts.at(-1).state", "input-available")
+    await ada(answer, 3)
+    assert (await worker.record("resume"))["value"] == 3
+
+
+async def test_files_are_uploaded_once_and_an_edit_keeps_them(hook, model, tabs):
+    node, ada = await hook()
+    chosen = "const chosen = new DataTransfer(); chosen.items.add(new File(['disk full'], 'n.txt'))"
+    await ada(f"(() => {{ {chosen}; return chat.sendMessage({{ files: chosen.files }}); }})()")
+    assert "disk full" in said_to(model)[-1]
+    await ada("chat.sendMessage({ text: 'Look', files: [value] })", IMAGE)
+
+    reloaded = await Probe.of_hook(ada.page, node.url, "reloaded")
+    await reloaded.has("chat.messages[2].parts[0]", IMAGE)
+    files = "[chat.messages[0].parts[0], chat.messages[2].parts[0]]"
+    await reloaded(
+        f"chat.sendMessage({{ text: 'Both', files: {files}, messageId: chat.messages[2].id }})"
+    )
+    await reloaded.has("chat.messages[2].parts.map((it) => it.filename)", ["n.txt", "a.png", None])
+    assert len([url for url in tabs.requested if "/files?" in url]) == 2
+
+    foreign = IMAGE | {"url": "https://example.invalid/a.png"}
+    await ada("chat.sendMessage({ text: 'No', files: [value] })", foreign)
+    await ada.has(f"[{DELIVERIES}.at(-1), chat.error?.code]", ["failed", "invalid"])
+
+
+async def test_an_upload_outlasts_an_outage_unless_it_is_stopped(hook):
+    _, ada = await hook()
+    await ada.page.route("**/files?*", lambda route: route.abort())
+    for text, expected in [("Stopped", ["uploading"]), ("Kept", ["failed", "uploading"])]:
+        await ada("chat.stop()")
+        async with ada.page.expect_event("requestfailed"):
+            await ada("void chat.sendMessage(value)", {"text": text, "files": [IMAGE]})
+        await ada.has(DELIVERIES, expected)
+
+    await ada.page.unroute("**/files?*")
+
+    await ada.shows("Kept", DEFAULT_ANSWER, "Stopped")
+    await ada("chat.regenerate({ messageId: chat.messages[2].id })")
+    await ada.shows("Kept", DEFAULT_ANSWER, "Stopped", DEFAULT_ANSWER)
+
+
+async def test_a_message_sent_in_the_first_effect_goes_out_once(probe_page):
+    node, page = await probe_page()
+    ada = await Probe.of_hook(page, node.url, options="{ first: 'Early' }")
+    await ada.shows("Early", DEFAULT_ANSWER)
+
+
+async def test_edits_and_regenerations_replace_what_followed(hook, model):
+    for number in range(9):
+        model.reply(Say(f"A{number}"))
+    _, ada = await hook()
+    for text in ("One", "Two"):
+        await ada("chat.sendMessage({ text: value })", text)
+    await ada.shows("One", "A0", "Two", "A1")
+    first, older = await ada("chat.messages.slice(0, 2).map(({ id }) => id)")
+
+    await ada("Promise.all([chat.regenerate(), chat.regenerate()])")
+    await ada.shows("One", "A0", "Two", "A2")
+    await ada("chat.regenerate({ messageId: value })", older)
+    await ada.shows("One", "A3")
+    for text, answer in [("Uno", "A4"), ("Eins", "A5")]:
+        await ada("chat.sendMessage(value)", {"text": text, "messageId": first})
+        await ada.shows(text, answer)
+
+    await ada(
+        "chat.setMessages(([first]) => [{ ...first, parts: [{ type: 'text', text: 'Un' }] }])"
+    )
+    await ada.shows("Un")
+    await ada("chat.regenerate()")
+    await ada.shows("Un", "A6")
+    unknown = "chat.sendMessage({ text: 'x', messageId: 'none' }).catch((error) => error.name)"
+    assert await ada(unknown) == "AI_InvalidArgumentError"
+
+
+async def test_a_failed_run_is_an_error_until_it_is_cleared(hook, model):
+    model.reply(HttpError(401))
+    _, ada = await hook()
+    await ada("chat.sendMessage({ text: 'Go' })")
+    await ada.shows("Go", "", status="error")
+    error = await ada("chat.messages[1].metadata.error")
+    assert await ada("chat.error.message") == "{code}: {message}".format(**error)
+    assert await ada("[heard.onError, heard.onFinish]") == [[error["code"]], ["error"]]
+    await ada("chat.clearError()")
+    await ada.shows("Go", "")
+
+
+async def test_a_refused_message_is_sent_again_or_discarded_only_on_request(hook, model):
+    model.reply(Say("Busy "), hold := Hold())
+    node, ada = await hook()
+    shop = await node.join("shop", "app")
+    await shop.ok("create-conversation", owner="ada")
+    await shop.ok("configure", settings={"whenBusy": "reject"})
+    await ada("void chat.sendMessage({ text: 'First' })")
+    await ada.shows("First", "Busy ", status="streaming")
+    for text in ("Kept", "Dropped"):
+        await ada("chat.sendMessage({ text: value })", text)
+    assert await ada("heard.onError") == ["busy", "busy"]
+    hold.release()
+    await ada.shows("First", "Busy ", "Kept", "Dropped", status="error")
+
+    await ada("chat.setMessages((messages) => messages.slice(0, -1))")
+    await ada.shows("First", "Busy ", "Kept")
+    await ada("chat.regenerate()")
+    await ada.shows("First", DEFAULT_ANSWER, "Kept")
+    await ada("chat.regenerate({ messageId: chat.messages[2].id })")
+    await ada.has(DELIVERIES, [None] * 4)
+    assert [text_of(record) for record in shop.records("user-message")] == ["First", "Kept"]
+
+
+async def test_a_refusal_to_join_is_told_and_breaks_no_page(probe_page):
+    node, page = await probe_page()
+    await (await node.join("ada")).ask("Mine")
+    for name, jwt, code in [
+        ("stranger", token("bob"), "forbidden"),
+        ("bad", "not a token", "unauthorized"),
+        ("on the closed client", "not a token", "unauthorized"),
+    ]:
+        probe = await Probe.of_hook(page, node.url, name, jwt, loads=False)
+        await probe.has("chat.refusal?.code", code)
+        await probe("chat.sendMessage({ text: 'Let me in' })")
+        await probe.has("heard.onError", [code])
