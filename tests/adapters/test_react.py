@@ -1,63 +1,88 @@
 """examples/react-chat in Chromium, and with it the React hook. An operator watches natively."""
 
-import contextlib
+import asyncio
+import os
 import subprocess
-from urllib.parse import urlencode, urlsplit
+from urllib.parse import urlencode
 
+import httpx
 import pytest
 from playwright.async_api import expect
-from starlette.staticfiles import StaticFiles
 
-from tests.adapters.scenes import BY_THE_USER, PNG, ROLLBACK
-from tests.support import node as npm
-from tests.support.browser import chromium
-from tests.support.gateway import token
-from tests.support.model import DEFAULT_ANSWER, Call, Hold, Say, said_to
+from tests.adapters.pages import EXAMPLE, VITE, build
+from tests.adapters.scenes import BY_AN_OPERATOR, BY_THE_USER, PNG, ROLLBACK
+from tests.support.gateway import NodeProcess, settings_for, token
+from tests.support.model import DEFAULT_ANSWER, Call, Hold, HttpError, Say, said_to
 from tests.support.peer import text_of
-from tests.support.programs import program
-from tests.support.proxy import Proxy
-from tests.support.serving import serving
+from tests.support.waiting import free_port
 
-EXAMPLE = npm.ROOT / "examples/react-chat"
+SMALL_LIMITS = {"frame_bytes": 8192, "record_bytes": 2048, "open_wait_bytes": 2048}
 
 
 @pytest.fixture(scope="module")
 def built(tmp_path_factory):
     target = tmp_path_factory.mktemp("react-chat")
-    build = [program("npm"), "run", "build", "--", "--outDir", target]
-    npm.install(EXAMPLE)
-    subprocess.run(build, cwd=EXAMPLE, check=True)
+    build(EXAMPLE, target)
     return target
 
 
 @pytest.fixture
-async def app(built, start):
-    """Starts a gateway behind a faulty proxy, and the app on an origin of its own."""
-
+async def app(built, start_site, tabs):
     async def start_app(policy=None, **tables):
-        site = await stack.enter_async_context(
-            serving(StaticFiles(directory=built, html=True), lifespan="off")
-        )
-        node = await start(policy, server={"allowed_origins": [site]}, **tables)
-        proxy = await stack.enter_async_context(Proxy(urlsplit(node.url).port))
+        origin, node, proxy = await start_site(built, policy, **tables)
         gateway = f"http://127.0.0.1:{proxy.port}"
         link = urlencode({"gateway": gateway, "conversation": "c", "token": token("ada")})
-        page = await tabs.open(f"{site}/#{link}")
-        await expect(page.get_by_role("log")).to_have_attribute("aria-busy", "false")
+        page = await tabs.open(f"{origin}/#{link}")
+        await loaded(page)
         return node, proxy, page
 
-    async with contextlib.AsyncExitStack() as stack:
-        tabs = await stack.enter_async_context(chromium())
-        yield start_app
-        assert tabs.faults == []
+    yield start_app
+    assert [url for url in tabs.requested if "ai-sdk" in url] == []
+
+
+@pytest.fixture
+async def behind_vite(built, tmp_path, model, tabs):
+    """The example as its guide runs it, in front of a gateway that can be killed."""
+    port = free_port()
+    origin = f"http://127.0.0.1:{port}"
+    tables = settings_for(tmp_path, model, runs={"lease_s": 1})
+    with NodeProcess(tmp_path, tables) as node:
+        await node.start()
+        command = [VITE, "--host", "127.0.0.1", "--port", str(port), "--strictPort"]
+        environment = os.environ | {"TALKWAY_URL": node.url}
+        vite = await asyncio.create_subprocess_exec(
+            *command, cwd=EXAMPLE, env=environment, stdin=subprocess.PIPE
+        )
+        try:
+            async with httpx.AsyncClient(transport=httpx.AsyncHTTPTransport(retries=8)) as http:
+                await http.get(origin)
+            page = await tabs.open(f"{origin}/#conversation=c&token={token('ada')}")
+            await loaded(page)
+            yield node, page
+        finally:
+            vite.terminate()
+            await vite.wait()
+
+
+async def loaded(page):
+    await expect(page.get_by_role("log")).to_have_attribute("aria-busy", "false")
+
+
+async def go_offline(proxy, page):
+    proxy.cut()
+    await expect(page.get_by_role("status")).to_have_text("reconnecting")
 
 
 def button(page, name):
     return page.get_by_role("button", name=name, exact=True)
 
 
+def box(page):
+    return page.get_by_label("Message", exact=True)
+
+
 async def send(page, text, name="Send"):
-    await page.get_by_label("Message").fill(text)
+    await box(page).fill(text)
     await button(page, name).click()
 
 
@@ -67,7 +92,7 @@ async def shows(page, *texts):
 
 async def rests_with(page, *texts):
     await shows(page, *texts)
-    await expect(button(page, "Regenerate")).to_be_visible()
+    await expect(button(page, "Stop")).to_be_disabled()
     await shows(page, *texts)
 
 
@@ -91,6 +116,7 @@ async def test_other_people_arrive_live_and_stop_is_real(app, model):
     await button(page, "Stop").click()
     await olga.record("run-ended", outcome="cancelled")
     await stopped.closed.wait()
+    await expect(page.get_by_role("article").last).to_contain_text("Stopped.")
 
     await olga.ok("add-note", content="Never shown")
     await olga.ok("hand-over", to="human")
@@ -134,8 +160,7 @@ async def test_a_cut_connection_loses_and_repeats_nothing(app, model):
     olga = await node.join("olga", "operator")
     await send(page, "Go")
     await shows(page, "Go", "Half")
-    proxy.cut()
-    await expect(page.get_by_role("status")).to_have_text("reconnecting")
+    await go_offline(proxy, page)
     hold.release()
     await olga.until(lambda: olga.streamed == "Half more ")
     proxy.restore()
@@ -143,29 +168,12 @@ async def test_a_cut_connection_loses_and_repeats_nothing(app, model):
     later.release()
     await rests_with(page, "Go", "Half more and whole.")
 
-    proxy.cut()
-    async with page.expect_event("requestfailed", lambda request: "chat" in request.url):
-        await send(page, "Offline")
+    await go_offline(proxy, page)
+    await send(page, "Offline")
     proxy.restore()
     await rests_with(page, "Go", "Half more and whole.", "Offline", DEFAULT_ANSWER)
     assert [text_of(record) for record in olga.records("user-message")] == ["Go", "Offline"]
     await expect(page.get_by_role("alert")).to_have_count(0)
-
-
-async def test_older_pages_load_and_a_refused_message_stays(app):
-    limits = {"frame_bytes": 8192, "record_bytes": 2048, "open_wait_bytes": 2048}
-    node, _, page = await app(limits=limits)
-    tab, lines = await node.join("ada"), [f"{n} " + "x" * 1000 for n in range(9)]
-    for line in lines:
-        await tab.ok("append-message", content=line)
-    await expect(page.locator("article p").last).to_have_text(lines[-1])
-    await button(page, "Older messages").click()
-    await shows(page, *lines)
-
-    await send(page, "y" * 3000)
-    await expect(page.get_by_role("alert")).to_contain_text("The limit is 2048.")
-    await tab.ok("append-message", content="Later")
-    await shows(page, *lines, "Later", "y" * 3000)
 
 
 @pytest.mark.parametrize("offline", [False, True], ids=["live", "offline"])
@@ -210,4 +218,185 @@ async def test_a_failures_words_leave_the_page_when_they_are_erased(app):
 
     await shop.ok("redact", record=(await shop.record("run-ended"))["id"])
 
+    await expect(page.get_by_role("alert")).to_have_text("The answer failed.")
+
+
+async def test_a_killed_gateway_is_noticed_and_a_late_stop_cancels_no_other_run(behind_vite, model):
+    model.reply(Say("It is Sun"), Hold())
+    model.reply(Say("It is Monday."))
+    model.reply(Say("Half "), Hold())
+    model.reply(Say("Whole."))
+    node, page = behind_vite
+    await send(page, "Which day?")
+    await shows(page, "Which day?", "It is Sun")
+    node.kill()
+    await expect(page.get_by_role("status")).to_have_text("reconnecting")
+    await node.start()
+    so_far = ["Which day?", "It is Sun", "It is Monday."]
+    await rests_with(page, *so_far)
+    await expect(page.locator(".interrupted + small")).to_have_text("Interrupted.")
+
+    await send(page, "More")
+    await shows(page, *so_far, "More", "Half")
+    await page.context.set_offline(True)
+    node.kill()
+    await expect(page.get_by_role("status")).to_have_text("reconnecting")
+    await button(page, "Stop").click()
+    await node.start()
+    olga = await node.join("olga", "operator")
+    await olga.record("run-ended", nth=2)
+    model.reply(Say("For Olga "), hold := Hold(), Say("alone."))
+    await olga.ok("send-message", content="Mine")
+    await hold.reached.wait()
+    await page.context.set_offline(False)
+    # This follows the Stop on the same socket.
+    await send(page, "Back")
+    await olga.record("user-message", nth=4)
+    hold.release()
+    assert (await olga.record("run-ended", nth=3))["outcome"] == "completed"
+
+
+@pytest.mark.parametrize("stored", [False, True], ids=["unsent", "unconfirmed"])
+async def test_a_stop_pressed_offline_ends_the_answer_to_the_pages_message(app, model, stored):
+    model.reply(Hold())
+    node, proxy, page = await app()
+    olga = await node.join("olga", "operator")
+    proxy.stall_replies() if stored else proxy.stall()
+    await send(page, "Never mind")
+    if stored:
+        await olga.record("run-started")
+    await go_offline(proxy, page)
+    await button(page, "Stop").click()
+    proxy.restore()
+    assert (await olga.record("run-ended"))["outcome"] == "cancelled"
+
+
+async def test_two_tabs_that_send_at_once_both_get_both_turns(app, model, tabs):
+    model.reply(hold := Hold(), Say("First."))
+    model.reply(Say("Second."))
+    node, proxy, page = await app()
+    olga, other = await node.join("olga", "operator"), await tabs.open(page.url)
+    await loaded(other)
+    proxy.stall()
+    await asyncio.gather(send(page, "One"), send(other, "Two"))
+    proxy.restore()
+    await olga.record("user-message", nth=2)
+    hold.release()
+    first, second = map(text_of, olga.records("user-message"))
+    for tab in (page, other):
+        await rests_with(tab, first, "First.", second, "Second.")
+
+
+async def test_a_reload_keeps_what_is_typed_and_sends_what_was_unsent_once(app):
+    node, proxy, page = await app()
+    olga = await node.join("olga", "operator")
+    await go_offline(proxy, page)
+    await send(page, "Unsent")
+    await expect(page.get_by_role("article")).to_contain_text("Sends when you are online.")
+    await box(page).fill("Half a thght")
+    for _ in "ght":
+        await box(page).press("ArrowLeft")
+    await page.keyboard.type("ou")
+
+    await page.reload()
+    proxy.restore()
+
+    await rests_with(page, "Unsent", DEFAULT_ANSWER)
+    await expect(box(page)).to_have_value("Half a thought")
+    assert [text_of(record) for record in olga.records("user-message")] == ["Unsent"]
+
+
+async def test_a_refused_message_stays_unsent_until_it_is_put_back(app):
+    node, _, page = await app(limits=SMALL_LIMITS)
+    tab, long = await node.join("ada"), "y" * 3000
+    await send(page, long)
+    await expect(page.get_by_role("alert")).to_contain_text("Not sent.")
+    await tab.ok("append-message", content="Later")
+    await page.reload()
+    await rests_with(page, "Later", long)
+    await expect(page.get_by_role("alert")).to_contain_text("The limit is 2048.")
+
+    await button(page, "Put back").click()
+    await shows(page, "Later")
+    await expect(box(page)).to_have_value(long)
+
+
+async def test_an_edit_can_be_left_and_a_refused_one_stops_no_stream(app, model):
+    model.reply(Say("Hello."))
+    model.reply(Say("For Olga "), hold := Hold(), Say("too "), Hold())
+    node, _, page = await app()
+    olga = await node.join("olga", "operator")
+    await send(page, "Hi")
+    await rests_with(page, "Hi", "Hello.")
+    await box(page).fill("Unfinished")
+    for leave in (button(page, "Cancel").click, lambda: page.keyboard.press("Escape")):
+        await button(page, "Edit").click()
+        await expect(box(page)).to_have_value("Hi")
+        await leave()
+        await expect(box(page)).to_have_value("Unfinished")
+
+    await button(page, "Edit").click()
+    await olga.ok("send-message", content="Mine")
+    await shows(page, "Hi", "Hello.", "Mine", "For Olga")
+    await send(page, "Too late", "Save")
+    await expect(page.get_by_role("alert")).to_contain_text("Not sent.")
+    hold.release()
+    await shows(page, "Hi", "Hello.", "Mine", "For Olga too", "Too late")
+    await button(page, "Discard").click()
     await expect(page.get_by_role("alert")).to_have_count(0)
+
+
+async def test_the_asking_tab_sends_while_an_approval_waits(app, model):
+    model.reply(Say("Asking."), ROLLBACK)
+    model.reply(Say("Done."))
+    node, _, page = await app(BY_AN_OPERATOR)
+    olga = await node.join("olga", "operator")
+    await send(page, "Roll back")
+    await expect(page.get_by_text("Waiting for a person")).to_be_visible()
+    await send(page, "Any news?")
+    await olga.record("user-message", nth=2)
+    await olga.ok("resume", wait=(await olga.record("wait"))["id"], decision="approve")
+    await rests_with(page, "Roll back", "Asking.", "Done.", "Any news?", DEFAULT_ANSWER)
+
+
+async def test_a_double_click_counts_once_and_a_failure_outlasts_a_reload(app, model):
+    model.reply(HttpError(401))
+    model.reply(Say("So far "), Hold())
+    node, _, page = await app()
+    olga = await node.join("olga", "operator")
+    await box(page).fill("Go")
+    await button(page, "Send").dblclick()
+    await olga.record("run-ended", outcome="failed")
+    await page.reload()
+    await expect(page.get_by_role("alert")).to_contain_text("The answer failed.")
+
+    await button(page, "Regenerate").dblclick()
+    await shows(page, "Go", "So far")
+    await button(page, "Stop").dblclick()
+    await rests_with(page, "Go", "So far")
+    assert (len(olga.records("user-message")), len(olga.records("run-started"))) == (1, 2)
+
+
+async def test_the_log_follows_only_a_reader_who_is_at_its_end(app, model):
+    model.reply(Say("Line\n" * 30), hold := Hold(), Say("Line\n" * 30, "End."))
+    node, _, page = await app(limits=SMALL_LIMITS)
+    tab, lines = await node.join("ada"), [f"Line {n}" for n in range(300)]
+    for line in lines:
+        await tab.ok("append-message", content=line)
+    await page.reload()
+    log, said = page.get_by_role("log"), page.locator("article p")
+    await expect(said.last).to_have_text(lines[-1])
+    await send(page, "Go")
+    await expect(said.last).to_have_text("Line " * 30)
+    assert await log.evaluate("(it) => it.scrollHeight - it.clientHeight - it.scrollTop") < 2
+
+    await log.evaluate("(it) => it.scrollTo(0, 0)")
+    read = await said.first.element_handle()
+    place = await read.bounding_box()
+    hold.release()
+    await expect(said.last).to_contain_text("End.")
+    assert await read.bounding_box() == place
+    shown = await said.count()
+    await button(page, "Older messages").click()
+    await expect(said).not_to_have_count(shown)
+    assert (await read.bounding_box())["y"] == pytest.approx(place["y"], abs=1)

@@ -1,5 +1,7 @@
-import { useEffect, useRef, useState } from "react";
+import { allowsRegenerate } from "talkway";
 import { useTalkwayChat } from "talkway/react";
+import { Composer } from "./Composer.jsx";
+import { Log } from "./Log.jsx";
 import { Message } from "./Message.jsx";
 
 export function Chat({ client, id }) {
@@ -13,69 +15,56 @@ export function Chat({ client, id }) {
       chat.addToolOutput({ tool, toolCallId, output: { timeZone } });
     },
   });
-  const [text, setText] = useState("");
-  const [editing, setEditing] = useState();
-  const files = useRef();
-  const end = useRef();
-  const busy = chat.status === "submitted" || chat.status === "streaming";
-  const problem = chat.refusal ?? chat.error;
-
-  useEffect(() => void end.current.scrollIntoView(), [chat.messages.at(-1)]);
-
-  async function submit(event) {
-    event.preventDefault();
-    if (busy || !text.trim()) return;
-    const attached = await Promise.all(Array.from(files.current.files, toPart));
-    const kept = editing?.parts.filter((part) => part.type === "file") ?? [];
-    chat.sendMessage({ text, files: [...kept, ...attached], messageId: editing?.id });
-    files.current.value = "";
-    setText("");
-    setEditing(undefined);
-  }
-
-  function edit(message) {
-    setEditing(message);
-    setText(message.parts.map((part) => part.text ?? "").join(""));
-  }
+  const { messages, state, status } = chat;
+  const busy = status === "submitted" || status === "streaming" || Boolean(state?.run);
+  const canRegenerate = !busy && client.actor && allowsRegenerate(state?.editable, client.actor);
+  // An answer or a message that has failed says so itself.
+  const isShown = ({ metadata }) =>
+    metadata?.error?.message && chat.error?.message.endsWith(metadata.error.message);
+  const problem = chat.refusal ?? (messages.some(isShown) ? undefined : chat.error);
 
   return (
-    <main>
+    <main onClickCapture={ignoreSecondClick}>
       <header>
         <h1>{id}</h1>
         <span role="status">{chat.connection}</span>
       </header>
-      <section role="log" aria-busy={!chat.loaded}>
+      <Log messages={messages} loaded={chat.loaded}>
         {chat.more && <button onClick={chat.loadOlder}>Older messages</button>}
-        {chat.messages.map((message) => (
-          <Message key={message.id} {...{ message, chat, client }} onEdit={busy ? null : edit} />
+        {messages.map((message) => (
+          <Message
+            key={message.id}
+            message={message}
+            self={client.actor?.id}
+            online={chat.connection === "online"}
+            composer={chat.composer}
+            onDecide={chat.addToolApprovalResponse}
+            onEdit={chat.canEdit(message.id) ? chat.startEdit : undefined}
+          />
         ))}
-        <div ref={end} />
-      </section>
+      </Log>
       {problem && <p role="alert">{problem.message}</p>}
-      <form onSubmit={submit}>
-        <input aria-label="Message" value={text} onChange={(e) => setText(e.target.value)} />
-        <button disabled={busy}>{editing ? "Save" : "Send"}</button>
-        {busy || chat.state?.run ? (
-          <button type="button" onClick={chat.stop}>
+      {chat.composer && (
+        <Composer composer={chat.composer} input={chat.input} setInput={chat.setInput}>
+          <button type="button" disabled={!busy} onClick={chat.stop}>
             Stop
           </button>
-        ) : (
-          <button type="button" disabled={!chat.messages.length} onClick={() => chat.regenerate()}>
+          <button
+            type="button"
+            disabled={!canRegenerate}
+            onClick={() => chat.regenerate({ messageId: state.editable.run })}
+          >
             Regenerate
           </button>
-        )}
-        <input aria-label="Attach" type="file" multiple ref={files} />
-      </form>
+        </Composer>
+      )}
     </main>
   );
 }
 
-function toPart(file) {
-  return new Promise((resolve, reject) => {
-    const reader = new FileReader();
-    const part = { type: "file", filename: file.name, mediaType: file.type };
-    reader.onload = () => resolve({ ...part, url: reader.result });
-    reader.onerror = () => reject(reader.error);
-    reader.readAsDataURL(file);
-  });
+/** By a double click's second half, another button may be under the pointer. */
+function ignoreSecondClick(event) {
+  if (event.detail < 2 || !event.target.closest("button")) return;
+  event.preventDefault();
+  event.stopPropagation();
 }

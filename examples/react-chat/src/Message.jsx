@@ -1,22 +1,63 @@
 import { getToolName, isToolUIPart } from "ai";
+import { memo, useState } from "react";
 
-export function Message({ message, chat, client, onEdit }) {
-  const { author, redacted: erased } = message.metadata ?? {};
-  const isOwn = message.role === "user" && (!author || author.id === client.actor?.id);
+const INTERRUPTED = "data-talkway-interrupted";
+const LABELS = { "output-available": "done", "output-denied": "denied" };
+
+// The hook keeps an unchanged message the same object, so a token renders only its own.
+export const Message = memo(({ message, self, online, composer, onDecide, onEdit }) => {
+  const { author, redacted, outcome, error, delivery } = message.metadata ?? {};
+  const isOwn = message.role === "user" && (!author || author.id === self);
   return (
-    <article className={isOwn ? "own" : undefined}>
+    <article className={[isOwn && "own", error && "failed"].filter(Boolean).join(" ")}>
       <h2>{isOwn ? "You" : (author?.name ?? author?.id ?? "Assistant")}</h2>
-      {message.parts.map((part, index) => (
-        <Part key={index} part={part} chat={chat} />
+      {message.parts.map((part, index, parts) => (
+        <Part key={index} {...{ part, onDecide }} isCut={parts[index + 1]?.type === INTERRUPTED} />
       ))}
-      {erased && <small>This message was erased.</small>}
-      {isOwn && onEdit && !erased && <button onClick={() => onEdit(message)}>Edit</button>}
+      {redacted && <small>This message was erased.</small>}
+      {outcome === "cancelled" && <small>Stopped.</small>}
+      {outcome === "failed" && <small role="alert">The answer failed. {error?.message}</small>}
+      {delivery === "sending" && (
+        <small>{online ? "Sending…" : "Sends when you are online."}</small>
+      )}
+      {delivery === "failed" && <Unsent id={message.id} {...{ error, composer }} />}
+      {onEdit && <button onClick={() => onEdit(message.id)}>Edit</button>}
     </article>
+  );
+});
+
+function Unsent({ id, error, composer }) {
+  const [problem, setProblem] = useState();
+
+  function restore() {
+    try {
+      composer.restore(id);
+    } catch (refusal) {
+      setProblem(refusal);
+    }
+  }
+
+  return (
+    <>
+      <small role="alert">Not sent. {(problem ?? error).message}</small>
+      <footer>
+        <button onClick={() => composer.retry(id)}>Retry</button>
+        <button onClick={restore}>Put back</button>
+        <button onClick={() => composer.discard(id)}>Discard</button>
+      </footer>
+    </>
   );
 }
 
-function Part({ part, chat }) {
-  if (part.type === "text") return <p>{part.text}</p>;
+function Part({ part, isCut, onDecide }) {
+  if (part.type === "text") {
+    return (
+      <p dir="auto" className={isCut ? "interrupted" : undefined}>
+        {part.text}
+      </p>
+    );
+  }
+  if (part.type === INTERRUPTED) return <small>Interrupted.</small>;
   if (part.type === "data-talkway-wait" && !part.data.decision) {
     return <small>Waiting for a person to decide…</small>;
   }
@@ -24,11 +65,11 @@ function Part({ part, chat }) {
     const isImage = part.url.startsWith("data:image/");
     return isImage ? <img src={part.url} alt={part.filename} /> : <small>{part.filename}</small>;
   }
-  return isToolUIPart(part) ? <Tool part={part} chat={chat} /> : null;
+  return isToolUIPart(part) ? <Tool {...{ part, onDecide }} /> : null;
 }
 
-function Tool({ part, chat }) {
-  const decide = (approved) => chat.addToolApprovalResponse({ id: part.approval.id, approved });
+function Tool({ part, onDecide }) {
+  const decide = (approved) => onDecide({ id: part.approval.id, approved });
   return (
     <div className="tool">
       <code>
@@ -45,5 +86,3 @@ function Tool({ part, chat }) {
     </div>
   );
 }
-
-const LABELS = { "output-available": "done", "output-denied": "denied" };

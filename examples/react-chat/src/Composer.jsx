@@ -1,0 +1,54 @@
+import { useEffect, useRef, useState } from "react";
+
+/** The draft is the client's, so it outlives the page. */
+export function Composer({ composer, input, setInput, children }) {
+  const { files, editing } = composer.draft;
+  const [problem, setProblem] = useState();
+  const box = useRef();
+
+  useEffect(() => void (editing && box.current.focus()), [editing?.id]);
+
+  function send(event) {
+    event.preventDefault();
+    setProblem(undefined);
+    composer.send();
+  }
+
+  function attach({ target }) {
+    setProblem(undefined);
+    for (const file of target.files) composer.attach(file).catch(setProblem);
+    target.value = "";
+  }
+
+  return (
+    <form onSubmit={send} onKeyDown={({ key }) => key === "Escape" && composer.cancelEdit()}>
+      {editing && (
+        <div>
+          <span>Saving replaces this message and all after it.</span>
+          <button type="button" onClick={() => composer.cancelEdit()}>
+            Cancel
+          </button>
+        </div>
+      )}
+      <input
+        aria-label="Message"
+        dir="auto"
+        ref={box}
+        value={input}
+        onChange={({ target }) => setInput(target.value)}
+      />
+      <button disabled={!composer.ready}>{editing ? "Save" : "Send"}</button>
+      {children}
+      <div>
+        <input aria-label="Attach" type="file" multiple onChange={attach} />
+        {files.map((file) => (
+          <button key={file.key} type="button" onClick={() => composer.detach(file.key)}>
+            Remove {file.name}
+            {!file.part && (composer.isMissing(file) ? " (not uploaded)" : " (uploading…)")}
+          </button>
+        ))}
+        {problem && <p role="alert">{problem.message}</p>}
+      </div>
+    </form>
+  );
+}
