@@ -1,25 +1,31 @@
 """The JavaScript of the guides, run as it stands against a gateway."""
 
 import json
-import re
+import shutil
 from pathlib import Path
 
 import pytest
 
+from tests.adapters.pages import EXAMPLE, Probe, blocks
+from tests.adapters.scenes import BY_AN_OPERATOR, ROLLBACK
 from tests.support import node as npm
 from tests.support.model import DEFAULT_ANSWER, Call, Hold, Say
 
 HERE = Path(__file__).parent
-EXAMPLE = npm.ROOT / "examples/react-chat"
 RENDER = """
 import { createElement } from "react";
 import { renderToString } from "react-dom/server";
 const render = (component, props) => renderToString(createElement(component, props));
 """
+TYPED_USE = """
+import { Talkway } from "talkway";
+import { useTalkwayChat } from "talkway/react";
 
-
-def blocks(page):
-    return re.findall(r"```jsx?\n(.*?)```", (npm.ROOT / "docs" / page).read_text(), re.DOTALL)
+const chat = useTalkwayChat({ client: new Talkway({ url: "/", token: "t" }), id: "c" });
+export const typed: string | undefined = chat.composer?.draft.text;
+// @ts-expect-error
+chat.sendMessage({ text: 1 });
+"""
 
 
 @pytest.fixture
@@ -27,7 +33,8 @@ def run():
     """Runs a guide's code with the names that it leaves to its reader, and gives `result`."""
 
     async def run(node, code, result, folder=EXAMPLE, **names):
-        npm.install(folder)
+        if folder.is_relative_to(npm.ROOT):
+            npm.install(folder)
         names = {"gateway": node.url, "token": node.token("ada"), "id": "c"} | names
         given = f"Object.assign(globalThis, {json.dumps(names)}, {{ fetchToken: () => token }});"
         ending = f"process.stdout.write(JSON.stringify({result}), () => process.exit());"
@@ -65,10 +72,61 @@ async def test_the_ai_sdk_guide_loads_a_history_and_stops_an_answer(start, run, 
     assert (await ada.record("run-ended"))["outcome"] == "cancelled"
 
 
-async def test_the_hook_of_the_guide_renders(start, run):
+async def test_the_ai_sdk_guide_sends_a_decision_from_an_earlier_message(probe_page, model):
+    model.reply(ROLLBACK)
+    for words in ("Pending. ", "Meanwhile.", "Left alone."):
+        model.reply(Say(words))
+    node, page = await probe_page({"approval": {"roles": ["user"], "blocking": False}})
+    guide = await Probe.of_guide(page, node.url)
+    for text in ("Roll back", "And?"):
+        await guide("chat.sendMessage({ text: value })", text)
+
+    await guide("decide({ id: value[0], approved: false })", await guide.approvals())
+
+    await guide.shows("Roll back", "Pending. Left alone.", "And?", "Meanwhile.")
+
+
+@pytest.mark.parametrize("reloaded", [False, True], ids=["asking", "reloaded"])
+async def test_the_ai_sdk_guide_sends_a_denial_while_an_operator_decides_the_same_step(
+    probe_page, model, rollbacks, reloaded
+):
+    model.reply(Say("Both. "), ROLLBACK, Call("locate"))
+    tools = [
+        {"name": "rollback", "approval": {"roles": ["user", "operator"]}},
+        {"name": "locate", "client": True, "parameters": {"type": "object"}} | BY_AN_OPERATOR,
+    ]
+    node, page = await probe_page(tools=tools)
+    olga, guide = await node.join("olga", "operator"), await Probe.of_guide(page, node.url)
+    await guide('void chat.sendMessage({ text: "Go" })')
+    theirs = await olga.record("wait", nth=2)
+    if reloaded:
+        await page.reload()
+        guide = await Probe.of_guide(page, node.url)
+    await guide.shows("Go", "Both. ", status="streaming")
+
+    await guide("void decide({ id: value[0], approved: false })", await guide.approvals())
+
+    assert (await olga.record("resume"))["decision"] == "deny"
+    await olga.ok("resume", wait=theirs["id"], decision="deny")
+    await guide.shows("Go", f"Both. {DEFAULT_ANSWER}")
+    assert rollbacks == []
+
+
+async def test_the_install_line_gives_a_hook_that_renders_and_has_types(start, run, tmp_path):
+    source, project = tmp_path / "talkway", tmp_path / "project"
+    unbuilt = shutil.ignore_patterns("node_modules", "dist")
+    shutil.copytree(npm.JS_CLIENT, source / "clients/js", ignore=unbuilt)
+    project.mkdir()
+    (project / "package.json").write_text('{"type": "module"}')
+    install = blocks("ai-sdk.md", "sh")[0].replace("path/to/talkway", str(source))
+    await npm.run("sh", "-ec", install, cwd=project)
+
+    (project / "use.ts").write_text(TYPED_USE)
+    options = ["--strict", "--noEmit", "--skipLibCheck", "--module", "nodenext"]
+    await npm.run(npm.JS_CLIENT / "node_modules/.bin/tsc", *options, "use.ts", cwd=project)
     code = blocks("ai-sdk.md")[2].rstrip().removesuffix("}")
     code += "return [messages.length, typeof sendMessage, typeof stop, !!connection].join(); }"
-    rendered = await run(await start(), RENDER + code, "render(Chat, { id })")
+    rendered = await run(await start(), RENDER + code, "render(Chat, { id })", folder=project)
     assert rendered == "0,function,function,true"
 
 
