@@ -194,6 +194,9 @@ class Server:
         )
         return sorted((row for row in rows if below is None or row[:2] < below), reverse=True)
 
+    def overviews(self, keys: Sequence[Key]) -> list[bytes | None]:
+        return [log.overview if log.head.cursor.seq else None for log in map(self.find, keys)]
+
     def put_blob(self, key: Key, name: str, data: bytes) -> bool:
         log = self.find(key)
         if not log.head.deleted:

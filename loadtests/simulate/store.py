@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextvars import copy_context
+from fnmatch import fnmatchcase
 from typing import Any, TypeVar
 
 from loadtests.simulate.pipes import Gate, Pipe
@@ -25,7 +26,7 @@ from talkway_store import (
     StoreUnavailable,
     Tail,
 )
-from talkway_store.common import check_append, tell
+from talkway_store.common import check_append, id_patterns, tell
 
 T = TypeVar("T")
 
@@ -154,9 +155,22 @@ class MemoryStore:
         return await self._call(sorted, self._server.tenants)
 
     async def listed(
-        self, tenant: str, name: str, *, limit: int, below: tuple[int, str] | None = None
+        self,
+        tenant: str,
+        name: str,
+        *,
+        limit: int,
+        below: tuple[int, str] | None = None,
+        among: Sequence[str] | None = None,
     ) -> list[Listed]:
-        return (await self._call(self._server.listed, tenant, name, below))[:limit]
+        rows = await self._call(self._server.listed, tenant, name, below)
+        patterns = ["*"] if among is None else id_patterns(among)
+        return [row for row in rows if any(fnmatchcase(row.conversation, p) for p in patterns)][
+            :limit
+        ]
+
+    async def overviews(self, keys: Sequence[Key]) -> list[bytes | None]:
+        return await self._call(self._server.overviews, keys)
 
     async def tombstones(self, tenant: str) -> list[str]:
         keys = await self._call(sorted, self._server.tombstones)

@@ -93,9 +93,13 @@ class Overview(Classified):
     handler: Kept[Handler]
     assignee: Kept[str | None] = None
     assignee_name: Kept[str | None] = None
-    """Known once the assignee has taken it over."""
+    """Known once it is `taken`."""
+    taken: Kept[bool] = False
+    """The assignee has taken it over or replied. To be named by someone else is not enough."""
     escalated: Kept[bool] = False
     """It was handed to a person, and nobody has taken it or replied."""
+    unanswered_since: Kept[datetime | None] = None
+    """Since when it has waited for a person: it is `escalated`, or a message has no reply."""
     waits: Kept[list[Wait]] = []
     calls: Kept[list[ToolCall]] = []
     votes: Kept[list[Vote]] = []
@@ -226,6 +230,16 @@ class InboxItem(_ChannelFrame):
     overview: Overview | None = None
 
 
+class InboxCount(_ChannelFrame):
+    """How much waits for staff, in all the conversations that the token may access."""
+
+    type: Literal["inbox-count"] = "inbox-count"
+    waiting: int
+    """Each wait for staff counts once, and so does each conversation with `unansweredSince`."""
+    mine: int
+    """Of those, the ones in conversations whose `assignee` is the subscriber."""
+
+
 class Unsubscribed(_ChannelFrame):
     type: Literal["unsubscribed"] = "unsubscribed"
     reason: str
@@ -260,6 +274,7 @@ ServerFrame = Annotated[
     | CompactionEvent
     | Presence
     | InboxItem
+    | InboxCount
     | Unsubscribed
     | Offer
     | ClaimLost,

@@ -1,6 +1,7 @@
 """What the back ends must do alike."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterable
 
 import structlog
 
@@ -31,6 +32,11 @@ def check_append(change: Append) -> None:
         raise ValueError("A tag is alphanumeric.")
     if not all(1 <= seq <= change.expected.seq for seq in change.rewrites):
         raise ValueError("Only existing entries can be rewritten.")
+
+
+def id_patterns(patterns: Iterable[str]) -> list[str]:
+    """Those that an id can match, once each."""
+    return [each for each in set(patterns) if re.fullmatch(r"[A-Za-z0-9._:-]*\*?", each)]
 
 
 def tell(callback: Callable[..., None], *arguments: object) -> None:

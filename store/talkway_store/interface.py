@@ -96,9 +96,21 @@ class Catalog(Protocol):
         """Every tenant that has stored anything."""
 
     async def listed(
-        self, tenant: str, name: str, *, limit: int, below: tuple[int, str] | None = None
+        self,
+        tenant: str,
+        name: str,
+        *,
+        limit: int,
+        below: tuple[int, str] | None = None,
+        among: Sequence[str] | None = None,
     ) -> list[Listed]:
-        """A page of a list, by falling (score, conversation), and all less than `below`."""
+        """A page of a list, by falling (score, conversation), and all less than `below`.
+
+        `among` keeps these conversations; each may end in `*`. Only the last page is short.
+        """
+
+    async def overviews(self, keys: Sequence[Key]) -> list[bytes | None]:
+        """None for a log that is unwritten or deleted."""
 
     async def tombstones(self, tenant: str) -> list[str]:
         """The deleted conversations."""

@@ -156,6 +156,8 @@ class Append:
     """Replaces the log's deadlines, by name. One that already stands later stays later."""
     listings: Mapping[str, int] = field(default_factory=dict)
     """Replaces the tenant's lists that the log is on: its score in each, by the list's name."""
+    narrowed: Sequence[str] = ()
+    """The lists that are read with `among`. A store may index their ids."""
     overview: bytes = b""
     """What the lists show of it."""
     checkpoint: bytes | None = None

@@ -2,6 +2,7 @@ export { Talkway } from "./client.js";
 export { allowsEdit, allowsRegenerate } from "./editable.js";
 export { TalkwayError } from "./errors.js";
 export { newId } from "./ids.js";
+export { isForStaff, needsOf } from "./needs.js";
 export { textOf, Transcript } from "./transcript.js";
 export * from "./wire.js";
 
@@ -15,6 +16,8 @@ export * from "./wire.js";
  * @typedef {import("./outbox.js").Pending} Pending
  * @typedef {import("./inbox.js").Decision} Decision
  * @typedef {import("./inbox.js").Inbox} Inbox
+ * @typedef {import("./listing.js").Listing} Listing
+ * @typedef {import("./needs.js").Need} Need
  * @typedef {import("./presence.js").Presence} Presence
  * @typedef {import("./replica.js").Draft} Draft
  * @typedef {import("./transcript.js").Entry} Entry

@@ -272,6 +272,11 @@
  */
 
 /**
+ * How much waits for staff, in all the conversations that the token may access.
+ * @typedef {{channel: string, type: "inbox-count", waiting: number, mine: number}} InboxCount
+ */
+
+/**
  * Replaces what you hold of a conversation. Without `overview`, it was deleted.
  * @typedef {{channel: string, type: "inbox", conversation: string, overview?: Overview}} InboxItem
  */
@@ -329,8 +334,9 @@
  * One conversation in the inbox, or in `GET /v1/conversations`.
  * @typedef {{id: string, seq: number, owner: string, ownerName?: string, agent: string,
  *   title?: string, activeAt: string, preview: string, redactionSeq?: number, run?: Run,
- *   handler: Handler, assignee?: string, assigneeName?: string, escalated: boolean, waits: Wait[],
- *   calls: ToolCall[], votes: Vote[], decided: Resume[]}} Overview
+ *   handler: Handler, assignee?: string, assigneeName?: string, taken?: boolean,
+ *   escalated: boolean, unansweredSince?: string, waits: Wait[], calls: ToolCall[], votes: Vote[],
+ *   decided: Resume[]}} Overview
  */
 
 /**
@@ -437,7 +443,7 @@
 
 /**
  * @typedef {Welcome | Heartbeat | Ack | ErrorFrame | Reset | RecordFrame | DraftFrame | Delta |
- *   Synced | CompactionEvent | PresenceFrame | InboxItem | Unsubscribed | Offer |
+ *   Synced | CompactionEvent | PresenceFrame | InboxItem | InboxCount | Unsubscribed | Offer |
  *   ClaimLost} ServerFrame
  */
 

@@ -1,5 +1,7 @@
 """The channels beside a conversation's own: compactions, presence and the inbox."""
 
+from collections.abc import AsyncIterator
+
 from talkway_client.session import Session
 from talkway_client.subscription import DEFAULT_WAIT_S, Subscription
 from talkway_client.wire import build
@@ -9,6 +11,7 @@ from talkway_protocol.context import Compaction, CompactionStatus
 from talkway_protocol.frames import (
     Ack,
     CompactionEvent,
+    InboxCount,
     InboxItem,
     Member,
     Overview,
@@ -17,6 +20,7 @@ from talkway_protocol.frames import (
     ServerFrame,
     Synced,
 )
+from talkway_protocol.needs import needs_of
 from talkway_protocol.records import Redaction
 from talkway_protocol.state import scrubbed_compaction
 
@@ -79,7 +83,7 @@ class Presence(Subscription[frames.Presence | Synced]):
             self._replaying = False
 
 
-class Inbox(Subscription[Reset | InboxItem | Synced]):
+class Inbox(Subscription[Reset | InboxItem | InboxCount | Synced]):
     """The conversations that need an operator or were active lately, with their open waits."""
 
     def __init__(self, session: Session) -> None:
@@ -87,18 +91,33 @@ class Inbox(Subscription[Reset | InboxItem | Synced]):
         self.by_id: dict[str, Overview] = {}
         self.has_more = False
         """Whether the first page left conversations out."""
+        self.count = 0
+        """How much waits for staff, also in conversations that `by_id` leaves out."""
+        self.count_mine = 0
+        """How much of that is in conversations that are assigned to this person."""
         # Another node's last overview of a conversation may arrive after its deletion.
         self._deleted: set[str] = set()
 
     @property
     def needing_attention(self) -> list[Overview]:
-        """Those that were escalated or wait for an operator, the longest idle first."""
+        """Those of `by_id` that wait for an operator or a person's reply, the longest first."""
         found = [
             each
             for each in self.by_id.values()
-            if each.escalated or any("operator" in wait.roles for wait in each.waits)
+            if any(not need.wait or "operator" in need.wait.roles for need in needs_of(each))
         ]
-        return sorted(found, key=lambda each: each.active_at)
+        return sorted(found, key=lambda each: needs_of(each)[0].since)
+
+    async def waiting(self, *, mine: bool = False) -> AsyncIterator[Overview]:
+        """Every conversation that waits for staff, the longest first, fetched a page at a time."""
+        query: dict[str, object] = {"mine": mine}
+        while True:
+            page = (await self._session.http.request("GET", "/v1/inbox", params=query)).json()
+            for overview in page["conversations"]:
+                yield Overview.model_validate(overview)
+            if "next" not in page:
+                return
+            query["after"] = page["next"]
 
     def _apply(self, frame: ServerFrame) -> None:
         match frame:
@@ -106,6 +125,8 @@ class Inbox(Subscription[Reset | InboxItem | Synced]):
                 self.by_id.clear()
                 self._deleted.clear()
                 self.has_more = frame.more
+            case InboxCount():
+                self.count, self.count_mine = frame.waiting, frame.mine
             case InboxItem(overview=None):
                 self.by_id.pop(frame.conversation, None)
                 self._deleted.add(frame.conversation)

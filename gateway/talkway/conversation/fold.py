@@ -90,10 +90,13 @@ def _configured(state: State, record: r.SettingsChanged) -> State:
 
 
 def _handed_over(state: State, record: r.Handover) -> State:
+    taken = record.assignee == record.author.id
     return replace(
         state,
-        assignee_name=record.author.name if record.assignee == record.author.id else None,
-        escalated=record.escalates,
+        assignee_name=record.author.name if taken else None,
+        taken=taken,
+        # Passing an escalation on doesn't send it to the back of the inbox.
+        escalated_at=(state.escalated_at or record.at) if record.escalates else None,
         edit_floor=record.seq,
         placed_seq=state.placed_seq if state.run else record.seq,
     )
@@ -165,7 +168,9 @@ def _user_wrote(state: State, record: r.UserMessage) -> State:
     if record.answer:
         principal = Principal(**record.author.model_dump(), claims=record.claims)
         tokens = len(text_of(record.content).encode()) // 4
-        queue += (Queued(id=record.id, seq=record.seq, principal=principal, tokens=tokens),)
+        queue += (
+            Queued(id=record.id, seq=record.seq, at=record.at, principal=principal, tokens=tokens),
+        )
     return replace(
         state,
         owner_name=record.author.name if record.author.id == state.owner else state.owner_name,
@@ -177,10 +182,12 @@ def _user_wrote(state: State, record: r.UserMessage) -> State:
 
 
 def _operator_replied(state: State, record: r.OperatorMessage) -> State:
+    if record.author.id == state.shared.assignee:
+        state = replace(state, assignee_name=record.author.name, taken=True)
     return replace(
         state,
         queue=tuple(item for item in state.queue if item.outcome),
-        escalated=False,
+        escalated_at=None,
         edit_floor=record.seq,
         previews=_previews(state, record),
     )
@@ -304,6 +311,7 @@ def _resumed(state: State, record: r.Resume) -> State:
         request = Queued(
             id=record.id,
             seq=record.seq,
+            at=record.at,
             principal=call.principal,
             outcome=outcome,
             place=call.place,

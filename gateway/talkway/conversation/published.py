@@ -1,11 +1,13 @@
 """The state as it is published: to a conversation's clients, and in the lists."""
 
 from collections.abc import Sequence
+from datetime import datetime
 
 from talkway.conversation.edits import editable
 from talkway.conversation.rules import Rules
 from talkway.conversation.state import State
 from talkway_protocol.frames import ConversationState, Offer, Overview
+from talkway_protocol.needs import is_for_staff
 from talkway_protocol.privacy import Audience
 from talkway_protocol.records import Record, Resume
 from talkway_protocol.visibility import masked
@@ -34,7 +36,9 @@ def overview(conversation: str, state: State, appended: Sequence[Record]) -> Ove
         handler=shared.handler,
         assignee=shared.assignee,
         assignee_name=state.assignee_name,
-        escalated=state.escalated,
+        taken=state.taken,
+        escalated=state.escalated_at is not None,
+        unanswered_since=_unanswered_since(state),
         waits=shared.waits,
         calls=shared.calls,
         votes=shared.votes,
@@ -55,5 +59,12 @@ def offer(conversation: str, state: State) -> Offer:
 
 def needs_attention(state: State) -> bool:
     """Whether it waits for staff: for their decision, or for a person's reply."""
-    for_staff = any(wait.reason != "client-tool" and wait.roles != ["user"] for wait in state.waits)
-    return for_staff or state.escalated or (state.handler == "human" and bool(state.queue))
+    is_held = state.handler == "human" and bool(state.escalated_at or state.queue)
+    return is_held or any(map(is_for_staff, state.waits))
+
+
+def _unanswered_since(state: State) -> datetime | None:
+    if state.handler != "human":
+        return None
+    messages = [request.at for request in state.queue if not request.outcome]
+    return min(filter(None, [state.escalated_at, *messages]), default=None)

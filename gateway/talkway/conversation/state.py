@@ -28,6 +28,7 @@ class Queued:
 
     id: str
     seq: int
+    at: datetime
     principal: Principal
     tokens: int = 0
     outcome: WaitOutcome | None = None
@@ -130,7 +131,10 @@ class State:
     instructions_seq: int = 0
 
     assignee_name: str | None = None
-    escalated: bool = False
+    taken: bool = False
+    """The assignee has taken it over or replied."""
+    escalated_at: datetime | None = None
+    """Set until someone takes it over or replies."""
 
     queue: tuple[Queued, ...] = ()
     placed_seq: int = 0
@@ -208,7 +212,7 @@ class State:
         return [call for call in self.calls.values() if call.record.run == run]
 
 
-_STATE_VERSION = 6
+_STATE_VERSION = 7
 """Raise it whenever `State` or `fold` changes."""
 RECORDS_DIGEST = "d363ed64"
 """Stands for all the forms that a record can take. A test says when it must change, and to what."""

@@ -154,6 +154,7 @@ async def _store_records(store: Store, rules: Rules, log: _Log) -> None:
     if not log.payloads:
         return
     append = append_for(
+        log.key.tenant,
         log.state,
         overview(log.key.conversation, log.state, ()),
         rules,

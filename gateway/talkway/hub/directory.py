@@ -1,23 +1,29 @@
 """The lists of a tenant's conversations."""
 
+import asyncio
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
+import orjson
 from pydantic import ValidationError
 
+from talkway.conversation import published
 from talkway.conversation.actor import Actor
 from talkway.hub.node import Node
 from talkway_protocol.frames import Overview
 from talkway_protocol.visibility import masked
-from talkway_store import Listed
+from talkway_store import Key, StoreUnavailable
 
 ALL = "conversations"
 ATTENTION = "attention"
 
-_ROWS_AT_ONCE = 26
+ROWS_AT_ONCE = 51
 """A row holds its open calls, which may be half a megabyte."""
-_MOST_PAGES = 20
-"""A token with access to few conversations gets a short page and goes on, not a long wait."""
+_MOST_SEARCHED = 2000
+"""A search gives a short page and goes on, not a long wait."""
+_SEARCHED_FIELDS = ("id", "owner", "ownerName", "title", "preview")
+"""Every audience sees these, so a match gives nothing away."""
 
 Place = tuple[int, str]
 
@@ -30,43 +36,99 @@ def claimable_by(agent: str) -> str:
     return f"runs/{agent}"
 
 
+class Query(NamedTuple):
+    name: str
+    limit: int
+    below: Place | None = None
+    max_bytes: float = math.inf
+    only: str | None = None
+    """The id of the one conversation that is wanted."""
+    search: str = ""
+
+
 class ListPage(NamedTuple):
     overviews: list[Overview]
-    """The most recently active first."""
     next: Place | None
 
 
-async def page(
-    node: Node,
-    actor: Actor,
-    name: str,
-    limit: int,
-    below: Place | None = None,
-    max_bytes: float = math.inf,
-) -> ListPage:
-    """What `actor` may access of a list, as its audience sees it."""
+async def page(node: Node, actor: Actor, query: Query) -> ListPage:
+    """What `actor` may access of a list, as its audience sees it, the latest first."""
+    name, limit, below, max_bytes, only, search = query
     if name == ALL and actor.audience == "user" and actor.conversations is None:
         name = owned_by(actor.id)
-    budget, at_once = node.budgets.of(actor), min(limit + 1, _ROWS_AT_ONCE)
+    among = [only] if only else actor.conversations
+    budget, search = node.budgets.of(actor), search.lower()
+    at_once = ROWS_AT_ONCE if search else min(limit + 1, ROWS_AT_ONCE)
     overviews: list[Overview] = []
-    for _ in range(0, _MOST_PAGES * (limit + 1), at_once):
-        listed = await node.store.listed(actor.tenant, name, limit=at_once, below=below)
-        for item, overview in await budget.gather((row, _seen_by(actor, row)) for row in listed):
-            if len(overviews) == limit or max_bytes < 0:
+    searched = 0
+    while searched < _MOST_SEARCHED:
+        rows = await node.store.listed(actor.tenant, name, limit=at_once, below=below, among=among)
+        wanted = await budget.gather(
+            row.overview if _has(row.overview, search) else None for row in rows
+        )
+        for row, overview in zip(rows, await seen_by(node, actor, wanted), strict=True):
+            if overview and (len(overviews) == limit or max_bytes < 0):
                 return ListPage(overviews, below)
-            below = (item.score, item.conversation)
+            below = (row.score, row.conversation)
             if overview:
                 overviews.append(overview)
-                max_bytes -= len(item.overview)
-        if len(listed) < at_once:
+                max_bytes -= len(row.overview)
+        if len(rows) < at_once:
             return ListPage(overviews, None)
+        searched += len(rows) if search else 0
     return ListPage(overviews, below)
 
 
-def _seen_by(actor: Actor, item: Listed) -> Overview | None:
+async def seen_by(
+    node: Node, actor: Actor, stored: Sequence[bytes | None]
+) -> list[Overview | None]:
+    """Each stored overview as `actor` gets it. None for one that it doesn't get."""
+    budget = node.budgets.of(actor)
+    accessible = await budget.gather(
+        overview if overview and actor.can_access(overview.id, overview.owner) else None
+        for overview in map(parsed, stored)
+    )
+    return await budget.gather(
+        overview and masked(actor.audience, overview)
+        for overview in await completed(node, actor.tenant, accessible)
+    )
+
+
+def parsed(stored: bytes | None) -> Overview | None:
     try:
-        overview = Overview.model_validate_json(item.overview)
+        return Overview.model_validate_json(stored) if stored else None
     except ValidationError:
         return None  # A newer release wrote it. The others must still be listed.
-    has_access = actor.can_access(overview.id, overview.owner)
-    return masked(actor.audience, overview) if has_access else None
+
+
+async def completed(
+    node: Node, tenant: str, overviews: Sequence[Overview | None]
+) -> list[Overview | None]:
+    """Release 0.1 left out who waits for whom after a handover, so the log has to tell."""
+    old = [
+        overview
+        for overview in overviews
+        if overview and overview.handler == "human" and "taken" not in overview.model_fields_set
+    ]
+    rebuilt = await asyncio.gather(*(_rebuilt(node, tenant, overview) for overview in old))
+    by_id = {overview.id: new for overview, new in zip(old, rebuilt, strict=True)}
+    return [overview and by_id.get(overview.id, overview) for overview in overviews]
+
+
+async def _rebuilt(node: Node, tenant: str, old: Overview) -> Overview | None:
+    with node.conversations.holding(Key(tenant, old.id)) as live:
+        try:
+            await live.sync()
+        except StoreUnavailable:
+            raise
+        except Exception:
+            # It was deleted, or has a record that can't be read. The others must still be listed.
+            return None if live.deleted else old
+    return published.overview(old.id, live.state, old.decided) if live.state.owner else None
+
+
+def _has(stored: bytes, text: str) -> bool:
+    if not text:
+        return True
+    fields = orjson.loads(stored)
+    return any(text in fields.get(name, "").lower() for name in _SEARCHED_FIELDS)

@@ -7,13 +7,14 @@ from talkway.base.clock import from_ms
 from talkway.base.ids import mint_id
 from talkway.base.tasks import Tasks
 from talkway.config.limits import Limits
-from talkway.conversation.actor import Actor
+from talkway.conversation.actor import STAFF, Actor
 from talkway.conversation.decide import decide
 from talkway.conversation.internal import InternalCommand
 from talkway.conversation.rules import Rules
 from talkway.conversation.state import State
 from talkway.conversation.transaction import Facts, Transaction
 from talkway.hub import directory
+from talkway.hub.backlog import Backlogs
 from talkway.hub.budgets import Budget
 from talkway.hub.channels.feed import Feed
 from talkway.hub.channels.presence import Rooms
@@ -52,6 +53,7 @@ class Hub:
         self._committers = Committers(self._node)
         self._tick = Tick(store, tasks, metrics, tick_s)
         self._rooms = Rooms(self._node)
+        self._backlogs = Backlogs(self._node)
 
     # Its life
 
@@ -79,7 +81,9 @@ class Hub:
 
     def session(self, actor: Actor, outlet: Outlet) -> Session:
         """Commands and subscriptions go through this."""
-        return Session(self._node, self._committers, self._tick, self._rooms, actor, outlet)
+        return Session(
+            self._node, self._committers, self._tick, self._rooms, self._backlogs, actor, outlet
+        )
 
     def charge(self, actor: Actor) -> None:
         """Counts a request that is no command against the actor's rate limit."""
@@ -97,10 +101,15 @@ class Hub:
         """A conversation's frames without a session. Call its `start_after`, and then `close`."""
         return Feed(self._node, f"conversations/{conversation}", actor, outlet, conversation)
 
-    async def listed(
-        self, actor: Actor, name: str, limit: int, below: directory.Place | None, max_bytes: int
+    async def listed(self, actor: Actor, query: directory.Query) -> directory.ListPage:
+        return await directory.page(self._node, actor, query)
+
+    async def waiting(
+        self, actor: Actor, limit: int, after: directory.Place | None, max_bytes: int, *, mine: bool
     ) -> directory.ListPage:
-        return await directory.page(self._node, actor, name, limit, below, max_bytes)
+        """The conversations that wait for staff, the longest first."""
+        actor.require_role(STAFF, "The inbox")
+        return await self._backlogs.of(actor.tenant).page(actor, limit, after, max_bytes, mine=mine)
 
     def dry_run(self, state: State, actor: Actor, command: WritingCommand) -> Transaction:
         """What a command that names no older record would store. Nothing is stored."""

@@ -6,6 +6,7 @@ from functools import cached_property
 from talkway.base.errors import as_refusal
 from talkway.conversation.actor import Actor
 from talkway.conversation.names import causes_of
+from talkway.hub.backlog import Backlogs
 from talkway.hub.channels.base import Subscription
 from talkway.hub.channels.presence import Rooms
 from talkway.hub.channels.subscriptions import Subscriptions
@@ -32,6 +33,7 @@ class Session:
         committers: Committers,
         tick: Tick,
         rooms: Rooms,
+        backlogs: Backlogs,
         actor: Actor,
         outlet: Outlet,
     ) -> None:
@@ -40,7 +42,7 @@ class Session:
         self._committers = committers
         self._tick = tick
         self._outlet = outlet
-        self._subscriptions = Subscriptions(node, rooms, outlet)
+        self._subscriptions = Subscriptions(node, rooms, backlogs, outlet)
         self._unanswered = 0
 
     @cached_property

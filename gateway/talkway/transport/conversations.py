@@ -1,7 +1,8 @@
-"""`/v1/conversations`: what a token may read without a socket, and deleting."""
+"""`/v1/conversations` and `/v1/inbox`: what a token may read without a socket, and deleting."""
 
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
+from typing import Annotated
 
 from pydantic import BaseModel, Field
 from starlette.requests import Request
@@ -13,6 +14,7 @@ from talkway.conversation.names import ending_of
 from talkway.conversation.published import state_seen_by
 from talkway.hub import LARGEST_PAGE, Budget, Hub, LiveConversation, RecordPage, directory, head_of
 from talkway.transport.http import Authenticate, json_reply, path_id, query_of
+from talkway_protocol.base import ID_PATTERN, Id
 from talkway_protocol.errors import TalkwayError
 from talkway_protocol.records import CompactionRecord
 from talkway_protocol.transcript import Transcript
@@ -23,11 +25,22 @@ _PAGE_BYTES = 4 * 1024 * 1024
 _LONGEST_LIST = 200
 
 
+_Next = Annotated[str, Field(pattern=rf"^[0-9]{{1,15}}\.{ID_PATTERN}$")]
+"""The `next` of the page before."""
+
+
 class _ListQuery(BaseModel):
     limit: int = Field(default=50, ge=1)
-    before: str | None = Field(default=None, pattern=r"^[0-9]{1,15}\.[A-Za-z0-9._:-]{1,128}$")
-    """The `next` of the page before."""
+    before: _Next | None = None
     attention: bool = False
+    id: Id | None = None
+    search: str = Field(default="", max_length=200)
+
+
+class _InboxQuery(BaseModel):
+    limit: int = Field(default=50, ge=1)
+    after: _Next | None = None
+    mine: bool = False
 
 
 class _RecordsQuery(BaseModel):
@@ -45,6 +58,7 @@ def routes(hub: Hub, store: Store, authenticate: Authenticate) -> list[BaseRoute
     one = "/v1/conversations/{conversation}"
     return [
         Route("/v1/conversations", reads.listed),
+        Route("/v1/inbox", reads.inbox),
         Route(one, reads.state),
         Route(one, reads.delete, methods=["DELETE"]),
         Route(one + "/records", reads.records),
@@ -61,15 +75,17 @@ class _Conversations:
 
     async def listed(self, request: Request) -> Response:
         actor, query = await self._actor(request), query_of(request, _ListQuery)
-        score, _, conversation = (query.before or "").partition(".")
-        below = (int(score), conversation) if query.before else None
         name = directory.ATTENTION if query.attention else directory.ALL
-        limit = min(query.limit, _LONGEST_LIST)
-        budget = self._hub.budget(actor)
-        async with budget.job():
-            page = await self._hub.listed(actor, name, limit, below, _PAGE_BYTES)
-            more = {"next": "{}.{}".format(*page.next)} if page.next else {}
-            return await budget.run(lambda: json_reply({"conversations": page.overviews, **more}))
+        limit, below = min(query.limit, _LONGEST_LIST), _place(query.before)
+        wanted = directory.Query(name, limit, below, _PAGE_BYTES, query.id, query.search)
+        return await self._list(actor, lambda: self._hub.listed(actor, wanted))
+
+    async def inbox(self, request: Request) -> Response:
+        actor, query = await self._actor(request), query_of(request, _InboxQuery)
+        limit, after = min(query.limit, _LONGEST_LIST), _place(query.after)
+        return await self._list(
+            actor, lambda: self._hub.waiting(actor, limit, after, _PAGE_BYTES, mine=query.mine)
+        )
 
     async def state(self, request: Request) -> Response:
         async with self._reading(request) as (actor, budget, live):
@@ -111,6 +127,15 @@ class _Conversations:
         self._hub.charge(actor)
         return actor
 
+    async def _list(
+        self, actor: Actor, read: Callable[[], Awaitable[directory.ListPage]]
+    ) -> Response:
+        budget = self._hub.budget(actor)
+        async with budget.job():
+            page = await read()
+            more = {"next": "{}.{}".format(*page.next)} if page.next else {}
+            return await budget.run(lambda: json_reply({"conversations": page.overviews, **more}))
+
     @asynccontextmanager
     async def _reading(
         self, request: Request
@@ -131,6 +156,13 @@ class _Conversations:
             page = await live.history(actor.audience, budget, max_bytes=_PAGE_BYTES, **query)
             body = await budget.run(lambda: shape(page))
             return await budget.run(lambda: json_reply(body))
+
+
+def _place(text: str | None) -> directory.Place | None:
+    if text is None:
+        return None
+    score, _, conversation = text.partition(".")
+    return int(score), conversation
 
 
 def _as_transcript(page: RecordPage) -> object:

@@ -1,18 +1,21 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 from redis.asyncio.connection import Connection
 from redis.exceptions import ResponseError
 
+from talkway_store.common import id_patterns
 from talkway_store.redis import codec
 from talkway_store.redis.client import Script
-from talkway_store.redis.layout import tenant_key
+from talkway_store.redis.layout import tenant_key, tenant_logs
 from talkway_store.redis.node import Node, together
 from talkway_store.redis.pool import Word, ask
 from talkway_store.values import Key, Listed, Space
 
 _LISTED = Script("listed")
+_LISTED_AMONG = Script("listed_among")
 _OVERVIEWS = Script("overviews")
 _UNION = Script("union")
 _PUT_BLOB = Script("put_blob")
@@ -38,24 +41,60 @@ class RedisCatalog(Node):
         return _names(await self._from_shards(_UNION, lambda shard: shard + b"tenants"))
 
     async def listed(
-        self, tenant: str, name: str, *, limit: int, below: tuple[int, str] | None = None
+        self,
+        tenant: str,
+        name: str,
+        *,
+        limit: int,
+        below: tuple[int, str] | None = None,
+        among: Sequence[str] | None = None,
     ) -> list[Listed]:
         top = b"(" + codec.spell_listing(*below) if below else b"+"
-        members = await self._from_shards(
-            _LISTED, lambda shard: tenant_key(shard, tenant, f"list/{name}"), top, limit
-        )
+        if among is None:
+            members = await self._from_shards(
+                _LISTED, lambda shard: tenant_key(shard, tenant, f"list/{name}"), top, limit
+            )
+        else:
+            members = await self._members_among(tenant, name, top, limit, id_patterns(among))
         places = [codec.read_listing(member) for member in sorted(members, reverse=True)[:limit]]
         keys = [Key(tenant, conversation) for _, conversation in places]
+        overviews = zip(places, await self.overviews(keys), strict=True)
+        page = [Listed(*place, overview) for place, overview in overviews if overview is not None]
+        if len(page) < len(places):  # Some were deleted just now, and a short page means the end.
+            rest = limit - len(page)
+            page += await self.listed(tenant, name, limit=rest, below=places[-1], among=among)
+        return page
 
+    async def _members_among(
+        self, tenant: str, name: str, top: bytes, limit: int, patterns: list[str]
+    ) -> list[bytes]:
+        names = [tenant_key(b"", tenant, f"{kind}/{name}") for kind in ("list", "ids")]
+
+        async def search(home: bytes, shard: bytes) -> list[bytes]:
+            logs, bound = tenant_logs(shard, tenant), top
+            found: set[bytes] = set()
+            while True:
+                members, *rest = await self._client.script(
+                    home, _LISTED_AMONG, logs, *names, bound, limit, *patterns
+                )
+                found.update(each for each in members if top == b"+" or each < top[1:])
+                if not rest or len(found) >= limit:
+                    return list(found)
+                bound = b"(" + rest[0]
+
+        homes = self._layout.homes.items()
+        replies = await together(search(home, shard) for home, shards in homes for shard in shards)
+        # One that was written to during a scan may have been found at two places.
+        return list(
+            {codec.read_listing(each)[1]: each for each in sorted(chain(*replies))}.values()
+        )
+
+    async def overviews(self, keys: Sequence[Key]) -> list[bytes | None]:
         async def fetch(home: bytes, positions: list[int]) -> Any:
             logs = (self._layout.place(keys[position]).log for position in positions)
             return await self._client.script(home, _OVERVIEWS, *logs)
 
-        overviews = zip(places, await self._on_logs(keys, fetch), strict=True)
-        page = [Listed(*place, overview) for place, overview in overviews if overview is not None]
-        if len(page) < len(places):  # Some were deleted just now, and a short page means the end.
-            page += await self.listed(tenant, name, limit=limit - len(page), below=places[-1])
-        return page
+        return await self._on_logs(keys, fetch)
 
     async def tombstones(self, tenant: str) -> list[str]:
         return _names(

@@ -61,9 +61,14 @@ class Layout:
         return self._channels + b"topic:" + topic.encode()
 
 
+def tenant_logs(shard: bytes, tenant: str) -> bytes:
+    """With a conversation's id, it is what each key of that log starts with."""
+    return shard + _escape(tenant) + b"/"
+
+
 def tenant_key(shard: bytes, tenant: str, name: str) -> bytes:
     """No log's key looks like this, since `#` is escaped in a conversation."""
-    return shard + _escape(tenant) + b"/#" + name.encode()
+    return tenant_logs(shard, tenant) + b"#" + name.encode()
 
 
 def read_member(member: bytes) -> tuple[Key, str]:

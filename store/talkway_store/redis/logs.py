@@ -1,5 +1,5 @@
 import asyncio
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import chain
 
@@ -51,14 +51,7 @@ class RedisLogs(Node):
             *_counted(change.drop_blobs),
             *_counted(chain(*change.deadlines.items())),
             *_counted(chain(*change.jobs.items())),
-            *_counted(
-                word
-                for name, score in change.listings.items()
-                for word in (
-                    tenant_key(b"", key.tenant, f"list/{name}"),
-                    codec.spell_listing(score, key.conversation),
-                )
-            ),
+            *_counted(_listings(key, change)),
             *_counted(
                 word
                 for topic, message in change.announcements
@@ -172,6 +165,16 @@ def _counted(words: Iterable[Word]) -> list[Word]:
     """A list as `take_list` in common.lua reads it."""
     listed = list(words)
     return [len(listed), *listed]
+
+
+def _listings(key: Key, change: Append) -> Iterator[Word]:
+    """Each sorted set that the log is in, and its member there."""
+    for name, score in change.listings.items():
+        yield tenant_key(b"", key.tenant, f"list/{name}")
+        yield codec.spell_listing(score, key.conversation)
+        if name in change.narrowed:
+            yield tenant_key(b"", key.tenant, f"ids/{name}")
+            yield key.conversation
 
 
 def _refusal(head: bytes | None, mark: bytes | None) -> DraftOutcome:

@@ -7,7 +7,7 @@ from typing import Any
 
 from talkway_store.common import check_append, tell
 from talkway_store.interface import Listener
-from talkway_store.sqlite import logs
+from talkway_store.sqlite import lists, logs
 from talkway_store.sqlite.database import Database
 from talkway_store.sqlite.logs import LOG
 from talkway_store.values import (
@@ -160,16 +160,23 @@ class SqliteStore:
         return await self._column("SELECT tenant FROM tenants ORDER BY 1")
 
     async def listed(
-        self, tenant: str, name: str, *, limit: int, below: tuple[int, str] | None = None
+        self,
+        tenant: str,
+        name: str,
+        *,
+        limit: int,
+        below: tuple[int, str] | None = None,
+        among: Sequence[str] | None = None,
     ) -> list[Listed]:
-        bound = "AND (score, conversation) < (?, ?)" if below else ""
-        rows = await self._select(
-            "SELECT score, conversation, overview FROM listings JOIN overviews USING (log)"
-            f" WHERE tenant = ? AND name = ? {bound}"
-            " ORDER BY score DESC, conversation DESC LIMIT ?",
-            *(tenant, name, *(below or ()), limit),
+        return await self._database.read(
+            lambda db: lists.listed(db, tenant, name, limit, below, among)
         )
-        return [Listed(*row) for row in rows]
+
+    async def overviews(self, keys: Sequence[Key]) -> list[bytes | None]:
+        query = f"SELECT (SELECT overview FROM overviews WHERE log = {LOG})"
+        return await self._database.read(
+            lambda db: [db.execute(query, key).fetchone()[0] for key in keys]
+        )
 
     async def tombstones(self, tenant: str) -> list[str]:
         query = "SELECT conversation FROM logs WHERE tenant = ? AND deleted ORDER BY 1"

@@ -3,9 +3,11 @@
 import re
 
 from talkway.conversation.actor import PEOPLE, Actor
+from talkway.hub.backlog import Backlogs
 from talkway.hub.channels.base import Subscription
 from talkway.hub.channels.feed import Feed
-from talkway.hub.channels.lists import Inbox, Offers
+from talkway.hub.channels.inbox import Inbox
+from talkway.hub.channels.offers import Offers
 from talkway.hub.channels.presence import Attendance, Rooms
 from talkway.hub.node import Node
 from talkway.hub.outlet import Outlet
@@ -18,11 +20,12 @@ _OF_AN_AGENT = re.compile(f"runs/{ID_PATTERN}")
 
 
 class Subscriptions:
-    __slots__ = ("_by_channel", "_node", "_outlet", "_rooms")
+    __slots__ = ("_backlogs", "_by_channel", "_node", "_outlet", "_rooms")
 
-    def __init__(self, node: Node, rooms: Rooms, outlet: Outlet) -> None:
+    def __init__(self, node: Node, rooms: Rooms, backlogs: Backlogs, outlet: Outlet) -> None:
         self._node = node
         self._rooms = rooms
+        self._backlogs = backlogs
         self._outlet = outlet
         self._by_channel: dict[str, Subscription] = {}
 
@@ -70,7 +73,7 @@ class Subscriptions:
             feed.after = command.after
             return feed
         if command.channel == "inbox":
-            return Inbox(*common)
+            return Inbox(*common, self._backlogs)
         if _OF_AN_AGENT.fullmatch(command.channel):
             return Offers(*common)
         raise TalkwayError("invalid", f"channel: there is no {command.channel}.")

@@ -8,14 +8,16 @@ from talkway.conversation.published import needs_attention
 from talkway.conversation.rules import Rules
 from talkway.conversation.state import State, to_checkpoint
 from talkway.hub import directory
+from talkway.hub.channels.topics import inbox_topic
 from talkway.hub.live.log import Indexed
-from talkway_protocol.frames import Overview
+from talkway_protocol.frames import InboxItem, Overview
 from talkway_store import Append, Cursor, DraftClose, DraftMark
 
 _CHECKPOINT_EVERY = 64
 
 
 def append_for(
+    tenant: str,
     state: State,
     overview: Overview,
     rules: Rules,
@@ -31,6 +33,7 @@ def append_for(
     # The checkpoint before a redaction may hold what it erases.
     is_checkpoint_due |= state.redaction_seq > expected.seq
     fence = state.claim.id if state.claim else ""
+    item = InboxItem(channel="inbox", conversation=overview.id, overview=overview)
     return Append(
         expected=expected,
         tag=tag,
@@ -39,7 +42,9 @@ def append_for(
         close_draft=DraftClose(closed_draft, fence) if closed_draft else None,
         deadlines={name: to_ms(at) for name, at in deadlines(state, rules).items()},
         listings=_listings(state),
+        narrowed=(directory.ALL, directory.ATTENTION),
         overview=overview.to_json(),
+        announcements=[(inbox_topic(tenant), item.to_json())],
         checkpoint=to_checkpoint(state) if is_checkpoint_due else None,
     )
 

@@ -14,7 +14,7 @@ from talkway.conversation.decide import AnyCommand
 from talkway.conversation.internal import InternalCommand, Lapse
 from talkway.conversation.names import causes_of, named_records
 from talkway.conversation.published import offer, overview
-from talkway.hub.channels.topics import inbox_topic, runs_topic
+from talkway.hub.channels.topics import runs_topic
 from talkway.hub.commits.appends import append_for
 from talkway.hub.commits.batch import Batch, MissingCause, fingerprint_in_steps, fingerprint_of
 from talkway.hub.commits.debts import Debts
@@ -24,7 +24,7 @@ from talkway.hub.live.log import Indexed
 from talkway.hub.node import Node
 from talkway_protocol.commands import ReleaseRun, ReportResult, WritingCommand
 from talkway_protocol.errors import TalkwayError
-from talkway_protocol.frames import Ack, InboxItem
+from talkway_protocol.frames import Ack
 from talkway_store import Append, Key
 
 _BATCH_BYTES = 256 * 1024
@@ -193,16 +193,15 @@ class _Committer:
     def _append_for(self, batch: Batch) -> Append:
         live, state, ports = self._live, batch.state, self._node.ports
         tenant, conversation = live.key
-        summary = overview(conversation, state, batch.records)
-        item = InboxItem(channel="inbox", conversation=conversation, overview=summary)
-        announcements = [(inbox_topic(tenant), item.to_json())]
+        offers = []
         if batch.frees_run and not ports.agent_for(state.agent):
             topic = runs_topic(tenant, state.agent)
-            announcements.append((topic, offer(conversation, state).to_json()))
+            offers.append((topic, offer(conversation, state).to_json()))
         is_starved = self._conflicts_in_a_row >= _CONFLICTS_BEFORE_RESERVING and not batch.due
         append = append_for(
+            tenant,
             state,
-            summary,
+            overview(conversation, state, batch.records),
             self._node.rules,
             expected=live.head,
             tag=random_id(4),
@@ -213,7 +212,7 @@ class _Committer:
         return replace(
             append,
             due=batch.due,
-            announcements=announcements,
+            announcements=[*append.announcements, *offers],
             jobs=ports.jobs_for(batch.records),
             reserve_ms=_RESERVATION_MS if is_starved else 0,
         )

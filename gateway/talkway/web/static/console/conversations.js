@@ -1,7 +1,12 @@
-/** @import { Inbox, Overview } from "../lib/index.js" */
+/** @import { Author, Inbox, Listing, Overview, Talkway } from "../lib/index.js" */
 import { h, patch, row } from "../shared/dom.js";
+import { roving } from "../shared/focus.js";
 import { ticking } from "../shared/format.js";
 import { avatar, button, pill } from "../shared/widgets.js";
+import { handlingOf } from "./handling.js";
+
+/** A search goes through every conversation, so it waits for a pause in the typing. */
+const TYPING_MS = 200;
 
 /** @param {string} id */
 export function linkTo(id) {
@@ -13,61 +18,108 @@ export function titleOf(overview) {
   return overview.title ?? overview.ownerName ?? overview.owner;
 }
 
+/**
+ * Lengthens a list. The button moves or goes, so the focus waits just above the new rows.
+ * @param {string} label
+ * @param {Listing} listing
+ * @param {Element} rows
+ */
+export function moreButton(label, listing, rows) {
+  const showMore = () => {
+    /** @type {HTMLElement | null} */ (rows.lastElementChild)?.focus({ preventScroll: true });
+    return listing.showMore();
+  };
+  return button({ class: "link" }, showMore, label);
+}
+
 /** The conversations that the operator has access to, the most recently active first. */
 export class ConversationList {
+  #client;
   #inbox;
+  #redraw;
+  #all;
+  #listing;
+  #search = "";
+  /** @type {ReturnType<typeof setTimeout> | undefined} */
+  #typing;
   #filter = h("input", {
     type: "search",
     placeholder: "Filter",
     "aria-label": "Filter conversations",
+    maxlength: 200,
   });
-  #items = h("div", { class: "items" });
+  #items = h("div", { class: "items", tabindex: -1 });
+  #rest = h("div", { class: "rest" });
   element = h(
     "nav",
     { class: "list", "aria-label": "Conversations" },
     h("header", {}, h("h2", {}, "Conversations"), this.#filter),
-    this.#items,
+    h("div", { class: "scrolls" }, this.#items, this.#rest),
   );
 
   /**
+   * @param {Talkway} client
    * @param {Inbox} inbox
    * @param {() => void} redraw
    */
-  constructor(inbox, redraw) {
+  constructor(client, inbox, redraw) {
+    this.#redraw = redraw;
+    this.#client = client;
     this.#inbox = inbox;
-    this.#filter.oninput = redraw;
+    this.#listing = this.#all = inbox.list();
+    this.#filter.oninput = () => {
+      clearTimeout(this.#typing);
+      this.#typing = setTimeout(() => this.#find(this.#filter.value.trim()), TYPING_MS);
+    };
+    roving(this.#items, ".item");
   }
 
   /** @param {string | undefined} current */
   draw(current) {
-    const inbox = this.#inbox;
-    const wanted = this.#filter.value.trim().toLowerCase();
-    const shown = inbox.conversations.filter(({ id, owner, ownerName, title, preview }) =>
-      [id, owner, ownerName, title, preview].some((text) => text?.toLowerCase().includes(wanted)),
-    );
-    const none = wanted ? "Nothing matches." : "No conversations yet.";
-    patch(this.#items, [
-      ...shown.map((overview) => {
+    const listing = this.#listing;
+    const { rows } = listing;
+    patch(
+      this.#items,
+      rows.map((overview) => {
         const active = overview.id === current;
         const attributes = { class: "item", href: linkTo(overview.id) };
         // The link outlives its content, so that it keeps the keyboard's focus.
-        return row(`item ${overview.id}`, [], () => h("a", attributes), [
-          row("content", [overview, active], () => summary(overview, active)),
+        return row(overview.id, [], () => h("a", attributes), [
+          row("content", [overview, active], () => summary(overview, active, this.#client.actor)),
         ]);
       }),
-      inbox.loaded && !shown.length && row("none", [none], () => h("p", { class: "quiet" }, none)),
-      inbox.loaded &&
-        inbox.more &&
-        row("more", [], () => button({ class: "link" }, () => inbox.loadOlder(), "Load older")),
+    );
+    const note = this.#note(rows.length);
+    const isLonger = this.#inbox.loaded && listing.more && !note;
+    patch(this.#rest, [
+      note && row("note", [note], () => h("p", { class: "quiet", role: "status" }, note)),
+      isLonger && row("more", [listing], () => moreButton("Load older", listing, this.#items)),
     ]);
+  }
+
+  /** @param {string} search */
+  #find(search) {
+    if (this.#listing !== this.#all) this.#listing.close();
+    this.#search = search;
+    this.#listing = search ? this.#inbox.list({ search }) : this.#all;
+    this.#redraw();
+  }
+
+  /** @param {number} found */
+  #note(found) {
+    const { loading, error } = this.#listing;
+    if (error) return "The rest can't be fetched just now. Trying again…";
+    if (loading) return this.#search ? "Searching…" : !found && "Loading…";
+    return !found && (this.#search ? "Nothing matches." : "No conversations yet.");
   }
 }
 
 /**
  * @param {Overview} overview
  * @param {boolean} active
+ * @param {Author | undefined} me
  */
-function summary(overview, active) {
+function summary(overview, active, me) {
   return h(
     "div",
     { "aria-current": active && "true" },
@@ -75,7 +127,7 @@ function summary(overview, active) {
     h("b", {}, titleOf(overview)),
     ticking("ago", overview.activeAt),
     h("p", {}, previewOf(overview)),
-    statusOf(overview),
+    statusOf(overview, me),
   );
 }
 
@@ -89,11 +141,17 @@ function unmarked(preview) {
   return preview.replace(/\B(\*\*?|`)([^\s*].*?)\1\B/g, "$2");
 }
 
-/** @param {Overview} overview */
-function statusOf({ waits, escalated, handler, assignee, assigneeName, run }) {
+/**
+ * @param {Overview} overview
+ * @param {Author | undefined} me
+ */
+function statusOf(overview, me) {
+  const { waits, escalated, unansweredSince, handler, run } = overview;
   if (escalated) return pill("bad", "Escalated");
   if (waits.some((wait) => wait.reason === "approval")) return pill("warn", "Needs approval");
   if (waits.length) return pill("warn", "Needs an answer");
-  if (handler === "human") return pill("good", `With ${assigneeName ?? assignee ?? "a person"}`);
+  if (unansweredSince) return pill("warn", "Needs a reply");
+  const { tone, text } = handlingOf(overview, overview, me);
+  if (handler === "human") return pill(tone, text);
   return run && pill("accent", "Answering");
 }

@@ -1,6 +1,6 @@
-/** @import { Author, Talkway } from "../lib/index.js" */
+/** @import { Author, Listing, Talkway } from "../lib/index.js" */
 import { h, patch, perFrame, row } from "../shared/dom.js";
-import { nameOf } from "../shared/format.js";
+import { nameOf, number } from "../shared/format.js";
 import { icon } from "../shared/icons.js";
 import { Markdown } from "../shared/markdown.js";
 import { connect, fragment, signedIn } from "../shared/session.js";
@@ -12,8 +12,8 @@ import {
   placeholder,
   themeSwitch,
 } from "../shared/widgets.js";
-import { ConversationList } from "./conversations.js";
-import { attentionCount, InboxPane } from "./inbox.js";
+import { ConversationList, linkTo } from "./conversations.js";
+import { InboxPane } from "./inbox.js";
 import "./words.js";
 import { Workspace } from "./workspace.js";
 
@@ -42,10 +42,13 @@ function open(client, actor) {
   const inbox = client.inbox();
   const markdown = new Markdown(client);
   const redraw = perFrame(draw);
-  const list = new ConversationList(inbox, redraw);
-  const inboxPane = new InboxPane(client, inbox);
+  const list = new ConversationList(client, inbox, redraw);
+  const inboxPane = new InboxPane({ client, inbox, answer });
   /** @type {Workspace | undefined} */
   let workspace;
+  /** @type {Listing | undefined} Keeps the open conversation's overview in the inbox. */
+  let opened;
+  let wantsMessageBox = false;
 
   const badge = h("span", { class: "count" });
   const switches = PANES.map(([pane, name, label]) =>
@@ -63,10 +66,19 @@ function open(client, actor) {
     const id = fragment().get("conversation");
     if (id !== workspace?.id && client.status !== "closed") {
       workspace?.close();
+      opened?.close();
+      opened = id ? inbox.list({ id }) : undefined;
       workspace = id ? new Workspace(client, id, inbox, markdown) : undefined;
     }
     show(id ? "workspace" : "inbox");
     redraw();
+  }
+
+  /** @param {string} id */
+  function answer(id) {
+    location.hash = linkTo(id);
+    wantsMessageBox = true;
+    route();
   }
 
   function draw() {
@@ -80,15 +92,18 @@ function open(client, actor) {
       row("inbox", [], () => inboxPane.element),
       row("switcher", [], () => switcher),
     ]);
+    if (wantsMessageBox) workspace?.element.querySelector("textarea")?.focus();
+    wantsMessageBox = false;
   }
 
   // Not in `draw`: a background tab draws late, and its title is all that an operator sees.
   inbox.on("change", () => {
-    const count = attentionCount(inbox);
-    badge.textContent = count ? `${count}` : "";
-    document.title = `${count ? `(${count}) ` : ""}Talkway console`;
+    const { waiting } = inbox.counts;
+    badge.textContent = waiting ? number(waiting) : "";
+    document.title = `${waiting ? `(${number(waiting)}) ` : ""}Talkway console`;
     redraw();
   });
+  client.on("change", redraw);
   addEventListener("hashchange", route);
   // A link to the conversation that is open already changes no fragment.
   main.addEventListener("click", ({ target }) => {

@@ -1,0 +1,112 @@
+// What the inbox shows of one need, and of one decision.
+
+/** @import { Decision, Inbox, Need, Talkway, Wait } from "../lib/index.js" */
+import { h, row } from "../shared/dom.js";
+import { ticking } from "../shared/format.js";
+import { icon } from "../shared/icons.js";
+import { jsonBlock } from "../shared/json.js";
+import { outcomeOf, waitRows } from "../shared/waits.js";
+import { button, pill } from "../shared/widgets.js";
+import { linkTo, titleOf } from "./conversations.js";
+import { handlingOf } from "./handling.js";
+import { takeOver } from "./takeover.js";
+
+const KINDS = { approval: "Approval", input: "Question", "client-tool": "Client tool" };
+
+/**
+ * @typedef {object} CardOptions
+ * @property {Talkway} client
+ * @property {Inbox} inbox
+ * @property {(conversation: string) => void} answer Opens it, with the focus in its message box.
+ */
+
+/**
+ * @param {CardOptions} options
+ * @param {Need} need
+ */
+export function cardRow(options, need) {
+  return need.wait ? waitCard(options, need, need.wait) : personCard(options, need);
+}
+
+/**
+ * @param {CardOptions} options
+ * @param {Need} need
+ * @param {Wait} wait
+ */
+function waitCard({ client }, need, wait) {
+  const { overview } = need;
+  const call = overview.calls.find((call) => call.id === wait.call);
+  const votes = overview.votes.filter((vote) => vote.wait === wait.id);
+  const rows = waitRows({ client, conversation: overview.id, wait, votes });
+  const json = call?.argumentsJson;
+  const label = `${KINDS[wait.reason]} in ${titleOf(overview)}`;
+  return row(`${overview.id} ${wait.id}`, [label], () => card(label), [
+    row("head", [], () => heading(need, pill("warn", KINDS[wait.reason]))),
+    call &&
+      row("name", [], () => h("p", { class: "tool" }, icon("tool"), h("code", {}, call.name))),
+    json && row("arguments", [json], () => jsonBlock("Arguments", json)),
+    row("wait", [], () => h("div", { class: "wait" }), rows),
+  ]);
+}
+
+/**
+ * @param {CardOptions} options
+ * @param {Need} need
+ */
+function personCard({ client, inbox, answer }, need) {
+  const { overview, since } = need;
+  const { id, escalated, assignee, preview } = overview;
+  const { text, mine } = handlingOf(overview, overview, client.actor);
+  const take = async () => {
+    if (!mine) await takeOver(client, id, () => inbox.get(id)?.run);
+    answer(id);
+  };
+  const label = `${escalated ? "Escalation" : "Unanswered message"} in ${titleOf(overview)}`;
+  const kind = () => (escalated ? pill("bad", "Escalated") : pill("warn", "Unanswered"));
+  const action = () => button({ class: "button" }, take, mine ? "Reply" : "Take over");
+  return row(id, [label], () => card(label), [
+    row("head", [since], () => heading(need, kind())),
+    row("wait", [], () => h("div", { class: "wait" }), [
+      row("preview", [preview], () => h("p", { class: "text" }, preview)),
+      row("decision", [], () => h("div", { class: "decision" }), [
+        assignee && row("who", [text], () => h("span", { class: "who" }, text)),
+        row("action", [mine], action),
+      ]),
+    ]),
+  ]);
+}
+
+/** @param {string} label */
+function card(label) {
+  return h("article", { class: "card", "aria-label": label, tabindex: -1 });
+}
+
+/**
+ * @param {Need} need
+ * @param {Element} kind
+ */
+function heading({ overview, since }, kind) {
+  const link = h("a", { href: linkTo(overview.id) }, titleOf(overview));
+  return h("header", {}, link, ticking("ago", since), kind);
+}
+
+/**
+ * @param {Inbox} inbox
+ * @param {Decision} decision
+ */
+export function decisionRow(inbox, decision) {
+  const { conversation, wait, call, resume } = decision;
+  const overview = inbox.get(conversation);
+  const title = overview ? titleOf(overview) : conversation;
+  return row(`${conversation} ${wait.id}`, [decision, title], () => {
+    const where = h("a", { href: linkTo(conversation) }, title);
+    const what = call ? h("code", {}, call.name) : KINDS[wait.reason];
+    const about = h(
+      "p",
+      { class: "about" },
+      h("span", {}, what, " in ", where),
+      ticking("ago", resume.at),
+    );
+    return h("div", {}, outcomeOf(resume), about);
+  });
+}
