@@ -48,7 +48,6 @@ function open(client, actor) {
   let workspace;
   /** @type {Listing | undefined} Keeps the open conversation's overview in the inbox. */
   let opened;
-  let wantsMessageBox = false;
 
   const badge = h("span", { class: "count" });
   const switches = PANES.map(([pane, name, label]) =>
@@ -77,8 +76,12 @@ function open(client, actor) {
   /** @param {string} id */
   function answer(id) {
     location.hash = linkTo(id);
-    wantsMessageBox = true;
     route();
+    // By then it has been drawn. Only the transcript's view has the box.
+    requestAnimationFrame(() => {
+      const find = (/** @type {string} */ selector) => workspace?.element.querySelector(selector);
+      /** @type {HTMLElement | null} */ (find("textarea") ?? find("[aria-selected=true]"))?.focus();
+    });
   }
 
   function draw() {
@@ -92,8 +95,6 @@ function open(client, actor) {
       row("inbox", [], () => inboxPane.element),
       row("switcher", [], () => switcher),
     ]);
-    if (wantsMessageBox) workspace?.element.querySelector("textarea")?.focus();
-    wantsMessageBox = false;
   }
 
   // Not in `draw`: a background tab draws late, and its title is all that an operator sees.
