@@ -7,6 +7,7 @@ import { Unsent } from "../shared/unsent.js";
 import { button, faces, iconButton, lockedOut, pill, placeholder } from "../shared/widgets.js";
 import { CausesView } from "./causes.js";
 import { ContextView } from "./context.js";
+import { handlingOf } from "./handling.js";
 import { Tabs } from "./tabs.js";
 import { takeOver } from "./takeover.js";
 
@@ -102,6 +103,10 @@ export class Workspace {
     return /** @type {Author} */ (this.#client.actor);
   }
 
+  get #handling() {
+    return handlingOf(this.#conversation.state, this.#inbox.get(this.id), this.#me);
+  }
+
   /** @param {AssistantMessage} answer */
   #inspectors(answer) {
     return [
@@ -141,20 +146,15 @@ export class Workspace {
 
   #drawHeader() {
     const conversation = this.#conversation;
-    const { title, owner, handler, assignee } = conversation.state;
-    const { ownerName = owner, assigneeName = assignee } = this.#inbox.get(this.id) ?? {};
+    const { title, owner, handler } = conversation.state;
+    const { ownerName = owner } = this.#inbox.get(this.id) ?? {};
     const { members } = this.#presence;
     const human = handler === "human";
-    const mine = human && assignee === this.#me.id;
+    const { tone, text, mine } = this.#handling;
     const take = () => takeOver(this.#client, this.id, () => conversation.state.run);
     const handBack = () => conversation.handOver("agent");
-    const status = () => {
-      if (!human) return pill("accent", "Agent is handling");
-      if (!assignee) return pill("bad", "Needs a person");
-      return pill("good", mine ? "You are handling" : `${assigneeName} is handling`);
-    };
     patch(this.#header, [
-      row("title", [title, ownerName, human, assignee, assigneeName], () =>
+      row("title", [title, ownerName, text], () =>
         h(
           "div",
           { class: "title" },
@@ -162,7 +162,7 @@ export class Workspace {
           h(
             "p",
             {},
-            owner && status(),
+            owner && pill(tone, text),
             h("span", {}, title && owner && `${ownerName} · `, this.id),
           ),
         ),
@@ -174,8 +174,8 @@ export class Workspace {
   }
 
   #drawComposer() {
-    const { handler, assignee } = this.#conversation.state;
-    const mine = handler === "human" && assignee === this.#me.id;
+    const { handler } = this.#conversation.state;
+    const { mine } = this.#handling;
     // Never under text: a half-written note must not turn into a reply.
     if (mine !== this.#handledByMe && this.#composer.empty) {
       this.#modes.select(mine ? "reply" : "add-note");
