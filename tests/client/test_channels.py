@@ -73,3 +73,20 @@ async def test_an_operator_works_from_the_inbox_without_joining(stage):
     await asyncio.gather(*(olga.conversation(f"c{n}").append("Hello") for n in range(60)))
     late = await (await stage.connect("omar", "operator")).inbox()
     assert (inbox.has_more, late.has_more, len(late.by_id)) == (False, True, 50)
+
+
+async def test_the_inbox_counts_and_pages_all_that_waits(stage):
+    app, names = await stage.connect("backend", "app"), [f"c{n:03}" for n in range(120)]
+    for name in names:
+        await app.conversation(name).append("Help")
+        await app.conversation(name).hand_over("human")
+    olga = await stage.connect("olga", "operator")
+    inbox = await olga.inbox()
+    assert (inbox.count, inbox.count_mine) == (120, 0)
+    assert [each.id async for each in inbox.waiting()] == names
+
+    await olga.conversation("c000").hand_over("human")
+    await app.conversation("c000").send("Anyone?")
+    await inbox.until(lambda: (inbox.count, inbox.count_mine) == (120, 1))
+    assert [each.id async for each in inbox.waiting(mine=True)] == ["c000"]
+    assert inbox.needing_attention[-1].id == "c000"

@@ -7,6 +7,7 @@ import pytest
 from talkway.data.erasing import Retention
 from talkway_store import Key
 from tests.data import sample
+from tests.support.inbox import pages, until_counted
 
 TWO_DAYS_MS = 2 * 24 * 3600 * 1000
 
@@ -37,3 +38,13 @@ async def test_only_the_stored_upload_to_no_conversation_expires(opened, monkeyp
         await Retention(node.gateway.hub, store, None).sweep()
     assert await with_files() == ["c"]
     assert await sample.contents(node) == built["contents"]
+
+
+async def test_a_stored_wait_is_in_the_inbox_and_a_claim_finds_it(opened):
+    node, built = opened
+    olga = await node.connect("olga", "operator", conversations=["c*"])
+    await olga.subscribe("inbox")
+    await until_counted(olga, 1)
+    assert olga.of_type("inbox")[0]["overview"]["waits"][0]["id"] == built["wait"]
+    async with node.http("ada", conversations=["c*"]) as http:
+        assert await pages(http, "/v1/conversations") == [["c"]]

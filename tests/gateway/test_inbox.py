@@ -2,6 +2,9 @@
 
 import asyncio
 
+from talkway.hub import backlog
+from talkway_store import Key
+from tests.support.inbox import until_counted
 from tests.support.model import Call
 
 GATED = [{"name": "rollback", "approval": True}]
@@ -97,3 +100,53 @@ async def test_it_is_drawn_again_after_the_node_was_deaf(start, own_redis):
     await ada.ok("append-message", content="Hello")
     await olga.frame("reset", reason="store-changed")
     await until_shown(olga, lambda item: item["preview"] == "Hello")
+
+
+async def test_a_customer_who_writes_after_a_takeover_waits_until_answered_or_handed_back(start):
+    one, two = await start(), await start()
+    olga, ada = await inbox_on(two), await one.join("ada")
+    await ada.ask("Hello")
+    await olga.ok("hand-over", to="human")
+    for ending in ({"kind": "reply", "content": "Yes?"}, {"kind": "hand-over", "to": "agent"}):
+        first = await ada.record(
+            "user-message", seq=(await ada.ok("send-message", content="Hi"))["seq"]
+        )
+        await ada.ok("send-message", content="Anyone?")
+        await olga.ok("add-note", content="A note answers nobody.")
+        item = await until_shown(olga, lambda item: item["preview"] == "Anyone?")
+        assert (item["unansweredSince"], item["escalated"]) == (first["at"], False)
+        await until_counted(olga, 1, mine=1)
+        await until_counted(await inbox_on(one, "omar"), 1)
+        await olga.ok(**ending)
+        await until_counted(olga, 0)
+
+
+async def test_an_assignee_has_taken_it_only_once_they_have_acted(node):
+    app, olga = await node.connect("shop", "app"), await node.connect("olga", "operator")
+    bob = await node.connect("bob", "operator", name="Bob")
+    await app.ok("create-conversation", owner="ada")
+
+    async def after(peer, kind, **fields):
+        await peer.ok(kind, **fields)
+        [row] = (await node.get("/v1/conversations"))["conversations"]
+        return row["taken"], row.get("assigneeName")
+
+    assert await after(app, "hand-over", to="human", assignee="bob") == (False, None)
+    assert await after(olga, "reply", content="Bob will be with you.") == (False, None)
+    assert await after(bob, "reply", content="Bob here.") == (True, "Bob")
+    assert await after(bob, "hand-over", to="human", assignee="olga") == (False, None)
+    assert await after(olga, "hand-over", to="human") == (True, None)
+    assert await after(olga, "hand-over", to="agent") == (False, None)
+
+
+async def test_the_count_is_right_again_after_changes_that_nobody_announced(start, monkeypatch):
+    monkeypatch.setattr(backlog, "REREAD_S", 0.05)
+    one, two = await start(), await start()
+    olga, app = await inbox_on(two), await one.connect("shop", "app")
+    for name in ("c", "gone"):
+        await app.ok("create-conversation", conversation=name)
+        await app.ok("hand-over", conversation=name, to="human")
+    await until_counted(olga, 2)
+    await one.gateway.store.delete(Key("", "gone"))
+    await until_counted(olga, 1)
+    assert list(shown(olga)) == ["c"]

@@ -11,6 +11,7 @@ import pytest
 
 from talkway_client import Client
 from tests.support.gateway import NodeProcess, token
+from tests.support.inbox import open_approvals, pages, until_counted
 from tests.support.model import Call, Hold, Say, said_to
 from tests.support.peer import text_of
 from tests.support.tools import endpoint
@@ -158,3 +159,32 @@ async def test_either_node_erases_what_was_uploaded_early_through_the_other(node
     async with uploading.http("ada") as ada, erasing.http("shop", "app") as shop:
         (await ada.post("/v1/conversations/c/files", content=SECRET)).raise_for_status()
         assert (await shop.delete("/v1/owners/ada")).json()["conversations"] == 1
+
+
+async def test_what_waits_is_listed_and_counted_whichever_node_wrote_it(nodes, model):
+    old, new = nodes
+    await open_approvals(old, model, ["ada-first"])
+    ada, omar = await old.connect("ada"), await old.connect("omar", "operator")
+    await (await new.connect("ada")).ok("append-message", conversation="ada-held", content="Hi")
+    await omar.ok("hand-over", conversation="ada-held", to="human")
+    await ada.ok("send-message", conversation="ada-held", content="Anyone?")
+
+    console = await new.connect("omar", "operator", conversations=["ada-*"])
+    await console.subscribe("inbox")
+    await until_counted(console, 2, mine=1)
+    await open_approvals(old, model, ["ada-last", "other"])
+    await until_counted(console, 3, mine=1)
+    async with new.http("omar", "operator", conversations=["ada-*"]) as http:
+        oldest_first = ["ada-first", "ada-held", "ada-last"]
+        assert await pages(http, "/v1/inbox", "after") == [oldest_first]
+        assert await pages(http, "/v1/conversations") == [oldest_first[::-1]]
+
+        await omar.ok("reply", conversation="ada-held", content="Here.")
+        await until_counted(console, 2)
+        await ada.ok("send-message", conversation="ada-held", content="Good.")
+        await until_counted(console, 3, mine=1)
+        assert console.of_type("inbox")[-1]["overview"]["taken"]
+        async with old.http("shop", "app") as shop:
+            await shop.delete("/v1/conversations/ada-first")
+        await until_counted(console, 2, mine=1)
+        assert await pages(http, "/v1/conversations") == [["ada-held", "ada-last"]]

@@ -1,5 +1,7 @@
 import asyncio
 
+import pytest
+
 from talkway_store import START, Key, Listed
 from tests.store.kit import KEY, grow, head
 
@@ -93,3 +95,38 @@ async def test_amounts_never_add_up_to_more_than_the_most(store, other):
     assert list(stored.values()) == [b"12884901888"] * 3
     assert await store.put_amounts("acme", "ledger", dict.fromkeys(stored, 3 << 32), 10 << 32)
     assert (await store.tenants(), await store.tables("acme")) == (["acme"], ["ledger"])
+
+
+@pytest.mark.parametrize("narrowed", [["all"], []], ids=["indexed", "as release 0.1 wrote it"])
+async def test_a_list_is_narrowed_to_ids_and_prefixes(store, narrowed):
+    names = ["ada", "ada-1", "ada-2", "ada.z", "adb", "Ada-3", "bob", "bob-1", "gone"]
+    for score, name in enumerate(names):
+        await grow(store, key=Key("acme", name), listings={"all": score // 2}, narrowed=narrowed)
+    await grow(store, key=Key("acme", "ada-unlisted"))
+    await grow(store, key=Key("other", "ada-9"), listings={"all": 1}, narrowed=narrowed)
+    await store.delete(Key("acme", "gone"))
+
+    async def among(*patterns):
+        found, below = [], None
+        while page := await store.listed("acme", "all", limit=2, below=below, among=patterns):
+            found += [row.conversation for row in page]
+            below = page[-1][:2]
+        return found
+
+    assert await among("ada-*", "bob", "gone", "nobody") == ["bob", "ada-2", "ada-1"]
+    assert await among("ada*", "ada-*", "ada") == ["ada.z", "ada-2", "ada-1", "ada"]
+    assert await among("*") == ["bob-1", "bob", "adb", "Ada-3", "ada.z", "ada-2", "ada-1", "ada"]
+    assert await among() == await among("", "a*a", "ad?", "%", "ä*", "\0*", "**") == []
+
+    await grow(store, key=Key("acme", "ada-1"), listings={"all": 9})
+    await grow(store, key=Key("acme", "ada-2"))
+    assert await among("ada*") == ["ada-1", "ada.z", "ada"]
+
+
+async def test_overviews_come_in_the_order_asked_for(store):
+    keys = [Key("acme", f"c{number}") for number in range(4)]
+    for key in keys[:3]:
+        await grow(store, key=key, overview=key.conversation.encode())
+    await store.delete(keys[1])
+    assert await store.overviews(keys) == [b"c0", None, b"c2", None]
+    assert await store.overviews([]) == []

@@ -101,3 +101,19 @@ async def test_deleting_leaves_only_the_mark(used, redis, prefix):
     await used.delete(KEY)
     left = {key.partition("}:")[2] for key in keys_of(redis, f"{prefix}:*")}
     assert left == {"format", "tenants", "acme/#deleted", "acme/c1/head"}
+
+
+async def test_a_prefix_is_scanned_for_once_and_then_found_by_the_index(connect, own_redis):
+    store = await connect(own_redis.url, shards=1)
+    for score, name in enumerate(["ada-1", *(f"c{number}" for number in range(1200))]):
+        await store.append(Key("acme", name), change(START, listings={"all": score}))
+
+    async def found_and_cost():
+        own_redis.command("CONFIG", "RESETSTAT")
+        rows = await store.listed("acme", "all", limit=9, among=["ada-*"])
+        return [row.conversation for row in rows], calls(own_redis)["zrange"]
+
+    assert await found_and_cost() == (["ada-1"], 3)
+    assert await found_and_cost() == (["ada-1"], 1)
+    await store.delete(Key("acme", "ada-1"))
+    assert await found_and_cost() == ([], 1)

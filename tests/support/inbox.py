@@ -1,0 +1,56 @@
+"""Fills a tenant's lists."""
+
+import asyncio
+
+from talkway.base.clock import from_ms
+from talkway_protocol.frames import Overview
+from talkway_store import START, Append, Key
+from tests.support.model import Call
+
+
+async def open_approvals(node, model, names, tool="refund"):
+    """One approval in each conversation, in this order. Returns the waits' ids by conversation."""
+    app, waits = await node.connect("shop", "app"), {}
+    for name in names:
+        model.reply(Call(tool, {"cents": 5}))
+        await app.ok("create-conversation", conversation=name, id="created", title=f"Order {name}")
+        await app.join(name)
+        await app.ok("send-message", content="Refund")
+        await app.record("run-released")
+        waits[name] = app.records("wait")[0]["id"]
+        await app.ok("unsubscribe", channel=f"conversations/{name}")
+        app.frames.clear()
+    return waits
+
+
+async def add_newer(node, count):
+    """Idle conversations that are only rows of the list, as release 0.1 indexed them."""
+    store = node.gateway.store
+    now = store.now()
+
+    def add(name):
+        fields = {"owner": "zoe", "agent": "default", "handler": "agent"}
+        overview = Overview(id=name, seq=1, active_at=from_ms(now), **fields).to_json()
+        row = {"listings": {"conversations": now}, "overview": overview}
+        return store.append(Key("", name), Append(expected=START, tag="t", payloads=[b"{}"], **row))
+
+    for first in range(0, count, 100):
+        await asyncio.gather(*(add(f"newer-{n}") for n in range(first, min(first + 100, count))))
+
+
+async def pages(http, path, place="before", **query):
+    """The ids on each page of a list."""
+    found = []
+    while True:
+        page = (await http.get(path, params=query)).raise_for_status().json()
+        found.append([overview["id"] for overview in page["conversations"]])
+        if "next" not in page:
+            return found
+        query[place] = page["next"]
+
+
+async def until_counted(peer, waiting, mine=0):
+    def counts():
+        return [(frame["waiting"], frame["mine"]) for frame in peer.of_type("inbox-count")]
+
+    await peer.until(lambda: counts()[-1:] == [(waiting, mine)])
