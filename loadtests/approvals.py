@@ -18,7 +18,8 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from loadtests import rig
-from tests.support.gateway import NodeProcess
+from tests.support.browser import chromium
+from tests.support.gateway import NodeProcess, token
 from tests.support.serving import serving
 from tests.support.waiting import PATIENCE_S
 
@@ -26,6 +27,7 @@ _TOOL_START_MS = 50
 _INBOX_MS = 100
 _INBOX_READS = 20
 _APPROVALS_PER_S = 20
+_DENIALS = 200
 _OPENED_AT_ONCE = 50
 
 
@@ -116,6 +118,28 @@ async def _tool_starts_ms(
     return delays
 
 
+async def _report_console(node: NodeProcess, waits: list[tuple[str, str]]) -> None:
+    """Denies these waits, which are the oldest, while Chromium shows the inbox."""
+    omar = await rig.connect(node, "omar", "operator")
+    async with chromium() as tabs:
+        page = await tabs.open(f"{node.url}/console#token={token('olga', 'operator')}")
+        shown = "document.querySelector('.inbox article') && performance.now()"
+        first_ms = await (await page.wait_for_function(f"() => {shown}")).json_value()
+        devtools = await page.context.new_cdp_session(page)
+        await devtools.send("Performance.enable", {"timeDomain": "threadTicks"})
+
+        async def script_ms() -> float:
+            metrics = (await devtools.send("Performance.getMetrics"))["metrics"]
+            return 1000 * next(it["value"] for it in metrics if it["name"] == "ScriptDuration")
+
+        before = await script_ms()
+        for conversation, wait in waits:
+            await rig.call(omar, "resume", conversation=conversation, wait=wait, decision="deny")
+            await asyncio.sleep(1 / _APPROVALS_PER_S)
+        each_ms = (await script_ms() - before) / max(len(waits), 1)
+        print(f"{await page.title()}: cards after {first_ms:.0f} ms, {each_ms:.1f} ms a decision")
+
+
 async def main(count: int, approvals: int) -> bool:
     backend = Backend()
     async with serving(backend.app) as url:
@@ -128,11 +152,15 @@ async def main(count: int, approvals: int) -> bool:
             waits = list((await _waits(nodes[0])).items())
             print(f"{len(waits)} of {count} conversations wait; the processes hold {held}")
 
+            cold = [await _first_page_ms(node, "first") for node in nodes]
+            print(f"A process's first inbox, for which it reads all that waits: {_spread(cold)}")
             pages = [await _first_page_ms(nodes[n % 2], f"op{n}") for n in range(_INBOX_READS)]
             print(f"The inbox's first page: {_spread(pages)} (target: {_INBOX_MS} ms)")
 
             starts = await _tool_starts_ms(nodes, backend, waits[:approvals])
             print(f"Approval to tool start: {_spread(starts)} (target: p99 {_TOOL_START_MS} ms)")
+
+            await _report_console(nodes[0], waits[approvals:][-_DENIALS:])
     in_time = max(pages) <= _INBOX_MS and rig.percentile(starts, 99) <= _TOOL_START_MS
     return in_time and len(waits) == count and not held
 

@@ -17,33 +17,37 @@ async def node(request, start, tmp_path):
 
 
 async def test_all_that_waits_is_counted_and_paged_oldest_first(node, model):
-    names = [f"{'eu' if n % 5 else 'us'}-{n:03}" for n in range(110)]
-    waits = await open_approvals(node, model, names)
+    waits = await open_approvals(
+        node, model, [f"{'eu' if n % 5 else 'us'}-{n}" for n in range(110)]
+    )
+    names = list(waits)
+    eu, us = ([name for name in names if name.startswith(region)] for region in ("eu", "us"))
     olga = await node.connect("olga", "operator")
     await olga.ok("add-note", conversation=names[0], content="This doesn't make it younger.")
-    await olga.ok("hand-over", conversation=names[1], to="human")
+    await olga.ok("hand-over", conversation=eu[0], to="human")
     await olga.subscribe("inbox")
     assert [frame["conversation"] for frame in olga.of_type("inbox")][:100] == names[:100]
     await until_counted(olga, 110, mine=1)
-    omar = await node.connect("omar", "operator", conversations=["us-*", names[1]])
+    omar = await node.connect("omar", "operator", conversations=["us-*", eu[0]])
     await omar.subscribe("inbox")
     await until_counted(omar, 23)
 
     async with node.http("olga", "operator") as http:
         assert await pages(http, "/v1/inbox", "after", limit=55) == [names[:55], names[55:]]
-        assert await pages(http, "/v1/inbox", "after", mine=True) == [[names[1]]]
+        assert await pages(http, "/v1/inbox", "after", mine=True) == [[eu[0]]]
     async with node.http("omar", "operator", conversations=["us-*"]) as http:
-        assert await pages(http, "/v1/inbox", "after", limit=22) == [names[::5]]
+        assert await pages(http, "/v1/inbox", "after", limit=22) == [us]
 
-    await olga.ok("resume", conversation=names[1], wait=waits[names[1]], decision="deny")
+    await olga.ok("resume", conversation=eu[0], wait=waits[eu[0]], decision="deny")
     async with node.http("shop", "app") as http:
-        await http.delete(f"/v1/conversations/{names[2]}")
+        await http.delete(f"/v1/conversations/{eu[1]}")
     await until_counted(olga, 108)
     await until_counted(omar, 22)
 
 
 async def test_a_claim_gets_full_pages_behind_5000_newer_conversations(node, model):
-    await open_approvals(node, model, ["exact", "ada-0"])
+    for name in ("exact", "ada-0"):
+        await open_approvals(node, model, [name])
     app = await node.connect("shop", "app")
     for name in ("ada-1", "ada-2", "ada-3", "ada-4", "exact-not"):
         await app.ok("create-conversation", conversation=name)

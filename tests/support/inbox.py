@@ -1,6 +1,7 @@
 """Fills a tenant's lists."""
 
 import asyncio
+from datetime import datetime
 
 from talkway.base.clock import from_ms
 from talkway_protocol.frames import Overview
@@ -8,19 +9,27 @@ from talkway_store import START, Append, Key
 from tests.support.model import Call
 
 
-async def open_approvals(node, model, names, tool="refund"):
-    """One approval in each conversation, in this order. Returns the waits' ids by conversation."""
-    app, waits = await node.connect("shop", "app"), {}
+async def open_approvals(node, model, names):
+    """One approval in each conversation. Returns the waits' ids by conversation, oldest first."""
+    app, opened = await node.connect("shop", "app"), {}
+    console = await node.connect("shop", "app")
+    await console.subscribe("inbox")
     for name in names:
-        model.reply(Call(tool, {"cents": 5}))
+        model.reply(Call("refund", {"cents": 5}))
         await app.ok("create-conversation", conversation=name, id="created", title=f"Order {name}")
-        await app.join(name)
-        await app.ok("send-message", content="Refund")
-        await app.record("run-released")
-        waits[name] = app.records("wait")[0]["id"]
-        await app.ok("unsubscribe", channel=f"conversations/{name}")
-        app.frames.clear()
-    return waits
+    await asyncio.gather(*(app.ok("send-message", conversation=n, content="Refund") for n in names))
+
+    def all_wait():
+        while console.frames:
+            overview = console.frames.pop().get("overview", {})
+            if overview.get("id") in names and overview.get("run", {}).get("status") == "waiting":
+                opened[overview["id"]] = overview["waits"][0]
+        return len(opened) == len(names)
+
+    await console.until(all_wait)
+    console.drop()
+    order = sorted(opened, key=lambda name: (datetime.fromisoformat(opened[name]["at"]), name))
+    return {name: opened[name]["id"] for name in order}
 
 
 async def add_newer(node, count):

@@ -105,6 +105,8 @@ async def test_the_package_runs_and_types_a_project_that_installs_it(tmp_path):
         "Transcript",
         "allowsEdit",
         "allowsRegenerate",
+        "isForStaff",
+        "needsOf",
         "newId",
         "textOf",
     ]

@@ -193,7 +193,13 @@ export class Listing {
       const isWanted = !mine || overview.assignee === this.#source.client.actor?.id;
       return isWanted && needsOf(overview).length > 0;
     }
-    const texts = [overview.id, overview.owner, overview.ownerName, overview.title, overview.preview];
+    const texts = [
+      overview.id,
+      overview.owner,
+      overview.ownerName,
+      overview.title,
+      overview.preview,
+    ];
     const isFound = !search || texts.some((it) => it?.toLowerCase().includes(search.toLowerCase()));
     return isFound && id === overview.id;
   }

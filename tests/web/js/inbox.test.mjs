@@ -6,7 +6,7 @@ import { scripted, settle } from "./scripted.mjs";
 const channel = "inbox";
 const reset = { type: "reset", channel, more: true };
 const synced = { type: "synced", channel };
-const wait = { kind: "wait", id: "w", seq: 1, prompt: "secret" };
+const wait = { kind: "wait", id: "w", seq: 1, prompt: "secret", roles: ["operator"] };
 const resume = { kind: "resume", id: "y", seq: 2, wait: "w", decision: "deny", reason: "secret" };
 const overview = (seq, fields) => ({ id: "c", seq, waits: [], calls: [], decided: [], ...fields });
 const item = (overview) => ({ type: "inbox", channel, conversation: "c", overview });
@@ -15,13 +15,14 @@ const item = (overview) => ({ type: "inbox", channel, conversation: "c", overvie
 async function opened(t, ...items) {
   const { client, sockets } = await scripted(t);
   const requests = [];
-  client.fetch = () => new Promise((resolve) => requests.push(resolve));
-  const answer = (body) => settle(requests.shift()({ json: async () => body }));
+  client.fetch = (path) =>
+    new Promise((resolve, reject) => requests.push({ path, resolve, reject }));
+  const answer = (body) => settle(requests.shift().resolve({ json: async () => body }));
   const inbox = client.inbox();
   const socket = await sockets[0].welcome();
   await socket.ack(socket.of("subscribe")[0]);
   await socket.say(reset, ...items, synced);
-  return { inbox, socket, answer };
+  return { inbox, socket, answer, requests };
 }
 
 test("neither a late overview nor a late page brings a deleted conversation back", async (t) => {
@@ -63,4 +64,49 @@ test("a decision after the newest redaction keeps its words", async (t) => {
   const { inbox, socket } = await opened(t, item(open));
   await socket.say(item(overview(2, { decided: [resume], redactionSeq: 1 })));
   assert.equal(inbox.decisions[0].resume.reason, "secret");
+});
+
+const at = (ms) => new Date(ms).toISOString();
+const escalated = (ms, fields) =>
+  overview(1, { id: `c.${ms}`, activeAt: at(ms), unansweredSince: at(ms), ...fields });
+const range = (first, end) => Array.from({ length: end - first }, (_, n) => escalated(first + n));
+const changed = (overview) => ({ ...item(overview), conversation: overview.id });
+const ids = (overviews) => overviews.map(({ id }) => id);
+
+test("a listing stays the oldest of many as they come and go, without a request", async (t) => {
+  const { inbox, socket, requests } = await opened(t);
+  await socket.say({ ...reset, more: false }, synced);
+  const listing = inbox.list({ waiting: true, size: 3 });
+  await socket.say(...range(0, 300).reverse().map(changed));
+  assert.deepEqual(ids(listing.rows), ["c.0", "c.1", "c.2"]);
+  const answered = range(0, 250).map((each) => ({ ...each, seq: 2, unansweredSince: undefined }));
+  await socket.say(...answered.map(changed));
+  assert.deepEqual([ids(listing.rows), listing.more], [["c.250", "c.251", "c.252"], true]);
+  assert.deepEqual(requests, []);
+});
+
+test("rows that can't be fetched again after a reset go, and come back later", async (t) => {
+  const { inbox, socket, answer, requests } = await opened(t);
+  const listing = inbox.list({ waiting: true, size: 3 });
+  await answer({ conversations: range(0, 2), next: "1.c.1" });
+  assert.equal(requests[0].path, "v1/inbox?limit=100&after=1.c.1");
+  await answer({ conversations: range(2, 4), next: "3.c.3" });
+  await socket.say(reset, changed(escalated(0)), synced);
+  assert.deepEqual(ids(listing.rows), ["c.0", "c.1", "c.2"]);
+
+  await settle(requests.shift().reject(new Error("down")));
+  assert.deepEqual([ids(inbox.conversations), listing.loading], [["c.0"], true]);
+  await settle(t.mock.timers.tick(1000));
+  await answer({ conversations: [escalated(0), escalated(2)] });
+  assert.deepEqual([ids(listing.rows), listing.more], [["c.0", "c.2"], false]);
+});
+
+test("only what begins to wait arrives, and a node of release 0.1 is counted too", async (t) => {
+  const { inbox, socket } = await opened(t);
+  const arrivals = [];
+  inbox.on("arrival", () => arrivals.push(inbox.arrived[0].overview.id));
+  await socket.say(reset, changed(escalated(1)), synced);
+  await socket.say(changed(escalated(1, { seq: 2 })), changed(escalated(2, { activeAt: at(9) })));
+  await socket.say(changed(escalated(3, { unansweredSince: undefined, escalated: true })));
+  assert.deepEqual([arrivals, inbox.counts.waiting], [["c.3"], 3]);
 });

@@ -117,10 +117,15 @@ export class InboxPane {
    */
   #emptyState(total) {
     const { live, counts } = this.#options.inbox;
-    if (!live) return ["clock", "Reconnecting…", "Nothing was waiting when the connection was lost."];
+    if (!live)
+      return ["clock", "Reconnecting…", "Nothing was waiting when the connection was lost."];
     if (total || this.#listing.loading) return ["clock", "Loading…", "Looking for what waits."];
     if (counts.waiting) {
-      return ["inbox", "Nothing is assigned to you", `${number(counts.waiting)} in the whole inbox.`];
+      return [
+        "inbox",
+        "Nothing is assigned to you",
+        `${number(counts.waiting)} in the whole inbox.`,
+      ];
     }
     const text = "Approvals, questions and customers who wait for a person appear here.";
     return ["check", "All caught up", text];

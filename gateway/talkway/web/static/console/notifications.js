@@ -49,7 +49,8 @@ export class Notifications {
 
   async #toggle() {
     if (this.#isOn) localStorage.removeItem(this.#key);
-    else if ((await Notification.requestPermission()) === "granted") localStorage.setItem(this.#key, "on");
+    else if ((await Notification.requestPermission()) === "granted")
+      localStorage.setItem(this.#key, "on");
     else toast("Your browser blocks notifications. Allow them in its settings for this site.");
     this.#mark();
   }
