@@ -79,13 +79,13 @@ async def test_the_inbox_counts_and_pages_all_that_waits(stage):
     app, names = await stage.connect("backend", "app"), [f"c{n:03}" for n in range(120)]
     for name in names:
         await app.conversation(name).append("Help")
-        await app.conversation(name).hand_over("human")
+        await app.conversation(name).take_over()
     olga = await stage.connect("olga", "operator")
     inbox = await olga.inbox()
     assert (inbox.count, inbox.count_mine) == (120, 0)
     assert [each.id async for each in inbox.waiting()] == names
 
-    await olga.conversation("c000").hand_over("human")
+    await olga.conversation("c000").take_over()
     await app.conversation("c000").send("Anyone?")
     await inbox.until(lambda: (inbox.count, inbox.count_mine) == (120, 1))
     assert [each.id async for each in inbox.waiting(mine=True)] == ["c000"]

@@ -11,7 +11,7 @@ _FEW_MATCHES = 5000
 """So many are quicker to sort than to look for along the list."""
 
 _MATCHING = """
-    SELECT logs.id FROM json_each(:ranges) AS range CROSS JOIN logs
+    SELECT logs.id FROM json_each(:ranges) CROSS JOIN logs
     WHERE tenant = :tenant
     AND conversation BETWEEN json_extract(value, '$[0]') AND json_extract(value, '$[1]')
 """
