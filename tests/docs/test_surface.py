@@ -52,6 +52,7 @@ ROUTES = """
     /v1/conversations/{conversation}/files/{file}
     /v1/conversations/{conversation}/records
     /v1/conversations/{conversation}/transcript
+    /v1/inbox
     /v1/memory/{scope}
     /v1/memory/{scope}/{name}
     /v1/owners/{owner:path}

@@ -95,7 +95,7 @@ async def test_the_inbox_and_the_list_follow_every_conversation(start, model):
     await button(page.get_by_role("article", name="Escalation in Mei"), "Take over").press("Enter")
 
     await shows([page], "A person, please", "Well,")
-    await expect(listed).to_contain_text(["You are handling"])
+    await expect(listed).to_contain_text(["With Olga"])
     await expect(inbox(page)).to_contain_text("All caught up")
     assert (await mei.record("run-ended"))["outcome"] == "cancelled"
 

@@ -1,4 +1,4 @@
-/** @import { Author, Inbox, Listing, Overview, Talkway } from "../lib/index.js" */
+/** @import { Inbox, Listing, Overview } from "../lib/index.js" */
 import { h, patch, row } from "../shared/dom.js";
 import { roving } from "../shared/focus.js";
 import { ticking } from "../shared/format.js";
@@ -34,7 +34,6 @@ export function moreButton(label, listing, rows) {
 
 /** The conversations that the operator has access to, the most recently active first. */
 export class ConversationList {
-  #client;
   #inbox;
   #redraw;
   #all;
@@ -58,13 +57,11 @@ export class ConversationList {
   );
 
   /**
-   * @param {Talkway} client
    * @param {Inbox} inbox
    * @param {() => void} redraw
    */
-  constructor(client, inbox, redraw) {
+  constructor(inbox, redraw) {
     this.#redraw = redraw;
-    this.#client = client;
     this.#inbox = inbox;
     this.#listing = this.#all = inbox.list();
     this.#filter.oninput = () => {
@@ -85,7 +82,7 @@ export class ConversationList {
         const attributes = { class: "item", href: linkTo(overview.id) };
         // The link outlives its content, so that it keeps the keyboard's focus.
         return row(overview.id, [], () => h("a", attributes), [
-          row("content", [overview, active], () => summary(overview, active, this.#client.actor)),
+          row("content", [overview, active], () => summary(overview, active)),
         ]);
       }),
     );
@@ -117,9 +114,8 @@ export class ConversationList {
 /**
  * @param {Overview} overview
  * @param {boolean} active
- * @param {Author | undefined} me
  */
-function summary(overview, active, me) {
+function summary(overview, active) {
   return h(
     "div",
     { "aria-current": active && "true" },
@@ -127,7 +123,7 @@ function summary(overview, active, me) {
     h("b", {}, titleOf(overview)),
     ticking("ago", overview.activeAt),
     h("p", {}, previewOf(overview)),
-    statusOf(overview, me),
+    statusOf(overview),
   );
 }
 
@@ -141,17 +137,14 @@ function unmarked(preview) {
   return preview.replace(/\B(\*\*?|`)([^\s*].*?)\1\B/g, "$2");
 }
 
-/**
- * @param {Overview} overview
- * @param {Author | undefined} me
- */
-function statusOf(overview, me) {
+/** @param {Overview} overview */
+function statusOf(overview) {
   const { waits, escalated, unansweredSince, handler, run } = overview;
   if (escalated) return pill("bad", "Escalated");
   if (waits.some((wait) => wait.reason === "approval")) return pill("warn", "Needs approval");
   if (waits.length) return pill("warn", "Needs an answer");
   if (unansweredSince) return pill("warn", "Needs a reply");
-  const { tone, text } = handlingOf(overview, overview, me);
-  if (handler === "human") return pill(tone, text);
+  const { tone, text, name } = handlingOf(overview, overview);
+  if (handler === "human") return pill(tone, name ? `With ${name}` : text);
   return run && pill("accent", "Answering");
 }

@@ -5,8 +5,9 @@
  * Who has a conversation. Anyone may name an assignee, who handles it only once they have acted.
  * @param {Pick<State, "handler" | "assignee">} state
  * @param {Overview | undefined} overview It may be a change ahead of `state`, or behind it.
- * @param {Author | undefined} me
- * @returns {{tone: Parameters<typeof pill>[0], text: string, mine: boolean}}
+ * @param {Author} [me]
+ * @returns {{tone: Parameters<typeof pill>[0], text: string, mine: boolean, name?: string}}
+ *   `name` is that of the person who is handling it.
  */
 export function handlingOf({ handler, assignee }, overview, me) {
   if (handler !== "human") return { tone: "accent", text: "Agent is handling", mine: false };
@@ -21,6 +22,11 @@ export function handlingOf({ handler, assignee }, overview, me) {
   if (!(known?.taken ?? known?.assigneeName)) {
     return { tone: "warn", text: `Assigned to ${isMe ? "you" : assignee}`, mine: false };
   }
-  const text = isMe ? "You are handling" : `${known?.assigneeName ?? assignee} is handling`;
-  return { tone: "good", text, mine: isMe };
+  const name = known?.assigneeName ?? assignee;
+  return {
+    tone: "good",
+    text: isMe ? "You are handling" : `${name} is handling`,
+    mine: isMe,
+    name,
+  };
 }

@@ -42,7 +42,7 @@ function open(client, actor) {
   const inbox = client.inbox();
   const markdown = new Markdown(client);
   const redraw = perFrame(draw);
-  const list = new ConversationList(client, inbox, redraw);
+  const list = new ConversationList(inbox, redraw);
   const inboxPane = new InboxPane({ client, inbox, answer });
   /** @type {Workspace | undefined} */
   let workspace;
