@@ -1,13 +1,13 @@
-/** @import { Author, Talkway } from "../lib/index.js" */
+/** @import { Author, Listing, Talkway } from "../lib/index.js" */
 import { h, patch, perFrame, row } from "../shared/dom.js";
-import { nameOf } from "../shared/format.js";
+import { nameOf, number } from "../shared/format.js";
 import { icon } from "../shared/icons.js";
 import { Markdown } from "../shared/markdown.js";
 import { connect, fragment, signedIn } from "../shared/session.js";
 import { themeSwitch } from "../shared/theme.js";
 import { avatar, button, connectionStatus, lockedOut, placeholder } from "../shared/widgets.js";
-import { ConversationList } from "./conversations.js";
-import { attentionCount, InboxPane } from "./inbox.js";
+import { ConversationList, linkTo } from "./conversations.js";
+import { InboxPane } from "./inbox.js";
 import "./words.js";
 import { Workspace } from "./workspace.js";
 
@@ -37,9 +37,11 @@ function open(client, actor) {
   const markdown = new Markdown(client);
   const redraw = perFrame(draw);
   const list = new ConversationList(inbox, redraw);
-  const inboxPane = new InboxPane(client, inbox);
+  const inboxPane = new InboxPane({ client, inbox, answer });
   /** @type {Workspace | undefined} */
   let workspace;
+  /** @type {Listing | undefined} Keeps the open conversation's overview in the inbox. */
+  let opened;
 
   const badge = h("span", { class: "count" });
   const switches = PANES.map(([pane, name, label]) =>
@@ -57,10 +59,20 @@ function open(client, actor) {
     const id = fragment().get("conversation");
     if (id !== workspace?.id && client.status !== "closed") {
       workspace?.close();
+      opened?.close();
+      opened = id ? inbox.list({ id }) : undefined;
       workspace = id ? new Workspace(client, id, inbox, markdown) : undefined;
     }
     show(id ? "workspace" : "inbox");
     redraw();
+  }
+
+  /** @param {string} id */
+  function answer(id) {
+    location.hash = linkTo(id);
+    route();
+    draw();
+    workspace?.focus();
   }
 
   function draw() {
@@ -78,11 +90,12 @@ function open(client, actor) {
 
   // Not in `draw`: a background tab draws late, and its title is all that an operator sees.
   inbox.on("change", () => {
-    const count = attentionCount(inbox);
-    badge.textContent = count ? `${count}` : "";
-    document.title = `${count ? `(${count}) ` : ""}Talkway console`;
+    const { waiting } = inbox.counts;
+    badge.textContent = waiting ? number(waiting) : "";
+    document.title = `${waiting ? `(${number(waiting)}) ` : ""}Talkway console`;
     redraw();
   });
+  client.on("change", redraw);
   addEventListener("hashchange", route);
   // A link to the conversation that is open already changes no fragment.
   main.addEventListener("click", ({ target }) => {

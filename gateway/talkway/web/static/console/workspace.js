@@ -6,6 +6,7 @@ import { Log } from "../shared/log.js";
 import { button, faces, iconButton, pill, placeholder } from "../shared/widgets.js";
 import { CausesView } from "./causes.js";
 import { ContextView } from "./context.js";
+import { handlingOf } from "./handling.js";
 import { Tabs } from "./tabs.js";
 import { takeOver } from "./takeover.js";
 
@@ -107,6 +108,10 @@ export class Workspace {
     return /** @type {Author} */ (this.#client.actor);
   }
 
+  get #handling() {
+    return handlingOf(this.#conversation.state, this.#inbox.get(this.id), this.#me);
+  }
+
   /** @param {AssistantMessage} answer */
   #inspectors(answer) {
     return [
@@ -146,11 +151,11 @@ export class Workspace {
 
   #drawHeader() {
     const conversation = this.#conversation;
-    const { title, owner, handler, assignee } = conversation.state;
-    const { ownerName = owner, assigneeName = assignee } = this.#inbox.get(this.id) ?? {};
+    const { title, owner, handler } = conversation.state;
+    const { ownerName = owner } = this.#inbox.get(this.id) ?? {};
     const { members } = this.#presence;
     const human = handler === "human";
-    const mine = human && assignee === this.#me.id;
+    const { tone, text, mine } = this.#handling;
     // Each button goes once it has worked, and what comes next is writing.
     const take = () => {
       this.focus();
@@ -160,13 +165,8 @@ export class Workspace {
       this.focus();
       return conversation.handOver("agent");
     };
-    const status = () => {
-      if (!human) return pill("accent", "Agent is handling");
-      if (!assignee) return pill("bad", "Needs a person");
-      return pill("good", mine ? "You are handling" : `${assigneeName} is handling`);
-    };
     patch(this.#header, [
-      row("title", [title, ownerName, human, assignee, assigneeName], () =>
+      row("title", [title, ownerName, text], () =>
         h(
           "div",
           { class: "title" },
@@ -174,7 +174,7 @@ export class Workspace {
           h(
             "p",
             {},
-            owner && status(),
+            owner && pill(tone, text),
             h("span", {}, title && owner && `${ownerName} · `, this.id),
           ),
         ),
@@ -195,7 +195,7 @@ export class Workspace {
   #drawBox() {
     const { state, composer } = this.#conversation;
     const { mode, editing } = composer.draft;
-    const mine = state.handler === "human" && state.assignee === this.#me.id;
+    const { mine } = this.#handling;
     // Never under text: a half-written note must not turn into a reply, nor once it is emptied.
     if (mode && !editing) this.#chosenMode = mode;
     else if (!mode && mine !== this.#handledByMe) this.#chosenMode = mine ? "reply" : "add-note";
