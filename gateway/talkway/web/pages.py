@@ -10,7 +10,7 @@ from starlette.routing import BaseRoute, Route
 
 from talkway.hub import Hub
 from talkway.transport.http import Authenticate, receiving
-from talkway.web.markdown import MAX_BODY_BYTES, Renderer, texts_in
+from talkway.web.markdown import MAX_BODY_BYTES, Renderer, batch_in
 
 _STATIC = Path(__file__).parent / "static"
 
@@ -88,7 +88,7 @@ def routes(hub: Hub, authenticate: Authenticate) -> list[BaseRoute]:
         hub.charge(actor)
         budget = hub.budget(actor)
         async with receiving(request, MAX_BODY_BYTES, budget) as body, budget.job():
-            html = await renderer.render(await budget.run(lambda: texts_in(body)), budget)
+            html = await renderer.render(await budget.run(lambda: batch_in(body)), budget)
             return await budget.run(lambda: JSONResponse({"html": html}))
 
     return [

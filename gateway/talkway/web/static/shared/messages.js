@@ -77,7 +77,7 @@ export function messageRow(options, record, { queued, editable, regenerable, bla
       h(
         "div",
         { class: "body" },
-        record.content.map((part) => partElement(part, conversation, answer && options.markdown)),
+        record.content.map((part) => partElement(part, conversation, options.markdown, !!answer)),
         record.redacted && h("p", { class: "erased" }, "This message was erased."),
         blank && h("p", { class: "erased" }, "This answer has no text."),
         asked?.context && folded("Context", jsonBlock("Context", JSON.stringify(asked.context))),
