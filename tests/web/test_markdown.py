@@ -1,4 +1,5 @@
 import asyncio
+import re
 
 import pytest
 
@@ -11,8 +12,12 @@ def budget():
     return Budget(Limits(cpu_share=0.5))
 
 
-async def render(text):
-    [html] = await markdown.Renderer().render([text], budget())
+def batch(*texts, plain=False):
+    return markdown.Batch(texts=texts, plain=plain)
+
+
+async def render(text, plain=False):
+    [html] = await markdown.Renderer().render(batch(text, plain=plain), budget())
     return html
 
 
@@ -42,6 +47,40 @@ async def test_html_and_unsafe_links_stay_text(text):
     assert "<" not in (await render(text)).removeprefix("<p>").removesuffix("</p>\n")
 
 
+@pytest.mark.parametrize("plain", [False, True], ids=["answer", "plain"])
+@pytest.mark.parametrize(
+    ("text", "addresses"),
+    [
+        ("See https://a.test/x, or http://b.test.", ["https://a.test/x", "http://b.test"]),
+        ("(at https://a.test/Go_(game))!", ["https://a.test/Go_(game)"]),
+        ('"www.shop.dev/a?b=1#c"; [WWW.b.test]', ["www.shop.dev/a?b=1#c", "WWW.b.test"]),
+        ("https://a.test/__init__.py?", ["https://a.test/__init__.py"]),
+        ("ב-https://a.test/x، و www.b.test/y؟", ["https://a.test/x", "www.b.test/y"]),
+        ("见：https://a.test/x。好", ["https://a.test/x"]),
+        ("https://xn--pple-43d.test/%E2%80%AEa", ["https://xn--pple-43d.test/%E2%80%AEa"]),
+        ("main.py, a.com, awww.so, www. ada@a.test //a.test ftp://a.test http://", []),
+        ("https://a.test/" + "x" * 5000, []),
+    ],
+    ids=lambda value: str(value)[:24],
+)
+async def test_a_bare_address_becomes_a_link_as_it_was_written(text, addresses, plain):
+    links = re.findall(r'<a href="(.*?)" target="_blank".*?>(.*?)</a>', await render(text, plain))
+
+    assert links == [(each if "://" in each else f"https://{each}", each) for each in addresses]
+
+
+async def test_an_address_in_code_stays_text():
+    assert "<a" not in await render("`https://a.test`\n\n```\nwww.a.test\n```")
+
+
+async def test_plain_text_gains_nothing_but_links():
+    html = await render("  # *a* <b> &amp; \\*\n\n- [x](www.a.test)  \n", plain=True)
+
+    assert (
+        re.sub("</?a.*?>", "", html) == "  # *a* &lt;b&gt; &amp;amp; \\*\n\n- [x](www.a.test)  \n"
+    )
+
+
 async def test_an_image_becomes_a_link():
     html = await render("![x](https://a.test/x.png)")
 
@@ -67,16 +106,16 @@ async def test_a_reference_cannot_multiply_its_address():
 )
 async def test_a_text_that_would_take_much_memory_is_given_up_while_the_others_render(text):
     longer = "a" * 200_000
-    assert await markdown.Renderer().render([text, longer], budget()) == [
+    assert await markdown.Renderer().render(batch(text, longer), budget()) == [
         None,
         f"<p>{longer}</p>\n",
     ]
 
 
-async def test_texts_are_given_up_once_the_requests_time_is_used(monkeypatch):
+@pytest.mark.parametrize("costly", ["[" * 15_000, ("www." * 1000 + " ") * 15], ids=["[", "www"])
+async def test_texts_are_given_up_once_the_requests_time_is_used(monkeypatch, costly):
     monkeypatch.setattr(markdown, "CPU_BUDGET_S", 0.02)
-    costly = "[" * 15_000
-    assert await markdown.Renderer().render([costly, "*a*"], budget()) == [
+    assert await markdown.Renderer().render(batch(costly, "*a*"), budget()) == [
         None,
         "<p><em>a</em></p>\n",
     ]
@@ -85,9 +124,9 @@ async def test_texts_are_given_up_once_the_requests_time_is_used(monkeypatch):
 async def test_a_caller_in_debt_waits_and_holds_no_other_up():
     renderer, ann = markdown.Renderer(), budget()
     ann.charge(0.3)
-    owing = [asyncio.create_task(renderer.render(["*a* " * 500], ann)) for _ in range(9)]
+    owing = [asyncio.create_task(renderer.render(batch("*a* " * 500), ann)) for _ in range(9)]
     await asyncio.sleep(0)
 
-    assert await renderer.render(["a"], budget()) == ["<p>a</p>\n"]
+    assert await renderer.render(batch("a"), budget()) == ["<p>a</p>\n"]
     assert not owing[-1].done()
     assert all(html for [html] in await asyncio.gather(*owing))

@@ -1,9 +1,10 @@
-"""Turns finished answers into HTML that is safe to put into a page, at a bounded cost."""
+"""Turns what models and people write into HTML that is safe to put into a page, at a bounded cost."""
 
 import asyncio
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from contextvars import ContextVar
 from weakref import WeakValueDictionary
 
 from markdown_it import MarkdownIt
@@ -13,6 +14,7 @@ from markdown_it.rules_inline import StateInline
 from pydantic import BaseModel, Field, ValidationError
 
 from talkway.hub import SLICE_S, Budget
+from talkway.web.links import Links
 from talkway_protocol.errors import TalkwayError
 
 MAX_BODY_BYTES = 512 * 1024
@@ -21,19 +23,21 @@ CPU_BUDGET_S = 1.0
 """For one request. A few kilobytes of tables or brackets can otherwise take minutes."""
 
 _THREADS = 8
-_MARKS = "\n|*_~`[<&\\"
+_MARKS = (*"\n|*_~`[<&\\", "://", "www.")
 _MOST_MARKS = 20_000
 """In one text. Each may become a few tokens, and a token takes 400 bytes."""
 _MOST_TOKENS = 30_000
 
 
-class _Batch(BaseModel, extra="forbid"):
+class Batch(BaseModel, extra="forbid"):
     texts: list[str] = Field(max_length=MAX_TEXTS, fail_fast=True)
+    plain: bool = False
+    """For what people write, in which only addresses become links."""
 
 
-def texts_in(body: bytes) -> list[str]:
+def batch_in(body: bytes) -> Batch:
     try:
-        return _Batch.model_validate_json(body).texts
+        return Batch.model_validate_json(body)
     except ValidationError:
         message = f'The body must be {{"texts": […]}}, with up to {MAX_TEXTS} strings.'
         raise TalkwayError("invalid", message) from None
@@ -64,9 +68,13 @@ class _Pace:
         self._budget.charge(self._charged_until - began)
 
 
+_pace: ContextVar[_Pace] = ContextVar("pace")
+"""That of the request which this thread works on."""
+
+
 def _check_cost(state: StateBlock | StateInline, *_: object) -> bool:
     """A parser rule that matches nothing. It runs before each block, row and inline token."""
-    state.env["pace"].check()
+    _pace.get().check()
     if len(state.tokens) > _MOST_TOKENS:  # A table's short rows are filled up.
         raise _TooCostly
     return False
@@ -83,9 +91,10 @@ def _fit_for_page(state: StateCore) -> None:
 
 
 class _Markdown(MarkdownIt):
-    def __init__(self) -> None:
-        super().__init__("commonmark", {"html": False, "breaks": True})
-        self.enable(["table", "strikethrough"])
+    def __init__(self, preset: str, *rules: str) -> None:
+        super().__init__(preset, {"html": False, "linkify": True, "breaks": True})
+        self.linkify = Links(lambda: _pace.get().check())
+        self.enable(["linkify", *rules])
         # An image is left as a link. A reference could repeat a long address without bound.
         self.disable(["image", "reference"])
         # With `alt`, it is also asked whether each line ends a paragraph or a table.
@@ -96,29 +105,35 @@ class _Markdown(MarkdownIt):
     def validateLink(self, url: str) -> bool:
         return url.lower().startswith(("https://", "http://", "mailto:"))
 
+    def normalizeLinkText(self, link: str) -> str:
+        """As it was written. Decoded, an address could look like another."""
+        return link
+
 
 class Renderer:
     """The parser can't be paused on the event loop, so it runs in threads of its own."""
 
     def __init__(self) -> None:
-        self._markdown = _Markdown()
+        self._markdown = _Markdown("commonmark", "table", "strikethrough")
+        self._plain = _Markdown("zero")
         self._threads = ThreadPoolExecutor(_THREADS, "markdown")
         self._turns: WeakValueDictionary[Budget, asyncio.Lock] = WeakValueDictionary()
 
-    async def render(self, texts: list[str], budget: Budget) -> list[str | None]:
+    async def render(self, batch: Batch, budget: Budget) -> list[str | None]:
         """The HTML of each text, or None for those that cost too much."""
         async with self._turns.setdefault(budget, asyncio.Lock()):  # One thread for a caller
             loop = asyncio.get_running_loop()
-            return await loop.run_in_executor(self._threads, self._render_all, texts, budget)
+            return await loop.run_in_executor(self._threads, self._render_all, batch, budget)
 
-    def _render_all(self, texts: list[str], budget: Budget) -> list[str | None]:
-        pace = _Pace(budget)
-        html: list[str | None] = [None] * len(texts)
+    def _render_all(self, batch: Batch, budget: Budget) -> list[str | None]:
+        _pace.set(pace := _Pace(budget))
+        render = self._plain.renderInline if batch.plain else self._markdown.render
+        html: list[str | None] = [None] * len(batch.texts)
         # Shortest first, so that one huge answer doesn't use up the others' time.
-        for index, text in sorted(enumerate(texts), key=lambda each: len(each[1])):
+        for index, text in sorted(enumerate(batch.texts), key=lambda each: len(each[1])):
             with suppress(_TooCostly):
                 pace.check()
                 if sum(map(text.count, _MARKS)) <= _MOST_MARKS:
-                    html[index] = self._markdown.render(text, {"pace": pace})
+                    html[index] = render(text)
         pace.charge()
         return html
