@@ -1,9 +1,12 @@
-"""The system's Chromium, driven by Playwright."""
+"""The system's Chromium and Firefox, driven by Playwright."""
 
+import asyncio
 import contextlib
+import sys
 
 from playwright.async_api import async_playwright, expect
 
+from tests.support import node
 from tests.support.programs import program
 from tests.support.waiting import PATIENCE_S
 
@@ -25,19 +28,44 @@ _UNWANTED = (
     "PaintHolding",
     "PreconnectToSearch",
 )
+_FIREFOX_PREFERENCES = {
+    # Playwright's own preferences leave some of its services calling out. Pages are opened by IP.
+    "network.dns.disabled": True,
+    "network.proxy.type": 0,
+    "network.captive-portal-service.enabled": False,
+    "dom.push.connection.enabled": False,
+    "ui.prefersReducedMotion": 1,
+}
+
+
+def chromium():
+    arguments = [f"--disable-features={','.join(_UNWANTED)}"]
+    return _launched("chromium", executable_path=program("chromium"), args=arguments)
+
+
+def firefox():
+    """This channel speaks WebDriver BiDi, and so needs no build of Playwright's own."""
+    path = program("firefox-esr" if sys.platform == "linux" else "firefox")
+    options = {"channel": "moz-firefox", "firefox_user_prefs": _FIREFOX_PREFERENCES}
+    return _launched("firefox", executable_path=path, **options)
 
 
 @contextlib.asynccontextmanager
-async def chromium():
-    path = program("chromium")
+async def _launched(name, **options):
     async with async_playwright() as playwright:
-        browser = await playwright.chromium.launch(
-            executable_path=path, args=[f"--disable-features={','.join(_UNWANTED)}"]
-        )
+        browser = await playwright[name].launch(**options)
         try:
             yield Tabs(browser)
         finally:
             await browser.close()
+
+
+async def accessibility_faults(page):
+    """What axe-core finds: each rule that is broken, and where."""
+    await asyncio.to_thread(node.install)
+    await page.evaluate((node.JS_CLIENT / "node_modules/axe-core/axe.min.js").read_text())
+    found = await page.evaluate("axe.run().then((results) => results.violations)")
+    return {rule["id"]: [each["html"] for each in rule["nodes"]] for rule in found}
 
 
 class Tabs:

@@ -1,10 +1,13 @@
 /** @import { Conversation, FilePart, Part } from "../lib/index.js" */
 /** @import { Markdown } from "./markdown.js" */
 import { h } from "./dom.js";
+import { noticeOf } from "./errors.js";
 import { size } from "./format.js";
 import { icon } from "./icons.js";
 import { jsonBlock } from "./json.js";
+import { plainText } from "./lines.js";
 import { button } from "./widgets.js";
+import { t } from "./words.js";
 
 /** Not SVG: opened from its blob address, it would run as this page. */
 const PICTURES = new Set(["image/png", "image/jpeg", "image/gif", "image/webp", "image/avif"]);
@@ -12,16 +15,21 @@ const PICTURES = new Set(["image/png", "image/jpeg", "image/gif", "image/webp", 
 /**
  * @param {Part} part
  * @param {Conversation} conversation
- * @param {Markdown} [markdown] Only an answer's text is Markdown.
+ * @param {Markdown} [markdown] Without it, addresses stay text.
+ * @param {boolean} [inAnswer] Only an answer's text is Markdown.
  */
-export function partElement(part, conversation, markdown) {
+export function partElement(part, conversation, markdown, inAnswer = false) {
   switch (part.type) {
     case "text":
-      return part.text && (markdown?.element(part) ?? h("div", { class: "text" }, part.text));
+      if (!part.text || !markdown) return part.text && plainText(part.text);
+      return inAnswer ? markdown.answer(part) : markdown.message(part);
     case "reasoning":
-      return folded("Reasoning", h("div", { class: "text" }, part.text));
+      return folded(t("reasoning"), plainText(part.text));
     case "data":
-      return folded(part.name ?? "Data", jsonBlock("Data", JSON.stringify(part.data ?? null)));
+      return folded(
+        part.name ?? t("data"),
+        jsonBlock(t("data"), JSON.stringify(part.data ?? null)),
+      );
     case "source": {
       const href = /^https?:\/\//i.test(part.url) && part.url;
       const attributes = { class: "chip", href, target: "_blank", rel: "noopener noreferrer" };
@@ -55,8 +63,12 @@ function attachment(part, conversation) {
     h("a", { href, download: part.name }).click();
     URL.revokeObjectURL(href);
   };
-  const label = [icon("file"), h("span", {}, part.name), h("small", {}, size(part.size))];
-  const chip = button({ class: "chip", title: "Download" }, save, ...label);
+  const label = [
+    icon("file"),
+    h("span", { dir: "auto" }, part.name),
+    h("small", {}, size(part.size)),
+  ];
+  const chip = button({ class: "chip", title: t("download") }, save, ...label);
   if (PICTURES.has(part.mediaType)) {
     /** @param {string} src */
     const preview = async (src) => {
@@ -69,5 +81,6 @@ function attachment(part, conversation) {
       .then(preview)
       .catch(() => {});
   }
-  return h("div", { class: "attachment" }, chip);
+  const notice = noticeOf(part);
+  return h("div", { class: "attachment" }, chip, notice && h("p", { class: "unread" }, notice));
 }
