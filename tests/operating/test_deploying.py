@@ -1,72 +1,32 @@
 """The files in deploy/, on the programs that they are for."""
 
-import contextlib
 import json
-import socket
-import ssl
-import subprocess
-from pathlib import Path
 
 import httpx
 import pytest
-import trustme
 import yaml
 
 from talkway.config.limits import MIB
 from talkway_store import create_store
 from tests.support.gateway import token
 from tests.support.model import Hold, Say
-from tests.support.programs import program
+from tests.support.nginx import DEPLOY, nginx
 from tests.support.redis import RedisServer
-from tests.support.waiting import PATIENCE_S, eventually, free_port
-
-DEPLOY = Path(__file__).parents[2] / "deploy"
-
-# What a distribution's nginx.conf provides.
-AROUND = """
-daemon off; master_process off; pid nginx.pid; events {{}}
-http {{
-    access_log off; client_body_temp_path body; proxy_temp_path proxy;
-    fastcgi_temp_path fastcgi; uwsgi_temp_path uwsgi; scgi_temp_path scgi;
-    {}
-}}
-"""
-
-
-def is_listening(port):
-    with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", port)):
-        return True
+from tests.support.waiting import PATIENCE_S, free_port
 
 
 @pytest.fixture
 async def front(start, tmp_path):
     """nginx before one node that is up and one that is down."""
-    node, port, authority = await start(server={"allowed_origins": []}), free_port(), trustme.CA()
-    authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(tmp_path / "pem")
-    example = (DEPLOY / "nginx.conf").read_text()
-    for theirs, ours in {
-        "127.0.0.1:8000": f"127.0.0.1:{free_port()}",
-        "127.0.0.1:8001": node.url.removeprefix("http://"),
-        "listen 443": f"listen 127.0.0.1:{port}",
-        "/etc/ssl/talkway/fullchain.pem": "pem",
-        "/etc/ssl/talkway/key.pem": "pem",
-    }.items():
-        assert theirs in example
-        example = example.replace(theirs, ours)
-    (tmp_path / "nginx.conf").write_text(AROUND.format(example))
-    nginx = subprocess.Popen([program("nginx"), "-p", tmp_path, "-c", "nginx.conf", "-e", "stderr"])
-    node.front, node.tls = f"https://127.0.0.1:{port}", ssl.create_default_context()
-    authority.configure_trust(node.tls)
+    node = await start(server={"allowed_origins": []})
     headers = {"Authorization": f"Bearer {token('ada', 'agent')}"}
-    try:
-        await eventually(lambda: is_listening(port) or nginx.poll())
-        async with httpx.AsyncClient(
+    async with (
+        nginx(tmp_path, f"http://127.0.0.1:{free_port()}", node.url) as (node.front, node.tls),
+        httpx.AsyncClient(
             base_url=node.front, verify=node.tls, headers=headers, timeout=PATIENCE_S
-        ) as node.https:
-            yield node
-    finally:
-        nginx.kill()
-        nginx.wait()
+        ) as node.https,
+    ):
+        yield node
 
 
 async def test_nginx_passes_the_sockets_of_the_gateways_own_pages(front, model):
