@@ -1,4 +1,4 @@
-"""Turns what models and people write into HTML that is safe to put into a page, at a bounded cost."""
+"""Turns what models and people write into HTML that is safe for a page, at a bounded cost."""
 
 import asyncio
 import time

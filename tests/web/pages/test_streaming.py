@@ -143,7 +143,7 @@ async def test_the_draft_stays_until_its_record_is_rendered_but_not_after_a_reda
     message = await writer.finish()
     await eventually(lambda: held)
     await expect(writer.page.locator(".draft")).to_have_count(0)
-    await expect(writer.shown).to_contain_text("secret")
+    await expect(writer.shown.locator("strong")).to_have_text("secret")
 
     await olga.ok("redact", record=message)
     await expect(writer.shown).to_have_text("This message was erased.")

@@ -98,6 +98,7 @@ async def test_bare_addresses_are_links_whoever_writes_them(start, model):
         await expect(links).to_have_count(len(wanted))
         assert await links.evaluate_all("(all) => all.map((a) => a.getAttribute('href'))") == wanted
         await expect(said(page).first).to_have_text(asked)
+    assert await accessibility_faults(chat) == {}
 
 
 async def test_a_wide_table_scrolls_within_its_message_on_a_phone(start, model):

@@ -60,8 +60,9 @@ export class DraftView {
     const texts = content.filter((part) => part.type === "text").filter((part) => part.text);
     for (const [index, stream] of this.#parts.filter((part) => part instanceof Stream).entries()) {
       const part = texts[index];
-      if (part?.text.startsWith(stream.text.trimEnd())) markdown.takeOver(part, stream.element);
-      stream.end(part?.text ?? "");
+      if (!part?.text.startsWith(stream.text.trimEnd())) continue;
+      markdown.takeOver(part, stream.element);
+      stream.end(part.text);
     }
   }
 }

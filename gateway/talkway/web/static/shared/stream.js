@@ -51,9 +51,8 @@ export class Stream {
    * @param {string} text
    */
   end(text) {
-    this.text = text;
-    this.#ended = this.#waiting = true;
-    setTimeout(() => this.element.isConnected && this.#showRaw(), PATIENCE_MS);
+    this.#ended = true;
+    this.show(`${text}\n`);
   }
 
   /** Whether that brought it up to date. */
@@ -100,13 +99,11 @@ export class Stream {
 
   async #catchUp() {
     this.#waiting = true;
-    const late = setTimeout(() => this.#ended || this.#showRaw(), this.#restMs + PATIENCE_MS);
+    const late = setTimeout(() => this.#showRaw(), this.#restMs + PATIENCE_MS);
     if (this.#restMs) await new Promise((resolve) => setTimeout(resolve, this.#restMs));
-    const rendered = !this.#ended && (await this.#render());
+    // If it is too costly or refused, the rest stays as it is.
+    if (this.#ended || !(await this.#render())) return;
     clearTimeout(late);
-    if (this.#ended) return;
-    // Too costly or refused: the rest of it stays as it is.
-    if (!rendered) return this.#showRaw();
     this.#waiting = false;
     this.show(this.text);
   }
@@ -120,7 +117,6 @@ export class Stream {
     this.#nextRequestAt = performance.now() + Math.max(this.#gapMs, sizeMs);
     const html = await Promise.all(texts.map((text) => text && this.#markdown.render(text)));
     if (html.includes(null)) return false;
-    if (this.#ended) return true;
     const [done, rest] = html.map((each) => [...parsed(each ?? "").children].map(fitted));
     this.#raw?.element.remove();
     this.#raw = undefined;
