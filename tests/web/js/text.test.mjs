@@ -54,6 +54,8 @@ test("a text is cut only where a block is over", () => {
     ["a\n-", [], "a\n"],
     ["1. a\n\n2", [], "1. a\n\n"],
     ["1. a\n\n   b\n\n1. c\n\nd", ["1. a\n\n   b\n\n1. c\n\n"], "d"],
+    ["Steps:\n1. a\n\n1. b", [], "Steps:\n1. a\n\n1. b"],
+    ["```\n```\n a\n ```\nb", ["```\n```\n"], " a\n ```\nb", true],
     [`${long}- b`, [long], "- b"],
     ["a\n```p", [], "a\n"],
     ["a\n```py\nb\n\nc\n``", ["a\n"], "```py\nb\n\nc\n", true],

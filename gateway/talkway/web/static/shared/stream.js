@@ -4,7 +4,7 @@ import { h } from "./dom.js";
 import { appendLines } from "./lines.js";
 import { codeOf, mended, split, wordsAdded } from "./unfinished.js";
 
-/** What one reader may ask of the gateway. */
+/** How often one reader may ask the gateway, and how much it may ask for again. */
 const REQUESTS_PER_S = 4;
 const CHARS_PER_S = 4000;
 /** A request counts as a command, and Stop must never be refused because of them. */
@@ -113,7 +113,7 @@ export class Stream {
     const isCode = fenced && codeOf(open) !== undefined;
     const source = isCode ? "" : fenced ? open.trimEnd() : mended(open);
     const texts = [finished.join(""), source];
-    const sizeMs = ((texts[0].length + source.length) / CHARS_PER_S) * 1000;
+    const sizeMs = (source.length / CHARS_PER_S) * 1000;
     this.#nextRequestAt = performance.now() + Math.max(this.#gapMs, sizeMs);
     const html = await Promise.all(texts.map((text) => text && this.#markdown.render(text)));
     if (html.includes(null)) return false;

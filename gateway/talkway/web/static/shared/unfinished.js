@@ -4,7 +4,7 @@
 import { linesOf } from "./text.js";
 
 const FENCE = /^(\s*)(`{3,}(?=[^`]*$)|~{3,})(.*)/;
-const ITEM = /^(?:[-+*]|\d{1,9}[.)])\s/;
+const ITEM = /^ {0,3}(?:[-+*]|\d{1,9}[.)])\s/;
 /** A line that could still become an item, a heading, a rule or a fence. */
 const UNDECIDED = /^[-\s>#*+=_~`|:]*(?:\d{1,9}[.)]?[\s*_`]*)?$/;
 const STARTS_BLOCK = /^(?:[-\s+>#]|\d{1,9}[.)])/;
@@ -25,18 +25,20 @@ export function split(text) {
   const last = lines.at(-1) ?? "\n";
   /** @type {string[]} */
   const finished = [];
-  let [open, fence, mayEnd] = ["", "", false];
+  let [open, fence, mayEnd, inList] = ["", "", false, false];
   // Of a fence's first line, nothing shows.
   if (!last.endsWith("\n") && FENCE.test(last)) lines.pop();
   for (const line of lines) {
     const [, indent, marks = "", rest] = FENCE.exec(line) ?? [];
     if (!line.endsWith("\n") && (fence ? /^\s*[`~]+$/ : UNDECIDED).test(line)) break;
-    const inList = ITEM.test(open) && ITEM.test(line);
-    const starts = inList ? open.length > LIST_CHARS : mayEnd || indent === "";
-    if (!fence && starts && /^\S/.test(line) && open) {
+    const isItem = !fence && ITEM.test(line);
+    const starts = isItem && inList ? open.length > LIST_CHARS : mayEnd || indent === "";
+    // An indented line belongs to the item before it.
+    if (!fence && starts && open && (inList ? /^\S/ : /\S/).test(line)) {
       finished.push(open);
-      open = "";
+      [open, inList] = ["", false];
     }
+    inList ||= isItem;
     open += line;
     const closes = Boolean(fence) && marks.startsWith(fence) && !rest.trim();
     fence = closes ? "" : fence || marks;
@@ -64,7 +66,7 @@ export function mended(open) {
  * @param {string} open
  */
 export function codeOf(open) {
-  return /^(?:```|~~~)/.test(open) ? open.slice(open.indexOf("\n") + 1) : undefined;
+  return /^(?:`{3,}[^`\n]*|~~~.*)\n/.test(open) ? open.slice(open.indexOf("\n") + 1) : undefined;
 }
 
 /**
