@@ -77,8 +77,9 @@ class Tabs:
         """Uncaught errors, breaches of the page's security policy, and dialogs."""
         self.requested = []
 
-    async def open(self, url, **options):
-        context = await self.browser.new_context(**options)
+    async def open(self, url, *, beside=None, **options):
+        """`beside` is a page, open or closed, whose browser gets one more tab."""
+        context = beside.context if beside else await self.browser.new_context(**options)
         context.set_default_timeout(PATIENCE_S * 1000)
         page = await context.new_page()
         page.on("pageerror", lambda error: self.faults.append(error.stack or error.message))

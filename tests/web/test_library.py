@@ -106,6 +106,7 @@ async def test_the_package_runs_and_types_a_project_that_installs_it(tmp_path):
         "allowsEdit",
         "allowsRegenerate",
         "isForStaff",
+        "mayDecide",
         "needsOf",
         "newId",
         "textOf",

@@ -207,6 +207,7 @@ export class Inbox extends Emitter {
   async #noteEnded(old, current) {
     if (!old) return;
     const ended = old.waits.filter((wait) => !current.waits.some(({ id }) => id === wait.id));
+    for (const wait of ended) this.#client.drafts.setForm(old.id, wait.id, undefined);
     let resumes = current.decided;
     // An overview names only the decisions of its own append, and an offline client misses some.
     if (ended.some((wait) => !resumes.some((resume) => resume.wait === wait.id))) {

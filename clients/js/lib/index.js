@@ -2,7 +2,7 @@ export { Talkway } from "./client.js";
 export { allowsEdit, allowsRegenerate } from "./editable.js";
 export { TalkwayError } from "./errors.js";
 export { newId } from "./ids.js";
-export { isForStaff, needsOf } from "./needs.js";
+export { isForStaff, mayDecide, needsOf } from "./needs.js";
 export { textOf, Transcript } from "./transcript.js";
 export * from "./wire.js";
 

@@ -15,6 +15,17 @@ export function isForStaff({ reason, roles }) {
 }
 
 /**
+ * Whether the gateway would take a denial or an answer from this client, as in `waits.py`.
+ * @param {Pick<import("./client.js").Talkway, "actor" | "groups">} client
+ * @param {Wait} wait
+ */
+export function mayDecide({ actor, groups }, wait) {
+  const wanted = wait.groups ?? wait.userGroups ?? [];
+  const isMember = !wanted.length || wanted.some((group) => groups.includes(group));
+  return isMember && wait.roles.some((role) => role === actor?.role);
+}
+
+/**
  * The oldest first.
  * @param {Overview} overview
  */

@@ -1,6 +1,7 @@
 /** @import { Conversation, Talkway, Wait } from "../lib/index.js" */
 /** @import { Decision } from "./answer.js" */
 import { Emitter } from "../lib/emitter.js";
+import { mayDecide } from "../lib/index.js";
 
 /** The transcript shows what was decided instead. */
 const DECIDED_ALREADY = new Set(["wait_closed", "already_voted"]);
@@ -47,11 +48,10 @@ export class Waits extends Emitter {
 
   /** @param {Wait} wait Whether it is, or was, a question for this person. */
   isAsked = (wait) => {
-    const { actor, groups } = this.#client;
+    const { actor } = this.#client;
     const { state, transcript } = this.#conversation;
-    if (!actor || !wait.roles.some((role) => role === actor.role)) return false;
+    if (!actor || !mayDecide(this.#client, wait)) return false;
     if (!state.waits.some(({ id }) => id === wait.id)) return wait.reason !== "client-tool";
-    if (wait.groups?.length && !wait.groups.some((group) => groups.includes(group))) return false;
     const run = state.run?.id === wait.run ? state.run : transcript.get(wait.run)?.record;
     const hasAsked = Boolean(run && "principal" in run && run.principal.id === actor.id);
     if (hasAsked ? !wait.allowSelf : wait.reason === "client-tool") return false;

@@ -1,6 +1,9 @@
 """A gateway's pages, found and worked as a person does: by role and by name."""
 
 from playwright.async_api import expect
+from starlette.applications import Starlette
+from starlette.responses import HTMLResponse, PlainTextResponse
+from starlette.routing import Route
 
 from talkway.agent.tools import tool
 from tests.support.gateway import token
@@ -17,18 +20,19 @@ class Site:
         self.url = node.url
         """Where pages are opened, which may be a proxy."""
 
-    async def chat(self, sub="ada", role="user", *, device=DESKTOP, **claims):
-        return await self._open("chat", sub, role, "c", device, claims)
+    async def chat(self, sub="ada", role="user", **options):
+        return await self._open("chat", sub, role, **options)
 
-    async def console(self, sub="olga", *, conversation="c", device=DESKTOP, **claims):
-        return await self._open("console", sub, "operator", conversation, device, claims)
+    async def console(self, sub="olga", **options):
+        return await self._open("console", sub, "operator", **options)
 
-    async def _open(self, page, sub, role, conversation, device, claims):
+    async def _open(
+        self, page, sub, role, *, conversation="c", device=DESKTOP, beside=None, **claims
+    ):
         link = f"{self.url}/{page}#token={token(sub, role, **{'name': sub.title()} | claims)}"
+        link += f"&conversation={conversation}" if conversation else ""
         # Drawing the pulsing dots would take more CPU than all else.
-        page = await self.tabs.open(
-            f"{link}&conversation={conversation}", reduced_motion="reduce", **device
-        )
+        page = await self.tabs.open(link, beside=beside, reduced_motion="reduce", **device)
         await expect(connection(page)).to_have_text("Connected")
         return page
 
@@ -48,6 +52,22 @@ async def behind_a_proxy(site, stack):
     proxy = await stack.enter_async_context(Proxy(int(site.node.url.rpartition(":")[2])))
     site.url = f"http://127.0.0.1:{proxy.port}"
     return proxy
+
+
+async def back_online(*pages):
+    """As the system tells a page, so that it doesn't sit its backoff out."""
+    for page in pages:
+        await page.evaluate("dispatchEvent(new Event('online'))")
+        await expect(connection(page)).to_have_text("Connected")
+
+
+def own_site(gateway_url, element, tokens=lambda _: PlainTextResponse(token("ada", name="Ada"))):
+    """A page with the two lines that a site needs, and its route for tokens."""
+    html = f"""<!doctype html><html lang="en"><meta charset="utf-8"><title>Shop</title>
+        <meta name="viewport" content="width=device-width">
+        <script type="module" src="{gateway_url}/web/talkway-chat.js"></script>
+        <main><h1>Shop</h1>{element}</main>"""
+    return Starlette(routes=[Route("/", lambda _: HTMLResponse(html)), Route("/my/token", tokens)])
 
 
 def gated_refund(**approval):
@@ -91,6 +111,11 @@ def button(scope, name):
 async def write(page, text):
     await box(page).fill(text)
     await box(page).press("Enter")
+
+
+async def attach(page, name, content=b"order A-17"):
+    file = {"name": name, "mimeType": "text/plain", "buffer": content}
+    await page.locator("input[type=file]").set_input_files(file)
 
 
 async def shows(pages, *texts):

@@ -23,10 +23,10 @@ async def test_a_reload_in_mid_answer_carries_on_and_no_address_holds_the_token(
     await box(page).fill("Two")
     await box(page).press("Shift+Enter")
     await page.keyboard.type("lines\n")
-    await shows([page], "Two\nlines", "It is **")
+    await shows([page], "Two\nlines", "It is")
     await box(page).fill("Half a thought")
     await page.reload()
-    await shows([page], "Two\nlines", "It is **")
+    await shows([page], "Two\nlines", "It is")
     hold.release()
 
     await shows([page], "Two\nlines", "It is fine.")
@@ -40,7 +40,10 @@ async def test_a_reload_in_mid_answer_carries_on_and_no_address_holds_the_token(
 
 @pytest.mark.parametrize(
     ("step", "says"),
-    [(Length(), "reached its output limit"), (Say(""), "This answer has no text.")],
+    [
+        (Length(), "finish this answer|reached its output limit"),
+        (Say(""), "This answer has no text."),
+    ],
 )
 async def test_an_answer_without_text_says_so_and_can_be_redone(start, model, step, says):
     site = await start()
@@ -50,7 +53,7 @@ async def test_an_answer_without_text_says_so_and_can_be_redone(start, model, st
 
     await write(chat, "France?")
     for page in pages:
-        await expect(transcript(page)).to_contain_text(says)
+        await expect(transcript(page)).to_contain_text(re.compile(says))
     await chat.get_by_role("button", name=re.compile("Regenerate|Try again")).click()
     await shows(pages, "France?", "Paris.")
 
@@ -119,7 +122,9 @@ async def test_a_regeneration_keeps_an_appended_message_and_the_buttons_follow(s
     await shows([*pages, viewer], "Where is it?", "My order is 4711", "It left today.")
     assert "My order is 4711" in " ".join(message.text for message in model.prompts[-1].messages)
     await offered(edits=2, regenerations=1)
-    await expect(transcript(viewer).get_by_role("button")).to_have_count(0)
+    only_the_pager = transcript(viewer).get_by_role("button", name="version")
+    await expect(only_the_pager).to_have_count(2)
+    await expect(transcript(viewer).get_by_role("button")).to_have_count(2)
 
     olga = await site.node.connect("olga", "operator")
     await olga.ok("append-message", content="Olga joins")

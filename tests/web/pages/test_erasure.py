@@ -176,7 +176,7 @@ async def test_a_refused_edit_goes_with_its_message(start, how):
             await http.delete("/v1/conversations/c")
 
     await expect(chat.locator("body")).not_to_contain_text("Xyzzy")
-    assert "Xyzzy" not in await chat.evaluate("JSON.stringify(sessionStorage)")
+    assert "Xyzzy" not in await chat.evaluate("JSON.stringify([localStorage, sessionStorage])")
 
 
 async def test_a_page_that_gets_no_frames_loses_it_too(proxied):

@@ -9,6 +9,7 @@ from tests.support.tools import endpoint
 from tests.support.waiting import eventually
 from tests.web.pages.site import (
     Site,
+    back_online,
     behind_a_proxy,
     button,
     connection,
@@ -20,13 +21,6 @@ from tests.web.pages.site import (
 )
 
 pytestmark = pytest.mark.asyncio(loop_scope="session")
-
-
-async def back_online(*pages):
-    """As the system tells a page, so that it doesn't sit its backoff out."""
-    for page in pages:
-        await page.evaluate("dispatchEvent(new Event('online'))")
-        await expect(connection(page)).to_have_text("Connected")
 
 
 async def test_a_network_drop_loses_and_repeats_nothing(start, model, stack):

@@ -3,9 +3,6 @@
 import httpx
 import pytest
 from playwright.async_api import expect
-from starlette.applications import Starlette
-from starlette.responses import HTMLResponse, PlainTextResponse
-from starlette.routing import Route
 
 from tests.support.browser import firefox
 from tests.support.gateway import NodeProcess, settings_for, token
@@ -15,19 +12,20 @@ from tests.support.redis import RedisServer
 from tests.support.serving import serving
 from tests.support.tools import endpoint
 from tests.support.waiting import eventually, free_port
-from tests.web.pages.site import DESKTOP, button, connection, inbox, shows, transcript, write
+from tests.web.pages.site import (
+    DESKTOP,
+    button,
+    connection,
+    inbox,
+    own_site,
+    shows,
+    transcript,
+    write,
+)
 
 pytestmark = [pytest.mark.asyncio(loop_scope="session"), pytest.mark.timeout(300)]
 
-
-def own_site(gateway_url):
-    """A page with the two lines that a site needs, and its route for tokens."""
-    html = f"""<!doctype html><title>Shop</title>
-        <script type="module" src="{gateway_url}/web/talkway-chat.js"></script>
-        <talkway-chat token-url="/my/token" conversation="c"></talkway-chat>"""
-    page = Route("/", lambda _: HTMLResponse(html))
-    tokens = Route("/my/token", lambda _: PlainTextResponse(token("ada", name="Ada")))
-    return Starlette(routes=[page, tokens])
+ELEMENT = '<talkway-chat token-url="/my/token" conversation="c"></talkway-chat>'
 
 
 async def has_a_socket(node):
@@ -60,7 +58,7 @@ async def test_a_conversation_goes_on_when_its_node_is_killed_in_mid_answer(
     )
     doomed, survivor = (stack.enter_context(NodeProcess(tmp_path, tables)) for _ in range(2))
     url, _ = await stack.enter_async_context(nginx(tmp_path, doomed.url, survivor.url))
-    site_url = await stack.enter_async_context(serving(own_site(url), port=site_port))
+    site_url = await stack.enter_async_context(serving(own_site(url, ELEMENT), port=site_port))
 
     # The customer is on one node, and the operator on the other.
     await doomed.start()

@@ -4,6 +4,7 @@ import { h, patch, row } from "../shared/dom.js";
 import { explain } from "../shared/errors.js";
 import { roving } from "../shared/focus.js";
 import { timestamp, unmarked } from "../shared/format.js";
+import { orient } from "../shared/lines.js";
 import { button, pill } from "../shared/widgets.js";
 import { t } from "../shared/words.js";
 
@@ -92,13 +93,14 @@ export class History {
    */
   #item(id, unsent) {
     const { title, preview = unsent ?? "", activeAt } = this.#overviews.get(id) ?? {};
+    const heading = title || unmarked(preview) || t("untitledChat");
     return button(
       { class: "item", "aria-current": id === this.#current && "true" },
       () => this.#open(id),
-      h("b", {}, title || unmarked(preview) || t("untitledChat")),
+      orient(h("b", {}, heading), heading),
       unsent !== undefined && pill("warn", t("hasUnsent")),
       activeAt && timestamp(activeAt),
-      title && preview && h("span", { class: "preview" }, unmarked(preview)),
+      title && preview && orient(h("span", { class: "preview" }, unmarked(preview)), preview),
     );
   }
 }

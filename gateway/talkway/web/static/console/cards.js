@@ -5,6 +5,7 @@ import { h, row } from "../shared/dom.js";
 import { ticking } from "../shared/format.js";
 import { icon } from "../shared/icons.js";
 import { jsonBlock } from "../shared/json.js";
+import { orient } from "../shared/lines.js";
 import { outcomeOf, waitRows } from "../shared/waits.js";
 import { button, pill } from "../shared/widgets.js";
 import { linkTo, titleOf } from "./conversations.js";
@@ -37,7 +38,8 @@ function waitCard({ client }, need, wait) {
   const { overview } = need;
   const call = overview.calls.find((call) => call.id === wait.call);
   const votes = overview.votes.filter((vote) => vote.wait === wait.id);
-  const rows = waitRows({ client, conversation: overview.id, wait, votes });
+  const asker = overview.run?.id === wait.run ? overview.run.principal.id : undefined;
+  const rows = waitRows({ client, conversation: overview.id, wait, votes, asker });
   const json = call?.argumentsJson;
   const label = `${KINDS[wait.reason]} in ${titleOf(overview)}`;
   return row(`${overview.id} ${wait.id}`, [label], () => card(label), [
@@ -67,7 +69,7 @@ function personCard({ client, inbox, answer }, need) {
   return row(id, [label], () => card(label), [
     row("head", [since], () => heading(need, kind())),
     row("wait", [], () => h("div", { class: "wait" }), [
-      row("preview", [preview], () => h("p", { class: "text" }, preview)),
+      row("preview", [preview], () => orient(h("p", { class: "text" }, preview), preview)),
       row("decision", [], () => h("div", { class: "decision" }), [
         assignee && row("who", [text], () => h("span", { class: "who" }, text)),
         row("action", [mine], action),
@@ -92,12 +94,31 @@ function heading({ overview, since }, kind) {
 
 /**
  * @param {Inbox} inbox
+ * @param {string} conversation
+ */
+function titleIn(inbox, conversation) {
+  const overview = inbox.get(conversation);
+  return overview ? titleOf(overview) : conversation;
+}
+
+/**
+ * An operator may be elsewhere by the time that their message is refused.
+ * @param {Inbox} inbox
+ * @param {string} conversation
+ */
+export function unsentRow(inbox, conversation) {
+  const title = titleIn(inbox, conversation);
+  const link = () => h("a", { href: linkTo(conversation) }, title);
+  return row(conversation, [title], () => h("p", {}, pill("bad", "Not sent"), " in ", link()));
+}
+
+/**
+ * @param {Inbox} inbox
  * @param {Decision} decision
  */
 export function decisionRow(inbox, decision) {
   const { conversation, wait, call, resume } = decision;
-  const overview = inbox.get(conversation);
-  const title = overview ? titleOf(overview) : conversation;
+  const title = titleIn(inbox, conversation);
   return row(`${conversation} ${wait.id}`, [decision, title], () => {
     const where = h("a", { href: linkTo(conversation) }, title);
     const what = call ? h("code", {}, call.name) : KINDS[wait.reason];
@@ -107,6 +128,6 @@ export function decisionRow(inbox, decision) {
       h("span", {}, what, " in ", where),
       ticking("ago", resume.at),
     );
-    return h("div", {}, outcomeOf(resume), about);
+    return h("div", {}, outcomeOf(resume, wait), about);
   });
 }

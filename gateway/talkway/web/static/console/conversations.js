@@ -1,7 +1,8 @@
 /** @import { Inbox, Listing, Overview } from "../lib/index.js" */
 import { h, patch, row } from "../shared/dom.js";
 import { roving } from "../shared/focus.js";
-import { ticking } from "../shared/format.js";
+import { ticking, unmarked } from "../shared/format.js";
+import { orient } from "../shared/lines.js";
 import { avatar, button, pill } from "../shared/widgets.js";
 import { handlingOf } from "./handling.js";
 
@@ -122,7 +123,7 @@ function summary(overview, active) {
     avatar({ id: overview.owner, name: overview.ownerName, role: "user" }),
     h("b", {}, titleOf(overview)),
     ticking("ago", overview.activeAt),
-    h("p", {}, previewOf(overview)),
+    orient(h("p", {}, previewOf(overview)), overview.preview),
     statusOf(overview),
   );
 }
@@ -130,11 +131,6 @@ function summary(overview, active) {
 /** @param {Overview} overview */
 function previewOf({ preview, redactionSeq }) {
   return unmarked(preview) || (redactionSeq ? "Content was erased" : "No messages yet");
-}
-
-/** @param {string} preview Markdown's commonest marks only clutter one line. */
-function unmarked(preview) {
-  return preview.replace(/\B(\*\*?|`)([^\s*].*?)\1\B/g, "$2");
 }
 
 /** @param {Overview} overview */

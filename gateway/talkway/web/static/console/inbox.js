@@ -4,7 +4,7 @@ import { h, patch, row } from "../shared/dom.js";
 import { focused, roving } from "../shared/focus.js";
 import { number } from "../shared/format.js";
 import { placeholder } from "../shared/widgets.js";
-import { cardRow, decisionRow } from "./cards.js";
+import { cardRow, decisionRow, unsentRow } from "./cards.js";
 import { moreButton } from "./conversations.js";
 import { Notifications } from "./notifications.js";
 
@@ -15,10 +15,12 @@ const MINE = "talkway:mine";
 /** All that waits for staff, the oldest first, and how the last waits were decided. */
 export class InboxPane {
   #options;
+  #redraw;
   #listing;
   #onlyMine = sessionStorage.getItem(MINE) !== null;
   #count = h("span", { class: "count" });
   #mine = h("button", { type: "button", class: "toggle", onclick: () => this.#toggleMine() });
+  #unsent = h("div", { class: "cards refusals", role: "status", "aria-label": "Not sent" });
   #open = h("div", { class: "cards", role: "group", "aria-label": "Waiting", tabindex: -1 });
   #rest = h("div", { class: "rest" });
   #decided = h("div", { class: "cards decided", role: "group", "aria-label": "Recently decided" });
@@ -26,15 +28,20 @@ export class InboxPane {
   #keys = [];
   #movedAt = -Infinity;
 
-  /** @param {CardOptions} options */
-  constructor(options) {
+  /**
+   * @param {CardOptions} options
+   * @param {() => void} redraw
+   */
+  constructor(options, redraw) {
     this.#options = options;
+    this.#redraw = redraw;
     this.#listing = this.#list();
     const notify = new Notifications(options.client, options.inbox).element;
     this.element = h(
       "aside",
       { class: "inbox", "aria-label": "Inbox" },
       h("header", {}, h("h2", {}, "Inbox"), this.#count, this.#mine, notify),
+      this.#unsent,
       h("div", { class: "scrolls" }, this.#open, this.#rest, this.#decided),
     );
     // When a colleague decides first, the next card slides under a pointer that aimed at that one.
@@ -46,8 +53,20 @@ export class InboxPane {
     roving(this.#decided, "a", ".decided > div:first-of-type a");
   }
 
-  draw() {
-    const { inbox } = this.#options;
+  /** On the oldest card, and not on a button of it. */
+  focus() {
+    /** @type {HTMLElement} */ (this.#open.firstElementChild ?? this.#open).focus();
+  }
+
+  /** @param {string | undefined} current The open conversation, which shows its own refusals. */
+  draw(current) {
+    const { client, inbox } = this.#options;
+    const refused = new Set(client.outbox.failed.map(({ command }) => command.conversation));
+    const elsewhere = [...refused].filter((id) => id !== current);
+    patch(
+      this.#unsent,
+      elsewhere.map((id) => unsentRow(inbox, id)),
+    );
     const { waiting, mine } = inbox.counts;
     this.#count.textContent = waiting ? number(waiting) : "";
     this.#mine.textContent = mine ? `Mine (${number(mine)})` : "Mine";
@@ -71,7 +90,7 @@ export class InboxPane {
     else sessionStorage.removeItem(MINE);
     this.#listing.close();
     this.#listing = this.#list();
-    this.draw();
+    this.#redraw();
   }
 
   #drawCards() {

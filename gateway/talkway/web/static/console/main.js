@@ -37,7 +37,7 @@ function open(client, actor) {
   const markdown = new Markdown(client);
   const redraw = perFrame(draw);
   const list = new ConversationList(inbox, redraw);
-  const inboxPane = new InboxPane({ client, inbox, answer });
+  const inboxPane = new InboxPane({ client, inbox, answer }, redraw);
   /** @type {Workspace | undefined} */
   let workspace;
   /** @type {Listing | undefined} Keeps the open conversation's overview in the inbox. */
@@ -48,6 +48,13 @@ function open(client, actor) {
     button({ "data-pane": pane }, () => show(pane), icon(name), label, pane === "inbox" && badge),
   );
   const switcher = h("nav", { class: "switcher", "aria-label": "Panes" }, switches);
+  const toBox = button(
+    {},
+    () => (show("workspace"), workspace?.focus()),
+    "Skip to the message box",
+  );
+  const toInbox = button({}, () => (show("inbox"), inboxPane.focus()), "Skip to the inbox");
+  const skips = h("div", { class: "skips" }, toBox, toInbox);
 
   /** @param {(typeof PANES)[number][0]} pane */
   function show(pane) {
@@ -77,9 +84,16 @@ function open(client, actor) {
 
   function draw() {
     const { error } = inbox;
-    if (error) return patch(main, [row("locked", [], () => lockedOut(error))]);
+    skips.hidden = Boolean(error);
+    toBox.hidden = !workspace;
+    if (error) {
+      // An open conversation says why itself, above what the operator has not sent.
+      show("workspace");
+      const { element = lockedOut(error) } = workspace ?? {};
+      return patch(main, [row(workspace ? "workspace" : "locked", [workspace], () => element)]);
+    }
     list.draw(workspace?.id);
-    inboxPane.draw();
+    inboxPane.draw(workspace?.id);
     patch(main, [
       row("list", [], () => list.element),
       row("workspace", [workspace], () => workspace?.element ?? nothingOpen()),
@@ -95,12 +109,13 @@ function open(client, actor) {
     document.title = `${waiting ? `(${number(waiting)}) ` : ""}Talkway console`;
     redraw();
   });
-  client.on("change", redraw);
+  for (const source of [client, client.outbox]) source.on("change", redraw);
   addEventListener("hashchange", route);
   // A link to the conversation that is open already changes no fragment.
   main.addEventListener("click", ({ target }) => {
     if (/** @type {Element} */ (target).closest("a[href^='#']")) show("workspace");
   });
+  header.prepend(skips);
   header.append(h("span", { class: "me" }, avatar(actor), h("span", {}, nameOf(actor))));
   route();
 }

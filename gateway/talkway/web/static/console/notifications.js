@@ -51,7 +51,11 @@ export class Notifications {
     if (this.#isOn) localStorage.removeItem(this.#key);
     else if ((await Notification.requestPermission()) === "granted")
       localStorage.setItem(this.#key, "on");
-    else toast("Your browser blocks notifications. Allow them in its settings for this site.");
+    else
+      toast(
+        document,
+        "Your browser blocks notifications. Allow them in its settings for this site.",
+      );
     this.#mark();
   }
 

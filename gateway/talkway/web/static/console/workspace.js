@@ -153,6 +153,7 @@ export class Workspace {
     const conversation = this.#conversation;
     const { title, owner, handler } = conversation.state;
     const { ownerName = owner } = this.#inbox.get(this.id) ?? {};
+    const { error } = conversation;
     const { members } = this.#presence;
     const human = handler === "human";
     const { tone, text, mine } = this.#handling;
@@ -166,7 +167,7 @@ export class Workspace {
       return conversation.handOver("agent");
     };
     patch(this.#header, [
-      row("title", [title, ownerName, text], () =>
+      row("title", [title, ownerName, text, error], () =>
         h(
           "div",
           { class: "title" },
@@ -174,14 +175,17 @@ export class Workspace {
           h(
             "p",
             {},
-            owner && pill(tone, text),
+            owner && !error && pill(tone, text),
             h("span", {}, title && owner && `${ownerName} · `, this.id),
           ),
         ),
       ),
       row("faces", [members], () => faces(members)),
-      human && row("back", [], () => button({ class: "button" }, handBack, "Hand back")),
-      owner && !mine && row("take", [], () => button({ class: "button" }, take, "Take over")),
+      human && !error && row("back", [], () => button({ class: "button" }, handBack, "Hand back")),
+      owner &&
+        !mine &&
+        !error &&
+        row("take", [], () => button({ class: "button" }, take, "Take over")),
     ]);
   }
 

@@ -6,7 +6,7 @@ import { t } from "../shared/words.js";
 
 /** The bubble in the corner. While the chat is shut, it counts what has come for the customer. */
 export class Launcher {
-  #count = h("span", { class: "unread", "aria-hidden": "true" });
+  #count = h("span", { "aria-hidden": "true" });
   element = h(
     "button",
     { type: "button", class: "launcher" },

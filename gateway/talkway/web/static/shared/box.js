@@ -4,6 +4,7 @@ import { explainUpload, noticeOf } from "./errors.js";
 import { focused } from "./focus.js";
 import { nameOf, size } from "./format.js";
 import { icon } from "./icons.js";
+import { directionOf } from "./text.js";
 import { button, iconButton } from "./widgets.js";
 import { t } from "./words.js";
 
@@ -78,6 +79,7 @@ export class MessageBox {
     const { text, files, editing, mode = "send-message" } = this.#composer.draft;
     const active = focused(this.element);
     if (text !== this.#shown) this.input.value = this.#shown = text;
+    this.input.dir = directionOf(text) || "auto";
     const typists = presence.members.filter(({ id, typing }) => typing && id !== client.actor?.id);
     const names = typists.map(nameOf).join(", ");
     this.#typing.textContent =

@@ -33,7 +33,7 @@ export function eventFor(options, record, regenerable) {
   // These two stand alone only while what they belong to is on an older page.
   if (record.kind === "resume") return () => h("div", { class: "card wait" }, outcomeOf(record));
   if (record.kind === "tool-result" && record.resultJson) {
-    return () => h("div", { class: "card" }, resultOf(record));
+    return () => h("div", { class: "card" }, resultOf(record, Boolean(options.inspect)));
   }
   if (record.kind !== "run-ended") return options.inspect && staffEventFor(record);
   if (record.outcome === "completed") return;

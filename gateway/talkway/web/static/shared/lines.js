@@ -35,11 +35,13 @@ export function appendLines(element, text) {
 }
 
 /**
- * @param {Element} element
+ * @template {Element} E
+ * @param {E} element
  * @param {string} text It takes this text's direction, or else its parent's.
  */
 export function orient(element, text) {
   const dir = directionOf(text);
   // Even the same value would have its styles worked out again.
   if (dir && dir !== element.getAttribute("dir")) element.setAttribute("dir", dir);
+  return element;
 }

@@ -2,6 +2,7 @@
 
 /** @import { Author, Resume, Talkway, TalkwayError, Vote, Wait } from "../lib/index.js" */
 /** @import { Child, Rows } from "./dom.js" */
+import { mayDecide } from "../lib/index.js";
 import { h, row } from "./dom.js";
 import { Notice } from "./errors.js";
 import { nameOf, ticking } from "./format.js";
@@ -10,6 +11,7 @@ import { shapeOf } from "./forms/shapes.js";
 import { Typed } from "./forms/typed.js";
 import { valueView } from "./forms/values.js";
 import { icon } from "./icons.js";
+import { orient } from "./lines.js";
 import { attempt } from "./widgets.js";
 import { t } from "./words.js";
 
@@ -35,17 +37,6 @@ const EITHER = new Intl.ListFormat("en", { type: "disjunction" });
 /** @typedef {(decision: string, fields: {}) => Promise<void>} Decide */
 
 /**
- * Whether the gateway would take a denial or an answer from this client, as in `waits.py`.
- * @param {Talkway} client
- * @param {Wait} wait
- */
-export function mayDecide({ actor, groups }, wait) {
-  const wanted = wait.groups ?? wait.userGroups ?? [];
-  const isMember = !wanted.length || wanted.some((group) => groups.includes(group));
-  return isMember && wait.roles.some((role) => role === actor?.role);
-}
-
-/**
  * @param {WaitOptions} options
  * @returns {Rows}
  */
@@ -59,15 +50,15 @@ export function waitRows(options) {
   const isOwn = wait.allowSelf === false && asker === actor.id;
   // To someone who only waits, the first of two votes would read as the decision.
   const onlooker = !admitted && isCustomer;
-  const { groups } = wait;
+  const { groups, prompt } = wait;
 
   // The page answers a client tool, and the call's result says what came of it.
   if (resume && isCustomer && wait.reason === "client-tool") return [];
   return [
     // A gated call's own name and arguments say it better.
     !wait.call &&
-      wait.prompt &&
-      row("prompt", [wait.prompt], () => h("p", { class: "text prompt" }, wait.prompt)),
+      prompt &&
+      row("prompt", [prompt], () => orient(h("p", { class: "text prompt" }, prompt), prompt)),
     ...(onlooker ? [] : votes).map((vote) =>
       row(vote.id, [vote.reason], () => outcome("approve", vote.author, vote.reason, actor)),
     ),

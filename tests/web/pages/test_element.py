@@ -1,0 +1,174 @@
+"""`<talkway-chat>` on a site of another origin."""
+
+import pytest
+from playwright.async_api import expect
+from starlette.responses import HTMLResponse, PlainTextResponse
+
+from tests.support.browser import accessibility_faults
+from tests.support.gateway import token
+from tests.support.model import DEFAULT_ANSWER, Call, Hold, Say
+from tests.support.serving import serving
+from tests.support.waiting import eventually, free_port
+from tests.web.pages.site import (
+    DESKTOP,
+    PHONE,
+    attach,
+    box,
+    button,
+    connection,
+    gated_refund,
+    own_site,
+    said,
+    shows,
+    transcript,
+    write,
+)
+
+pytestmark = pytest.mark.asyncio(loop_scope="session")
+
+INLINE = '<talkway-chat token-url="/my/token" conversation="c"></talkway-chat>'
+LAUNCHER = INLINE.replace("></", " launcher></")
+
+
+@pytest.fixture
+def embed(start, stack, tabs):
+    """Gives the gateway's `Site`, and a tab on a site that has this HTML."""
+
+    async def embed(html, *functions, device=DESKTOP, **routes):
+        port = free_port()
+        origins = {"allowed_origins": [f"http://127.0.0.1:{port}"]}
+        site = await start(*functions, server=origins)
+        url = await stack.enter_async_context(
+            serving(own_site(site.url, html, **routes), port=port)
+        )
+        return site, await tabs.open(url, reduced_motion="reduce", **device)
+
+    return embed
+
+
+async def assign(page, **properties):
+    await page.locator("talkway-chat").evaluate(
+        "(it, all) => void Object.assign(it, all)", properties
+    )
+
+
+async def test_two_lines_give_the_whole_chat_whatever_the_sites_styles(embed, model):
+    refund, paid = gated_refund(roles=["user"], allow_self=True)
+    hostile = "<style>main { font-size: 40px } button, p { display: none !important }</style>"
+    model.reply(Say("It is **late**."), Call("refund", {"cents": 5}))
+    _, page = await embed(hostile + '<talkway-chat token-url="/my/token"></talkway-chat>', refund)
+
+    await expect(connection(page)).to_have_text("Connected")
+    await attach(page, "order.txt")
+    await expect(button(page, "Send")).to_be_enabled()
+    await write(page, "Refund this")
+    await expect(said(page).locator("strong")).to_have_css("font-size", "15px")
+    assert await accessibility_faults(page) == {}
+    await button(page, "Approve").click()
+    await expect(said(page).last).to_have_text(DEFAULT_ANSWER)
+    await box(page).fill("Half a thought")
+    await page.reload()
+
+    await expect(said(page)).to_have_count(3)
+    await expect(box(page)).to_have_value("Half a thought")
+    assert paid == [5]
+    assert "order A-17" in model.prompts[0].messages[-1].text
+
+
+async def test_it_renews_its_token_and_waits_while_the_visitor_is_signed_out(embed):
+    given, visitor = [], {"sub": "ada"}
+
+    def tokens(_):
+        if not visitor:
+            return HTMLResponse("<h1>Log in</h1>")
+        given.append(token(visitor["sub"], lifetime_s=4))
+        return PlainTextResponse(given[-1] + "\r\n")
+
+    _, page = await embed(INLINE, tokens=tokens)
+    await eventually(lambda: len(given) > 3)
+    await write(page, "Still here")
+    await shows([page], "Still here", DEFAULT_ANSWER)
+
+    visitor.clear()
+    await expect(page.get_by_text("Sign in to chat")).to_be_visible()
+    await write(page, "Back again")
+    visitor["sub"] = "ada"
+
+    await shows([page], "Still here", DEFAULT_ANSWER, "Back again", DEFAULT_ANSWER)
+    await expect(page.get_by_text("Sign in to chat")).to_be_hidden()
+
+
+async def test_the_token_property_signs_in_and_out_and_shows_nobody_anothers_words(embed):
+    _, page = await embed("<talkway-chat></talkway-chat>")
+    await expect(page.get_by_text("Sign in to chat")).to_be_visible()
+
+    await assign(page, token=token("ada"))
+    await write(page, "Ada's")
+    await shows([page], "Ada's", DEFAULT_ANSWER)
+    await box(page).fill("Ada's draft")
+    await assign(page, token=token("bob"))
+    await expect(page.get_by_text("How can we help?")).to_be_visible()
+    await expect(box(page)).to_have_value("")
+    await assign(page, token=None)
+    await expect(page.get_by_text("Sign in to chat")).to_be_visible()
+
+    await page.locator("talkway-chat").evaluate(
+        "(it, jwt) => void (it.token = async () => jwt)", token("ada")
+    )
+    await shows([page], "Ada's", DEFAULT_ANSWER)
+    await expect(box(page)).to_have_value("Ada's draft")
+
+
+async def test_the_site_chooses_the_conversation_and_hears_when_the_customer_does(embed):
+    site, page = await embed(INLINE)
+    await (await site.node.connect("ada")).ok("append-message", conversation="d", content="Other")
+    await page.evaluate(
+        "addEventListener('conversationchange', (it) => (window.heard = it.detail))"
+    )
+
+    await assign(page, conversation="d")
+    await shows([page], "Other")
+    await button(page, "New chat").click()
+    await write(page, "Fresh")
+    await shows([page], "Fresh", DEFAULT_ANSWER)
+    # As a framework does when it moves a component.
+    await page.locator("talkway-chat").evaluate("(it) => document.body.append(it)")
+
+    await shows([page], "Fresh", DEFAULT_ANSWER)
+    assert len(await site.node.records(await page.evaluate("heard"))) > 2
+
+
+@pytest.mark.parametrize("device", [DESKTOP, PHONE], ids=["desktop", "phone"])
+async def test_the_bubble_opens_and_shuts_and_counts_what_came_meanwhile(embed, model, device):
+    model.reply(hold := Hold(), Say("Here."))
+    _, page = await embed(LAUNCHER, device=device)
+    await expect(button(page, "Open the chat")).to_be_in_viewport(ratio=1)
+    await expect(box(page)).to_be_hidden()
+
+    await button(page, "Open the chat").click()
+    await write(page, "Anyone?")
+    await expect(page.get_by_role("region", name="Chat")).to_be_in_viewport(ratio=1)
+    await expect(button(page, "Stop")).to_be_visible()
+    assert await accessibility_faults(page) == {}
+    await page.keyboard.press("Escape")
+    await expect(button(page, "Open the chat")).to_be_focused()
+    hold.release()
+    await button(page, "Open the chat. New messages: 1").click()
+
+    await shows([page], "Anyone?", "Here.")
+    await button(page, "Close the chat").click()
+    await expect(button(page, "Open the chat")).to_be_visible()
+
+
+async def test_variables_theme_it_and_its_words_are_replaced_as_text(embed):
+    style = (
+        "<style>talkway-chat { --talkway-brand: rgb(1, 99, 3); --talkway-height: 321px }</style>"
+    )
+    words = '{message: "Nachricht", send: "Senden", welcomeTitle: "<b>Hallo</b>"}'
+    early = f'<script>document.querySelector("talkway-chat").words = {words}</script>'
+    _, page = await embed(style + INLINE + early)
+
+    await expect(transcript(page)).to_contain_text("<b>Hallo</b>")
+    await page.get_by_role("textbox", name="Nachricht").fill("Hallo")
+    await expect(button(page, "Senden")).to_have_css("background-color", "rgb(1, 99, 3)")
+    assert (await page.locator("talkway-chat").bounding_box())["height"] == 321
