@@ -64,7 +64,8 @@ async def accessibility_faults(page):
     """What axe-core finds: each rule that is broken, and where."""
     await asyncio.to_thread(node.install)
     await page.evaluate((node.JS_CLIENT / "node_modules/axe-core/axe.min.js").read_text())
-    found = await page.evaluate("axe.run().then((results) => results.violations)")
+    # Preloading copies the styles inline, which the pages' policy forbids.
+    found = await page.evaluate("axe.run({preload: false}).then((results) => results.violations)")
     return {rule["id"]: [each["html"] for each in rule["nodes"]] for rule in found}
 
 

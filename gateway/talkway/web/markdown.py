@@ -85,6 +85,9 @@ def _fit_for_page(state: StateCore) -> None:
         # The pages' policy forbids `style`, which is how table cells get their alignment.
         if style := token.attrs.pop("style", None):
             token.attrs["class"] = str(style).replace("text-align:", "align-")
+        # A model begins at any level, and a screen reader expects none to be skipped.
+        if token.type == "heading_open":
+            token.attrs["aria-level"] = 2
         for child in token.children or ():
             if child.type == "link_open":
                 child.attrs.update(target="_blank", rel="noopener noreferrer nofollow")

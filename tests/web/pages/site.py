@@ -1,5 +1,7 @@
 """A gateway's pages, found and worked as a person does: by role and by name."""
 
+import mimetypes
+
 from playwright.async_api import expect
 from starlette.applications import Starlette
 from starlette.responses import HTMLResponse, PlainTextResponse
@@ -114,7 +116,7 @@ async def write(page, text):
 
 
 async def attach(page, name, content=b"order A-17"):
-    file = {"name": name, "mimeType": "text/plain", "buffer": content}
+    file = {"name": name, "mimeType": mimetypes.guess_type(name)[0], "buffer": content}
     await page.locator("input[type=file]").set_input_files(file)
 
 

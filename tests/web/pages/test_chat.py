@@ -6,7 +6,7 @@ from playwright.async_api import expect
 
 from tests.support.model import DEFAULT_ANSWER, Hold, HttpError, Length, Say
 from tests.support.waiting import eventually
-from tests.web.pages.site import box, button, said, shows, transcript, write
+from tests.web.pages.site import attach, box, button, said, shows, transcript, write
 
 pytestmark = pytest.mark.asyncio(loop_scope="session")
 
@@ -162,6 +162,25 @@ async def test_attachments_arrive_and_what_is_too_large_is_refused_without_loss(
     await expect(page.locator(".failed > .body")).to_have_text("y" * 5000)
     await button(page, "Discard").click()
     await expect(said(page)).to_have_count(2)
+
+
+async def test_a_customer_reads_what_to_do_and_an_operator_what_went_wrong(start, model):
+    site = await start()
+    model.reply(HttpError(401))
+    chat, console = await site.chat(), await site.console()
+
+    await write(chat, "Hello")
+    await expect(transcript(console)).to_contain_text("API key")
+    await expect(transcript(chat)).to_contain_text("Try again, or ask in another way.")
+    await expect(transcript(chat)).not_to_contain_text("API")
+
+    for name, content, says in [
+        ("scan.pdf", b"%PDF-1.7 cut off", "It may be damaged or have a password."),
+        ("empty.txt", b"", "empty.txt is empty. Choose another file."),
+    ]:
+        await attach(chat, name, content)
+        await expect(chat.locator(".box").get_by_role("alert")).to_contain_text(says)
+        await expect(chat.locator(".box .chip")).to_have_count(0)
 
 
 async def test_a_question_is_a_form_whose_answer_has_the_schemas_types(start):

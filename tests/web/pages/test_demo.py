@@ -18,12 +18,14 @@ async def test_the_demos_links_lead_through_an_approval_and_each_answer_says_it_
     demo = await asyncio.create_subprocess_exec(*command, stdout=subprocess.PIPE)
     stack.push_async_callback(demo.wait)
     stack.callback(demo.terminate)
-    printed = (await demo.stdout.readuntil(b"colleague")).decode()
-    chat, console = [await tabs.open(url, **DESKTOP) for url in re.findall(r"http://\S+", printed)]
+    printed = (await demo.stdout.readuntil(b"In the chat")).decode()
+    links = re.findall(r"http://\S+", printed)
+    chat, console, _, site = [await tabs.open(url, **DESKTOP) for url in links]
+    await button(site, "Open the chat").click()
 
     await write(chat, "roll back checkout")
     await button(inbox(console), "Approve").press("Enter")
 
     answers = [re.compile(r"^\(Scripted.*checkout"), re.compile(r"^\(Scripted.*was approved")]
-    for page in (chat, console):
+    for page in (chat, console, site):
         await expect(said(page)).to_have_text(["roll back checkout", *answers])

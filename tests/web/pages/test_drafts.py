@@ -53,27 +53,50 @@ async def two_customers(site):
 async def test_a_refused_edit_never_goes_out_by_itself(start, model):
     site, hold = await start(), Hold()
     model.reply(Say("One moment"), hold)
-    page, ada = await site.chat(), await site.node.join("ada")
+    ada, olga = await site.node.join("ada"), await site.node.connect("olga", "operator")
+    page = await site.chat()
     await write(page, "First")
     await shows([page], "First", "One moment")
-    await write(page, "Queued")
-    await button(page, "Edit").last.click()
-    await write(page, "Queued, edited")
-    await expect(refused(page)).to_have_text("Queued, edited")
+    await write(page, "Second")
+    await expect(transcript(page)).to_contain_text("Queued")
+    await expect(button(page, "Edit")).to_have_count(1)
     hold.release()
+    await expect(button(page, "Edit")).to_have_count(2)
     await ada.record("run-ended", nth=2)
-    for nth, text in enumerate(["Two", "Three", "Four"], 3):
+
+    await button(page, "Edit").last.click()
+    for to in ("human", "agent"):
+        await olga.ok("hand-over", to=to)
+    await write(page, "Second, edited")
+    await expect(refused(page)).to_have_text("Second, edited")
+    for nth, text in enumerate(["Three", "Four", "Five"], 3):
         await write(page, text)
         await ada.record("run-ended", nth=nth)
-
     await page.reload()
-    await expect(refused(page)).to_have_text("Queued, edited")
-    await write(page, "Five")
+    await write(page, "Six")
     await ada.record("run-ended", nth=6)
-    await button(page, "Try again").click()
 
-    await expect(transcript(page).get_by_role("alert")).to_contain_text("has moved on")
-    assert await stored(site) == ["First", "Queued", "Two", "Three", "Four", "Five"]
+    await expect(refused(page)).to_have_text("Second, edited")
+    assert await stored(site) == ["First", "Second", "Three", "Four", "Five", "Six"]
+
+
+async def test_an_edit_that_waited_offline_wipes_nothing_written_since(start, stack):
+    site = await start()
+    phone = await site.node.join("ada")
+    await phone.ask("First")
+    proxy = await behind_a_proxy(site, stack)
+    laptop = await site.chat()
+    await button(laptop, "Edit").click()
+    proxy.cut()
+    await write(laptop, "First, edited")
+    await laptop.close()
+    await phone.ask("Second")
+    proxy.restore()
+
+    laptop = await site.chat(beside=laptop)
+
+    await expect(transcript(laptop).get_by_role("alert")).to_contain_text("has moved on")
+    await shows([laptop], "First", DEFAULT_ANSWER, "Second", DEFAULT_ANSWER, "First, edited")
 
 
 async def test_a_refused_reply_stays_refused_and_the_inbox_points_to_it(start, stack):

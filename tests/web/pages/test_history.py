@@ -134,7 +134,7 @@ async def test_a_redaction_reaches_an_earlier_version_that_is_showing(start):
     site = await start()
     ada, olga = await site.node.join("ada"), await site.node.connect("olga", "operator")
     await ada.ok("append-message", id="card", content="My card is Xyzzy")
-    await ada.ok("append-message", supersedes="card", content="Never mind")
+    await ada.ok("send-message", supersedes="card", content="Never mind")
     page = await site.chat()
     await button(page, "Previous version").click()
     await shows([page], "My card is Xyzzy")

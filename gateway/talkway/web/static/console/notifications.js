@@ -1,7 +1,9 @@
 /** @import { Inbox, Need, Talkway } from "../lib/index.js" */
+import { mayDecide } from "../lib/index.js";
 import { h } from "../shared/dom.js";
+import { Notice } from "../shared/errors.js";
 import { number } from "../shared/format.js";
-import { attempt, toast } from "../shared/widgets.js";
+import { attempt } from "../shared/widgets.js";
 import { linkTo } from "./conversations.js";
 
 /** After one notification, what arrives within this time shares the next. */
@@ -51,11 +53,7 @@ export class Notifications {
     if (this.#isOn) localStorage.removeItem(this.#key);
     else if ((await Notification.requestPermission()) === "granted")
       localStorage.setItem(this.#key, "on");
-    else
-      toast(
-        document,
-        "Your browser blocks notifications. Allow them in its settings for this site.",
-      );
+    else throw new Notice("Your browser blocks notifications. Allow them for this site.");
     this.#mark();
   }
 
@@ -94,11 +92,9 @@ export class Notifications {
 
   /** @param {Need} need */
   #isForMe({ overview: { id, assignee }, wait }) {
-    const { actor, groups } = this.#client;
+    const { actor } = this.#client;
     if (document.hasFocus() && location.hash === linkTo(id)) return false;
-    if (!wait) return !assignee || assignee === actor?.id;
-    const isMember = !wait.groups?.length || wait.groups.some((group) => groups.includes(group));
-    return isMember && wait.roles.some((role) => role === actor?.role);
+    return wait ? mayDecide(this.#client, wait) : !assignee || assignee === actor?.id;
   }
 
   /** @param {Need} need */

@@ -15,7 +15,7 @@ const TOAST_MS = 6000;
  * @param {Node} root A document or a shadow root.
  * @param {string} text
  */
-export function toast(root, text) {
+function toast(root, text) {
   const element = h("p", {}, text);
   /** @type {Document} */ (root).querySelector(".toasts")?.append(element);
   setTimeout(() => element.remove(), TOAST_MS);
