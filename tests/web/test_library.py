@@ -62,7 +62,7 @@ def released_types_program():
     return "\n".join(lines)
 
 
-@pytest.mark.parametrize("name", ["client", "conversation", "inbox", "text"])
+@pytest.mark.parametrize("name", ["client", "composer", "conversation", "inbox", "text"])
 async def test_the_rules_hold_on_scripted_sockets(name):
     assert "# fail 0" in await node.run("node", "--test-reporter=tap", SCRIPTS / f"{name}.test.mjs")
 
