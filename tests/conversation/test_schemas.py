@@ -57,6 +57,14 @@ async def test_what_is_slow_to_check_plainly_gets_its_right_answer(checker):
         assert (finding.is_mismatch, fault in finding.fault) == (True, True), finding
 
 
+async def test_a_multiple_is_one_of_the_number_as_it_is_written(checker):
+    prices = {"items": {"multipleOf": 0.01}}
+    assert not are_quick([check(prices, [19.99])])
+    good = [cents / 100 for cents in range(10_000)]
+    assert (await checker.run(check(prices, good), "ada")).fault is None
+    assert "not a multiple" in (await checker.run(check(prices, [19.999]), "ada")).fault
+
+
 async def test_each_problem_has_its_path_keyword_and_limit(checker):
     def tagged(kind):
         return {"properties": {"kind": {"const": kind}, "n": {"maximum": 9}}, "required": [kind]}

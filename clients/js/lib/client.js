@@ -1,4 +1,4 @@
-/** @import { AckOf, Author, Command, JsonObject, RefreshAck, Welcome } from "./wire.js" */
+/** @import { AckOf, Author, Command, JsonObject, Welcome } from "./wire.js" */
 import { Channels } from "./channels.js";
 import { Connection } from "./connection.js";
 import { Conversation } from "./conversation.js";
@@ -43,6 +43,8 @@ export class Talkway extends Emitter {
   limits = {};
   /** @type {TalkwayError | undefined} Why it is closed. */
   error;
+  /** @type {TalkwayError | undefined} Why the gateway refuses what the `token` function gives. */
+  tokenError;
 
   #base;
   #tokens;
@@ -72,6 +74,10 @@ export class Talkway extends Emitter {
       tokens: this.#tokens,
       onUp: (welcome) => this.#up(welcome),
       onDown: () => this.#down(),
+      onBadToken: (error) => {
+        this.tokenError = error;
+        this.emit("change");
+      },
       onRefused: (error) => this.#end(error),
       onFrame: (frame) => {
         if (frame.type !== "ack" && frame.type !== "error") return this.#channels.receive(frame);
@@ -147,9 +153,22 @@ export class Talkway extends Emitter {
     throw new TalkwayError(refusal.code ?? "unavailable", message, refusal);
   }
 
+  /** Calls the `token` function now, and goes on with what it gives. */
+  async renewToken() {
+    this.#tokens.discard();
+    const token = await this.#tokens.current();
+    if (this.status !== "online") return;
+    const ack = await this.request({ type: "refresh", token });
+    this.actor = ack.actor ?? this.actor;
+    this.groups = ack.groups ?? this.groups;
+    this.#renewBefore(ack.expiresAt);
+  }
+
   /** Commands without a reply are rejected with `closed`. They may still have taken effect. */
   close() {
     this.#end(new TalkwayError("closed", "The client was closed."));
+    // One that was refused goes on hearing other tabs, since its drafts may still be changed.
+    this.#saved.close();
   }
 
   /** @param {Welcome} welcome */
@@ -169,6 +188,7 @@ export class Talkway extends Emitter {
       mayCreate,
       limits,
       status: "online",
+      tokenError: undefined,
     });
     this.#saved.open([this.#base.href, tenant, actor.id]);
     this.outbox.resume();
@@ -196,7 +216,6 @@ export class Talkway extends Emitter {
     this.#connection.close();
     this.#channels.close(error);
     this.#requests.close(error);
-    this.#saved.close();
     this.emit("change");
   }
 
@@ -209,17 +228,8 @@ export class Talkway extends Emitter {
     clearTimeout(this.#renewal);
     const leftMs = Date.parse(expiresAt ?? "") - Date.now();
     if (!(this.#tokens.renewable && this.status === "online" && leftMs > 500)) return;
-    const renew = async () => {
-      this.#tokens.discard();
-      return this.request({ type: "refresh", token: await this.#tokens.current() });
-    };
-    const renewed = (/** @type {RefreshAck} */ ack) => {
-      this.actor = ack.actor ?? this.actor;
-      this.groups = ack.groups ?? this.groups;
-      this.#renewBefore(ack.expiresAt);
-    };
     this.#renewal = setTimeout(
-      () => renew().then(renewed, () => this.#renewBefore(expiresAt)),
+      () => this.renewToken().catch(() => this.#renewBefore(expiresAt)),
       Math.min(Math.max(leftMs / 2, leftMs - 60_000), LONGEST_TIMEOUT_MS),
     );
   }

@@ -18,6 +18,7 @@ const STABLE_MS = 10_000;
  * @property {(welcome: Welcome) => void} onUp
  * @property {(frame: Frame) => void} onFrame
  * @property {() => void} onDown
+ * @property {(error: TalkwayError) => void} onBadToken The new one was refused too.
  * @property {(error: TalkwayError) => void} onRefused Trying again would not help.
  */
 
@@ -26,6 +27,7 @@ export class Connection {
   #options;
   #closing = new AbortController();
   #failures = 0;
+  #badTokens = 0;
   /** @type {WebSocket | undefined} */
   #socket;
   /** @type {Watchdog | undefined} */
@@ -81,6 +83,7 @@ export class Connection {
     this.#watchdog?.heard();
     if (frame.type !== "welcome") return this.#options.onFrame(frame);
     clearTimeout(this.#timer);
+    this.#badTokens = 0;
     // A gateway that welcomes and then drops everyone must not get them all back at once.
     this.#timer = setTimeout(() => (this.#failures = 0), STABLE_MS);
     this.#watchdog = new Watchdog({
@@ -97,13 +100,16 @@ export class Connection {
    * @param {string} reason
    */
   #closed(code, reason) {
+    const { tokens, onRefused, onBadToken } = this.#options;
     if (code === BAD_PROTOCOL) {
-      this.#options.onRefused(new TalkwayError("invalid", reason || "The hello was refused."));
-    } else if (code === BAD_TOKEN && !this.#options.tokens.discard()) {
-      this.#options.onRefused(new TalkwayError("unauthorized", reason || "The token is bad."));
-    } else {
-      this.#lost();
+      return onRefused(new TalkwayError("invalid", reason || "The hello was refused."));
     }
+    if (code === BAD_TOKEN) {
+      const error = new TalkwayError("unauthorized", reason || "The token is bad.");
+      if (!tokens.discard()) return onRefused(error);
+      if (this.#badTokens++) onBadToken(error);
+    }
+    this.#lost();
   }
 
   #lost() {

@@ -119,6 +119,10 @@ export class Outbox extends Emitter {
     for (const { command, error } of kept) {
       if (error) this.#withdraw(command.id, new TalkwayError(error.code, error.message));
     }
+    for (const id of this.#requests.closed ? this.#sending.keys() : []) {
+      // Another tab has sent it.
+      if (!this.#saved.get(FOLDER + id)) this.#withdraw(id, new TalkwayError("closed", "Closed."));
+    }
     if (kept.some((item) => this.#isOrphan(item))) {
       this.#adoption ??= setTimeout(() => this.resume(), ADOPTION_MS);
     }

@@ -30,6 +30,8 @@ _LONGEST_PROBLEM = 1000
 _QUICK_WORK = 128
 _METASCHEMA_WEIGHT = 16
 _OPEN_ENDED = re.compile(r'"(pattern|unevaluated|uniqueItems|\$ref|\$dynamicRef|\$recursiveRef)')
+_CORRECTED = '"multipleOf"'
+"""Only the checker's process has it right for decimals."""
 
 _JAVASCRIPT_TOKEN = re.compile(
     r"\\k<(?P<group>\w+)>|\\u\{(?P<point>[0-9a-fA-F]+)\}|\\c(?P<control>[A-Za-z])"
@@ -72,7 +74,7 @@ def are_quick(checks: Iterable[Check]) -> bool:
     work = 0
     for schema, value in checks:
         work += _weight(schema) * (_METASCHEMA_WEIGHT if value is None else _weight(value))
-        if work > _QUICK_WORK or _OPEN_ENDED.search(schema):
+        if work > _QUICK_WORK or _OPEN_ENDED.search(schema) or _CORRECTED in schema:
             return False
     return True
 

@@ -254,6 +254,43 @@ async def test_a_refused_message_goes_back_in_the_box_above_what_is_there(start)
     await expect(said(page).last).to_have_text(DEFAULT_ANSWER)
 
 
+async def test_a_second_click_or_enter_takes_nothing_else_with_it(start):
+    site = await start(limits={"record_bytes": 4096})
+    page = await site.chat()
+    await write(page, "First")
+    for letter in "xy":
+        await write(page, letter * 5000)
+    await expect(button(page, "Discard")).to_have_count(2)
+    await button(page, "Discard").last.dblclick(delay=80)
+    await expect(refused(page)).to_have_text(["x" * 5000])
+
+    await box(page).fill("Half a thought")
+    await button(page, "Edit").click()
+    await box(page).fill("First, edited")
+    # In one task, so that a busy machine can't make two presses of them.
+    await box(page).evaluate(
+        "(it) => [1, 2].map(() => it.dispatchEvent(new KeyboardEvent('keydown', {key: 'Enter'})))"
+    )
+
+    await expect(said(page).first).to_have_text("First, edited")
+    await expect(box(page)).to_have_value("Half a thought")
+
+
+async def test_a_tab_whose_token_has_expired_follows_the_draft_of_a_live_one(start):
+    site = await start()
+    old = await site.chat(lifetime_s=6)
+    await box(old).fill("Earlier")
+    await expect(old.get_by_role("main")).to_contain_text("This link no longer works")
+    await write(old, "Late")
+    new = await site.chat(beside=old)
+    await shows([new], "Late", DEFAULT_ANSWER)
+
+    await box(new).fill("Newer")
+
+    await expect(box(old)).to_have_value("Newer")
+    await shows([old])
+
+
 async def test_two_tabs_share_a_draft_and_nobody_else_in_that_browser_sees_it(start):
     site = await start()
     first = await site.chat()

@@ -13,6 +13,7 @@ from tests.web.pages.site import (
     DESKTOP,
     PHONE,
     attach,
+    behind_a_proxy,
     box,
     button,
     connection,
@@ -49,6 +50,12 @@ def embed(start, stack, tabs):
 async def assign(page, **properties):
     await page.locator("talkway-chat").evaluate(
         "(it, all) => void Object.assign(it, all)", properties
+    )
+
+
+async def assign_function(page, jwt):
+    await page.locator("talkway-chat").evaluate(
+        "(it, jwt) => void (it.token = async () => jwt)", jwt
     )
 
 
@@ -89,13 +96,18 @@ async def test_it_renews_its_token_and_waits_while_the_visitor_is_signed_out(emb
     await write(page, "Still here")
     await shows([page], "Still here", DEFAULT_ANSWER)
 
+    await box(page).fill("Half a thought")
     visitor.clear()
     await expect(page.get_by_text("Sign in to chat")).to_be_visible()
-    await write(page, "Back again")
+    await expect(page.get_by_text("Still here")).to_be_hidden()
+    await box(page).click(force=True)
+    await page.keyboard.type("Bob here\n")
+    await expect(box(page)).to_be_visible()
     visitor["sub"] = "ada"
 
-    await shows([page], "Still here", DEFAULT_ANSWER, "Back again", DEFAULT_ANSWER)
     await expect(page.get_by_text("Sign in to chat")).to_be_hidden()
+    await shows([page], "Still here", DEFAULT_ANSWER)
+    await expect(box(page)).to_have_value("Half a thought")
 
 
 async def test_the_token_property_signs_in_and_out_and_shows_nobody_anothers_words(embed):
@@ -112,11 +124,50 @@ async def test_the_token_property_signs_in_and_out_and_shows_nobody_anothers_wor
     await assign(page, token=None)
     await expect(page.get_by_text("Sign in to chat")).to_be_visible()
 
-    await page.locator("talkway-chat").evaluate(
-        "(it, jwt) => void (it.token = async () => jwt)", token("ada")
-    )
+    await assign_function(page, token("ada"))
     await shows([page], "Ada's", DEFAULT_ANSWER)
     await expect(box(page)).to_have_value("Ada's draft")
+    await assign_function(page, token("bob"))
+    await expect(page.get_by_text("How can we help?")).to_be_visible()
+    await assign_function(page, None)
+    await expect(page.get_by_text("Sign in to chat")).to_be_visible()
+
+
+async def test_a_new_token_in_an_outage_hides_the_chat_only_from_someone_else(start, stack, tabs):
+    site = await start()
+    proxy = await behind_a_proxy(site, stack)
+    url = await stack.enter_async_context(serving(own_site(site.url, "<talkway-chat/>")))
+    page = await tabs.open(url)
+    await assign(page, token=token("ada"))
+    await write(page, "Ada's")
+    await shows([page], "Ada's", DEFAULT_ANSWER)
+    proxy.cut()
+    await expect(connection(page)).to_contain_text("Reconnecting")
+
+    await assign(page, token=token("ada", name="Ada"))
+    await write(page, "Offline")
+    await shows([page], "Ada's", DEFAULT_ANSWER, "Offline")
+    await assign(page, token=token("bob"))
+    await expect(box(page)).to_be_hidden()
+
+
+async def test_a_token_that_the_gateway_refuses_is_explained_and_can_be_replaced(embed):
+    _, page = await embed("<talkway-chat></talkway-chat>")
+    async with page.expect_console_message(lambda it: it.text.startswith("talkway-chat:")):
+        await assign(page, token=token("ada") + "x")
+    await expect(page.get_by_text("Sign in to chat")).to_be_visible()
+
+    await assign(page, token=token("ada"))
+
+    await expect(page.get_by_text("Sign in to chat")).to_be_hidden()
+    await expect(connection(page)).to_have_text("Connected")
+
+
+async def test_the_sites_shortcuts_take_nothing_that_is_typed(embed):
+    shortcut = "<script>onkeydown = (event) => event.key !== '/'</script>"
+    _, page = await embed(INLINE + shortcut)
+    await box(page).press_sequentially("3/4")
+    await expect(box(page)).to_have_value("3/4")
 
 
 async def test_the_site_chooses_the_conversation_and_hears_when_the_customer_does(embed):
@@ -153,6 +204,8 @@ async def test_the_bubble_opens_and_shuts_and_counts_what_came_meanwhile(embed, 
     await page.keyboard.press("Escape")
     await expect(button(page, "Open the chat")).to_be_focused()
     hold.release()
+    await expect(button(page, "Open the chat. New messages: 1")).to_be_visible()
+    await page.reload()
     await button(page, "Open the chat. New messages: 1").click()
 
     await shows([page], "Anyone?", "Here.")

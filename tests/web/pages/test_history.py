@@ -6,7 +6,16 @@ import pytest
 from playwright.async_api import expect
 
 from tests.support.model import DEFAULT_ANSWER, Say
-from tests.web.pages.site import box, button, said, shows, transcript, write
+from tests.web.pages.site import (
+    back_online,
+    behind_a_proxy,
+    box,
+    button,
+    said,
+    shows,
+    transcript,
+    write,
+)
 
 pytestmark = pytest.mark.asyncio(loop_scope="session")
 
@@ -98,6 +107,42 @@ async def test_a_deleted_conversation_locks_nobody_out(start, is_open):
     await shows([page], "One more thing", DEFAULT_ANSWER)
     await page.reload()
     await shows([page], "One more thing", DEFAULT_ANSWER)
+
+
+async def test_a_message_that_a_deleted_conversation_refused_is_not_sent_with_the_next(
+    start, stack
+):
+    site = await start()
+    proxy = await behind_a_proxy(site, stack)
+    page = await site.chat()
+    await ask(page, "Hello")
+    proxy.cut()
+    await write(page, "Cancel my order")
+    async with site.node.http("shop", "app") as http:
+        (await http.delete("/v1/conversations/c")).raise_for_status()
+    proxy.restore()
+    await back_online(page)
+    await expect(button(page, "Discard")).to_be_visible()
+
+    await write(page, "Keep it")
+
+    await expect(box(page)).to_have_value("Cancel my order\n\nKeep it")
+    await ask(page, "Just keep it")
+    await shows([page], "Just keep it", DEFAULT_ANSWER)
+
+
+async def test_a_reload_stays_in_its_conversation_whatever_another_tab_opens(start):
+    site = await start()
+    first = await site.chat(conversation=None)
+    await ask(first, "Hello")
+    second = await site.chat(conversation=None, beside=first)
+    await shows([second], "Hello", DEFAULT_ANSWER)
+    await button(second, "New chat").click()
+    await shows([second])
+
+    await first.reload()
+
+    await shows([first], "Hello", DEFAULT_ANSWER)
 
 
 async def test_versions_of_a_message_and_of_an_answer_can_be_browsed(start, model):

@@ -12,6 +12,7 @@ import runpy
 import signal
 import sys
 from collections.abc import Callable, Hashable, Iterator
+from fractions import Fraction
 from itertools import islice
 from typing import Any
 
@@ -50,6 +51,7 @@ class _Shortcuts:
             vars(module)["re"] = self  # jsonschema has no setting for its patterns' engine
         own: dict[str, Keyword] = {
             "uniqueItems": _unique_items,
+            "multipleOf": _multiple_of,
             "enum": self._enum,
             "$ref": self._ref,
         }
@@ -98,6 +100,12 @@ def _unique_items(validator: Any, is_wanted: bool, instance: Any, schema: Any) -
         for place, item in enumerate(instance):
             if (first := places.setdefault(_hashable(item), place)) != place:
                 yield ValidationError(f"has non-unique elements: [{first}] and [{place}]")
+
+
+def _multiple_of(validator: Any, step: Any, instance: Any, schema: Any) -> Errors:
+    """19.99 is a multiple of 0.01 as they are written, and not as floats."""
+    if validator.is_type(instance, "number") and Fraction(str(instance)) % Fraction(str(step)):
+        yield from _keywords.multipleOf(validator, step, instance, schema)
 
 
 def _hashable(value: Any) -> Hashable:

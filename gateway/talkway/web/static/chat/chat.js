@@ -107,7 +107,13 @@ export class Chat {
   }
 
   #send() {
-    if (this.thread?.conversation.error?.code === "deleted") this.#startOver();
+    const old = this.thread?.conversation;
+    if (old?.error?.code === "deleted") {
+      const hasRefused = old.composer.failed.length > 0;
+      this.#startOver();
+      // They have joined the draft, and nobody has asked to send them.
+      if (hasRefused) return;
+    }
     if (this.thread?.conversation.composer.ready) this.thread.send();
   }
 

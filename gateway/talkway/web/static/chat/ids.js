@@ -2,11 +2,9 @@
 
 /** @import { Talkway } from "../lib/index.js" */
 import { newId } from "../lib/index.js";
-import { browserStorage } from "../lib/saved.js";
+import { recall, store } from "./memory.js";
 
 const LONGEST_ID = 128;
-/** Tells two gateways under one host apart. */
-const PAGE = new URL("../../chat", import.meta.url).pathname;
 
 /**
  * An id that this token may create, if there is any.
@@ -18,14 +16,12 @@ export function freshId({ conversations = ["*"], mayCreate }) {
   return (pattern.slice(0, -1) + newId()).slice(0, LONGEST_ID);
 }
 
-/** @param {Talkway} client */
-function keyOf({ actor }) {
-  return `talkway:conversation:${JSON.stringify([PAGE, actor?.id])}`;
-}
-
-/** @param {Talkway} client */
+/**
+ * A reload stays where this tab was, whatever another has opened since.
+ * @param {Talkway} client
+ */
 function lastOpened(client) {
-  return browserStorage()?.getItem(keyOf(client));
+  return recall(client, "conversation", "sessionStorage") ?? recall(client, "conversation");
 }
 
 /**
@@ -33,13 +29,8 @@ function lastOpened(client) {
  * @param {string | undefined} id
  */
 export function remember(client, id) {
-  const storage = browserStorage();
-  try {
-    if (id) storage?.setItem(keyOf(client), id);
-    else storage?.removeItem(keyOf(client));
-  } catch {
-    // The site's storage is full. The conversation is still among the earlier ones.
-  }
+  store(client, "conversation", id, "sessionStorage");
+  store(client, "conversation", id);
 }
 
 /**

@@ -1,10 +1,11 @@
 /** @import { TokenSource } from "../lib/tokens.js" */
 import { Chat } from "../chat/chat.js";
-import { Talkway } from "../lib/index.js";
+import { Talkway, TalkwayError } from "../lib/index.js";
 import { h, patch, row } from "../shared/dom.js";
 import { iconButton, placeholder } from "../shared/widgets.js";
 import { setWords, t } from "../shared/words.js";
 import { Launcher } from "./launcher.js";
+import { claimedBy, fetchToken } from "./tokens.js";
 
 const GATEWAY = new URL("../..", import.meta.url);
 const STYLES = new URL("element.css", import.meta.url);
@@ -23,6 +24,8 @@ export class TalkwayChat extends HTMLElement {
   #restartIsDue = false;
   /** Whether the site had no token to give, when it was last asked. */
   #isSignedOut = false;
+  /** @type {string | undefined} Whom the client's first token named. */
+  #person;
 
   constructor() {
     super();
@@ -45,11 +48,11 @@ export class TalkwayChat extends HTMLElement {
     const [before, client] = [this.#token, this.#shown?.client];
     this.#token = token;
     if (token === before) return;
-    // A framework may pass a new function with each render.
-    if (typeof token === "function" && typeof before === "function") return;
-    if (typeof token === "string" && client?.status === "online") {
-      // The gateway refuses one that names someone else.
-      client.request({ type: "refresh", token }).catch(() => this.#restart());
+    if (token && client && client.status !== "closed") {
+      client.renewToken().catch((error) => {
+        const isRefused = error instanceof TalkwayError && !error.retryable;
+        if (isRefused && client === this.#shown?.client) this.#restart();
+      });
     } else {
       this.#restart();
     }
@@ -114,7 +117,7 @@ export class TalkwayChat extends HTMLElement {
       this.#shown?.chat?.close();
       this.#shown?.client?.close();
       this.#shown?.frame.remove();
-      this.#shown = undefined;
+      this.#shown = this.#person = undefined;
       if (this.isConnected) this.#start();
     });
   }
@@ -155,8 +158,11 @@ export class TalkwayChat extends HTMLElement {
 
     const draw = () => {
       panel.hidden = Boolean(launcher) && !this.open;
-      launcher?.draw(this.open, chat?.thread?.conversation);
-      const isLocked = !client || (this.#isSignedOut && client.status !== "online");
+      const isLocked = !client || this.#isSignedOut || Boolean(client.tokenError);
+      launcher?.draw(this.open, isLocked ? undefined : client, chat?.thread?.conversation);
+      // Whoever sits here now may be someone else.
+      body.inert = tools.inert = isLocked;
+      if (isLocked) heading.textContent = t("title");
       const text = () => placeholder("lock", t("signedOutTitle"), t("signedOutText"));
       patch(signIn, [isLocked && row("text", [], text)]);
     };
@@ -178,7 +184,13 @@ export class TalkwayChat extends HTMLElement {
         },
         onDraw: draw,
       });
-    panel.onkeydown = (event) => {
+    client?.on("change", () => {
+      if (client.tokenError) console.error(`talkway-chat: ${client.tokenError.message}`);
+    });
+    panel.onkeydown = panel.onkeyup = (event) => {
+      // The site's shortcuts can't see that this is typed into a field.
+      if (event.key?.length === 1 && !event.ctrlKey && !event.metaKey) event.stopPropagation();
+      if (event.type === "keyup") return;
       const isEscape = event.key === "Escape" && !event.defaultPrevented && !event.isComposing;
       if (launcher && isEscape) toggle(false);
     };
@@ -188,17 +200,18 @@ export class TalkwayChat extends HTMLElement {
   }
 
   async #nextToken() {
-    const source = this.#token;
-    if (source) return typeof source === "function" ? source() : source;
-    const response = await fetch(this.getAttribute("token-url") ?? "", { cache: "no-store" });
-    const token = (await response.text()).trim();
-    // A site may answer a visitor who isn't signed in with its login page.
-    const isToken = response.ok && /^[\w-]+(\.[\w-]+){2}$/.test(token);
-    this.#isSignedOut = !isToken && response.status < 500;
-    this.#shown?.draw();
-    if (isToken) return token;
-    const problem = `talkway-chat: token-url answered ${response.status}, and not with a JWT as text.`;
-    console.error(problem);
-    throw new Error(problem);
+    const [source, shown] = [this.#token, this.#shown];
+    const token = await (typeof source === "function"
+      ? source()
+      : source || fetchToken(this.getAttribute("token-url") ?? ""));
+    // Otherwise the site has given another source meanwhile, or the element has started anew.
+    if (source === this.#token && shown === this.#shown) {
+      this.#isSignedOut = !token;
+      // Even in an outage, the next person must not write as the last.
+      if (token && (this.#person ??= claimedBy(token)) !== claimedBy(token)) this.#restart();
+      shown?.draw();
+    }
+    if (!token) throw new Error("Nobody is signed in.");
+    return token;
   }
 }

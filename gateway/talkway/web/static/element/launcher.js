@@ -1,7 +1,9 @@
-/** @import { Conversation } from "../lib/index.js" */
+/** @import { Conversation, Talkway } from "../lib/index.js" */
+import { recall, store } from "../chat/memory.js";
 import { h } from "../shared/dom.js";
 import { number } from "../shared/format.js";
 import { icon } from "../shared/icons.js";
+import { isRepeat } from "../shared/widgets.js";
 import { t } from "../shared/words.js";
 
 /** The bubble in the corner. While the chat is shut, it counts what has come for the customer. */
@@ -14,31 +16,42 @@ export class Launcher {
     icon("close"),
     this.#count,
   );
-  /** @type {{conversation?: Conversation, seq: number}} How far they have read. */
-  #read = { seq: 0 };
 
   /** @param {() => void} toggle */
   constructor(toggle) {
-    this.element.onclick = (event) => event.detail < 2 && toggle();
+    this.element.onclick = (event) => isRepeat(event) || toggle();
   }
 
   /**
    * @param {boolean} isOpen
+   * @param {Talkway | undefined} client
    * @param {Conversation | undefined} conversation
    */
-  draw(isOpen, conversation) {
-    const log = conversation?.loaded ? conversation.transcript.log() : undefined;
-    if (log && (isOpen || conversation !== this.#read.conversation)) {
-      this.#read = { conversation, seq: log.at(-1)?.seq ?? 0 };
-    }
-    const unread = (log ?? []).filter(
-      ({ kind, seq }) =>
-        seq > this.#read.seq && (kind === "assistant-message" || kind === "operator-message"),
-    ).length;
+  draw(isOpen, client, conversation) {
+    const unread = client && conversation?.loaded ? unreadIn(client, conversation, isOpen) : 0;
     this.#count.textContent = unread ? number(unread) : "";
     this.element.ariaExpanded = `${isOpen}`;
     this.element.ariaLabel = t(isOpen ? "closeChat" : unread ? "openUnread" : "openChat", {
       count: number(unread),
     });
   }
+}
+
+/**
+ * How far they have read outlives the page, since a visitor moves through the site.
+ * @param {Talkway} client
+ * @param {Conversation} conversation
+ * @param {boolean} isReading
+ */
+function unreadIn(client, { id, transcript }, isReading) {
+  const log = transcript.log();
+  const [readIn, readTo] = JSON.parse(recall(client, "read") ?? "[]");
+  if (isReading || readIn !== id) {
+    store(client, "read", JSON.stringify([id, log.at(-1)?.seq ?? 0]));
+    return 0;
+  }
+  return log.filter(
+    ({ kind, seq }) =>
+      seq > readTo && (kind === "assistant-message" || kind === "operator-message"),
+  ).length;
 }

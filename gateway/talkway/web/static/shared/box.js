@@ -5,8 +5,13 @@ import { focused } from "./focus.js";
 import { nameOf, size } from "./format.js";
 import { icon } from "./icons.js";
 import { directionOf } from "./text.js";
-import { button, iconButton } from "./widgets.js";
+import { button, iconButton, isRepeat } from "./widgets.js";
 import { t } from "./words.js";
+
+const DOUBLE_PRESS_MS = 600;
+
+/** When Enter last sent, unless they have typed since. Sending may bring another box. */
+let enteredAt = -Infinity;
 
 /**
  * @typedef {object} BoxOptions
@@ -126,6 +131,7 @@ export class MessageBox {
     const { input, box } = this;
     input.oninput = () => {
       const mode = this.#mode;
+      enteredAt = -Infinity;
       this.#composer.update({ text: (this.#shown = input.value), mode });
       this.#options.presence.setTyping(Boolean(input.value) && mode !== "add-note");
     };
@@ -137,11 +143,13 @@ export class MessageBox {
         this.#composer.cancelEdit();
       } else if (event.key === "Enter" && !event.shiftKey) {
         event.preventDefault();
-        if (!event.repeat) this.#submit();
+        if (event.repeat || event.timeStamp - enteredAt < DOUBLE_PRESS_MS) return;
+        if (this.#composer.ready) enteredAt = event.timeStamp;
+        this.#submit();
       }
     };
-    // After an edit the earlier draft is back, and the second half of a double click would send it.
-    this.#send.onclick = (event) => event.detail < 2 && this.#submit();
+    // After an edit the earlier draft is back, and a second click or Enter would send it.
+    this.#send.onclick = (event) => isRepeat(event) || this.#submit();
     input.onpaste = ({ clipboardData }) => {
       // An office suite adds a picture of the text that was copied.
       if (!clipboardData?.getData("text")) this.#attach(clipboardData?.files);
@@ -171,6 +179,7 @@ export class MessageBox {
   #attach(files) {
     if (files?.length) this.#problems = [];
     for (const file of files ?? []) {
+      enteredAt = -Infinity;
       this.#composer.attach(file, this.#mode).catch((error) => {
         this.#problems.push(explainUpload(error, file, this.#options.client.limits.fileBytes));
         this.draw();

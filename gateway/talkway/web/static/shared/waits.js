@@ -6,13 +6,13 @@ import { mayDecide } from "../lib/index.js";
 import { h, row } from "./dom.js";
 import { Notice } from "./errors.js";
 import { nameOf, ticking } from "./format.js";
-import { answerForm, ignoreRepeat } from "./forms/form.js";
+import { answerForm } from "./forms/form.js";
 import { shapeOf } from "./forms/shapes.js";
 import { Typed } from "./forms/typed.js";
 import { valueView } from "./forms/values.js";
 import { icon } from "./icons.js";
 import { orient } from "./lines.js";
-import { attempt } from "./widgets.js";
+import { attempt, isRepeat } from "./widgets.js";
 import { t } from "./words.js";
 
 const OUTCOMES = /** @type {const} */ ({
@@ -164,10 +164,7 @@ function decisionForm(options, voted, isOwn) {
   const choice = (decision, attributes) => {
     const send = () => decide(decision, { reason: reason.value.trim() || undefined });
     /** @param {MouseEvent} event */
-    const onclick = (event) => {
-      ignoreRepeat(event);
-      if (!event.defaultPrevented) attempt(group, send);
-    };
+    const onclick = (event) => isRepeat(event) || attempt(group, send);
     return h("button", { type: "button", onclick, ...attributes }, t(decision));
   };
   group.append(choice("deny", { class: "button danger" }));

@@ -42,13 +42,21 @@ export async function attempt(control, action) {
 }
 
 /**
+ * The second click of a double click may land on another control, which has just moved there.
+ * @param {MouseEvent} event
+ */
+export function isRepeat(event) {
+  return event.detail > 1;
+}
+
+/**
  * @param {Attributes} attributes
  * @param {() => unknown} action
  * @param {Child[]} children
  */
 export function button(attributes, action, ...children) {
   const element = h("button", { type: "button", ...attributes }, children);
-  element.addEventListener("click", () => attempt(element, action));
+  element.addEventListener("click", (event) => isRepeat(event) || attempt(element, action));
   return element;
 }
 

@@ -4,7 +4,7 @@
 /** @import { Reading } from "./fields.js" */
 /** @import { Typed } from "./typed.js" */
 import { h } from "../dom.js";
-import { attempt } from "../widgets.js";
+import { attempt, isRepeat } from "../widgets.js";
 import { t } from "../words.js";
 import { field } from "./fields.js";
 import { problemText } from "./problems.js";
@@ -55,7 +55,8 @@ export function answerForm(schema = { type: "string" }, typed, send) {
     requestAnimationFrame(() => requestAnimationFrame(reveal));
   }
 
-  const submit = h("button", { class: "button primary", onclick: ignoreRepeat }, t("sendAnswer"));
+  const onclick = (/** @type {MouseEvent} */ event) => isRepeat(event) && event.preventDefault();
+  const submit = h("button", { class: "button primary", onclick }, t("sendAnswer"));
   /** @param {Event} event */
   const onsubmit = (event) => {
     event.preventDefault();
@@ -70,12 +71,4 @@ export function answerForm(schema = { type: "string" }, typed, send) {
     old?.replaceWith(answer.element ?? "");
   });
   return form;
-}
-
-/**
- * The second click of a double click may land on the next wait, which has just moved there.
- * @param {MouseEvent} event
- */
-export function ignoreRepeat(event) {
-  if (event.detail > 1) event.preventDefault();
 }

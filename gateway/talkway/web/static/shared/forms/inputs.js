@@ -73,7 +73,12 @@ function textInput({ schema }) {
   const type = INPUT_TYPES.get(schema.format) ?? "text";
   const isLong = type === "text" && schema.maxLength > ONE_LINE;
   const dir = type === "text" && "auto";
-  const element = isLong ? h("textarea", { rows: 3, dir }) : h("input", { type, dir });
+  const isFree = type === "text" && !schema.format && !schema.pattern && !schema.maxLength;
+  const element = isLong
+    ? h("textarea", { rows: 3, dir })
+    : isFree
+      ? h("textarea", { rows: 1, dir, class: "growing", onkeydown: submitOnEnter })
+      : h("input", { type, dir });
   if (type === "datetime-local") return { element, format: localTime, parse: utcTime };
   if (type === "time") {
     const format = (/** @type {unknown} */ time) => `${time}`.slice(0, 8).replace(/:00$/, "");
@@ -81,6 +86,16 @@ function textInput({ schema }) {
   }
   // A phone's keyboard adds a space after a word.
   return { element, format: String, parse: (text) => (type === "password" ? text : text.trim()) };
+}
+
+/**
+ * As a field of one line does, though this one keeps the lines that are pasted into it.
+ * @param {KeyboardEvent} event
+ */
+function submitOnEnter(event) {
+  if (event.key !== "Enter" || event.shiftKey || event.isComposing || event.keyCode === 229) return;
+  event.preventDefault();
+  /** @type {HTMLTextAreaElement} */ (event.target).form?.requestSubmit();
 }
 
 /** @param {string} moment */

@@ -3,6 +3,7 @@
 /** @import { Body, Field, Spec } from "./fields.js" */
 import { h } from "../dom.js";
 import { icon } from "../icons.js";
+import { isRepeat } from "../widgets.js";
 import { t } from "../words.js";
 import { field } from "./fields.js";
 import { aroundGroup, CONTROLS } from "./frame.js";
@@ -132,7 +133,8 @@ function parts(spec, starts, most = Infinity, make) {
     const { title, field } = make(start, index + 1);
     const label = t("removePart", { title });
     const attributes = { type: "button", class: "icon-button", "aria-label": label, title: label };
-    const remove = h("button", { ...attributes, onclick: () => drop(index) }, icon("close"));
+    const onclick = (/** @type {MouseEvent} */ event) => isRepeat(event) || drop(index);
+    const remove = h("button", { ...attributes, onclick }, icon("close"));
     fields.push(field);
     add.hidden = fields.length >= most;
     return rows.appendChild(h("div", { class: "part" }, field.element, remove));

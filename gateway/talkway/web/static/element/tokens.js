@@ -1,0 +1,29 @@
+// How the element gets a token from the site.
+
+/**
+ * @param {string} url
+ * @returns {Promise<string | undefined>} Nothing for a visitor who isn't signed in.
+ */
+export async function fetchToken(url) {
+  const response = await fetch(url, { cache: "no-store" });
+  const token = (await response.text()).trim();
+  // A site may answer a visitor who isn't signed in with its login page.
+  if (response.ok && /^[\w-]+(\.[\w-]+){2}$/.test(token)) return token;
+  const problem = `talkway-chat: token-url answered ${response.status}, and not with a JWT as text.`;
+  console.error(problem);
+  if (response.status >= 500 || response.status === 429) throw new Error(problem);
+}
+
+/**
+ * Whom a token says that it names. Only the gateway can tell whether that is true.
+ * @param {string} token
+ */
+export function claimedBy(token) {
+  try {
+    const payload = token.split(".")[1].replaceAll("-", "+").replaceAll("_", "/");
+    const { iss, tenant, sub } = JSON.parse(atob(payload));
+    return JSON.stringify([iss, tenant, sub]);
+  } catch {
+    return "";
+  }
+}
