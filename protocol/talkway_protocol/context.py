@@ -39,6 +39,8 @@ class Carried(WireModel):
 
     decisions: list[str] = []
     identifiers: list[str] = []
+    texts: dict[str, str] | None = None
+    """In a `model-call`, those of its `blocks`, by kind. In here, every release erases them."""
 
 
 class CompactionFields(Classified):
@@ -108,7 +110,7 @@ class InputBlock(Classified):
     kind: Kept[str]
     """Such as `instructions`, `tools`, `memory`, `summary`, `carried` or `client-context`."""
     text_seq: Kept[int | None] = None
-    """Of an earlier `model-call` that has its text in `texts`. Without it, this one has."""
+    """Of an earlier `model-call` that has its text in `carried`. Without it, this one has."""
     shortened: Kept[Literal[True] | None] = None
     """The model got more than there was room to record."""
 
@@ -132,8 +134,6 @@ class InputAccount(Classified):
     """What code keeps of the records that the window left out."""
     blocks: Kept[list[InputBlock] | None] = None
     """What else the model got. The first release didn't record it."""
-    texts: Derived[dict[str, str] | None] = None
-    """Those of `blocks`, by kind. Instructions and a hosted compaction have none."""
     read_from_seq: Kept[int] = 1
     """The lowest `seq` that had not left the window. `carried` stands for all below it."""
     estimate: Kept[Estimate | None] = None

@@ -46,7 +46,7 @@ def run():
 
 async def test_the_clients_first_program_draws_an_answer(start, run):
     node = await start()
-    code, editing = blocks("javascript-client.md")
+    code, editing, _ = blocks("javascript-client.md")
     drawing = """
         const { promise, resolve } = Promise.withResolvers();
         const drawAnswerSoFar = () => {};
@@ -84,6 +84,22 @@ async def test_the_ai_sdk_guide_sends_a_decision_from_an_earlier_message(probe_p
     await guide("decide({ id: value[0], approved: false })", await guide.approvals())
 
     await guide.shows("Roll back", "Pending. Left alone.", "And?", "Meanwhile.")
+
+
+async def test_the_ai_sdk_guide_loses_none_of_two_quick_decisions(probe_page, model):
+    for _ in range(2):
+        model.reply(ROLLBACK)
+        model.reply(Say("Pending."))
+    node, page = await probe_page({"approval": {"roles": ["user"], "blocking": False}})
+    guide, olga = await Probe.of_guide(page, node.url), await node.join("olga", "operator")
+    for text in ("Roll back", "And again"):
+        await guide("chat.sendMessage({ text: value })", text)
+    # As on a link so slow that the second click comes first.
+    await page.route("**/v1/ai-sdk/chat", lambda route: None)
+
+    await guide("void value.map((id) => decide({ id, approved: false }))", await guide.approvals(2))
+
+    assert (await olga.record("resume", nth=2))["decision"] == "deny"
 
 
 @pytest.mark.parametrize("reloaded", [False, True], ids=["asking", "reloaded"])

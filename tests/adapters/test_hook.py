@@ -258,6 +258,55 @@ async def test_a_refused_message_is_sent_again_or_discarded_only_on_request(hook
     assert [text_of(record) for record in shop.records("user-message")] == ["First", "Kept"]
 
 
+async def test_a_refused_message_stays_where_it_was_written_and_finishes_its_request(hook, model):
+    node, ada = await hook(limits={"record_bytes": 4096})
+    long = "x" * 5000
+    for text in ("First", long, ""):
+        await ada("chat.sendMessage({ text: value })", text)
+    await ada("chat.sendMessage({ text: 'Short' })")
+    await ada.shows("First", DEFAULT_ANSWER, long, "Short", DEFAULT_ANSWER)
+
+    await ada("chat.sendMessage({ text: value })", long)
+    await ada("(chat.clearError(), chat.regenerate())")
+    assert len(model.prompts) == 2
+    await (await node.join("olga", "operator")).ok("hand-over", to="human")
+    await ada.has("chat.state.handler", "human")
+    await ada("chat.sendMessage({ text: 'Anyone?' })")
+    await ada.has("heard.onFinish", ["stop", "error", "error", "stop", "error", "error", "stop"])
+
+
+async def test_a_reload_keeps_the_words_of_a_message_whose_file_was_on_its_way(hook):
+    node, ada = await hook()
+    await ada.page.route("**/files?*", lambda route: route.abort())
+    await ada("void chat.sendMessage(value)", {"text": "See this", "files": [IMAGE]})
+    await ada.has(DELIVERIES, ["uploading"])
+
+    await ada.page.reload()
+
+    ada = await Probe.of_hook(ada.page, node.url)
+    await ada.shows("See this")
+    assert await ada(DELIVERIES) == ["failed"]
+
+
+async def test_a_page_that_loads_with_an_expired_token_keeps_what_is_typed(hook):
+    node, ada = await hook()
+    await ada("chat.setInput('Half')")
+    await ada.page.reload()
+    expired = token("ada", lifetime_s=-3600)
+    first = await Probe.of_hook(ada.page, node.url, "first", expired, loads=False)
+    await first.has("chat.refusal?.code", "unauthorized")
+    ada = await Probe.of_hook(ada.page, node.url, jwt=expired, loads=False)
+    await ada.has("chat.input", "Half")
+    await ada("chat.setInput('Half a thought')")
+    await ada("chat.sendMessage({ text: 'Late' })")
+
+    await ada.page.reload()
+
+    ada = await Probe.of_hook(ada.page, node.url)
+    await ada.shows("Late", DEFAULT_ANSWER)
+    assert await ada("chat.input") == "Half a thought"
+
+
 async def test_a_refusal_to_join_is_told_and_breaks_no_page(probe_page):
     node, page = await probe_page()
     await (await node.join("ada")).ask("Mine")

@@ -84,9 +84,12 @@ async def test_the_inbox_counts_and_pages_all_that_waits(stage):
     inbox = await olga.inbox()
     assert (inbox.count, inbox.count_mine) == (120, 0)
     assert [each.id async for each in inbox.waiting()] == names
+    events = inbox.events()
 
     await olga.conversation("c000").take_over()
     await app.conversation("c000").send("Anyone?")
     await inbox.until(lambda: (inbox.count, inbox.count_mine) == (120, 1))
     assert [each.id async for each in inbox.waiting(mine=True)] == ["c000"]
     assert inbox.needing_attention[-1].id == "c000"
+    await olga.request("hand-over", conversation="c000", to="agent")
+    assert [(await anext(events)).type for _ in range(2)] == ["inbox", "inbox"]

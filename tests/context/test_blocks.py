@@ -31,11 +31,11 @@ async def test_a_text_is_stored_once_and_again_when_it_changes(start):
 
     none, first, same, changed = await calls_of(node)
     instructions = {"kind": "instructions"}
-    assert (none["blocks"], "texts" in none) == ([instructions], False)
-    assert first["texts"] == {"memory": '{"shop": {"plan": "Gold"}}'}
+    assert (none["blocks"], "carried" in none) == ([instructions], False)
+    assert first["carried"]["texts"] == {"memory": '{"shop": {"plan": "Gold"}}'}
     assert same["blocks"] == [instructions, {"kind": "memory", "textSeq": first["seq"]}]
-    assert "texts" not in same
-    assert changed["texts"] == {"memory": '{"shop": {"plan": "Silver"}}'}
+    assert "carried" not in same
+    assert changed["carried"]["texts"] == {"memory": '{"shop": {"plan": "Silver"}}'}
 
 
 @pytest.mark.parametrize("record_bytes", [2048, 8192])
@@ -51,7 +51,7 @@ async def test_a_text_that_no_record_holds_never_fails_a_run(start, model, recor
         assert "blocks" not in call
     else:
         assert {"kind": "memory", "shortened": True} in call["blocks"]
-        assert call["texts"]["memory"] in model.prompts[-1].text
+        assert call["carried"]["texts"]["memory"] in model.prompts[-1].text
 
 
 async def test_instructions_that_were_replaced_are_not_shown(start):

@@ -150,3 +150,15 @@ async def test_the_count_is_right_again_after_changes_that_nobody_announced(star
     await one.gateway.store.delete(Key("", "gone"))
     await until_counted(olga, 1)
     assert list(shown(olga)) == ["c"]
+
+
+async def test_an_edit_keeps_an_unanswered_messages_place(start):
+    node = await start()
+    olga, ada = await inbox_on(node), await node.connect("ada")
+    await ada.ok("append-message", content="Hello")
+    await olga.ok("hand-over", to="human", assignee="olga")
+    await ada.ok("send-message", id="m", content="Hlep")
+    before = await until_shown(olga, lambda item: item["preview"] == "Hlep")
+    await ada.ok("send-message", supersedes="m", content="Help")
+    after = await until_shown(olga, lambda item: item["preview"] == "Help")
+    assert after["unansweredSince"] == before["unansweredSince"]

@@ -7,7 +7,9 @@ import pytest
 
 from talkway_store import START, Key, StoreError, StoreUnavailable, create_store
 from talkway_store.sqlite import database
+from talkway_store.sqlite import store as module
 from tests.store.kit import KEY, Ears, change, grow, open_draft, payloads, piece
+from tests.support.waiting import eventually
 
 
 @pytest.fixture
@@ -38,6 +40,13 @@ async def test_a_second_gateway_is_refused_until_the_first_has_left(connect, sto
     assert await payloads(await connect(url)) == [b"kept"]
     await store.close()
     assert await payloads(await connect(url, Ears())) == [b"kept"]
+
+
+async def test_a_gateway_hears_of_a_gap_when_another_process_has_written(connect, url, monkeypatch):
+    monkeypatch.setattr(module, "NOTICE_S", 0.01)
+    await connect(url, ears := Ears())
+    await grow(await connect(url), b"imported")
+    await eventually(lambda: ears.gaps)
 
 
 async def test_a_relative_path_makes_a_private_file_in_the_working_directory(

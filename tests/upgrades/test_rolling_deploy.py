@@ -19,7 +19,7 @@ from tests.support.tools import endpoint
 LAST_RELEASE = "cc60774"
 PACKAGES = ("protocol", "store", "gateway", "clients/python")
 SECRET = "ZX-4111-QQ"
-NEWER_FIELDS = ("blocks", "texts")
+NEWER_FIELDS = ("blocks",)
 
 
 @pytest.fixture(scope="module")
@@ -140,7 +140,7 @@ async def test_the_old_node_erases_the_texts_of_a_model_call_without_knowing_the
     sent = await app.ok("send-message", id="m", content="Go", context={"card": SECRET})
     claim = await worker.ok("claim-run", run=sent["run"])
     await worker.ok("model-input", claim=claim["claim"])
-    assert SECRET in (await new.records())[-1]["texts"]["client-context"]
+    assert SECRET in (await new.records())[-1]["carried"]["texts"]["client-context"]
 
     await (await old.connect("shop", "app")).ok("redact", record="m")
     call = next(record for record in await new.records() if record["kind"] == "model-call")

@@ -2,11 +2,12 @@
 import { Channels } from "./channels.js";
 import { Connection } from "./connection.js";
 import { Conversation } from "./conversation.js";
-import { Drafts } from "./drafts.js";
+import { Drafts, joined } from "./drafts.js";
 import { Emitter } from "./emitter.js";
 import { TalkwayError } from "./errors.js";
 import { Inbox } from "./inbox.js";
 import { Outbox } from "./outbox.js";
+import { People } from "./people.js";
 import { Presence } from "./presence.js";
 import { Requests } from "./requests.js";
 import { browserStorage, Saved } from "./saved.js";
@@ -51,6 +52,9 @@ export class Talkway extends Emitter {
   #connection;
   #requests = new Requests();
   #saved;
+  #people;
+  /** The token of the latest hello. */
+  #tried = "";
   /** @type {Map<string, Conversation>} */
   #joined = new Map();
   #channels = new Channels();
@@ -63,7 +67,8 @@ export class Talkway extends Emitter {
     if (!WebSocket) throw new TypeError("This runtime has no WebSocket. Pass one as an option.");
     this.#base = new URL(String(url).replace(/\/?$/, "/"), globalThis.location?.href);
     this.#tokens = new Tokens(token);
-    this.#saved = new Saved(storage);
+    this.#saved = new Saved(storage, joined);
+    this.#people = new People(storage, this.#base.href);
     /** What this person is writing, in all conversations. */
     this.drafts = new Drafts(this.#saved);
     /** This person's messages that the gateway doesn't have, in all conversations. */
@@ -72,6 +77,11 @@ export class Talkway extends Emitter {
       url: new URL("v1/ws", this.#base).href.replace(/^http/, "ws"),
       WebSocket,
       tokens: this.#tokens,
+      onToken: (token) => {
+        this.#tried = token;
+        const person = !this.#saved.isOpen && this.#people.recall(token);
+        if (person) this.#openFor(person);
+      },
       onUp: (welcome) => this.#up(welcome),
       onDown: () => this.#down(),
       onBadToken: (error) => {
@@ -176,10 +186,6 @@ export class Talkway extends Emitter {
     // The defaults stand in for a node of an earlier release.
     const { actor, groups = [], tenant = this.tenant ?? "", mayCreate = true } = welcome;
     const { conversations, limits, expiresAt } = welcome;
-    // A new token may name someone else, who must neither send nor see what the last one wrote.
-    if (this.actor && (this.actor.id !== actor.id || this.tenant !== tenant)) {
-      this.outbox.suspend(new TalkwayError("unauthorized", "The token names another person."));
-    }
     Object.assign(this, {
       actor,
       groups,
@@ -190,13 +196,24 @@ export class Talkway extends Emitter {
       status: "online",
       tokenError: undefined,
     });
-    this.#saved.open([this.#base.href, tenant, actor.id]);
-    this.outbox.resume();
+    const person = [this.#base.href, tenant, actor.id];
+    this.#people.remember(this.#tried, person);
+    this.#openFor(person);
     const send = (/** @type {string} */ text) => this.#connection.send(text);
     this.#channels.attach(send);
     this.#requests.attach(send, limits);
     this.#renewBefore(expiresAt);
     this.emit("change");
+  }
+
+  /** @param {string[]} person */
+  #openFor(person) {
+    // A new token may name someone else, who must neither send nor see what the last one wrote.
+    if (this.#saved.isOpen && !this.#saved.isFor(person)) {
+      this.outbox.suspend(new TalkwayError("unauthorized", "The token names another person."));
+    }
+    this.#saved.open(person);
+    this.outbox.resume();
   }
 
   #down() {

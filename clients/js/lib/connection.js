@@ -15,6 +15,7 @@ const STABLE_MS = 10_000;
  * @property {string} url
  * @property {new (url: string) => any} WebSocket
  * @property {import("./tokens.js").Tokens} tokens
+ * @property {(token: string) => void} onToken It is about to be tried.
  * @property {(welcome: Welcome) => void} onUp
  * @property {(frame: Frame) => void} onFrame
  * @property {() => void} onDown
@@ -68,6 +69,7 @@ export class Connection {
 
   /** @param {string} token */
   #open(token) {
+    this.#options.onToken(token);
     /** @type {WebSocket} */
     const socket = (this.#socket = new this.#options.WebSocket(this.#options.url));
     socket.onopen = () => socket.send(JSON.stringify({ type: "hello", protocol: PROTOCOL, token }));

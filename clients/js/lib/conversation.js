@@ -42,14 +42,9 @@ export class Conversation extends Emitter {
     super();
     this.id = id;
     this.#client = client;
-    const unsubscribe = client.subscribe(`conversations/${id}`, {
-      onFrame: (frame) => this.#receive(frame),
-      onEnd: (error) => {
-        this.error = error;
-        if (error.code === "deleted") this.#startOver();
-        this.emit("change");
-      },
-    });
+    // A client that has ended still holds what was typed.
+    this.error = client.error;
+    const unsubscribe = this.error ? () => {} : this.#subscribe();
     /** What this person is writing here, and what of theirs was refused. */
     this.composer = new Composer(client, this, (message) => this.#enqueue(message, true));
     const unlisten = client.outbox.on("change", () => this.#changed());
@@ -217,6 +212,17 @@ export class Conversation extends Emitter {
     if (--this.#holders === 0) for (const cleanup of this.#cleanups) cleanup();
   }
 
+  #subscribe() {
+    return this.#client.subscribe(`conversations/${this.id}`, {
+      onFrame: (frame) => this.#receive(frame),
+      onEnd: (error) => {
+        this.error = error;
+        if (error.code === "deleted") this.#startOver();
+        this.emit("change");
+      },
+    });
+  }
+
   /**
    * @param {Message} message
    * @param {boolean} keep
@@ -224,7 +230,9 @@ export class Conversation extends Emitter {
   #enqueue(message, keep) {
     const causes = message.causes ?? (message.supersedes ? [message.supersedes] : this.#lastSeen());
     const command = { ...message, id: message.id ?? newId(), conversation: this.id, causes };
-    const upTo = keep && message.supersedes ? this.#lastAsked() : undefined;
+    // A reply clears the inbox of all that came before it, which offline its author can't see.
+    const isBlind = message.type === "reply" && this.#client.status !== "online";
+    const upTo = keep && (message.supersedes || isBlind) ? this.#lastAsked() : undefined;
     const reply = this.#client.outbox.send({ command, upTo }, keep);
     this.#changed();
     return reply;

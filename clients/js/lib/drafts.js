@@ -39,6 +39,19 @@ export function throughout(draft, change) {
 }
 
 /**
+ * What was typed before the storage could be read goes under the draft that was in there.
+ * @param {string} name
+ * @param {MessageDraft | undefined} stored
+ * @param {MessageDraft} early
+ */
+export function joined(name, stored, early) {
+  if (!stored || !name.startsWith("message/")) return early;
+  const text = [stored.text, early.text].filter(Boolean).join("\n\n");
+  const mode = early.mode === "add-note" && !stored.editing ? early.mode : stored.mode;
+  return { ...stored, text, mode, files: [...stored.files, ...early.files] };
+}
+
+/**
  * What a person has typed and not sent: a message for each conversation, and a form for each wait.
  * @extends {Emitter<"change">}
  */

@@ -45,7 +45,9 @@ export function needsOf(overview) {
  */
 export function newNeeds(old, overview) {
   const needs = needsOf(overview);
-  if (!old) return needs.filter(({ since }) => since === overview.activeAt);
+  // Without the old one, an escalation that has an assignee may just have got them.
+  const isAssigned = overview.escalated && overview.assignee;
+  if (!old) return needs.filter((it) => it.since === overview.activeAt || (!it.wait && isAssigned));
   const passedOn = overview.escalated && overview.assignee !== old.assignee;
   const known = new Set(needsOf(old).map(({ wait }) => wait?.id));
   return needs.filter(({ wait }) => !known.has(wait?.id) || (!wait && passedOn));

@@ -20,7 +20,8 @@ import { TalkwayError } from "./errors.js";
 /**
  * @typedef {object} Item
  * @property {MessageCommand} command
- * @property {string} [upTo] For an edit: the newest user message that its author meant to replace.
+ * @property {string} [upTo] The newest user message that its author had seen, where a later one
+ *   must stop it: for an edit, and for a reply that was written offline.
  */
 /** @typedef {{code: string, message: string}} Refusal */
 /** @typedef {Item & {order: number, error?: Refusal}} Kept */
@@ -73,9 +74,21 @@ export class Outbox extends Emitter {
         new TalkwayError("id_conflict", `The id ${item.command.id} is in use.`),
       );
     }
-    const order = Math.max(Date.now(), ...this.#kept().map((other) => other.order + 1));
-    if (keep) this.#saved.set(FOLDER + item.command.id, { ...item, order });
+    if (keep) {
+      // What another tab has written earlier goes first.
+      this.resume();
+      this.#keep(item);
+    }
     return this.#start(item);
+  }
+
+  /**
+   * Keeps a message as failed, without sending it.
+   * @param {MessageCommand} command
+   * @param {Refusal} error
+   */
+  refuse(command, { code, message }) {
+    this.#keep({ command, error: { code, message } });
   }
 
   /** @param {string} id A failed message. */
@@ -98,6 +111,12 @@ export class Outbox extends Emitter {
    */
   suspend(error) {
     for (const id of this.#sending.keys()) this.#withdraw(id, error);
+  }
+
+  /** @param {Omit<Kept, "order">} item */
+  #keep(item) {
+    const order = Math.max(Date.now(), ...this.#kept().map((other) => other.order + 1));
+    this.#saved.set(FOLDER + item.command.id, { ...item, order });
   }
 
   /** @param {Kept} kept */
@@ -163,15 +182,17 @@ export class Outbox extends Emitter {
       throw new TalkwayError("missing_cause", "The message before it was not sent.");
     });
     if (upTo && !(await this.#isCurrent(command, upTo))) {
-      throw new TalkwayError("too_late", "This edit would replace messages that came after it.");
+      throw command.supersedes
+        ? new TalkwayError("too_late", "This edit would replace messages that came after it.")
+        : new TalkwayError("overtaken", "The user wrote again while you were offline.");
     }
     signal.throwIfAborted();
     return this.#requests.request(command);
   }
 
   /**
-   * An edit may wait for days, while its author writes on from another device.
-   * @param {MessageCommand} edit
+   * A message may wait for days, while people write on from other devices.
+   * @param {MessageCommand} command
    * @param {string} upTo
    */
   async #isCurrent({ id, conversation }, upTo) {

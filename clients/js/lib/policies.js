@@ -62,7 +62,7 @@ export const POLICIES = {
   },
   "model-call": {
     kept: ["model", "shown", "summarized", "compaction", "omitted", "trimmed", "blocks", "readFromSeq", "estimate", "thresholdTokens", "windowTokens", "shrunkToTokens", "mediaBytes", "withheld", "id", "seq", "author", "causes", "at", "redacted", "skippable", "kind", "run"],
-    derived: {"carried": null, "texts": null},
+    derived: {"carried": null},
   },
   "run-ended": {
     kept: ["id", "seq", "author", "causes", "at", "redacted", "skippable", "kind", "run", "outcome"],

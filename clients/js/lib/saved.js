@@ -16,15 +16,20 @@ export function browserStorage() {
  */
 export class Saved extends Emitter {
   #storage;
+  #join;
   #closing = new AbortController();
   /** @type {string | undefined} */
   #prefix;
   /** @type {Map<string, any>} */
   #values = new Map();
 
-  /** @param {Storage | null} storage */
-  constructor(storage) {
+  /**
+   * @param {Storage | null} storage
+   * @param {(name: string, stored: any, early: any) => unknown} join For one set before `open`.
+   */
+  constructor(storage, join) {
     super();
+    this.#join = join;
     this.#storage = storage;
     const hear = (/** @type {StorageEvent} */ { storageArea, key, newValue }) => {
       if (storageArea === storage && key) this.#read(key, newValue);
@@ -32,16 +37,24 @@ export class Saved extends Emitter {
     globalThis.addEventListener?.("storage", hear, { signal: this.#closing.signal });
   }
 
+  get isOpen() {
+    return Boolean(this.#prefix);
+  }
+
+  /** @param {string[]} person */
+  isFor(person) {
+    return this.#prefix === prefixOf(person);
+  }
+
   /** @param {string[]} person */
   open(person) {
-    const prefix = `talkway:${JSON.stringify(person)}:`;
-    if (prefix === this.#prefix) return;
+    if (this.isFor(person)) return;
     const early = this.#prefix ? [] : this.#values;
-    this.#prefix = prefix;
+    this.#prefix = prefixOf(person);
     this.#values = new Map();
     const storage = this.#storage;
     for (const key of Object.keys(storage ?? {})) this.#read(key, storage?.getItem(key));
-    for (const [name, value] of early) this.set(name, value);
+    for (const [name, value] of early) this.set(name, this.#join(name, this.get(name), value));
     this.emit("change");
   }
 
@@ -101,4 +114,9 @@ export class Saved extends Emitter {
     else this.#values.set(name, value);
     this.emit("change");
   }
+}
+
+/** @param {string[]} person */
+function prefixOf(person) {
+  return `talkway:${JSON.stringify(person)}:`;
 }

@@ -68,7 +68,7 @@
 
 /**
  * What code, not a model, keeps of the records that left the input. Oldest first.
- * @typedef {{decisions: string[], identifiers: string[]}} Carried
+ * @typedef {{decisions: string[], identifiers: string[], texts?: JsonObject}} Carried
  */
 
 /**
@@ -298,9 +298,9 @@
 /**
  * @typedef {RecordOf<"model-call", {model?: string, shown: SeqRange[], summarized: SeqRange[],
  *   compaction?: string, omitted: Omission[], trimmed: Omission[], carried?: Carried,
- *   blocks?: InputBlock[], texts?: JsonObject, readFromSeq?: number, estimate?: Estimate,
- *   thresholdTokens?: number, windowTokens?: number, shrunkToTokens?: number, mediaBytes?: number,
- *   withheld?: InputItem[], run: string}>} ModelCall
+ *   blocks?: InputBlock[], readFromSeq?: number, estimate?: Estimate, thresholdTokens?: number,
+ *   windowTokens?: number, shrunkToTokens?: number, mediaBytes?: number, withheld?: InputItem[],
+ *   run: string}>} ModelCall
  */
 
 /**

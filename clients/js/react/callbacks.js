@@ -4,6 +4,7 @@
 /** @import { Session } from "./session.js" */
 import { validateUIMessages } from "ai";
 import { TalkwayError } from "../lib/errors.js";
+import { newId } from "../lib/ids.js";
 import { parsed, QUESTION_TOOL } from "./answer.js";
 
 /** Tells `useChat`'s callbacks of what happens while a component watches, and not of the history. */
@@ -37,6 +38,11 @@ export class Callbacks {
       else if (this.#isPause(news)) this.#finish(message, { finishReason: "tool-calls" });
     }
     this.#offerCalls();
+  }
+
+  /** @param {{isError?: boolean, finishReason?: FinishReason}} how */
+  tellUnanswered(how) {
+    this.#finish({ id: newId(), role: "assistant", parts: [] }, how);
   }
 
   /**

@@ -44,7 +44,6 @@ export class Chat {
 
   /** Joins the conversation. Returns the way to leave it, which stops no run. */
   open() {
-    if (this.#client.error) return this.#publish();
     const session = (this.#session = this.#join(() => this.#publish()));
     session.refresh();
     return () => {
@@ -68,7 +67,7 @@ export class Chat {
     if (messageId) this.#requireQuestion(messageId);
     const attached = Array.isArray(files) ? files : await convertFileListToFileUIParts(files);
     const parts = message.parts ?? [...attached, ...(text == null ? [] : [{ type: "text", text }])];
-    return this.#act(async ({ sender }) => {
+    return this.#ask(async ({ sender }) => {
       if (role !== "user") throw new TalkwayError("invalid", "Only a user's message can be sent.");
       if (messageId) await sender.edit(messageId, parts, this.#fields(options));
       else await sender.send(parts, this.#fields(options, id));
@@ -87,7 +86,7 @@ export class Chat {
     if (index < 0) throw notFound(messageId);
     const target = messages[index];
     const question = messages.slice(0, index + 1).findLast(({ role }) => role === "user");
-    return this.#act(async (session) => {
+    return this.#ask(async (session) => {
       if (target === question && (await this.#sendIfUnsent(session, target, options))) return;
       await session.sender.regenerate(question, target === question ? undefined : target);
     });
@@ -130,7 +129,10 @@ export class Chat {
     if (record) this.#session?.conversation.composer.edit(record);
   };
 
-  stop = async () => this.#session?.sender.stop();
+  stop = async () => {
+    const session = this.#session;
+    await session?.sender.stop().catch((error) => session.fail(error));
+  };
 
   clearError = () => this.#session?.clearError();
 
@@ -153,7 +155,6 @@ export class Chat {
    */
   async #act(action) {
     // A child's effect runs before this component's own, and a timer may outlive both.
-    if (!this.#session && this.#client.error) return this.#options.onError?.(this.#client.error);
     const session = this.#session ?? this.#join(() => {});
     const isTemporary = session !== this.#session;
     try {
@@ -165,6 +166,23 @@ export class Chat {
     } finally {
       if (isTemporary) session.close();
     }
+  }
+
+  /**
+   * A request that starts no run has finished too, and a program may be waiting to hear so.
+   * @param {(session: Session) => Promise<unknown>} action
+   */
+  #ask(action) {
+    return this.#act(async (session) => {
+      try {
+        await action(session);
+      } catch (error) {
+        session.fail(/** @type {Error} */ (error));
+        return queueMicrotask(() => session.callbacks.tellUnanswered({ isError: true }));
+      }
+      const { handler } = session.conversation.state;
+      if (handler === "human") session.callbacks.tellUnanswered({ finishReason: "stop" });
+    });
   }
 
   /**
@@ -204,7 +222,8 @@ export class Chat {
   }
 
   /** @param {UiMessage} message */
-  #hasJustFailed({ metadata }) {
+  #hasJustFailed({ id, metadata }) {
+    if (id === this.#session?.lastSent) return true;
     return metadata?.error.message === this.#snapshot.error?.message;
   }
 

@@ -13,7 +13,9 @@ import { partsOf, writtenParts } from "./answer.js";
 /**
  * A message of this person's that the gateway doesn't have.
  * @typedef {object} Unsent
- * @property {{id: string, type: string, content: Content, supersedes?: string}} command
+ * @property {{id: string, type: string, content: Content, supersedes?: string,
+ *   causes?: string[]}} command
+ * @property {string} [upTo]
  * @property {"uploading" | "sending" | "failed"} delivery
  * @property {{code: string, message: string}} [error]
  * @property {UiPart[]} [parts] In place of the content, while its files aren't uploaded.
@@ -46,13 +48,14 @@ export class Projection {
   }
 
   /**
-   * An edit takes the place of what it will replace, unless it has failed.
+   * An edit takes the place of what it will replace. What has failed stays where it was written.
    * @param {UiMessage[]} stored
    * @param {Unsent[]} unsent
    * @param {Author | undefined} author
    * @param {Reader} reader
+   * @param {(record: string) => string} holderOf
    */
-  withUnsent(stored, unsent, author, reader) {
+  withUnsent(stored, unsent, author, reader, holderOf) {
     const messages = [...stored];
     this.#unsent.sweep();
     for (const item of unsent) {
@@ -60,7 +63,8 @@ export class Projection {
       const replaced = supersedes ? messages.findLastIndex((it) => it.id === supersedes) : -1;
       if (replaced >= 0 && item.delivery !== "failed") messages.length = replaced;
       const inputs = [content, item.delivery, item.error, author, ...urlsIn(content, reader)];
-      messages.push(this.#unsent.get(id, inputs, () => unsentMessage(item, author, reader)));
+      const message = this.#unsent.get(id, inputs, () => unsentMessage(item, author, reader));
+      messages.splice(placeOf(item, messages, holderOf), 0, message);
     }
     return messages;
   }
@@ -82,6 +86,32 @@ export class Projection {
     });
     return messages.with(index, drafted);
   }
+}
+
+/**
+ * The id of the message that has a record, or else the record's own.
+ * @param {Turn[]} turns
+ * @param {string} id
+ */
+export function messageWith(turns, id) {
+  return turns.findLast(({ records }) => records.some((it) => it.id === id))?.message.id ?? id;
+}
+
+/**
+ * A failed message comes before the next one that a user wrote.
+ * @param {Unsent} unsent
+ * @param {UiMessage[]} messages
+ * @param {(record: string) => string} holderOf
+ */
+function placeOf({ command: { causes }, upTo, delivery }, messages, holderOf) {
+  if (delivery !== "failed" || !causes) return messages.length;
+  const seen = upTo ?? causes[0];
+  const holder = seen && holderOf(seen);
+  const after = messages.findLastIndex(({ id }) => id === holder);
+  const next = messages.findIndex(
+    ({ role, metadata }, index) => index > after && role === "user" && !metadata?.delivery,
+  );
+  return next < 0 || (seen && after < 0) ? messages.length : next;
 }
 
 /**

@@ -61,8 +61,11 @@ export class Sender {
     const parts = given.filter(({ type }) => type === "text" || type === "file");
     const content = this.#files.contentOf(parts) ?? (await this.#upload(parts, fields));
     if (!content) return;
-    const reply = this.#conversation.composer.submit({ type: "send-message", content, ...fields });
-    this.#uploads.delete(fields.id);
+    // An empty one is refused, and leaves nothing to keep.
+    const isEmpty = content.every((part) => part.type === "text" && !part.text.trim());
+    const outlet = isEmpty ? this.#conversation : this.#conversation.composer;
+    const reply = outlet.submit({ type: "send-message", content, ...fields });
+    this.#forgetUpload(fields.id);
     await reply;
   }
 
@@ -96,7 +99,7 @@ export class Sender {
   /** @param {string} id A failed message. */
   discard(id) {
     if (!this.#failed(id)) return;
-    this.#uploads.delete(id);
+    this.#forgetUpload(id);
     this.#conversation.composer.discard(id);
     this.#onChange();
   }
@@ -171,6 +174,7 @@ export class Sender {
     /** @type {Upload} */
     const upload = { command, delivery: "uploading", parts, fields };
     this.#uploads.set(fields.id, upload);
+    globalThis.addEventListener?.("pagehide", this.#keepWords);
     this.#onChange();
     const content = [];
     for (let failures = 0; this.#uploads.get(fields.id) === upload && !upload.error;) {
@@ -185,6 +189,25 @@ export class Sender {
         await new Promise((resolve) => setTimeout(resolve, backoffMs(failures++)));
       }
     }
+  }
+
+  /** The files end with the page. Their words are kept, as a message that has failed. */
+  #keepWords = () => {
+    const error = new TalkwayError("cancelled", "Its files were not uploaded. Attach them again.");
+    for (const { parts, fields } of this.#uploads.values()) {
+      const content = this.#files.contentOf(parts.filter(({ type }) => type === "text"));
+      if (!content?.length) continue;
+      const command = { type: "send-message", conversation: this.#conversation.id, content };
+      // No longer as an edit, since nothing says how much it was meant to replace.
+      this.#client.outbox.refuse({ ...command, id: fields.id, context: fields.context }, error);
+      this.#forgetUpload(fields.id);
+    }
+  };
+
+  /** @param {string} id */
+  #forgetUpload(id) {
+    this.#uploads.delete(id);
+    if (!this.#uploads.size) globalThis.removeEventListener?.("pagehide", this.#keepWords);
   }
 
   /**

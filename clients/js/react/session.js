@@ -3,7 +3,7 @@
 /** @import { Turn, UiMessage } from "./messages.js" */
 import { Callbacks } from "./callbacks.js";
 import { Files } from "./files.js";
-import { areSame, Projection } from "./messages.js";
+import { areSame, messageWith, Projection } from "./messages.js";
 import { Sender } from "./sender.js";
 import { Waits } from "./waits.js";
 
@@ -22,6 +22,9 @@ export class Session {
   status = "ready";
   /** @type {Error | undefined} */
   error;
+  /** @type {string | undefined} The id of the newest message that this page has tried to send. */
+  lastSent;
+  callbacks = new Callbacks(this);
 
   #client;
   #onChange;
@@ -29,7 +32,6 @@ export class Session {
   #initial;
   #files;
   #projection = new Projection();
-  #callbacks = new Callbacks(this);
   /** @type {UiMessage[]} Without the draft. */
   #projected = [];
   /** @type {UiMessage[] | undefined} What `setMessages` has put in their place. */
@@ -98,12 +100,18 @@ export class Session {
     const isKnown = conversation.loaded || conversation.error;
     const stored = isKnown ? turns.map(({ message }) => message) : this.#initial;
     const { unsent } = this.sender;
-    const projected = this.#projection.withUnsent(stored, unsent, this.#client.actor, reader);
+    const projected = this.#projection.withUnsent(
+      stored,
+      unsent,
+      this.#client.actor,
+      reader,
+      (id) => messageWith(turns, id),
+    );
     this.#files.sweep();
     if (!areSame(projected, this.#projected)) this.#replaced = undefined;
     [this.#projected, this.#lastTurn] = [projected, turns.at(-1)];
     this.#draw();
-    this.#callbacks.tell(turns);
+    this.callbacks.tell(turns);
   };
 
   /** @param {UiMessage[]} messages They stay until the conversation's own next change. */
@@ -194,6 +202,7 @@ export class Session {
     const { pending, composer } = this.conversation;
     for (const item of pending.filter((each) => !this.#watched.has(each))) {
       this.#watched.add(item);
+      this.lastSent = item.command.id;
       this.error = undefined;
       const isFailed = () => composer.failed.some(({ command }) => command.id === item.command.id);
       item.reply.catch((error) => this.fail(error, isFailed() ? isFailed : undefined));

@@ -83,7 +83,7 @@ class Presence(Subscription[frames.Presence | Synced]):
             self._replaying = False
 
 
-class Inbox(Subscription[Reset | InboxItem | InboxCount | Synced]):
+class Inbox(Subscription[Reset | InboxItem | Synced]):
     """The conversations that need an operator or were active lately, with their open waits."""
 
     def __init__(self, session: Session) -> None:
@@ -118,6 +118,9 @@ class Inbox(Subscription[Reset | InboxItem | InboxCount | Synced]):
             if "next" not in page:
                 return
             query["after"] = page["next"]
+
+    def _is_event(self, frame: ServerFrame) -> bool:
+        return not isinstance(frame, InboxCount)
 
     def _apply(self, frame: ServerFrame) -> None:
         match frame:

@@ -1,15 +1,21 @@
 import { useEffect, useRef, useState } from "react";
 
+const DOUBLE_PRESS_MS = 600;
+
 /** The draft is the client's, so it outlives the page. */
 export function Composer({ composer, input, setInput, children }) {
   const { files, editing } = composer.draft;
   const [problem, setProblem] = useState();
   const box = useRef();
+  const savedAt = useRef(-Infinity);
 
   useEffect(() => void (editing && box.current.focus()), [editing?.id]);
 
   function send(event) {
     event.preventDefault();
+    // After an edit the earlier draft is back, and a second Enter would send it.
+    if (event.timeStamp - savedAt.current < DOUBLE_PRESS_MS) return;
+    if (editing) savedAt.current = event.timeStamp;
     setProblem(undefined);
     composer.send();
   }
@@ -35,7 +41,10 @@ export function Composer({ composer, input, setInput, children }) {
         dir="auto"
         ref={box}
         value={input}
-        onChange={({ target }) => setInput(target.value)}
+        onChange={({ target }) => {
+          savedAt.current = -Infinity;
+          setInput(target.value);
+        }}
       />
       <button disabled={!composer.ready}>{editing ? "Save" : "Send"}</button>
       {children}

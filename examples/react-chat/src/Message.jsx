@@ -2,7 +2,11 @@ import { getToolName, isToolUIPart } from "ai";
 import { memo, useState } from "react";
 
 const INTERRUPTED = "data-talkway-interrupted";
-const LABELS = { "output-available": "done", "output-denied": "denied" };
+const LABELS = {
+  "approval-responded": "decided",
+  "output-available": "done",
+  "output-denied": "not run",
+};
 
 // The hook keeps an unchanged message the same object, so a token renders only its own.
 export const Message = memo(({ message, self, online, composer, onDecide, onEdit }) => {

@@ -8,6 +8,7 @@ import "./style.css";
 const link = new URLSearchParams(location.hash.slice(1));
 const token = link.get("token");
 const client = token && new Talkway({ url: link.get("gateway") ?? location.origin, token });
+addEventListener("hashchange", () => location.reload());
 
 createRoot(document.getElementById("root")).render(
   <StrictMode>

@@ -41,9 +41,10 @@ def with_blocks(
         blocks.append(InputBlock(kind=kind, text_seq=holder, shortened=start != text or None))
         if holder is None:
             texts[kind] = start
-    # An older release doesn't know `texts`, and a redaction there drops them only with `carried`.
-    carried = account.carried or (Carried() if texts else None)
-    full = account.model_copy(update={"blocks": blocks, "texts": texts or None, "carried": carried})
+    carried = account.carried
+    if texts:
+        carried = (carried or Carried()).model_copy(update={"texts": texts})
+    full = account.model_copy(update={"blocks": blocks, "carried": carried})
     return full if len(full.to_json()) + RECORD_OVERHEAD <= record_bytes else account
 
 
@@ -68,4 +69,5 @@ def _start_of(text: str, most_bytes: int) -> str:
 
 def _holder(records: Iterable[Record], kind: str, text: str) -> int | None:
     calls = (record for record in records if isinstance(record, ModelCall))
-    return next((call.seq for call in calls if call.texts and call.texts.get(kind) == text), None)
+    held = ((call.seq, call.carried and call.carried.texts) for call in calls)
+    return next((seq for seq, texts in held if texts and texts.get(kind) == text), None)

@@ -160,8 +160,12 @@ def _edited(state: State, first_seq: int, by_seq: int) -> State:
 
 
 def _user_wrote(state: State, record: r.UserMessage) -> State:
-    if record.supersedes_seq:
-        state = _edited(state, record.supersedes_seq, record.seq)
+    since = record.at
+    if first_seq := record.supersedes_seq:
+        # To correct a message doesn't send its author to the back of the inbox.
+        replaced = (item for item in state.queue if not item.outcome and item.seq >= first_seq)
+        since = min((item.at for item in replaced), default=since)
+        state = _edited(state, first_seq, record.seq)
     if record.author.id != state.speaker:
         state = replace(state, speaker=record.author.id, edit_floor=record.seq - 1, superseded=())
     queue = state.queue
@@ -169,7 +173,7 @@ def _user_wrote(state: State, record: r.UserMessage) -> State:
         principal = Principal(**record.author.model_dump(), claims=record.claims)
         tokens = len(text_of(record.content).encode()) // 4
         queue += (
-            Queued(id=record.id, seq=record.seq, at=record.at, principal=principal, tokens=tokens),
+            Queued(id=record.id, seq=record.seq, at=since, principal=principal, tokens=tokens),
         )
     return replace(
         state,

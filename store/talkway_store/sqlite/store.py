@@ -1,6 +1,7 @@
 import asyncio
 import secrets
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from sqlite3 import Connection
 from typing import Any
@@ -23,9 +24,11 @@ from talkway_store.values import (
     Listed,
     Space,
     StoreError,
+    StoreUnavailable,
     Tail,
 )
 
+NOTICE_S = 1.0
 _VALUES = "SELECT name, value FROM tenant_values WHERE tenant = ? AND table_name = ?"
 
 
@@ -43,17 +46,38 @@ class SqliteStore:
         self._node = secrets.token_hex(8)
         self._listener: Listener | None = None
         self._topics: set[str] = set()
+        self._noticing: asyncio.Task[None] | None = None
 
     async def open(self, listener: Listener | None = None, *, create: bool = True) -> list[str]:
         await self._database.open(as_gateway=listener is not None, create=create)
         self._listener = listener
+        if listener:
+            self._noticing = asyncio.create_task(self._notice(listener, await self._version()))
         return []
+
+    async def _version(self) -> int:
+        """It changes only when another process commits."""
+        return int((await self._select("PRAGMA data_version"))[0][0])
+
+    async def _notice(self, listener: Listener, known: int) -> None:
+        """`talkway import` and `erase` write beside the gateway, and can't announce it."""
+        last = known
+        while True:
+            await asyncio.sleep(NOTICE_S)
+            with suppress(StoreUnavailable):
+                before, last = last, await self._version()
+                # Once they have paused, since a gap makes the gateway read much again.
+                if known != last == before:
+                    known = last
+                    tell(listener.on_gap)
 
     async def ping(self) -> None:
         await self._select("SELECT 1 FROM tenants LIMIT 1")
 
     async def close(self) -> None:
         self._listener = None
+        if self._noticing:
+            self._noticing.cancel()
         await self._database.close()
 
     async def _select(self, query: str, *parameters: object) -> list[Any]:

@@ -88,3 +88,23 @@ test("what follows a refused message fails with it, and each is retried by itsel
   const texts = socket.of("send-message").map(({ content }) => content[0].text);
   assert.deepEqual([texts, codes()], [["One", "Two"], ["forbidden"]]);
 });
+
+test("a page that loads in an outage has the drafts of a token that was accepted", async (t) => {
+  const storage = new Storage();
+  async function load(claims) {
+    t.mock.timers.reset();
+    const token = `a.${btoa(JSON.stringify({ sub: "ann", ...claims }))}.c`;
+    const { client, sockets } = await scripted(t, { storage, token });
+    return { composer: client.conversation("c").composer, socket: sockets[0] };
+  }
+  const first = await load({ org: 1, exp: 1 });
+  await first.socket.welcome();
+  first.composer.update({ text: "Earlier" });
+
+  assert.equal((await load({ org: 1, exp: 2 })).composer.draft.text, "Earlier");
+  const unknown = await load({ org: 2, exp: 2 });
+  assert.equal(unknown.composer.draft.text, "");
+  unknown.composer.update({ text: "Later" });
+  await unknown.socket.welcome();
+  assert.equal(unknown.composer.draft.text, "Earlier\n\nLater");
+});

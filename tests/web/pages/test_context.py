@@ -199,3 +199,16 @@ async def test_it_follows_tools_that_were_replaced_and_decisions_that_wait(start
     await check_against(page, model.prompts[-1])
     waiting = await marks_in(page, "Left out: waiting for a later turn")
     assert set(waiting) == {"«reason»", "«queued»"}
+
+
+async def test_a_text_that_only_a_much_earlier_request_holds_is_shown(start):
+    site = await start()
+    ada = await site.node.join("ada")
+    await ada.ok("append-message", content="Hello")
+    await with_memory(site)
+    for number in range(46):
+        await ada.ask(f"Question {number}")
+
+    page = await context_view(site)
+
+    await expect(section(page, "Memory")).to_contain_text("Gold plan")

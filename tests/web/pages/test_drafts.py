@@ -11,6 +11,7 @@ from tests.web.pages.site import (
     behind_a_proxy,
     box,
     button,
+    connection,
     inbox,
     said,
     shows,
@@ -209,6 +210,59 @@ async def test_an_operators_offline_reply_is_sent_from_another_conversation(star
     await back_online(console)
 
     assert text_of(await ada.record("operator-message")) == "On its way"
+
+
+async def test_a_reply_that_waited_offline_hides_no_later_message(start, stack):
+    site = await start()
+    ada, _ = await two_customers(site)
+    proxy = await behind_a_proxy(site, stack)
+    console = await site.console()
+    await expect(mode(console, "Reply")).to_be_checked()
+    proxy.cut()
+    await expect(connection(console)).to_contain_text("Reconnecting")
+    await write(console, "All sorted, bye")
+    await ada.ok("send-message", content="I was charged twice!")
+    proxy.restore()
+    await back_online(console)
+
+    await expect(transcript(console).get_by_role("alert")).to_contain_text("wrote again")
+    await expect(inbox(console)).to_contain_text("I was charged twice!")
+    await button(console, "Try again").click()
+    assert text_of(await ada.record("operator-message")) == "All sorted, bye"
+
+
+async def test_only_the_operator_turns_a_chosen_note_into_a_reply(start, stack):
+    site = await start()
+    await two_customers(site)
+    proxy = await behind_a_proxy(site, stack)
+    console = await site.console(conversation="other")
+    await shows([console], "Hi")
+    proxy.cut()
+    await switch_to(console, "Ada")
+    await mode(console, "Note").click()
+    proxy.restore()
+    await back_online(console)
+
+    await expect(console.get_by_role("main")).to_contain_text("You are handling")
+    await write(console, "She is lying")
+    await expect(console.get_by_role("article", name="Internal note")).to_contain_text("lying")
+
+
+async def test_a_takeover_is_one_click_and_ends_asking_the_agent(start):
+    site = await start()
+    ada = await site.node.join("ada")
+    await ada.ok("append-message", content="Hello")
+    console = await site.console()
+    await mode(console, "Ask the agent").click()
+    await box(console).fill("What was")
+
+    await button(console, "Take over").dblclick(delay=150)
+    await expect(console.get_by_role("main")).to_contain_text("You are handling")
+    await box(console).fill("")
+
+    await write(console, "Olga here")
+    await ada.record("operator-message")
+    assert len(ada.records("handover")) == 1
 
 
 @pytest.mark.parametrize("name", ["chat", "console"])

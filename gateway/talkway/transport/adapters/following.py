@@ -58,7 +58,9 @@ def _is_asked(actor: Actor, state: State, wait: r.Wait) -> bool:
     """Whether the wait is, or was, a question for this actor."""
     if still_open := state.wait(wait.id):
         return may_consent(actor, state, still_open)
-    return wait.reason != "client-tool" and actor.role in wait.roles
+    groups = wait.groups or wait.user_groups
+    is_member = not groups or any(group in actor.groups for group in groups)
+    return wait.reason != "client-tool" and actor.role in wait.roles and is_member
 
 
 class Follower:

@@ -34,13 +34,22 @@ export function blocksOf(call, log, compactions) {
 }
 
 /**
+ * Whether a record that has one of its texts is older than those loaded.
+ * @param {ModelCall} call
+ * @param {LogRecord[]} log
+ */
+export function lacksTexts({ blocks = [] }, log) {
+  return blocks.some(({ textSeq }) => textSeq && textSeq < log[0].seq);
+}
+
+/**
  * @param {InputBlock} block
  * @param {ModelCall} call
  * @param {LogRecord[]} log
  */
 function contentOf({ kind, textSeq = 0, shortened }, call, log) {
   const holder = textSeq ? log.find(({ seq }) => seq === textSeq) : call;
-  const text = holder?.kind === "model-call" ? holder.texts?.[kind] : undefined;
+  const text = holder?.kind === "model-call" ? holder.carried?.texts?.[kind] : undefined;
   if (text === undefined) return [remark(TEXTLESS.get(kind) ?? (holder ? ERASED : UNLOADED))];
   const rest = shortened ? [remark("The model got more than there was room to record.")] : [];
   return [textView(kind, text), ...rest];

@@ -5,6 +5,7 @@ import { Notice } from "../shared/errors.js";
 import { number, words } from "../shared/format.js";
 import { button, placeholder } from "../shared/widgets.js";
 import { accountOf } from "./account.js";
+import { lacksTexts } from "./blocks.js";
 import { tokenChart } from "./chart.js";
 import { compactionCard, compactionsOf } from "./compactions.js";
 
@@ -16,6 +17,8 @@ export class ContextView {
   #redraw;
   /** @type {string | undefined} A `model-call` record. Without one, the view follows the newest. */
   #selected;
+  /** @type {LogRecord | undefined} The oldest record when earlier ones were last asked for. */
+  #askedBefore;
   #picker = h("select", { "aria-label": "Request" });
 
   /**
@@ -49,6 +52,11 @@ export class ContextView {
     const compact = () => conversation.request({ type: "compact" });
     const compacts = state.settings.contextStrategy === "CONTEXT_STRATEGY_COMPACTION";
     const older = () => conversation.loadOlder(1000);
+    if (turn && lacksTexts(turn.call, log) && this.#askedBefore !== log[0]) {
+      this.#askedBefore = log[0];
+      // If it fails, the button is still there.
+      older().catch(() => {});
+    }
     const text = "Each request to the model appears here, with what it held.";
 
     patch(

@@ -108,6 +108,7 @@ export class ConversationList {
     const { loading, error } = this.#listing;
     if (error) return "The rest can't be fetched just now. Trying again…";
     if (loading) return this.#search ? "Searching…" : !found && "Loading…";
+    if (this.#search && !this.#inbox.live) return "Offline, so there may be more that match.";
     return !found && (this.#search ? "Nothing matches." : "No conversations yet.");
   }
 }

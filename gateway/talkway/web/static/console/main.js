@@ -79,7 +79,7 @@ function open(client, actor) {
     location.hash = linkTo(id);
     route();
     draw();
-    workspace?.focus();
+    workspace?.answer();
   }
 
   function draw() {

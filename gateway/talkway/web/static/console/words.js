@@ -3,6 +3,7 @@ import { setWords } from "../shared/words.js";
 // Staff get the gateway's own messages, and ids where a token has no name.
 setWords({
   problem: "{technical}",
+  deletedText: "Nothing more can be written in it.",
   unnamed: "{id}",
   askedForPerson: "{name} asked {assignee} to take over.",
 });

@@ -46,8 +46,8 @@ export class Workspace {
     this.#panel,
   );
   #handledByMe = false;
-  /** @type {Mode} What an empty box will write. A draft has its own. */
-  #chosenMode = "add-note";
+  /** @type {Mode | undefined} What the operator has chosen for an empty box. */
+  #chosenMode;
   /** @type {unknown[]} What the hidden views were last drawn after. */
   #erasure = [];
 
@@ -69,7 +69,7 @@ export class Workspace {
       client,
       conversation,
       presence,
-      modes: { element: this.#modes.element, chosen: () => this.#chosenMode },
+      modes: { element: this.#modes.element, chosen: () => this.#emptyMode },
       send: () => {
         conversation.composer.send();
         this.#log.showNewest();
@@ -102,6 +102,16 @@ export class Workspace {
     this.#views.select("transcript");
     this.#draw();
     this.#box.focus();
+  }
+
+  /** They have asked to write to the customer. A draft keeps its own mode. */
+  answer() {
+    this.#chosenMode = "reply";
+    this.focus();
+  }
+
+  get #emptyMode() {
+    return this.#chosenMode ?? (this.#handling.mine ? "reply" : "add-note");
   }
 
   get #me() {
@@ -159,7 +169,7 @@ export class Workspace {
     const { tone, text, mine } = this.#handling;
     // Each button goes once it has worked, and what comes next is writing.
     const take = () => {
-      this.focus();
+      this.answer();
       return takeOver(this.#client, this.id, () => conversation.state.run);
     };
     const handBack = () => {
@@ -197,15 +207,16 @@ export class Workspace {
   }
 
   #drawBox() {
-    const { state, composer } = this.#conversation;
+    const { state, composer, loaded } = this.#conversation;
     const { mode, editing } = composer.draft;
     const { mine } = this.#handling;
-    // Never under text: a half-written note must not turn into a reply, nor once it is emptied.
-    if (mode && !editing) this.#chosenMode = mode;
-    else if (!mode && mine !== this.#handledByMe) this.#chosenMode = mine ? "reply" : "add-note";
-    this.#handledByMe = mine;
-    const shown = mode ?? this.#chosenMode;
     const unfit = state.handler === "human" ? "send-message" : "reply";
+    const isOutdated = (loaded && this.#chosenMode === unfit) || (this.#handledByMe && !mine);
+    // Only the operator turns a note into a reply, even once the box is emptied.
+    if (mode && !editing) this.#chosenMode = mode;
+    else if (!mode && isOutdated) this.#chosenMode = undefined;
+    this.#handledByMe = mine;
+    const shown = mode ?? this.#emptyMode;
     this.#modes.mark(shown);
     this.#modes.offer((each) => !editing && each !== unfit);
     this.#box.box.dataset.mode = shown;

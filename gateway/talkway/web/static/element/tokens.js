@@ -1,5 +1,7 @@
 // How the element gets a token from the site.
 
+import { claimsOf } from "../lib/people.js";
+
 /**
  * @param {string} url
  * @returns {Promise<string | undefined>} Nothing for a visitor who isn't signed in.
@@ -14,16 +16,8 @@ export async function fetchToken(url) {
   if (response.status >= 500 || response.status === 429) throw new Error(problem);
 }
 
-/**
- * Whom a token says that it names. Only the gateway can tell whether that is true.
- * @param {string} token
- */
+/** @param {string} token */
 export function claimedBy(token) {
-  try {
-    const payload = token.split(".")[1].replaceAll("-", "+").replaceAll("_", "/");
-    const { iss, tenant, sub } = JSON.parse(atob(payload));
-    return JSON.stringify([iss, tenant, sub]);
-  } catch {
-    return "";
-  }
+  const { iss, tenant, sub } = claimsOf(token);
+  return JSON.stringify([iss, tenant, sub]);
 }
