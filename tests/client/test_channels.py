@@ -91,5 +91,4 @@ async def test_the_inbox_counts_and_pages_all_that_waits(stage):
     await inbox.until(lambda: (inbox.count, inbox.count_mine) == (120, 1))
     assert [each.id async for each in inbox.waiting(mine=True)] == ["c000"]
     assert inbox.needing_attention[-1].id == "c000"
-    await olga.request("hand-over", conversation="c000", to="agent")
     assert [(await anext(events)).type for _ in range(2)] == ["inbox", "inbox"]

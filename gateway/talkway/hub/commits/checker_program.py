@@ -27,6 +27,7 @@ _MEMORY_BYTES = 512 << 20
 _FRAMES = 5000
 _MATCH_S = 1
 _DETAILS = ("validator", "validator_value", "instance", "schema")
+_FLOAT_MULTIPLE: Keyword = jsonschema.Draft202012Validator.VALIDATORS["multipleOf"]
 _DIALECTS = (
     jsonschema.Draft3Validator,
     jsonschema.Draft4Validator,
@@ -105,7 +106,7 @@ def _unique_items(validator: Any, is_wanted: bool, instance: Any, schema: Any) -
 def _multiple_of(validator: Any, step: Any, instance: Any, schema: Any) -> Errors:
     """19.99 is a multiple of 0.01 as they are written, and not as floats."""
     if validator.is_type(instance, "number") and Fraction(str(instance)) % Fraction(str(step)):
-        yield from _keywords.multipleOf(validator, step, instance, schema)
+        yield from _FLOAT_MULTIPLE(validator, step, instance, schema)
 
 
 def _hashable(value: Any) -> Hashable:
