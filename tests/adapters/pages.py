@@ -72,7 +72,8 @@ class Probe:
         try:
             await eventually(is_so)
         except TimeoutError:
-            assert await self(expression) == expected
+            actual = await self(expression)
+            assert actual == expected, f"{expression} is {actual!r}"
 
     async def shows(self, *texts, status="ready"):
         said = 'chat.messages.map(({ parts }) => parts.map(({ text }) => text ?? "").join(""))'

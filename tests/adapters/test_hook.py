@@ -310,12 +310,12 @@ async def test_a_page_that_loads_with_an_expired_token_keeps_what_is_typed(hook)
 async def test_a_refusal_to_join_is_told_and_breaks_no_page(probe_page):
     node, page = await probe_page()
     await (await node.join("ada")).ask("Mine")
-    for name, jwt, code in [
-        ("stranger", token("bob"), "forbidden"),
-        ("bad", "not a token", "unauthorized"),
-        ("on the closed client", "not a token", "unauthorized"),
+    for name, jwt, code, unsent in [
+        ("stranger", token("bob"), "forbidden", 1),
+        ("bad", "not a token", "unauthorized", 1),
+        ("on the closed client", "not a token", "unauthorized", 2),
     ]:
         probe = await Probe.of_hook(page, node.url, name, jwt, loads=False)
         await probe.has("chat.refusal?.code", code)
         await probe("chat.sendMessage({ text: 'Let me in' })")
-        await probe.has("heard.onError", [code])
+        await probe.has("heard.onError", [code] * unsent)

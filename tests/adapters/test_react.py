@@ -313,7 +313,7 @@ async def test_a_refused_message_stays_unsent_until_it_is_put_back(app):
     await expect(page.get_by_role("alert")).to_contain_text("Not sent.")
     await tab.ok("append-message", content="Later")
     await page.reload()
-    await rests_with(page, "Later", long)
+    await rests_with(page, long, "Later")
     await expect(page.get_by_role("alert")).to_contain_text("The limit is 2048.")
 
     await button(page, "Put back").click()

@@ -84,6 +84,8 @@ async def test_each_problem_has_its_path_keyword_and_limit(checker):
             [(["n"], "maximum", 9), (["y"], "required")],
         ),
         ({"anyOf": [{"type": "string"}, {"type": "null"}]}, 1, [([], "anyOf")]),
+        ({"anyOf": [False, {"minimum": 2}]}, 1, [([], "minimum", 2)]),
+        ({"oneOf": [False, False]}, 1, [([], "oneOf")]),
         ({"items": {"type": "null"}}, CODES, [([n], "type") for n in range(10)]),
         ({"additionalProperties": {"type": "null"}}, {"k" * 100_000: 1}, []),
     ]:

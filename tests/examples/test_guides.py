@@ -9,7 +9,7 @@ import pytest
 
 from examples.tools_python import refund
 from talkway_client import Client, LiveConversation, Run
-from talkway_client.channels import Compactions, Presence
+from talkway_client.channels import Compactions, Inbox, Presence
 from tests.examples.programs import ROOT
 from tests.support.gateway import SECRET, Node, running, settings_for
 from tests.support.model import DEFAULT_ANSWER, Call
@@ -69,7 +69,10 @@ async def test_the_clients_first_program_prints_an_answer(tmp_path, model):
 
 @pytest.mark.parametrize(
     ("name", "classes"),
-    [("python-client.md", [LiveConversation, Client, Compactions, Presence]), ("agents.md", [Run])],
+    [
+        ("python-client.md", [LiveConversation, Client, Compactions, Presence, Inbox]),
+        ("agents.md", [Run]),
+    ],
 )
 def test_each_method_in_a_table_exists_with_the_keywords_shown(name, classes):
     rows = "\n".join(line for line in page(name).splitlines() if line.startswith("|"))

@@ -19,7 +19,13 @@ from tests.support.tools import endpoint
 LAST_RELEASE = "cc60774"
 PACKAGES = ("protocol", "store", "gateway", "clients/python")
 SECRET = "ZX-4111-QQ"
-NEWER_FIELDS = ("blocks",)
+
+
+def without_newer_fields(record):
+    known = {name: value for name, value in record.items() if name != "blocks"}
+    if "carried" in known:
+        known["carried"] = {k: v for k, v in known["carried"].items() if k != "texts"}
+    return known
 
 
 @pytest.fixture(scope="module")
@@ -80,7 +86,7 @@ async def test_one_conversation_goes_on_through_both_and_outlives_the_old_node(n
         await ada.ok("append-message", id=name, content=SECRET)
         await redactor.ok("redact", record=name)
     records = await new.records()
-    known = [{k: v for k, v in each.items() if k not in NEWER_FIELDS} for each in records]
+    known = [without_newer_fields(record) for record in records]
     assert (known, SECRET in json.dumps(records)) == (await old.records(), False)
     assert [record["seq"] for record in records] == list(range(1, len(records) + 1))
 

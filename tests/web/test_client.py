@@ -240,7 +240,8 @@ async def test_clients_that_are_welcomed_and_dropped_spread_out_and_slow_down(js
 
     async def welcome_and_drop(socket):
         visits[json.loads(await socket.recv())["token"]].append(clock())
-        await socket.send(json.dumps({"type": "welcome", "heartbeatS": 20, "limits": {}}))
+        welcome = {"type": "welcome", "actor": {"id": "ada", "role": "user"}}
+        await socket.send(json.dumps(welcome | {"heartbeatS": 20, "limits": {}}))
         await socket.close(1012)
 
     async with websockets.serve(welcome_and_drop, "127.0.0.1", 0, backlog=200) as server:

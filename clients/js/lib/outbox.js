@@ -178,7 +178,8 @@ export class Outbox extends Emitter {
   async #deliver({ command, upTo }, signal) {
     const earlier = [...(command.causes ?? []), upTo].map((id) => this.#sending.get(id ?? ""));
     // It waits here rather than in the gateway, which holds a command for a few seconds only.
-    await Promise.all(earlier.map((other) => other?.pending.reply)).catch(() => {
+    await Promise.all(earlier.map((other) => other?.pending.reply)).catch((error) => {
+      if (this.#requests.closed) throw error;
       throw new TalkwayError("missing_cause", "The message before it was not sent.");
     });
     if (upTo && !(await this.#isCurrent(command, upTo))) {

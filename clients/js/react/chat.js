@@ -178,7 +178,8 @@ export class Chat {
         await action(session);
       } catch (error) {
         session.fail(/** @type {Error} */ (error));
-        return queueMicrotask(() => session.callbacks.tellUnanswered({ isError: true }));
+        queueMicrotask(() => session.callbacks.tellUnanswered({ isError: true }));
+        throw error;
       }
       const { handler } = session.conversation.state;
       if (handler === "human") session.callbacks.tellUnanswered({ finishReason: "stop" });

@@ -165,7 +165,8 @@ def causes(errors: Iterable[ValidationError]) -> Iterator[ValidationError]:
     for error in errors:
         branches: dict[object, list[ValidationError]] = defaultdict(list)
         for inner in error.context or ():
-            branches[inner.relative_schema_path[0]].append(inner)
+            if inner.relative_schema_path:  # The branch `false` has none, and is never meant.
+                branches[inner.relative_schema_path[0]].append(inner)
         meant = [branch for branch in branches.values() if not any(map(_rules_out, branch))]
         yield from causes(meant[0]) if len(meant) == 1 else [best_match([error])]
 
