@@ -183,8 +183,9 @@ class People:
     def _reply(self) -> None:
         if self.has_a_human_handler():
             operator = self._rng.choice(self._operators)
+            seen = self._rng.choice([{}, {"seenSeq": max(0, len(operator.records) - 1)}])
             for _ in self._burst():
-                operator.send("reply", content=_text(self._words()))
+                operator.send("reply", content=_text(self._words()), **seen)
             if self._rng.random() < 0.6:
                 operator.send("hand-over", to="agent")
 

@@ -50,11 +50,11 @@ def track_open(opened: dict[str, Json], record: Json) -> None:
     match record["kind"]:
         case "user-message":
             if "supersedesSeq" in record:
-                _drop_waiting(opened, record["supersedesSeq"])
+                _drop_waiting(opened, record["supersedesSeq"], record["seq"])
             if record["answer"]:
                 opened[record["id"]] = record
         case "operator-message":
-            _drop_waiting(opened, 0)
+            _drop_waiting(opened, 0, record.get("seenSeq", record["seq"]))
         case "run-started":
             opened[record["id"]] = record
             for cause in record["causes"]:
@@ -74,9 +74,9 @@ _ENDS = {
 }
 
 
-def _drop_waiting(opened: dict[str, Json], first_seq: int) -> None:
+def _drop_waiting(opened: dict[str, Json], first_seq: int, last_seq: int) -> None:
     for name, record in list(opened.items()):
-        if record["kind"] == "user-message" and record["seq"] >= first_seq:
+        if record["kind"] == "user-message" and first_seq <= record["seq"] <= last_seq:
             del opened[name]
 
 

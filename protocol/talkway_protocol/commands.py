@@ -123,6 +123,8 @@ class AddNote(_Message):
 
 class Reply(_Message):
     type: Literal["reply"] = "reply"
+    seen_seq: int | None = Field(default=None, ge=0)
+    """The newest record that its author had seen. Later messages stay unanswered."""
 
 
 class Regenerate(ConversationCommand):

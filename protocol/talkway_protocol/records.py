@@ -128,6 +128,12 @@ class OperatorMessage(BaseRecord):
     kind: Literal["operator-message"] = "operator-message"
     content: Erasable[list[PersonPart]]
     during: Kept[str | None] = None
+    seen_seq: Kept[int | None] = None
+    """It answers the messages up to here. Without this, it answers all before it."""
+
+    @property
+    def answers_up_to(self) -> int:
+        return self.seq if self.seen_seq is None else self.seen_seq
 
 
 class Note(BaseRecord):

@@ -75,7 +75,7 @@ class Transcript:
         self._placed: list[Entry] = []
         self._held: dict[str, Entry] = {}
         self._held_for: str | None = None
-        self._last_reply_seq = 0
+        self._replied_up_to = 0
         self._by_id: dict[str, Entry] = {}
         # So that a redaction costs what it erases, and not the length of the log.
         self._quoting: dict[str, Entry] = {}
@@ -139,9 +139,9 @@ class Transcript:
 
     def _answered_by(self, run: RunStarted) -> int:
         """How many held entries come before `run`: all up to the first left for a later run."""
-        # An operator's reply answers all before it, and runs take messages in order.
+        # An operator's reply answers all that they had seen, and runs take messages in order.
         asked = (self._held[cause].record.seq for cause in run.causes if cause in self._held)
-        answered = max([self._last_reply_seq, *asked])
+        answered = max([self._replied_up_to, *asked])
         for index, entry in enumerate(self._held.values()):
             record = entry.record
             if record.seq > answered and isinstance(record, UserMessage) and record.answer:
@@ -152,7 +152,7 @@ class Transcript:
         record = entry.record
         self._held[record.id] = entry
         if isinstance(record, OperatorMessage):
-            self._last_reply_seq = record.seq
+            self._replied_up_to = max(self._replied_up_to, record.answers_up_to)
 
     def _release(self, count: int) -> None:
         oldest = list(islice(self._held, count))

@@ -120,9 +120,11 @@ async def test_the_ai_sdk_guide_sends_a_denial_while_an_operator_decides_the_sam
         guide = await Probe.of_guide(page, node.url)
     await guide.shows("Go", "Both. ", status="streaming")
 
-    await guide("void decide({ id: value[0], approved: false })", await guide.approvals())
+    [wait] = await guide.approvals()
+    await guide("void decide({ id: value, approved: false, reason: 'No' })", wait)
 
-    assert (await olga.record("resume"))["decision"] == "deny"
+    resume = await olga.record("resume")
+    assert (resume["decision"], resume["reason"]) == ("deny", "No")
     await olga.ok("resume", wait=theirs["id"], decision="deny")
     await guide.shows("Go", f"Both. {DEFAULT_ANSWER}")
     assert rollbacks == []

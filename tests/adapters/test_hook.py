@@ -196,6 +196,13 @@ async def test_a_message_sent_in_the_first_effect_goes_out_once(probe_page):
     await ada.shows("Early", DEFAULT_ANSWER)
 
 
+async def test_a_message_that_is_refused_before_the_history_has_come_follows_it(probe_page):
+    node, page = await probe_page(limits={"record_bytes": 4096})
+    await (await node.join("ada")).ask("Earlier")
+    ada = await Probe.of_hook(page, node.url, options="{ first: 'x'.repeat(5000) }")
+    await ada.has(DELIVERIES, [None, None, "failed"])
+
+
 async def test_edits_and_regenerations_replace_what_followed(hook, model):
     for number in range(9):
         model.reply(Say(f"A{number}"))

@@ -127,11 +127,12 @@ async def test_an_operator_takes_over_and_the_user_sees_no_notes(stage):
     await (await stage.connect("backend", "app")).conversation("c").set_instructions("Be brief.")
     await console.note("Erasing that.", causes=[secret.id])
     await console.redact(secret.id)
-    await console.reply("Olga here.")
+    await console.reply("Olga here.", seen_seq=secret.seq)
     await console.hand_back()
     await chat.until(lambda: chat.records[-1].seq == console.records[-1].seq)
     assert said(chat) == ["", "Olga here."]
     assert said(console) == ["", "Erasing that.", "Olga here."]
+    assert chat.records[-2].seen_seq == secret.seq
     assert "4111" not in repr(chat.records)
 
 

@@ -23,6 +23,26 @@ async def test_no_run_starts_until_it_is_handed_back_and_then_only_for_the_unans
     assert len(model.prompts) == 2
 
 
+async def test_a_reply_answers_only_what_its_author_had_seen(node, model):
+    ada, olga = await node.join("ada"), await node.join("olga", "operator")
+    await ada.ask("Hello")
+    await olga.ok("hand-over", to="human")
+    seen = await ada.ok("send-message", content="Where is my parcel?")
+    await ada.ok("send-message", id="unseen", content="I was charged twice!")
+    await olga.ok("reply", content="It ships today.", seenSeq=seen["seq"])
+    await olga.ok("reply", id="erased", content="Bye.", seenSeq=0)
+    await olga.ok("redact", record="erased")
+    waiting = await node.get("/v1/conversations?attention=true", "olga", "operator")
+    assert [row["preview"] for row in waiting["conversations"]] == ["I was charged twice!"]
+
+    await olga.ok("hand-over", to="agent")
+    await ada.record("run-ended", nth=2)
+    assert ada.records("run-started")[1]["causes"] == ["unseen"]
+    asked, replied = model.prompts[-1].messages[-2:]
+    assert "charged twice" in asked.text
+    assert "It ships today." in replied.text
+
+
 async def test_the_model_reads_a_reply_as_a_colleagues_and_not_as_an_instruction(node, model):
     ada, olga = await node.join("ada"), await node.join("olga", "operator")
     await ada.ask("Hello")

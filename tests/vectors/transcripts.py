@@ -116,8 +116,9 @@ class Writer:
 
     def linked(self):
         call, wait = self.recent("tool-call"), self.recent("wait")
+        seen = self.random.randint(0, len(self.outlines))
         links = {
-            "operator-message": {"during": self.run},
+            "operator-message": {"during": self.run, "seenSeq": self.random.choice([None, seen])},
             "note": {"causes": [self.recent("user-message", "note")]},
             "redaction": {"record": self.recent()},
             "tool-call": {"causes": [self.recent("assistant-message")]},

@@ -137,7 +137,7 @@ export class Composer extends Emitter {
     const { command, upTo } = failed;
     this.discard(id);
     // An edit still replaces no more than it was meant to. Any other follows what is there now.
-    if (command.supersedes && upTo) return this.#client.outbox.send({ command, upTo }, true);
+    if (upTo) return this.#client.outbox.send({ command, upTo }, true);
     return this.submit({ ...command, causes: undefined });
   }
 

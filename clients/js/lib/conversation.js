@@ -230,9 +230,9 @@ export class Conversation extends Emitter {
   #enqueue(message, keep) {
     const causes = message.causes ?? (message.supersedes ? [message.supersedes] : this.#lastSeen());
     const command = { ...message, id: message.id ?? newId(), conversation: this.id, causes };
-    // A reply clears the inbox of all that came before it, which offline its author can't see.
-    const isBlind = message.type === "reply" && this.#client.status !== "online";
-    const upTo = keep && (message.supersedes || isBlind) ? this.#lastAsked() : undefined;
+    // A person's reply must not take a message that they haven't seen out of the inbox.
+    if (keep && message.type === "reply") Object.assign(command, { seenSeq: this.#replica.last });
+    const upTo = keep && message.supersedes ? this.#lastAsked() : undefined;
     const reply = this.#client.outbox.send({ command, upTo }, keep);
     this.#changed();
     return reply;
@@ -263,11 +263,12 @@ export class Conversation extends Emitter {
     this.emit("change");
   }
 
+  /** Empty for a conversation's first message, and nothing where that isn't known yet. */
   #lastSeen() {
     const unsent = this.pending.findLast(({ command }) => command.type !== "add-note");
     const seen = this.transcript.entries.findLast(({ record }) => DIALOGUE.has(record.kind));
     const id = unsent?.command.id ?? seen?.record.id;
-    return id ? [id] : [];
+    return id ? [id] : this.loaded ? [] : undefined;
   }
 
   #lastAsked() {

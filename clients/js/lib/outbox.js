@@ -20,8 +20,7 @@ import { TalkwayError } from "./errors.js";
 /**
  * @typedef {object} Item
  * @property {MessageCommand} command
- * @property {string} [upTo] The newest user message that its author had seen, where a later one
- *   must stop it: for an edit, and for a reply that was written offline.
+ * @property {string} [upTo] For an edit: the newest user message that its author meant to replace.
  */
 /** @typedef {{code: string, message: string}} Refusal */
 /** @typedef {Item & {order: number, error?: Refusal}} Kept */
@@ -183,17 +182,15 @@ export class Outbox extends Emitter {
       throw new TalkwayError("missing_cause", "The message before it was not sent.");
     });
     if (upTo && !(await this.#isCurrent(command, upTo))) {
-      throw command.supersedes
-        ? new TalkwayError("too_late", "This edit would replace messages that came after it.")
-        : new TalkwayError("overtaken", "The user wrote again while you were offline.");
+      throw new TalkwayError("too_late", "This edit would replace messages that came after it.");
     }
     signal.throwIfAborted();
     return this.#requests.request(command);
   }
 
   /**
-   * A message may wait for days, while people write on from other devices.
-   * @param {MessageCommand} command
+   * An edit may wait for days, while its author writes on from another device.
+   * @param {MessageCommand} edit
    * @param {string} upTo
    */
   async #isCurrent({ id, conversation }, upTo) {

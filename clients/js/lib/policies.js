@@ -37,7 +37,7 @@ export const POLICIES = {
     blanks: {"content": []},
   },
   "operator-message": {
-    kept: ["id", "seq", "author", "causes", "at", "redacted", "skippable", "kind", "during"],
+    kept: ["id", "seq", "author", "causes", "at", "redacted", "skippable", "kind", "during", "seenSeq"],
     blanks: {"content": []},
   },
   "note": {

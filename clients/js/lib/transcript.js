@@ -30,7 +30,7 @@ export class Transcript {
   #placed = [];
   /** @type {Map<string, Entry>} Messages that arrived during a run, and so come after it. */
   #held = new Map();
-  #lastReplySeq = 0;
+  #repliedUpTo = 0;
   /** @type {string | undefined} */
   #heldFor;
   /** @type {Map<string, Entry>} */
@@ -134,9 +134,9 @@ export class Transcript {
    * @param {RunStarted} run
    */
   #answeredBy(run) {
-    // An operator's reply answers all before it, and runs take messages in order.
+    // An operator's reply answers all that they had seen, and runs take messages in order.
     const asked = run.causes.map((id) => this.#held.get(id)?.record.seq ?? 0);
-    const answered = Math.max(this.#lastReplySeq, ...asked);
+    const answered = Math.max(this.#repliedUpTo, ...asked);
     let count = 0;
     for (const { record } of this.#held.values()) {
       if (record.seq > answered && record.kind === "user-message" && record.answer) break;
@@ -149,7 +149,8 @@ export class Transcript {
   #hold(entry) {
     const { record } = entry;
     this.#held.set(record.id, entry);
-    if (record.kind === "operator-message") this.#lastReplySeq = record.seq;
+    if (record.kind !== "operator-message") return;
+    this.#repliedUpTo = Math.max(this.#repliedUpTo, record.seenSeq ?? record.seq);
   }
 
   /** @param {number} count */

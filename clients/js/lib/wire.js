@@ -334,7 +334,10 @@
  *   externalId?: string, expiresInS?: number}} OpenWait
  */
 
-/** @typedef {RecordOf<"operator-message", {content: Part[], during?: string}>} OperatorMessage */
+/**
+ * @typedef {RecordOf<"operator-message", {content: Part[], during?: string,
+ *   seenSeq?: number}>} OperatorMessage
+ */
 
 /**
  * One conversation in the inbox, or in `GET /v1/conversations`.
@@ -388,8 +391,8 @@
  */
 
 /**
- * @typedef {{id: string, conversation: string, content: Content, causes?: string[],
- *   type: "reply"}} Reply
+ * @typedef {{id: string, conversation: string, content: Content, causes?: string[], type: "reply",
+ *   seenSeq?: number}} Reply
  */
 
 /**

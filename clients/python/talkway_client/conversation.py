@@ -82,10 +82,19 @@ class Conversation:
         return await self._write(commands.AddNote, id, content=_parts(content), causes=causes)
 
     async def reply(
-        self, content: Content, *, causes: Sequence[str] = (), id: str | None = None
+        self,
+        content: Content,
+        *,
+        causes: Sequence[str] = (),
+        seen_seq: int | None = None,
+        id: str | None = None,
     ) -> Stored:
-        """An operator's words to the customer, after `take_over`."""
-        return await self._write(commands.Reply, id, content=_parts(content), causes=causes)
+        """An operator's words to the customer, after `take_over`.
+
+        With `seen_seq`, the messages after that record stay unanswered.
+        """
+        fields = {"causes": causes, "seen_seq": seen_seq}
+        return await self._write(commands.Reply, id, content=_parts(content), **fields)
 
     async def redact(self, record: str, *, id: str | None = None) -> Stored:
         return await self._write(commands.Redact, id, record=record)

@@ -188,12 +188,15 @@ def _user_wrote(state: State, record: r.UserMessage) -> State:
 def _operator_replied(state: State, record: r.OperatorMessage) -> State:
     if record.author.id == state.shared.assignee:
         state = replace(state, assignee_name=record.author.name, taken=True)
+    queue = tuple(item for item in state.queue if item.outcome or item.seq > record.answers_up_to)
+    is_answered = all(item.outcome for item in queue)
     return replace(
         state,
-        queue=tuple(item for item in state.queue if item.outcome),
+        queue=queue,
         escalated_at=None,
         edit_floor=record.seq,
-        previews=_previews(state, record),
+        # The inbox goes on showing the message that waits.
+        previews=_previews(state, record) if is_answered else state.previews,
     )
 
 

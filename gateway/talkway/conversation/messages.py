@@ -35,8 +35,9 @@ def add_note(tx: Transaction, command: c.AddNote) -> WriteAck:
 def reply(tx: Transaction, command: c.Reply) -> WriteAck:
     if tx.state.handler != "human":
         raise TalkwayError("not_handed_over", "Take the conversation over before you reply.")
+    seen_seq = command.seen_seq and min(command.seen_seq, tx.state.seq)
     message = OperatorMessage(
-        **_stamp(tx, command), content=command.content, during=_active_run(tx)
+        **_stamp(tx, command), content=command.content, during=_active_run(tx), seen_seq=seen_seq
     )
     return WriteAck(seq=tx.add(message).seq)
 

@@ -214,7 +214,7 @@ class State:
 
 _STATE_VERSION = 7
 """Raise it whenever `State` or `fold` changes."""
-RECORDS_DIGEST = "3078dee3"
+RECORDS_DIGEST = "9db0cc6f"
 """Stands for all the forms that a record can take. A test says when it must change, and to what."""
 _CHECKPOINT_VERSION = f"{_STATE_VERSION}-{RECORDS_DIGEST}:".encode()
 """A node folds the log itself after any other, and so finds the records that it can't read."""

@@ -6,7 +6,15 @@ from collections.abc import Iterator
 import orjson
 
 from loadtests.chaos.evidence import MARKER, Evidence, Json, files_of, text_of
-from loadtests.chaos.queries import confirmed, identity, lost, record_at, set_aside, shown_to
+from loadtests.chaos.queries import (
+    confirmed,
+    identity,
+    lost,
+    record_at,
+    set_aside,
+    shown_to,
+    still_open,
+)
 
 _SAME_FOR_ALL = ("kind", "author", "causes", "status", "decision", "outcome")
 _MESSAGES = ("user-message", "operator-message", "assistant-message")
@@ -59,9 +67,16 @@ def previews_stay(evidence: Evidence) -> Iterator[str]:
         log = evidence.log[:seq]
         replaced = {r["supersedes"] for r in log if "supersedes" in r}
         messages = (r for r in log[::-1] if r["kind"] in _MESSAGES and r.get("run") not in replaced)
-        newest = next((r for r in messages if "redacted" in r or text_of(r)), None)
+        shown = (r for r in messages if not _leaves_a_message_waiting(r, log))
+        newest = next((r for r in shown if "redacted" in r or text_of(r)), None)
         if newest and (text := text_of(newest)) and text[:20] != sample.preview[:20]:
             yield f"at record {seq} the preview is {sample.preview!r}, and the message {text!r}"
+
+
+def _leaves_a_message_waiting(record: Json, log: list[Json]) -> bool:
+    """The list goes on showing that message, and not the reply that crossed it."""
+    left = still_open(log[: record["seq"]]) if "seenSeq" in record else []
+    return any(each["kind"] == "user-message" for each in left)
 
 
 def erased_text_is_nowhere(evidence: Evidence) -> Iterator[str]:

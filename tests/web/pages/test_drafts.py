@@ -212,7 +212,30 @@ async def test_an_operators_offline_reply_is_sent_from_another_conversation(star
     assert text_of(await ada.record("operator-message")) == "On its way"
 
 
-async def test_a_reply_that_waited_offline_hides_no_later_message(start, stack):
+@pytest.mark.parametrize("fault", ["cut", "stall"])
+async def test_a_reply_that_waited_offline_hides_no_later_message(start, stack, fault):
+    site = await start()
+    ada, _ = await two_customers(site)
+    proxy = await behind_a_proxy(site, stack)
+    console = await site.console()
+    await expect(mode(console, "Reply")).to_be_checked()
+    getattr(proxy, fault)()
+    await write(console, "All sorted, bye")
+    await ada.ok("send-message", content="I was charged twice!")
+    proxy.cut()
+    await expect(connection(console)).to_contain_text("Reconnecting")
+    proxy.restore()
+    await back_online(console)
+
+    await ada.record("operator-message")
+    await console.reload()
+    await expect(inbox(console)).to_contain_text("I was charged twice!")
+    await expect(mode(console, "Reply")).to_be_checked()
+    await write(console, "Sorry, I'll refund that")
+    await expect(inbox(console)).to_contain_text("All caught up")
+
+
+async def test_a_reply_and_a_hand_back_keep_their_order_through_an_outage(start, stack):
     site = await start()
     ada, _ = await two_customers(site)
     proxy = await behind_a_proxy(site, stack)
@@ -220,15 +243,13 @@ async def test_a_reply_that_waited_offline_hides_no_later_message(start, stack):
     await expect(mode(console, "Reply")).to_be_checked()
     proxy.cut()
     await expect(connection(console)).to_contain_text("Reconnecting")
-    await write(console, "All sorted, bye")
-    await ada.ok("send-message", content="I was charged twice!")
+    await write(console, "Your refund is on its way")
+    await button(console, "Hand back").click()
     proxy.restore()
     await back_online(console)
 
-    await expect(transcript(console).get_by_role("alert")).to_contain_text("wrote again")
-    await expect(inbox(console)).to_contain_text("I was charged twice!")
-    await button(console, "Try again").click()
-    assert text_of(await ada.record("operator-message")) == "All sorted, bye"
+    await ada.record("handover", to="agent")
+    assert await stored(site) == ["Hello", "Your refund is on its way"]
 
 
 async def test_only_the_operator_turns_a_chosen_note_into_a_reply(start, stack):

@@ -1,5 +1,7 @@
 """`<talkway-chat>` on a site of another origin."""
 
+import asyncio
+
 import pytest
 from playwright.async_api import expect
 from starlette.responses import HTMLResponse, PlainTextResponse
@@ -133,6 +135,51 @@ async def test_the_token_property_signs_in_and_out_and_shows_nobody_anothers_wor
     await expect(page.get_by_text("Sign in to chat")).to_be_visible()
 
 
+async def test_a_token_that_was_on_its_way_does_not_replace_a_newer_one(embed):
+    asked, may_answer = asyncio.Event(), asyncio.Event()
+
+    async def tokens(_):
+        asked.set()
+        await may_answer.wait()
+        return PlainTextResponse(token("ada"))
+
+    site, page = await embed(INLINE, tokens=tokens)
+    await asked.wait()
+    await assign(page, token=token("bob"))
+    may_answer.set()
+    await write(page, "Bob's")
+
+    await shows([page], "Bob's", DEFAULT_ANSWER)
+    assert (await site.node.records("c"))[0]["owner"] == "bob"
+
+
+@pytest.mark.parametrize("body", ["await new Promise(() => {})", "throw new Error()", "return"])
+async def test_a_new_function_that_names_nobody_hides_the_chat(embed, body):
+    _, page = await embed("<talkway-chat></talkway-chat>")
+    await assign(page, token=token("ada"))
+    await write(page, "Ada's")
+    await shows([page], "Ada's", DEFAULT_ANSWER)
+
+    await page.evaluate(f"""() => void (document.querySelector("talkway-chat").token =
+        async () => {{ if (window.jwt) return jwt; {body} }})""")
+
+    await expect(page.get_by_text("Ada's")).to_have_count(0)
+    await page.evaluate("(jwt) => void (window.jwt = jwt)", token("ada"))
+    if "Promise" not in body:
+        await shows([page], "Ada's", DEFAULT_ANSWER)
+
+
+async def test_signing_in_waits_for_no_retry(embed):
+    _, page = await embed(INLINE, tokens=lambda _: PlainTextResponse("Who?", 401))
+    await page.clock.install()
+    await page.clock.pause_at(await page.evaluate("Date.now() / 1000 + 60"))
+    await page.reload()
+    await expect(page.get_by_text("Sign in to chat")).to_be_visible()
+
+    async with page.expect_websocket():
+        await assign(page, token=token("ada"))
+
+
 async def test_a_new_token_in_an_outage_hides_the_chat_only_from_someone_else(start, stack, tabs):
     site = await start()
     proxy = await behind_a_proxy(site, stack)
@@ -211,6 +258,23 @@ async def test_the_bubble_opens_and_shuts_and_counts_what_came_meanwhile(embed, 
     await shows([page], "Anyone?", "Here.")
     await button(page, "Close the chat").click()
     await expect(button(page, "Open the chat")).to_be_visible()
+
+
+async def test_the_bubble_counts_whatever_another_tab_reads(embed, tabs, model):
+    model.reply(hold := Hold(), Say("Here."))
+    _, page = await embed(LAUNCHER)
+    await button(page, "Open the chat").click()
+    await write(page, "Anyone?")
+    await expect(button(page, "Stop")).to_be_visible()
+    await page.keyboard.press("Escape")
+    other = await tabs.open(page.url, beside=page)
+    await assign(other, conversation="other", open=True)
+    await write(other, "Something else")
+    await shows([other], "Something else", DEFAULT_ANSWER)
+
+    hold.release()
+
+    await expect(button(page, "Open the chat. New messages: 1")).to_be_visible()
 
 
 async def test_variables_theme_it_and_its_words_are_replaced_as_text(embed):

@@ -1,6 +1,6 @@
 /** @import { TokenSource } from "../lib/tokens.js" */
 import { Chat } from "../chat/chat.js";
-import { Talkway, TalkwayError } from "../lib/index.js";
+import { Talkway } from "../lib/index.js";
 import { h, patch, row } from "../shared/dom.js";
 import { iconButton, placeholder } from "../shared/widgets.js";
 import { setWords, t } from "../shared/words.js";
@@ -9,6 +9,8 @@ import { claimedBy, fetchToken } from "./tokens.js";
 
 const GATEWAY = new URL("../..", import.meta.url);
 const STYLES = new URL("element.css", import.meta.url);
+/** How long the chat stays as it is while a new `token` function hasn't said whose it is. */
+const UNCONFIRMED_MS = 1000;
 
 /** `<talkway-chat>`: the chat page's code, in a shadow root on any site. */
 export class TalkwayChat extends HTMLElement {
@@ -26,6 +28,8 @@ export class TalkwayChat extends HTMLElement {
   #isSignedOut = false;
   /** @type {string | undefined} Whom the client's first token named. */
   #person;
+  /** @type {ReturnType<typeof setTimeout> | undefined} */
+  #unconfirmed;
 
   constructor() {
     super();
@@ -48,13 +52,12 @@ export class TalkwayChat extends HTMLElement {
     const [before, client] = [this.#token, this.#shown?.client];
     this.#token = token;
     if (token === before) return;
-    if (token && client && client.status !== "closed") {
-      client.renewToken().catch((error) => {
-        const isRefused = error instanceof TalkwayError && !error.retryable;
-        if (isRefused && client === this.#shown?.client) this.#restart();
-      });
-    } else {
+    if (!token || !client || !this.#person || this.#isLocked(client)) {
       this.#restart();
+    } else {
+      // The same person keeps their socket, their place in the transcript and the focus.
+      this.#unconfirmed ??= setTimeout(() => this.#restart(), UNCONFIRMED_MS);
+      client.renewToken().catch(() => client === this.#shown?.client && this.#restart());
     }
   }
 
@@ -117,7 +120,8 @@ export class TalkwayChat extends HTMLElement {
       this.#shown?.chat?.close();
       this.#shown?.client?.close();
       this.#shown?.frame.remove();
-      this.#shown = this.#person = undefined;
+      clearTimeout(this.#unconfirmed);
+      this.#shown = this.#person = this.#unconfirmed = undefined;
       if (this.isConnected) this.#start();
     });
   }
@@ -158,7 +162,7 @@ export class TalkwayChat extends HTMLElement {
 
     const draw = () => {
       panel.hidden = Boolean(launcher) && !this.open;
-      const isLocked = !client || this.#isSignedOut || Boolean(client.tokenError);
+      const isLocked = this.#isLocked(client);
       launcher?.draw(this.open, isLocked ? undefined : client, chat?.thread?.conversation);
       // Whoever sits here now may be someone else.
       body.inert = tools.inert = isLocked;
@@ -199,19 +203,26 @@ export class TalkwayChat extends HTMLElement {
     draw();
   }
 
+  /** @param {Talkway | undefined} client */
+  #isLocked(client) {
+    return !client || this.#isSignedOut || Boolean(client.tokenError);
+  }
+
+  /** @returns {Promise<string>} */
   async #nextToken() {
     const [source, shown] = [this.#token, this.#shown];
     const token = await (typeof source === "function"
       ? source()
       : source || fetchToken(this.getAttribute("token-url") ?? ""));
-    // Otherwise the site has given another source meanwhile, or the element has started anew.
-    if (source === this.#token && shown === this.#shown) {
-      this.#isSignedOut = !token;
-      // Even in an outage, the next person must not write as the last.
-      if (token && (this.#person ??= claimedBy(token)) !== claimedBy(token)) this.#restart();
-      shown?.draw();
-    }
+    if (shown !== this.#shown) throw new Error("The element has started anew.");
+    if (source !== this.#token) return this.#nextToken();
+    clearTimeout(this.#unconfirmed);
+    this.#unconfirmed = undefined;
+    this.#isSignedOut = !token;
+    shown?.draw();
     if (!token) throw new Error("Nobody is signed in.");
+    // Even in an outage, the next person must not write as the last.
+    if ((this.#person ??= claimedBy(token)) !== claimedBy(token)) this.#restart();
     return token;
   }
 }

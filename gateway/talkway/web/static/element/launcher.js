@@ -16,6 +16,8 @@ export class Launcher {
     icon("close"),
     this.#count,
   );
+  /** @type {Map<string, number>} How far each conversation is read, for when storage is full. */
+  #read = new Map();
 
   /** @param {() => void} toggle */
   constructor(toggle) {
@@ -28,30 +30,30 @@ export class Launcher {
    * @param {Conversation | undefined} conversation
    */
   draw(isOpen, client, conversation) {
-    const unread = client && conversation?.loaded ? unreadIn(client, conversation, isOpen) : 0;
+    const unread = client && conversation?.loaded ? this.#unread(client, conversation, isOpen) : 0;
     this.#count.textContent = unread ? number(unread) : "";
     this.element.ariaExpanded = `${isOpen}`;
     this.element.ariaLabel = t(isOpen ? "closeChat" : unread ? "openUnread" : "openChat", {
       count: number(unread),
     });
   }
-}
 
-/**
- * How far they have read outlives the page, since a visitor moves through the site.
- * @param {Talkway} client
- * @param {Conversation} conversation
- * @param {boolean} isReading
- */
-function unreadIn(client, { id, transcript }, isReading) {
-  const log = transcript.log();
-  const [readIn, readTo] = JSON.parse(recall(client, "read") ?? "[]");
-  if (isReading || readIn !== id) {
-    store(client, "read", JSON.stringify([id, log.at(-1)?.seq ?? 0]));
-    return 0;
+  /**
+   * How far they have read outlives the page, since a visitor moves through the site.
+   * @param {Talkway} client
+   * @param {Conversation} conversation
+   * @param {boolean} isReading
+   */
+  #unread(client, { id, transcript }, isReading) {
+    const log = transcript.log();
+    const newest = log.at(-1)?.seq ?? 0;
+    const known = Number(recall(client, `read:${id}`) ?? this.#read.get(id) ?? newest);
+    const readTo = isReading ? newest : known;
+    this.#read.set(id, readTo);
+    store(client, `read:${id}`, `${readTo}`);
+    return log.filter(
+      ({ kind, seq }) =>
+        seq > readTo && (kind === "assistant-message" || kind === "operator-message"),
+    ).length;
   }
-  return log.filter(
-    ({ kind, seq }) =>
-      seq > readTo && (kind === "assistant-message" || kind === "operator-message"),
-  ).length;
 }
