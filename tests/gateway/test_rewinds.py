@@ -5,6 +5,7 @@ import asyncio
 import pytest
 import redis
 
+from talkway.hub import LiveConversation
 from tests.support.drafting import claimed
 from tests.support.model import Call, Hold, Say
 from tests.support.peer import text_of
@@ -93,6 +94,23 @@ async def test_your_own_agent_loses_its_claim(start, own_redis, save_point):
     for _ in range(2):
         assert await worker.refused("finish-message", id="f", claim=claim) == "claim_lost"
     await worker.frame("claim-lost", claim=claim)
+    assert await stored(node, "assistant-message") == []
+
+
+async def test_a_node_that_was_behind_notices_the_loss_of_a_chunk_that_it_stored(
+    start, own_redis, save_point, monkeypatch
+):
+    node = await start(store=own_redis.url)
+    ada, worker, _, claim, chunk = await claimed(node)
+    await worker.send(chunk | {"chunk": 0, "text": "Do "})
+    await ada.frame("delta")
+    rewind, missed = save_point(), []
+    monkeypatch.setattr(LiveConversation, "hear", lambda _, news: missed.append(news))
+    await worker.send(chunk | {"chunk": 1, "text": "not."})
+    await eventually(lambda: any("not." in repr(news) for news in missed))
+    rewind()
+
+    assert await worker.refused("finish-message", claim=claim) == "claim_lost"
     assert await stored(node, "assistant-message") == []
 
 

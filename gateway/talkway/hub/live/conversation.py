@@ -47,6 +47,8 @@ class LiveConversation:
         self.head = START
         self.state = State()
         self.mark = NO_DRAFT
+        self.written_mark = NO_DRAFT
+        """Where the store last told a writer on this node that the draft ends. `mark` may lag."""
         self.draft = Draft()
         self.loaded = False
         self.deleted = False
@@ -146,6 +148,7 @@ class LiveConversation:
     async def catch_up(self, ids: Sequence[str] = ()) -> Mapping[str, bytes]:
         """Under `exclusive`: reads to the store's head, and looks `ids` up at that head."""
         number = self._catch_ups = self._catch_ups + 1
+        written = self.written_mark  # A later one may be ahead of the tail with nothing lost.
         while True:
             if not self.loaded:
                 await self._start_from_checkpoint()
@@ -163,6 +166,8 @@ class LiveConversation:
             elif self.head == tail.head.cursor:
                 break
         self._apply_open_draft(tail)
+        if written.fence == self.mark.fence and written.next_chunk > self.mark.next_chunk:
+            self._make_claim_void()
         self.unknown, self._last_complete_catch_up = None, number
         if self.head != self._watched_head:
             self._changed()
@@ -272,6 +277,9 @@ class LiveConversation:
 
     def _apply_loss(self) -> None:
         self.fanout.restart()
+        self._make_claim_void()
+
+    def _make_claim_void(self) -> None:
         if claim := self.state.claim:
             self.void_claim = claim.id
             self._changed()
