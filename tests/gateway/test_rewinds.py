@@ -97,8 +97,9 @@ async def test_your_own_agent_loses_its_claim(start, own_redis, save_point):
     assert await stored(node, "assistant-message") == []
 
 
+@pytest.mark.parametrize("goes_on", [False, True])
 async def test_a_node_that_was_behind_notices_the_loss_of_a_chunk_that_it_stored(
-    start, own_redis, save_point, monkeypatch
+    start, own_redis, save_point, monkeypatch, goes_on
 ):
     node = await start(store=own_redis.url)
     ada, worker, _, claim, chunk = await claimed(node)
@@ -109,9 +110,24 @@ async def test_a_node_that_was_behind_notices_the_loss_of_a_chunk_that_it_stored
     await worker.send(chunk | {"chunk": 1, "text": "not."})
     await eventually(lambda: any("not." in repr(news) for news in missed))
     rewind()
+    if goes_on:
+        await worker.send(chunk | {"chunk": 2, "text": " Never."})
+        await worker.frame("claim-lost", claim=claim)
 
     assert await worker.refused("finish-message", claim=claim) == "claim_lost"
     assert await stored(node, "assistant-message") == []
+
+
+async def test_a_run_does_not_complete_with_a_draft_that_lacks_a_chunk(node):
+    ada, worker, _, claim, chunk = await claimed(node)
+    await worker.send(chunk | {"chunk": 0, "text": "Do "})
+    await ada.frame("delta")
+    await worker.send(chunk | {"chunk": 2, "text": " pay."})
+    assert await worker.refused("end-run", claim=claim, outcome="completed") == "missing_chunk"
+
+    await worker.ok("finish-message", claim=claim, content="Do not pay.")
+    await worker.ok("end-run", claim=claim, outcome="completed")
+    assert list(map(text_of, await stored(node, "assistant-message"))) == ["Do not pay."]
 
 
 async def test_the_next_message_does_not_join_a_draft_that_a_loss_reopened(

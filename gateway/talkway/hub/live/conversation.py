@@ -47,8 +47,6 @@ class LiveConversation:
         self.head = START
         self.state = State()
         self.mark = NO_DRAFT
-        self.written_mark = NO_DRAFT
-        """Where the store last told a writer on this node that the draft ends. `mark` may lag."""
         self.draft = Draft()
         self.loaded = False
         self.deleted = False
@@ -63,6 +61,7 @@ class LiveConversation:
         self._tasks = tasks
         self._lock = asyncio.Lock()
         self._unheard: list[News] = []
+        self._written = NO_DRAFT
         self._watched_head = START
         self._watchers: dict[Callable[[], object], None] = {}
         self._catch_ups = 0
@@ -145,10 +144,16 @@ class LiveConversation:
         else:
             self._apply_news(news)
 
+    def note_written(self, mark: DraftMark) -> None:
+        """The store has told a writer here that the draft is this long. This copy may lag."""
+        is_current = self.state.claim and self.state.claim.id == mark.fence
+        if is_current and not _is_past(self._written, mark):
+            self._written = mark
+
     async def catch_up(self, ids: Sequence[str] = ()) -> Mapping[str, bytes]:
         """Under `exclusive`: reads to the store's head, and looks `ids` up at that head."""
         number = self._catch_ups = self._catch_ups + 1
-        written = self.written_mark  # A later one may be ahead of the tail with nothing lost.
+        written = self._written  # A later one may be ahead of the tail with nothing lost.
         while True:
             if not self.loaded:
                 await self._start_from_checkpoint()
@@ -166,7 +171,7 @@ class LiveConversation:
             elif self.head == tail.head.cursor:
                 break
         self._apply_open_draft(tail)
-        if written.fence == self.mark.fence and written.next_chunk > self.mark.next_chunk:
+        if _is_past(written, self.mark):
             self._make_claim_void()
         self.unknown, self._last_complete_catch_up = None, number
         if self.head != self._watched_head:
@@ -294,6 +299,10 @@ class LiveConversation:
         self._watched_head = self.head
         for watcher in list(self._watchers):
             watcher()
+
+
+def _is_past(mark: DraftMark, other: DraftMark) -> bool:
+    return mark.fence == other.fence and mark.next_chunk > other.next_chunk
 
 
 _EMPTY = (START, State())

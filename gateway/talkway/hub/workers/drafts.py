@@ -162,7 +162,8 @@ class DraftWriter:
         if outcome is None:
             self._advance(_RETRY_S)
             return
-        fence, stored = self._live.written_mark = outcome.mark
+        fence, stored = outcome.mark
+        self._live.note_written(outcome.mark)
         if outcome.stored:
             self._live.hear(Drafted(write.key, outcome.head_seq, fence, write.piece))
         else:

@@ -171,8 +171,14 @@ class Worker:
 
 async def _flush(command: ClaimedWrite, held: HeldClaim, barrier: Barrier) -> None:
     await _stored(barrier)
-    if isinstance(command, c.FinishMessage) and command.content is None and held.writer.gap:
-        raise held.writer.gap
+    if not (gap := held.writer.gap):
+        return
+    if isinstance(command, c.FinishMessage) and command.content is None:
+        raise gap
+    if isinstance(command, c.EndRun) and command.outcome == "completed":
+        await held.live.sync()
+        if held.live.draft.parts:  # They would be stored as a complete message.
+            raise gap
 
 
 async def _stored(barrier: Barrier) -> None:
