@@ -169,6 +169,44 @@ async def test_a_new_function_that_names_nobody_hides_the_chat(embed, body):
         await shows([page], "Ada's", DEFAULT_ANSWER)
 
 
+async def test_a_function_that_hangs_does_not_hold_up_the_next_token(embed):
+    _, page = await embed("<talkway-chat></talkway-chat>")
+    await page.evaluate(
+        """(jwt) => { const tokens = [jwt]; document.querySelector("talkway-chat").token =
+        () => tokens.pop() ?? new Promise(() => {}) }""",
+        token("ada", lifetime_s=4),
+    )
+    await expect(connection(page)).to_contain_text("Reconnecting")
+    await page.evaluate("dispatchEvent(new Event('online'))")
+
+    await assign(page, token=token("ada"))
+
+    await expect(connection(page)).to_have_text("Connected")
+
+
+async def test_a_replaced_function_that_fails_late_changes_nothing(embed):
+    _, page = await embed("<talkway-chat></talkway-chat>")
+    await assign(page, token=token("ada"))
+    await expect(connection(page)).to_have_text("Connected")
+    first_box = await box(page).element_handle()
+
+    await page.evaluate(
+        """async (jwt) => {
+        const chat = document.querySelector("talkway-chat");
+        const fail = await new Promise((asked) => {
+            chat.token = () => new Promise((_, reject) => asked(reject));
+        });
+        chat.token = jwt;
+        fail(new Error("Aborted"));
+        }""",
+        token("ada", name="Ada"),
+    )
+
+    await write(page, "Hello")
+    await shows([page], "Hello", DEFAULT_ANSWER)
+    assert await first_box.evaluate("(box) => box.isConnected")
+
+
 async def test_signing_in_waits_for_no_retry(embed):
     _, page = await embed(INLINE, tokens=lambda _: PlainTextResponse("Who?", 401))
     await page.clock.install()

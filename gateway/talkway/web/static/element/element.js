@@ -19,6 +19,8 @@ export class TalkwayChat extends HTMLElement {
   #root = this.attachShadow({ mode: "open" });
   /** @type {TokenSource | null | undefined} */
   #token;
+  /** Ends the wait for a source that has been replaced. */
+  #asking = new AbortController();
   /** @type {Parameters<typeof setWords>[0]} */
   #words = {};
   /** @type {{client?: Talkway, chat?: Chat, frame: HTMLElement, draw(): void} | undefined} */
@@ -52,6 +54,8 @@ export class TalkwayChat extends HTMLElement {
     const [before, client] = [this.#token, this.#shown?.client];
     this.#token = token;
     if (token === before) return;
+    this.#asking.abort();
+    this.#asking = new AbortController();
     if (!token || !client || !this.#person || this.#isLocked(client)) {
       this.#restart();
     } else {
@@ -210,12 +214,16 @@ export class TalkwayChat extends HTMLElement {
 
   /** @returns {Promise<string>} */
   async #nextToken() {
-    const [source, shown] = [this.#token, this.#shown];
-    const token = await (typeof source === "function"
-      ? source()
-      : source || fetchToken(this.getAttribute("token-url") ?? ""));
+    const [source, shown, { signal }] = [this.#token, this.#shown, this.#asking];
+    const asked =
+      typeof source === "function"
+        ? source()
+        : source || fetchToken(this.getAttribute("token-url") ?? "");
+    /** @type {Promise<void>} */
+    const replaced = new Promise((resolve) => signal.addEventListener("abort", () => resolve()));
+    const token = await Promise.race([replaced, asked]);
     if (shown !== this.#shown) throw new Error("The element has started anew.");
-    if (source !== this.#token) return this.#nextToken();
+    if (signal.aborted) return this.#nextToken();
     clearTimeout(this.#unconfirmed);
     this.#unconfirmed = undefined;
     this.#isSignedOut = !token;
