@@ -43,6 +43,26 @@ async def test_a_reply_answers_only_what_its_author_had_seen(node, model):
     assert "It ships today." in replied.text
 
 
+async def test_a_reply_leaves_an_escalation_that_its_author_had_not_seen(node):
+    ada, olga = await node.join("ada"), await node.join("olga", "operator")
+    app = await node.join("shop", "app")
+
+    async def waiting():
+        rows = (await node.get("/v1/conversations", attention="true"))["conversations"]
+        return [(row["preview"], row["escalated"]) for row in rows]
+
+    await ada.ask("Hello")
+    taken = await olga.ok("hand-over", to="human")
+    await app.ok("hand-over", to="agent")
+    await ada.ask("A person, please")
+    escalated = await app.ok("hand-over", to="human")
+
+    await olga.ok("reply", content="All sorted, bye.", seenSeq=taken["seq"])
+    assert await waiting() == [(DEFAULT_ANSWER, True)]
+    await olga.ok("reply", content="Here I am.", seenSeq=escalated["seq"])
+    assert await waiting() == []
+
+
 async def test_the_model_reads_a_reply_as_a_colleagues_and_not_as_an_instruction(node, model):
     ada, olga = await node.join("ada"), await node.join("olga", "operator")
     await ada.ask("Hello")

@@ -134,7 +134,8 @@ class State:
     taken: bool = False
     """The assignee has taken it over or replied."""
     escalated_at: datetime | None = None
-    """Set until someone takes it over or replies."""
+    """Set until someone takes it over, or replies after they have seen it."""
+    handover_seq: int = 0
 
     queue: tuple[Queued, ...] = ()
     placed_seq: int = 0

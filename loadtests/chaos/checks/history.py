@@ -75,8 +75,17 @@ def previews_stay(evidence: Evidence) -> Iterator[str]:
 
 def _leaves_a_message_waiting(record: Json, log: list[Json]) -> bool:
     """The list goes on showing that message, and not the reply that crossed it."""
-    left = still_open(log[: record["seq"]]) if "seenSeq" in record else []
-    return any(each["kind"] == "user-message" for each in left)
+    if "seenSeq" not in record:
+        return False
+    log = log[: record["seq"]]
+    return _is_escalated(log) or any(each["kind"] == "user-message" for each in still_open(log))
+
+
+def _is_escalated(log: list[Json]) -> bool:
+    handover = next(r for r in log[::-1] if r["kind"] == "handover")
+    replies = (r for r in log[handover["seq"] :] if r["kind"] == "operator-message")
+    is_answered = any(r.get("seenSeq", r["seq"]) >= handover["seq"] for r in replies)
+    return handover.get("assignee") != handover["author"]["id"] and not is_answered
 
 
 def erased_text_is_nowhere(evidence: Evidence) -> Iterator[str]:
