@@ -130,6 +130,20 @@ async def test_a_run_does_not_complete_with_a_draft_that_lacks_a_chunk(node):
     assert list(map(text_of, await stored(node, "assistant-message"))) == ["Do not pay."]
 
 
+async def test_a_run_does_not_complete_while_its_last_message_lacks_its_first_chunk(node):
+    _, worker, _, claim, chunk = await claimed(node)
+    await worker.send(chunk | {"chunk": 0, "text": "Let me look."})
+    await worker.ok("finish-message", claim=claim)
+    await worker.send(chunk | {"chunk": 2, "text": " pay."})
+    assert await worker.refused("end-run", claim=claim, outcome="completed") == "missing_chunk"
+
+    await worker.send(chunk | {"chunk": 1, "text": "Do not"})
+    await worker.send(chunk | {"chunk": 2, "text": " pay."})
+    await worker.ok("end-run", claim=claim, outcome="completed")
+    answers = await stored(node, "assistant-message")
+    assert list(map(text_of, answers)) == ["Let me look.", "Do not pay."]
+
+
 async def test_the_next_message_does_not_join_a_draft_that_a_loss_reopened(
     start, own_redis, save_point
 ):

@@ -45,6 +45,8 @@ class HeldClaim:
         self.commands = 0
         """How many of the worker's commands are under way."""
         self.written_at = monotonic()
+        self.replaced_gap: TalkwayError | None = None
+        """A gap in a draft that the worker has since sent whole, as `content`."""
         self._node = node
         self._actor = actor
         self._outlet = outlet

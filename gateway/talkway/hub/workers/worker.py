@@ -173,11 +173,14 @@ async def _flush(command: ClaimedWrite, held: HeldClaim, barrier: Barrier) -> No
     await _stored(barrier)
     if not (gap := held.writer.gap):
         return
-    if isinstance(command, c.FinishMessage) and command.content is None:
-        raise gap
-    if isinstance(command, c.EndRun) and command.outcome == "completed":
+    if isinstance(command, c.FinishMessage):
+        if command.content is None:
+            raise gap
+        held.replaced_gap = gap
+    elif isinstance(command, c.EndRun) and command.outcome == "completed":
         await held.live.sync()
-        if held.live.draft.parts:  # They would be stored as a complete message.
+        # What is left of a draft would be stored as a complete message.
+        if gap is not held.replaced_gap or held.live.draft.parts:
             raise gap
 
 
