@@ -207,6 +207,31 @@ async def test_a_replaced_function_that_fails_late_changes_nothing(embed):
     assert await first_box.evaluate("(box) => box.isConnected")
 
 
+async def test_each_of_many_new_functions_is_asked_once(embed):
+    _, page = await embed("<talkway-chat></talkway-chat>")
+    await assign(page, token=token("ada"))
+    await expect(connection(page)).to_have_text("Connected")
+
+    calls = await page.evaluate(
+        """async (jwt) => {
+        const chat = document.querySelector("talkway-chat");
+        const { promise, resolve } = Promise.withResolvers();
+        const calls = Array(10).fill(0);
+        for (const render of calls.keys()) {
+            chat.token = () => (calls[render]++, promise);
+            await new Promise((next) => setTimeout(next));
+        }
+        resolve(jwt);
+        return calls;
+        }""",
+        token("ada"),
+    )
+
+    assert calls == [1] * 10
+    await write(page, "Hello")
+    await shows([page], "Hello", DEFAULT_ANSWER)
+
+
 async def test_signing_in_waits_for_no_retry(embed):
     _, page = await embed(INLINE, tokens=lambda _: PlainTextResponse("Who?", 401))
     await page.clock.install()

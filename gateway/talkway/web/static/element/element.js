@@ -19,8 +19,11 @@ export class TalkwayChat extends HTMLElement {
   #root = this.attachShadow({ mode: "open" });
   /** @type {TokenSource | null | undefined} */
   #token;
-  /** Ends the wait for a source that has been replaced. */
-  #asking = new AbortController();
+  /**
+   * When a source is replaced, all who wait for it share the next one's `newest` answer.
+   * @type {{ controller: AbortController, newest?: Promise<string> }}
+   */
+  #asking = { controller: new AbortController() };
   /** @type {Parameters<typeof setWords>[0]} */
   #words = {};
   /** @type {{client?: Talkway, chat?: Chat, frame: HTMLElement, draw(): void} | undefined} */
@@ -54,8 +57,8 @@ export class TalkwayChat extends HTMLElement {
     const [before, client] = [this.#token, this.#shown?.client];
     this.#token = token;
     if (token === before) return;
-    this.#asking.abort();
-    this.#asking = new AbortController();
+    this.#asking.controller.abort();
+    this.#asking = { controller: new AbortController() };
     if (!token || !client || !this.#person || this.#isLocked(client)) {
       this.#restart();
     } else {
@@ -161,7 +164,7 @@ export class TalkwayChat extends HTMLElement {
     frame.style.visibility = "hidden";
     const hasToken = Boolean(this.#token || this.getAttribute("token-url"));
     const client = hasToken
-      ? new Talkway({ url: GATEWAY, token: () => this.#nextToken() })
+      ? new Talkway({ url: GATEWAY, token: () => (this.#asking.newest = this.#nextToken()) })
       : undefined;
 
     const draw = () => {
@@ -214,7 +217,7 @@ export class TalkwayChat extends HTMLElement {
 
   /** @returns {Promise<string>} */
   async #nextToken() {
-    const [source, shown, { signal }] = [this.#token, this.#shown, this.#asking];
+    const [source, shown, { signal }] = [this.#token, this.#shown, this.#asking.controller];
     const asked =
       typeof source === "function"
         ? source()
@@ -223,7 +226,7 @@ export class TalkwayChat extends HTMLElement {
     const replaced = new Promise((resolve) => signal.addEventListener("abort", () => resolve()));
     const token = await Promise.race([replaced, asked]);
     if (shown !== this.#shown) throw new Error("The element has started anew.");
-    if (signal.aborted) return this.#nextToken();
+    if (signal.aborted) return (this.#asking.newest ??= this.#nextToken());
     clearTimeout(this.#unconfirmed);
     this.#unconfirmed = undefined;
     this.#isSignedOut = !token;
