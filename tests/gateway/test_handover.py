@@ -59,6 +59,7 @@ async def test_a_reply_leaves_an_escalation_that_its_author_had_not_seen(node):
 
     await olga.ok("reply", content="All sorted, bye.", seenSeq=taken["seq"])
     assert await waiting() == [(DEFAULT_ANSWER, True)]
+    await app.ok("hand-over", to="human", assignee="olga")  # Still the same escalation.
     await olga.ok("reply", content="Here I am.", seenSeq=escalated["seq"])
     assert await waiting() == []
 

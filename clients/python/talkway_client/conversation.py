@@ -91,7 +91,7 @@ class Conversation:
     ) -> Stored:
         """An operator's words to the customer, after `take_over`.
 
-        With `seen_seq`, the messages after that record stay unanswered.
+        With `seen_seq`, messages and an escalation after that record stay unanswered.
         """
         fields = {"causes": causes, "seen_seq": seen_seq}
         return await self._write(commands.Reply, id, content=_parts(content), **fields)

@@ -97,7 +97,7 @@ def _handed_over(state: State, record: r.Handover) -> State:
         taken=taken,
         # Passing an escalation on doesn't send it to the back of the inbox.
         escalated_at=(state.escalated_at or record.at) if record.escalates else None,
-        handover_seq=record.seq,
+        escalated_seq=state.escalated_seq if state.escalated_at else record.seq,
         edit_floor=record.seq,
         placed_seq=state.placed_seq if state.run else record.seq,
     )
@@ -190,7 +190,7 @@ def _operator_replied(state: State, record: r.OperatorMessage) -> State:
     if record.author.id == state.shared.assignee:
         state = replace(state, assignee_name=record.author.name, taken=True)
     queue = tuple(item for item in state.queue if item.outcome or item.seq > record.answers_up_to)
-    escalated_at = state.escalated_at if state.handover_seq > record.answers_up_to else None
+    escalated_at = state.escalated_at if state.escalated_seq > record.answers_up_to else None
     is_answered = not escalated_at and all(item.outcome for item in queue)
     return replace(
         state,

@@ -135,7 +135,7 @@ class State:
     """The assignee has taken it over or replied."""
     escalated_at: datetime | None = None
     """Set until someone takes it over, or replies after they have seen it."""
-    handover_seq: int = 0
+    escalated_seq: int = 0
 
     queue: tuple[Queued, ...] = ()
     placed_seq: int = 0
@@ -213,7 +213,7 @@ class State:
         return [call for call in self.calls.values() if call.record.run == run]
 
 
-_STATE_VERSION = 7
+_STATE_VERSION = 8
 """Raise it whenever `State` or `fold` changes."""
 RECORDS_DIGEST = "9db0cc6f"
 """Stands for all the forms that a record can take. A test says when it must change, and to what."""

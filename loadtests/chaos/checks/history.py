@@ -82,10 +82,14 @@ def _leaves_a_message_waiting(record: Json, log: list[Json]) -> bool:
 
 
 def _is_escalated(log: list[Json]) -> bool:
-    handover = next(r for r in log[::-1] if r["kind"] == "handover")
-    replies = (r for r in log[handover["seq"] :] if r["kind"] == "operator-message")
-    is_answered = any(r.get("seenSeq", r["seq"]) >= handover["seq"] for r in replies)
-    return handover.get("assignee") != handover["author"]["id"] and not is_answered
+    since = 0
+    for r in log:
+        if r["kind"] == "handover":
+            asks = r["to"] == "human" and r.get("assignee") != r["author"]["id"]
+            since = (since or r["seq"]) if asks else 0
+        elif r["kind"] == "operator-message" and r.get("seenSeq", r["seq"]) >= since:
+            since = 0
+    return since > 0
 
 
 def erased_text_is_nowhere(evidence: Evidence) -> Iterator[str]:
