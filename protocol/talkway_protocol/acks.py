@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import SerializerFunctionWrapHandler, model_serializer
 
@@ -38,6 +38,7 @@ class CompactAck(WriteAck):
 
 class UnfinishedCall(ClaimedCall):
     arguments_json: str
+    """After any correction."""
 
 
 class EndedWait(WireModel):
@@ -66,6 +67,8 @@ class ClaimAck(WriteAck):
     calls: list[UnfinishedCall] | None = None
     resumes: list[EndedWait] | None = None
     """The ended waits that the checkpoint doesn't know of."""
+    by_sentence: Literal[True] | None = None
+    """A hook checks the answer, so text is held until a chunk ends where a sentence does."""
 
     @model_serializer(mode="wrap")
     def _with_null_checkpoint(self, serialize: SerializerFunctionWrapHandler) -> Any:
@@ -105,10 +108,12 @@ ACKS: Mapping[type[c.BaseCommand], type[Ack]] = {
     c.Refresh: RefreshAck,
     c.History: HistoryAck,
     c.CreateConversation: WriteAck,
+    c.UpdateConversation: WriteAck,
     c.SendMessage: SendAck,
     c.AppendMessage: WriteAck,
     c.AddNote: WriteAck,
     c.Reply: WriteAck,
+    c.GiveFeedback: WriteAck,
     c.Regenerate: RegenerateAck,
     c.ResumeWait: ResumeAck,
     c.Cancel: WriteAck,

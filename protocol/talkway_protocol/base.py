@@ -72,6 +72,8 @@ class Usage(Classified):
     prompt_tokens: Kept[int] = 0
     """All input, cached or not. Zero means unknown."""
     completion_tokens: Kept[int] = 0
+    cached_tokens: Kept[int | None] = None
+    """The part of `prompt_tokens` that the provider read from its cache."""
 
 
 class Failure(Classified):

@@ -6,11 +6,13 @@ from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator
 
 from talkway_protocol.base import Failure, Id, JsonObject, Usage, WireModel, not_minted
 from talkway_protocol.content import DraftPartType, Part, PersonPart, TextPart
-from talkway_protocol.records import Handler
+from talkway_protocol.records import Handler, Rating
 from talkway_protocol.settings import ConversationSettings
 
 MAX_CALLS = 128
 """Tool calls in one message."""
+LONGEST_TITLE = 256
+LONGEST_REASON = 4096
 
 
 def _as_parts(content: object) -> object:
@@ -77,6 +79,8 @@ class Refresh(BaseCommand):
 
 class ConversationCommand(BaseCommand):
     conversation: Id
+    tenant: str | None = Field(default=None, max_length=256)
+    """Which of its `tenants` a worker acts for. Without it, the token's own."""
 
 
 class History(ConversationCommand):
@@ -101,9 +105,22 @@ class CreateConversation(ConversationCommand):
     metadata: JsonObject | None = None
 
 
+class UpdateConversation(ConversationCommand):
+    """Changes what it gives, which is one field at least."""
+
+    type: Literal["update-conversation"] = "update-conversation"
+    title: str | None = Field(default=None, max_length=LONGEST_TITLE)
+    """An empty one removes it."""
+    metadata: JsonObject | None = None
+    """Replaces the whole object."""
+    owner: Name | None = None
+
+
 class _Message(ConversationCommand):
     content: PersonContent
     causes: list[Id] = []
+    _outline: str | None = None
+    """That of the record, once a hook has changed `content`."""
 
 
 class SendMessage(_Message):
@@ -127,6 +144,14 @@ class Reply(_Message):
     """The newest record that its author had seen. Later messages stay unanswered."""
 
 
+class GiveFeedback(ConversationCommand):
+    type: Literal["give-feedback"] = "give-feedback"
+    record: Id
+    """An `assistant-message` or an `operator-message`."""
+    rating: Rating
+    comment: str | None = Field(default=None, max_length=LONGEST_REASON)
+
+
 class Regenerate(ConversationCommand):
     type: Literal["regenerate"] = "regenerate"
     run: Id
@@ -137,7 +162,9 @@ class ResumeWait(ConversationCommand):
     wait: Id
     decision: Literal["approve", "deny", "answer"]
     value: Any = None
-    reason: str | None = Field(default=None, max_length=4096)
+    reason: str | None = Field(default=None, max_length=LONGEST_REASON)
+    arguments_json: str | None = None
+    """All the arguments that an approval is for. Without it, those that the model wrote."""
     _value_json: str | None = None
     """`value` with the digits that were sent, where it has lost some as a float."""
 
@@ -175,6 +202,9 @@ class HandOver(ConversationCommand):
     type: Literal["hand-over"] = "hand-over"
     to: Handler
     assignee: Name | None = None
+    agent: Id | None = None
+    """With `to: "agent"`, which one. Without it, the one that had the conversation."""
+    reason: str | None = Field(default=None, max_length=LONGEST_REASON)
     claim: Id | None = None
     """An agent escalates under its claim: this one, or else the one that its `sub` holds."""
 
@@ -187,6 +217,8 @@ class ClaimRun(ConversationCommand):
     run: Id
     claim: Id | None = None
     """Picks the worker's own claim up again after a reconnect."""
+    agent: Id | None = None
+    """That of the offer. The claim is refused if the run has been handed to another since."""
 
 
 class ClaimedCommand(ConversationCommand):
@@ -195,6 +227,8 @@ class ClaimedCommand(ConversationCommand):
 
 class GetModelInput(ClaimedCommand):
     type: Literal["model-input"] = "model-input"
+    model: Name | None = None
+    """The model that the worker will ask, for its `model-call` and the usage."""
 
 
 class WriteDraft(WireModel):
@@ -202,6 +236,7 @@ class WriteDraft(WireModel):
 
     type: Literal["write-draft"] = "write-draft"
     conversation: Id
+    tenant: str | None = Field(default=None, max_length=256)
     claim: Id
     chunk: int = Field(ge=0, lt=2**31)
     """Counts from 0 through the whole claim. A repeated number is ignored."""
@@ -222,6 +257,8 @@ class FinishMessage(ClaimedCommand):
     """The draft, if left out."""
     status: Literal["complete", "truncated"] = "complete"
     usage: Usage | None = None
+    model: Name | None = None
+    """Whose `usage` it is. Without it, that of the `model-call`."""
     calls: list[NewCall] = Field(default=[], max_length=MAX_CALLS)
     metadata: JsonObject | None = None
     provider_state: JsonObject | None = None
@@ -262,10 +299,12 @@ class EndRun(ClaimedCommand):
 
 WritingCommand = (
     CreateConversation
+    | UpdateConversation
     | SendMessage
     | AppendMessage
     | AddNote
     | Reply
+    | GiveFeedback
     | Regenerate
     | ResumeWait
     | Cancel

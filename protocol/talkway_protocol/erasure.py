@@ -7,7 +7,7 @@ from pydantic.fields import FieldInfo
 
 from talkway_protocol.base import Classified
 from talkway_protocol.privacy import Policy, models_in, policies
-from talkway_protocol.records import Record, Redaction, ToolResult
+from talkway_protocol.records import Correction, Handover, Record, Redaction, ToolResult
 
 _C = TypeVar("_C", bound=Classified)
 _R = TypeVar("_R", bound=Record)
@@ -24,7 +24,10 @@ def quoted_by(record: Record) -> list[str]:
     """The ids of the records whose words the hub has put into this one.
 
     A result repeats the reason or the value of a decision, and a refusal may repeat bad arguments.
+    A correction and a model's handover repeat their call's arguments.
     """
+    if isinstance(record, Correction | Handover):
+        return [record.call] if record.call else []
     if not isinstance(record, ToolResult):
         return []
     is_refusal = record.author.role == "system" and record.status == "error"

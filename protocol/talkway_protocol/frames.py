@@ -8,8 +8,17 @@ from pydantic import ConfigDict, Field, SerializerFunctionWrapHandler, model_ser
 from talkway_protocol.base import Author, Classified, JsonObject, Principal, WireModel
 from talkway_protocol.content import DraftPartType, Part
 from talkway_protocol.context import Compaction, SeqRange
-from talkway_protocol.privacy import Erasable, Kept
-from talkway_protocol.records import Handler, Record, Resume, ToolCall, UserMessage, Vote, Wait
+from talkway_protocol.privacy import Erasable, Kept, Private
+from talkway_protocol.records import (
+    Correction,
+    Handler,
+    Record,
+    Resume,
+    ToolCall,
+    UserMessage,
+    Vote,
+    Wait,
+)
 from talkway_protocol.settings import ConversationSettings
 
 ResetReason = Literal["new", "unknown-cursor", "rights-changed", "store-changed"]
@@ -52,7 +61,11 @@ class ConversationState(Classified):
 
     owner: Kept[str | None] = None
     """Absent until the conversation exists."""
+    agent: Kept[str | None] = None
     title: Erasable[str | None] = None
+    title_seq: Kept[int] = 1
+    """Of the record that set the title, so that a redaction can take it away."""
+    title_generated: Kept[bool] = False
     run: Kept[RunState | None] = None
     handler: Kept[Handler] = "agent"
     assignee: Kept[str | None] = None
@@ -60,7 +73,9 @@ class ConversationState(Classified):
     calls: Kept[list[ToolCall]] = []
     """The calls of the open waits."""
     votes: Kept[list[Vote]] = []
-    """The votes on the open waits."""
+    """The votes on the open waits, since any correction."""
+    corrections: Kept[list[Correction]] = []
+    """The newest of each open wait."""
     settings: Kept[ConversationSettings] = ConversationSettings()
     compactions: Kept[list[Compaction]] = []
     """The newest few, oldest first."""
@@ -98,11 +113,14 @@ class Overview(Classified):
     """The assignee has taken it over or replied. To be named by someone else is not enough."""
     escalated: Kept[bool] = False
     """It was handed to a person, and nobody has taken it or replied."""
+    reason: Private[str | None] = None
+    """Why it was handed over, until it is handed back."""
     unanswered_since: Kept[datetime | None] = None
     """Since when it has waited for a person: it is `escalated`, or a message has no reply."""
     waits: Kept[list[Wait]] = []
     calls: Kept[list[ToolCall]] = []
     votes: Kept[list[Vote]] = []
+    corrections: Kept[list[Correction]] = []
     decided: Kept[list[Resume]] = []
     """The `resume` records of the append that made this overview: who ended which wait."""
 
@@ -139,6 +157,9 @@ class Welcome(WireModel):
     """The token's claim, if it has one."""
     may_create: bool | None = None
     """Whether this actor's first message creates a conversation."""
+    may_delete: bool | None = None
+    """Whether it may delete a conversation. A user may delete only their own."""
+    may_redact: bool | None = None
 
 
 class Heartbeat(WireModel):
@@ -178,6 +199,8 @@ class Error(WireModel):
     retryable: bool
     problems: list[Problem] | None = None
     """With `invalid`, for an answer that doesn't fit its schema: up to ten."""
+    resets_at: datetime | None = None
+    """With `budget_exceeded`."""
 
 
 class _ChannelFrame(WireModel):
@@ -270,6 +293,8 @@ class Offer(WireModel):
     agent: str
     principal: str | None = None
     """The id of the person whom it answers, for sharing a worker's slots fairly."""
+    tenant: str | None = None
+    """A worker with `tenants` names it in each command about this run."""
 
 
 class ClaimLost(WireModel):

@@ -15,6 +15,7 @@ Audience = Literal["user", "agent", "operator"]
 
 EVERYONE: frozenset[Audience] = frozenset({"user", "agent", "operator"})
 NOT_USERS: frozenset[Audience] = frozenset({"agent", "operator"})
+NOT_AGENTS: frozenset[Audience] = frozenset({"user", "operator"})
 OPERATORS: frozenset[Audience] = frozenset({"operator"})
 NOBODY: frozenset[Audience] = frozenset()
 
@@ -46,6 +47,9 @@ PrivateUnlessVisible = Annotated[_T, Policy(NOT_USERS, "with-record", users_if_v
 """A tool's or a wait's content."""
 Derived = Annotated[_T, Policy(NOT_USERS, "with-any-earlier")]
 """Made from earlier records, and so may repeat any of them."""
+DerivedPublic = Annotated[_T, Policy(EVERYONE, "with-any-earlier")]
+"""Derived, and for all to read."""
+
 Checkpoint = Annotated[_T, Policy(NOT_USERS, "with-any-earlier", remnant={})]
 """Derived. It is blanked and not removed, since the state depends on whether there was one."""
 Opaque = Annotated[_T, Policy(NOBODY, "with-any-earlier", remnant={})]

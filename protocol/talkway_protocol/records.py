@@ -15,9 +15,11 @@ from talkway_protocol.context import Compaction, CompactionFields, InputAccount
 from talkway_protocol.privacy import (
     EVERYONE,
     NOBODY,
+    NOT_AGENTS,
     NOT_USERS,
     OPERATORS,
     Checkpoint,
+    DerivedPublic,
     Erasable,
     Kept,
     KeptPrivate,
@@ -28,6 +30,7 @@ from talkway_protocol.privacy import (
 
 Handler = Literal["agent", "human"]
 MessageStatus = Literal["complete", "truncated", "cancelled", "interrupted"]
+Rating = Literal["up", "down"]
 ResultStatus = Literal["ok", "error", "denied", "cancelled", "unknown"]
 RunOutcome = Literal["completed", "cancelled", "failed"]
 WaitReason = Literal["approval", "input", "client-tool"]
@@ -66,6 +69,26 @@ class ConversationCreated(BaseRecord):
     title: Erasable[str | None] = None
 
 
+class ConversationUpdated(BaseRecord):
+    """Has only what `update-conversation` gave, which may be `metadata`."""
+
+    audiences = EVERYONE
+    kind: Literal["conversation-updated"] = "conversation-updated"
+    owner: Kept[str | None] = None
+    title: Erasable[str | None] = None
+    """Empty if it was removed."""
+
+
+class ConversationTitled(BaseRecord):
+    """A model's title, under `auto_title`."""
+
+    audiences = EVERYONE
+    kind: Literal["conversation-titled"] = "conversation-titled"
+    title: DerivedPublic[str | None] = None
+    """Absent if the model gave none that could be used."""
+    usage: Kept[Usage | None] = None
+
+
 class SystemInstructions(BaseRecord):
     audiences = NOT_USERS
 
@@ -87,6 +110,11 @@ class Handover(BaseRecord):
     kind: Literal["handover"] = "handover"
     to: Kept[Handler]
     assignee: Kept[str | None] = None
+    agent: Kept[str | None] = None
+    """The agent that has the conversation from now on. Without it, the same as before."""
+    reason: Private[str | None] = None
+    call: Kept[str | None] = None
+    """The model's `hand_over` call, if that is what made it."""
 
     @property
     def escalates(self) -> bool:
@@ -120,6 +148,8 @@ class UserMessage(BaseRecord):
     """The run that was active when it arrived. The transcript has it after that run."""
     claims: Private[JsonObject | None] = None
     """The author's allow-listed token claims, kept for the run that will answer."""
+    outline: Private[str | None] = None
+    """Set if a hook changed the text. It tells a resend from an edit, and has no removed word."""
 
 
 class OperatorMessage(BaseRecord):
@@ -141,6 +171,18 @@ class Note(BaseRecord):
 
     kind: Literal["note"] = "note"
     content: Erasable[list[PersonPart]]
+
+
+class Feedback(BaseRecord):
+    """Of one author's feedback on a record, the newest counts. Users don't see that of staff."""
+
+    audiences = NOT_AGENTS
+    kind: Literal["feedback"] = "feedback"
+    skippable: Kept[Literal[True] | None] = True
+    record: Kept[str]
+    rating: PrivateUnlessVisible[Rating | None] = None
+    comment: PrivateUnlessVisible[str | None] = None
+    visible: Kept[bool] = False
 
 
 # Runs
@@ -259,8 +301,23 @@ class Wait(BaseRecord):
     quorum: Kept[int] = 1
     allow_self: Kept[bool] = True
     blocking: Kept[bool] = True
+    editable: Kept[list[str] | None] = None
+    """The arguments that an approver may correct."""
+    parameters: PrivateUnlessVisible[JsonObject | None] = None
+    """With `editable`, the tool's JSON Schema."""
     expires_at: Kept[datetime | None] = None
     external_id: KeptPrivate[str | None] = None
+    visible: Kept[bool] = False
+
+
+class Correction(BaseRecord):
+    """An approver's arguments for a call, in place of any before. The earlier votes lapse."""
+
+    audiences = EVERYONE
+    kind: Literal["correction"] = "correction"
+    wait: Kept[str]
+    call: Kept[str]
+    arguments_json: PrivateUnlessVisible[str | None] = None
     visible: Kept[bool] = False
 
 
@@ -318,6 +375,8 @@ class CompactionFailed(CompactionRecord):
 
 Record = Annotated[
     ConversationCreated
+    | ConversationUpdated
+    | ConversationTitled
     | SystemInstructions
     | SettingsChanged
     | Handover
@@ -325,6 +384,7 @@ Record = Annotated[
     | UserMessage
     | OperatorMessage
     | Note
+    | Feedback
     | RunStarted
     | RunClaimed
     | RunReleased
@@ -335,6 +395,7 @@ Record = Annotated[
     | ToolStarted
     | ToolResult
     | Wait
+    | Correction
     | Vote
     | Resume
     | CompactionStarted

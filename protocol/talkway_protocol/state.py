@@ -3,7 +3,7 @@
 The gateway and the Python client both run it. tests/vectors pins it for other languages.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal
 
 from talkway_protocol import records as r
@@ -76,9 +76,18 @@ def _run_event(state: ConversationState, record: r.Record) -> RunEvent | None:
 def _changes(state: ConversationState, record: r.Record, find: FindRecord) -> dict[str, Any]:
     match record.kind:
         case "conversation-created":
-            return {"owner": record.owner, "title": record.title}
+            return {"owner": record.owner, "agent": record.agent, "title": record.title}
+        case "conversation-updated":
+            titled = {} if record.title is None else _titled(record)
+            return {"owner": record.owner or state.owner, **titled}
+        case "conversation-titled":
+            return _titled(record)
         case "handover":
-            return {"handler": record.to, "assignee": record.assignee}
+            return {
+                "handler": record.to,
+                "assignee": record.assignee,
+                "agent": record.agent or state.agent,
+            }
         case "settings":
             settings = merged(state.settings.to_wire(), record.settings)
             return {"settings": ConversationSettings.model_validate(settings)}
@@ -86,6 +95,11 @@ def _changes(state: ConversationState, record: r.Record, find: FindRecord) -> di
             call = find(record.call) if record.call else None
             calls = [call] if isinstance(call, r.ToolCall) else []
             return {"waits": [*state.waits, record], "calls": state.calls + calls}
+        case "correction":
+            return {
+                "votes": _of_other_waits(state.votes, record.wait),
+                "corrections": [*_of_other_waits(state.corrections, record.wait), record],
+            }
         case "vote":
             return {"votes": [*state.votes, record]}
         case "resume":
@@ -103,7 +117,20 @@ def _without_wait(state: ConversationState, wait_id: str) -> dict[str, Any]:
     return {
         "waits": waits,
         "calls": [call for call in state.calls if call.id in open_calls],
-        "votes": [vote for vote in state.votes if vote.wait != wait_id],
+        "votes": _of_other_waits(state.votes, wait_id),
+        "corrections": _of_other_waits(state.corrections, wait_id),
+    }
+
+
+def _of_other_waits(records: Sequence[r.Vote | r.Correction], wait_id: str) -> list[r.Record]:
+    return [record for record in records if record.wait != wait_id]
+
+
+def _titled(record: r.ConversationUpdated | r.ConversationTitled) -> dict[str, Any]:
+    return {
+        "title": record.title or None,
+        "title_seq": record.seq,
+        "title_generated": isinstance(record, r.ConversationTitled),
     }
 
 
@@ -118,10 +145,11 @@ def _with_compaction(state: ConversationState, compaction: Compaction) -> dict[s
 
 
 def _scrubbed(state: ConversationState, redaction: r.Redaction) -> dict[str, Any]:
-    """Open waits, their calls and their votes can't be redacted."""
-    run = state.run
+    """Open waits, their calls, votes and corrections can't be redacted."""
+    run, seq = state.run, redaction.record_seq
+    loses_title = seq == state.title_seq or (state.title_generated and seq < state.title_seq)
     return {
-        "title": None if redaction.record_seq == 1 else state.title,
+        "title": None if loses_title else state.title,
         "run": erased(run) if run and run.id == redaction.record else run,
         "compactions": [scrubbed_compaction(each, redaction) for each in state.compactions],
     }

@@ -2,8 +2,8 @@
 
 The log is in commit order. The transcript differs from it in four ways:
 
-- A call sits under its message; its wait, start and result under the call; votes and the resume
-  under the wait.
+- A call sits under its message; its wait, start and result under the call; corrections, votes
+  and the resume under the wait.
 - A message that arrived during a run comes after that run, right before the one that answers it.
 - What an edit or a regeneration replaced is set aside. A regeneration replaces no one's message.
 - A redacted record is blank, and so is whatever may repeat it.
@@ -18,6 +18,7 @@ from itertools import islice
 from talkway_protocol.base import JsonObject
 from talkway_protocol.erasure import has_derived, quoted_by, scrubbed
 from talkway_protocol.records import (
+    Correction,
     OperatorMessage,
     Record,
     Redaction,
@@ -36,6 +37,9 @@ from talkway_protocol.records import (
 _OUTLASTS_EDITS = frozenset(
     {
         "conversation-created",
+        "conversation-updated",
+        "conversation-titled",
+        "feedback",
         "system-instructions",
         "settings",
         "note",
@@ -78,7 +82,7 @@ class Transcript:
         self._replied_up_to = 0
         self._by_id: dict[str, Entry] = {}
         # So that a redaction costs what it erases, and not the length of the log.
-        self._quoting: dict[str, Entry] = {}
+        self._quoting: dict[str, list[Entry]] = {}
         self._with_derived: list[Entry] = []
         for record in records:
             self.add(record)
@@ -97,7 +101,7 @@ class Transcript:
     def add(self, record: Record) -> None:
         entry = self._by_id[record.id] = Entry(record)
         for quoted in quoted_by(record):
-            self._quoting[quoted] = entry
+            self._quoting.setdefault(quoted, []).append(entry)
         if has_derived(record):
             self._with_derived.append(entry)
         if isinstance(record, Redaction):
@@ -112,7 +116,7 @@ class Transcript:
             self._place(entry)
 
     def _erase(self, redaction: Redaction) -> None:
-        affected = [self.get(redaction.record), self._quoting.get(redaction.record)]
+        affected = [self.get(redaction.record), *self._quoting.get(redaction.record, ())]
         while self._with_derived and self._with_derived[-1].record.seq >= redaction.record_seq:
             affected.append(self._with_derived.pop())
         for entry in filter(None, affected):
@@ -175,7 +179,7 @@ def _parent_id(record: Record) -> str | None:
             return record.causes[0] if record.causes else None
         case ToolStarted() | ToolResult() | Wait():
             return record.call
-        case Vote() | Resume():
+        case Correction() | Vote() | Resume():
             return record.wait
         case _:
             return None

@@ -19,6 +19,13 @@ export const POLICIES = {
   "conversation-created": {
     kept: ["id", "seq", "author", "causes", "at", "redacted", "skippable", "kind", "owner", "agent"],
   },
+  "conversation-updated": {
+    kept: ["id", "seq", "author", "causes", "at", "redacted", "skippable", "kind", "owner"],
+  },
+  "conversation-titled": {
+    kept: ["id", "seq", "author", "causes", "at", "redacted", "skippable", "kind", "usage"],
+    derived: {"title": null},
+  },
   "system-instructions": {
     kept: ["id", "seq", "author", "causes", "at", "redacted", "skippable", "kind"],
     blanks: {"text": ""},
@@ -27,7 +34,7 @@ export const POLICIES = {
     kept: ["id", "seq", "author", "causes", "at", "redacted", "skippable", "kind", "settings"],
   },
   "handover": {
-    kept: ["id", "seq", "author", "causes", "at", "redacted", "skippable", "kind", "to", "assignee"],
+    kept: ["id", "seq", "author", "causes", "at", "redacted", "skippable", "kind", "to", "assignee", "agent", "call"],
   },
   "redaction": {
     kept: ["id", "seq", "author", "causes", "at", "redacted", "skippable", "kind", "record", "recordSeq"],
@@ -43,6 +50,9 @@ export const POLICIES = {
   "note": {
     kept: ["id", "seq", "author", "causes", "at", "redacted", "skippable", "kind"],
     blanks: {"content": []},
+  },
+  "feedback": {
+    kept: ["id", "seq", "author", "causes", "at", "redacted", "skippable", "kind", "record", "visible"],
   },
   "run-started": {
     kept: ["id", "seq", "author", "causes", "at", "redacted", "skippable", "kind", "agent", "supersedes"],
@@ -78,7 +88,10 @@ export const POLICIES = {
     kept: ["id", "seq", "author", "causes", "at", "redacted", "skippable", "kind", "call", "status", "visible"],
   },
   "wait": {
-    kept: ["id", "seq", "author", "causes", "at", "redacted", "skippable", "kind", "run", "reason", "call", "roles", "groups", "userGroups", "quorum", "allowSelf", "blocking", "expiresAt", "externalId", "visible"],
+    kept: ["id", "seq", "author", "causes", "at", "redacted", "skippable", "kind", "run", "reason", "call", "roles", "groups", "userGroups", "quorum", "allowSelf", "blocking", "editable", "expiresAt", "externalId", "visible"],
+  },
+  "correction": {
+    kept: ["id", "seq", "author", "causes", "at", "redacted", "skippable", "kind", "wait", "call", "visible"],
   },
   "vote": {
     kept: ["id", "seq", "author", "causes", "at", "redacted", "skippable", "kind", "wait", "visible"],

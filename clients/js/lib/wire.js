@@ -22,10 +22,11 @@
 /** @typedef {string | (TextPart | FilePart)[]} Content */
 
 /**
- * @typedef {ConversationCreated | SystemInstructions | SettingsChanged | Handover | Redaction |
- *   UserMessage | OperatorMessage | Note | RunStarted | RunClaimed | RunReleased | AssistantMessage
- *   | ModelCall | RunEnded | ToolCall | ToolStarted | ToolResult | Wait | Vote | Resume |
- *   CompactionStarted | CompactionCompleted | CompactionFailed} LogRecord
+ * @typedef {ConversationCreated | ConversationUpdated | ConversationTitled | SystemInstructions |
+ *   SettingsChanged | Handover | Redaction | UserMessage | OperatorMessage | Note | Feedback |
+ *   RunStarted | RunClaimed | RunReleased | AssistantMessage | ModelCall | RunEnded | ToolCall |
+ *   ToolStarted | ToolResult | Wait | Correction | Vote | Resume | CompactionStarted |
+ *   CompactionCompleted | CompactionFailed} LogRecord
  */
 
 /**
@@ -41,13 +42,13 @@
  */
 
 /**
- * @typedef {{id: string, conversation: string, content: Content, causes?: string[],
- *   type: "add-note"}} AddNote
+ * @typedef {{id: string, conversation: string, tenant?: string, content: Content,
+ *   causes?: string[], type: "add-note"}} AddNote
  */
 
 /**
- * @typedef {{id: string, conversation: string, content: Content, causes?: string[],
- *   type: "append-message", context?: JsonObject}} AppendMessage
+ * @typedef {{id: string, conversation: string, tenant?: string, content: Content,
+ *   causes?: string[], type: "append-message", context?: JsonObject}} AppendMessage
  */
 
 /**
@@ -64,7 +65,10 @@
 
 /** @typedef {{id: string, role: Role | "system", name?: string}} Author */
 
-/** @typedef {{id: string, conversation: string, type: "cancel", run: string}} Cancel */
+/**
+ * @typedef {{id: string, conversation: string, tenant?: string, type: "cancel",
+ *   run: string}} Cancel
+ */
 
 /**
  * What code, not a model, keeps of the records that left the input. Oldest first.
@@ -75,14 +79,14 @@
  * A resend of a claim that has ended since has only `claim` and `attempt`.
  * @typedef {{type: "ack", id: string, seq: number, claim: string, attempt: number,
  *   principal?: Principal, checkpoint?: any, nextChunk?: number, messages?: string[],
- *   calls?: UnfinishedCall[], resumes?: EndedWait[]} & JsonObject} ClaimAck
+ *   calls?: UnfinishedCall[], resumes?: EndedWait[], bySentence?: true} & JsonObject} ClaimAck
  */
 
 /** @typedef {{type: "claim-lost", conversation: string, claim: string}} ClaimLost */
 
 /**
- * @typedef {{id: string, conversation: string, type: "claim-run", run: string,
- *   claim?: string}} ClaimRun
+ * @typedef {{id: string, conversation: string, tenant?: string, type: "claim-run", run: string,
+ *   claim?: string, agent?: string}} ClaimRun
  */
 
 /**
@@ -92,13 +96,14 @@
  */
 
 /**
- * @typedef {Hello | CreateConversation | SendMessage | AppendMessage | AddNote | Reply | Regenerate
- *   | ResumeWait | Cancel | Configure | SetInstructions | Compact | Redact | HandOver | ClaimRun |
- *   FinishMessage | StartTool | ReportResult | OpenWait | ReleaseRun | EndRun | WriteDraft |
- *   GetModelInput | History | Typing | Subscribe | Unsubscribe | Refresh} ClientFrame
+ * @typedef {Hello | CreateConversation | UpdateConversation | SendMessage | AppendMessage | AddNote
+ *   | Reply | GiveFeedback | Regenerate | ResumeWait | Cancel | Configure | SetInstructions |
+ *   Compact | Redact | HandOver | ClaimRun | FinishMessage | StartTool | ReportResult | OpenWait |
+ *   ReleaseRun | EndRun | WriteDraft | GetModelInput | History | Typing | Subscribe | Unsubscribe |
+ *   Refresh} ClientFrame
  */
 
-/** @typedef {{id: string, conversation: string, type: "compact"}} Compact */
+/** @typedef {{id: string, conversation: string, tenant?: string, type: "compact"}} Compact */
 
 /** @typedef {{type: "ack", id: string, seq: number, compaction: string} & JsonObject} CompactAck */
 
@@ -150,7 +155,7 @@
  */
 
 /**
- * @typedef {{id: string, conversation: string, type: "configure",
+ * @typedef {{id: string, conversation: string, tenant?: string, type: "configure",
  *   settings: ConversationSettings}} Configure
  */
 
@@ -172,14 +177,31 @@
 
 /**
  * What a client needs beside the newest page of records.
- * @typedef {{owner?: string, title?: string, run: Run | null, handler: Handler, assignee?: string,
- *   waits: Wait[], calls: ToolCall[], votes: Vote[], settings: JsonObject,
+ * @typedef {{owner?: string, agent?: string, title?: string, titleSeq: number,
+ *   titleGenerated: boolean, run: Run | null, handler: Handler, assignee?: string, waits: Wait[],
+ *   calls: ToolCall[], votes: Vote[], corrections: Correction[], settings: JsonObject,
  *   compactions: Compaction[], compactionInProgress: boolean, editable?: Editable}} State
  */
 
 /**
- * @typedef {{id: string, conversation: string, type: "create-conversation", owner?: string,
- *   agent?: string, title?: string, metadata?: JsonObject}} CreateConversation
+ * A model's title, under `auto_title`.
+ * @typedef {RecordOf<"conversation-titled", {title?: string, usage?: Usage}>} ConversationTitled
+ */
+
+/**
+ * Has only what `update-conversation` gave, which may be `metadata`.
+ * @typedef {RecordOf<"conversation-updated", {owner?: string, title?: string}>} ConversationUpdated
+ */
+
+/**
+ * An approver's arguments for a call, in place of any before. The earlier votes lapse.
+ * @typedef {RecordOf<"correction", {wait: string, call: string, argumentsJson?: string,
+ *   visible: boolean}>} Correction
+ */
+
+/**
+ * @typedef {{id: string, conversation: string, tenant?: string, type: "create-conversation",
+ *   owner?: string, agent?: string, title?: string, metadata?: JsonObject}} CreateConversation
  */
 
 /**
@@ -204,8 +226,8 @@
  */
 
 /**
- * @typedef {{id: string, conversation: string, claim: string, type: "end-run", outcome: "completed"
- *   | "cancelled" | "failed", error?: Failure}} EndRun
+ * @typedef {{id: string, conversation: string, tenant?: string, claim: string, type: "end-run",
+ *   outcome: "completed" | "cancelled" | "failed", error?: Failure}} EndRun
  */
 
 /**
@@ -216,7 +238,7 @@
 
 /**
  * @typedef {{type: "error", id?: string, code: string, message: string, retryable: boolean,
- *   problems?: Problem[]} & JsonObject} ErrorFrame
+ *   problems?: Problem[], resetsAt?: string} & JsonObject} ErrorFrame
  */
 
 /** @typedef {{tokens: number, method: string, counted?: number, basis?: string}} Estimate */
@@ -224,6 +246,12 @@
 /**
  * Why a run or a compaction failed.
  * @typedef {{code: string, message: string, detail?: string}} Failure
+ */
+
+/**
+ * Of one author's feedback on a record, the newest counts. Users don't see that of staff.
+ * @typedef {RecordOf<"feedback", {record: string, rating?: "up" | "down", comment?: string,
+ *   visible: boolean}>} Feedback
  */
 
 /**
@@ -238,21 +266,31 @@
  */
 
 /**
- * @typedef {{id: string, conversation: string, claim: string, type: "finish-message",
- *   content?: string | Part[], status?: "complete" | "truncated", usage?: Usage, calls?: NewCall[],
- *   metadata?: JsonObject, providerState?: JsonObject}} FinishMessage
+ * @typedef {{id: string, conversation: string, tenant?: string, claim: string,
+ *   type: "finish-message", content?: string | Part[], status?: "complete" | "truncated",
+ *   usage?: Usage, model?: string, calls?: NewCall[], metadata?: JsonObject,
+ *   providerState?: JsonObject}} FinishMessage
  */
 
 /**
- * @typedef {{id: string, conversation: string, claim: string, type: "model-input"}} GetModelInput
+ * @typedef {{id: string, conversation: string, tenant?: string, claim: string, type: "model-input",
+ *   model?: string}} GetModelInput
  */
 
 /**
- * @typedef {{id: string, conversation: string, type: "hand-over", to: Handler, assignee?: string,
- *   claim?: string}} HandOver
+ * @typedef {{id: string, conversation: string, tenant?: string, type: "give-feedback",
+ *   record: string, rating: "up" | "down", comment?: string}} GiveFeedback
  */
 
-/** @typedef {RecordOf<"handover", {to: Handler, assignee?: string}>} Handover */
+/**
+ * @typedef {{id: string, conversation: string, tenant?: string, type: "hand-over", to: Handler,
+ *   assignee?: string, agent?: string, reason?: string, claim?: string}} HandOver
+ */
+
+/**
+ * @typedef {RecordOf<"handover", {to: Handler, assignee?: string, agent?: string, reason?: string,
+ *   call?: string}>} Handover
+ */
 
 /** @typedef {{type: "heartbeat"}} Heartbeat */
 
@@ -262,7 +300,7 @@
  */
 
 /**
- * @typedef {{id: string, conversation: string, type: "history", before?: number,
+ * @typedef {{id: string, conversation: string, tenant?: string, type: "history", before?: number,
  *   limit?: number}} History
  */
 
@@ -317,8 +355,8 @@
 /** @typedef {RecordOf<"note", {content: Part[]}>} Note */
 
 /**
- * @typedef {{type: "offer", conversation: string, run: string, agent: string,
- *   principal?: string}} Offer
+ * @typedef {{type: "offer", conversation: string, run: string, agent: string, principal?: string,
+ *   tenant?: string}} Offer
  */
 
 /** @typedef {{reason: string, ranges: SeqRange[]}} Omission */
@@ -329,9 +367,9 @@
  */
 
 /**
- * @typedef {{id: string, conversation: string, claim: string, type: "open-wait", reason: "input" |
- *   "approval", prompt: string, schema?: JsonObject, roles: ("user" | "operator" | "app")[],
- *   externalId?: string, expiresInS?: number}} OpenWait
+ * @typedef {{id: string, conversation: string, tenant?: string, claim: string, type: "open-wait",
+ *   reason: "input" | "approval", prompt: string, schema?: JsonObject, roles: ("user" | "operator"
+ *   | "app")[], externalId?: string, expiresInS?: number}} OpenWait
  */
 
 /**
@@ -344,8 +382,8 @@
  * @typedef {{id: string, seq: number, owner: string, ownerName?: string, agent: string,
  *   title?: string, activeAt: string, preview: string, redactionSeq?: number, run?: Run,
  *   handler: Handler, assignee?: string, assigneeName?: string, taken?: boolean,
- *   escalated: boolean, unansweredSince?: string, waits: Wait[], calls: ToolCall[], votes: Vote[],
- *   decided: Resume[]}} Overview
+ *   escalated: boolean, reason?: string, unansweredSince?: string, waits: Wait[],
+ *   calls: ToolCall[], votes: Vote[], corrections: Correction[], decided: Resume[]}} Overview
  */
 
 /**
@@ -370,7 +408,10 @@
  *   editable?: Editable}} RecordFrame
  */
 
-/** @typedef {{id: string, conversation: string, type: "redact", record: string}} Redact */
+/**
+ * @typedef {{id: string, conversation: string, tenant?: string, type: "redact",
+ *   record: string}} Redact
+ */
 
 /** @typedef {RecordOf<"redaction", {record: string, recordSeq: number}>} Redaction */
 
@@ -381,23 +422,27 @@
  *   JsonObject} RefreshAck
  */
 
-/** @typedef {{id: string, conversation: string, type: "regenerate", run: string}} Regenerate */
+/**
+ * @typedef {{id: string, conversation: string, tenant?: string, type: "regenerate",
+ *   run: string}} Regenerate
+ */
 
 /** @typedef {{type: "ack", id: string, seq: number, run: string} & JsonObject} RegenerateAck */
 
 /**
- * @typedef {{id: string, conversation: string, claim: string, type: "release-run",
+ * @typedef {{id: string, conversation: string, tenant?: string, claim: string, type: "release-run",
  *   checkpoint?: any}} ReleaseRun
  */
 
 /**
- * @typedef {{id: string, conversation: string, content: Content, causes?: string[], type: "reply",
- *   seenSeq?: number}} Reply
+ * @typedef {{id: string, conversation: string, tenant?: string, content: Content,
+ *   causes?: string[], type: "reply", seenSeq?: number}} Reply
  */
 
 /**
- * @typedef {{id: string, conversation: string, claim: string, type: "report-result", call: string,
- *   status: "ok" | "error" | "unknown", resultJson: string}} ReportResult
+ * @typedef {{id: string, conversation: string, tenant?: string, claim: string,
+ *   type: "report-result", call: string, status: "ok" | "error" | "unknown",
+ *   resultJson: string}} ReportResult
  */
 
 /**
@@ -414,8 +459,9 @@
 /** @typedef {{type: "ack", id: string, seq: number, closed: boolean} & JsonObject} ResumeAck */
 
 /**
- * @typedef {{id: string, conversation: string, type: "resume", wait: string, decision: "approve" |
- *   "deny" | "answer", value?: any, reason?: string}} ResumeWait
+ * @typedef {{id: string, conversation: string, tenant?: string, type: "resume", wait: string,
+ *   decision: "approve" | "deny" | "answer", value?: any, reason?: string,
+ *   argumentsJson?: string}} ResumeWait
  */
 
 /**
@@ -451,8 +497,9 @@
 /** @typedef {{type: "ack", id: string, seq: number, run?: string} & JsonObject} SendAck */
 
 /**
- * @typedef {{id: string, conversation: string, content: Content, causes?: string[],
- *   type: "send-message", context?: JsonObject, supersedes?: string}} SendMessage
+ * @typedef {{id: string, conversation: string, tenant?: string, content: Content,
+ *   causes?: string[], type: "send-message", context?: JsonObject,
+ *   supersedes?: string}} SendMessage
  */
 
 /**
@@ -462,7 +509,7 @@
  */
 
 /**
- * @typedef {{id: string, conversation: string, type: "set-instructions",
+ * @typedef {{id: string, conversation: string, tenant?: string, type: "set-instructions",
  *   text: string}} SetInstructions
  */
 
@@ -471,7 +518,7 @@
 /** @typedef {{type: "source", url: string, title?: string}} SourcePart */
 
 /**
- * @typedef {{id: string, conversation: string, claim: string, type: "start-tool",
+ * @typedef {{id: string, conversation: string, tenant?: string, claim: string, type: "start-tool",
  *   call: string}} StartTool
  */
 
@@ -513,7 +560,8 @@
 
 /**
  * Shows on the presence channel, to which the sender must be subscribed.
- * @typedef {{id: string, conversation: string, type: "typing", typing?: boolean}} Typing
+ * @typedef {{id: string, conversation: string, tenant?: string, type: "typing",
+ *   typing?: boolean}} Typing
  */
 
 /**
@@ -525,12 +573,18 @@
 
 /** @typedef {{channel: string, type: "unsubscribed", reason: string}} Unsubscribed */
 
-/** @typedef {{promptTokens: number, completionTokens: number}} Usage */
+/**
+ * Changes what it gives, which is one field at least.
+ * @typedef {{id: string, conversation: string, tenant?: string, type: "update-conversation",
+ *   title?: string, metadata?: JsonObject, owner?: string}} UpdateConversation
+ */
+
+/** @typedef {{promptTokens: number, completionTokens: number, cachedTokens?: number}} Usage */
 
 /**
  * @typedef {RecordOf<"user-message", {content: Part[], answer: boolean, context?: JsonObject,
- *   supersedes?: string, supersedesSeq?: number, during?: string,
- *   claims?: JsonObject}>} UserMessage
+ *   supersedes?: string, supersedesSeq?: number, during?: string, claims?: JsonObject,
+ *   outline?: string}>} UserMessage
  */
 
 /**
@@ -547,7 +601,8 @@
  * @typedef {RecordOf<"wait", {run: string, reason: "approval" | "input" | "client-tool",
  *   call?: string, prompt?: string, schema?: JsonObject, roles: Role[], groups?: string[],
  *   userGroups?: string[], quorum: number, allowSelf: boolean, blocking: boolean,
- *   expiresAt?: string, externalId?: string, visible?: boolean}>} Wait
+ *   editable?: string[], parameters?: JsonObject, expiresAt?: string, externalId?: string,
+ *   visible?: boolean}>} Wait
  */
 
 /** @typedef {{type: "ack", id: string, seq: number, wait: string} & JsonObject} WaitAck */
@@ -555,7 +610,7 @@
 /**
  * @typedef {{type?: "welcome", actor: Author, heartbeatS: number, limits: JsonObject,
  *   expiresAt?: string, tenant?: string, groups?: string[], conversations?: string[],
- *   mayCreate?: boolean}} Welcome
+ *   mayCreate?: boolean, mayDelete?: boolean, mayRedact?: boolean}} Welcome
  */
 
 /** @typedef {{maxMessages?: number}} WindowingConfig */
@@ -564,8 +619,8 @@
 
 /**
  * Has no `id`, and no reply unless it fails.
- * @typedef {{type: "write-draft", conversation: string, claim: string, chunk: number,
- *   partType?: "text" | "reasoning", text: string}} WriteDraft
+ * @typedef {{type: "write-draft", conversation: string, tenant?: string, claim: string,
+ *   chunk: number, partType?: "text" | "reasoning", text: string}} WriteDraft
  */
 
 /**
@@ -573,11 +628,12 @@
  * @typedef {{"add-note": WriteAck, "append-message": WriteAck, "cancel": WriteAck,
  *   "claim-run": ClaimAck, "compact": CompactAck, "configure": WriteAck,
  *   "create-conversation": WriteAck, "end-run": WriteAck, "finish-message": FinishAck,
- *   "model-input": ModelInputAck, "hand-over": WriteAck, "history": HistoryAck,
- *   "open-wait": WaitAck, "redact": WriteAck, "refresh": RefreshAck, "regenerate": RegenerateAck,
- *   "release-run": WriteAck, "reply": WriteAck, "report-result": WriteAck, "resume": ResumeAck,
- *   "send-message": SendAck, "set-instructions": WriteAck, "start-tool": WriteAck,
- *   "subscribe": Ack, "typing": Ack, "unsubscribe": Ack}} Acks
+ *   "model-input": ModelInputAck, "give-feedback": WriteAck, "hand-over": WriteAck,
+ *   "history": HistoryAck, "open-wait": WaitAck, "redact": WriteAck, "refresh": RefreshAck,
+ *   "regenerate": RegenerateAck, "release-run": WriteAck, "reply": WriteAck,
+ *   "report-result": WriteAck, "resume": ResumeAck, "send-message": SendAck,
+ *   "set-instructions": WriteAck, "start-tool": WriteAck, "subscribe": Ack, "typing": Ack,
+ *   "unsubscribe": Ack, "update-conversation": WriteAck}} Acks
  */
 
 /**

@@ -213,9 +213,9 @@ class State:
         return [call for call in self.calls.values() if call.record.run == run]
 
 
-_STATE_VERSION = 8
+_STATE_VERSION = 9
 """Raise it whenever `State` or `fold` changes."""
-RECORDS_DIGEST = "9db0cc6f"
+RECORDS_DIGEST = "d1b41baf"
 """Stands for all the forms that a record can take. A test says when it must change, and to what."""
 _CHECKPOINT_VERSION = f"{_STATE_VERSION}-{RECORDS_DIGEST}:".encode()
 """A node folds the log itself after any other, and so finds the records that it can't read."""
