@@ -1,7 +1,8 @@
 """The data that the nodes of an in-memory store share. Each method is one atomic step."""
 
+import re
 import time
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Protocol
@@ -52,6 +53,8 @@ class Log:
     listings: dict[str, int] = field(default_factory=dict)
     jobs: dict[str, tuple[int, Job]] = field(default_factory=dict)
     """Each with the time at which it is due."""
+    amounts: dict[tuple[str, str], int] = field(default_factory=dict)
+    """Its part of the tenant's counters. Kept here, so that a failover loses it with its append."""
     overview: bytes = b""
     checkpoint: Entry | None = None
     reserved_by: Subscriber | None = None
@@ -141,12 +144,16 @@ class Server:
         self._spread(node, Drafted(key, head.cursor.seq, fence, piece))
         return DraftOutcome(True, head.draft, head.cursor.seq)
 
-    def delete(self, node: Subscriber, key: Key, expected: Cursor | None) -> bool:
+    def delete(
+        self, node: Subscriber, key: Key, expected: Cursor | None, jobs: Mapping[str, bytes]
+    ) -> bool:
         if key in self.tombstones:
             return True
         if expected not in (None, self.find(key).head.cursor):
             return False
-        self.logs.pop(key, None)
+        amounts = self.logs.pop(key, _EMPTY).amounts
+        if jobs or amounts:
+            self.logs[key] = Log(_TOMBSTONE.head, jobs=_due_now(key, jobs), amounts=amounts)
         self.tombstones.add(key)
         self.tenants.add(key.tenant)
         self._spread(node, Deleted(key))
@@ -209,7 +216,7 @@ class Server:
             self._write(key, replace(log, blobs=kept))
 
     def drop_early_blobs(self, key: Key) -> None:
-        if not self.find(key).entries:
+        if not self.find(key).entries and key not in self.tombstones:
             self.logs.pop(key, None)
 
     def put_value(self, tenant: str, table: str, name: str, value: bytes | None) -> None:
@@ -228,6 +235,31 @@ class Server:
 
     def table(self, tenant: str, table: str) -> dict[str, bytes]:
         return {at[2]: value for at, value in self.values.items() if at[:2] == (tenant, table)}
+
+    def totals(self, tenant: str, table: str, names: Sequence[str] | None) -> dict[str, int]:
+        stored = self.table(tenant, table).items()
+        totals = Counter({n: int(v) for n, v in stored if re.fullmatch(rb"0|-?[1-9]\d*", v)})
+        for key, log in self.logs.items():
+            if key.tenant == tenant:
+                totals.update({n: amount for (t, n), amount in log.amounts.items() if t == table})
+        return {name: total for name, total in totals.items() if names is None or name in names}
+
+    def drop_totals(self, tenant: str, table: str, names: Sequence[str] | None) -> None:
+        def is_dropped(of_table: str, name: str) -> bool:
+            return of_table == table and (names is None or name in names)
+
+        for name in self.table(tenant, table):
+            if is_dropped(table, name):
+                self.put_value(tenant, table, name, None)
+        # Also from the snapshots, since a failover here loses only writes to logs.
+        for key, log in (*self.logs.items(), *self.unreplicated):
+            if key.tenant == tenant:
+                log.amounts = {at: n for at, n in log.amounts.items() if not is_dropped(*at)}
+
+    def tables(self, tenant: str) -> list[str]:
+        logs = (log for key, log in self.logs.items() if key.tenant == tenant)
+        counted = {table for log in logs for table, _ in log.amounts}
+        return sorted(counted | {table for owner, table, _ in self.values if owner == tenant})
 
     def watch(self, node: Subscriber, keys: Sequence[Key]) -> list[Head]:
         for key in keys:
@@ -255,11 +287,16 @@ class Server:
                 node.hear(news)
 
 
+def _due_now(key: Key, jobs: Mapping[str, bytes]) -> dict[str, tuple[int, Job]]:
+    return {name: (now(), Job(key, name, payload, 0)) for name, payload in jobs.items()}
+
+
 def _appended(log: Log, key: Key, change: Append, added: list[Entry]) -> Log:
     entries, head, close = [*log.entries, *added], added[-1].cursor, change.close_draft
     for seq, payload in change.rewrites.items():
         entries[seq - 1] = Entry(entries[seq - 1].cursor, payload)
-    jobs = {name: (now(), Job(key, name, payload, 0)) for name, payload in change.jobs.items()}
+    amounts = Counter(log.amounts)
+    amounts.update(getattr(change, "amounts", {}))  # Release 0.1, which also runs here, lacks it.
     return Log(
         head=Head(head, close.mark_after if close else log.head.draft, False),
         entries=entries,
@@ -268,7 +305,8 @@ def _appended(log: Log, key: Key, change: Append, added: list[Entry]) -> Log:
         blobs={name: data for name, data in log.blobs.items() if name not in change.drop_blobs},
         deadlines={n: max(at, log.deadlines.get(n, at)) for n, at in change.deadlines.items()},
         listings=dict(change.listings),
-        jobs=log.jobs | jobs,
+        jobs=log.jobs | _due_now(key, change.jobs),
+        amounts=dict(amounts),
         overview=change.overview,
         checkpoint=log.checkpoint if change.checkpoint is None else Entry(head, change.checkpoint),
     )

@@ -126,8 +126,10 @@ class MemoryStore:
     async def await_replicas(self, key: Key, cursor: Cursor) -> None:
         """None are configured, so a failover can lose any write."""
 
-    async def delete(self, key: Key, *, expected: Cursor | None = None) -> bool:
-        return await self._call(self._server.delete, self, key, expected)
+    async def delete(
+        self, key: Key, *, expected: Cursor | None = None, jobs: Mapping[str, bytes] | None = None
+    ) -> bool:
+        return await self._call(self._server.delete, self, key, expected, jobs or {})
 
     # Schedule
 
@@ -209,9 +211,18 @@ class MemoryStore:
     async def values(self, tenant: str, table: str) -> Mapping[str, bytes]:
         return await self._call(self._server.table, tenant, table)
 
+    async def totals(
+        self, tenant: str, table: str, names: Sequence[str] | None = None
+    ) -> dict[str, int]:
+        return await self._call(self._server.totals, tenant, table, names)
+
+    async def drop_totals(
+        self, tenant: str, table: str, names: Sequence[str] | None = None
+    ) -> None:
+        await self._call(self._server.drop_totals, tenant, table, names)
+
     async def tables(self, tenant: str) -> list[str]:
-        places = await self._call(list, self._server.values)
-        return sorted({table for owner, table, _ in places if owner == tenant})
+        return await self._call(self._server.tables, tenant)
 
     # Bus
 

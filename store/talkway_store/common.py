@@ -12,6 +12,8 @@ TAIL_ENTRIES = 512
 TAIL_BYTES = 1 << 20
 MAX_SEQ = 1 << 53
 """No log is longer, and both SQLite's integers and Lua's floats hold it."""
+MAX_AMOUNT = 1 << 53
+"""The most that one append adds to a counter, or takes from it."""
 
 log = structlog.get_logger()
 
@@ -32,6 +34,17 @@ def check_append(change: Append) -> None:
         raise ValueError("A tag is alphanumeric.")
     if not all(1 <= seq <= change.expected.seq for seq in change.rewrites):
         raise ValueError("Only existing entries can be rewritten.")
+    if not all(type(each) is int and abs(each) <= MAX_AMOUNT for each in change.amounts.values()):
+        raise ValueError("An amount is an integer of at most 53 bits.")
+
+
+def add_up(counters: Iterable[tuple[str, bytes]]) -> dict[str, int]:
+    """Sums by name. What is no 64-bit decimal is no counter, and an append replaces it."""
+    totals: dict[str, int] = {}
+    for name, value in counters:
+        if re.fullmatch(rb"0|-?[1-9]\d{0,18}", value) and abs(int(value)) < 1 << 63:
+            totals[name] = totals.get(name, 0) + int(value)
+    return totals
 
 
 def id_patterns(patterns: Iterable[str]) -> list[str]:

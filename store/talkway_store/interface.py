@@ -65,10 +65,13 @@ class Logs(Protocol):
     async def await_replicas(self, key: Key, cursor: Cursor) -> None:
         """Returns once the configured replicas have the log up to `cursor`, or raises."""
 
-    async def delete(self, key: Key, *, expected: Cursor | None = None) -> bool:
+    async def delete(
+        self, key: Key, *, expected: Cursor | None = None, jobs: Mapping[str, bytes] | None = None
+    ) -> bool:
         """Erases all of a log, with its blobs and jobs, and leaves a mark that refuses writes.
 
-        False if the head isn't `expected`. True if it was deleted before.
+        False if the head isn't `expected`. True if it was deleted before. `jobs` are due at once
+        and outlive the log. Only the call that deletes stores them, and atomically.
         """
 
 
@@ -147,7 +150,22 @@ class Catalog(Protocol):
 
     async def values(self, tenant: str, table: str) -> Mapping[str, bytes]: ...
 
-    async def tables(self, tenant: str) -> list[str]: ...
+    async def totals(
+        self, tenant: str, table: str, names: Sequence[str] | None = None
+    ) -> dict[str, int]:
+        """The counters that appends' `amounts` went to: all, or those of `names` that exist.
+
+        A store may keep a counter in parts. `put_value`, with a decimal, and `values` reach only
+        one of them, so restore a counter only where it doesn't exist, and read it only here.
+        """
+
+    async def drop_totals(
+        self, tenant: str, table: str, names: Sequence[str] | None = None
+    ) -> None:
+        """Removes these counters, or the whole table. It works on a full store."""
+
+    async def tables(self, tenant: str) -> list[str]:
+        """Those that hold a value or a counter."""
 
 
 class Bus(Protocol):

@@ -115,7 +115,7 @@ class Tail(NamedTuple):
 
 
 class Job(NamedTuple):
-    """Work that an append left for after its commit."""
+    """Work that an append or a deletion left for after its commit."""
 
     key: Key
     name: str
@@ -166,6 +166,8 @@ class Append:
     """Topics and messages to publish."""
     jobs: Mapping[str, bytes] = field(default_factory=dict)
     """New jobs by name, due at once."""
+    amounts: Mapping[tuple[str, str], int] = field(default_factory=dict)
+    """Added to the tenant's counters, by table and name. They outlive the log. See `totals`."""
     rewrites: Mapping[int, bytes] = field(default_factory=dict)
     """New payloads for old entries, by `seq`. Their cursors stay."""
     drop_blobs: Sequence[str] = ()

@@ -6,10 +6,10 @@ from typing import Any
 from redis.asyncio.connection import Connection
 from redis.exceptions import ResponseError
 
-from talkway_store.common import id_patterns
+from talkway_store.common import add_up, id_patterns
 from talkway_store.redis import codec
 from talkway_store.redis.client import Script
-from talkway_store.redis.layout import tenant_key, tenant_logs
+from talkway_store.redis.layout import tables_key, tenant_key, tenant_logs
 from talkway_store.redis.node import Node, together
 from talkway_store.redis.pool import Word, ask
 from talkway_store.values import Key, Listed, Space
@@ -24,6 +24,8 @@ _DROP_EARLY_BLOBS = Script("drop_early_blobs")
 _PUT_VALUE = Script("put_value")
 _DROP_VALUE = Script("drop_value")
 _PUT_AMOUNTS = Script("put_amounts")
+_TOTALS = Script("totals")
+_DROP_TOTALS = Script("drop_totals")
 
 
 class RedisCatalog(Node):
@@ -159,12 +161,28 @@ class RedisCatalog(Node):
         key = self._tables_key(tenant) + b"/" + table.encode()
         return _by_name(await self._client.command(self._layout.first, "HGETALL", key))
 
+    async def totals(
+        self, tenant: str, table: str, names: Sequence[str] | None = None
+    ) -> dict[str, int]:
+        if names is not None and not names:
+            return {}
+        wanted, key = set(names or ()), tables_key(b"", tenant) + b"/" + table.encode()
+        words = await self._from_shards(_TOTALS, lambda shard: shard + key, len(wanted), *wanted)
+        return add_up(zip(map(bytes.decode, words[::2]), words[1::2], strict=True))
+
+    async def drop_totals(
+        self, tenant: str, table: str, names: Sequence[str] | None = None
+    ) -> None:
+        if names is not None and not names:
+            return
+        arguments: list[Word] = [table, len(names or ()), *(names or ())]
+        await self._from_shards(_DROP_TOTALS, lambda shard: tables_key(shard, tenant), *arguments)
+
     async def tables(self, tenant: str) -> list[str]:
-        key = self._tables_key(tenant)
-        return _names(await self._client.command(self._layout.first, "SMEMBERS", key))
+        return _names(await self._from_shards(_UNION, lambda shard: tables_key(shard, tenant)))
 
     def _tables_key(self, tenant: str) -> bytes:
-        return tenant_key(self._layout.first, tenant, "tables")
+        return tables_key(self._layout.first, tenant)
 
 
 def _by_name(words: list[Any]) -> dict[str, Any]:

@@ -71,6 +71,11 @@ def tenant_key(shard: bytes, tenant: str, name: str) -> bytes:
     return tenant_logs(shard, tenant) + b"#" + name.encode()
 
 
+def tables_key(shard: bytes, tenant: str) -> bytes:
+    """The set of a tenant's tables. With `/` and a table's name, it is that table's hash."""
+    return tenant_key(shard, tenant, "tables")
+
+
 def read_member(member: bytes) -> tuple[Key, str]:
     tenant, conversation, name = member.decode().partition("}:")[2].split("/", 2)
     return Key(unquote(tenant), unquote(conversation)), name

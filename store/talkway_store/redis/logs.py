@@ -1,5 +1,5 @@
 import asyncio
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import chain
 
@@ -8,7 +8,7 @@ from redis.asyncio.connection import Connection
 from talkway_store.common import MAX_SEQ, TAIL_BYTES, TAIL_ENTRIES, check_append
 from talkway_store.redis import codec
 from talkway_store.redis.client import Script
-from talkway_store.redis.layout import tenant_key
+from talkway_store.redis.layout import tables_key, tenant_key
 from talkway_store.redis.node import Node
 from talkway_store.redis.pool import POOL_SIZE, Word, ask
 from talkway_store.values import (
@@ -57,6 +57,7 @@ class RedisLogs(Node):
                 for topic, message in change.announcements
                 for word in (self._layout.topic_channel(topic), message)
             ),
+            *_counted(_amounts(key, change)),
             size=sum(map(len, chain(change.payloads, change.rewrites.values()))),
         )
         return bool(stored)
@@ -155,10 +156,13 @@ class RedisLogs(Node):
         """WAIT blocks its connection, and a dead replica must not block them all."""
         return asyncio.Semaphore(POOL_SIZE // 2)
 
-    async def delete(self, key: Key, *, expected: Cursor | None = None) -> bool:
+    async def delete(
+        self, key: Key, *, expected: Cursor | None = None, jobs: Mapping[str, bytes] | None = None
+    ) -> bool:
         head = "" if expected is None else codec.spell(expected)
         tombstones = tenant_key(b"", key.tenant, "deleted")
-        return bool(await self._on_log(key, _DELETE, self._channel, head, *key, tombstones))
+        words: Iterable[Word] = chain(*(jobs or {}).items())
+        return bool(await self._on_log(key, _DELETE, self._channel, head, *key, tombstones, *words))
 
 
 def _counted(words: Iterable[Word]) -> list[Word]:
@@ -175,6 +179,11 @@ def _listings(key: Key, change: Append) -> Iterator[Word]:
         if name in change.narrowed:
             yield tenant_key(b"", key.tenant, f"ids/{name}")
             yield key.conversation
+
+
+def _amounts(key: Key, change: Append) -> Iterator[Word]:
+    for (table, name), amount in change.amounts.items():
+        yield from (tables_key(b"", key.tenant), table, name, amount)
 
 
 def _refusal(head: bytes | None, mark: bytes | None) -> DraftOutcome:

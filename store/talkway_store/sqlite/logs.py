@@ -6,6 +6,7 @@ from sqlite3 import Connection
 from typing import NamedTuple
 
 from talkway_store.common import MAX_SEQ, TAIL_BYTES, TAIL_ENTRIES
+from talkway_store.sqlite import tables
 from talkway_store.values import (
     NO_DRAFT,
     START,
@@ -100,6 +101,7 @@ def append(db: Connection, node: str, key: Key, change: Append) -> bool:
     )
     _write_content(db, log_id, head, change)
     _write_indexes(db, log_id, key, change, deadlines)
+    tables.add(db, key.tenant, change.amounts)
     return True
 
 
@@ -137,9 +139,13 @@ def _write_indexes(
         "INSERT INTO listings VALUES (?, ?, ?, ?, ?)",
         ((log, *listing, *key) for listing in change.listings.items()),
     )
+    _add_jobs(db, log, change.jobs)
+
+
+def _add_jobs(db: Connection, log: int | None, jobs: Mapping[str, bytes]) -> None:
     db.executemany(
         "REPLACE INTO jobs VALUES (?, ?, ?, 0, ?)",
-        ((log, name, now(), payload) for name, payload in change.jobs.items()),
+        ((log, name, now(), payload) for name, payload in jobs.items()),
     )
 
 
@@ -189,7 +195,7 @@ def tail(db: Connection, key: Key, after: Cursor, draft: DraftMark, ids: Sequenc
     return Tail(log.head, continues, entries, pieces, known)
 
 
-def delete(db: Connection, key: Key, expected: Cursor | None) -> bool:
+def delete(db: Connection, key: Key, expected: Cursor | None, jobs: Mapping[str, bytes]) -> bool:
     log = find(db, key)
     if log.head.deleted:
         return True
@@ -201,4 +207,5 @@ def delete(db: Connection, key: Key, expected: Cursor | None) -> bool:
     db.execute(
         "REPLACE INTO logs (id, tenant, conversation, deleted) VALUES (?, ?, ?, 1)", (log_id, *key)
     )
+    _add_jobs(db, log_id, jobs)
     return True

@@ -8,7 +8,7 @@ from typing import Any
 
 from talkway_store.common import check_append, tell
 from talkway_store.interface import Listener
-from talkway_store.sqlite import lists, logs
+from talkway_store.sqlite import lists, logs, tables
 from talkway_store.sqlite.database import Database
 from talkway_store.sqlite.logs import LOG
 from talkway_store.values import (
@@ -29,7 +29,6 @@ from talkway_store.values import (
 )
 
 NOTICE_S = 1.0
-_VALUES = "SELECT name, value FROM tenant_values WHERE tenant = ? AND table_name = ?"
 
 
 class SqliteStore:
@@ -131,8 +130,12 @@ class SqliteStore:
     async def await_replicas(self, key: Key, cursor: Cursor) -> None:
         """There are none."""
 
-    async def delete(self, key: Key, *, expected: Cursor | None = None) -> bool:
-        return await self._database.write(lambda db: logs.delete(db, key, expected), erases=True)
+    async def delete(
+        self, key: Key, *, expected: Cursor | None = None, jobs: Mapping[str, bytes] | None = None
+    ) -> bool:
+        return await self._database.write(
+            lambda db: logs.delete(db, key, expected, jobs or {}), erases=True
+        )
 
     # Schedule
 
@@ -244,25 +247,36 @@ class SqliteStore:
         await self._database.write(drop, erases=True)
 
     async def put_value(self, tenant: str, table: str, name: str, value: bytes | None) -> None:
-        await self._database.write(
-            lambda db: _set_value(db, tenant, table, name, value), erases=value is None
-        )
+        if value is None:
+            await self.drop_totals(tenant, table, [name])
+        else:
+            await self._database.write(lambda db: tables.put(db, tenant, table, name, value))
 
     async def put_amounts(
         self, tenant: str, table: str, amounts: Mapping[str, int], most: int
     ) -> bool:
         def put(db: Connection) -> bool:
-            after = dict(db.execute(_VALUES, (tenant, table))) | dict(amounts)
+            after = tables.values(db, tenant, table) | dict(amounts)
             if sum(map(int, after.values())) > most:
                 return False
             for name, amount in amounts.items():
-                _set_value(db, tenant, table, name, b"%d" % amount)
+                tables.put(db, tenant, table, name, b"%d" % amount)
             return True
 
         return await self._database.write(put)
 
     async def values(self, tenant: str, table: str) -> Mapping[str, bytes]:
-        return dict(await self._select(_VALUES, tenant, table))
+        return await self._database.read(lambda db: tables.values(db, tenant, table))
+
+    async def totals(
+        self, tenant: str, table: str, names: Sequence[str] | None = None
+    ) -> dict[str, int]:
+        return await self._database.read(lambda db: tables.totals(db, tenant, table, names))
+
+    async def drop_totals(
+        self, tenant: str, table: str, names: Sequence[str] | None = None
+    ) -> None:
+        await self._database.write(lambda db: tables.drop(db, tenant, table, names), erases=True)
 
     async def tables(self, tenant: str) -> list[str]:
         query = "SELECT DISTINCT table_name FROM tenant_values WHERE tenant = ? ORDER BY 1"
@@ -289,11 +303,3 @@ class SqliteStore:
     def _deliver(self, topic: str, message: bytes) -> None:
         if self._listener and topic in self._topics:
             tell(self._listener.on_message, topic, message)
-
-
-def _set_value(db: Connection, tenant: str, table: str, name: str, value: bytes | None) -> None:
-    place = (tenant, table, name)
-    db.execute("DELETE FROM tenant_values WHERE (tenant, table_name, name) = (?, ?, ?)", place)
-    if value is not None:
-        db.execute("INSERT INTO tenant_values VALUES (?, ?, ?, ?)", (*place, value))
-        db.execute("INSERT OR IGNORE INTO tenants VALUES (?)", (tenant,))

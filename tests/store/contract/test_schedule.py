@@ -1,8 +1,8 @@
 import asyncio
 import time
 
-from talkway_store import Job, Key
-from tests.store.kit import HOUR_MS, KEY, change, grow
+from talkway_store import START, Job, Key
+from tests.store.kit import HOUR_MS, KEY, change, grow, head
 from tests.support.waiting import eventually
 
 
@@ -71,3 +71,20 @@ async def test_a_job_comes_back_until_it_is_finished(store):
     await store.finish_job(third)
     await store.retry_job(third, 0)
     assert await store.take_jobs(9, 0) == []
+
+
+async def test_only_the_call_that_deletes_leaves_its_jobs(store):
+    await grow(store, jobs={"earlier": b"", "gone": b"old"})
+    await store.take_jobs(9, 0)
+    assert not await store.delete(KEY, expected=START, jobs={"refused": b""})
+    assert await store.delete(KEY, jobs={"gone": b"new"})
+    assert await store.delete(KEY, jobs={"repeated": b""})
+    await store.drop_early_blobs(KEY)
+
+    [job] = await store.take_jobs(9, HOUR_MS)
+    assert job == Job(KEY, "gone", b"new", 1)
+    await store.retry_job(job, 0)
+    assert await store.take_jobs(9, 0) == [job._replace(attempt=2)]
+    await store.finish_job(job)
+    assert await store.take_jobs(9, 0) == []
+    assert (await head(store)).deleted

@@ -47,6 +47,16 @@ async def test_a_tick_is_one_script_and_one_message_for_each_other_watcher(
     assert [news.key for news in await eventually(lambda: ears.news)] == KEYS[:150]
 
 
+async def test_totals_are_one_script(connect, own_redis, monkeypatch):
+    monkeypatch.setattr(redis_store, "UPKEEP_EVERY_S", 3600)
+    store = await connect(own_redis.url)
+    await grow(store, amounts={("t", "ann"): 1})
+    await store.totals("acme", "t")
+    own_redis.command("CONFIG", "RESETSTAT")
+    assert await store.totals("acme", "t", ["ann", "bob"]) == {"ann": 1}
+    assert (calls(own_redis)["evalsha"], calls(own_redis)["hmget"]) == (1, 16)
+
+
 async def test_an_unchanged_watch_writes_nothing(connect, own_redis):
     store = await connect(own_redis.url, Ears())
     await store.watch(KEYS)
@@ -98,7 +108,8 @@ async def test_keys_are_where_this_format_version_has_them(redis, prefix):
 
 
 async def test_deleting_leaves_only_the_mark(used, redis, prefix):
-    await used.delete(KEY)
+    await used.delete(KEY, jobs={"gone": b""})
+    await used.finish_job(*await used.take_jobs(9, HOUR_MS))
     left = {key.partition("}:")[2] for key in keys_of(redis, f"{prefix}:*")}
     assert left == {"format", "tenants", "acme/#deleted", "acme/c1/head"}
 

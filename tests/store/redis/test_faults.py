@@ -66,7 +66,7 @@ async def test_a_full_server_refuses_writes_whole_and_serves_the_rest(connect, o
     store = await connect(own_redis.url)
     doomed = Key("acme", "doomed")
     await open_draft(store)
-    await grow(store, key=doomed)
+    await grow(store, key=doomed, amounts={("spent", "ann"): 1})
     cursor = await grow(store, b"last", deadlines={"lease": 1}, listings={"all": 1})
     own_redis.command("CONFIG", "SET", "maxmemory", 1)
 
@@ -85,7 +85,10 @@ async def test_a_full_server_refuses_writes_whole_and_serves_the_rest(connect, o
     assert await newcomer.all_ids(KEY) == {}
     assert await newcomer.due(9) == [(KEY, "lease")]
     assert len(await newcomer.listed("acme", "all", limit=9)) == 1
-    assert await newcomer.delete(doomed)
+    assert await newcomer.delete(doomed, jobs={"gone": b""})
+    assert await newcomer.totals("acme", "spent") == {"ann": 1}
+    await newcomer.drop_totals("acme", "spent")
+    assert await newcomer.tables("acme") == []
     await newcomer.put_value("acme", "table", "name", None)
     space = await newcomer.space(KEY)
     assert space.used > space.capacity == 1

@@ -11,7 +11,7 @@ local function take_list()
 end
 local checkpoint, due, entries, ids = take_list()[1], take_list(), take_list(), take_list()
 local rewrites, dropped_blobs, deadlines, jobs = take_list(), take_list(), take_list(), take_list()
-local listings, announcements = take_list(), take_list()
+local listings, announcements, amounts = take_list(), take_list(), take_list()
 
 local MAX_NEWS_BYTES = 65536
 local shard, closes = shard_of(log), expected_mark ~= ''
@@ -84,10 +84,16 @@ replace(log .. '/listings', listings, function(list, member, old_member)
   call('ZADD', shard .. list, 0, member)
 end, unlist)
 
-for i = 1, #jobs, 2 do
-  call('HSET', log .. '/jobs', jobs[i], jobs[i + 1])
-  call('HDEL', log .. '/attempts', jobs[i])
-  call('ZADD', shard .. 'jobs', now(), log .. '/' .. jobs[i])
+add_jobs(log, jobs)
+
+-- The tenant's counters. Each shard has a part of them, since a script can't leave its slot.
+
+for i = 1, #amounts, 4 do
+  local tables, table_name, name, amount = unpack(amounts, i, i + 3)
+  local key = shard .. tables .. '/' .. table_name
+  -- HINCRBY refuses a value that is no number. An error here would leave half an append.
+  if type(redis.pcall('HINCRBY', key, name, amount)) == 'table' then call('HSET', key, name, amount) end
+  call('SADD', shard .. tables, table_name)
 end
 
 -- News

@@ -49,6 +49,15 @@ local function page(log, seq, count, step, room)
   return entries
 end
 
+-- Stores jobs, given as names and payloads. They are due at once.
+local function add_jobs(log, jobs)
+  for i = 1, #jobs, 2 do
+    call('HSET', log .. '/jobs', jobs[i], jobs[i + 1])
+    call('HDEL', log .. '/attempts', jobs[i])
+    call('ZADD', shard_of(log) .. 'jobs', now(), log .. '/' .. jobs[i])
+  end
+end
+
 local function news(kind, log, head, mark, body)
   return struct.pack('>c1I4I4I4I4', kind, #log, #head, #mark, #body) .. log .. head .. mark .. body
 end

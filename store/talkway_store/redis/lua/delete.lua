@@ -1,7 +1,8 @@
 #!lua flags=allow-oom
 -- Erases a log and takes it out of every index. It frees memory, so it runs on a full server.
-local log, node, expected, tenant, conversation, tombstones = unpack(ARGV)
-local shard = shard_of(log)
+local log, node, expected, tenant, conversation, tombstones = unpack(ARGV, 1, 6)
+local shard, jobs = shard_of(log), {}
+for i = 7, #ARGV do jobs[i - 6] = ARGV[i] end
 
 local head = call('GET', log .. '/head') or EMPTY
 if head == 'deleted' then return 1 end
@@ -24,5 +25,6 @@ end
 call('SET', log .. '/head', 'deleted')
 call('SADD', shard .. tombstones, conversation)
 call('SADD', shard .. 'tenants', tenant)
+add_jobs(log, jobs)
 spread(node, { log }, function() return news('d', log, '', '', '') end)
 return 1
