@@ -186,11 +186,12 @@ class Server:
 
     def retry_job(self, job: Job, after_ms: int) -> None:
         log = self.find(job.key)
-        if job.name in log.jobs and log.jobs[job.name][1].attempt == job.attempt:
+        if job.name in log.jobs and log.jobs[job.name][1] == job:
             log.jobs = log.jobs | {job.name: (now() + after_ms, job)}
 
     def finish_job(self, job: Job) -> None:
-        if log := self.logs.get(job.key):
+        log = self.find(job.key)
+        if job.name in log.jobs and log.jobs[job.name][1].payload == job.payload:
             log.jobs = {name: each for name, each in log.jobs.items() if name != job.name}
 
     def listed(self, tenant: str, name: str, below: tuple[int, str] | None) -> list[Listed]:

@@ -89,9 +89,10 @@ class Schedule(Protocol):
         """Due jobs, each for one taker. One that isn't finished is due again after `hold_ms`."""
 
     async def retry_job(self, job: Job, after_ms: int) -> None:
-        """Does nothing if the job has been finished or taken again since."""
+        """Does nothing if the job has been finished, replaced or taken again since."""
 
-    async def finish_job(self, job: Job) -> None: ...
+    async def finish_job(self, job: Job) -> None:
+        """Does nothing if another payload has replaced the job since."""
 
 
 class Catalog(Protocol):

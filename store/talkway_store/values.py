@@ -165,7 +165,7 @@ class Append:
     announcements: Sequence[tuple[str, bytes]] = ()
     """Topics and messages to publish."""
     jobs: Mapping[str, bytes] = field(default_factory=dict)
-    """New jobs by name, due at once."""
+    """New jobs by name, due at once. Each replaces any of the same name."""
     amounts: Mapping[tuple[str, str], int] = field(default_factory=dict)
     """Added to the tenant's counters, by table and name. They outlive the log. See `totals`."""
     rewrites: Mapping[int, bytes] = field(default_factory=dict)

@@ -50,7 +50,7 @@ class RedisSchedule(Node):
         return [job for job in await self._on_logs([key for key, _ in due], take) if job]
 
     async def retry_job(self, job: Job, after_ms: int) -> None:
-        await self._on_log(job.key, _SETTLE_JOB, job.name, job.attempt, after_ms)
+        await self._on_log(job.key, _SETTLE_JOB, job.name, job.payload, job.attempt, after_ms)
 
     async def finish_job(self, job: Job) -> None:
-        await self._on_log(job.key, _SETTLE_JOB, job.name)
+        await self._on_log(job.key, _SETTLE_JOB, job.name, job.payload)

@@ -29,6 +29,7 @@ from talkway_store.values import (
 )
 
 NOTICE_S = 1.0
+_JOB = f"log = {LOG} AND name = ? AND payload = ?"
 
 
 class SqliteStore:
@@ -174,12 +175,12 @@ class SqliteStore:
 
     async def retry_job(self, job: Job, after_ms: int) -> None:
         await self._change(
-            f"UPDATE jobs SET at = ? WHERE log = {LOG} AND name = ? AND attempt = ?",
-            (self.now() + after_ms, *job.key, job.name, job.attempt),
+            f"UPDATE jobs SET at = ? WHERE {_JOB} AND attempt = ?",
+            (self.now() + after_ms, *job.key, job.name, job.payload, job.attempt),
         )
 
     async def finish_job(self, job: Job) -> None:
-        await self._change(f"DELETE FROM jobs WHERE log = {LOG} AND name = ?", (*job.key, job.name))
+        await self._change(f"DELETE FROM jobs WHERE {_JOB}", (*job.key, job.name, job.payload))
 
     # Catalog
 

@@ -73,6 +73,16 @@ async def test_a_job_comes_back_until_it_is_finished(store):
     assert await store.take_jobs(9, 0) == []
 
 
+async def test_a_job_that_replaces_another_is_out_of_its_takers_reach(store):
+    await grow(store, jobs={"hook": b"old"})
+    [old] = await store.take_jobs(9, HOUR_MS)
+    await grow(store, jobs={"hook": b"new"})
+    [new] = await store.take_jobs(9, 0)
+    await store.retry_job(old, HOUR_MS)
+    await store.finish_job(old)
+    assert await store.take_jobs(9, 0) == [new._replace(attempt=2)]
+
+
 async def test_only_the_call_that_deletes_leaves_its_jobs(store):
     await grow(store, jobs={"earlier": b"", "gone": b"old"})
     await store.take_jobs(9, 0)
