@@ -76,7 +76,7 @@ class Parts:
         self.files = Files(self.store, limits)
         self.node = Node(self.store, Rules(lease=timedelta(hours=1)), limits, Tasks(), Metrics())
         self.node.ports = Ports(
-            agent=None, inputs=self.inputs, files=self.files, jobs_for=lambda records: {}
+            agent=None, inputs=self.inputs, files=self.files, jobs_for=lambda *_: {}
         )
         self.committers = Committers(self.node)
         self.live = self.node.conversations.hold(KEY)

@@ -1,12 +1,24 @@
 import base64
-from typing import Annotated, Literal, get_args
+from typing import Annotated, Literal
 
 from pydantic import Field, HttpUrl, SecretStr, field_validator
 
 from talkway.config.section import AnyCase, Seconds, Section
 from talkway.config.tools import Secret
 
-WebhookEvent = Literal["wait.opened", "conversation.escalated", "run.failed"]
+WebhookEvent = Literal[
+    "wait.opened",
+    "wait.closed",
+    "conversation.escalated",
+    "conversation.deleted",
+    "customer.waiting",
+    "feedback.given",
+    "run.completed",
+    "run.failed",
+]
+
+_DEFAULT_EVENTS: tuple[WebhookEvent, ...] = ("wait.opened", "conversation.escalated", "run.failed")
+"""It never grows: a receiver that pages someone for each event must get no new kind unasked."""
 
 _SHORTEST_KEY = 24
 """In bytes, as Standard Webhooks asks."""
@@ -26,8 +38,10 @@ class WebhookConfig(Section):
     url: HttpUrl
     secret: Secret
     events: tuple[Annotated[WebhookEvent, AnyCase], ...] = Field(
-        default=get_args(WebhookEvent), min_length=1
+        default=_DEFAULT_EVENTS, min_length=1
     )
+    waiting_after_s: Seconds = 300
+    """How long a customer waits for a person before `customer.waiting`."""
     timeout_s: float = Field(default=10, gt=0, le=30)
     give_up_after_s: Seconds = 24 * 3600
 

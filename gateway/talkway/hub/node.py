@@ -69,7 +69,7 @@ class Ports:
     agent: Agent | None
     inputs: Inputs
     files: Files
-    jobs_for: Callable[[Sequence[Record]], Mapping[str, bytes]]
+    jobs_for: Callable[[Sequence[Record], State, State], Mapping[str, bytes]]
     """The work that these records leave for after their commit, such as webhooks."""
 
     def agent_for(self, agent: str) -> Agent | None:

@@ -213,7 +213,7 @@ class _Committer:
             append,
             due=batch.due,
             announcements=[*append.announcements, *offers],
-            jobs=ports.jobs_for(batch.records),
+            jobs=ports.jobs_for(batch.records, batch.before, state),
             reserve_ms=_RESERVATION_MS if is_starved else 0,
         )
 

@@ -1,28 +1,23 @@
-"""Tells other systems when a conversation needs a person, as Standard Webhooks specifies.
-
-The append that stores a record also stores a job for each receiver, so no crash falls between
-the two. A job only points at its records. They are read at delivery, so a redaction holds.
-"""
+"""Stores a job for each event and receiver, and delivers it until the receiver accepts it."""
 
 import asyncio
 import base64
-import hashlib
 import hmac
 import random
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 import httpx
-import orjson
 import structlog
-from pydantic_core import to_json
 
 from talkway.base.errors import UnknownRecord
-from talkway.config.webhooks import WebhookConfig, WebhookEvent
-from talkway.hub import Log
-from talkway_protocol.base import WireModel
-from talkway_protocol.records import Handover, Record, RunEnded, Wait
+from talkway.config.webhooks import WebhookConfig
+from talkway.conversation.state import State
+from talkway.webhooks.events import Notice, notices_for
+from talkway.webhooks.messages import NotDue, dated, digest, message_for
+from talkway_protocol.base import Author
+from talkway_protocol.records import Record
 from talkway_store import Job, Key, Store, StoreUnavailable
 
 log = structlog.get_logger()
@@ -39,16 +34,6 @@ _SHORTEST_PAUSE_MS = 1000
 _LONGEST_PAUSE_MS = 3600 * 1000
 
 
-class _Notice(WireModel):
-    """A job's payload."""
-
-    receiver: str
-    event: WebhookEvent
-    at: int
-    seq: int
-    call_seq: int | None = None
-
-
 @dataclass(slots=True)
 class _Receiver:
     config: WebhookConfig
@@ -63,23 +48,25 @@ class Webhooks:
         for config in configs:
             # Named after its URL, so that jobs outlive a new secret or a new order of the tables.
             twins = sum(other.config.url == config.url for other in self._receivers.values())
-            self._receivers[_digest(str(config.url), twins)] = _Receiver(config)
+            self._receivers[digest(str(config.url), twins)] = _Receiver(config)
 
-    def jobs_for(self, records: Sequence[Record]) -> dict[str, bytes]:
-        """The jobs to store with these records, by name."""
+    def jobs_for(self, records: Sequence[Record], before: State, after: State) -> dict[str, bytes]:
+        """The jobs to store with these records, by name. They lead from `before` to `after`."""
+        return self._jobs(notices_for(records, before, after)) if self._receivers else {}
+
+    def jobs_for_deletion(self, key: Key, by: Author) -> dict[str, bytes]:
+        """The jobs to store with a conversation's deletion."""
+        return self._jobs([Notice(event="conversation.deleted", at=self._store.now(), by=by)])
+
+    def _jobs(self, notices: Iterable[Notice]) -> dict[str, bytes]:
         jobs = {}
-        for record in records:
-            event = _event_of(record)
+        for notice in notices:
+            # Under one name, each stretch of waiting replaces the job of the one before.
+            subject = "waiting" if notice.event == "customer.waiting" else notice.seq
             for name, receiver in self._receivers.items():
-                if event and event in receiver.config.events:
-                    call = record.call if isinstance(record, Wait) else None
-                    jobs[f"webhook-{name}-{record.seq}"] = _Notice(
-                        receiver=name,
-                        event=event,
-                        at=int(record.at.timestamp() * 1000),
-                        seq=record.seq,
-                        call_seq=next((other.seq for other in records if other.id == call), None),
-                    ).to_json()
+                if notice.event in receiver.config.events:
+                    addressed = notice.model_copy(update={"receiver": name})
+                    jobs[f"webhook-{name}-{subject}"] = addressed.to_json()
         return jobs
 
     async def run(self) -> None:
@@ -104,8 +91,13 @@ class Webhooks:
 
     async def _settle(self, client: httpx.AsyncClient, job: Job) -> None:
         try:
-            notice = _Notice.model_validate_json(job.payload)
+            notice = Notice.model_validate_json(job.payload)
             receiver = self._receivers.get(notice.receiver)
+            if receiver and notice.event == "customer.waiting":
+                notice = await dated(self._store, job.key, notice, receiver.config)
+                if (early_ms := notice.at - self._store.now()) > 0:
+                    await self._store.retry_job(job, early_ms)
+                    return
             # During a deploy, another node may know a receiver that this one doesn't.
             problem = await self._deliver(client, receiver, job, notice) if receiver else "unknown"
             if problem:
@@ -117,7 +109,7 @@ class Webhooks:
             log.warning("webhook_interrupted", job=job.name, error=type(error).__name__)
 
     async def _deliver(
-        self, client: httpx.AsyncClient, receiver: _Receiver, job: Job, notice: _Notice
+        self, client: httpx.AsyncClient, receiver: _Receiver, job: Job, notice: Notice
     ) -> str | None:
         """Says what went wrong, if anything."""
         if receiver.backlog >= _BACKLOG:
@@ -126,28 +118,15 @@ class Webhooks:
         try:
             async with asyncio.timeout(_QUEUE_S) as limit, receiver.turns:
                 limit.reschedule(asyncio.get_running_loop().time() + receiver.config.timeout_s)
-                if (message := await self._message(job.key, notice)) is None:
-                    return None
-                return await _post(client, receiver.config, *message)
-        except (TimeoutError, httpx.HTTPError, StoreUnavailable, UnknownRecord) as error:
+                message = await message_for(self._store, job.key, notice, receiver.config)
+                return await _post(client, receiver.config, *message) if message else None
+        except (TimeoutError, httpx.HTTPError, StoreUnavailable, UnknownRecord, NotDue) as error:
             return type(error).__name__
         finally:
             receiver.backlog -= 1
 
-    async def _message(self, key: Key, notice: _Notice) -> tuple[str, bytes] | None:
-        """Its id and body, unless the conversation is gone."""
-        records = Log(self._store, key)
-        record = await records.at(notice.seq)
-        if record is None:
-            return None
-        data = {"tenant": key.tenant, "conversation": key.conversation, "record": record.to_wire()}
-        if notice.call_seq and (call := await records.at(notice.call_seq)):
-            data["call"] = call.to_wire()
-        body = {"type": notice.event, "timestamp": record.at, "data": data}
-        return "msg_" + _digest(*key, record.id), to_json(body)
-
     async def _retry(
-        self, job: Job, notice: _Notice, config: WebhookConfig | None, problem: str
+        self, job: Job, notice: Notice, config: WebhookConfig | None, problem: str
     ) -> None:
         age_ms = self._store.now() - notice.at
         left_ms = (config.give_up_after_s * 1000 if config else _LONGEST_PAUSE_MS) - age_ms
@@ -161,17 +140,6 @@ class Webhooks:
         # Pausing for the event's age doubles the pause each time.
         pause_ms = min(max(age_ms, _SHORTEST_PAUSE_MS), _LONGEST_PAUSE_MS) * random.uniform(0.5, 1)
         await self._store.retry_job(job, int(min(pause_ms, left_ms)))
-
-
-def _event_of(record: Record) -> WebhookEvent | None:
-    match record:
-        case Wait(reason="approval" | "input"):
-            return "wait.opened"
-        case Handover(escalates=True):
-            return "conversation.escalated"
-        case RunEnded(outcome="failed"):
-            return "run.failed"
-    return None
 
 
 async def _post(
@@ -188,7 +156,3 @@ async def _post(
     # Only the status counts. The reply's body, which could be endless, is never read.
     async with client.stream("POST", str(config.url), content=body, headers=headers) as response:
         return None if response.is_success else f"HTTP {response.status_code}"
-
-
-def _digest(*parts: str | int) -> str:
-    return hashlib.sha256(orjson.dumps(parts)).hexdigest()[:24]
