@@ -75,6 +75,14 @@ class _StateWriter(Writer):
         else:
             self.add("resume", wait=self.recent("wait"))
 
+    def vote_or_correct(self):
+        self.add(self.random.choice(["vote", "correction"]), wait=self.recent("wait"))
+
+    def title(self):
+        changes = [{}, {"title": ""}, {"title": None}, {"title": None, "owner": "bob"}]
+        kind = self.random.choice(["conversation-updated", "conversation-titled"])
+        self.add(kind, **self.random.choice([{}, *changes]))
+
     def compaction(self):
         kind = self.random.choice(["started", "completed", "failed"])
         self.add(f"compaction-{kind}", compaction=f"k{self.random.randrange(20)}")
@@ -95,6 +103,8 @@ def generated_frames(seed, length=60):
         writer.linked: 6,
         writer.claim_or_release: 4,
         writer.wait_or_resume: 4,
+        writer.vote_or_correct: 2,
+        writer.title: 1,
         writer.compaction: 2,
         writer.start_or_end: 1,
         writer.settings: 1,

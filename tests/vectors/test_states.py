@@ -11,7 +11,7 @@ from tests.vectors.states import ACTORS, EMPTY, WRITTEN, follow, frames_of, gene
 def outline(state):
     """As the written vectors give it."""
     brief = {name: value for name, value in state.items() if value != EMPTY.get(name)}
-    for name in brief.keys() & {"waits", "calls", "votes"}:
+    for name in brief.keys() & {"waits", "calls", "votes", "corrections"}:
         brief[name] = [record["id"] for record in brief[name]]
     if settings := brief.get("settings"):
         brief["settings"] = {k: v for k, v in settings.items() if v != EMPTY["settings"].get(k)}

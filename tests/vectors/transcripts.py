@@ -24,12 +24,16 @@ _LISTS = ("state", "decisions", "actions", "evidence", "blockers")
 # All that erasure removes is filled in, so that a field which one client forgets shows.
 _FIELDS = {
     "conversation-created": {"owner": "ann", "agent": "default", "title": "Title"},
+    "conversation-updated": {"title": "Renamed"},
+    "conversation-titled": {"title": "Made", "usage": {"promptTokens": 8, "completionTokens": 1}},
     "system-instructions": {"text": "words"},
     "settings": {"settings": {"whenBusy": "queue"}},
-    "handover": {"to": "human"},
-    "user-message": {"content": _TEXT, "answer": True, "context": {"a": 1}, "claims": {"b": 2}},
+    "handover": {"to": "human", "reason": "words"},
+    "user-message": {"content": _TEXT, "answer": True, "context": {"a": 1}, "claims": {"b": 2}}
+    | {"outline": "words"},
     "operator-message": {"content": _TEXT},
     "note": {"content": _TEXT},
+    "feedback": {"record": "a", "rating": "down", "comment": "words", "visible": True},
     "run-started": {"agent": "default", "principal": _PRINCIPAL | {"claims": {"b": 2}}},
     "run-claimed": {"run": "r", "attempt": 1},
     "run-released": {"run": "r", "reason": "released", "checkpoint": {"c": 3}},
@@ -43,7 +47,9 @@ _FIELDS = {
     "model-call": {"run": "r", "carried": {"decisions": ["words"]}},
     "tool-call": {"run": "r", "name": "rollback", "argumentsJson": "{}"},
     "tool-result": {"status": "ok", "resultJson": "1"},
-    "wait": {"run": "r", "reason": "input", "roles": ["user"], "prompt": "?", "schema": {"e": 5}},
+    "wait": {"run": "r", "reason": "input", "roles": ["user"], "prompt": "?", "schema": {"e": 5}}
+    | {"editable": ["g"], "parameters": {"h": 8}},
+    "correction": {"call": "c", "argumentsJson": '{"g": 9}'},
     "vote": {"reason": "words"},
     "resume": {"decision": "answer", "value": 6, "reason": "words"},
     "compaction-started": _COMPACTION | {"status": "COMPACTION_STATUS_PENDING"},
@@ -120,7 +126,7 @@ class Writer:
         links = {
             "operator-message": {"during": self.run, "seenSeq": self.random.choice([None, seen])},
             "note": {"causes": [self.recent("user-message", "note")]},
-            "redaction": {"record": self.recent()},
+            "redaction": {"record": self.random.choice([self.recent(), self.recent(), call])},
             "tool-call": {"causes": [self.recent("assistant-message")]},
             "tool-started": {"call": call},
             "tool-result": {
@@ -129,7 +135,10 @@ class Writer:
                 **self.random.choice([{}, {"author": _HUB, "status": "error"}]),
             },
             "wait": {"call": self.random.choice([call, None])},
+            "correction": {"wait": wait, "call": call},
             "vote": {"wait": wait},
+            "handover": self.random.choice([{}, {"to": "agent", "agent": "billing", "call": call}]),
+            "feedback": {"record": self.recent("assistant-message")},
             "resume": {"wait": wait},
         }
         others = sorted(_FIELDS.keys() - {"user-message", "run-started", "run-ended"})

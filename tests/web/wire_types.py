@@ -30,11 +30,11 @@ _INLINE = {
 # A released type must still take every object that it took. So these fields, which the gateway
 # always sends, stay optional, and so does any such field that a released type gains.
 _OPTIONAL = {
-    "ConversationState": {"editable"},
+    "ConversationState": {"editable", "corrections", "titleSeq", "titleGenerated"},
     "Estimate": {"counted", "basis"},
     "Member": {"typing"},
     "ModelCall": {"readFromSeq"},
-    "Overview": {"redactionSeq", "taken"},
+    "Overview": {"redactionSeq", "taken", "corrections"},
     "Welcome": {"type"},
 } | {name: {"visible"} for name in ("ToolCall", "ToolResult", "Wait", "Vote", "Resume")}
 _COMPACTIONS = ("CompactionStarted", "CompactionCompleted", "CompactionFailed")

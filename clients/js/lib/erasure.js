@@ -16,10 +16,14 @@ export function scrubbed(record, redaction) {
 
 /**
  * The ids of the records whose words the gateway has put into this one. A result repeats the reason
- * or the value of a decision, and a refusal may repeat bad arguments.
+ * or the value of a decision, and a refusal may repeat bad arguments. A correction and a model's
+ * handover repeat their call's arguments.
  * @param {LogRecord} record
  */
 export function quotedBy(record) {
+  if (record.kind === "correction" || record.kind === "handover") {
+    return record.call ? [record.call] : [];
+  }
   if (record.kind !== "tool-result") return [];
   const isRefusal = record.author.role === "system" && record.status === "error";
   return record.causes.filter((cause) => cause !== record.call || isRefusal);

@@ -2,7 +2,7 @@
 // `talkway_protocol.state` is the reference, and both are checked against the same test vectors.
 
 /** @import { Compaction, CompactionRecord, JsonObject, LogRecord } from "./wire.js" */
-/** @import { Redaction, Run, State } from "./wire.js" */
+/** @import { ConversationTitled, ConversationUpdated, Redaction, Run, State } from "./wire.js" */
 import { erased, withoutDerived } from "./erasure.js";
 
 const KEPT_COMPACTIONS = 5;
@@ -31,11 +31,14 @@ const RUN_LIFECYCLE = {
 /** @returns {State} */
 export function emptyState() {
   return {
+    titleSeq: 1,
+    titleGenerated: false,
     run: null,
     handler: "agent",
     waits: [],
     calls: [],
     votes: [],
+    corrections: [],
     settings: {},
     compactions: [],
     compactionInProgress: false,
@@ -94,9 +97,13 @@ function runEvent(state, record) {
 function changesOf(state, record, find) {
   switch (record.kind) {
     case "conversation-created":
-      return { owner: record.owner, title: record.title };
+      return { owner: record.owner, agent: record.agent, title: record.title };
+    case "conversation-updated":
+      return { owner: record.owner || state.owner, ...("title" in record && titled(record)) };
+    case "conversation-titled":
+      return titled(record);
     case "handover":
-      return { handler: record.to, assignee: record.assignee };
+      return { handler: record.to, assignee: record.assignee, agent: record.agent || state.agent };
     case "settings":
       return { settings: merged(state.settings, record.settings) };
     case "wait": {
@@ -104,6 +111,11 @@ function changesOf(state, record, find) {
       const calls = call?.kind === "tool-call" ? [...state.calls, call] : state.calls;
       return { waits: [...state.waits, record], calls };
     }
+    case "correction":
+      return {
+        votes: ofOtherWaits(state.votes, record.wait),
+        corrections: [...ofOtherWaits(state.corrections, record.wait), record],
+      };
     case "vote":
       return { votes: [...state.votes, record] };
     case "resume":
@@ -124,7 +136,26 @@ function changesOf(state, record, find) {
 function withoutWait(state, id) {
   const waits = state.waits.filter((wait) => wait.id !== id);
   const calls = state.calls.filter((call) => waits.some((wait) => wait.call === call.id));
-  return { waits, calls, votes: state.votes.filter((vote) => vote.wait !== id) };
+  const votes = ofOtherWaits(state.votes, id);
+  return { waits, calls, votes, corrections: ofOtherWaits(state.corrections, id) };
+}
+
+/**
+ * @template {{wait: string}} R
+ * @param {R[] | undefined} records A node of an earlier release sends no `corrections`.
+ * @param {string} wait
+ */
+function ofOtherWaits(records = [], wait) {
+  return records.filter((record) => record.wait !== wait);
+}
+
+/** @param {ConversationUpdated | ConversationTitled} record */
+function titled({ kind, title, seq }) {
+  return {
+    title: title || undefined,
+    titleSeq: seq,
+    titleGenerated: kind === "conversation-titled",
+  };
 }
 
 /**
@@ -158,16 +189,18 @@ function withCompaction(state, record) {
 }
 
 /**
- * Open waits, their calls and their votes can't be redacted.
+ * Open waits, their calls, votes and corrections can't be redacted.
  * @param {State} state
  * @param {Redaction} redaction
  */
-function scrubbedState({ title, run, compactions }, redaction) {
+function scrubbedState({ title, titleSeq = 1, titleGenerated, run, compactions }, redaction) {
+  const seq = redaction.recordSeq;
+  const losesTitle = seq === titleSeq || (titleGenerated && seq < titleSeq);
   /** @type {(compaction: Compaction) => Compaction} No summary is used again, so none is kept. */
   const scrub = (compaction) =>
     (compaction.record === redaction.record ? erased : withoutDerived)(compaction, "Compaction");
   return {
-    title: redaction.recordSeq === 1 ? undefined : title,
+    title: losesTitle ? undefined : title,
     run: run?.id === redaction.record ? erased(run, "Run") : run,
     compactions: compactions.map(scrub),
   };

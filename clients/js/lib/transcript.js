@@ -1,7 +1,7 @@
 // The log in reading order. `talkway_protocol.transcript` is the reference for these rules, and
 // both are checked against the same test vectors.
 
-/** @import { LogRecord, Part, Redaction, RunStarted } from "./wire.js" */
+/** @import { Feedback, LogRecord, Part, Redaction, RunStarted } from "./wire.js" */
 import { quotedBy, scrubbed, withoutDerived } from "./erasure.js";
 
 /** @typedef {{record: LogRecord, children: Entry[]}} Entry */
@@ -9,6 +9,9 @@ import { quotedBy, scrubbed, withoutDerived } from "./erasure.js";
 /** These are about the conversation and not part of its dialogue, so an edit leaves them. */
 const OUTLASTS_EDITS = new Set([
   "conversation-created",
+  "conversation-updated",
+  "conversation-titled",
+  "feedback",
   "system-instructions",
   "settings",
   "note",
@@ -35,8 +38,10 @@ export class Transcript {
   #heldFor;
   /** @type {Map<string, Entry>} */
   #byId = new Map();
+  /** @type {Map<string, Map<string, Entry>>} The newest, by the rated record and then by author. */
+  #feedback = new Map();
   // These two make a redaction cost what it erases, and not the length of the log.
-  /** @type {Map<string, Entry>} By the id of the record that each quotes. */
+  /** @type {Map<string, Entry[]>} By the id of the record that they quote. */
   #quoting = new Map();
   /** @type {Entry[]} */
   #withDerived = [];
@@ -64,6 +69,15 @@ export class Transcript {
     return this.#replaced.get(id);
   }
 
+  /**
+   * Each author's newest feedback on a message. One that is erased or hidden has no `rating`.
+   * @param {string} id
+   */
+  feedbackOn(id) {
+    const entries = this.#feedback.get(id)?.values() ?? [];
+    return Array.from(entries, ({ record }) => /** @type {Feedback} */ (record));
+  }
+
   /** Every record, in reading order. */
   records() {
     return this.entries.flatMap(walk);
@@ -78,10 +92,15 @@ export class Transcript {
   add(record) {
     const entry = { record, children: [] };
     this.#byId.set(record.id, entry);
-    for (const quoted of quotedBy(record)) this.#quoting.set(quoted, entry);
+    for (const quoted of quotedBy(record)) {
+      this.#quoting.set(quoted, [...(this.#quoting.get(quoted) ?? []), entry]);
+    }
     if (withoutDerived(record, record.kind) !== record) this.#withDerived.push(entry);
     if (record.kind === "redaction") {
       this.#erase(record);
+    } else if (record.kind === "feedback") {
+      const byAuthor = this.#feedback.get(record.record) ?? new Map();
+      this.#feedback.set(record.record, byAuthor.set(record.author.id, entry));
     } else if (record.kind === "user-message" && record.supersedes) {
       this.#supersede(record.id, record.supersedes, OUTLASTS_EDITS);
     } else if (record.kind === "run-started" && record.supersedes) {
@@ -100,7 +119,7 @@ export class Transcript {
     const later = this.#withDerived.splice(earlier + 1);
     for (const entry of [
       this.get(redaction.record),
-      this.#quoting.get(redaction.record),
+      ...(this.#quoting.get(redaction.record) ?? []),
       ...later,
     ]) {
       if (entry) entry.record = scrubbed(entry.record, redaction);
@@ -196,6 +215,7 @@ function parentId(record) {
     case "tool-result":
     case "wait":
       return record.call;
+    case "correction":
     case "vote":
     case "resume":
       return record.wait;

@@ -177,9 +177,9 @@
 
 /**
  * What a client needs beside the newest page of records.
- * @typedef {{owner?: string, agent?: string, title?: string, titleSeq: number,
- *   titleGenerated: boolean, run: Run | null, handler: Handler, assignee?: string, waits: Wait[],
- *   calls: ToolCall[], votes: Vote[], corrections: Correction[], settings: JsonObject,
+ * @typedef {{owner?: string, agent?: string, title?: string, titleSeq?: number,
+ *   titleGenerated?: boolean, run: Run | null, handler: Handler, assignee?: string, waits: Wait[],
+ *   calls: ToolCall[], votes: Vote[], corrections?: Correction[], settings: JsonObject,
  *   compactions: Compaction[], compactionInProgress: boolean, editable?: Editable}} State
  */
 
@@ -383,7 +383,7 @@
  *   title?: string, activeAt: string, preview: string, redactionSeq?: number, run?: Run,
  *   handler: Handler, assignee?: string, assigneeName?: string, taken?: boolean,
  *   escalated: boolean, reason?: string, unansweredSince?: string, waits: Wait[],
- *   calls: ToolCall[], votes: Vote[], corrections: Correction[], decided: Resume[]}} Overview
+ *   calls: ToolCall[], votes: Vote[], corrections?: Correction[], decided: Resume[]}} Overview
  */
 
 /**
