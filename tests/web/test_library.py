@@ -57,12 +57,16 @@ def released_types_program():
     ]
     for name in names:
         used = 'RecordOf<"poll", {a: 1}>' if name == "RecordOf" else name
-        lines.append(f"export const read{name} = (value: Now.{used}): Then.{used} => value;")
+        # The log gains kinds of record.
+        now = 'LogRecord & {kind: Then.LogRecord["kind"]}' if name == "LogRecord" else used
+        lines.append(f"export const read{name} = (value: Now.{now}): Then.{used} => value;")
         lines.append(f"export const write{name} = (value: Then.{used}): Now.{used} => value;")
     return "\n".join(lines)
 
 
-@pytest.mark.parametrize("name", ["client", "composer", "conversation", "inbox", "text"])
+@pytest.mark.parametrize(
+    "name", ["arguments", "client", "composer", "conversation", "inbox", "text"]
+)
 async def test_the_rules_hold_on_scripted_sockets(name):
     assert "# fail 0" in await node.run("node", "--test-reporter=tap", SCRIPTS / f"{name}.test.mjs")
 
@@ -105,6 +109,8 @@ async def test_the_package_runs_and_types_a_project_that_installs_it(tmp_path):
         "Transcript",
         "allowsEdit",
         "allowsRegenerate",
+        "correctedArguments",
+        "currentArguments",
         "isForStaff",
         "mayDecide",
         "needsOf",

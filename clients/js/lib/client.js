@@ -1,4 +1,5 @@
 /** @import { AckOf, Author, Command, JsonObject, Welcome } from "./wire.js" */
+import { Agents } from "./agents.js";
 import { Channels } from "./channels.js";
 import { Connection } from "./connection.js";
 import { Conversation } from "./conversation.js";
@@ -24,6 +25,11 @@ const LONGEST_TIMEOUT_MS = 2 ** 31 - 1;
  */
 
 /**
+ * @typedef {{day: string, agent: string, model: string, promptTokens: number,
+ *   completionTokens: number, cachedTokens: number}} DailyUsage
+ */
+
+/**
  * One connection to a gateway, which outlives its sockets. It emits `change` when `status` does.
  * @extends {Emitter<"change">}
  */
@@ -40,6 +46,12 @@ export class Talkway extends Emitter {
   conversations;
   /** Whether a first message creates a conversation. */
   mayCreate = true;
+  /** Whether this person may delete a conversation. A user may delete only their own. */
+  mayDelete = false;
+  /** Whether this person may redact a record. */
+  mayRedact = false;
+  /** The agents that a conversation can be handed to, and a tenant's own. */
+  agents = new Agents(this);
   /** @type {JsonObject} The gateway's limits. */
   limits = {};
   /** @type {TalkwayError | undefined} Why it is closed. */
@@ -124,6 +136,16 @@ export class Talkway extends Emitter {
   }
 
   /**
+   * For `app`: the tenant's tokens, by day, agent and model.
+   * @param {{since?: string, until?: string}} [days] As `YYYY-MM-DD` in UTC. Both are included.
+   * @returns {Promise<DailyUsage[]>}
+   */
+  async usage({ since, until } = {}) {
+    const query = new URLSearchParams({ ...(since && { since }), ...(until && { until }) });
+    return (await (await this.fetch(`v1/usage?${query}`)).json()).usage;
+  }
+
+  /**
    * Sends any command, also later and again if need be. It takes effect once.
    * @template {string} Type
    * @param {Command & {type: Type}} command Gets an `id` if it has none.
@@ -186,12 +208,16 @@ export class Talkway extends Emitter {
     // The defaults stand in for a node of an earlier release.
     const { actor, groups = [], tenant = this.tenant ?? "", mayCreate = true } = welcome;
     const { conversations, limits, expiresAt } = welcome;
+    const isStaff = actor.role === "operator" || actor.role === "app";
+    const { mayDelete = actor.role === "app", mayRedact = isStaff } = welcome;
     Object.assign(this, {
       actor,
       groups,
       tenant,
       conversations,
       mayCreate,
+      mayDelete,
+      mayRedact,
       limits,
       status: "online",
       tokenError: undefined,

@@ -275,7 +275,9 @@ export class Composer extends Emitter {
       const hasEnded = transcript
         .get(wait)
         ?.children.some(({ record }) => record.kind === "resume");
-      if (isDeleted || hasEnded) drafts.setForm(id, wait, undefined);
+      // A comment is kept under its message's id, and may be a copy of one that is now erased.
+      const isErasedComment = this.#conversation.ownFeedback(wait)?.redacted;
+      if (isDeleted || hasEnded || isErasedComment) drafts.setForm(id, wait, undefined);
     }
   }
 }

@@ -149,7 +149,9 @@ export class Conversation extends Emitter {
    * Decides or answers a wait. If another was first, the error's `resume` says who.
    * @param {string} wait
    * @param {"approve" | "deny" | "answer"} decision
-   * @param {{value?: any, reason?: string}} [options]
+   * @param {{value?: any, reason?: string, argumentsJson?: string}} [options] An approval is for
+   *   `argumentsJson`, or else for what the model wrote. It is never filled in from the state,
+   *   which may hold a correction that this person hasn't seen.
    */
   resume(wait, decision, options) {
     return this.request({ type: "resume", wait, decision, ...options });
@@ -157,10 +159,50 @@ export class Conversation extends Emitter {
 
   /**
    * @param {Handler} to
-   * @param {{assignee?: string}} [options]
+   * @param {{assignee?: string, agent?: string, reason?: string}} [options]
    */
   handOver(to, options) {
     return this.request({ type: "hand-over", to, ...options });
+  }
+
+  /**
+   * Rates an agent's or an operator's message, in place of this person's earlier feedback on it.
+   * @param {string} record
+   * @param {"up" | "down"} rating
+   * @param {{comment?: string}} [options]
+   */
+  giveFeedback(record, rating, options) {
+    return this.request({ type: "give-feedback", record, rating, ...options });
+  }
+
+  /**
+   * This person's newest feedback on a message.
+   * @param {string} record
+   */
+  ownFeedback(record) {
+    const { actor } = this.#client;
+    return this.transcript.feedbackOn(record).find(({ author }) => author.id === actor?.id);
+  }
+
+  /**
+   * Changes what is given. An empty title removes it, and `metadata` is replaced as a whole.
+   * @param {{title?: string, metadata?: JsonObject, owner?: string}} changes
+   */
+  update(changes) {
+    return this.request({ type: "update-conversation", ...changes });
+  }
+
+  /**
+   * It isn't part of `state`, and users get none.
+   * @returns {Promise<JsonObject | undefined>}
+   */
+  async fetchMetadata() {
+    return (await (await this.#client.fetch(`v1/conversations/${this.id}`)).json()).metadata;
+  }
+
+  /** Deletes it for everyone, and for good. */
+  async delete() {
+    await this.#client.fetch(`v1/conversations/${this.id}`, { method: "DELETE" });
   }
 
   /**

@@ -5,9 +5,10 @@ export class TalkwayError extends Error {
   /**
    * @param {string} code
    * @param {string} message
-   * @param {{retryable?: boolean, resume?: Resume, problems?: Problem[]}} [details]
+   * @param {{retryable?: boolean, resume?: Resume, problems?: Problem[],
+   *   resetsAt?: string}} [details]
    */
-  constructor(code, message, { retryable = false, resume, problems } = {}) {
+  constructor(code, message, { retryable = false, resume, problems, resetsAt } = {}) {
     super(message);
     this.name = "TalkwayError";
     this.code = code;
@@ -15,7 +16,9 @@ export class TalkwayError extends Error {
     this.retryable = retryable;
     /** After `wait_closed`, the record that ended the wait. */
     this.resume = resume;
-    /** After `invalid`, where an answer doesn't fit its question's schema. */
+    /** After `invalid`, where an answer or a correction doesn't fit its schema. */
     this.problems = problems;
+    /** After `budget_exceeded`, when there is a new budget. */
+    this.resetsAt = resetsAt;
   }
 }

@@ -1,3 +1,4 @@
+export { correctedArguments, currentArguments } from "./arguments.js";
 export { Talkway } from "./client.js";
 export { allowsEdit, allowsRegenerate } from "./editable.js";
 export { TalkwayError } from "./errors.js";
@@ -7,7 +8,9 @@ export { textOf, Transcript } from "./transcript.js";
 export * from "./wire.js";
 
 /**
+ * @typedef {import("./agents.js").AgentSettings} AgentSettings
  * @typedef {import("./client.js").ClientOptions} ClientOptions
+ * @typedef {import("./client.js").DailyUsage} DailyUsage
  * @typedef {import("./conversation.js").Conversation} Conversation
  * @typedef {import("./composer.js").Composer} Composer
  * @typedef {import("./drafts.js").Attachment} Attachment

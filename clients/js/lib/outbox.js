@@ -22,7 +22,7 @@ import { TalkwayError } from "./errors.js";
  * @property {MessageCommand} command
  * @property {string} [upTo] For an edit: the newest user message that its author meant to replace.
  */
-/** @typedef {{code: string, message: string}} Refusal */
+/** @typedef {{code: string, message: string, resetsAt?: string}} Refusal */
 /** @typedef {Item & {order: number, error?: Refusal}} Kept */
 /** @typedef {Kept & {error: Refusal}} Failed */
 
@@ -86,8 +86,8 @@ export class Outbox extends Emitter {
    * @param {MessageCommand} command
    * @param {Refusal} error
    */
-  refuse(command, { code, message }) {
-    this.#keep({ command, error: { code, message } });
+  refuse(command, error) {
+    this.#keep({ command, error: refusalOf(error) });
   }
 
   /** @param {string} id A failed message. */
@@ -135,7 +135,7 @@ export class Outbox extends Emitter {
   #sync() {
     const kept = this.#kept();
     for (const { command, error } of kept) {
-      if (error) this.#withdraw(command.id, new TalkwayError(error.code, error.message));
+      if (error) this.#withdraw(command.id, new TalkwayError(error.code, error.message, error));
     }
     for (const id of this.#requests.closed ? this.#sending.keys() : []) {
       // Another tab has sent it.
@@ -220,7 +220,7 @@ export class Outbox extends Emitter {
     // A client that has ended refuses nothing: the next one sends it.
     if (error && kept && this.#requests.closed) return;
     this.#sending.delete(id);
-    const refusal = error && { code: error.code, message: error.message };
+    const refusal = error && refusalOf(error);
     this.#saved.set(FOLDER + id, kept && refusal && { ...kept, error: refusal });
     this.#sync();
     this.emit("change");
@@ -238,4 +238,13 @@ export class Outbox extends Emitter {
     this.#requests.withdraw(id, error);
     this.emit("change");
   }
+}
+
+/**
+ * What is kept of an error.
+ * @param {Refusal} error
+ * @returns {Refusal}
+ */
+export function refusalOf({ code, message, resetsAt }) {
+  return { code, message, ...(resetsAt && { resetsAt }) };
 }
