@@ -1,4 +1,5 @@
 import contextlib
+import logging
 import secrets
 
 import pytest
@@ -16,6 +17,14 @@ def pytest_configure(config):
 def quick_retries(monkeypatch):
     monkeypatch.setattr(backoff, "FIRST_DELAY_S", 0.04)
     monkeypatch.setattr(backoff, "LONGEST_DELAY_S", 0.4)
+
+
+@pytest.fixture
+def quiet(caplog):
+    """Fails the test if the client logs a warning or an error."""
+    yield
+    logged = [each for each in caplog.get_records("call") if each.name == "talkway_client"]
+    assert [each.getMessage() for each in logged if each.levelno >= logging.WARNING] == []
 
 
 @pytest.fixture

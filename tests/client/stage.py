@@ -34,8 +34,8 @@ class Stage:
     async def proxy(self):
         return await self._cleanup.enter_async_context(Proxy(urlsplit(self.url).port))
 
-    async def connect(self, sub, role="user", *, via=None, node=0):
-        return await self.connect_with(token(sub, role), via=via, node=node)
+    async def connect(self, sub, role="user", *, via=None, node=0, **claims):
+        return await self.connect_with(token(sub, role, **claims), via=via, node=node)
 
     async def connect_with(self, tokens, *, via=None, node=0):
         url = f"http://127.0.0.1:{via.port}" if via else self.nodes[node].url
@@ -44,10 +44,10 @@ class Stage:
     async def join(self, sub, role="user", **route):
         return await (await self.connect(sub, role, **route)).join("c")
 
-    async def serve(self, turn, *, via=None, node=0, **options):
-        """Returns a worker of the default agent, and the task in which it serves."""
-        client = await self.connect("worker", "agent", via=via, node=node)
-        worker = client.worker("default", turn, **options)
+    async def serve(self, turn, *, agent="default", client=None, via=None, node=0, **options):
+        """Returns a worker, and the task in which it serves."""
+        client = client or await self.connect("worker", "agent", via=via, node=node)
+        worker = client.worker(agent, turn, **options)
         serving = asyncio.create_task(worker.serve())
         self._cleanup.push_async_callback(asyncio.wait, [serving])
         self._cleanup.callback(serving.cancel)

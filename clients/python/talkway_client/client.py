@@ -1,16 +1,19 @@
 """The way in."""
 
 from collections.abc import Iterable
+from datetime import date
 from typing import Self
 
 from talkway_client.agent.tools import Tool
 from talkway_client.agent.worker import Turn, Worker
 from talkway_client.channels import Inbox
 from talkway_client.conversation import Conversation
+from talkway_client.http import path_of
 from talkway_client.live import LiveConversation
 from talkway_client.session import Session
+from talkway_client.tenant import AgentSummary, DailyUsage
 from talkway_client.tokens import TokenSource
-from talkway_protocol.base import Author
+from talkway_protocol.base import Author, JsonObject
 
 
 class Client:
@@ -76,3 +79,30 @@ class Client:
         `tools` are run for it, by their names. Without them, it runs `run.calls` itself.
         """
         return Worker(self._session, agent, turn, tools, concurrency, tool_timeout)
+
+    # The tenant. All but `agents` need an `app` token.
+
+    async def agents(self) -> list[AgentSummary]:
+        """Those of the gateway's settings, and the tenant's own."""
+        reply = await self._session.http.request("GET", path_of("agents"))
+        return [AgentSummary.model_validate(each) for each in reply.json()["agents"]]
+
+    async def put_agent(self, name: str, definition: JsonObject) -> JsonObject:
+        """Stores the tenant's own agent, or its changes to a configured one, in place of any."""
+        reply = await self._session.http.request("PUT", path_of("agents", name), json=definition)
+        return dict(reply.json())
+
+    async def get_agent(self, name: str) -> JsonObject:
+        """What `put_agent` stored. If nothing, it raises `not_found`."""
+        return dict((await self._session.http.request("GET", path_of("agents", name))).json())
+
+    async def delete_agent(self, name: str) -> None:
+        await self._session.http.request("DELETE", path_of("agents", name))
+
+    async def usage(
+        self, since: date | str | None = None, until: date | str | None = None
+    ) -> list[DailyUsage]:
+        """Both days count, and are in UTC."""
+        days = {name: str(day) for name, day in (("since", since), ("until", until)) if day}
+        reply = await self._session.http.request("GET", path_of("usage"), params=days)
+        return [DailyUsage.model_validate(each) for each in reply.json()["usage"]]

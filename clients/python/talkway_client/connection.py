@@ -48,6 +48,11 @@ class Connection:
     def connected(self) -> bool:
         return self._socket is not None
 
+    @property
+    def knows_agents(self) -> bool:
+        """False for a gateway from before named agents, which refuses the fields they brought."""
+        return self.welcome.may_redact is not None
+
     async def open(self) -> None:
         """Makes one attempt, so that a wrong address or token shows at once."""
         await self._connect()

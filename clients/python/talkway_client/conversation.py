@@ -5,13 +5,16 @@ Each takes an optional `id`: give your own to make a command safe to repeat afte
 
 import asyncio
 import mimetypes
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 
+import httpx
+
+from talkway_client.arguments import with_changes
 from talkway_client.channels import Compactions, Presence
+from talkway_client.http import path_of
 from talkway_client.session import Session
 from talkway_client.wire import AckT, build, decode_history
 from talkway_protocol import commands
@@ -19,7 +22,7 @@ from talkway_protocol.acks import ACKS, CompactAck, HistoryAck, RegenerateAck, S
 from talkway_protocol.base import JsonObject
 from talkway_protocol.content import FilePart, PersonPart, TextPart
 from talkway_protocol.frames import Ack
-from talkway_protocol.records import Record, Wait
+from talkway_protocol.records import Rating, Record, ToolCall, Wait
 from talkway_protocol.settings import ConversationSettings
 
 Content = str | Sequence[str | PersonPart]
@@ -44,9 +47,11 @@ class Page:
 
 
 class Conversation:
-    def __init__(self, session: Session, conversation: str) -> None:
+    def __init__(self, session: Session, conversation: str, tenant: str | None = None) -> None:
         self.id = conversation
         self._session = session
+        self._tenant = tenant
+        """Only for a worker that acts outside its token's own tenant."""
 
     # Messages
 
@@ -96,6 +101,18 @@ class Conversation:
         fields = {"causes": causes, "seen_seq": seen_seq}
         return await self._write(commands.Reply, id, content=_parts(content), **fields)
 
+    async def give_feedback(
+        self,
+        record: Record | str,
+        rating: Rating,
+        *,
+        comment: str | None = None,
+        id: str | None = None,
+    ) -> Stored:
+        """Rates an agent's or an operator's message. Your newest rating of it counts."""
+        fields = {"record": _id_of(record), "rating": rating, "comment": comment}
+        return await self._write(commands.GiveFeedback, id, **fields)
+
     async def redact(self, record: str, *, id: str | None = None) -> Stored:
         return await self._write(commands.Redact, id, record=record)
 
@@ -108,10 +125,22 @@ class Conversation:
         return await self._write(commands.Regenerate, id, run=run)
 
     async def approve(
-        self, wait: Wait | str, *, reason: str | None = None, id: str | None = None
+        self,
+        wait: Wait | str,
+        *,
+        arguments: JsonObject | str | None = None,
+        reason: str | None = None,
+        id: str | None = None,
     ) -> Stored:
-        """Whoever comes second gets `wait_closed`, with the winner in `details["resume"]`."""
-        return await self._resume(wait, id, decision="approve", reason=reason)
+        """Approves the model's arguments, with the fields of a dict changed, or those of JSON text.
+
+        Someone else's correction is never taken over unseen: to approve it, pass its text.
+        Whoever comes second gets `wait_closed`, with the winner in `details["resume"]`.
+        """
+        if arguments is not None and not isinstance(arguments, str):
+            arguments = with_changes(await self._models_arguments(wait), arguments)
+        fields = {"reason": reason, "arguments_json": arguments}
+        return await self._resume(wait, id, decision="approve", **fields)
 
     async def deny(
         self, wait: Wait | str, *, reason: str | None = None, id: str | None = None
@@ -122,12 +151,22 @@ class Conversation:
         """Answers an `input` wait, or gives a client tool's result."""
         return await self._resume(wait, id, decision="answer", value=value)
 
-    async def take_over(self, *, assignee: str | None = None, id: str | None = None) -> Stored:
+    async def take_over(
+        self, *, assignee: str | None = None, reason: str | None = None, id: str | None = None
+    ) -> Stored:
         """No run starts until `hand_back`."""
-        return await self._write(commands.HandOver, id, to="human", assignee=assignee)
+        return await self._write(
+            commands.HandOver, id, to="human", assignee=assignee, reason=reason
+        )
 
     async def hand_back(self, *, id: str | None = None) -> Stored:
         return await self._write(commands.HandOver, id, to="agent")
+
+    async def hand_over(
+        self, agent: str, *, reason: str | None = None, id: str | None = None
+    ) -> Stored:
+        """Gives the conversation to this agent, from a person or from another agent."""
+        return await self._write(commands.HandOver, id, to="agent", agent=agent, reason=reason)
 
     # The conversation itself
 
@@ -143,6 +182,22 @@ class Conversation:
         fields = {"owner": owner, "agent": agent, "title": title, "metadata": metadata}
         return await self._write(commands.CreateConversation, id, **fields)
 
+    async def update(
+        self,
+        *,
+        title: str | None = None,
+        metadata: JsonObject | None = None,
+        owner: str | None = None,
+        id: str | None = None,
+    ) -> Stored:
+        """Changes what is given. An empty `title` removes it, and `metadata` is replaced whole."""
+        fields = {"title": title, "metadata": metadata, "owner": owner}
+        return await self._write(commands.UpdateConversation, id, **fields)
+
+    async def metadata(self) -> JsonObject:
+        """Empty if it has none, and for users."""
+        return (await self._http("GET")).json().get("metadata") or {}
+
     async def configure(
         self, settings: ConversationSettings | JsonObject, *, id: str | None = None
     ) -> Stored:
@@ -154,11 +209,11 @@ class Conversation:
 
     async def compact(self, *, id: str | None = None) -> str:
         """Starts a compaction now, and returns its id."""
-        command = build(commands.Compact, id=id, conversation=self.id)
+        command = self._build(commands.Compact, id=id)
         return (await self._request(command, CompactAck)).compaction
 
     async def delete(self) -> None:
-        await self._session.http.request("DELETE", self._path())
+        await self._http("DELETE")
 
     async def history(self, *, before: int | None = None, limit: int = 100) -> Page:
         """The newest records whose `seq` is below `before`."""
@@ -180,9 +235,9 @@ class Conversation:
     ) -> FilePart:
         """Returns the part that attaches it. Its `notice` says what the model won't get."""
         name = name or (file.name if isinstance(file, Path) else "file")
-        response = await self._session.http.request(
+        response = await self._http(
             "POST",
-            self._path("files"),
+            "files",
             media_type=media_type or mimetypes.guess_type(name)[0] or "application/octet-stream",
             params={"name": name},
             content=await asyncio.to_thread(file.read_bytes) if isinstance(file, Path) else file,
@@ -191,31 +246,57 @@ class Conversation:
 
     async def download(self, file: FilePart | str) -> bytes:
         file_id = file.file_id if isinstance(file, FilePart) else file
-        return (await self._session.http.request("GET", self._path("files", file_id))).content
+        return (await self._http("GET", "files", file_id)).content
 
-    def _path(self, *rest: str) -> str:
-        # An id may be "..", which a URL would resolve.
-        segments = [quote(each, safe="").replace(".", "%2E") for each in (self.id, *rest)]
-        return "/".join(["/v1/conversations", *segments])
+    async def _http(self, method: str, *segments: str, **options: Any) -> httpx.Response:
+        path = path_of("conversations", self.id, *segments)
+        return await self._session.http.request(method, path, tenant=self._tenant, **options)
+
+    async def _find(self, ids: Collection[str]) -> list[Record]:
+        """Reads the history backwards until it has these records."""
+        found: list[Record] = []
+        before, limit = None, 16
+        while len(found) < len(ids):
+            page, before = await self._history(before, limit)
+            found[:0] = [record for record in page.records if record.id in ids]
+            if not (page.more and before):
+                break
+            limit = 100
+        return found
+
+    async def _models_arguments(self, wait: Wait | str) -> str:
+        """From the log and not the state, so a repeat after the wait's end is the same command."""
+        found = [wait] if isinstance(wait, Wait) else await self._find([wait])
+        calls = await self._find([w.call for w in found if isinstance(w, Wait) and w.call])
+        written = calls[0].arguments_json if calls and isinstance(calls[0], ToolCall) else None
+        return written or "{}"  # The gateway will say why there is nothing to correct.
 
     async def _history(self, before: int | None, limit: int) -> tuple[HistoryAck, int | None]:
-        command = build(commands.History, conversation=self.id, before=before, limit=limit)
+        command = self._build(commands.History, before=before, limit=limit)
         return decode_history(await self._request(command, Ack))
 
     async def _resume(self, wait: Wait | str, id: str | None, **fields: Any) -> Stored:
-        wait_id = wait.id if isinstance(wait, Wait) else wait
-        return await self._write(commands.ResumeWait, id, wait=wait_id, **fields)
+        return await self._write(commands.ResumeWait, id, wait=_id_of(wait), **fields)
 
     async def _write(
         self, kind: type[commands.ConversationCommand], id: str | None, **fields: Any
     ) -> Stored:
-        command = build(kind, id=id, conversation=self.id, **fields)
+        command = self._build(kind, id=id, **fields)
         ack = await self._request(command, ACKS[kind])
         run = ack.run if isinstance(ack, SendAck | RegenerateAck) else None
         return Stored(command.id, ack.seq, run)
 
+    def _build(
+        self, kind: type[commands.ConversationCommand], **fields: Any
+    ) -> commands.ConversationCommand:
+        return build(kind, conversation=self.id, tenant=self._tenant, **fields)
+
     async def _request(self, command: commands.ConversationCommand, ack: type[AckT]) -> AckT:
         return await self._session.outbox.request(command, ack)
+
+
+def _id_of(record: Record | str) -> str:
+    return record if isinstance(record, str) else record.id
 
 
 def _parts(content: Content) -> list[PersonPart]:

@@ -2,6 +2,7 @@
 
 from functools import cached_property
 from typing import Any
+from urllib.parse import quote
 
 import httpx
 
@@ -24,12 +25,21 @@ class Http:
         return httpx.AsyncClient(base_url=self._url, timeout=self._timeout)
 
     async def request(
-        self, method: str, path: str, *, media_type: str = "application/json", **options: Any
+        self,
+        method: str,
+        path: str,
+        *,
+        media_type: str = "application/json",
+        tenant: str | None = None,
+        **options: Any,
     ) -> httpx.Response:
-        response = await self._send(method, path, media_type, options)
+        headers = {"Content-Type": media_type}
+        if tenant is not None:
+            headers["Talkway-Tenant"] = quote(tenant, safe="")
+        response = await self._send(method, path, headers, options)
         if response.status_code == httpx.codes.UNAUTHORIZED and self._tokens.renewable:
             self._tokens.discard()
-            response = await self._send(method, path, media_type, options)
+            response = await self._send(method, path, headers, options)
         if not response.is_success:
             raise _refusal_in(response)
         return response
@@ -43,14 +53,19 @@ class Http:
             await self._client.aclose()
 
     async def _send(
-        self, method: str, path: str, media_type: str, options: dict[str, Any]
+        self, method: str, path: str, headers: dict[str, str], options: dict[str, Any]
     ) -> httpx.Response:
         token = await self._tokens.get()
-        headers = {"Authorization": f"Bearer {token}", "Content-Type": media_type}
+        headers = headers | {"Authorization": f"Bearer {token}"}
         try:
             return await self._client.request(method, path, headers=headers, **options)
         except httpx.TransportError as error:
             raise TalkwayError("unavailable", f"no answer from {self._url}: {error!r}") from error
+
+
+def path_of(*segments: str) -> str:
+    # An id may be "..", which a URL would resolve.
+    return "/v1/" + "/".join(quote(each, safe="").replace(".", "%2E") for each in segments)
 
 
 def _refusal_in(response: httpx.Response) -> TalkwayError:

@@ -9,7 +9,7 @@ from talkway_client.replica import Answer, Draft, Reading, Replica
 from talkway_client.session import Session
 from talkway_client.subscription import DEFAULT_WAIT_S, Subscription
 from talkway_client.wire import AckT
-from talkway_protocol.commands import ConversationCommand
+from talkway_protocol.commands import ConversationCommand, ResumeWait
 from talkway_protocol.errors import TalkwayError
 from talkway_protocol.frames import (
     ConversationState,
@@ -124,6 +124,8 @@ class LiveConversation(
             reply = await super()._request(command, ack)
         except TalkwayError as error:
             await self._wait_for_record(error.details.get("resume", {}).get("seq"))
+            if error.code == "arguments_changed" and isinstance(command, ResumeWait):
+                await self._catch_up(lambda: self._replica.is_corrected(command.wait), OWN_RECORD_S)
             raise
         await self._wait_for_record(reply.seq)
         return reply

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from talkway_client.backoff import Backoff
 from talkway_client.wire import AckT, decode_ack, encode, refusal
 from talkway_protocol.base import JsonObject
-from talkway_protocol.commands import BaseCommand, WriteDraft
+from talkway_protocol.commands import BaseCommand, ConversationCommand, WriteDraft
 from talkway_protocol.errors import TalkwayError
 from talkway_protocol.frames import Ack, Error
 
@@ -65,13 +65,12 @@ class Outbox:
         """`on_reply` is called before the frames that follow the reply are read."""
         if command.id in self._pending:
             raise TalkwayError("id_conflict", f"command {command.id} is still waiting for a reply")
-        lane = getattr(command, "conversation", None) or getattr(command, "channel", "")
-        return self._add(Outgoing(command.id, lane, encode(command), on_reply, retry_on))
+        return self._add(Outgoing(command.id, _lane(command), encode(command), on_reply, retry_on))
 
     def post_chunk(self, chunk: WriteDraft) -> Outgoing:
         """It stays until it is withdrawn, because nothing confirms a single chunk."""
         key = f"{chunk.claim}/{chunk.chunk}"
-        return self._add(Outgoing(key, chunk.conversation, encode(chunk), None))
+        return self._add(Outgoing(key, _lane(chunk), encode(chunk), None))
 
     def withdraw(self, outgoing: Outgoing) -> None:
         if self._pending.get(outgoing.key) is outgoing:
@@ -149,3 +148,9 @@ class Outbox:
     def _requeue(self) -> None:
         self._unsent = deque(item for item in self._pending.values() if not item.sent)
         self._wake.set()
+
+
+def _lane(command: BaseCommand | WriteDraft) -> str:
+    if isinstance(command, ConversationCommand | WriteDraft):
+        return f"{command.conversation} of {command.tenant}"
+    return getattr(command, "channel", "")

@@ -16,6 +16,7 @@ from talkway_protocol.frames import (
 )
 from talkway_protocol.records import (
     AssistantMessage,
+    Correction,
     Record,
     RunEnded,
     RunOutcome,
@@ -133,6 +134,12 @@ class Replica:
         if not isinstance(end, RunEnded):
             return None
         return Answer(end.run, end.outcome, self.messages(end.run), end.error)
+
+    def is_corrected(self, wait: str) -> bool:
+        """Whether a correction of this wait is here, though the wait may have ended since."""
+        entry = self.transcript.get(wait)
+        held = [*self.state.corrections, *(entry.walk() if entry else ())]
+        return any(isinstance(each, Correction) and each.wait == wait for each in held)
 
     def _find(self, record_id: str) -> Record | None:
         entry = self.transcript.get(record_id)

@@ -38,7 +38,8 @@ def build(kind: type[CommandT], **fields: Any) -> CommandT:
 def encode(command: BaseCommand | WriteDraft) -> bytes:
     if isinstance(command, WriteDraft):
         # Only an escape can carry the half of a surrogate pair that a chunk may end in.
-        return json.dumps(command.model_dump(exclude={"text"}) | {"text": command.text}).encode()
+        fields = command.model_dump(exclude={"text"}, exclude_none=True)
+        return json.dumps(fields | {"text": command.text}).encode()
     try:
         return json.dumps(command.to_wire(), ensure_ascii=False, allow_nan=False).encode()
     except ValueError as error:
@@ -68,8 +69,8 @@ def decode_history(ack: Ack) -> tuple[HistoryAck, int | None]:
 
 
 def refusal(error: Error) -> TalkwayError:
-    problems = {"problems": [each.to_wire() for each in error.problems]} if error.problems else {}
-    return TalkwayError(error.code, error.message, **(error.model_extra or {}), **problems)
+    declared = error.model_dump(mode="json", include={"problems", "resets_at"}, exclude_none=True)
+    return TalkwayError(error.code, error.message, **(error.model_extra or {}), **declared)
 
 
 def _known(adapter: TypeAdapter[T], raw: JsonObject) -> T | None:

@@ -3,15 +3,16 @@
 from collections.abc import Callable
 from typing import Any
 
+from talkway_client.conversation import Conversation
 from talkway_client.outbox import Outgoing
-from talkway_client.session import Session
-from talkway_client.wire import AckT, build, refusal
+from talkway_client.wire import AckT, refusal
 from talkway_protocol import commands
 from talkway_protocol.acks import ClaimAck, FinishAck, ModelInputAck
 from talkway_protocol.content import DraftPartType
 from talkway_protocol.errors import TalkwayError
-from talkway_protocol.frames import Ack, ClaimLost, Error, Offer, ServerFrame
+from talkway_protocol.frames import Ack, ClaimLost, Error, ServerFrame
 from talkway_protocol.model_input import ModelInput
+from talkway_protocol.sentences import split_at_last_end
 
 CHUNK_CHARACTERS = 300
 """Even as escapes, they fit the smallest frame that a gateway may be set to."""
@@ -20,19 +21,22 @@ _RETRIED = ("unavailable", "missing_chunk")
 
 class Claim:
     def __init__(
-        self, session: Session, offer: Offer, granted: ClaimAck, on_lost: Callable[[], object]
+        self, conversation: Conversation, run: str, granted: ClaimAck, on_lost: Callable[[], object]
     ) -> None:
         self.id = granted.claim
-        self.lost = False
-        self._session = session
-        self._offer = offer
+        self.handing_over = False
+        """While it is set, losing the claim is the expected outcome, and `on_lost` isn't called."""
+        self._conversation = conversation
+        self._session = conversation._session
+        self._run = run
+        self._by_sentence = granted.by_sentence
         self._on_lost = on_lost
         self._next_chunk = granted.next_chunk or 0
         self._chunks: list[Outgoing] = []
         """Those of the open draft. Only the message that closes it confirms them."""
         self._pick_up: Outgoing | None = None
         self._refused: TalkwayError | None = None
-        session.receivers[self.id] = self
+        self._session.receivers[self.id] = self
 
     @property
     def has_draft(self) -> bool:
@@ -41,16 +45,9 @@ class Claim:
     def write(self, part_type: DraftPartType, text: str) -> None:
         if self._refused:
             raise self._refused
-        for start in range(0, len(text), CHUNK_CHARACTERS):
-            chunk = commands.WriteDraft(
-                conversation=self._offer.conversation,
-                claim=self.id,
-                chunk=self._next_chunk,
-                part_type=part_type,
-                text=text[start : start + CHUNK_CHARACTERS],
-            )
-            self._chunks.append(self._session.outbox.post_chunk(chunk))
-            self._next_chunk += 1
+        for piece in split_at_last_end(text) if self._by_sentence else [text]:
+            for start in range(0, len(piece), CHUNK_CHARACTERS):
+                self._post_chunk(part_type, piece[start : start + CHUNK_CHARACTERS])
 
     async def finish_message(self, **fields: Any) -> FinishAck:
         if self._refused:
@@ -65,13 +62,17 @@ class Claim:
     ) -> AckT:
         return await self._session.outbox.request(self._build(kind, **fields), ack, _RETRIED)
 
-    async def model_input(self) -> ModelInput:
+    async def confirm(self) -> None:
+        """Raises `claim_lost` if it has ended, even where that news is still on its way."""
+        await self.request(commands.ClaimRun, ClaimAck, run=self._run)
+
+    async def model_input(self, model: str | None) -> ModelInput:
         try:
-            ack = await self.request(commands.GetModelInput, ModelInputAck)
+            ack = await self.request(commands.GetModelInput, ModelInputAck, model=model)
         except TalkwayError as error:
             if error.code != "too_large":
                 raise
-            command = self._build(commands.GetModelInput)
+            command = self._build(commands.GetModelInput, model=model)
             ack = await self._session.http.command(command, ModelInputAck)
         return ack.input
 
@@ -84,7 +85,22 @@ class Claim:
     def _build(
         self, kind: type[commands.ConversationCommand], **fields: Any
     ) -> commands.ConversationCommand:
-        return build(kind, conversation=self._offer.conversation, claim=self.id, **fields)
+        if not self._session.connection.knows_agents:
+            # These only label a record, so the run goes on without them.
+            fields |= {"model": None} | ({"reason": None} if kind is commands.HandOver else {})
+        return self._conversation._build(kind, claim=self.id, **fields)
+
+    def _post_chunk(self, part_type: DraftPartType, text: str) -> None:
+        chunk = commands.WriteDraft(
+            conversation=self._conversation.id,
+            tenant=self._conversation._tenant,
+            claim=self.id,
+            chunk=self._next_chunk,
+            part_type=part_type,
+            text=text,
+        )
+        self._chunks.append(self._session.outbox.post_chunk(chunk))
+        self._next_chunk += 1
 
     def _forget_chunks(self, count: int) -> None:
         for chunk in self._chunks[:count]:
@@ -95,7 +111,7 @@ class Claim:
         # The new node renews the lease only once it hears of the claim, and a tool may be slow.
         if self._pick_up:
             self._session.outbox.withdraw(self._pick_up)
-        command = self._build(commands.ClaimRun, run=self._offer.run)
+        command = self._build(commands.ClaimRun, run=self._run)
         self._pick_up = self._session.outbox.post(command, self._picked_up)
 
     def _picked_up(self, reply: Ack | TalkwayError) -> None:
@@ -106,14 +122,14 @@ class Claim:
         if isinstance(frame, ClaimLost) or (
             isinstance(frame, Error) and frame.code == "claim_lost"
         ):
-            self._end(TalkwayError("claim_lost", "the run was cancelled, or its lease lapsed"))
+            self._end(TalkwayError("claim_lost", "the run has ended, or is no longer yours"))
         elif isinstance(frame, Error) and not frame.retryable:
             self._refused = self._refused or refusal(frame)
         elif isinstance(frame, Error) and self._chunks:
             self._session.outbox.retry(*self._chunks)
 
     def _end(self, error: TalkwayError) -> None:
-        self.lost = True
         self._refused = error
         self.close()
-        self._on_lost()
+        if not self.handing_over:
+            self._on_lost()

@@ -13,11 +13,15 @@ from talkway_protocol.acks import ClaimAck, EndedWait, WaitAck, WriteAck
 from talkway_protocol.base import JsonObject, Principal, Usage
 from talkway_protocol.content import FilePart, Part, text_of
 from talkway_protocol.errors import TalkwayError
+from talkway_protocol.frames import Offer
 from talkway_protocol.model_input import ModelInput
-from talkway_protocol.records import Record, UserMessage
+from talkway_protocol.records import UserMessage
 
 BLANK_CHECKPOINT: JsonObject = {}
 """What a redaction leaves of one. A release with none would have its decisions told again."""
+
+HAND_OVER_TOOL = "hand_over"
+"""The gateway answers a call of it, and may take the claim away."""
 
 Decision = EndedWait
 """A verdict on one of the run's waits."""
@@ -26,14 +30,17 @@ Decision = EndedWait
 class Run:
     def __init__(
         self,
-        run: str,
+        offer: Offer,
         conversation: Conversation,
         claim: Claim,
         principal: Principal,
         granted: ClaimAck,
         tool_timeout: float,
     ) -> None:
-        self.id = run
+        self.id = offer.run
+        self.agent = offer.agent
+        self.tenant = offer.tenant or ""
+        """Ids are unique only within it. Empty for the default tenant, and from an older gateway."""
         self.conversation_id = conversation.id
         self.principal = principal
         """The person on whose authority the run acts."""
@@ -54,26 +61,29 @@ class Run:
         self._called = False
         self._asked = False
         self._escalated = False
+        self._handed_over = False
+        self._model: str | None = None
 
     async def messages(self) -> list[UserMessage]:
         """The messages that this run answers. `model_input` has the history too."""
-        found: list[Record] = []
-        before, limit = None, 16
-        while len(found) < len(self._causes):
-            page = await self._conversation.history(before=before, limit=limit)
-            found[:0] = [record for record in page.records if record.id in self._causes]
-            if not (page.more and page.records):
-                break
-            before, limit = page.records[0].seq, 100
+        found = await self._conversation._find(self._causes)
         return [record for record in found if isinstance(record, UserMessage)]
 
     async def text(self) -> str:
         """What `messages` say."""
         return "\n\n".join(text_of(message.content) for message in await self.messages())
 
-    async def model_input(self) -> ModelInput:
-        """The instructions, history and tools, already windowed or compacted to fit."""
-        return await self._claim.model_input()
+    async def model_input(self, *, model: str | None = None) -> ModelInput:
+        """The instructions, history and tools, already windowed or compacted to fit.
+
+        `model` names the one that you will ask, for the log and the usage.
+        """
+        self._model = model or self._model
+        return await self._claim.model_input(self._model)
+
+    async def metadata(self) -> JsonObject:
+        """The conversation's."""
+        return await self._conversation.metadata()
 
     async def download(self, file: FilePart | str) -> bytes:
         return await self._conversation.download(file)
@@ -100,16 +110,20 @@ class Run:
         content: str | Sequence[Part] | None = None,
         *,
         usage: Usage | None = None,
+        model: str | None = None,
         truncated: bool = False,
         metadata: JsonObject | None = None,
         provider_state: JsonObject | None = None,
     ) -> None:
         """Stores the message with its calls. The end of a turn does so too, with no options."""
         planned, self._planned = self._planned, []
+        if any(call["name"] == HAND_OVER_TOOL for call in planned):
+            self._handed_over = self._claim.handing_over = True
         ack = await self._claim.finish_message(
             content=content,
             status="truncated" if truncated else "complete",
             usage=usage,
+            model=model,
             calls=planned,
             metadata=metadata,
             provider_state=provider_state,
@@ -168,11 +182,26 @@ class Run:
         self._asked = True
         return ack.wait
 
-    async def escalate(self, *, assignee: str | None = None) -> None:
+    async def escalate(self, *, assignee: str | None = None, reason: str | None = None) -> None:
         """Hands the conversation to a person. This turn is the run's last."""
         await self._flush()
-        await self._claim.request(commands.HandOver, WriteAck, to="human", assignee=assignee)
+        await self._claim.request(
+            commands.HandOver, WriteAck, to="human", assignee=assignee, reason=reason
+        )
         self._escalated = True
+
+    async def hand_over(self, agent: str, *, reason: str | None = None) -> None:
+        """Has an agent of this one's `hands_to` answer the same request. Write nothing after it."""
+        await self._flush()
+        self._claim.handing_over = True
+        try:
+            await self._claim.request(
+                commands.HandOver, WriteAck, to="agent", agent=agent, reason=reason
+            )
+        except TalkwayError:
+            self._claim.handing_over = False
+            raise
+        self._handed_over = True
 
     @property
     def _must_wait(self) -> bool:
@@ -182,12 +211,18 @@ class Run:
         checkpoint = BLANK_CHECKPOINT if self.checkpoint is None else self.checkpoint
         await self._claim.request(commands.ReleaseRun, WriteAck, checkpoint=checkpoint)
 
+    async def _begin_turn(self) -> None:
+        # Only the gateway knows whether a handover has taken effect: it may have refused the
+        # model's call, or be waiting for this agent's other calls.
+        if self._handed_over:
+            await self._claim.confirm()
+
     async def _end_turn(self) -> bool:
         """Stores what the turn left open, and says whether another turn must follow."""
         await self._flush()
-        goes_on = (self._called or self._asked) and not self._escalated
-        self._called, self.decisions = False, []
-        return goes_on
+        goes_on = self._called or self._must_wait or self._claim.handing_over
+        self._called, self._claim.handing_over, self.decisions = False, False, []
+        return goes_on and not self._escalated
 
     async def _flush(self) -> None:
         if self._claim.has_draft or self._planned:
@@ -201,6 +236,10 @@ class Run:
                 raise
             if error.code != "not_approved":
                 self._close(call)
+            elif call.status == "ready":
+                # It was corrected under this claim. The next claim brings the new arguments.
+                held = call.model_copy(update={"status": "waiting", "blocking": True})
+                self.calls = [held if each.id == call.id else each for each in self.calls]
             return False
         return True
 

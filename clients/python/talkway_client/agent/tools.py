@@ -18,7 +18,7 @@ Tool = Callable[..., Any]
 
 
 class Call(UnfinishedCall):
-    """A tool call as the gateway has stored it, and as its approver saw it."""
+    """A tool call as the gateway has stored it, with the arguments that its approvers agreed to."""
 
     @property
     def arguments(self) -> JsonObject:

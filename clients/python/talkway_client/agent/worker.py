@@ -16,7 +16,7 @@ from talkway_client.conversation import Conversation
 from talkway_client.errors import RunFailed
 from talkway_client.session import Session
 from talkway_client.subscription import Subscription
-from talkway_client.wire import build, log
+from talkway_client.wire import log
 from talkway_protocol.acks import ClaimAck, WriteAck
 from talkway_protocol.base import Failure
 from talkway_protocol.commands import ClaimRun, EndRun
@@ -25,12 +25,16 @@ from talkway_protocol.frames import Offer, ServerFrame
 from talkway_protocol.slots import Person, Slots
 
 Turn = Callable[[Run], Awaitable[object]]
+_RunKey = tuple[str | None, str, str]
+
+_GATEWAYS_STOPS = ("claim_lost", "refused", "budget_exceeded", "too_many_handovers")
+"""The gateway has stopped the run, and the worker is not at fault."""
 
 
 class _Offers(Subscription[Offer]):
     def __init__(self, session: Session, agent: str) -> None:
         super().__init__(session, f"runs/{agent}")
-        self.by_run: dict[str, Offer] = {}
+        self.by_run: dict[_RunKey, Offer] = {}
 
     def _subscribed(self) -> None:
         self._replaying = False
@@ -38,7 +42,7 @@ class _Offers(Subscription[Offer]):
     def _apply(self, frame: ServerFrame) -> None:
         self._replaying = False
         if isinstance(frame, Offer):
-            self.by_run[frame.run] = frame
+            self.by_run[_key(frame)] = frame
 
 
 class Worker:
@@ -59,7 +63,7 @@ class Worker:
         self._slots: Slots[Offer] = Slots(concurrency)
         self._tool_timeout = tool_timeout
         self._offers = _Offers(session, agent)
-        self._working: dict[str, asyncio.Task[None]] = {}
+        self._working: dict[_RunKey, asyncio.Task[None]] = {}
         self._stopping = False
 
     async def serve(self) -> None:
@@ -72,7 +76,7 @@ class Worker:
                     taken := await self._offers.until(self._next, timeout=None), tuple
                 ):
                     person, offer = taken
-                    self._working[offer.run] = asyncio.create_task(self._work(offer, person))
+                    self._working[_key(offer)] = asyncio.create_task(self._work(offer, person))
             if self._working:
                 await asyncio.wait(self._working.values())
         finally:
@@ -87,10 +91,11 @@ class Worker:
         if self._stopping:
             return True
         # A run can be offered again before the task that released it is done.
-        for run in [run for run in self._offers.by_run if run not in self._working]:
-            offer = self._offers.by_run.pop(run)
+        for key in [key for key in self._offers.by_run if key not in self._working]:
+            offer = self._offers.by_run.pop(key)
             # An older gateway names nobody, and each run then counts as another person's.
-            self._slots.add(Person("", offer.principal or run), offer.conversation, offer)
+            person = Person(offer.tenant or "", offer.principal or offer.run)
+            self._slots.add(person, offer.conversation, offer)
         return self._slots.take() or False
 
     async def _abandon(self) -> None:
@@ -106,29 +111,37 @@ class Worker:
             await self._claim_and_drive(offer)
         except TalkwayError as error:
             if error.code not in ("run_taken", "run_ended", "claim_lost", "closed"):
-                log.warning("Left run %s of %s: %s", offer.run, offer.conversation, error)
+                log.warning("Left %s: %s", _described(offer), error)
         finally:
-            del self._working[offer.run]
+            del self._working[_key(offer)]
             self._slots.release(person)
             self._offers._notify()
 
     async def _claim_and_drive(self, offer: Offer) -> None:
-        command = build(ClaimRun, conversation=offer.conversation, run=offer.run)
+        # An older gateway refuses `tenant`, and a reconnect may lead to one.
+        own = self._session.connection.welcome.tenant or ""
+        tenant = None if offer.tenant == own else offer.tenant
+        conversation = Conversation(self._session, offer.conversation, tenant)
+        # A run keeps its id through a handover, so an old offer could claim another agent's.
+        agent = offer.agent if self._session.connection.knows_agents else None
+        command = conversation._build(ClaimRun, run=offer.run, agent=agent)
         granted = await self._session.outbox.request(command, ClaimAck)
         if granted.principal is None:
-            return  # The ack came only after a reconnect, and the claim has lapsed meanwhile.
-        claim = Claim(self._session, offer, granted, on_lost=self._working[offer.run].cancel)
+            return  # A budget has failed the run, or the claim lapsed during a reconnect.
+        claim = Claim(conversation, offer.run, granted, on_lost=self._working[_key(offer)].cancel)
         with contextlib.closing(claim):
             try:
-                conversation = Conversation(self._session, offer.conversation)
                 run = Run(
-                    offer.run, conversation, claim, granted.principal, granted, self._tool_timeout
+                    offer, conversation, claim, granted.principal, granted, self._tool_timeout
                 )
                 await self._drive(run, claim)
             except Exception as error:
-                if not (isinstance(error, TalkwayError) and error.code == "claim_lost"):
-                    log.exception("Run %s of %s failed", offer.run, offer.conversation)
-                    await claim.request(EndRun, WriteAck, outcome="failed", error=_failure(error))
+                cause = _first_of(error)
+                stop = cause.code if isinstance(cause, TalkwayError) else None
+                if stop not in _GATEWAYS_STOPS:
+                    log.exception("Failed %s", _described(offer))
+                if stop != "claim_lost":
+                    await claim.request(EndRun, WriteAck, outcome="failed", error=_failure(cause))
 
     async def _drive(self, run: Run, claim: Claim) -> None:
         while True:
@@ -137,6 +150,7 @@ class Worker:
             if run._must_wait:
                 await run._release()
                 return
+            await run._begin_turn()
             await self._turn(run)
             if not await run._end_turn():
                 await claim.request(EndRun, WriteAck, outcome="completed")
@@ -153,10 +167,23 @@ async def _no_such_tool(call: Call, **_: object) -> None:
     raise LookupError(f"there is no tool named {call.name}")
 
 
+def _key(offer: Offer) -> _RunKey:
+    """A client chooses a regenerated run's id, so that alone may repeat."""
+    return offer.tenant, offer.conversation, offer.run
+
+
+def _described(offer: Offer) -> str:
+    return f"run {offer.run} of {offer.conversation}" + (
+        f" in {offer.tenant}" if offer.tenant else ""
+    )
+
+
+def _first_of(error: BaseException) -> BaseException:
+    return _first_of(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
+
+
 def _failure(error: BaseException) -> Failure:
     match error:
-        case BaseExceptionGroup():
-            return _failure(error.exceptions[0])
         case RunFailed() | TalkwayError():
             return Failure(code=error.code, message=error.message)
         case _:
