@@ -12,7 +12,17 @@ from talkway import web
 from talkway.config.loading import load_settings
 from talkway.config.settings import Settings
 from talkway.gateway import Gateway
-from talkway.transport import adapters, commands, conversations, files, health, memory, owners
+from talkway.transport import (
+    adapters,
+    agents,
+    commands,
+    conversations,
+    files,
+    health,
+    memory,
+    owners,
+    usage,
+)
 from talkway.transport.http import EXCEPTION_HANDLERS
 from talkway.transport.origins import Origins
 from talkway.transport.socket import SocketEndpoint
@@ -54,6 +64,8 @@ def _routes(gateway: Gateway) -> list[BaseRoute]:
         *conversations.routes(hub, gateway.store, authenticate),
         *files.routes(hub, gateway.files, authenticate),
         *adapters.routes(services),
+        *agents.routes(hub, gateway.roster, authenticate),
+        *usage.routes(gateway.store, authenticate),
         *memory.routes(gateway.memory, authenticate),
         *owners.routes(hub, gateway.store, authenticate),
         *health.routes(gateway.store, lambda: gateway.draining),

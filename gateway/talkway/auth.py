@@ -3,6 +3,7 @@
 import time
 from contextlib import AbstractAsyncContextManager, nullcontext
 from typing import Any
+from urllib.parse import unquote
 
 import jwt
 from pydantic import ValidationError
@@ -19,6 +20,7 @@ from talkway_protocol.errors import TalkwayError
 _ALGORITHM = "HS256"
 _CLOCK_SKEW_S = 60
 _LONGEST_TOKEN = 64 * 1024
+_TENANT_HEADER = "Talkway-Tenant"
 _OWN_KEY_ID = "talkway"
 """In the header of a token that is in Talkway's words, whatever the provider's are."""
 
@@ -61,11 +63,15 @@ class Authenticator:
             groups=claims.groups,
             conversations=claims.conversations,
             claims=tool_claims(payload, self._config) or None,
+            agent=claims.agent,
+            tenants=claims.tenants,
             expires_at=claims.exp,
         )
 
     async def authenticate(self, request: HTTPConnection) -> Actor:
-        return await self.verify(bearer_token(request.headers.get("authorization", "")))
+        actor = await self.verify(bearer_token(request.headers.get("authorization", "")))
+        tenant = request.headers.get(_TENANT_HEADER)
+        return actor.acting_for(tenant and unquote(tenant))
 
     async def _decode(self, token: str) -> tuple[JsonObject, JsonObject]:
         """The header and payload of a token that is signed by our issuer, for us."""
@@ -117,7 +123,7 @@ def bearer_token(authorization: str) -> str:
 
 
 def sign_token(secret: str, sub: str, role: Role, lifetime_s: float = 3600, **claims: Any) -> str:
-    """An HS256 token. `claims` are `tenant`, `name`, `groups`, `conversations` or your own.
+    """An HS256 token. `claims` are Talkway's, such as `tenant`, `name` and `agent`, or your own.
 
     Where the settings have an issuer and an audience, give those too, as `iss` and `aud`.
     """

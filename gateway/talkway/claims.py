@@ -3,6 +3,7 @@
 What grants or merely labels is passed over if it can't be read. What restricts refuses the token.
 """
 
+import re
 from contextlib import suppress
 from typing import Annotated, Any
 
@@ -11,7 +12,8 @@ from pydantic_core import PydanticSerializationError, to_json
 
 from talkway.base.unicode import mend
 from talkway.config.auth import AuthConfig, ClaimName
-from talkway_protocol.base import JsonObject, Role, not_minted
+from talkway.conversation.actor import EVERY_TENANT
+from talkway_protocol.base import ID_PATTERN, JsonObject, Role, not_minted
 from talkway_protocol.errors import TalkwayError
 
 RESTRICTING: tuple[ClaimName, ...] = ("sub", "tenant", "conversations")
@@ -58,7 +60,14 @@ class Claims(BaseModel):
     conversations: _Texts | None = None
 
 
-def read_claims(payload: JsonObject, config: AuthConfig, *, own: bool) -> Claims:
+class VerifiedClaims(Claims):
+    """With the two that are passed over if they are odd: a token may have had its own so named."""
+
+    agent: str | None = None
+    tenants: tuple[str, ...] = ()
+
+
+def read_claims(payload: JsonObject, config: AuthConfig, *, own: bool) -> VerifiedClaims:
     """Raises `ValidationError` or `TalkwayError`.
 
     An `own` token was signed for Talkway, so Talkway's names count where the issuer's are absent.
@@ -78,13 +87,20 @@ def read_claims(payload: JsonObject, config: AuthConfig, *, own: bool) -> Claims
     match found["tenant"]:
         case [only] if only:
             found["tenant"] = only
+    role, agent = _role(payload, config, own=own), claim("agent")
+    tenants = _names(claim("tenants")) if role == "agent" else []
+    # A worker for some tenants has no business in the unnamed one.
+    if found["tenant"] is None and tenants and EVERY_TENANT not in tenants:
+        found["tenant"] = tenants[0]
     found |= {
         "exp": payload.get("exp"),
-        "role": _role(payload, config, own=own),
+        "role": role,
+        "agent": agent if isinstance(agent, str) and re.fullmatch(ID_PATTERN, agent) else None,
+        "tenants": tenants,
         "name": _display_name(claim("name")),
         "groups": _names(claim("groups"), config.claims.get("groups")),
     }
-    return Claims.model_validate({name: v for name, v in found.items() if v is not None})
+    return VerifiedClaims.model_validate({name: v for name, v in found.items() if v is not None})
 
 
 def tool_claims(payload: JsonObject, config: AuthConfig) -> JsonObject:

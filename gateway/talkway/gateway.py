@@ -10,14 +10,17 @@ import structlog
 from talkway.agent.generation import Generator
 from talkway.agent.inputs import Inputs
 from talkway.agent.run import Runner
+from talkway.agent.titles import Titles
 from talkway.agent.tools import Toolbox
 from talkway.agent.worker import BuiltInAgent
 from talkway.auth import Authenticator
 from talkway.base.clock import monotonic
 from talkway.base.tasks import Tasks
+from talkway.config.loading import require_known_tools
 from talkway.config.settings import Settings
 from talkway.data.erasing import Retention
 from talkway.files import Files
+from talkway.hooks import Hooks
 from talkway.hub import Hub, Ports
 from talkway.memory import Memory
 from talkway.metrics import Load, Metrics
@@ -43,33 +46,58 @@ class Gateway:
         self.draining = False
         self._toolbox = Toolbox(settings.tools, settings.mcp_servers, functions)
         rules = settings.rules(self._toolbox.policies)
-        self.files = Files(self.store, settings.limits, settings.model, rules, self.tasks)
+        self.roster = settings.roster()
+        self._hooks = Hooks(settings.hooks)
+        self._webhooks = Webhooks(settings.webhooks, self.store)
+        self.files = Files(self.store, settings.limits, self.roster.models, self.tasks)
         tick_s = settings.server.tick_ms / 1000
-        self.hub = Hub(self.store, rules, settings.limits, self.tasks, self.metrics, tick_s)
+        self.hub = Hub(
+            self.store,
+            rules,
+            settings.limits,
+            self.tasks,
+            self.metrics,
+            tick_s,
+            self.roster.amended,
+            self._webhooks.jobs_for_deletion,
+        )
         self.connections = Connections(settings.limits, self.metrics)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        """Raises `StoreError` or `ToolSetupError` if it can't start."""
+        """Raises `StoreError`, `ToolSetupError` or `SettingsError` if it can't start."""
         async with AsyncExitStack() as resources:
             resources.push_async_callback(self.store.close)
             for warning in await self.store.open(self.hub.listener):
                 log.warning("store_durability", advice=warning)
             await resources.enter_async_context(self.auth.running())
             await resources.enter_async_context(self._toolbox)
+            require_known_tools(self.roster, self.hub.rules)
+            hooks = await resources.enter_async_context(self._hooks)
             inputs = await resources.enter_async_context(self._inputs())
-            if model := self.settings.model:
-                generator = Generator(inputs, model, self.settings.limits.record_bytes)
+            on_commit = [inputs.on_commit]
+            if summarizer := self.settings.summarizer:
+                titles = Titles(self.hub, self.tasks, hooks, summarizer)
+                resources.push_async_callback(titles.aclose)
+                on_commit.append(titles.on_commit)
+            if models := self.roster.models:
+                generator = Generator(inputs, models, self.settings.limits.record_bytes)
                 await resources.enter_async_context(generator)
-                runner = Runner(generator, self._toolbox, self.memory, self.hub.rules)
+                runner = Runner(generator, self._toolbox, self.memory)
                 at_once = self.settings.runs.max_concurrent
                 self.agent = BuiltInAgent(self.hub, self.tasks, runner, at_once)
-            webhooks = Webhooks(self.settings.webhooks, self.store)
             resources.push_async_callback(self.tasks.stop)
             self.hub.start(
-                Ports(agent=self.agent, inputs=inputs, files=self.files, jobs_for=webhooks.jobs_for)
+                Ports(
+                    agent=self.agent,
+                    inputs=inputs,
+                    files=self.files,
+                    hooks=hooks,
+                    on_commit=on_commit,
+                    jobs_for=self._webhooks.jobs_for,
+                )
             )
-            self.tasks.spawn(webhooks.run())
+            self.tasks.spawn(self._webhooks.run())
             self.tasks.spawn(self.metrics.follow(self.load))
             self.tasks.spawn(Retention(self.hub, self.store, self.settings.retention_days).run())
             yield
@@ -107,10 +135,9 @@ class Gateway:
     def _inputs(self) -> Inputs:
         return Inputs(
             self.hub,
-            model=self.settings.model,
+            models=self.roster.models,
             summarizer=self.settings.summarizer,
             context=self.settings.context,
-            instructions=self.settings.agent.instructions,
             tools=self._toolbox.specs,
             files=self.files,
             memory=self.memory,

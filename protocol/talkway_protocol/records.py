@@ -74,6 +74,8 @@ class ConversationUpdated(BaseRecord):
 
     audiences = EVERYONE
     kind: Literal["conversation-updated"] = "conversation-updated"
+    changed: Kept[list[Literal["title", "metadata", "owner"]]] = []
+    """So that the state is the same after a redaction, wherever a reader began."""
     owner: Kept[str | None] = None
     title: Erasable[str | None] = None
     """Empty if it was removed."""

@@ -78,7 +78,7 @@ def _changes(state: ConversationState, record: r.Record, find: FindRecord) -> di
         case "conversation-created":
             return {"owner": record.owner, "agent": record.agent, "title": record.title}
         case "conversation-updated":
-            titled = {} if record.title is None else _titled(record)
+            titled = _titled(record) if "title" in record.changed else {}
             return {"owner": record.owner or state.owner, **titled}
         case "conversation-titled":
             return _titled(record)

@@ -33,11 +33,12 @@ APP = Actor(id="shop", role="app")
 AGENT = Actor(id="worker", role="agent")
 
 RULES = Rules(
+    summarizer="mock",
     tools={
         "lookup": ToolPolicy(),
         "rollback": ToolPolicy(approval=ApprovalPolicy()),
         "refund": ToolPolicy(approval=ApprovalPolicy(blocking=False)),
-    }
+    },
 )
 TOOLS = [
     ToolSpec(name=name, parameters={"type": "object", "properties": {}}) for name in RULES.tools
@@ -166,7 +167,7 @@ class History:
         summary = self.records[state.summaries[-1].seq - 1] if state.summaries else None
         return replace(
             self.base,
-            settings=RULES.settings_with(state.settings),
+            settings=RULES.unlisted.settings_with(state.settings),
             instructions_seq=state.instructions_seq or None,
             run=state.run and state.run.id,
             waiting=frozenset(request.id for request in state.queue),

@@ -14,7 +14,7 @@ from talkway.conversation.internal import EndCompaction, Expire, Lapse
 from talkway.conversation.lifecycles import CALL, CallEvent, CallStage, Refused
 from talkway.conversation.names import names_of
 from talkway.conversation.published import overview, state_seen_by
-from talkway.conversation.rules import ApprovalPolicy, Rules, ToolPolicy
+from talkway.conversation.rules import Agent, ApprovalPolicy, Rules, ToolPolicy
 from talkway.conversation.state import State
 from talkway.conversation.transaction import Facts
 from talkway_protocol import commands as c
@@ -25,7 +25,8 @@ from talkway_protocol.settings import ContextStrategy, ConversationSettings
 
 HOUR = timedelta(hours=1)
 RULES = Rules(
-    defaults=ConversationSettings(context_strategy=ContextStrategy.COMPACTION),
+    unlisted=Agent(defaults=ConversationSettings(context_strategy=ContextStrategy.COMPACTION)),
+    summarizer="mock",
     tools={
         "again": ToolPolicy(idempotent=True),
         "page": ToolPolicy(client=True),

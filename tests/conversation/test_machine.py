@@ -16,7 +16,7 @@ from talkway.conversation.fold import fold
 from talkway.conversation.internal import Lapse
 from talkway.conversation.names import names_of
 from talkway.conversation.published import state_seen_by
-from talkway.conversation.rules import ApprovalPolicy, Rules, ToolPolicy
+from talkway.conversation.rules import Agent, ApprovalPolicy, Rules, ToolPolicy
 from talkway.conversation.state import State, from_checkpoint, to_checkpoint
 from talkway.hub.commits.batch import Batch, fingerprint_of
 from talkway_protocol import commands as c
@@ -37,7 +37,9 @@ TOOLS = {
     "two": ToolPolicy(approval=ApprovalPolicy(quorum=2, allow_self=False)),
     "later": ToolPolicy(approval=ApprovalPolicy(blocking=False, expires_in=10 * MINUTE)),
 }
-RULES = Rules(tools=TOOLS, waiting_messages=4, open_waits=4, max_steps=6)
+RULES = Rules(
+    tools=TOOLS, waiting_messages=4, open_waits=4, unlisted=Agent(max_steps=6), summarizer="mock"
+)
 SECRET = "not for users"
 
 ADA, BOB = (Actor(id=name, role="user", conversations=("c",)) for name in ("ada", "bob"))

@@ -52,7 +52,13 @@ def test_settings_load(block, monkeypatch, tmp_path):
         monkeypatch.setenv(variable, WEBHOOK_SECRET)
     (tmp_path / "talkway.toml").write_text(block)
     settings = load_settings(tmp_path / "talkway.toml")
-    assert len(settings.tools + settings.mcp_servers + settings.webhooks) == block.count("[[")
+    assert len(
+        settings.tools
+        + settings.mcp_servers
+        + settings.webhooks
+        + settings.hooks
+        + settings.budgets
+    ) == block.count("[[")
 
 
 def keys_of(kind):

@@ -26,7 +26,8 @@ FLAGS = {
     "demo": "--port --base-url --model --api --api-key --store",
     "serve": "--config --host --port --workers",
     "check": "--config --timeout-s",
-    "token": "--sub --role --config --name --tenant --group --conversation --expires-in-s",
+    "token": "--sub --role --config --name --tenant --group --conversation --agent "
+    "--serves --expires-in-s",
     "context": "conversation --config --tenant --json",
     "export": "file --config --tenant --owner",
     "import": "file --config",
@@ -40,6 +41,8 @@ ROUTES = """
     /metrics
     /readyz
     /v1/ag-ui
+    /v1/agents
+    /v1/agents/{name}
     /v1/ai-sdk/chat
     /v1/ai-sdk/chat/{chat}/messages
     /v1/ai-sdk/chat/{chat}/stream
@@ -56,6 +59,7 @@ ROUTES = """
     /v1/memory/{scope}
     /v1/memory/{scope}/{name}
     /v1/owners/{owner:path}
+    /v1/usage
     /v1/ws
 """
 

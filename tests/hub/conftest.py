@@ -11,6 +11,7 @@ from talkway.base.tasks import Tasks
 from talkway.config.limits import Limits
 from talkway.conversation.rules import Rules
 from talkway.files import Files
+from talkway.hooks import Hooks
 from talkway.hub.commits.committer import Committers
 from talkway.hub.node import Node, Ports
 from talkway.metrics import Metrics
@@ -59,14 +60,11 @@ class Admission:
 
     gate = None
 
-    def needs_admission(self, state, message):
+    def needs_admission(self, state, rules, message):
         return self.gate is not None
 
     async def admit(self, live, actor, message):
         await self.gate.hold()
-
-    def on_commit(self, live, records):
-        pass
 
 
 class Parts:
@@ -76,7 +74,11 @@ class Parts:
         self.files = Files(self.store, limits)
         self.node = Node(self.store, Rules(lease=timedelta(hours=1)), limits, Tasks(), Metrics())
         self.node.ports = Ports(
-            agent=None, inputs=self.inputs, files=self.files, jobs_for=lambda *_: {}
+            agent=None,
+            inputs=self.inputs,
+            files=self.files,
+            hooks=Hooks(()),
+            jobs_for=lambda *_: {},
         )
         self.committers = Committers(self.node)
         self.live = self.node.conversations.hold(KEY)

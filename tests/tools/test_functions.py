@@ -10,7 +10,7 @@ import pytest
 from pydantic import BaseModel, Field
 
 from talkway.agent.tools import ToolContext, ToolSetupError, tool
-from talkway.agent.tools.threads import MAX_THREADS
+from talkway.base.threads import MAX_THREADS
 from tests.support.tools import CONTEXT, call, toolbox
 
 

@@ -20,7 +20,7 @@ export const POLICIES = {
     kept: ["id", "seq", "author", "causes", "at", "redacted", "skippable", "kind", "owner", "agent"],
   },
   "conversation-updated": {
-    kept: ["id", "seq", "author", "causes", "at", "redacted", "skippable", "kind", "owner"],
+    kept: ["id", "seq", "author", "causes", "at", "redacted", "skippable", "kind", "changed", "owner"],
   },
   "conversation-titled": {
     kept: ["id", "seq", "author", "causes", "at", "redacted", "skippable", "kind", "usage"],

@@ -190,7 +190,8 @@
 
 /**
  * Has only what `update-conversation` gave, which may be `metadata`.
- * @typedef {RecordOf<"conversation-updated", {owner?: string, title?: string}>} ConversationUpdated
+ * @typedef {RecordOf<"conversation-updated", {changed: ("title" | "metadata" | "owner")[],
+ *   owner?: string, title?: string}>} ConversationUpdated
  */
 
 /**

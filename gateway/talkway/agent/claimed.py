@@ -6,20 +6,25 @@ from typing import Any
 from talkway.base.ids import random_id
 from talkway.base.tasks import through_outages
 from talkway.hub import ClaimedWrite, LiveConversation, Session
+from talkway_protocol.acks import ClaimAck
 from talkway_protocol.commands import GetModelInput
 from talkway_protocol.content import DraftPartType
+from talkway_protocol.sentences import split_at_last_end
 
 
 class Claimed:
-    def __init__(self, session: Session, live: LiveConversation, claim: str) -> None:
+    def __init__(self, session: Session, live: LiveConversation, granted: ClaimAck) -> None:
         self.live = live
-        self.id = claim
+        self.id = granted.claim
+        self._by_sentence = granted.by_sentence
         self._session = session
         self._chunks = count()
 
     def write(self, part_type: DraftPartType, text: str) -> None:
         conversation = self.live.key.conversation
-        self._session.worker.write_draft(conversation, self.id, next(self._chunks), part_type, text)
+        write_draft = self._session.worker.write_draft
+        for chunk in split_at_last_end(text) if self._by_sentence else (text,):
+            write_draft(conversation, self.id, next(self._chunks), part_type, chunk)
 
     async def send(self, kind: type[ClaimedWrite | GetModelInput], **fields: Any) -> None:
         """Raises `TalkwayError` if it is refused."""

@@ -1,17 +1,20 @@
 """One generation of the built-in agent: from the model's input to the finished message."""
 
 import contextlib
+from collections.abc import Mapping
 from functools import partial
 from typing import Self
 
 from talkway.agent.claimed import Claimed
 from talkway.agent.inputs.pipeline import Inputs, ReadyInput
-from talkway.agent.providers import Finished, ModelRequest, ProviderError, create_provider
+from talkway.agent.providers import Finished, ModelRequest, Provider, ProviderError, create_provider
 from talkway.agent.remedies import remedy
 from talkway.base.tasks import through_outages
 from talkway.config.model import ModelConfig
 from talkway.context.spec import Learned
+from talkway.conversation.rules import Agent
 from talkway_protocol.commands import FinishMessage
+from talkway_protocol.errors import TalkwayError
 
 _MOST_REFUSALS = 16
 _NOTHING_SAID = (
@@ -21,17 +24,19 @@ _NOTHING_SAID = (
 
 
 class Generator:
-    def __init__(self, inputs: Inputs, model: ModelConfig, record_bytes: int) -> None:
+    def __init__(
+        self, inputs: Inputs, models: Mapping[str | None, ModelConfig], record_bytes: int
+    ) -> None:
         self._inputs = inputs
-        self._model = model
         self._record_bytes = record_bytes
-        self._provider = create_provider(model)
+        self._providers = {key: create_provider(model) for key, model in models.items()}
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self._provider.aclose()
+        for provider in self._providers.values():
+            await provider.aclose()
 
     async def generate(self, claimed: Claimed) -> None:
         """Raises `ProviderError` or `TalkwayError`."""
@@ -50,34 +55,47 @@ class Generator:
         """Asks again for as long as a refusal shows what to change."""
         learned, refused, fell_back = Learned(), list[tuple[int, int]](), False
         while True:
-            prepare = partial(self._inputs.prepare, claimed.live, claimed.id, learned, self._model)
+            prepare = partial(
+                self._inputs.prepare, claimed.live, claimed.id, learned, with_media=True
+            )
             ready = await through_outages(prepare)
+            provider = self._provider_of(ready.snapshot.agent)
             request = ModelRequest(
                 input=ready.rendered.input,
                 input_tokens=ready.estimate.tokens,
                 files=ready.media.copies,
                 compact_threshold=_inline_threshold(ready),
             )
-            outcome = await self._stream(claimed, request)
+            outcome = await self._stream(claimed, provider, request)
             if isinstance(outcome, Finished):
                 return ready, outcome
             size = ready.estimate.counted, ready.media.size
             if size in refused or len(refused) == _MOST_REFUSALS:
                 raise outcome
             if outcome.code == "hosted_unsupported" and ready.method != "summary":
-                self._inputs.hosted.refused()
+                self._inputs.hosted.refused(ready.snapshot)
                 fell_back = True
             else:
                 if fell_back and outcome.blame:
-                    self._inputs.hosted.cleared()
+                    self._inputs.hosted.cleared(ready.snapshot)
                 refused.append(size)
-                learned = await remedy(self._provider, claimed.live, ready, request, outcome)
+                learned = await remedy(provider, claimed.live, ready, request, outcome)
 
-    async def _stream(self, claimed: Claimed, request: ModelRequest) -> Finished | ProviderError:
+    def _provider_of(self, agent: Agent) -> Provider:
+        if agent.fault or agent.external:  # It may have been changed since the claim.
+            detail = agent.fault or "It has been deleted, or made external."
+            raise TalkwayError(
+                "bad_agent", "This agent can't answer as it is set up.", detail=detail
+            )
+        return self._providers[agent.model]
+
+    async def _stream(
+        self, claimed: Claimed, provider: Provider, request: ModelRequest
+    ) -> Finished | ProviderError:
         """Returns an error that came before any text, since asking again then repeats nothing."""
         written, has_text, finished = 0, False, Finished(truncated=True)
         try:
-            async with contextlib.aclosing(self._provider.stream(request)) as events:
+            async with contextlib.aclosing(provider.stream(request)) as events:
                 async for event in events:
                     if isinstance(event, Finished):
                         finished = event

@@ -10,7 +10,6 @@ from talkway.agent.claimed import Claimed
 from talkway.agent.generation import Generator
 from talkway.agent.providers.interface import ProviderError
 from talkway.agent.tools import Toolbox, ToolContext
-from talkway.conversation.rules import Rules
 from talkway.conversation.state import OpenCall, State
 from talkway.memory import Memory
 from talkway_protocol import commands as c
@@ -28,13 +27,10 @@ _WORTH_ANOTHER_ATTEMPT = ("missing_chunk", "rate_limited", "unavailable")
 class Runner:
     """It keeps nothing of a run itself: each step is read from the conversation's state."""
 
-    def __init__(
-        self, generator: Generator, toolbox: Toolbox, memory: Memory, rules: Rules
-    ) -> None:
+    def __init__(self, generator: Generator, toolbox: Toolbox, memory: Memory) -> None:
         self._generator = generator
         self._toolbox = toolbox
         self._memory = memory
-        self._rules = rules
 
     async def advance(self, claimed: Claimed, must_pause: Callable[[], bool]) -> None:
         """Returns once the claim has ended. `must_pause` is asked between steps."""
@@ -85,7 +81,7 @@ class Runner:
     async def _run_tool(self, claimed: Claimed, call: OpenCall, state: State) -> None:
         assert state.run
         key, record = claimed.live.key, call.record
-        scopes = self._rules.settings_with(state.settings).memory_scopes
+        scopes = claimed.live.rules.agent(call.agent).settings_with(state.settings).memory_scopes
         context = ToolContext(
             tenant=key.tenant,
             conversation=key.conversation,
@@ -94,9 +90,8 @@ class Runner:
             approvers=call.approvers,
             remember=partial(self._memory.remember, key.tenant, scopes),
         )
-        assert record.arguments_json is not None  # An open call can't be redacted.
         await claimed.send(c.StartTool, call=record.id)
-        outcome = await self._toolbox.run(record.name, record.arguments_json, context)
+        outcome = await self._toolbox.run(record.name, call.arguments_json, context)
         await claimed.send(
             c.ReportResult, call=record.id, status=outcome.status, result_json=outcome.result_json
         )

@@ -8,7 +8,7 @@ from talkway.agent.run import Runner
 from talkway.base.ids import random_id
 from talkway.base.tasks import Tasks, through_outages
 from talkway.conversation.actor import Actor
-from talkway.conversation.rules import BUILT_IN_AGENT, BUILT_IN_WORKER
+from talkway.conversation.rules import BUILT_IN_WORKER
 from talkway.hub import Frame, Hub, NoOutlet, Session
 from talkway_protocol.acks import ClaimAck
 from talkway_protocol.commands import ClaimRun, ReleaseRun
@@ -50,8 +50,9 @@ class BuiltInAgent:
     def active_runs(self) -> int:
         return len(self._runs)
 
-    def serves(self, agent: str) -> bool:
-        return agent == BUILT_IN_AGENT and not self._draining
+    @property
+    def takes_runs(self) -> bool:
+        return not self._draining
 
     def offer(self, key: Key, run: str, principal: str) -> None:
         if (key, run) not in self._claiming:
@@ -94,14 +95,14 @@ class BuiltInAgent:
         finally:
             session.close()
 
-    async def _claim(self, session: Session, key: Key, run: str) -> str:
+    async def _claim(self, session: Session, key: Key, run: str) -> ClaimAck:
         command = ClaimRun(id=random_id(), conversation=key.conversation, run=run)
         try:
             ack = await through_outages(lambda: session.call(command))
         finally:
             self._claiming.discard((key, run))
         assert isinstance(ack, ClaimAck)
-        return ack.claim
+        return ack
 
     async def _work(self, claimed: Claimed, stop: _Stop) -> None:
         work = self._runner.advance(claimed, must_pause=lambda: self._draining)

@@ -19,6 +19,7 @@ from talkway.config.settings import Settings
 from talkway.data import erasing, exporting, importing, lines, listing
 from talkway.hub import Hub
 from talkway.metrics import Metrics
+from talkway.webhooks import Webhooks
 from talkway_store import Store
 
 _progress = partial(tqdm, disable=None, leave=False)  # Only on a terminal.
@@ -81,7 +82,16 @@ def erase(
 
     async def carry_out() -> erasing.Erased:
         async with _opened(settings) as store:
-            hub = Hub(store, settings.rules({}), settings.limits, Tasks(), Metrics(), tick_s=0)
+            jobs = Webhooks(settings.webhooks, store).jobs_for_deletion
+            hub = Hub(
+                store,
+                settings.rules({}),
+                settings.limits,
+                Tasks(),
+                Metrics(),
+                0,
+                jobs_for_deletion=jobs,
+            )
             return await erasing.erase_owner(hub, store, tenant, owner, scope or ())
 
     if not yes:

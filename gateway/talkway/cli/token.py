@@ -1,3 +1,4 @@
+import re
 from typing import Annotated, Any
 
 import typer
@@ -7,6 +8,7 @@ from talkway.auth import sign_as_configured
 from talkway.base.errors import first_fault
 from talkway.cli.common import ConfigOption
 from talkway.config.loading import SettingsError, load_settings
+from talkway_protocol.base import ID_PATTERN
 
 
 def token(
@@ -19,6 +21,12 @@ def token(
     conversation: Annotated[
         list[str] | None, typer.Option(help="An id that it may access; it may end in *. Repeat it.")
     ] = None,
+    agent: Annotated[
+        str | None, typer.Option(help="The agent of the conversations that it creates.")
+    ] = None,
+    serves: Annotated[
+        list[str] | None, typer.Option(help="A tenant that this worker serves, or *. Repeat it.")
+    ] = None,
     expires_in_s: Annotated[int, typer.Option(min=1, help="Its lifetime.")] = 3600,
 ) -> None:
     """Print a signed token."""
@@ -30,7 +38,13 @@ def token(
         "tenant": tenant,
         "groups": group,
         "conversations": conversation,
+        "agent": agent,
+        "tenants": serves,
     }
+    if agent is not None and not re.fullmatch(ID_PATTERN, agent):
+        raise SettingsError(f"--agent must match {ID_PATTERN}")
+    if serves and claims["role"] != "agent":
+        raise SettingsError("--serves is for the role agent")
     try:
         print(sign_as_configured(auth, expires_in_s, claims))
     except ValidationError as error:

@@ -9,7 +9,7 @@ from talkway_protocol.base import Role
 
 _SHORTEST_SECRET = 32
 
-ClaimName = Literal["sub", "role", "tenant", "name", "groups", "conversations"]
+ClaimName = Literal["sub", "role", "tenant", "name", "groups", "conversations", "agent", "tenants"]
 _Filled = Annotated[str, Field(min_length=1)]
 
 
@@ -53,6 +53,9 @@ class AuthConfig(Section):
     """For a token that has no known role. Without it, such a token is refused."""
     users_create: bool = True
     """Whether a user's first write creates a conversation."""
+    users_delete: bool = False
+    """Whether a user may delete a conversation that they own."""
+    redact_roles: tuple[Annotated[Literal["operator", "app"], AnyCase], ...] = ("operator", "app")
     tool_claims: tuple[str, ...] = ()
     """The claims of a principal's token that tools and agents are told."""
 

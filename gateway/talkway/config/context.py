@@ -21,8 +21,8 @@ def _long_name(prefix: str) -> BeforeValidator:
     return BeforeValidator(lambda name: prefix + str(name).strip().upper().removeprefix(prefix))
 
 
-class ContextConfig(Section):
-    """`[context]`: the defaults of each conversation."""
+class ContextDefaults(Section):
+    """An agent's `context`: what each of its conversations begins with."""
 
     strategy: Annotated[ContextStrategy, _long_name("CONTEXT_STRATEGY_")] = (
         ContextStrategy.WINDOWING
@@ -34,21 +34,17 @@ class ContextConfig(Section):
     threshold_tokens: int | None = Field(default=None, ge=1)
     """Counts instead of `threshold_percent`."""
     keep_recent: int = Field(default=6, ge=0)
-    stale_after_s: Seconds = 600
-    carry_tokens: int = Field(default=1000, ge=0, le=16_000)
-    """The most that carried decisions and identifiers take of an input."""
-    tokenizer: Annotated[Tokenizer | None, AnyCase] = None
-    """Unset, it is `o200k_base` where `TIKTOKEN_CACHE_DIR` is set, and else `bytes`."""
-    store_opaque: bool = True
-    """False forbids storing a hosted compaction's opaque item, so `summary` is used."""
-    drop_before_compaction: bool = False
-    """Whether `hosted-inline` stops sending the items before its newest compaction."""
     exclude_images: bool = False
     exclude_files: bool = False
     exclude_tool_results: bool = False
     exclude_reasoning: bool = False
     except_current_run: bool = False
     when_busy: Annotated[WhenBusy, AnyCase] = "queue"
+
+    def over(self, inherited: "ContextDefaults") -> "ContextDefaults":
+        is_percent = "threshold_percent" in self.model_fields_set
+        cleared = {"threshold_tokens": None} if is_percent else {}
+        return inherited.model_copy(update=cleared | self.given())
 
     def defaults(self) -> ConversationSettings:
         exclusions = self.model_dump(include=set(SelectiveExclusionConfig.model_fields))
@@ -65,3 +61,17 @@ class ContextConfig(Section):
             selective_exclusion_config=SelectiveExclusionConfig(**exclusions),
             when_busy=self.when_busy,
         )
+
+
+class ContextConfig(ContextDefaults):
+    """`[context]`: the defaults of every agent, and what holds for all of them."""
+
+    stale_after_s: Seconds = 600
+    carry_tokens: int = Field(default=1000, ge=0, le=16_000)
+    """The most that carried decisions and identifiers take of an input."""
+    tokenizer: Annotated[Tokenizer | None, AnyCase] = None
+    """Unset, it is `o200k_base` where `TIKTOKEN_CACHE_DIR` is set, and else `bytes`."""
+    store_opaque: bool = True
+    """False forbids storing a hosted compaction's opaque item, so `summary` is used."""
+    drop_before_compaction: bool = False
+    """Whether `hosted-inline` stops sending the items before its newest compaction."""

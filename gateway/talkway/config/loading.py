@@ -11,8 +11,10 @@ from pydantic import ValidationError
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict
 
 from talkway.base.errors import first_fault
-from talkway.config.settings import Settings
+from talkway.config.roster import Roster, editable_fault, tool_faults
+from talkway.config.settings import Settings, table_of
 from talkway.config.variables import DELIMITER, PREFIX, misspelt
+from talkway.conversation.rules import Rules
 from talkway_protocol.settings import merged
 
 _DEFAULT_FILE = Path("talkway.toml")
@@ -50,6 +52,16 @@ def load_settings(file: str | Path | None = None) -> Settings:
     for name, near in mistakes:
         log.warning("unknown_variable", name=name, did_you_mean=near)
     return settings
+
+
+def require_known_tools(roster: Roster, rules: Rules) -> None:
+    """What can be checked only once the functions and the MCP servers have named their tools."""
+    for name, config in roster.configs.items():
+        for fault in tool_faults(config, rules):
+            raise SettingsError(f"{table_of(name)}.{fault}")
+    for name, policy in rules.tools.items():
+        if problem := editable_fault(policy):
+            raise SettingsError(f"the tool {name}: approval.{problem}")
 
 
 def _read(file: Path) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""The small tables: how the server, the runs and Redis behave."""
+"""The small tables: the server, the runs, the budgets and Redis."""
 
 import re
 from typing import Annotated, Literal
@@ -48,10 +48,13 @@ class RunsConfig(Section):
     """Runs that one process's built-in agent works on. The others queue, fairly."""
 
 
-class AgentConfig(Section):
-    """`[agent]`"""
+class BudgetConfig(Section):
+    """One `[[budgets]]` table."""
 
-    instructions: str = ""
+    per: Annotated[Literal["user", "tenant", "conversation"], AnyCase]
+    tokens: PositiveInt
+    """Of input and output together."""
+    every: Annotated[Literal["day", "month"], AnyCase] = "day"
 
 
 class RedisConfig(Section):

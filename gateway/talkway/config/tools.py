@@ -50,6 +50,9 @@ ToolName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")]
 """What every provider accepts."""
 Secret = Annotated[SecretStr, BeforeValidator(_from_environment)]
 """Text, or `{ env = "NAME" }`: no `TALKWAY_` variable reaches into a list of tables."""
+SigningSecret = Annotated[Secret, Field(min_length=32)]
+FunctionName = Annotated[str, Field(pattern=r"^[\w.]+:[\w.]+$")]
+"""`module:name`"""
 Headers = dict[
     Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$")],
     Annotated[Secret, AfterValidator(fit_for_a_header)],
@@ -68,6 +71,8 @@ class ApprovalConfig(Section):
     expires_in_s: Seconds | None = None
     when: Schema | None = None
     blocking: bool = True
+    editable: tuple[str, ...] = ()
+    """The arguments that an approver may correct."""
 
     def policy(self) -> ApprovalPolicy:
         return ApprovalPolicy(
@@ -78,16 +83,17 @@ class ApprovalConfig(Section):
             expires_in=timedelta(seconds=self.expires_in_s) if self.expires_in_s else None,
             when=self.when,
             blocking=self.blocking,
+            editable=self.editable,
         )
 
 
-def _table_or_switch(value: object) -> object:
+def table_or_switch(value: object) -> object:
     if isinstance(value, bool):
         return {} if value else None
     return value
 
 
-Approval = Annotated[ApprovalConfig | None, BeforeValidator(_table_or_switch)]
+Approval = Annotated[ApprovalConfig | None, BeforeValidator(table_or_switch)]
 """`true` asks any one operator. `false` lifts an approval that the tool would inherit."""
 
 
@@ -104,9 +110,8 @@ class ToolConfig(Section):
 
     url: HttpUrl | None = None
     headers: Headers = Field(default_factory=dict)
-    signing_secret: Annotated[Secret, Field(min_length=32)] | None = None
-    function: str | None = Field(default=None, pattern=r"^[\w.]+:[\w.]+$")
-    """`module:name`"""
+    signing_secret: SigningSecret | None = None
+    function: FunctionName | None = None
     client: bool = False
 
     approval: Approval = None
@@ -124,9 +129,7 @@ class ToolConfig(Section):
 
     def over(self, inherited: "ToolConfig") -> "ToolConfig":
         """The keys that this table gives, and the other's for the rest."""
-        return inherited.model_copy(
-            update={key: getattr(self, key) for key in self.model_fields_set}
-        )
+        return inherited.model_copy(update=self.given())
 
     def policy(self) -> ToolPolicy:
         timeout_s = self.timeout_s or (CLIENT_TIMEOUT_S if self.client else TIMEOUT_S)

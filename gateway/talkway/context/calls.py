@@ -8,6 +8,7 @@ from talkway.context.results import result_text, spilled_to
 from talkway_protocol.base import Author
 from talkway_protocol.model_input import InputCall, ToolTurn
 from talkway_protocol.records import (
+    Correction,
     Record,
     ResultStatus,
     Resume,
@@ -39,6 +40,7 @@ class Calls:
         self._waits: dict[str, Wait] = {}
         self._wait_of: dict[str, Wait] = {}
         self._votes: dict[str, list[Vote]] = defaultdict(list)
+        self._corrections: dict[str, Correction] = {}
         self._resumes: dict[str, Resume] = {}
         self._started: set[str] = set()
         self._results: dict[str, ToolResult] = {}
@@ -48,6 +50,8 @@ class Calls:
                     self._calls[record.id] = record
                 case Wait():
                     self._waits[record.id] = self._wait_of[record.call or ""] = record
+                case Correction():
+                    self._corrections[record.id] = record
                 case Vote():
                     self._votes[record.wait].append(record)
                 case Resume():
@@ -103,14 +107,23 @@ class Calls:
         return _brief(self._decided(resume, subject), 3 * _BRIEF_CHARACTERS)
 
     def _decided(self, resume: Resume, subject: str) -> str:
-        votes = self._votes[resume.wait] if resume.decision == "approve" else []
+        # Those that a correction made lapse are no causes.
+        counted = (vote for vote in self._votes[resume.wait] if vote.id in resume.causes)
+        votes = [*counted] if resume.decision == "approve" else []
         deciders: list[Vote | Resume] = [*votes, resume]
         people = " and ".join(_person(record.author) for record in deciders)
         line = f"{people} {_VERBS[resume.decision]} {subject}"
+        if correction := self._correction(resume):
+            line += f" as corrected to {_brief(correction.arguments_json or '(erased)')}"
         if resume.value is not None:
             line += f" with {as_json(resume.value)}"
         reasons = [as_json(record.reason) for record in deciders if record.reason]
         return f"{line}, because {' and '.join(reasons)}." if reasons else f"{line}."
+
+    def _correction(self, resume: Resume | None) -> Correction | None:
+        """The one that was approved."""
+        causes = resume.causes if resume and resume.decision == "approve" else ()
+        return next(filter(None, map(self._corrections.get, causes)), None)
 
     def _outcome(self, call: ToolCall, with_result: bool) -> tuple[ResultStatus, str]:
         result = self._results.get(call.id)
@@ -136,7 +149,12 @@ class Calls:
         else:
             body = self._text_of(result) if result else ""
         text = " ".join(filter(str.strip, [_STATUS_WORDS[status], body]))
-        return status, text or "[The result is empty.]"
+        text = text or "[The result is empty.]"
+        if correction := self._correction(resume):
+            arguments = correction.arguments_json or "(erased)"
+            who = _person(correction.author)
+            text = f"{who} corrected the arguments to {arguments}, and those were approved.\n{text}"
+        return status, text
 
     def _text_of(self, result: ToolResult) -> str:
         whole = self._file_texts.get(spilled_to(result) or "")

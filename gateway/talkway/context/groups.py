@@ -11,6 +11,7 @@ from talkway_protocol.content import FilePart, PersonPart, ReasoningPart, TextPa
 from talkway_protocol.model_input import AssistantTurn, Turn, UserTurn
 from talkway_protocol.records import (
     AssistantMessage,
+    Handover,
     OperatorMessage,
     Record,
     Resume,
@@ -122,7 +123,10 @@ class _Reader:
                 self._fill_with_late_decisions(group, record)
             case SystemInstructions() if record.seq != self._spec.instructions_seq:
                 self._leave_out(entry, "superseded")
-            case _ if record.kind == "note":
+            case Handover(agent=str()):
+                reason = f" The reason given: {as_json(record.reason)}" if record.reason else ""
+                group.turns.append(data_turn("handover", f"It went to {record.agent}.{reason}"))
+            case _ if record.kind in ("note", "feedback"):
                 self._leave_out(entry, "not-for-model")
         if group.turns:
             self._dialogue.groups.append(group)

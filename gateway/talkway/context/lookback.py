@@ -106,10 +106,11 @@ def has_whole_runs(shown: Iterable[Record], records: Sequence[Record], spec: Inp
 
 
 def missing_ids(records: Sequence[Record], older: Iterable[Record]) -> set[str]:
-    """Records from before the stretch that its runs rest on: a late decision, its wait and call."""
+    """Records from before the stretch that its runs rest on: a late decision, with its causes."""
     at_hand = {record.id: record for record in [*older, *records]}
     wanted = {cause for r in records if isinstance(r, RunStarted) for cause in r.causes}
-    wanted |= {r.wait for id in wanted if isinstance(r := at_hand.get(id), Resume)}
+    resumes = [r for id in wanted if isinstance(r := at_hand.get(id), Resume)]
+    wanted |= {id for resume in resumes for id in (resume.wait, *resume.causes)}
     wanted |= {r.call for id in wanted if isinstance(r := at_hand.get(id), Wait) and r.call}
     return wanted - at_hand.keys()
 

@@ -1,6 +1,6 @@
 """Who is acting, and what they may access. Authority comes from here and from nowhere else."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from talkway_protocol.base import Author, JsonObject, Role
 from talkway_protocol.errors import TalkwayError
@@ -19,6 +19,8 @@ STAFF: frozenset[Role] = frozenset({"operator", "app"})
 APPS: frozenset[Role] = frozenset({"app"})
 AGENTS: frozenset[Role] = frozenset({"agent"})
 
+EVERY_TENANT = "*"
+
 HUB = Author(id="tw_hub", role="system")
 """Signs the records that nobody asked for."""
 
@@ -36,6 +38,10 @@ class Actor:
     """The ids that it may access. Each may end in `*`."""
     claims: JsonObject | None = field(default=None, hash=False)
     """The claims that the settings allow tools to learn."""
+    agent: str | None = None
+    """The agent of the conversations that it creates."""
+    tenants: tuple[str, ...] = ()
+    """Those that a worker serves beside its own. `*` is all."""
     expires_at: float | None = None
 
     @property
@@ -45,6 +51,17 @@ class Actor:
     @property
     def author(self) -> Author:
         return Author(id=self.id, role=self.role, name=self.name)
+
+    def serves(self, tenant: str) -> bool:
+        return tenant == self.tenant or tenant in self.tenants or EVERY_TENANT in self.tenants
+
+    def acting_for(self, tenant: str | None) -> "Actor":
+        """The same actor, in the tenant that its command or request names."""
+        if tenant is None or tenant == self.tenant:
+            return self
+        if not self.serves(tenant):
+            raise TalkwayError("forbidden", "This token doesn't serve that tenant.")
+        return replace(self, tenant=tenant)
 
     def can_access(self, conversation: str, owner: str | None) -> bool:
         """`owner` is None for a conversation that doesn't exist yet."""

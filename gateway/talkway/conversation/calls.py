@@ -5,7 +5,7 @@ import json
 import orjson
 from pydantic_core import to_json
 
-from talkway.conversation import checks
+from talkway.conversation import checks, handovers
 from talkway.conversation.actor import HUB
 from talkway.conversation.claims import held_run
 from talkway.conversation.lifecycles import CALL, CUT_SHORT, NEVER_RAN, CallEvent, advance
@@ -18,6 +18,7 @@ from talkway_protocol.errors import TalkwayError
 from talkway_protocol.frames import ClaimedCall
 from talkway_protocol.records import (
     AssistantMessage,
+    Correction,
     ResultStatus,
     ToolCall,
     ToolResult,
@@ -34,14 +35,9 @@ def open_call(tx: Transaction, message: AssistantMessage, new: c.NewCall) -> Cla
         approval, fault = _approval_for(tx, new), None
     except ValueError as error:
         approval, fault = None, str(error)
-    call = ToolCall(
-        **tx.stamp(causes=[message.id]),
-        run=message.run,
-        name=new.name,
-        arguments_json=new.arguments_json,
-        external_id=new.external_id,
-        visible=policy.visible or policy.client or bool(approval and "user" in approval.roles),
-    )
+    is_shown = policy.visible or policy.client or bool(approval and "user" in approval.roles)
+    # A stock client would run a page's tool that it is shown.
+    call = _record_of(tx, message, new, visible=is_shown and tx.rules.may_call(tx.agent, new.name))
     fault = fault or overload(tx, call, waits=bool(approval or policy.client))
     tx.add(call)
     if fault:
@@ -53,11 +49,38 @@ def open_call(tx: Transaction, message: AssistantMessage, new: c.NewCall) -> Cla
     return as_claimed(tx.state, call)
 
 
+def hand_over(
+    tx: Transaction, message: AssistantMessage, new: c.NewCall
+) -> tuple[ClaimedCall, str | None]:
+    """The hub runs this tool itself. Returns the call, and its refusal's code if it has one."""
+    call, refusal = tx.add(_record_of(tx, message, new, visible=False)), None
+    try:
+        close(tx, call, "ok", handovers.carry_out(tx, call))
+    except TalkwayError as error:
+        refusal = error.code
+        close(tx, call, "error", failure(error.message))
+    return as_claimed(tx.state, call), refusal
+
+
+def _record_of(
+    tx: Transaction, message: AssistantMessage, new: c.NewCall, *, visible: bool
+) -> ToolCall:
+    return ToolCall(
+        **tx.stamp(causes=[message.id]),
+        run=message.run,
+        name=new.name,
+        arguments_json=new.arguments_json,
+        external_id=new.external_id,
+        visible=visible,
+    )
+
+
 def _approval_for(tx: Transaction, call: c.NewCall) -> ApprovalPolicy | None:
     """Raises `ValueError` for a call that can't run, so that nobody is asked to approve it."""
-    policy = tx.rules.policy_of(call.name)
+    policy = tx.rules.policy_of(call.name, tx.agent)
     # Its MCP server could come up before it starts, and it would run without that server's gate.
-    if tx.actor.id == BUILT_IN_WORKER and policy.incomplete:
+    is_absent = tx.actor.id == BUILT_IN_WORKER and policy.incomplete
+    if is_absent or not tx.rules.may_call(tx.agent, call.name):
         raise ValueError(f"There is no tool named {call.name}.")
     if fault := tx.finding(checks.of_arguments(policy, call)).fault:
         raise ValueError(f"Invalid arguments: {fault}")
@@ -75,7 +98,13 @@ def overload(tx: Transaction, record: ToolCall | Wait, *, waits: bool) -> str | 
         return f"{tx.rules.open_waits} waits are open already."
     if len(tx.state.calls) >= _MAX_OPEN_CALLS:
         return f"{_MAX_OPEN_CALLS} calls are open already."
-    held = [record, *(call.record for call in tx.state.calls.values()), *tx.state.waits]
+    return too_heavy(tx, record)
+
+
+def too_heavy(tx: Transaction, record: ToolCall | Wait | Correction) -> str | None:
+    state = tx.state
+    held = [record, *(call.record for call in state.calls.values()), *state.waits]
+    held += state.shared.corrections
     if sum(len(item.to_json()) for item in held) > tx.rules.open_wait_bytes:
         return f"The open calls and waits would pass {tx.rules.open_wait_bytes} bytes."
     return None
@@ -84,7 +113,8 @@ def overload(tx: Transaction, record: ToolCall | Wait, *, waits: bool) -> str | 
 def _ask_for_approval(
     tx: Transaction, call: ToolCall, approval: ApprovalPolicy, *, blocking: bool
 ) -> None:
-    groups = list(approval.groups) or None
+    groups, policy = list(approval.groups) or None, tx.rules.policy_of(call.name)
+    editable = None if policy.client else list(approval.editable) or None
     wait = Wait(
         **tx.stamp(causes=[call.id], by=HUB),
         run=call.run,
@@ -97,6 +127,8 @@ def _ask_for_approval(
         quorum=approval.quorum,
         allow_self=approval.allow_self,
         blocking=blocking,
+        editable=editable,
+        parameters=policy.parameters if editable else None,
         expires_at=tx.facts.now + approval.expires_in if approval.expires_in else None,
         visible=call.visible,
     )
@@ -133,7 +165,12 @@ def as_claimed(state: State, call: ToolCall) -> ClaimedCall:
 
 
 def start(tx: Transaction, command: c.StartTool) -> WriteAck:
-    _require_event(tx, command, "start")
+    call, claim = _require_event(tx, command, "start"), tx.state.claim
+    assert claim
+    # A worker has the arguments as they stood at its claim. The built-in one reads the state.
+    if call.correction and call.correction.seq > claim.seq and tx.actor.id != BUILT_IN_WORKER:
+        message = "Its arguments were corrected. Release the run: the next claim brings them."
+        raise TalkwayError("not_approved", message)
     started = ToolStarted(**tx.stamp(causes=[command.call]), call=command.call)
     return WriteAck(seq=tx.add(started).seq)
 

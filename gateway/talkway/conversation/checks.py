@@ -15,10 +15,10 @@ def checks_for(state: State, rules: Rules, command: object) -> list[Check]:
         case c.OpenWait():
             checks = [of_question(command)]
         case c.ResumeWait() if wait := state.wait(command.wait):
-            checks = [of_decision(state, wait, command)]
+            checks = [of_decision(state, wait, command), of_correction(wait, command)]
         case c.FinishMessage():
             for call in command.calls:
-                policy = rules.policy_of(call.name)
+                policy = rules.policy_of(call.name, rules.agent(state.answering))
                 checks += [of_arguments(policy, call), of_condition(policy, call)]
     return [check for check in checks if check]
 
@@ -32,9 +32,15 @@ def of_decision(state: State, wait: Wait, command: c.ResumeWait) -> Check | None
     if command.decision == "answer" and wait.answer_schema:
         return Check(_text(wait.answer_schema), _text(command.value))
     if command.decision == "approve" and wait.call and command.value is not None:
-        arguments = state.calls[wait.call].record.arguments_json or "{}"
+        arguments = state.calls[wait.call].arguments_json
         return Check(f'{{"const":{arguments}}}', _text(command.value))
     return None
+
+
+def of_correction(wait: Wait, command: c.ResumeWait) -> Check | None:
+    if command.arguments_json is None:
+        return None
+    return Check(_text(wait.parameters or {}), command.arguments_json)
 
 
 def of_arguments(policy: ToolPolicy, call: c.NewCall) -> Check:

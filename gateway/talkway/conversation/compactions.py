@@ -2,21 +2,25 @@
 
 from typing import Any
 
+from talkway.conversation import budgets
 from talkway.conversation.actor import HUB
 from talkway.conversation.internal import EndCompaction, StartCompaction
 from talkway.conversation.lifecycles import COMPACTION, advance
 from talkway.conversation.transaction import Stamp, Transaction
 from talkway_protocol import commands as c
 from talkway_protocol.acks import CompactAck
-from talkway_protocol.base import Failure
+from talkway_protocol.base import Failure, Usage
 from talkway_protocol.context import CompactionFields, CompactionStatus
 from talkway_protocol.errors import TalkwayError
 from talkway_protocol.records import CompactionCompleted, CompactionFailed, CompactionStarted
 from talkway_protocol.settings import ContextStrategy
 
+_CUT_SHORT = ("superseded", "redacted", "stale", "lease_lapsed", "bad_summary")
+"""With these failures a model was at work, though it may have reported nothing."""
+
 
 def require_summarizer(tx: Transaction) -> None:
-    if not tx.rules.can_compact:
+    if not tx.rules.summarizer:
         raise TalkwayError("invalid", "Compaction needs a [model] or [summarizer] in the settings.")
 
 
@@ -43,6 +47,8 @@ def require_unrevised(tx: Transaction, read_at: int) -> None:
 
 
 def _start(tx: Transaction, stamp: Stamp, fields: CompactionFields) -> CompactAck:
+    if fields.method != "hosted-inline":
+        budgets.require_left(tx, budgets.user_of(tx.state))
     pending = tx.state.pending_compaction
     advance(
         COMPACTION,
@@ -63,6 +69,7 @@ def end(tx: Transaction, command: EndCompaction) -> None:
     record = (CompactionCompleted if completed else CompactionFailed)(
         **tx.stamp(causes=[pending.id], by=HUB), **_values(command.fields), compaction=pending.id
     )
+    _charge(tx, command.fields)
     tx.add(record)
 
 
@@ -76,6 +83,18 @@ def fail_pending(tx: Transaction, code: str, message: str) -> None:
             "duration_ms": round(duration.total_seconds() * 1000),
         }
         end(tx, EndCompaction(pending.id, pending.model_copy(update=failure)))
+
+
+def _charge(tx: Transaction, fields: CompactionFields) -> None:
+    """An inline one is part of an answer, whose usage has it."""
+    usage, was_cut_short = fields.usage, fields.error and fields.error.code in _CUT_SHORT
+    if fields.method == "hosted-inline" or (fields.error and not usage and not was_cut_short):
+        return
+    if usage is None:
+        written = budgets.estimate([fields.summary.to_json().decode()] if fields.summary else [])
+        usage = Usage(prompt_tokens=fields.tokens_before or 0, completion_tokens=written)
+    model = tx.rules.summarizer if fields.method == "summary" else tx.agent.model_name
+    budgets.charge(tx, model, usage, budgets.user_of(tx.state))
 
 
 def _values(fields: CompactionFields) -> dict[str, Any]:

@@ -89,5 +89,5 @@ def lapse(tx: Transaction, command: Lapse) -> None:
         compactions.fail_pending(tx, "lease_lapsed", "The node that was compacting stopped.")
     elif given_up_at and command.deadline in (UNCLAIMED, _expiry_at(given_up_at)):
         # An older release stored this deadline as an expiry.
-        message = f"No worker of the agent {tx.state.agent} took the run."
+        message = f"No worker of the agent {tx.state.answering} took the run."
         runs.finish(tx, "failed", Failure(code="no_agent", message=message))

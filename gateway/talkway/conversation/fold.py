@@ -10,6 +10,7 @@ from typing import Any
 from talkway.conversation.lifecycles import CALL, CallEvent, advance
 from talkway.conversation.state import (
     Claim,
+    Generation,
     OpenCall,
     Preview,
     Queued,
@@ -21,7 +22,7 @@ from talkway.conversation.state import (
 from talkway_protocol import records as r
 from talkway_protocol.base import Principal
 from talkway_protocol.content import text_of
-from talkway_protocol.erasure import erased
+from talkway_protocol.erasure import erased, scrubbed
 from talkway_protocol.frames import KEPT_COMPACTIONS
 from talkway_protocol.settings import merged
 from talkway_protocol.state import fold as fold_shared
@@ -41,12 +42,22 @@ def fold(state: State, record: r.Record) -> State:
     shared = fold_shared(state.shared, record, find_call)
     reducer = _REDUCERS.get(type(record))
     after = reducer(state, record) if reducer else state
-    return replace(after, shared=shared, seq=record.seq, active_at=record.at)
+    after = replace(after, shared=shared, seq=record.seq, active_at=record.at)
+    return _passed_on(after, record) if after.run and not after.run.claim else after
 
 
 def skip(state: State) -> State:
     """The state after a record that this release can't read, and may pass over."""
     return replace(state, seq=state.seq + 1)
+
+
+def _passed_on(state: State, record: r.Record) -> State:
+    """The next agent starts afresh, since what another's workers kept means nothing to it."""
+    if not state.run_can_pass:
+        return state
+    return _with_run(
+        state, agent=state.agent, steps=0, checkpoint_seq=None, outcomes=(), free_since=record.at
+    )
 
 
 def _with_run(state: State, **changes: Any) -> State:
@@ -77,8 +88,13 @@ def _previews(
 # The conversation
 
 
-def _created(state: State, record: r.ConversationCreated) -> State:
-    return replace(state, agent=record.agent)
+def _updated(state: State, record: r.ConversationUpdated) -> State:
+    has_metadata = "metadata" in record.changed
+    return replace(
+        state,
+        metadata_seq=record.seq if has_metadata else state.metadata_seq,
+        owner_name=state.owner_name if record.owner in (None, state.owner) else None,
+    )
 
 
 def _instructed(state: State, record: r.SystemInstructions) -> State:
@@ -90,9 +106,15 @@ def _configured(state: State, record: r.SettingsChanged) -> State:
 
 
 def _handed_over(state: State, record: r.Handover) -> State:
+    if record.author.role == "agent" and record.agent:
+        # The customer may still edit, or regenerate: no person has built on the answer.
+        assert state.run
+        return _with_run(state, answered=False, handovers=state.run.handovers + 1)
     taken = record.assignee == record.author.id
+    has_reason = record.reason is not None or record.redacted
     return replace(
         state,
+        handover=None if record.to == "agent" else record if has_reason else state.handover,
         assignee_name=record.author.name if taken else None,
         taken=taken,
         # Passing an escalation on doesn't send it to the back of the inbox.
@@ -104,7 +126,7 @@ def _handed_over(state: State, record: r.Handover) -> State:
 
 
 def _redacted(state: State, record: r.Redaction) -> State:
-    def scrubbed(run: Run | None) -> Run | None:
+    def cleared(run: Run | None) -> Run | None:
         is_target = run and run.id == record.record
         return replace(run, principal=erased(run.principal)) if run and is_target else run
 
@@ -115,8 +137,9 @@ def _redacted(state: State, record: r.Redaction) -> State:
     return replace(
         state,
         previews=tuple(each for each in state.previews if each.seq != record.record_seq),
-        run=scrubbed(state.run),
-        last_run=scrubbed(state.last_run),
+        run=cleared(state.run),
+        last_run=cleared(state.last_run),
+        handover=state.handover and scrubbed(state.handover, record),
         calls=state.calls | calls,
         queue=tuple(
             replace(item, principal=erased(item.principal), tokens=0)
@@ -222,6 +245,8 @@ def _run_started(state: State, record: r.RunStarted) -> State:
     run = Run(
         id=record.id,
         seq=record.seq,
+        agent=record.agent,
+        first_agent=record.agent,
         principal=record.principal,
         requests=tuple(record.causes),
         request_seq=request_seq,
@@ -238,7 +263,12 @@ def _run_claimed(state: State, record: r.RunClaimed) -> State:
 
 
 def _model_called(state: State, record: r.ModelCall) -> State:
-    return _with_run(state, input_seq=record.seq)
+    assert state.owner is not None
+    tokens = record.estimate.tokens if record.estimate else 0
+    generation = Generation(
+        at=record.at, model=record.model, prompt_tokens=tokens, owner=state.owner
+    )
+    return _with_run(state, input_seq=record.seq, generation=generation)
 
 
 def _run_released(state: State, record: r.RunReleased) -> State:
@@ -248,7 +278,7 @@ def _run_released(state: State, record: r.RunReleased) -> State:
     for call in state.run_calls:
         if call.stage == "started":
             state = _with_call(state, call.record.id, "lose-claim")
-    state = _with_run(state, claim=None, free_since=record.at)
+    state = _with_run(state, claim=None, generation=None, free_since=record.at)
     if record.reason == "lapsed":
         return _with_run(state, lapses=run.lapses + 1)
     if record.checkpoint is None:
@@ -267,6 +297,7 @@ def _assistant_wrote(state: State, record: r.AssistantMessage) -> State:
         claim=replace(state.run.claim, messages=state.run.claim.messages + 1),
         steps=state.run.steps + finished,
         answered=finished,
+        generation=None,
     )
 
 
@@ -278,8 +309,9 @@ def _run_ended(state: State, record: r.RunEnded) -> State:
 
 
 def _tool_called(state: State, record: r.ToolCall) -> State:
-    assert state.run
-    call = OpenCall(record=record, principal=state.run.principal, place=state.run.place)
+    run = state.run
+    assert run
+    call = OpenCall(record=record, principal=run.principal, place=run.place, agent=run.agent)
     return _with_run(replace(state, calls=state.calls | {record.id: call}), answered=False)
 
 
@@ -296,6 +328,10 @@ def _wait_opened(state: State, record: r.Wait) -> State:
     if record.call:
         state = _with_call(state, record.call, "gate" if record.blocking else "defer")
     return _with_run(state, answered=False)
+
+
+def _corrected(state: State, record: r.Correction) -> State:
+    return _with_call(state, record.call, "correct", correction=record)
 
 
 def _voted(state: State, record: r.Vote) -> State:
@@ -324,6 +360,7 @@ def _resumed(state: State, record: r.Resume) -> State:
             principal=call.principal,
             outcome=outcome,
             place=call.place,
+            agent=call.agent,
         )
         return replace(state, queue=(*state.queue, request))
     assert state.run
@@ -349,7 +386,7 @@ def _compaction_completed(state: State, record: r.CompactionCompleted) -> State:
 
 
 _REDUCERS: dict[type[r.BaseRecord], _Reducer] = {
-    r.ConversationCreated: _created,
+    r.ConversationUpdated: _updated,
     r.SystemInstructions: _instructed,
     r.SettingsChanged: _configured,
     r.Handover: _handed_over,
@@ -366,6 +403,7 @@ _REDUCERS: dict[type[r.BaseRecord], _Reducer] = {
     r.ToolStarted: _tool_started,
     r.ToolResult: _tool_answered,
     r.Wait: _wait_opened,
+    r.Correction: _corrected,
     r.Vote: _voted,
     r.Resume: _resumed,
     r.CompactionStarted: _compaction_started,

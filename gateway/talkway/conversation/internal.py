@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from talkway_protocol.base import Failure, Usage
 from talkway_protocol.context import CompactionFields, InputAccount
 
 
@@ -39,4 +40,22 @@ class EndCompaction:
     """Its `status` says whether it completed or failed."""
 
 
-InternalCommand = Expire | Lapse | RecordModelCall | StartCompaction | EndCompaction
+@dataclass(frozen=True, slots=True)
+class FailRun:
+    """Whatever its worker does."""
+
+    claim: str
+    error: Failure
+
+
+@dataclass(frozen=True, slots=True)
+class SetTitle:
+    title: str | None
+    usage: Usage
+    read_at: int
+    """The head at which its messages were read."""
+
+
+InternalCommand = (
+    Expire | Lapse | RecordModelCall | StartCompaction | EndCompaction | FailRun | SetTitle
+)

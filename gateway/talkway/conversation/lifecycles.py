@@ -43,7 +43,7 @@ def advance(
 
 CallStage = Literal["ready", "gated", "deferred", "approved", "started", "interrupted"]
 CallEvent = Literal[
-    "gate", "defer", "approve", "take", "start", "report", "fail", "lose-claim", "close"
+    "gate", "defer", "correct", "approve", "take", "start", "report", "fail", "lose-claim", "close"
 ]
 """A worker may `start` a call, `report` its result, or `fail` it. The hub does the rest."""
 
@@ -66,8 +66,8 @@ CALL: Mapping[CallStage | None, Mapping[CallEvent, CallStage | Refused | None]] 
         "fail": None,
         "close": None,
     },
-    "gated": {"approve": "ready", "close": None, **_UNDECIDED},
-    "deferred": {"approve": "approved", "close": None, **_UNDECIDED},
+    "gated": {"correct": "gated", "approve": "ready", "close": None, **_UNDECIDED},
+    "deferred": {"correct": "deferred", "approve": "approved", "close": None, **_UNDECIDED},
     "approved": {"take": "ready", "close": None, **_NOT_TAKEN},
     "started": {
         "start": _STARTED,

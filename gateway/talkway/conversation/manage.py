@@ -1,9 +1,12 @@
-"""Rules for the conversation as a whole: creating, settings, handing over and redacting."""
+"""Rules for the conversation as a whole: creating, updating, settings and redacting."""
 
-from talkway.conversation import compactions
-from talkway.conversation.actor import APPS, Actor
-from talkway.conversation.claims import held_run
-from talkway.conversation.rules import BUILT_IN_AGENT, Rules
+from typing import Literal
+
+from talkway.conversation import budgets, compactions
+from talkway.conversation.actor import APPS, STAFF, Actor
+from talkway.conversation.internal import SetTitle
+from talkway.conversation.rules import DEFAULT_AGENT, Rules
+from talkway.conversation.spending import payer
 from talkway.conversation.state import State
 from talkway.conversation.transaction import Transaction
 from talkway_protocol import commands as c
@@ -11,13 +14,16 @@ from talkway_protocol.acks import WriteAck
 from talkway_protocol.errors import TalkwayError
 from talkway_protocol.records import (
     ConversationCreated,
-    Handover,
+    ConversationTitled,
+    ConversationUpdated,
     Record,
     Redaction,
     SettingsChanged,
     SystemInstructions,
 )
 from talkway_protocol.settings import ContextStrategy
+
+_UPDATED: tuple[Literal["title", "metadata", "owner"], ...] = ("title", "metadata", "owner")
 
 
 def create(tx: Transaction, command: c.CreateConversation) -> WriteAck:
@@ -26,11 +32,21 @@ def create(tx: Transaction, command: c.CreateConversation) -> WriteAck:
     created = ConversationCreated(
         **tx.stamp(command.id),
         owner=command.owner or tx.actor.id,
-        agent=command.agent or BUILT_IN_AGENT,
+        agent=command.agent or agent_for(tx.state, tx.actor),
         title=command.title,
         metadata=command.metadata,
     )
     return WriteAck(seq=tx.add(created).seq)
+
+
+def agent_for(state: State, actor: Actor) -> str:
+    """The conversation's, or the one that it would get if this actor created it."""
+    return state.agent or actor.agent or DEFAULT_AGENT
+
+
+def may_delete(actor: Actor, rules: Rules) -> bool:
+    """A user may delete only their own."""
+    return actor.role == "app" or (actor.role == "user" and rules.users_delete)
 
 
 def may_create(actor: Actor, rules: Rules) -> bool:
@@ -45,7 +61,9 @@ def require_existing_or_creator(state: State, actor: Actor, rules: Rules) -> Non
 
 def create_on_first_write(tx: Transaction) -> None:
     require_existing_or_creator(tx.state, tx.actor, tx.rules)
-    tx.add(ConversationCreated(**tx.stamp(), owner=tx.actor.id, agent=BUILT_IN_AGENT))
+    tx.add(
+        ConversationCreated(**tx.stamp(), owner=tx.actor.id, agent=agent_for(tx.state, tx.actor))
+    )
 
 
 def set_instructions(tx: Transaction, command: c.SetInstructions) -> WriteAck:
@@ -64,20 +82,40 @@ def configure(tx: Transaction, command: c.Configure) -> WriteAck:
     return WriteAck(seq=tx.add(SettingsChanged(**tx.stamp(command.id), settings=changes)).seq)
 
 
-def hand_over(tx: Transaction, command: c.HandOver) -> WriteAck:
-    if tx.actor.role == "agent":
-        in_force = tx.state.claim.id if tx.state.claim else None
-        run = held_run(tx, command.claim or in_force)
-        if command.to != "human":
-            raise TalkwayError("forbidden", "An agent may only hand over to a human.")
-        stamp, assignee = tx.stamp(causes=[run.id]), command.assignee
-    else:
-        taker = tx.actor.id if tx.actor.role == "operator" else None
-        stamp, assignee = tx.stamp(command.id), command.assignee or taker
-    handover = Handover(
-        **stamp, to=command.to, assignee=assignee if command.to == "human" else None
+def update(tx: Transaction, command: c.UpdateConversation) -> WriteAck:
+    actor = tx.actor
+    if command.owner is not None:
+        actor.require_role(APPS, "Setting the owner")
+    if command.metadata is not None:
+        actor.require_role(STAFF, "Setting metadata")
+    if actor.role not in STAFF and actor.id != tx.state.owner:
+        raise TalkwayError("forbidden", "Only its owner or staff may set a conversation's title.")
+    if not (changed := [name for name in _UPDATED if getattr(command, name) is not None]):
+        raise TalkwayError("invalid", "Give a title, metadata or an owner.")
+    updated = ConversationUpdated(
+        **tx.stamp(command.id),
+        changed=changed,
+        title=command.title and " ".join(command.title.split()),
+        metadata=command.metadata,
+        owner=command.owner,
     )
-    return WriteAck(seq=tx.add(handover).seq)
+    return WriteAck(seq=tx.add(updated).seq)
+
+
+def wants_title(state: State) -> bool:
+    """Whether nobody has set or removed one. A model's is made anew after a redaction."""
+    shared = state.shared
+    is_erased = shared.title_generated and state.redaction_seq > shared.title_seq
+    return shared.title is None and (shared.title_seq == 1 or is_erased)
+
+
+def set_title(tx: Transaction, command: SetTitle) -> None:
+    """Unless a person has been quicker, or it may repeat what has been erased since."""
+    state = tx.state
+    if wants_title(state) and state.redaction_seq <= command.read_at:
+        user = payer(state.last_run.principal, state.owner) if state.last_run else state.owner or ""
+        budgets.charge(tx, tx.rules.summarizer, command.usage, user)
+        tx.add(ConversationTitled(**tx.stamp(), title=command.title, usage=command.usage))
 
 
 def redact(tx: Transaction, command: c.Redact) -> WriteAck:
@@ -85,6 +123,7 @@ def redact(tx: Transaction, command: c.Redact) -> WriteAck:
     if target is None:
         raise TalkwayError("not_found", f"There is no record {command.record}.")
     undecided: list[Record] = [*tx.state.waits, *tx.state.shared.votes]
+    undecided += (call.correction for call in tx.state.calls.values() if call.correction)
     if target.id in tx.state.calls or target.id in {each.id for each in undecided}:
         raise TalkwayError("busy", "This record belongs to an open call or wait. End that first.")
     compactions.fail_pending(tx, "redacted", "A record was redacted while it was being summarised.")

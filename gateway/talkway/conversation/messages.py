@@ -1,16 +1,26 @@
 """Rules for what people write."""
 
-from talkway.conversation import edits, runs
+from talkway.conversation import budgets, edits, runs
+from talkway.conversation.spending import payer
 from talkway.conversation.transaction import Stamp, Transaction
 from talkway_protocol import commands as c
 from talkway_protocol.acks import RegenerateAck, SendAck, WriteAck
 from talkway_protocol.errors import TalkwayError
-from talkway_protocol.records import Note, OperatorMessage, RunStarted, UserMessage
+from talkway_protocol.records import (
+    AssistantMessage,
+    Feedback,
+    Note,
+    OperatorMessage,
+    RunStarted,
+    UserMessage,
+)
 
 _Written = c.SendMessage | c.AppendMessage | c.AddNote | c.Reply
 
 
 def send(tx: Transaction, command: c.SendMessage) -> SendAck:
+    if tx.state.handler == "agent":
+        budgets.require_left(tx, payer(tx.actor.author, tx.state.owner))
     edited = edits.make_way_for_edit(tx, command.supersedes) if command.supersedes else None
     if tx.state.run and tx.state.handler == "agent":
         if tx.settings.when_busy == "reject":
@@ -42,8 +52,27 @@ def reply(tx: Transaction, command: c.Reply) -> WriteAck:
     return WriteAck(seq=tx.add(message).seq)
 
 
+def give_feedback(tx: Transaction, command: c.GiveFeedback) -> WriteAck:
+    target = tx.facts.named.get(command.record)
+    if target is None or tx.actor.audience not in target.audiences:
+        raise TalkwayError("not_found", f"There is no record {command.record}.")
+    if not isinstance(target, AssistantMessage | OperatorMessage):
+        raise TalkwayError(
+            "invalid", "Feedback is for an assistant-message or an operator-message."
+        )
+    feedback = Feedback(
+        **tx.stamp(command.id, causes=[target.id]),
+        record=target.id,
+        rating=command.rating,
+        comment=command.comment or None,
+        visible=tx.actor.audience == "user",
+    )
+    return WriteAck(seq=tx.add(feedback).seq)
+
+
 def regenerate(tx: Transaction, command: c.Regenerate) -> RegenerateAck:
     run = edits.make_way_for_regeneration(tx, command.run)
+    budgets.require_left(tx, payer(run.principal, tx.state.owner))
     again = RunStarted(
         **tx.stamp(command.id, causes=run.requests),
         agent=tx.state.agent,
@@ -66,6 +95,7 @@ def _add_user_message(
         supersedes_seq=edited.seq if edited else None,
         during=_active_run(tx),
         claims=tx.actor.claims if answer else None,
+        outline=command._outline,
     )
     return tx.add(message)
 

@@ -22,7 +22,11 @@ def names_of(record: Record) -> list[str]:
 def named_records(command: object) -> list[str]:
     """The old records that deciding `command` may need."""
     match command:
-        case c.SendMessage(supersedes=str(name)) | c.Redact(record=name):
+        case (
+            c.SendMessage(supersedes=str(name))
+            | c.Redact(record=name)
+            | c.GiveFeedback(record=name)
+        ):
             return [name]
         case c.ResumeWait():
             return [ending_of(command.wait)]

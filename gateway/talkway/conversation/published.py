@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from talkway.conversation.edits import editable
-from talkway.conversation.rules import Rules
+from talkway.conversation.rules import DEFAULT_AGENT, Rules
 from talkway.conversation.state import State
 from talkway_protocol.frames import ConversationState, Offer, Overview
 from talkway_protocol.needs import is_for_staff
@@ -14,7 +14,8 @@ from talkway_protocol.visibility import masked
 
 
 def state_seen_by(audience: Audience, state: State, rules: Rules) -> ConversationState:
-    added = {"settings": rules.settings_with(state.settings), "editable": editable(state)}
+    settings = rules.agent(state.agent or DEFAULT_AGENT).settings_with(state.settings)
+    added = {"settings": settings, "editable": editable(state)}
     return masked(audience, state.shared.model_copy(update=added))
 
 
@@ -38,10 +39,12 @@ def overview(conversation: str, state: State, appended: Sequence[Record]) -> Ove
         assignee_name=state.assignee_name,
         taken=state.taken,
         escalated=state.escalated_at is not None,
+        reason=state.handover.reason if state.handover else None,
         unanswered_since=_unanswered_since(state),
         waits=shared.waits,
         calls=shared.calls,
         votes=shared.votes,
+        corrections=shared.corrections,
         # An answer's value can be large, and the inbox only says who decided what.
         decided=[
             record.model_copy(update={"value": None})
@@ -51,10 +54,16 @@ def overview(conversation: str, state: State, appended: Sequence[Record]) -> Ove
     )
 
 
-def offer(conversation: str, state: State) -> Offer:
-    assert state.run
-    run, person = state.run.id, state.run.principal.id
-    return Offer(conversation=conversation, run=run, agent=state.agent, principal=person)
+def offer(tenant: str, conversation: str, state: State) -> Offer:
+    run = state.run
+    assert run
+    return Offer(
+        tenant=tenant,
+        conversation=conversation,
+        run=run.id,
+        agent=run.agent,
+        principal=run.principal.id,
+    )
 
 
 def needs_attention(state: State) -> bool:

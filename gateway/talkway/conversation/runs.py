@@ -3,11 +3,12 @@
 from itertools import takewhile
 from typing import TypeVar
 
-from talkway.conversation import calls, compactions, waits
+from talkway.conversation import budgets, calls, compactions, handovers, waits
 from talkway.conversation.actor import HUB
 from talkway.conversation.claims import held_run
 from talkway.conversation.clipping import fitted
-from talkway.conversation.internal import RecordModelCall
+from talkway.conversation.internal import FailRun, RecordModelCall
+from talkway.conversation.rules import BUILT_IN_WORKER
 from talkway.conversation.state import Run
 from talkway.conversation.transaction import Transaction
 from talkway_protocol import commands as c
@@ -15,6 +16,7 @@ from talkway_protocol.acks import ClaimAck, FinishAck, WriteAck
 from talkway_protocol.base import Author, Failure
 from talkway_protocol.erasure import without_derived
 from talkway_protocol.errors import TalkwayError
+from talkway_protocol.frames import ClaimedCall
 from talkway_protocol.records import (
     AssistantMessage,
     MessageStatus,
@@ -37,6 +39,16 @@ _LAST_WORDS: dict[RunOutcome, MessageStatus] = {
 }
 
 
+_UNBILLED = (
+    "provider_refused",
+    "provider_unavailable",
+    "context_too_long",
+    "hosted_unsupported",
+    "bad_agent",
+)
+"""With these and no text, the provider never took the input."""
+
+
 def start_next(tx: Transaction) -> RunStarted | None:
     """Starts a run for the waiting requests, as far as they have one author and fit together."""
     state = tx.state
@@ -48,13 +60,17 @@ def start_next(tx: Transaction) -> RunStarted | None:
         return None
     first, *others = state.queue
     taken, tokens = [first.id], first.tokens
-    for request in takewhile(lambda other: other.principal == first.principal, others):
+    # An approved call is carried out by the agent that made it, which then passes the run on.
+    agent = first.agent or state.agent
+    for request in takewhile(
+        lambda other: other.principal == first.principal and other.agent in (None, agent), others
+    ):
         tokens += request.tokens
-        if tokens > tx.rules.request_tokens or len(taken) == tx.rules.causes:
+        if tokens > tx.agent.request_tokens or len(taken) == tx.rules.causes:
             break
         taken.append(request.id)
     stamp = tx.stamp(causes=taken, by=HUB)
-    return tx.add(RunStarted(**stamp, agent=state.agent, principal=first.principal))
+    return tx.add(RunStarted(**stamp, agent=agent, principal=first.principal))
 
 
 def claim(tx: Transaction, command: c.ClaimRun) -> ClaimAck:
@@ -64,15 +80,25 @@ def claim(tx: Transaction, command: c.ClaimRun) -> ClaimAck:
         run = _active(tx, command.run)
         if "claim" not in RUN_LIFECYCLE[tx.state.run_status]:
             raise TalkwayError("run_taken", f"This run is {tx.state.run_status}.")
+        is_built_in = tx.actor.id == BUILT_IN_WORKER
+        if command.agent not in (None, run.agent) or (is_built_in and tx.agent.external):
+            raise TalkwayError("run_taken", f"This run has passed to the agent {run.agent}.")
         tx.add(RunClaimed(**tx.stamp(causes=[run.id]), run=run.id, attempt=run.lapses + 1))
     assert tx.state.claim
-    return ClaimAck(seq=tx.state.claim.seq, claim=tx.state.claim.id, attempt=run.lapses + 1)
+    ack = ClaimAck(seq=tx.state.claim.seq, claim=tx.state.claim.id, attempt=run.lapses + 1)
+    would_generate = not (command.claim or run.answered or tx.state.run_calls)
+    if would_generate and (error := budgets.exceeded(tx, budgets.user_of(tx.state))):
+        _fail_with(tx, error)
+    return ack
 
 
 def record_model_call(tx: Transaction, command: RecordModelCall) -> None:
     run = _with_steps_left(tx, command.claim)
     compactions.require_unrevised(tx, command.read_at)
+    budgets.require_left(tx, budgets.user_of(tx.state))
+    budgets.refund_input(tx)
     tx.add(ModelCall(**tx.stamp(causes=[run.id]), **dict(command.account), run=run.id))
+    budgets.charge_input(tx)
 
 
 def finish_message(tx: Transaction, command: c.FinishMessage) -> FinishAck:
@@ -88,9 +114,54 @@ def finish_message(tx: Transaction, command: c.FinishMessage) -> FinishAck:
         metadata=command.metadata,
         provider_state=command.provider_state,
     )
+    # A worker that asks for no input has met no budget since its claim.
+    is_unchecked = bool(command.calls) and run.generation is None
+    over_budget = budgets.exceeded(tx, budgets.user_of(tx.state)) if is_unchecked else None
+    budgets.charge_answer(tx, message.content, command.calls, command.usage, command.model)
     tx.add(fitted(_made_from(tx, run.input_seq, message), tx.rules.record_bytes))
-    opened = [calls.open_call(tx, message, call) for call in command.calls]
+    opened, stop = _open_calls(tx, message, command.calls)
+    if over_budget:
+        _fail_with(tx, over_budget)
+    elif stop == "handed_over":
+        finish(tx, "completed")
+    elif stop:
+        _fail_with(tx, handovers.too_many())
+    if tx.state.run is None:
+        opened = [call.model_copy(update={"status": "closed", "wait": None}) for call in opened]
     return FinishAck(seq=message.seq, message=message.id, calls=opened)
+
+
+def _open_calls(
+    tx: Transaction, message: AssistantMessage, new_calls: list[c.NewCall]
+) -> tuple[list[ClaimedCall], str | None]:
+    """With the code of a refused handover on which a model would insist until `max_steps`."""
+    final = ["too_many_handovers"]
+    if tx.state.handler == "human" and len(new_calls) == 1:
+        final.append("handed_over")
+    opened, stop = [], None
+    for new in new_calls:
+        if new.name == handovers.TOOL and tx.agent.hands_to:
+            call, refusal = calls.hand_over(tx, message, new)
+            stop = refusal if refusal in final else stop
+        else:
+            call = calls.open_call(tx, message, new)
+        opened.append(call)
+    return opened, stop
+
+
+def pass_on(tx: Transaction) -> None:
+    """Takes a run from its worker between two generations, if another agent is to go on with it."""
+    run = tx.state.run
+    if run and run.claim and not run.answered and tx.state.run_can_pass:
+        _keep_draft(tx, "complete")
+        tx.add(
+            RunReleased(**tx.stamp(causes=[run.claim.id], by=HUB), run=run.id, reason="released")
+        )
+
+
+def fail(tx: Transaction, command: FailRun) -> None:
+    held_run(tx, command.claim)
+    finish(tx, "failed", command.error)
 
 
 def release(tx: Transaction, command: c.ReleaseRun) -> WriteAck:
@@ -133,6 +204,8 @@ def finish(
     run = tx.state.run
     assert run
     _keep_draft(tx, _LAST_WORDS[outcome])
+    if outcome == "completed" or (error and error.code in _UNBILLED):
+        budgets.refund_input(tx)
     for wait in tx.state.waits:
         if wait.run == run.id and (wait.blocking or outcome == "cancelled"):
             waits.close(tx, wait, "cancelled")
@@ -141,6 +214,10 @@ def finish(
     stamp = tx.stamp(record_id, causes=[run.id])
     ended = RunEnded(**stamp, run=run.id, outcome=outcome, error=error)
     return tx.add(_made_from(tx, run.input_seq, ended))
+
+
+def _fail_with(tx: Transaction, error: TalkwayError) -> None:
+    finish(tx, "failed", Failure(code=error.code, message=error.message))
 
 
 def _made_from(tx: Transaction, read_at: int, record: _R) -> _R:
@@ -156,8 +233,8 @@ def _active(tx: Transaction, run_id: str) -> Run:
 
 def _with_steps_left(tx: Transaction, claim_id: str) -> Run:
     run = held_run(tx, claim_id)
-    if run.steps >= tx.rules.max_steps:
-        raise TalkwayError("max_steps", f"The run has used its {tx.rules.max_steps} generations.")
+    if run.steps >= tx.agent.max_steps:
+        raise TalkwayError("max_steps", f"The run has used its {tx.agent.max_steps} generations.")
     return run
 
 
@@ -175,4 +252,5 @@ def _keep_draft(tx: Transaction, status: MessageStatus) -> None:
         worker = Author(id=run.claim.worker, role="agent")
         stamp = tx.stamp(run.claim.draft_id, causes=[run.id], by=worker)
         message = AssistantMessage(**stamp, run=run.id, content=content, status=status)
+        budgets.charge_answer(tx, content)
         tx.add(fitted(message, tx.rules.record_bytes))

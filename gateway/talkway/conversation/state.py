@@ -10,7 +10,7 @@ from talkway.conversation.lifecycles import CallStage
 from talkway_protocol.base import JsonObject, Principal
 from talkway_protocol.context import Compaction, SeqRange
 from talkway_protocol.frames import ConversationState, RunStatus
-from talkway_protocol.records import Handler, ToolCall, Vote, Wait
+from talkway_protocol.records import Correction, Handler, Handover, ToolCall, Vote, Wait
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -35,6 +35,8 @@ class Queued:
     """Set for an approval."""
     place: int = 0
     """For an approval, that of its call."""
+    agent: str | None = None
+    """Likewise."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -52,9 +54,23 @@ class Claim:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class Generation:
+    """A `model-call` that has no answer yet. Its estimate has been charged."""
+
+    at: datetime
+    model: str | None
+    prompt_tokens: int
+    owner: str
+    """The conversation's, at the time."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Run:
     id: str
     seq: int
+    agent: str
+    """After a handover it follows the conversation's, once its calls and waits have ended."""
+    first_agent: str
     principal: Principal
     requests: tuple[str, ...]
     request_seq: int
@@ -68,6 +84,9 @@ class Run:
     claim: Claim | None = None
     lapses: int = 0
     steps: int = 0
+    """Of its present agent."""
+    handovers: int = 0
+    generation: Generation | None = None
     answered: bool = False
     """Its newest message is finished and called nothing, so only `end-run` is left."""
     checkpoint_seq: int | None = None
@@ -84,10 +103,18 @@ class OpenCall:
     """Of the run that made it, which it may outlive."""
     place: int
     """Of that run."""
+    agent: str
+    """Of that run, when it was made."""
     stage: CallStage = "ready"
+    correction: Correction | None = None
     approvers: tuple[str, ...] = ()
     replaced: bool = False
     """An edit or a regeneration has set it aside and left it open, as release 0.1 did."""
+
+    @property
+    def arguments_json(self) -> str:
+        """What it would run with. Neither record can be redacted while it is open."""
+        return (self.correction or self.record).arguments_json or "{}"
 
     @property
     def has_started(self) -> bool:
@@ -122,7 +149,7 @@ class State:
     shared: ConversationState = field(default_factory=ConversationState)
     """The part that clients hold too. `published` adds the defaults and what may be edited."""
     owner_name: str | None = None
-    agent: str = ""
+    metadata_seq: int = 1
     previews: tuple[Preview, ...] = ()
     """Of the newest few messages, so that a redaction has one to fall back on."""
 
@@ -130,6 +157,8 @@ class State:
     """Only what was stored with `configure`."""
     instructions_seq: int = 0
 
+    handover: Handover | None = None
+    """The one whose `reason` the inbox shows."""
     assignee_name: str | None = None
     taken: bool = False
     """The assignee has taken it over or replied."""
@@ -164,6 +193,21 @@ class State:
     def owner(self) -> str | None:
         """None until the conversation is created."""
         return self.shared.owner
+
+    @property
+    def agent(self) -> str:
+        return self.shared.agent or ""
+
+    @property
+    def answering(self) -> str:
+        """The agent of the active run, or else of the next."""
+        return self.run.agent if self.run else self.agent
+
+    @property
+    def run_can_pass(self) -> bool:
+        """The conversation has another agent than its run, which has left nothing open."""
+        is_clear = not self.run_calls and not any(wait.blocking for wait in self.waits)
+        return self.answering != self.agent and is_clear
 
     @property
     def handler(self) -> Handler:
@@ -215,7 +259,7 @@ class State:
 
 _STATE_VERSION = 9
 """Raise it whenever `State` or `fold` changes."""
-RECORDS_DIGEST = "d1b41baf"
+RECORDS_DIGEST = "fffe9a06"
 """Stands for all the forms that a record can take. A test says when it must change, and to what."""
 _CHECKPOINT_VERSION = f"{_STATE_VERSION}-{RECORDS_DIGEST}:".encode()
 """A node folds the log itself after any other, and so finds the records that it can't read."""

@@ -8,8 +8,9 @@ from typing import TypedDict, TypeVar
 from talkway.conversation.actor import HUB, Actor
 from talkway.conversation.draft import Draft
 from talkway.conversation.fold import fold
-from talkway.conversation.rules import Rules
+from talkway.conversation.rules import Agent, Rules
 from talkway.conversation.schemas import Check, Finding
+from talkway.conversation.spending import Counter, Spending
 from talkway.conversation.state import State
 from talkway_protocol.base import Author
 from talkway_protocol.errors import TalkwayError
@@ -26,6 +27,7 @@ class Facts:
     """All that a rule takes from outside the state and the command."""
 
     rules: Rules
+    conversation: str = ""
     actor: Actor | None
     """None for an internal command."""
     now: datetime
@@ -36,6 +38,8 @@ class Facts:
     """Those of `named_records(command)` that exist."""
     findings: Mapping[Check, Finding] = field(default_factory=dict)
     """Of the schema checks that were made beforehand."""
+    spent: Mapping[Counter, int] = field(default_factory=dict)
+    """The tokens so far, of each budget that bears on the command."""
 
 
 class Stamp(TypedDict):
@@ -55,6 +59,7 @@ class Transaction:
         self.rules = facts.rules
         self.records: list[Record] = []
         self.payloads: list[bytes] = []
+        self.spending: list[Spending] = []
         self.ack = _NOTHING_STORED
 
     @property
@@ -63,8 +68,12 @@ class Transaction:
         return self.facts.actor
 
     @property
+    def agent(self) -> Agent:
+        return self.rules.agent(self.state.answering)
+
+    @property
     def settings(self) -> ConversationSettings:
-        return self.rules.settings_with(self.state.settings)
+        return self.agent.settings_with(self.state.settings)
 
     def finding(self, check: Check | None) -> Finding:
         return (self.facts.findings.get(check) or check.run()) if check else Finding()

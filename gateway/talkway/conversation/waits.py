@@ -5,7 +5,7 @@ from datetime import timedelta
 
 from pydantic_core import to_json
 
-from talkway.conversation import calls, checks
+from talkway.conversation import calls, checks, corrections
 from talkway.conversation.actor import HUB, Actor
 from talkway.conversation.claims import held_run
 from talkway.conversation.lifecycles import WAIT
@@ -46,6 +46,9 @@ def resume(tx: Transaction, command: c.ResumeWait) -> ResumeAck:
         raise _not_open(tx, command.wait)
     _require_decider(tx.actor, tx.state, wait, command.decision)
     _require_fitting_answer(tx, wait, command)
+    corrections.apply(tx, wait, command)
+    if command.decision == "approve" and _has_voted(tx.actor, tx.state, wait):
+        raise TalkwayError("already_voted", "You have approved this already.")
     if command.decision == "approve" and len(tx.state.votes_on(wait)) + 1 < wait.quorum:
         stamp = tx.stamp(command.id, causes=[wait.id])
         vote = Vote(**stamp, wait=wait.id, reason=command.reason, visible=wait.visible)
@@ -57,6 +60,7 @@ def close(
     tx: Transaction, wait: Wait, verdict: Verdict, command: c.ResumeWait | None = None
 ) -> Resume:
     causes = [wait.id, *(vote.id for vote in tx.state.votes_on(wait))]
+    causes += (each.id for each in tx.state.shared.corrections if each.wait == wait.id)
     record = Resume(
         **(tx.stamp(command.id, causes=causes) if command else tx.stamp(causes=causes, by=HUB)),
         wait=wait.id,
@@ -107,7 +111,7 @@ def may_consent(actor: Actor, state: State, wait: Wait) -> bool:
         _require_decider(actor, state, wait, "approve")
     except TalkwayError:
         return False
-    return True
+    return not _has_voted(actor, state, wait)
 
 
 def _require_decider(actor: Actor, state: State, wait: Wait, decision: str) -> None:
@@ -121,8 +125,10 @@ def _require_decider(actor: Actor, state: State, wait: Wait, decision: str) -> N
         return
     if has_asked and not wait.allow_self:
         raise TalkwayError("forbidden", "You may not approve what you asked for yourself.")
-    if any(vote.author.id == actor.id for vote in state.votes_on(wait)):
-        raise TalkwayError("already_voted", "You have approved this already.")
+
+
+def _has_voted(actor: Actor, state: State, wait: Wait) -> bool:
+    return any(vote.author.id == actor.id for vote in state.votes_on(wait))
 
 
 def _require_fitting_answer(tx: Transaction, wait: Wait, command: c.ResumeWait) -> None:
@@ -132,7 +138,8 @@ def _require_fitting_answer(tx: Transaction, wait: Wait, command: c.ResumeWait) 
     fault, _, problems = tx.finding(checks.of_decision(tx.state, wait, command))
     # Any value but the call's own arguments would be silently dropped.
     if command.decision == "approve" and command.value is not None and (fault or not wait.call):
-        fault, problems = "an approval can't change what runs. Deny it, and give the reason.", ()
+        advice = "Give argumentsJson." if wait.editable else "Deny it, and give the reason."
+        fault, problems = f"an approval can't change what runs. {advice}", ()
     if fault:
         details = {"problems": list(problems)} if problems else {}
         raise TalkwayError("invalid", f"value: {fault}", **details)

@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 import structlog
 
-from talkway.base.clock import to_ms
-from talkway.data import listing
+from talkway.base.clock import from_ms, to_ms
+from talkway.conversation.actor import HUB
+from talkway.data import listing, usage
 from talkway.files import early, quotas
 from talkway.hub import Hub, directory, head_of
 from talkway.memory import Memory
-from talkway_protocol.base import WireModel
+from talkway_protocol.base import Author, WireModel
 from talkway_store import Key, Store, StoreUnavailable
 
 log = structlog.get_logger()
@@ -35,14 +36,14 @@ class _Age(WireModel):
 
 
 async def erase_owner(
-    hub: Hub, store: Store, tenant: str, owner: str, scopes: Sequence[str] = ()
+    hub: Hub, store: Store, tenant: str, owner: str, scopes: Sequence[str] = (), by: Author = HUB
 ) -> Erased:
     """Their conversations, and the notes in these memory scopes. Safe to repeat after a failure."""
     memory = Memory(store)
     await memory.read(tenant, scopes)  # Refuses a bad name before anything is gone.
     keys = await listing.conversations(store, tenant, owner)
     for key in keys:
-        await hub.delete(key)
+        await hub.delete(key, by=by)
     for uploads in (await early.noted(store, tenant)).values():
         if owner in uploads.uploaders:
             await early.forget(store, tenant, uploads)
@@ -52,7 +53,7 @@ async def erase_owner(
     notes = [(scope, name) for scope, names in scoped for name in names]
     for scope, name in notes:
         await memory.write(tenant, scope, name, None)
-    log.info("owner_erased", tenant=tenant, conversations=len(keys), notes=len(notes))
+    log.info("owner_erased", tenant=tenant, conversations=len(keys), notes=len(notes), actor=by.id)
     return Erased(len(keys), len(notes))
 
 
@@ -81,6 +82,7 @@ class Retention:
         before = max(0, self._store.now() - period_ms) if period_ms else 0
         for tenant in await self._store.tenants():
             await self._sweep_uploads(tenant, before)
+            await usage.drop_past_periods(self._store, tenant, from_ms(self._store.now()))
             if before and (deleted := await self._sweep_conversations(tenant, before)):
                 log.info("retention_deleted", tenant=tenant, conversations=deleted)
 

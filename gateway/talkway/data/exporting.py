@@ -1,11 +1,12 @@
 """Writes a store out, also while gateways are using it."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import BinaryIO
 
 import orjson
 from pydantic_core import from_json
 
+from talkway.conversation.spending import is_counted
 from talkway.data import lines, listing
 from talkway.files import early
 from talkway.hub import Indexed
@@ -43,8 +44,15 @@ async def _values(store: Store, tenant: str, owner: str | None) -> list[tuple[st
     return [
         (table, name, value)
         for table in await store.tables(tenant)
-        for name, value in sorted((await store.values(tenant, table)).items())
+        for name, value in sorted((await _table(store, tenant, table)).items())
     ]
+
+
+async def _table(store: Store, tenant: str, table: str) -> Mapping[str, bytes]:
+    """A counter goes out as its total, in decimal."""
+    if is_counted(table):
+        return {name: b"%d" % total for name, total in (await store.totals(tenant, table)).items()}
+    return await store.values(tenant, table)
 
 
 async def _conversation(store: Store, key: Key, out: lines.Writer) -> bool:

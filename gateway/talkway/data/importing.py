@@ -12,6 +12,7 @@ from talkway.conversation.fold import fold, skip
 from talkway.conversation.names import names_of
 from talkway.conversation.published import overview
 from talkway.conversation.rules import Rules
+from talkway.conversation.spending import is_counted
 from talkway.conversation.state import State
 from talkway.data import lines
 from talkway.data.lines import BadExport, Line
@@ -66,7 +67,7 @@ async def load(store: Store, rules: Rules, source: Lines) -> Tally:
                 await _store_records(store, rules, log)
                 tally.conversations += 1
                 tally.records += log.state.seq
-            case lines.Value() if item.name not in await store.values(item.tenant, item.table):
+            case lines.Value() if not await _has_value(store, item):
                 await store.put_value(item.tenant, item.table, item.name, item.text.encode())
             case lines.Tombstone():
                 await store.delete(Key(item.tenant, item.id), expected=START)
@@ -139,6 +140,12 @@ def _assembled(source: Lines) -> Iterator[tuple[int, Line | _Log | _Whole]]:
             yield number, line
     if log:
         yield log.number, log.whole()
+
+
+async def _has_value(store: Store, value: lines.Value) -> bool:
+    if is_counted(value.table):
+        return bool(await store.totals(value.tenant, value.table, [value.name]))
+    return value.name in await store.values(value.tenant, value.table)
 
 
 async def _is_wanted(store: Store, log: _Log) -> bool:

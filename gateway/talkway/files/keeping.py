@@ -1,7 +1,7 @@
 """Stores uploads and large tool results, and reads them back."""
 
 import asyncio
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple, TypeVar, cast
 from weakref import WeakValueDictionary
@@ -14,7 +14,7 @@ from talkway.base.tasks import Tasks, through_outages
 from talkway.config.limits import Limits
 from talkway.config.model import ModelConfig
 from talkway.context.results import result_text
-from talkway.conversation.rules import Rules
+from talkway.conversation.rules import DEFAULT_AGENT
 from talkway.files import early
 from talkway.files.blobs import (
     BLOBS,
@@ -71,14 +71,12 @@ class Files:
         self,
         store: Store,
         limits: Limits,
-        model: ModelConfig | None = None,
-        rules: Rules | None = None,
+        models: Mapping[str | None, ModelConfig] | None = None,
         tasks: Tasks | None = None,
     ) -> None:
         self.most_bytes = limits.file_bytes
         self._store = store
-        self._model = model
-        self._rules = rules or Rules()
+        self._models = models or {}
         self._excerpt = min(_EXCERPT_CHARACTERS, limits.record_bytes // _RECORD_BYTES_A_CHARACTER)
         self._extractor = Extractor()
         self._quotas = Quotas(store, limits)
@@ -93,13 +91,16 @@ class Files:
         uploads: Sequence[Upload],
         role: Role = "user",
         budget: Budget | None = None,
+        agent_name: str = DEFAULT_AGENT,
     ) -> list[FilePart]:
         """Takes all of them or none."""
         if not uploads:
             return []
         labelled = [(upload, self._checked(upload)) for upload in uploads]
         sizes = [len(upload.data) for upload in uploads]
-        exclusion = self._rules.settings_with(live.state.settings).selective_exclusion_config
+        agent = live.rules.agent(agent_name)
+        model = None if agent.external else self._models.get(agent.model)
+        exclusion = agent.settings_with(live.state.settings).selective_exclusion_config
         has_quota = role == "user"  # Staff, back ends and workers upload for many people.
         await self._quotas.require_room_in(live.key, sizes)
         if has_quota:
@@ -108,7 +109,7 @@ class Files:
         for upload, label in labelled:
             turn = self._turns.take(live.key, uploader, role, held)
             reading = await self._extractor.read(upload.data, label.charset, budget, turn)
-            files.append(self._file_of(upload, label, reading, exclusion))
+            files.append(self._file_of(upload, label, reading, model, exclusion))
         # Or hanging up at the right moment would store files that no quota counts.
         await asyncio.shield(self._tasks.spawn(self._keep(live, uploader, files, has_quota)))
         return [file.part for file in files]
@@ -176,7 +177,12 @@ class Files:
         return label_of(content_type, name)
 
     def _file_of(
-        self, upload: Upload, label: Label, reading: Reading, exclusion: SelectiveExclusionConfig
+        self,
+        upload: Upload,
+        label: Label,
+        reading: Reading,
+        model: ModelConfig | None,
+        exclusion: SelectiveExclusionConfig,
     ) -> _File:
         media_type = media_type_of(reading.media_type, label.media_type)
         part = FilePart(
@@ -185,7 +191,7 @@ class Files:
             media_type=media_type,
             name=upload.name,
             size=len(upload.data),
-            notice=notice_of(reading._replace(media_type=media_type), self._model, exclusion),
+            notice=notice_of(reading._replace(media_type=media_type), model, exclusion),
         )
         return _File(part, upload.data, reading.content)
 

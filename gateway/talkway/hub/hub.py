@@ -1,17 +1,18 @@
 """One node's hub, as the other layers use it."""
 
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AbstractContextManager
+
+import structlog
 
 from talkway.base.clock import from_ms
 from talkway.base.ids import mint_id
 from talkway.base.tasks import Tasks
 from talkway.config.limits import Limits
-from talkway.conversation.actor import STAFF, Actor
+from talkway.conversation.actor import HUB, STAFF, Actor
 from talkway.conversation.decide import decide
 from talkway.conversation.internal import InternalCommand
 from talkway.conversation.rules import Rules
-from talkway.conversation.state import State
 from talkway.conversation.transaction import Facts, Transaction
 from talkway.hub import directory
 from talkway.hub.backlog import Backlogs
@@ -22,14 +23,18 @@ from talkway.hub.channels.topics import inbox_topic
 from talkway.hub.commits.committer import Committers
 from talkway.hub.commits.sweeper import SWEEP_INTERVAL_S, Sweeper
 from talkway.hub.live.conversation import LiveConversation
+from talkway.hub.live.tenants import Amend
 from talkway.hub.node import Node, Ports
 from talkway.hub.outlet import Outlet
 from talkway.hub.session import Session
 from talkway.hub.workers.drafts import Tick
 from talkway.metrics import Metrics
+from talkway_protocol.base import Author
 from talkway_protocol.commands import WritingCommand
 from talkway_protocol.frames import Ack, InboxItem
 from talkway_store import Cursor, Deleted, Key, Listener, Store
+
+log = structlog.get_logger()
 
 _CHECK_INTERVAL_S = 2
 
@@ -43,11 +48,18 @@ class Hub:
         tasks: Tasks,
         metrics: Metrics,
         tick_s: float,
+        amend: Amend | None = None,
+        jobs_for_deletion: Callable[[Key, Author], Mapping[str, bytes]] = lambda key, by: {},
     ) -> None:
-        """Its background work runs in `tasks`, and ends when they are stopped."""
+        """Its background work runs in `tasks`, and ends when they are stopped.
+
+        `amend` gives a tenant's rules, from the agents that it has stored.
+        """
         self.rules = rules
         self.limits = limits
-        self._node = Node(store, rules, limits, tasks, metrics)
+        self._jobs_for_deletion = jobs_for_deletion
+        self._node = Node(store, rules, limits, tasks, metrics, amend)
+        self.tenants = self._node.tenants
         self.listener: Listener = self._node
         """What to open the store with."""
         self._committers = Committers(self._node)
@@ -111,11 +123,11 @@ class Hub:
         actor.require_role(STAFF, "The inbox")
         return await self._backlogs.of(actor.tenant).page(actor, limit, after, max_bytes, mine=mine)
 
-    def dry_run(self, state: State, actor: Actor, command: WritingCommand) -> Transaction:
+    def dry_run(self, live: LiveConversation, actor: Actor, command: WritingCommand) -> Transaction:
         """What a command that names no older record would store. Nothing is stored."""
         now = from_ms(self._node.store.now())
-        facts = Facts(rules=self.rules, actor=actor, now=now, mint_id=mint_id)
-        return decide(state, command, facts)
+        facts = Facts(rules=live.rules, actor=actor, now=now, mint_id=mint_id)
+        return decide(live.state, command, facts)
 
     # For the gateway itself
 
@@ -130,10 +142,13 @@ class Hub:
     def submit(self, key: Key, command: InternalCommand) -> Awaitable[Ack]:
         return self._committers.submit_internal(key, command)
 
-    async def delete(self, key: Key, expected: Cursor | None = None) -> bool:
+    async def delete(self, key: Key, expected: Cursor | None = None, by: Author = HUB) -> bool:
         """Erases a conversation without reading it. False if its head isn't `expected`."""
-        if not await self._node.store.delete(key, expected=expected):
+        if not await self._node.store.delete(
+            key, expected=expected, jobs=self._jobs_for_deletion(key, by)
+        ):
             return False
+        log.info("conversation_deleted", **key._asdict(), actor=by.id, role=by.role)
         self._node.on_news(Deleted(key))
         gone = InboxItem(channel="inbox", conversation=key.conversation)
         await self._node.store.publish(inbox_topic(key.tenant), gone.to_json())
@@ -141,4 +156,5 @@ class Hub:
 
     async def _check(self) -> None:
         self._node.budgets.prune()
+        self.tenants.prune()
         await self._node.conversations.check()

@@ -10,13 +10,16 @@ from talkway.config.limits import Limits
 from talkway.conversation.actor import Actor
 from talkway.conversation.deadlines import UNCLAIMED
 from talkway.conversation.rules import Rules
+from talkway.conversation.screening import HookEvent
 from talkway.conversation.state import State
 from talkway.hub.budgets import Budgets
 from talkway.hub.channels.topics import Topics
 from talkway.hub.leases import Leases
 from talkway.hub.live.conversation import LiveConversation
 from talkway.hub.live.registry import Registry
+from talkway.hub.live.tenants import Amend, Tenants
 from talkway.metrics import Metrics
+from talkway_protocol.base import Author
 from talkway_protocol.commands import SendMessage
 from talkway_protocol.content import Part
 from talkway_protocol.model_input import ModelInput
@@ -29,7 +32,8 @@ _P = TypeVar("_P", bound=Part)
 class Agent(Protocol):
     """The worker that runs in this process."""
 
-    def serves(self, agent: str) -> bool: ...
+    @property
+    def takes_runs(self) -> bool: ...
 
     def offer(self, key: Key, run: str, principal: str) -> None:
         """The run was claimable a moment ago. Offers repeat."""
@@ -38,17 +42,16 @@ class Agent(Protocol):
 class Inputs(Protocol):
     """Builds what a model is shown. Each call gets a conversation that is held and synced."""
 
-    def needs_admission(self, state: State, message: SendMessage) -> bool:
+    def needs_admission(self, state: State, rules: Rules, message: SendMessage) -> bool:
         """Whether `admit` must see the message first. It is asked for each, so it does no I/O."""
 
     async def admit(self, live: LiveConversation, actor: Actor, message: SendMessage) -> None:
         """Makes room for a message before it is stored. A `TalkwayError` refuses it."""
 
-    async def model_input(self, live: LiveConversation, claim: str) -> ModelInput:
-        """The input of the next generation under `claim`."""
-
-    def on_commit(self, live: LiveConversation, records: Sequence[Record]) -> None:
-        """This node has just stored these. It must not wait."""
+    async def model_input(
+        self, live: LiveConversation, claim: str, model: str | None
+    ) -> ModelInput:
+        """The input of a worker's next generation under `claim`, for the model that it names."""
 
 
 class Files(Protocol):
@@ -64,17 +67,29 @@ class Files(Protocol):
     def blobs_of(self, file_ids: Iterable[str]) -> list[str]: ...
 
 
+class Hooks(Protocol):
+    def check(self, event: HookEvent) -> bool:
+        """Whether there is any for this event."""
+
+    async def run(self, event: HookEvent, key: Key, agent: str, author: Author, text: str) -> str:
+        """The text to go on with. A `TalkwayError` with the code `refused` stops it."""
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Ports:
     agent: Agent | None
     inputs: Inputs
     files: Files
+    hooks: Hooks
+    on_commit: Sequence[Callable[[LiveConversation, Sequence[Record]], None]] = ()
+    """Each hears what this node has just stored, and must not wait."""
     jobs_for: Callable[[Sequence[Record], State, State], Mapping[str, bytes]]
     """The work that these records leave for after their commit, such as webhooks."""
 
-    def agent_for(self, agent: str) -> Agent | None:
-        """None if its workers are elsewhere."""
-        return self.agent if self.agent and self.agent.serves(agent) else None
+    def agent_for(self, state: State, rules: Rules) -> Agent | None:
+        """None if the run's workers are elsewhere."""
+        is_ours = not rules.agent(state.answering).external
+        return self.agent if is_ours and self.agent and self.agent.takes_runs else None
 
 
 @dataclass(slots=True)
@@ -83,20 +98,24 @@ class Node:
 
     store: Store
     rules: Rules
+    """The deployment's. A live conversation has its tenant's, whose agents may differ."""
     limits: Limits
     tasks: Tasks
     metrics: Metrics
+    amend: Amend | None = None
+    tenants: Tenants = field(init=False)
     conversations: Registry = field(init=False)
     topics: Topics = field(init=False)
     leases: Leases = field(init=False)
     budgets: Budgets = field(init=False)
     claims: Counter[tuple[str, str, str]] = field(default_factory=Counter)
-    """How many each worker holds here, by its tenant, agent and id."""
+    """How many each worker holds here, by its token's tenant, its agent and its id."""
     ports: Ports = field(init=False)
     """Set by `Hub.start`, since what stands behind them uses the hub in turn."""
 
     def __post_init__(self) -> None:
-        self.conversations = Registry(self.store, self.tasks)
+        self.tenants = Tenants(self.store, self.tasks, self.rules, self.amend)
+        self.conversations = Registry(self.store, self.tasks, self.tenants)
         self.topics = Topics(self.store, self.tasks)
         self.leases = Leases(self.store, self.rules.lease)
         self.budgets = Budgets(self.limits)

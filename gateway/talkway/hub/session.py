@@ -93,7 +93,7 @@ class Session:
         conversation, claim = command.conversation, command.claim
         try:
             self.worker.write_draft(
-                conversation, claim, command.chunk, command.part_type, command.text
+                conversation, claim, command.chunk, command.part_type, command.text, command.tenant
             )
         except TalkwayError as error:
             where = {"conversation": conversation, "claim": claim}
@@ -139,7 +139,7 @@ class Session:
         return Ack()
 
     async def _history(self, command: c.History) -> Ack:
-        node, actor = self._node, self.actor
+        node, actor = self._node, self.actor.acting_for(command.tenant)
         budget = node.budgets.of(actor, command.conversation)
         max_bytes = node.limits.frame_bytes - _ENVELOPE_BYTES
         async with budget.job():

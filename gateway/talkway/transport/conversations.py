@@ -9,12 +9,24 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import BaseRoute, Route
 
+from talkway.base.ids import random_id
 from talkway.conversation.actor import APPS, Actor
+from talkway.conversation.manage import may_delete
 from talkway.conversation.names import ending_of
 from talkway.conversation.published import state_seen_by
-from talkway.hub import LARGEST_PAGE, Budget, Hub, LiveConversation, RecordPage, directory, head_of
+from talkway.hub import (
+    LARGEST_PAGE,
+    Budget,
+    Hub,
+    LiveConversation,
+    NoOutlet,
+    RecordPage,
+    directory,
+    head_of,
+)
 from talkway.transport.http import Authenticate, json_reply, path_id, query_of
 from talkway_protocol.base import ID_PATTERN, Id
+from talkway_protocol.commands import Cancel
 from talkway_protocol.errors import TalkwayError
 from talkway_protocol.records import CompactionRecord
 from talkway_protocol.transcript import Transcript
@@ -23,6 +35,7 @@ from talkway_store import Key, Store
 
 _PAGE_BYTES = 4 * 1024 * 1024
 _LONGEST_LIST = 200
+_DELETE_ATTEMPTS = 20
 
 
 _Next = Annotated[str, Field(pattern=rf"^[0-9]{{1,15}}\.{ID_PATTERN}$")]
@@ -89,9 +102,14 @@ class _Conversations:
 
     async def state(self, request: Request) -> Response:
         async with self._reading(request) as (actor, budget, live):
-            rules = self._hub.rules
+            state = live.state
+            record = await live.log.at(state.metadata_seq)
+            metadata = masked(actor.audience, record).metadata if record else None
+            more = {} if metadata is None else {"metadata": metadata}
             return await budget.run(
-                lambda: json_reply(state_seen_by(actor.audience, live.state, rules))
+                lambda: json_reply(
+                    state_seen_by(actor.audience, state, live.rules).to_wire() | more
+                )
             )
 
     async def records(self, request: Request) -> Response:
@@ -112,15 +130,40 @@ class _Conversations:
 
     async def delete(self, request: Request) -> Response:
         actor, conversation = await self._actor(request), path_id(request, "conversation")
-        actor.require_role(APPS, "Deleting a conversation")
+        if not may_delete(actor, self._hub.rules):
+            actor.require_role(APPS, "Deleting a conversation")
         # No record is read, so that none can stand in the way. An app's access needs no owner.
         actor.require_access(conversation, owner=None)
         key = Key(actor.tenant, conversation)
         head = await head_of(self._store, key)
         if head.is_unwritten:
             raise _not_found(conversation)
-        await self._hub.delete(key)
+        if actor.role in APPS:
+            await self._hub.delete(key, by=actor.author)
+        elif not head.deleted:
+            await self._delete_own(actor, key)
         return Response(status_code=204)
+
+    async def _delete_own(self, actor: Actor, key: Key) -> None:
+        """Only at a head where it is theirs, and where an answer has been charged so far."""
+        session = self._hub.session(actor, NoOutlet())
+        for _ in range(_DELETE_ATTEMPTS):
+            try:
+                live = await self._hub.open(actor, key.conversation)
+                if live.state.owner != actor.id:
+                    raise TalkwayError("forbidden", "Only its owner may delete a conversation.")
+                if (run := live.state.run) and live.state.claim:
+                    await session.call(
+                        Cancel(id=random_id(), conversation=key.conversation, run=run.id)
+                    )
+                if await self._hub.delete(key, live.head, actor.author):
+                    return
+            except TalkwayError as error:
+                if error.code == "deleted":
+                    return
+                if error.code != "run_ended":
+                    raise
+        raise TalkwayError("busy", "The conversation kept changing. Try again.")
 
     async def _actor(self, request: Request) -> Actor:
         actor = await self._authenticate(request)

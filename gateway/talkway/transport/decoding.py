@@ -141,20 +141,21 @@ def refusal_for(command: dict[str, Any], error: TalkwayError) -> dict[str, Any]:
     return error.to_frame(None) | {field: readable(field) for field in ("conversation", "claim")}
 
 
-def plain_chunk(data: bytes) -> tuple[str, str, int, DraftPartType, str] | None:
+def plain_chunk(data: bytes) -> tuple[str, str, int, DraftPartType, str, str | None] | None:
     """A `write-draft` in the usual shape, for a fifth of what its model would cost.
 
     Its ids and its number are unchecked: use it only if they are those that a claim expects.
     """
     try:
         fields = orjson.loads(data)
-        part_type = fields.pop("partType", "text")
+        part_type, tenant = fields.pop("partType", "text"), fields.pop("tenant", None)
         chunk = fields["conversation"], fields["claim"], fields["chunk"], part_type, fields["text"]
         is_plain = fields["type"] == "write-draft" and len(fields) == 5
     except (ValueError, LookupError, AttributeError, TypeError):
         return None
     is_typed = tuple(map(type, chunk)) == _CHUNK_TYPES and part_type in _PART_TYPES
-    return chunk if is_plain and is_typed else None
+    is_named = tenant is None or type(tenant) is str
+    return (*chunk, tenant) if is_plain and is_typed and is_named else None
 
 
 def _as_draft(data: bytes) -> WriteDraft | None:

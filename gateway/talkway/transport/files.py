@@ -9,7 +9,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from talkway.config.limits import KIB
 from talkway.conversation.actor import AGENTS, PEOPLE, Actor
-from talkway.conversation.manage import require_existing_or_creator
+from talkway.conversation.manage import agent_for, require_existing_or_creator
 from talkway.files import Files, Upload
 from talkway.files.blobs import call_of
 from talkway.files.media import served_as
@@ -41,7 +41,9 @@ def routes(hub: Hub, files: Files, authenticate: Authenticate) -> list[Route]:
                 request.headers.get("content-type", ""),
                 request.query_params.get("name", ""),
             )
-        [part] = await files.upload(live, actor.id, [upload], actor.role, budget)
+        [part] = await files.upload(
+            live, actor.id, [upload], actor.role, budget, agent_for(live.state, actor)
+        )
         return json_reply(part.to_wire())
 
     async def download(request: Request) -> ASGIApp:

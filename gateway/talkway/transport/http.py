@@ -11,7 +11,7 @@ from starlette.responses import Response
 
 from talkway.base.errors import as_refusal, first_fault
 from talkway.base.streams import read_at_most
-from talkway.conversation.actor import Actor
+from talkway.conversation.actor import APPS, Actor
 from talkway.hub import Budget
 from talkway_protocol.base import Id
 from talkway_protocol.errors import TalkwayError
@@ -58,6 +58,12 @@ async def _read(request: Request, chunks: AsyncIterator[bytes], limit: int) -> b
     if declared > limit or (body := await read_at_most(chunks, limit)) is None:
         raise TalkwayError("too_large", f"The body may have {limit} bytes.")
     return body
+
+
+def require_whole_tenant(actor: Actor, action: str) -> None:
+    actor.require_role(APPS, action)
+    if actor.conversations is not None:
+        raise TalkwayError("forbidden", f"{action} needs a token for the whole tenant.")
 
 
 def path_id(request: Request, name: str) -> str:

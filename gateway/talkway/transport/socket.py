@@ -10,7 +10,7 @@ from starlette.types import Receive, Scope, Send
 
 from talkway.auth import Authenticator
 from talkway.conversation.actor import AGENTS, Actor
-from talkway.conversation.manage import may_create
+from talkway.conversation.manage import may_create, may_delete
 from talkway.hub import SERVICES, Frame, Hub
 from talkway.transport.connection import Connection
 from talkway.transport.connections import Connections
@@ -68,6 +68,8 @@ class SocketEndpoint:
             groups=list(actor.groups),
             conversations=None if actor.conversations is None else list(actor.conversations),
             may_create=may_create(actor, self.hub.rules),
+            may_delete=may_delete(actor, self.hub.rules),
+            may_redact=actor.role in self.hub.rules.redact_roles,
         )
         connection.send(Frame(welcome))
         return actor

@@ -88,8 +88,8 @@ class Compactor:
         """For one that `compact` started, before anything was planned."""
 
         async def plan_and_do(spent: list[Usage]) -> CompactionFields:
-            snapshot = Snapshot(log=live.log, state=live.state)
-            method = self._hosted.method(snapshot.state)
+            snapshot = Snapshot(log=live.log, state=live.state, rules=live.rules)
+            method = self._hosted.method(snapshot)
             plan = await self.plan(snapshot, await self._loader.select(snapshot, method), method)
             if plan is None:
                 raise _nothing_to_compact()
@@ -148,10 +148,10 @@ class Compactor:
     ) -> CompactionFields:
         if plan.pending.method == "hosted-endpoint":
             try:
-                return await self._hosted.compact(snapshot.log.key, plan, spent)
+                return await self._hosted.compact(snapshot, plan, spent)
             except ProviderError as error:
                 if error.code == "hosted_unsupported":
-                    self._hosted.refused()
+                    self._hosted.refused(snapshot)
                 elif error.code != "context_too_long":
                     raise
             readable = await self._loader.select(snapshot, "summary")
@@ -186,4 +186,5 @@ def _total(spent: list[Usage]) -> Usage | None:
     return Usage(
         prompt_tokens=sum(usage.prompt_tokens for usage in spent),
         completion_tokens=sum(usage.completion_tokens for usage in spent),
+        cached_tokens=sum(usage.cached_tokens or 0 for usage in spent) or None,
     )

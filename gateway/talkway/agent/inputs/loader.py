@@ -9,7 +9,8 @@ from talkway.config.context import ContextConfig
 from talkway.config.model import ModelConfig
 from talkway.context.selection import SelectedInput
 from talkway.context.spec import InputSpec, Learned
-from talkway.conversation.rules import BUILT_IN_AGENT, Rules
+from talkway.conversation import handovers
+from talkway.conversation.rules import Agent, Rules
 from talkway.conversation.state import State
 from talkway.files import Files
 from talkway.hub import Log
@@ -17,7 +18,7 @@ from talkway.memory import Memory
 from talkway_protocol.context import Compaction
 from talkway_protocol.model_input import ToolSpec
 from talkway_protocol.records import CompactionCompleted, Record, SystemInstructions
-from talkway_protocol.settings import CompactionMethod, ContextStrategy
+from talkway_protocol.settings import CompactionMethod, ContextStrategy, ConversationSettings
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -26,33 +27,45 @@ class Snapshot:
 
     log: Log
     state: State
+    rules: Rules
     unsent: Sequence[Record] = ()
     """The newest records in `state`, if they are yet to be stored."""
     learned: Learned = field(default_factory=Learned)
+    model_name: str | None = None
+    """The model that a worker says it will ask."""
 
     @property
     def head(self) -> int:
         return self.state.seq - len(self.unsent)
 
+    @property
+    def agent(self) -> Agent:
+        return self.rules.agent(self.state.answering)
+
+    @property
+    def settings(self) -> ConversationSettings:
+        return self.agent.settings_with(self.state.settings)
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Loader:
-    rules: Rules
-    model: ModelConfig | None
+    models: Mapping[str | None, ModelConfig]
     context: ContextConfig
-    instructions: str
     tools: Sequence[ToolSpec]
     files: Files
     memory: Memory
     tokens: Tokens
 
-    def method(self, state: State) -> CompactionMethod:
+    def model_of(self, snapshot: Snapshot) -> ModelConfig | None:
+        return self.models.get(snapshot.agent.model)
+
+    def method(self, snapshot: Snapshot) -> CompactionMethod:
         """The method that the conversation asks for, if the settings allow it."""
-        model = self.model
+        model = self.model_of(snapshot)
         is_offered = model and model.api == "responses" and model.hosted_compaction
         # Only the built-in agent's provider can read an opaque item.
-        if is_offered and self.context.store_opaque and state.agent == BUILT_IN_AGENT:
-            return self.rules.settings_with(state.settings).compaction_config.method
+        if is_offered and self.context.store_opaque and not snapshot.agent.external:
+            return snapshot.settings.compaction_config.method
         return "summary"
 
     async def select(self, snapshot: Snapshot, method: CompactionMethod) -> SelectedInput:
@@ -79,16 +92,19 @@ class Loader:
         )
 
     async def _spec(self, snapshot: Snapshot) -> InputSpec:
-        state, log, model = snapshot.state, snapshot.log, self.model
-        settings = self.rules.settings_with(state.settings)
+        state, log, model = snapshot.state, snapshot.log, self.model_of(snapshot)
+        agent, settings = snapshot.agent, snapshot.settings
+        # A copy, since an MCP server may change them while this is in use.
+        tools = [tool for tool in self.tools if agent.has_tool(tool.name)]
+        hand_over = handovers.tool_for(state, snapshot.rules)
         record = await log.at(state.instructions_seq)
         own = record.text if isinstance(record, SystemInstructions) else ""
         return InputSpec(
             settings=settings,
-            instructions="\n\n".join(filter(str.strip, [self.instructions, own])),
+            instructions="\n\n".join(filter(str.strip, [agent.instructions, own])),
             instructions_seq=state.instructions_seq or None,
-            tools=tuple(self.tools),  # An MCP server may change them while this is in use.
-            model=model.name if model else None,
+            tools=(*tools, *([hand_over] if hand_over else [])),
+            model=snapshot.model_name or agent.model_name,
             context_window=model.context_window if model else None,
             output_tokens=model.least_output_tokens if model else 0,
             reserved_tokens=model.reserved_output_tokens if model else 0,

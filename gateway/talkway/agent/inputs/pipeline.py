@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -24,6 +24,7 @@ from talkway.context.withholding import items_of
 from talkway.conversation.actor import HUB, Actor
 from talkway.conversation.claims import claim_lost, holds
 from talkway.conversation.internal import RecordModelCall
+from talkway.conversation.rules import Rules
 from talkway.conversation.state import State
 from talkway.files import Files
 from talkway.hub import Hub, LiveConversation
@@ -76,20 +77,17 @@ class Inputs:
         self,
         hub: Hub,
         *,
-        model: ModelConfig | None,
+        models: Mapping[str | None, ModelConfig],
         summarizer: ModelConfig | None,
         context: ContextConfig,
-        instructions: str,
         tools: Sequence[ToolSpec],
         files: Files,
         memory: Memory,
     ) -> None:
         self._hub = hub
         self._loader = Loader(
-            rules=hub.rules,
-            model=model,
+            models=models,
             context=context,
-            instructions=instructions,
             tools=tools,
             files=files,
             memory=memory,
@@ -99,8 +97,8 @@ class Inputs:
         self._closing = contextlib.AsyncExitStack()
         self._closing.push_async_callback(self.hosted.aclose)
         self._compactor: Compactor | None = None
-        if config := summarizer or model:
-            summaries = Summarizer(config)
+        if summarizer:
+            summaries = Summarizer(summarizer)
             self._compactor = Compactor(hub, self._loader, summaries, self.hosted)
             self._closing.push_async_callback(summaries.aclose)
             self._closing.push_async_callback(self._compactor.stop)
@@ -112,19 +110,19 @@ class Inputs:
     async def __aexit__(self, *_: object) -> None:
         await self._closing.aclose()
 
-    def needs_admission(self, state: State, message: SendMessage) -> bool:
+    def needs_admission(self, state: State, rules: Rules, message: SendMessage) -> bool:
         """Under synchronous compaction, a message is stored only once its input fits."""
         # After an interruption or an edit the input is another, and the run compacts by itself.
         if state.owner is None or state.run or state.handler == "human" or message.supersedes:
             return False
-        settings = self._hub.rules.settings_with(state.settings)
+        settings = rules.agent(state.agent).settings_with(state.settings)
         compacts = settings.context_strategy is ContextStrategy.COMPACTION
         return compacts and settings.compaction_config.mode is CompactionMode.SYNC
 
     async def admit(self, live: LiveConversation, actor: Actor, message: SendMessage) -> None:
         def as_if_sent() -> Snapshot:
-            tx = self._hub.dry_run(live.state, actor, message)
-            return Snapshot(log=live.log, state=tx.state, unsent=tx.records)
+            tx = self._hub.dry_run(live, actor, message)
+            return Snapshot(log=live.log, state=tx.state, rules=live.rules, unsent=tx.records)
 
         try:
             await self._compacted(live, as_if_sent)
@@ -133,8 +131,10 @@ class Inputs:
             if error.code != "context_too_long":
                 raise
 
-    async def model_input(self, live: LiveConversation, claim: str) -> ModelInput:
-        return (await self.prepare(live, claim, Learned())).rendered.input
+    async def model_input(
+        self, live: LiveConversation, claim: str, model: str | None
+    ) -> ModelInput:
+        return (await self.prepare(live, claim, Learned(), model_name=model)).rendered.input
 
     def on_commit(self, live: LiveConversation, records: Sequence[Record]) -> None:
         """Carries out what `compact` starts. Without a summariser here, its lease lapses."""
@@ -143,21 +143,30 @@ class Inputs:
                 self._compactor.carry_out(live, record.id)
 
     async def prepare(
-        self, live: LiveConversation, claim: str, learned: Learned, model: ModelConfig | None = None
+        self,
+        live: LiveConversation,
+        claim: str,
+        learned: Learned,
+        *,
+        with_media: bool = False,
+        model_name: str | None = None,
     ) -> ReadyInput:
-        """Builds the next input under `claim`, and stores its `model-call` record.
-
-        With a `model`, it comes with the pictures and sounds for that model.
-        """
+        """Builds the next input under `claim`, and stores its `model-call` record."""
 
         def now() -> Snapshot:
             if not holds(live.state, None, claim):
                 raise claim_lost()
-            return Snapshot(log=live.log, state=live.state, learned=learned)
+            return Snapshot(
+                log=live.log,
+                state=live.state,
+                rules=live.rules,
+                learned=learned,
+                model_name=model_name,
+            )
 
         while True:
             ready = await self._compacted(live, now)
-            if model:
+            if with_media and (model := self._loader.model_of(ready.snapshot)):
                 ready = replace(ready, media=await self._media(live.key, ready, model))
             account = ready.account(self._hub.rules.record_bytes)
             command = RecordModelCall(claim, account, ready.snapshot.head)
@@ -176,7 +185,7 @@ class Inputs:
             await live.sync()
             if live.state.owner is None:
                 raise TalkwayError("not_found", f"There is no conversation {key.conversation}.")
-            return await self._render(Snapshot(log=live.log, state=live.state))
+            return await self._render(Snapshot(log=live.log, state=live.state, rules=live.rules))
 
     async def note_inline_compaction(
         self, live: LiveConversation, ready: ReadyInput, item: JsonObject
@@ -203,7 +212,7 @@ class Inputs:
         return ready
 
     async def _render(self, snapshot: Snapshot) -> ReadyInput:
-        method = self.hosted.method(snapshot.state)
+        method = self.hosted.method(snapshot)
         selected = await self._loader.select(snapshot, method)
         return ReadyInput(snapshot, method, selected, await asyncio.to_thread(render, selected))
 

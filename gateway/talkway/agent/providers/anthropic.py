@@ -277,7 +277,11 @@ class MessagesReader(Reader):
         return Finished(
             truncated=truncated,
             calls=[block.as_call() for block in uses],
-            usage=usage_of(prompt_tokens, self._counts["output_tokens"]),
+            usage=usage_of(
+                prompt_tokens,
+                self._counts["output_tokens"],
+                self._counts["cache_read_input_tokens"],
+            ),
             provider_state=tagged(self.config, blocks=blocks) if is_signed else None,
         )
 

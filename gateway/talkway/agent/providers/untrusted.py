@@ -53,17 +53,26 @@ def token_count(usage: JsonObject, key: str) -> int:
     return value if type(value) is int and 0 <= value <= MAX_TOKEN_COUNT else 0
 
 
-def usage_of(prompt_tokens: int, completion_tokens: int) -> Usage | None:
+def usage_of(prompt_tokens: int, completion_tokens: int, cached_tokens: int) -> Usage | None:
     if not prompt_tokens and not completion_tokens:
         return None
-    return Usage(prompt_tokens=prompt_tokens, completion_tokens=completion_tokens)
+    return Usage(
+        prompt_tokens=prompt_tokens,
+        completion_tokens=completion_tokens,
+        cached_tokens=cached_tokens or None,
+    )
 
 
 def usage_in(usage: JsonObject, prompt_key: str, completion_key: str) -> Usage | None:
     """xAI and Gemini count reasoning only in the total."""
     prompt, completion = token_count(usage, prompt_key), token_count(usage, completion_key)
     rest = token_count(usage, "total_tokens") - prompt if prompt and completion_key in usage else 0
-    return usage_of(prompt, max(completion, rest))
+    details = usage.get(f"{prompt_key}_details")
+    cached = token_count(details, "cached_tokens") if isinstance(details, dict) else 0
+    # DeepSeek has its own name for it.
+    return usage_of(
+        prompt, max(completion, rest), cached or token_count(usage, "prompt_cache_hit_tokens")
+    )
 
 
 def is_storable(value: Any, depth: int = MAX_STATE_DEPTH) -> bool:

@@ -12,8 +12,8 @@ from pydantic.json_schema import GenerateJsonSchema
 
 from talkway.agent.tools import results
 from talkway.agent.tools.interface import Tool, ToolContext, ToolOutcome, ToolSetupError
-from talkway.agent.tools.threads import Threads
 from talkway.base.errors import describe, first_fault
+from talkway.base.threads import Threads
 from talkway.config.tools import ToolConfig
 from talkway_protocol.numbers import with_digits
 

@@ -1,32 +1,17 @@
 """A tool behind a URL: the arguments are the body of a POST, and the reply is the result."""
 
-import hashlib
 import re
-import time
-from http.cookiejar import CookieJar, DefaultCookiePolicy
 
 import httpx
-import jwt
 
 from talkway.agent.tools import results
 from talkway.agent.tools.interface import ToolContext, ToolOutcome
+from talkway.base.requests import signed_headers
 from talkway.base.streams import read_at_most
 from talkway.config.tools import ToolConfig
 from talkway.context.results import unescaped
 
-TOKEN_HEADER = "Talkway-Token"
-_TOKEN_LIFE_S = 60
 _TEXT_TYPE = re.compile(r"text/|[^;]*(json|xml)\s*(;|$)", re.IGNORECASE)
-
-
-def http_client() -> httpx.AsyncClient:
-    return httpx.AsyncClient(
-        timeout=None,  # each tool has its own, over the whole call
-        # A POST isn't sent twice, so drop an idle connection before its server does.
-        limits=httpx.Limits(max_connections=None, max_keepalive_connections=20, keepalive_expiry=1),
-        # A cookie from one principal's call must not travel with another's.
-        cookies=CookieJar(DefaultCookiePolicy(allowed_domains=[])),
-    )
 
 
 async def post(
@@ -62,18 +47,7 @@ def _text_of(body: bytes, response: httpx.Response) -> str:
 
 
 def _headers(tool: ToolConfig, body: bytes, context: ToolContext) -> httpx.Headers:
-    headers = httpx.Headers(
-        {name: value.get_secret_value() for name, value in tool.headers.items()}
-    )
-    headers["Content-Type"] = "application/json"
+    claims = {"aud": tool.name, **context.to_wire()}
+    headers = signed_headers(tool.headers, tool.signing_secret, claims, body)
     headers["Idempotency-Key"] = context.call
-    if tool.signing_secret:
-        claims = {
-            "iss": "talkway",
-            "aud": tool.name,
-            "exp": int(time.time()) + _TOKEN_LIFE_S,
-            **context.to_wire(),
-            "bodySha256": hashlib.sha256(body).hexdigest(),
-        }
-        headers[TOKEN_HEADER] = jwt.encode(claims, tool.signing_secret.get_secret_value(), "HS256")
     return headers

@@ -25,6 +25,7 @@ from talkway.agent.tools.interface import (
 )
 from talkway.agent.tools.specs import spec_of
 from talkway.base.errors import describe
+from talkway.base.requests import http_client
 from talkway.base.tasks import Tasks
 from talkway.config.tools import Approval, McpServerConfig, ToolConfig
 from talkway.conversation.rules import Rules, ToolPolicy
@@ -125,7 +126,7 @@ class Toolbox:
         tools = [Tool(table, None) for table in self._tables if table.client]
         tools += [function_tool(imported(t.function), t.name) for t in self._tables if t.function]
         if endpoints := [table for table in self._tables if table.url]:
-            client = await resources.enter_async_context(http.http_client())
+            client = await resources.enter_async_context(http_client())
             tools += [Tool(table, partial(http.post, client, table)) for table in endpoints]
         return tools
 

@@ -143,7 +143,7 @@ class Feed(ConversationSubscription):
             draft = DraftFrame(channel=self.channel, message=message, run=run.id, content=content)
             self.outlet.send(Frame(draft))
         with self._budget.timed():
-            state = state_seen_by(feed_filter.audience, live.state, self.node.rules)
+            state = state_seen_by(feed_filter.audience, live.state, live.rules)
             cursor = feed_filter.cursor_text(live.head)
             self.outlet.send(Frame(Synced(channel=self.channel, cursor=cursor, state=state)))
         live.fanout.add(feed_filter, self)

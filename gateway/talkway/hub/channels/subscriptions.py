@@ -49,7 +49,7 @@ class Subscriptions:
             self.remove(subscription.channel)
 
     def set_typing(self, actor: Actor, command: Typing) -> None:
-        actor.require_role(PEOPLE, command.type)
+        actor.acting_for(command.tenant).require_role(PEOPLE, command.type)
         channel = f"conversations/{command.conversation}/presence"
         attendance = self._by_channel.get(channel)
         if not isinstance(attendance, Attendance):

@@ -4,6 +4,7 @@ import asyncio
 from typing import Protocol
 
 from talkway.base.tasks import Tasks
+from talkway_protocol.frames import Offer
 from talkway_store import Key, Store
 
 
@@ -13,6 +14,16 @@ def inbox_topic(tenant: str) -> str:
 
 def runs_topic(tenant: str, agent: str) -> str:
     return f"runs/{agent}/{tenant}"
+
+
+def all_runs_topic(agent: str) -> str:
+    """For the workers that serve several tenants."""
+    return f"all-runs/{agent}"
+
+
+def announcements_of(offer: Offer) -> list[tuple[str, bytes]]:
+    topics = (runs_topic(offer.tenant or "", offer.agent), all_runs_topic(offer.agent))
+    return [(topic, offer.to_json()) for topic in topics]
 
 
 def presence_topic(key: Key) -> str:

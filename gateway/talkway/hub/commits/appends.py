@@ -56,5 +56,5 @@ def _listings(state: State) -> dict[str, int]:
     if needs_attention(state):
         names.append(directory.ATTENTION)
     if state.run_status == "claimable":
-        names.append(directory.claimable_by(state.agent))
+        names.append(directory.claimable_by(state.answering))
     return dict.fromkeys(names, to_ms(state.active_at))

@@ -20,6 +20,7 @@ from talkway.conversation.internal import Expire, InternalCommand, Lapse
 from talkway.conversation.names import causes_of, names_of
 from talkway.conversation.rules import Rules
 from talkway.conversation.schemas import Check, Finding
+from talkway.conversation.spending import Counter, amounts_of
 from talkway.conversation.state import State
 from talkway.conversation.transaction import Facts, Transaction
 from talkway.hub.live.log import Indexed
@@ -47,17 +48,23 @@ class Batch:
         now: datetime,
         indexed: Mapping[str, Indexed],
         named: Mapping[str, Record],
+        conversation: str = "",
+        spent: Mapping[Counter, int] | None = None,
     ) -> None:
         self.before = state
         self.state = state
         self.records: list[Record] = []
         self.payloads: list[bytes] = []
         self.ids: dict[str, Indexed] = {}
+        self.amounts: dict[Counter, int] = {}
+        """What it adds to the tenant's counters."""
         self.due: list[str] = []
         """The leases that must still be lapsed when it is appended."""
         self._draft = draft
         self._rules = rules
         self._now = now
+        self._conversation = conversation
+        self._spent = dict(spent or {})
         self._indexed = indexed
         self._named = dict(named)
         # First, so that no command finds open what has expired.
@@ -74,7 +81,8 @@ class Batch:
         if self.state.run_status != "claimable":
             return False
         was_claimed = any(isinstance(record, RunReleased) for record in self.records)
-        return was_claimed or self.state.shared.run != self.before.shared.run
+        has_passed = self.state.answering != self.before.answering
+        return was_claimed or has_passed or self.state.shared.run != self.before.shared.run
 
     def add_internal(self, command: InternalCommand) -> Ack:
         tx = self._decide(command, None, {})
@@ -84,9 +92,9 @@ class Batch:
 
     def screen(self, command: WritingCommand, actor: Actor, fingerprint: str) -> Ack | None:
         """Comes before `add`. Returns the first `ack` of a command that is a resend."""
-        authorize(self.state, actor, command)
+        authorize(self.state, self._rules, actor, command)
         if earlier := self._look_up(command.id):
-            return _first_ack(earlier, command, fingerprint)
+            return _first_ack(earlier, command, (fingerprint, loose_fingerprint(actor, command)))
         for cause in causes_of(command):
             if not ((found := self._look_up(cause)) and found.is_record):
                 raise MissingCause(cause)
@@ -120,6 +128,8 @@ class Batch:
             draft=Draft() if self.closes_draft else self._draft,
             named=self._named,
             findings=findings,
+            conversation=self._conversation,
+            spent=self._spent,
         )
         tx = decide(self.state, command, facts)
         for payload in tx.payloads:
@@ -127,6 +137,11 @@ class Batch:
         self.state = tx.state
         self.records += tx.records
         self.payloads += tx.payloads
+        for counter, amount in amounts_of(
+            tx.spending, self._rules.budgets, self._conversation
+        ).items():
+            self.amounts[counter] = self.amounts.get(counter, 0) + amount
+            self._spent[counter] = self._spent.get(counter, 0) + amount
         for record in tx.records:
             for name in names_of(record):
                 self.ids[name] = Indexed(record.seq)
@@ -148,6 +163,11 @@ def fingerprint_of(actor: Actor, command: WritingCommand) -> str:
     return _shortened(hashlib.sha256(_canonical(actor, command)).digest())
 
 
+def loose_fingerprint(actor: Actor, command: WritingCommand) -> str:
+    """For a command that a hook has changed. Its own would let someone test a guess of the text."""
+    return _shortened(hashlib.sha256(json.dumps([actor.id, command.type]).encode()).digest())
+
+
 def fingerprint_in_steps(actor: Actor, command: ReportResult) -> Steps[str]:
     """The same, for a result of many megabytes."""
     empty = _canonical(actor, command.model_copy(update={"result_json": ""}))
@@ -162,7 +182,7 @@ def fingerprint_in_steps(actor: Actor, command: ReportResult) -> Steps[str]:
 
 def _canonical(actor: Actor, command: WritingCommand) -> bytes:
     # Defaults are left out, so that a field added later doesn't change an old command's print.
-    content = command.model_dump(mode="json", exclude_defaults=True)
+    content = command.model_dump(mode="json", exclude_defaults=True, exclude={"tenant"})
     if isinstance(command, Configure):  # To give a setting its default is a change too.
         content["settings"] = command.to_wire()["settings"]
     return json.dumps([actor.id, command.type, content], sort_keys=True).encode()
@@ -172,8 +192,8 @@ def _shortened(digest: bytes) -> str:
     return urlsafe_b64encode(digest[:15]).decode()
 
 
-def _first_ack(earlier: Indexed, command: WritingCommand, fingerprint: str) -> Ack:
-    if earlier.fingerprint in (fingerprint, ""):
+def _first_ack(earlier: Indexed, command: WritingCommand, fingerprints: tuple[str, ...]) -> Ack:
+    if earlier.fingerprint in (*fingerprints, ""):
         # Once a redaction has erased the fingerprint, another kind of command may get this far.
         with suppress(ValidationError):
             return ACKS[type(command)].model_validate({"seq": earlier.seq, **(earlier.ack or {})})

@@ -2,30 +2,39 @@
 
 import asyncio
 import time
+from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
+from datetime import datetime
+
+import structlog
 
 from talkway.base.clock import from_ms, monotonic
 from talkway.base.errors import as_refusal
 from talkway.base.ids import random_id
 from talkway.conversation.actor import Actor
+from talkway.conversation.budgets import counters_for
 from talkway.conversation.claims import claim_lost
 from talkway.conversation.decide import AnyCommand
 from talkway.conversation.internal import InternalCommand, Lapse
 from talkway.conversation.names import causes_of, named_records
 from talkway.conversation.published import offer, overview
-from talkway.hub.channels.topics import runs_topic
+from talkway.conversation.spending import Counter
+from talkway.hub.channels.topics import announcements_of
 from talkway.hub.commits.appends import append_for
 from talkway.hub.commits.batch import Batch, MissingCause, fingerprint_in_steps, fingerprint_of
 from talkway.hub.commits.debts import Debts
-from talkway.hub.commits.queue import Submission, next_batch
+from talkway.hub.commits.queue import Flush, Submission, next_batch
 from talkway.hub.commits.steps import Chain, Step
 from talkway.hub.live.log import Indexed
 from talkway.hub.node import Node
 from talkway_protocol.commands import ReleaseRun, ReportResult, WritingCommand
 from talkway_protocol.errors import TalkwayError
 from talkway_protocol.frames import Ack
+from talkway_protocol.records import Redaction
 from talkway_store import Append, Key
+
+log = structlog.get_logger()
 
 _BATCH_BYTES = 256 * 1024
 _BATCH_S = 0.02
@@ -50,9 +59,10 @@ class Committers:
         actor: Actor,
         command: WritingCommand,
         lane: object,
-        flush: Callable[[], Awaitable[None]] | None = None,
+        flush: Flush | None = None,
     ) -> Awaitable[Ack]:
         """Takes its place in the queue at once, unless it is too long to have come by socket."""
+        actor = actor.acting_for(command.tenant)
         if (
             isinstance(command, ReportResult)
             and len(command.result_json) > self._node.limits.frame_bytes
@@ -90,7 +100,9 @@ class _Committer:
 
     def add(self, submission: Submission) -> Awaitable[Ack]:
         self._queue.append(submission)
-        if step := self._chain.next_step(submission, self._live.state, on_arrival=True):
+        if step := self._chain.next_step(
+            submission, self._live.state, self._live.rules, on_arrival=True
+        ):
             self._start_step(submission, step)
         self._wake.set()
         return submission.outcome
@@ -155,8 +167,26 @@ class _Committer:
         for name in sorted(names & indexed.keys()):
             if indexed[name].is_record and (record := await self._live.log.at(indexed[name].seq)):
                 named[name] = record
-        now = from_ms(self._node.store.now())
-        return Batch(self._live.state, self._live.draft, self._node.rules, now, indexed, named)
+        live, now = self._live, from_ms(self._node.store.now())
+        spent = await self._spent(ready, now) if live.rules.budgets else {}
+        return Batch(
+            live.state, live.draft, live.rules, now, indexed, named, live.key.conversation, spent
+        )
+
+    async def _spent(self, ready: list[Submission], now: datetime) -> dict[Counter, int]:
+        live, names = self._live, defaultdict[str, set[str]](set)
+        for each in ready:
+            for table, name in counters_for(
+                live.rules, now, live.key.conversation, live.state, each.command, each.actor
+            ):
+                names[table].add(name)
+        return {
+            Counter(table, name): total
+            for table in sorted(names)
+            for name, total in (
+                await self._node.store.totals(live.key.tenant, table, sorted(names[table]))
+            ).items()
+        }
 
     def _decide(self, batch: Batch, ready: list[Submission]) -> dict[Submission, _Outcome]:
         outcomes: dict[Submission, _Outcome] = {}
@@ -185,18 +215,20 @@ class _Committer:
         assert actor
         return (
             batch.screen(command, actor, submission.fingerprint)
-            or self._chain.next_step(submission, batch.state)
-            or (self._debts if self._debts.applies(submission, batch.state) else None)
+            or self._chain.next_step(submission, batch.state, self._live.rules)
+            or (
+                self._debts
+                if self._debts.applies(submission, batch.state, self._live.rules)
+                else None
+            )
             or batch.add(command, actor, submission.fingerprint, submission.findings)
         )
 
     def _append_for(self, batch: Batch) -> Append:
         live, state, ports = self._live, batch.state, self._node.ports
         tenant, conversation = live.key
-        offers = []
-        if batch.frees_run and not ports.agent_for(state.agent):
-            topic = runs_topic(tenant, state.agent)
-            offers.append((topic, offer(conversation, state).to_json()))
+        is_offered = batch.frees_run and not ports.agent_for(state, live.rules)
+        offers = announcements_of(offer(tenant, conversation, state)) if is_offered else []
         is_starved = self._conflicts_in_a_row >= _CONFLICTS_BEFORE_RESERVING and not batch.due
         append = append_for(
             tenant,
@@ -212,6 +244,7 @@ class _Committer:
         return replace(
             append,
             due=batch.due,
+            amounts={(table, name): amount for (table, name), amount in batch.amounts.items()},
             announcements=[*append.announcements, *offers],
             jobs=ports.jobs_for(batch.records, batch.before, state),
             reserve_ms=_RESERVATION_MS if is_starved else 0,
@@ -225,9 +258,14 @@ class _Committer:
         node.metrics.committed(batch.records, monotonic() - began)
         mark = append.close_draft.mark_after if append.close_draft else None
         live.apply_append(batch.records, append.tag, mark)
-        node.ports.inputs.on_commit(live, batch.records)
+        for hear in node.ports.on_commit:
+            hear(live, batch.records)
+        for record in batch.records:
+            if isinstance(record, Redaction):
+                by = {"actor": record.author.id, "role": record.author.role}
+                log.info("record_redacted", **live.key._asdict(), record=record.record, **by)
         run = batch.state.run
-        if run and batch.frees_run and (agent := node.ports.agent_for(batch.state.agent)):
+        if run and batch.frees_run and (agent := node.ports.agent_for(batch.state, live.rules)):
             agent.offer(live.key, run.id, run.principal.id)
         return True
 

@@ -2,6 +2,7 @@
 
 import asyncio
 
+from talkway.conversation.rules import Rules
 from talkway.conversation.state import State
 from talkway.hub.budgets import SERVICES, SLICE_S, Budget
 from talkway.hub.commits.queue import Submission
@@ -20,7 +21,7 @@ class Debts(Step):
         if cpu_s > SLICE_S and (budget := self._budget_of(submission)):
             budget.charge(cpu_s)
 
-    def applies(self, submission: Submission, state: State) -> bool:
+    def applies(self, submission: Submission, state: State, rules: Rules) -> bool:
         return self._wait_s(submission) > _FORGIVEN_S
 
     async def run(self, submission: Submission, live: LiveConversation) -> None:

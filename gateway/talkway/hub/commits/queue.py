@@ -13,6 +13,9 @@ from talkway_protocol.frames import Ack
 
 _LARGEST_BATCH = 64
 
+Flush = Callable[[], Awaitable[AnyCommand]]
+"""Waits until the worker's earlier chunks are stored, and returns the command to go on with."""
+
 
 @dataclass(slots=True, eq=False)
 class Submission:
@@ -21,8 +24,7 @@ class Submission:
     lane: object = field(default_factory=object)
     """Submissions of one lane, such as a socket, are decided in order."""
     fingerprint: str = ""
-    flush: Callable[[], Awaitable[None]] | None = None
-    """Returns once the worker's chunks that came before it are stored."""
+    flush: Flush | None = None
     outcome: asyncio.Future[Ack] = field(default_factory=asyncio.Future)
     conflicts: int = 0
 

@@ -9,18 +9,27 @@ from abc import ABC, abstractmethod
 
 import orjson
 
+from talkway.conversation import screening
 from talkway.conversation.checks import checks_for
 from talkway.conversation.claims import holds
-from talkway.conversation.rules import RECORD_OVERHEAD
+from talkway.conversation.manage import agent_for, require_existing_or_creator
+from talkway.conversation.rules import RECORD_OVERHEAD, Rules
 from talkway.conversation.schemas import Check, are_quick
 from talkway.conversation.state import State
+from talkway.hub.commits.batch import loose_fingerprint
 from talkway.hub.commits.checker import Checker
 from talkway.hub.commits.queue import Submission
 from talkway.hub.commits.redaction import RedactionScan
 from talkway.hub.live.conversation import LiveConversation
 from talkway.hub.node import Node
 from talkway_protocol.base import WireModel
-from talkway_protocol.commands import Redact, ReportResult, SendMessage
+from talkway_protocol.commands import (
+    FinishMessage,
+    Redact,
+    ReportResult,
+    SendMessage,
+    WritingCommand,
+)
 from talkway_protocol.content import FilePart
 
 
@@ -35,7 +44,7 @@ class Step(ABC):
         self.node = node
 
     @abstractmethod
-    def applies(self, submission: Submission, state: State) -> bool: ...
+    def applies(self, submission: Submission, state: State, rules: Rules) -> bool: ...
 
     @abstractmethod
     async def run(self, submission: Submission, live: LiveConversation) -> None: ...
@@ -43,18 +52,28 @@ class Step(ABC):
 
 class Chain:
     def __init__(self, node: Node) -> None:
-        kinds = (_FlushDraft, _ResolveFiles, _SpillResult, _CheckSchemas, _ScanForRedaction, _Admit)
+        kinds = (
+            _FlushDraft,
+            _RunHooks,
+            _ResolveFiles,
+            _SpillResult,
+            _CheckSchemas,
+            _ScanForRedaction,
+            _Admit,
+        )
         self._steps = [kind(node) for kind in kinds]
 
     def next_step(
-        self, submission: Submission, state: State, *, on_arrival: bool = False
+        self, submission: Submission, state: State, rules: Rules, *, on_arrival: bool = False
     ) -> Step | None:
         for step in self._steps:
             if on_arrival and not step.starts_on_arrival:
                 break
             passed = submission.passed.get(step)
             is_stale = step.repeats_after_redaction and passed != state.redaction_seq
-            if (passed is None or is_stale or step.repeats) and step.applies(submission, state):
+            if (passed is None or is_stale or step.repeats) and step.applies(
+                submission, state, rules
+            ):
                 return step
         return None
 
@@ -64,12 +83,37 @@ class _FlushDraft(Step):
 
     starts_on_arrival = True
 
-    def applies(self, submission: Submission, state: State) -> bool:
+    def applies(self, submission: Submission, state: State, rules: Rules) -> bool:
         return submission.flush is not None
 
     async def run(self, submission: Submission, live: LiveConversation) -> None:
         assert submission.flush
-        await submission.flush()
+        submission.command = await submission.flush()
+
+
+class _RunHooks(Step):
+    """Before any step that could store the text, or show it to a model."""
+
+    def applies(self, submission: Submission, state: State, rules: Rules) -> bool:
+        actor = submission.actor
+        event = screening.event_of(submission.command, actor, state) if actor else None
+        return event is not None and self.node.ports.hooks.check(event)
+
+    async def run(self, submission: Submission, live: LiveConversation) -> None:
+        command, actor, state = submission.command, submission.actor, live.state
+        assert actor
+        assert isinstance(command, WritingCommand)
+        require_existing_or_creator(state, actor, live.rules)
+        is_answer = isinstance(command, FinishMessage)
+        event: screening.HookEvent = "answer" if is_answer else "user-message"
+        agent = state.answering if is_answer else agent_for(state, actor)
+        passed = {
+            text: await self.node.ports.hooks.run(event, live.key, agent, actor.author, text)
+            for text in screening.texts_of(command)
+        }
+        if any(text != kept for text, kept in passed.items()):
+            submission.command = screening.with_texts(command, passed.__getitem__)
+            submission.fingerprint = loose_fingerprint(actor, command)
 
 
 class _ResolveFiles(Step):
@@ -77,7 +121,7 @@ class _ResolveFiles(Step):
 
     repeats_after_redaction = True  # It may have erased one of them.
 
-    def applies(self, submission: Submission, state: State) -> bool:
+    def applies(self, submission: Submission, state: State, rules: Rules) -> bool:
         content = getattr(submission.command, "content", None) or ()
         return any(isinstance(part, FilePart) for part in content)
 
@@ -91,7 +135,7 @@ class _ResolveFiles(Step):
 class _SpillResult(Step):
     """Turns a result that is too large for a record into a file and an excerpt."""
 
-    def applies(self, submission: Submission, state: State) -> bool:
+    def applies(self, submission: Submission, state: State, rules: Rules) -> bool:
         command = submission.command
         if not isinstance(command, ReportResult):
             return False
@@ -117,25 +161,25 @@ class _CheckSchemas(Step):
         super().__init__(node)
         self._checker = Checker(node.tasks)
 
-    def applies(self, submission: Submission, state: State) -> bool:
-        return not are_quick(self._missing(submission, state))
+    def applies(self, submission: Submission, state: State, rules: Rules) -> bool:
+        return not are_quick(self._missing(submission, state, rules))
 
     async def run(self, submission: Submission, live: LiveConversation) -> None:
         actor, run = submission.actor, live.state.run
         assert actor
         person = run.principal.id if actor.role == "agent" and run else actor.id
-        for check in self._missing(submission, live.state):
+        for check in self._missing(submission, live.state, live.rules):
             submission.findings[check] = await self._checker.run(check, (actor.tenant, person))
 
-    def _missing(self, submission: Submission, state: State) -> list[Check]:
-        checks = checks_for(state, self.node.rules, submission.command)
+    def _missing(self, submission: Submission, state: State, rules: Rules) -> list[Check]:
+        checks = checks_for(state, rules, submission.command)
         return [check for check in checks if check not in submission.findings]
 
 
 class _ScanForRedaction(Step):
     """Reads the long part of the log now, so that the commit reads only what came meanwhile."""
 
-    def applies(self, submission: Submission, state: State) -> bool:
+    def applies(self, submission: Submission, state: State, rules: Rules) -> bool:
         return isinstance(submission.command, Redact)
 
     async def run(self, submission: Submission, live: LiveConversation) -> None:
@@ -145,9 +189,9 @@ class _ScanForRedaction(Step):
 
 
 class _Admit(Step):
-    def applies(self, submission: Submission, state: State) -> bool:
+    def applies(self, submission: Submission, state: State, rules: Rules) -> bool:
         command, inputs = submission.command, self.node.ports.inputs
-        return isinstance(command, SendMessage) and inputs.needs_admission(state, command)
+        return isinstance(command, SendMessage) and inputs.needs_admission(state, rules, command)
 
     async def run(self, submission: Submission, live: LiveConversation) -> None:
         assert submission.actor

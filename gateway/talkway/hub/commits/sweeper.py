@@ -7,7 +7,7 @@ from talkway.base.errors import UnknownRecord
 from talkway.conversation.deadlines import OFFER, UNCLAIMED, offer_interval
 from talkway.conversation.internal import Lapse
 from talkway.conversation.published import offer
-from talkway.hub.channels.topics import runs_topic
+from talkway.hub.channels.topics import announcements_of
 from talkway.hub.commits.committer import Committers
 from talkway.hub.node import Node
 from talkway_store import Key
@@ -53,12 +53,12 @@ class Sweeper:
         state = live.state
         if state.run is None or state.run_status != "claimable":
             return False
-        if agent := node.ports.agent_for(state.agent):
+        if agent := node.ports.agent_for(state, live.rules):
             agent.offer(key, state.run.id, state.run.principal.id)
             await node.keep_waiting(key)
         else:
-            topic = runs_topic(key.tenant, state.agent)
-            await store.publish(topic, offer(key.conversation, state).to_json())
+            for topic, message in announcements_of(offer(*key, state)):
+                await store.publish(topic, message)
         pause = offer_interval(node.rules, waited=from_ms(store.now()) - state.run.free_since)
         await store.postpone([(key, OFFER)], round(pause.total_seconds() * 1000))
         return agent is not None

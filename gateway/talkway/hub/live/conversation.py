@@ -16,6 +16,7 @@ from talkway.conversation.state import State, from_checkpoint
 from talkway.hub.budgets import Budget
 from talkway.hub.live.fanout import Fanout
 from talkway.hub.live.log import Log, RecordPage, parse_record
+from talkway.hub.live.tenants import Tenants
 from talkway_protocol.privacy import Audience
 from talkway_protocol.records import Record
 from talkway_store import (
@@ -41,8 +42,10 @@ log = structlog.get_logger()
 class LiveConversation:
     """News keeps it current while it fits; anything that doesn't sends it back to the store."""
 
-    def __init__(self, key: Key, store: Store, tasks: Tasks) -> None:
+    def __init__(self, key: Key, store: Store, tasks: Tasks, tenants: Tenants) -> None:
         self.key = key
+        self.rules = tenants.deployment
+        """Its tenant's, as of the last catch-up."""
         self.log = Log(store, key, on_unknown=self._stop_for_good)
         self.head = START
         self.state = State()
@@ -59,6 +62,7 @@ class LiveConversation:
         """The registry keeps it while there are any."""
         self._store = store
         self._tasks = tasks
+        self._tenants = tenants
         self._lock = asyncio.Lock()
         self._unheard: list[News] = []
         self._written = NO_DRAFT
@@ -153,6 +157,7 @@ class LiveConversation:
     async def catch_up(self, ids: Sequence[str] = ()) -> Mapping[str, bytes]:
         """Under `exclusive`: reads to the store's head, and looks `ids` up at that head."""
         number = self._catch_ups = self._catch_ups + 1
+        self.rules = await self._tenants.rules(self.key.tenant)
         written = self._written  # A later one may be ahead of the tail with nothing lost.
         while True:
             if not self.loaded:

@@ -10,7 +10,7 @@ from talkway.hub.outlet import DeltaFrame, Frame, Outlet
 from talkway_protocol.content import ReasoningPart
 from talkway_protocol.frames import CompactionEvent, Editable, RecordFrame
 from talkway_protocol.privacy import Audience
-from talkway_protocol.records import CompactionRecord, ConversationCreated, Record, Redaction
+from talkway_protocol.records import CompactionRecord, Record, Redaction
 from talkway_protocol.visibility import masked, seen_by
 from talkway_store import Cursor
 
@@ -85,7 +85,7 @@ class Fanout:
     def publish_record(self, cursor: Cursor, record: Record, before: State, after: State) -> None:
         if not self._groups:
             return
-        if isinstance(record, ConversationCreated):
+        if before.owner != after.owner:
             for subscriber in self._everyone():
                 subscriber.recheck()
         edits = editable(after)

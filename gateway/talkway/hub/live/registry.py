@@ -6,11 +6,13 @@ from contextlib import contextmanager
 from talkway.base.tasks import Tasks
 from talkway.conversation.actor import Actor
 from talkway.hub.live.conversation import LiveConversation
+from talkway.hub.live.tenants import Tenants
 from talkway_store import Key, News, Store
 
 
 class Registry:
-    def __init__(self, store: Store, tasks: Tasks) -> None:
+    def __init__(self, store: Store, tasks: Tasks, tenants: Tenants) -> None:
+        self._tenants = tenants
         self._store = store
         self._tasks = tasks
         self._live: dict[Key, LiveConversation] = {}
@@ -23,7 +25,7 @@ class Registry:
         """Keeps a conversation live until `release`. It may not be loaded yet: `sync` it."""
         live = self._live.get(key)
         if live is None:
-            live = self._live[key] = LiveConversation(key, self._store, self._tasks)
+            live = self._live[key] = LiveConversation(key, self._store, self._tasks, self._tenants)
         live.holders += 1
         self._unused.pop(key, None)
         return live

@@ -10,11 +10,15 @@ from talkway.base.tasks import through_outages
 from talkway.conversation.actor import Actor
 from talkway.conversation.calls import as_claimed
 from talkway.conversation.claims import claim_lost, holds
+from talkway.conversation.internal import FailRun
 from talkway.conversation.state import WaitOutcome
+from talkway.hub.commits.committer import Committers
 from talkway.hub.node import Node
 from talkway.hub.outlet import Frame, Outlet
 from talkway.hub.workers.drafts import DraftWriter, Tick
+from talkway.hub.workers.screened import ScreenedWriter
 from talkway_protocol.acks import ClaimAck, EndedWait, UnfinishedCall
+from talkway_protocol.base import Failure
 from talkway_protocol.errors import CloseCode, TalkwayError
 from talkway_protocol.frames import ClaimLost
 from talkway_protocol.records import Resume, RunReleased
@@ -30,6 +34,7 @@ class HeldClaim:
     def __init__(
         self,
         node: Node,
+        committers: Committers,
         tick: Tick,
         actor: Actor,
         outlet: Outlet,
@@ -48,12 +53,19 @@ class HeldClaim:
         self.replaced_gap: TalkwayError | None = None
         """A gap in a draft that the worker has since sent whole, as `content`."""
         self._node = node
+        self._committers = committers
         self._actor = actor
         self._outlet = outlet
         self._resources = ExitStack()
         self._resources.callback(on_end)
         self.live = self._resources.enter_context(node.conversations.holding(key))
-        self.writer = DraftWriter(self.live, claim, tick, node.rules.record_bytes, self.report)
+        common = (self.live, claim, tick, node.rules.record_bytes, self.report)
+        self._is_screened = node.ports.hooks.check("answer")
+        self.writer = (
+            ScreenedWriter(*common, node.tasks, self._screen)
+            if self._is_screened
+            else DraftWriter(*common)
+        )
         if self.live.loaded and not self.live.unknown and self._in_force():
             self._keep()
         node.tasks.spawn(self._pick_up())
@@ -62,6 +74,12 @@ class HeldClaim:
         """Tells the worker that a chunk failed."""
         where = {"conversation": self.live.key.conversation, "claim": self.id}
         self._outlet.send(Frame(error.to_frame(None) | where))
+
+    async def fail(self, error: TalkwayError) -> None:
+        """Ends the run, since a worker may ignore a refusal."""
+        command = FailRun(self.id, Failure(code=error.code, message=error.message))
+        with suppress(TalkwayError):  # It has ended in another way.
+            await through_outages(lambda: self._committers.submit_internal(self.live.key, command))
 
     def end(self) -> None:
         self.ended = True
@@ -88,9 +106,9 @@ class HeldClaim:
         released = state.run.checkpoint_seq and await log.at(state.run.checkpoint_seq)
         calls = [
             UnfinishedCall(
-                **dict(as_claimed(state, call)), arguments_json=call.arguments_json or ""
+                **dict(as_claimed(state, call.record)), arguments_json=call.arguments_json
             )
-            for call in (each.record for each in state.run_calls)
+            for call in state.run_calls
         ]
         return ClaimAck(
             seq=ack.seq,
@@ -102,7 +120,18 @@ class HeldClaim:
             messages=list(state.run.requests),
             calls=calls,
             resumes=[await self._ended_wait(outcome) for outcome in state.run.outcomes],
+            by_sentence=self._is_screened or None,
         )
+
+    async def _screen(self, text: str) -> str | None:
+        live, author = self.live, self._actor.author
+        try:
+            return await self._node.ports.hooks.run(
+                "answer", live.key, live.state.answering, author, text
+            )
+        except TalkwayError as error:
+            await self.fail(error)
+            return None
 
     async def _ended_wait(self, outcome: WaitOutcome) -> EndedWait:
         resume = await self.live.log.at(outcome.seq)
@@ -118,7 +147,10 @@ class HeldClaim:
 
     def _in_force(self) -> bool:
         state = self.live.state
-        has_access = self._actor.can_access(self.live.key.conversation, state.owner)
+        tenant, conversation = self.live.key
+        has_access = self._actor.serves(tenant) and self._actor.can_access(
+            conversation, state.owner
+        )
         return has_access and holds(state, self._actor, self.id) and self.id != self.live.void_claim
 
     async def _pick_up(self) -> None:
@@ -147,7 +179,7 @@ class HeldClaim:
         self._resources.enter_context(
             self._node.leases.renewing(self.live.key, self.id, self._is_working)
         )
-        worker = Counter([(self._actor.tenant, self.live.state.agent, self._actor.id)])
+        worker = Counter([(self._actor.tenant, self.live.state.answering, self._actor.id)])
         self._node.claims += worker
         self._resources.callback(isub, self._node.claims, worker)
         self.writer.start()

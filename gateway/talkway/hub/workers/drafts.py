@@ -2,8 +2,9 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Iterable
+from itertools import takewhile
+from typing import NamedTuple, cast
 
 import orjson
 
@@ -20,7 +21,7 @@ _MOST_PENDING = 100_000
 _RETRY_S = 0.05
 
 
-class _Chunk(NamedTuple):
+class Chunk(NamedTuple):
     number: int
     part_type: DraftPartType
     text: str
@@ -28,6 +29,16 @@ class _Chunk(NamedTuple):
 
 Barrier = asyncio.Future[None]
 """A command's place among the chunks: done once those before it are stored."""
+
+
+def fragments_of(chunks: Iterable[Chunk]) -> list[Fragment]:
+    fragments: list[Fragment] = []
+    for _, part_type, text in chunks:
+        if fragments and fragments[-1][0] == part_type:
+            fragments[-1] = (part_type, fragments[-1][1] + text)
+        elif text:
+            fragments.append((part_type, text))
+    return fragments
 
 
 class Tick:
@@ -70,6 +81,9 @@ class Tick:
 class DraftWriter:
     """One claim's chunks, in order, with at most one write on its way."""
 
+    replaced_text = False
+    """Whether a hook has changed the message that is being written."""
+
     def __init__(
         self,
         live: LiveConversation,
@@ -86,14 +100,14 @@ class DraftWriter:
         self._draft_bytes = record_bytes - RECORD_OVERHEAD
         self._on_error = on_error
         self._mender = TextMender()
-        self._pending: deque[_Chunk | Barrier] = deque()
+        self._pending: deque[Chunk | Barrier] = deque()
         self._pending_characters = 0
         self._next_chunk = 0
         self._busy = True
 
     @property
     def has_chunks(self) -> bool:
-        return any(isinstance(item, _Chunk) for item in self._pending)
+        return any(isinstance(item, Chunk) for item in self._pending)
 
     def start(self) -> None:
         """Until its claim is verified, it only collects."""
@@ -113,14 +127,17 @@ class DraftWriter:
             self._missing(number)
             raise TalkwayError("rate_limited", "Too many chunks are waiting for the store.")
         self.gap, self._next_chunk = None, number + 1
-        self._pending.append(_Chunk(number, part_type, self._mender.mend(text)))
+        self._pending.append(Chunk(number, part_type, self._mender.mend(text)))
         self._pending_characters += len(text)
         if not self._busy:
             # An answer's first text doesn't wait for the tick.
             self._tick.plan(self, None if self._live.draft.parts else 0)
 
-    def barrier(self) -> Barrier:
-        """Later chunks stay behind it until `lift`, since they belong to the next message."""
+    def barrier(self, *, completes: bool = False) -> Barrier:
+        """Later chunks stay behind it until `lift`, since they belong to the next message.
+
+        `completes` says that the text before it is a whole answer.
+        """
         barrier: Barrier = asyncio.Future()
         self._pending.append(barrier)
         self._advance(0)
@@ -133,28 +150,15 @@ class DraftWriter:
 
     def abort(self) -> None:
         for item in self._pending:
-            if not isinstance(item, _Chunk) and not item.done():
+            if not isinstance(item, Chunk) and not item.done():
                 item.set_result(None)
         self._pending.clear()
 
     def take(self) -> DraftWrite | None:
-        if self._busy or not self._pending or not isinstance(first := self._pending[0], _Chunk):
+        if self._busy or not self._pending or not isinstance(first := self._pending[0], Chunk):
             return None
-        fragments: list[Fragment] = []
-        next_chunk = first.number
-        for chunk in self._pending:
-            if not isinstance(chunk, _Chunk):
-                break
-            next_chunk += 1
-            if fragments and fragments[-1][0] == chunk.part_type:
-                fragments[-1] = (chunk.part_type, fragments[-1][1] + chunk.text)
-            elif chunk.text:
-                fragments.append((chunk.part_type, chunk.text))
-        draft = self._live.draft
-        kept = [] if draft.truncated else within(fragments, self._draft_bytes - draft.size)
-        self._busy = True
-        piece = Piece(first.number, next_chunk, orjson.dumps(kept))
-        return DraftWrite(self._live.key, self._claim, piece, self._live.head)
+        chunks = [*takewhile(lambda item: isinstance(item, Chunk), self._pending)]
+        return self._write_of(first.number, len(chunks), fragments_of(cast(list[Chunk], chunks)))
 
     def settle(self, write: DraftWrite, outcome: DraftOutcome | None) -> None:
         """`outcome` is None if the store didn't answer. Writing the chunks again is safe."""
@@ -171,14 +175,21 @@ class DraftWriter:
         if fence != self._claim or stored == write.piece.first_chunk:
             self._advance(_RETRY_S)  # Until the sync ends the claim, or a reservation is over.
         elif stored < write.piece.first_chunk:
-            self._pending = deque(item for item in self._pending if not isinstance(item, _Chunk))
+            self._pending = deque(item for item in self._pending if not isinstance(item, Chunk))
             self._pending_characters, self._next_chunk = 0, stored
             self._on_error(self._missing(stored))
             self._advance(0)
         else:
             self._forget_before(stored)
             # A command that waits behind the rest shouldn't wait for the tick as well.
-            self._advance(None if self._pending and isinstance(self._pending[-1], _Chunk) else 0)
+            self._advance(None if self._pending and isinstance(self._pending[-1], Chunk) else 0)
+
+    def _write_of(self, first_chunk: int, chunks: int, fragments: list[Fragment]) -> DraftWrite:
+        draft = self._live.draft
+        kept = [] if draft.truncated else within(fragments, self._draft_bytes - draft.size)
+        self._busy = True
+        piece = Piece(first_chunk, first_chunk + chunks, orjson.dumps(kept))
+        return DraftWrite(self._live.key, self._claim, piece, self._live.head)
 
     def _is_full(self) -> bool:
         most_characters = 8 * self._draft_bytes
@@ -187,7 +198,7 @@ class DraftWriter:
     def _forget_before(self, number: int) -> None:
         self._next_chunk = max(self._next_chunk, number)
         pending = self._pending
-        while pending and isinstance(chunk := pending[0], _Chunk) and chunk.number < number:
+        while pending and isinstance(chunk := pending[0], Chunk) and chunk.number < number:
             self._pending_characters -= len(chunk.text)
             pending.popleft()
 
@@ -195,7 +206,7 @@ class DraftWriter:
         if self._busy or not self._pending:
             return
         first = self._pending[0]
-        if isinstance(first, _Chunk):
+        if isinstance(first, Chunk):
             self._tick.plan(self, delay_s)
         elif not first.done():
             first.set_result(None)

@@ -8,6 +8,7 @@ from functools import partial
 from talkway.base.clock import monotonic
 from talkway.conversation.actor import AGENTS, Actor
 from talkway.conversation.claims import claim_lost, holds
+from talkway.conversation.screening import without_provider_state
 from talkway.hub.commits.committer import Committers
 from talkway.hub.node import Node
 from talkway.hub.outlet import Frame, Outlet
@@ -41,34 +42,49 @@ class Worker:
         self._actor = actor
         self._outlet = outlet
         self._lane = lane
-        self._held: dict[tuple[str, str], HeldClaim] = {}
+        self._held: dict[tuple[str | None, str, str], HeldClaim] = {}
+        """By tenant, conversation and claim. The token's own tenant is None."""
         self._closed = False
 
     def write_draft(
-        self, conversation: str, claim: str, chunk: int, part_type: DraftPartType, text: str
+        self,
+        conversation: str,
+        claim: str,
+        chunk: int,
+        part_type: DraftPartType,
+        text: str,
+        tenant: str | None = None,
     ) -> None:
-        held = self._held.get((conversation, claim)) or self._hold(conversation, claim)
+        held = self._held.get((tenant, conversation, claim)) or self._hold(
+            tenant, conversation, claim
+        )
         held.written_at = monotonic()
         held.writer.write(chunk, part_type, text)
 
     def continue_draft(
-        self, conversation: str, claim: str, chunk: int, part_type: DraftPartType, text: str
+        self,
+        conversation: str,
+        claim: str,
+        chunk: int,
+        part_type: DraftPartType,
+        text: str,
+        tenant: str | None = None,
     ) -> bool:
         """`write_draft`, only where nothing can refuse it. False if it hasn't been taken."""
-        held = self._held.get((conversation, claim))
+        held = self._held.get((tenant, conversation, claim))
         if held is None or not held.writer.expects(chunk):
             return False
-        self.write_draft(conversation, claim, chunk, part_type, text)
+        self.write_draft(conversation, claim, chunk, part_type, text, tenant)
         return True
 
     def claim(self, command: c.ClaimRun) -> Awaitable[Ack]:
         return self._briefed(command, self._committers.submit(self._actor, command, self._lane))
 
     def write(self, command: ClaimedWrite) -> Awaitable[Ack]:
-        held = self._hold(command.conversation, command.claim)
+        held = self._hold(command.tenant, command.conversation, command.claim)
         closes_draft = isinstance(command, c.FinishMessage | c.ReleaseRun | c.EndRun)
-        barrier = held.writer.barrier() if closes_draft else None
-        is_behind = barrier and (not barrier.done() or held.writer.gap)
+        barrier = held.writer.barrier(completes=_completes(command)) if closes_draft else None
+        is_behind = barrier and (not barrier.done() or held.writer.gap or held.writer.replaced_text)
         flush = partial(_flush, command, held, barrier) if barrier and is_behind else None
         held.commands += 1
         held.leaving |= isinstance(command, c.ReleaseRun | c.EndRun)
@@ -76,7 +92,7 @@ class Worker:
         return self._written(command, held, barrier, ack)
 
     async def model_input(self, command: c.GetModelInput) -> ModelInputAck:
-        held = self._hold(command.conversation, command.claim)
+        held = self._hold(command.tenant, command.conversation, command.claim)
         held.commands += 1
         try:
             with self._node.conversations.holding(held.live.key) as live:
@@ -85,7 +101,12 @@ class Worker:
                 if not holds(live.state, self._actor, command.claim):
                     raise claim_lost()
                 inputs = self._node.ports.inputs
-                return ModelInputAck(input=await inputs.model_input(live, command.claim))
+                given = await inputs.model_input(live, command.claim, command.model)
+                return ModelInputAck(input=given)
+        except TalkwayError as error:
+            if error.code == "budget_exceeded":
+                await held.fail(error)
+            raise
         finally:
             self._finished_command(held)
 
@@ -95,11 +116,14 @@ class Worker:
             held.recheck(actor)
 
     async def flush(self) -> None:
-        """Returns once every chunk that came so far is stored or refused."""
+        """Returns once every chunk that came so far is stored. Raises if one is missing."""
         barriers = [(held, held.writer.barrier()) for held in self._held.values()]
         try:
             for _, barrier in barriers:
                 await _stored(barrier)
+            for held, _ in barriers:
+                if held.writer.gap:
+                    raise held.writer.gap
         finally:
             for held, barrier in barriers:
                 held.writer.lift(barrier)
@@ -112,8 +136,9 @@ class Worker:
         for held in list(self._held.values()):
             held.end()
 
-    def _hold(self, conversation: str, claim: str) -> HeldClaim:
-        name = (conversation, claim)
+    def _hold(self, tenant: str | None, conversation: str, claim: str) -> HeldClaim:
+        key = Key(self._actor.acting_for(tenant).tenant, conversation)
+        name = (None if key.tenant == self._actor.tenant else tenant, conversation, claim)
         if name not in self._held:
             self._actor.require_role(AGENTS, "Writing under a claim")
             if self._closed:
@@ -121,9 +146,9 @@ class Worker:
             unverified = sum(not held.verified for held in self._held.values())
             if unverified >= self._node.limits.unanswered_commands:
                 raise TalkwayError("rate_limited", "Too many claims are being picked up.")
-            key = Key(self._actor.tenant, conversation)
             self._held[name] = HeldClaim(
                 self._node,
+                self._committers,
                 self._tick,
                 self._actor,
                 self._outlet,
@@ -136,7 +161,7 @@ class Worker:
     async def _briefed(self, command: c.ClaimRun, pending: Awaitable[Ack]) -> Ack:
         ack = await pending
         assert isinstance(ack, ClaimAck)
-        held = self._hold(command.conversation, ack.claim)
+        held = self._hold(command.tenant, command.conversation, ack.claim)
         if not (briefed := await held.briefed(ack)):
             # A resend, and the claim has ended since. The worker hears so after its `ack`.
             lost = Frame(ClaimLost(conversation=command.conversation, claim=held.id))
@@ -156,7 +181,13 @@ class Worker:
             if isinstance(command, c.StartTool):
                 # Else a failover could forget the start, and the tool would run again.
                 await self._node.store.await_replicas(held.live.key, held.live.head)
+            if isinstance(command, c.FinishMessage):
+                held.writer.replaced_text = False
             return ack
+        except TalkwayError as error:
+            if error.code == "refused":
+                await held.fail(error)
+            raise
         finally:
             if barrier:
                 held.writer.lift(barrier)
@@ -169,15 +200,26 @@ class Worker:
         held.written_at = monotonic()
 
 
-async def _flush(command: ClaimedWrite, held: HeldClaim, barrier: Barrier) -> None:
+def _completes(command: ClaimedWrite) -> bool:
+    is_last = isinstance(command, c.EndRun) and command.outcome == "completed"
+    return is_last or isinstance(command, c.FinishMessage)
+
+
+async def _flush(command: ClaimedWrite, held: HeldClaim, barrier: Barrier) -> ClaimedWrite:
     await _stored(barrier)
-    if not (gap := held.writer.gap):
-        return
+    if gap := held.writer.gap:
+        await _refuse_if_cut(command, held, gap)
+    if held.writer.replaced_text and isinstance(command, c.FinishMessage):
+        return without_provider_state(command)
+    return command
+
+
+async def _refuse_if_cut(command: ClaimedWrite, held: HeldClaim, gap: TalkwayError) -> None:
     if isinstance(command, c.FinishMessage):
         if command.content is None:
             raise gap
         held.replaced_gap = gap
-    elif isinstance(command, c.EndRun) and command.outcome == "completed":
+    elif _completes(command):
         await held.live.sync()
         # What is left of a draft would be stored as a complete message.
         if gap is not held.replaced_gap or held.live.draft.parts:

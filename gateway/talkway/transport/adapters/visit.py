@@ -9,8 +9,9 @@ from typing import Any, Self
 
 from talkway.base.ids import random_id
 from talkway.conversation.actor import PEOPLE, Actor
-from talkway.conversation.manage import require_existing_or_creator
+from talkway.conversation.manage import agent_for, require_existing_or_creator
 from talkway.conversation.names import ending_of
+from talkway.conversation.screening import outline
 from talkway.files import Upload
 from talkway.hub import Budget, LiveConversation, NoOutlet, UnaryCommand
 from talkway.transport.adapters.attachments import StoredFile
@@ -19,7 +20,7 @@ from talkway.transport.adapters.services import Services
 from talkway.transport.decoding import decode_command, require_small
 from talkway_protocol.acks import WriteAck
 from talkway_protocol.base import ID_PATTERN, MINTED_PREFIX, JsonObject
-from talkway_protocol.content import FilePart, PersonPart, TextPart
+from talkway_protocol.content import FilePart, PersonPart, TextPart, text_of
 from talkway_protocol.errors import TalkwayError
 from talkway_protocol.records import ToolCall, UserMessage, Wait
 
@@ -73,9 +74,16 @@ class Visit:
     async def says_the_same(self, message: Message, stored: UserMessage) -> bool:
         if stored.redacted:
             return True  # A client's old copy must not bring it back.
-        if len(message.parts) != len(stored.content):
+        parts, content = message.parts, stored.content
+        if stored.outline:  # A hook changed it, and the client may have either text.
+            said, kept = "".join(p.text for p in parts if isinstance(p, TextPart)), text_of(content)
+            if said != kept and outline(said, kept) != stored.outline:
+                return False
+            parts = [part for part in parts if not isinstance(part, TextPart)]
+            content = [part for part in content if not isinstance(part, TextPart)]
+        if len(parts) != len(content):
             return False
-        for given, part in zip(message.parts, stored.content, strict=True):
+        for given, part in zip(parts, content, strict=True):
             if not await self._is_same(given, part):
                 return False
         return True
@@ -101,7 +109,7 @@ class Visit:
                 return StreamPlan(after=first.seq, requests=frozenset({record_id}))
             raise
         if uploaded:
-            await self._discard_if_redacted(ack.seq, uploaded)
+            await self._discard_if_unused(ack.seq, uploaded)
         return StreamPlan(after=ack.seq, requests=frozenset({record_id}))
 
     async def regenerate(self, run: str, key: str | None = None) -> StreamPlan:
@@ -129,6 +137,10 @@ class Visit:
 
     async def resume(self, wait: str, decision: str, **fields: Any) -> bool:
         """False if it had been answered already."""
+        is_editable = (asked := self.live.state.wait(wait)) and asked.editable
+        if is_editable and decision == "approve" and fields.get("value") is not None:
+            require_small(fields["value"], self.services.limits.record_bytes)
+            fields["argumentsJson"] = json.dumps(fields.pop("value"))
         try:
             await self._command("resume", id=random_id(12), wait=wait, decision=decision, **fields)
         except TalkwayError as error:
@@ -171,14 +183,15 @@ class Visit:
             return record if await self.says_the_same(message, record) else None
         return None
 
-    async def _discard_if_redacted(self, seq: int, uploaded: Sequence[FilePart]) -> None:
-        """The hub acks any resend of a redacted message, whose uploads then belong to nothing."""
+    async def _discard_if_unused(self, seq: int, uploaded: Sequence[FilePart]) -> None:
+        """The hub acks any resend of a redacted or changed message, whose uploads are stray."""
         live, files = self.live, self.services.files
-        if not ((record := await live.log.at(seq)) and record.redacted):
+        record = await live.log.at(seq)
+        if not (isinstance(record, UserMessage) and (record.redacted or record.outline)):
             return
         # If this was the first try after all, an edit or a note may have kept its files.
         await live.sync()
-        later = live.log.scan(seq + 1, live.head.seq, self.budget)
+        later = live.log.scan(seq, live.head.seq, self.budget)
         kept = {file_id async for each in later for file_id in files.attached_to(each)}
         await files.discard(live.key, [part for part in uploaded if part.file_id not in kept])
 
@@ -197,7 +210,9 @@ class Visit:
         for _ in uploads:
             hub.charge(self.actor)
         files, actor = self.services.files, self.actor
-        return await files.upload(self.live, actor.id, uploads, actor.role, self.budget)
+        return await files.upload(
+            self.live, actor.id, uploads, actor.role, self.budget, agent_for(self.live.state, actor)
+        )
 
 
 def _content_of(parts: Sequence[ClientPart], uploaded: Iterator[FilePart]) -> Iterator[JsonObject]:

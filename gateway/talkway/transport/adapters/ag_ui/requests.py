@@ -94,7 +94,7 @@ class _Consent(Foreign):
     approved: bool
     reason: str | None = None
     edited_args: Any = None
-    """The hub refuses other arguments than the call's. Ignoring them would run the wrong ones."""
+    """They correct the call, or are refused. Ignoring them would run the wrong ones."""
 
 
 class Outcome(NamedTuple):

@@ -186,7 +186,7 @@ async def _answer(visit: Visit, part: _ToolPart) -> Wait | ToolCall | None:
 
 
 def _other_arguments(visit: Visit, part: _ToolPart) -> Any:
-    """Those that the page has put in place of the call's, which the hub refuses to approve."""
+    """Those that the page has put in place of the call's. They correct it, or are refused."""
     call = visit.live.state.calls.get(part.tool_call_id)
     # Arguments that nest too deep were shown as text.
     if not (call and part.input) or part.input == call.record.arguments_json:

@@ -1,7 +1,7 @@
-"""Runs one tool's blocking calls.
+"""Runs one tool's or hook's blocking calls.
 
 Nothing can stop a thread. In a shared executor, a function that hangs would starve the other
-tools and name lookups, and keep the process from exiting. So each tool has its own daemons.
+tools and name lookups, and keep the process from exiting. So each has its own daemons.
 """
 
 import asyncio
