@@ -79,7 +79,8 @@ class _StateWriter(Writer):
         self.add(self.random.choice(["vote", "correction"]), wait=self.recent("wait"))
 
     def title(self):
-        changes = [{}, {"title": ""}, {"title": None}, {"title": None, "owner": "bob"}]
+        new_owner = {"changed": ["owner"], "title": None, "owner": "bob"}
+        changes = [{}, {"title": ""}, {"title": None}, new_owner]
         kind = self.random.choice(["conversation-updated", "conversation-titled"])
         self.add(kind, **self.random.choice([{}, *changes]))
 

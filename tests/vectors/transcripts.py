@@ -24,7 +24,7 @@ _LISTS = ("state", "decisions", "actions", "evidence", "blockers")
 # All that erasure removes is filled in, so that a field which one client forgets shows.
 _FIELDS = {
     "conversation-created": {"owner": "ann", "agent": "default", "title": "Title"},
-    "conversation-updated": {"title": "Renamed"},
+    "conversation-updated": {"changed": ["title"], "title": "Renamed"},
     "conversation-titled": {"title": "Made", "usage": {"promptTokens": 8, "completionTokens": 1}},
     "system-instructions": {"text": "words"},
     "settings": {"settings": {"whenBusy": "queue"}},

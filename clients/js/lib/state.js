@@ -99,7 +99,10 @@ function changesOf(state, record, find) {
     case "conversation-created":
       return { owner: record.owner, agent: record.agent, title: record.title };
     case "conversation-updated":
-      return { owner: record.owner || state.owner, ...("title" in record && titled(record)) };
+      return {
+        owner: record.owner || state.owner,
+        ...(record.changed.includes("title") && titled(record)),
+      };
     case "conversation-titled":
       return titled(record);
     case "handover":
