@@ -106,6 +106,8 @@ async def test_its_state_and_transcript_are_the_gateways_after_each_step(js, gat
     )
     await agrees_after("await chat.handOver('human'); reply = await chat.reply('Hi');")
     await agrees_after("await chat.request({type: 'redact', record: reply.id});")
+    await agrees_after("renamed = await chat.update({title: 'A story'});")
+    await agrees_after("await chat.request({type: 'redact', record: renamed.id});")
 
 
 @pytest.mark.parametrize("offline", [False, True], ids=["live", "offline"])
@@ -277,3 +279,47 @@ async def test_an_expired_token_ends_a_client_unless_it_can_get_another(js, gate
 
     assert await js("return fixed.error.code") == "unauthorized"
     assert DEFAULT_ANSWER not in await js("return said(chats[0])")
+
+
+async def test_an_app_keeps_its_agents_and_reads_its_usage(js, gateway):
+    await js.join(gateway.url, "shop", "app")
+    billing = {"description": "Invoices.", "tools": ["refund"]}
+
+    assert await js("return client.agents.put('billing', billing)", billing=billing) == billing
+    assert await js("return client.agents.get('billing')") == billing
+    assert {"name": "billing", "description": "Invoices."} in await js(
+        "return client.agents.list()"
+    )
+    await js(
+        """await chat.request({type: 'create-conversation'});
+           await chat.handOver('agent', {agent: 'billing', reason: 'An invoice'});
+           await chat.send('Hi'); await until(() => said(chat)[1] && !chat.state.run);"""
+    )
+    assert [row["agent"] for row in await js("return client.usage()")] == ["billing"]
+    assert await js("return client.usage({since: '2020-01-01', until: '2020-01-02'})") == []
+    await js("await client.agents.delete('billing')")
+    assert await js("return client.agents.get('billing').catch((it) => it.code)") == "not_found"
+
+
+async def test_a_conversation_is_updated_rated_and_deleted(js, gateway):
+    await js.join(gateway.url)
+    assert await js("return [client.mayDelete, client.mayRedact]") == [False, False]
+    await js(
+        """await chat.send('Hi'); await until(() => said(chat)[1] && !chat.state.run);
+           answer = chat.transcript.log().find((it) => it.kind === 'assistant-message').id;
+           await chat.giveFeedback(answer, 'up');
+           await chat.giveFeedback(answer, 'down', {comment: 'Curt'});
+           await chat.update({title: 'Greeting'}); await until(() => chat.state.title);"""
+    )
+    assert await js("return chat.ownFeedback(answer).comment") == "Curt"
+    assert await js("return chat.delete().catch((it) => it.code)") == "forbidden"
+
+    await js("formerly = chat")
+    await js.join(gateway.url, "shop", "app")
+    await js("await chat.update({owner: 'bob', metadata: {plan: 'gold'}})")
+
+    assert await js("return [client.mayDelete, client.mayRedact]") == [True, True]
+    assert await js("return chat.fetchMetadata()") == {"plan": "gold"}
+    assert await js("return chat.ownFeedback(answer)") is None
+    await js("await until(() => formerly.error?.code === 'forbidden')")
+    await js("await chat.delete(); await until(() => chat.error?.code === 'deleted')")

@@ -352,3 +352,22 @@ async def test_variables_theme_it_and_its_words_are_replaced_as_text(embed):
     await page.get_by_role("textbox", name="Nachricht").fill("Hallo")
     await expect(button(page, "Senden")).to_have_css("background-color", "rgb(1, 99, 3)")
     assert (await page.locator("talkway-chat").bounding_box())["height"] == 321
+
+
+async def test_a_customer_rates_and_renames_and_escape_closes_one_thing_at_a_time(embed):
+    site, page = await embed(LAUNCHER)
+    await button(page, "Open the chat").click()
+    await write(page, "Hi")
+    await button(page, "Helpful").click()
+    await button(page, "Add a comment").click()
+    await expect(page.get_by_role("textbox", name="Comment")).to_be_focused()
+    await page.keyboard.press("Escape")
+    await expect(button(page, "Add a comment")).to_be_visible()
+
+    await button(page, "Conversation options").click()
+    await page.get_by_role("textbox", name="Title").fill("Greeting")
+    await page.keyboard.press("Enter")
+
+    await expect(page.get_by_role("heading", name="Greeting")).to_be_visible()
+    await expect(button(page, "Conversation options")).to_be_focused()
+    assert (await site.node.get("/v1/conversations/c"))["title"] == "Greeting"

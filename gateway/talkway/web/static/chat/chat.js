@@ -1,10 +1,11 @@
-/** @import { Talkway } from "../lib/index.js" */
+/** @import { Conversation, Talkway } from "../lib/index.js" */
 import { patch, perFrame, row } from "../shared/dom.js";
 import { Markdown } from "../shared/markdown.js";
 import { connectionStatus, faces, iconButton, lockedOut } from "../shared/widgets.js";
 import { t } from "../shared/words.js";
 import { History } from "./history.js";
 import { defaultId, freshId, remember } from "./ids.js";
+import { hasOptions, Options } from "./options.js";
 import { Thread } from "./thread.js";
 
 /**
@@ -30,12 +31,15 @@ export class Chat {
   #redraw = perFrame(() => this.#draw());
   /** @type {History | undefined} */
   #history;
+  /** @type {Options | undefined} */
+  #strip;
   /** Whose conversation is open. A renewed token may name someone else. */
   #person = "";
   #closed = false;
   #wantsFocus = false;
   #newChat = iconButton("plus", t("newChat"), () => this.#startOver());
   #toHistory = iconButton("list", t("earlierChats"), () => this.#toggleHistory());
+  #toOptions = iconButton("more", t("chatOptions"), () => this.#toggleOptions());
 
   /**
    * @param {Talkway} client
@@ -84,7 +88,7 @@ export class Chat {
 
   #leave() {
     this.thread?.close();
-    this.thread = this.#history = undefined;
+    this.thread = this.#history = this.#strip = undefined;
   }
 
   /** @param {string} id */
@@ -128,10 +132,33 @@ export class Chat {
 
   #toggleHistory() {
     const open = (/** @type {string} */ id) => this.#switchTo(id);
-    const current = this.thread?.conversation.id;
+    const current = this.thread?.conversation;
     this.#history = this.#history ? undefined : new History(this.#client, current, open);
     this.#draw();
     this.#history?.element.focus();
+  }
+
+  #toggleOptions() {
+    const conversation = this.thread?.conversation;
+    if (!conversation) return;
+    const close = () => this.#strip === strip && this.#toggleOptions();
+    const deleted = () =>
+      conversation === this.thread?.conversation && this.#leaveDeleted(conversation);
+    const isOpen = this.#strip && !this.#history;
+    /** @type {Options | undefined} */
+    const strip = isOpen ? undefined : new Options(this.#client, conversation, { close, deleted });
+    [this.#strip, this.#history] = [strip, undefined];
+    this.#draw();
+    (strip?.element ?? this.#toOptions).focus();
+  }
+
+  /** @param {Conversation} conversation What was refused in it goes with it. */
+  #leaveDeleted({ composer }) {
+    for (const { command } of composer.failed) composer.discard(command.id);
+    const id = freshId(this.#client);
+    if (!id) return;
+    composer.moveTo(id);
+    this.#switchTo(id);
   }
 
   /** The one that this browser had open is gone, and nobody asked for it. */
@@ -154,17 +181,25 @@ export class Chat {
     const members = thread?.presence.members ?? [];
     const others = members.filter((member) => member.id !== client.actor?.id);
     const isLive = Boolean(thread) && client.status !== "closed";
-    heading.textContent = thread?.conversation.state.title ?? t("title");
+    const { state, error } = thread?.conversation ?? {};
+    const isOwn = isLive && thread && hasOptions(client, thread.conversation);
+    const strip = isOwn && !history ? this.#strip : undefined;
+    // It hears of no more erasures, and may be someone else's by now.
+    heading.textContent = (!error && state?.title) || t("title");
+    this.#toOptions.ariaExpanded = `${Boolean(strip)}`;
     this.#toHistory.ariaExpanded = `${Boolean(history)}`;
     patch(tools, [
       row("faces", [members], () => faces(others)),
+      isOwn && row("options", [], () => this.#toOptions),
       isLive && row("history", [], () => this.#toHistory),
       isLive && freshId(client) && row("new", [], () => this.#newChat),
     ]);
     if (history && isLive) {
       patch(body, [row("history", [history], () => history.element)]);
+      history.draw();
     } else if (thread) {
-      patch(body, thread.rows());
+      strip?.draw();
+      patch(body, [strip && row("options", [strip], () => strip.element), ...thread.rows()]);
       thread.draw();
       if (this.#wantsFocus) thread.box.focus();
       this.#wantsFocus = false;

@@ -1,4 +1,4 @@
-/** @import { Overview, Talkway } from "../lib/index.js" */
+/** @import { Conversation, Overview, Talkway } from "../lib/index.js" */
 import { textOf } from "../lib/index.js";
 import { h, patch, row } from "../shared/dom.js";
 import { explain } from "../shared/errors.js";
@@ -32,7 +32,7 @@ export class History {
 
   /**
    * @param {Talkway} client
-   * @param {string | undefined} current
+   * @param {Conversation | undefined} current
    * @param {(id: string) => void} open
    */
   constructor(client, current, open) {
@@ -55,17 +55,20 @@ export class History {
     } catch (error) {
       this.#problem = explain(error);
     }
-    this.#draw();
+    this.draw();
   }
 
-  #draw() {
+  draw() {
+    if (!this.#loaded && !this.#problem) return;
     const unsent = this.#unsent();
     const unlisted = [...unsent.keys()].filter((id) => !this.#overviews.has(id));
     const ids = [...unlisted, ...this.#overviews.keys()];
     const more = this.#problem ? t("tryAgain") : this.#next && t("moreChats");
     patch(this.#items, [
       ...ids.map((id) =>
-        row(`item ${id}`, [this.#overviews.get(id)], () => this.#item(id, unsent.get(id))),
+        row(`item ${id}`, [this.#overviews.get(id), this.#titleOf(id)], () =>
+          this.#item(id, unsent.get(id)),
+        ),
       ),
       this.#loaded &&
         !ids.length &&
@@ -74,6 +77,12 @@ export class History {
         row("problem", [this.#problem], () => h("p", { role: "alert" }, this.#problem)),
       more && row("more", [more], () => button({ class: "link" }, () => this.#load(), more)),
     ]);
+  }
+
+  /** @param {string} id The open one's title may change while the list shows. */
+  #titleOf(id) {
+    const isLive = id === this.#current?.id && this.#current.loaded && !this.#current.error;
+    return (isLive ? this.#current?.state : this.#overviews.get(id))?.title;
   }
 
   /** What was written and not sent, by conversation. The gateway lists none before its first message. */
@@ -92,10 +101,11 @@ export class History {
    * @param {string | undefined} unsent
    */
   #item(id, unsent) {
-    const { title, preview = unsent ?? "", activeAt } = this.#overviews.get(id) ?? {};
+    const { preview = unsent ?? "", activeAt } = this.#overviews.get(id) ?? {};
+    const title = this.#titleOf(id);
     const heading = title || unmarked(preview) || t("untitledChat");
     return button(
-      { class: "item", "aria-current": id === this.#current && "true" },
+      { class: "item", "aria-current": id === this.#current?.id && "true" },
       () => this.#open(id),
       orient(h("b", {}, heading), heading),
       unsent !== undefined && pill("warn", t("hasUnsent")),

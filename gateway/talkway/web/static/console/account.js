@@ -16,6 +16,7 @@ const FATES = new Map([
   ["redacted", "Left out: erased"],
   ["refused", "Left out: refused by the provider"],
   ["not-for-model", "Left out: private notes"],
+  ["feedback", "Left out: feedback"],
 ]);
 const TRIMS = new Map([
   ["excluded", "Part excluded"],

@@ -1,6 +1,7 @@
 // What the inbox shows of one need, and of one decision.
 
 /** @import { Decision, Inbox, Need, Talkway, Wait } from "../lib/index.js" */
+import { argumentsAfter } from "../shared/corrections.js";
 import { h, row } from "../shared/dom.js";
 import { ticking } from "../shared/format.js";
 import { icon } from "../shared/icons.js";
@@ -39,8 +40,17 @@ function waitCard({ client }, need, wait) {
   const call = overview.calls.find((call) => call.id === wait.call);
   const votes = overview.votes.filter((vote) => vote.wait === wait.id);
   const asker = overview.run?.id === wait.run ? overview.run.principal.id : undefined;
-  const rows = waitRows({ client, conversation: overview.id, wait, votes, asker });
-  const json = call?.argumentsJson;
+  const corrections = (overview.corrections ?? []).filter((each) => each.wait === wait.id);
+  const rows = waitRows({
+    client,
+    conversation: overview.id,
+    wait,
+    call,
+    corrections,
+    votes,
+    asker,
+  });
+  const json = argumentsAfter(call, corrections);
   const label = `${KINDS[wait.reason]} in ${titleOf(overview)}`;
   return row(`${overview.id} ${wait.id}`, [label], () => card(label), [
     row("head", [], () => heading(need, pill("warn", KINDS[wait.reason]))),
@@ -57,7 +67,7 @@ function waitCard({ client }, need, wait) {
  */
 function personCard({ client, inbox, answer }, need) {
   const { overview, since } = need;
-  const { id, escalated, assignee, preview } = overview;
+  const { id, escalated, assignee, preview, reason } = overview;
   const { text, mine } = handlingOf(overview, overview, client.actor);
   const take = async () => {
     if (!mine) await takeOver(client, id, () => inbox.get(id)?.run);
@@ -69,6 +79,7 @@ function personCard({ client, inbox, answer }, need) {
   return row(id, [label], () => card(label), [
     row("head", [since], () => heading(need, kind())),
     row("wait", [], () => h("div", { class: "wait" }), [
+      reason && row("reason", [reason], () => reasonLine(reason)),
       row("preview", [preview], () => orient(h("p", { class: "text" }, preview), preview)),
       row("decision", [], () => h("div", { class: "decision" }), [
         assignee && row("who", [text], () => h("span", { class: "who" }, text)),
@@ -76,6 +87,16 @@ function personCard({ client, inbox, answer }, need) {
       ]),
     ]),
   ]);
+}
+
+/** @param {string} reason Why it was handed over. */
+function reasonLine(reason) {
+  const text = orient(h("p", { class: "text" }, reason), reason);
+  return h(
+    "div",
+    { class: "reason", role: "group", "aria-label": "Reason for the handover", tabindex: 0 },
+    text,
+  );
 }
 
 /** @param {string} label */

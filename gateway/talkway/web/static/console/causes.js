@@ -66,7 +66,7 @@ export class CausesView {
 }
 
 /**
- * A run's own records, those that hang on its calls and waits, and their direct causes.
+ * A run's own records, those that hang on its calls, waits and answers, and their direct causes.
  * @param {string} run
  * @param {LogRecord[]} log
  */
@@ -75,7 +75,13 @@ function turnOf(run, log) {
   const causes = new Set();
   for (const record of log) {
     const { id, run: ofRun, call, wait } = /** @type {{[field: string]: any}} */ (record);
-    if (![id, ofRun, call, wait].some((link) => own.has(link))) continue;
+    const about =
+      record.kind === "feedback"
+        ? [record.record]
+        : record.kind === "handover"
+          ? record.causes
+          : [];
+    if (![id, ofRun, call, wait, ...about].some((link) => own.has(link))) continue;
     own.add(id);
     for (const cause of record.causes) causes.add(cause);
   }

@@ -129,7 +129,7 @@ function turnsOf(log) {
 function figures(settings, turn) {
   const { thresholdTokens, windowTokens, model } = turn?.call ?? {};
   const limit = thresholdTokens ?? windowTokens;
-  const pairs = [
+  return figuresOf([
     [turn?.counted ? "Input tokens" : "Estimated tokens", turn && number(turn.tokens)],
     [
       thresholdTokens ? "Of the threshold" : "Of the window",
@@ -137,9 +137,13 @@ function figures(settings, turn) {
     ],
     ["Strategy", words(settings.contextStrategy?.replace("CONTEXT_STRATEGY_", "") ?? "")],
     ["Model", model],
-  ];
+  ]);
+}
+
+/** @param {[string, string | 0 | undefined][]} pairs */
+export function figuresOf(pairs) {
   const items = pairs.map(([name, value]) =>
-    h("div", {}, h("dt", {}, name || ""), h("dd", {}, value || "–")),
+    h("div", {}, h("dt", {}, name), h("dd", { title: value || false }, value || "–")),
   );
   return h("dl", { class: "figures" }, items);
 }

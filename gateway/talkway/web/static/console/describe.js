@@ -1,5 +1,6 @@
 /** @import { LogRecord, Resume } from "../lib/index.js" */
 import { textOf } from "../lib/index.js";
+import { updateText } from "../shared/events.js";
 import { nameOf, number, words } from "../shared/format.js";
 
 const EXCERPT = 200;
@@ -20,6 +21,18 @@ function gist(record) {
     return [textOf(record.content), ...names].filter(Boolean).join("\n");
   }
   switch (record.kind) {
+    case "conversation-created":
+      return `For ${record.owner}, with the agent ${record.agent}`;
+    case "conversation-updated":
+      return `${nameOf(record.author)} ${updateText(record)}`;
+    case "conversation-titled":
+      return record.title ?? "No title";
+    case "feedback": {
+      const verdict = `Thumbs ${record.rating}, by ${nameOf(record.author)}`;
+      return record.comment ? `${verdict}: ${record.comment}` : verdict;
+    }
+    case "correction":
+      return `By ${nameOf(record.author)}: ${record.argumentsJson}`;
     case "system-instructions":
       return record.text;
     case "run-started":
@@ -43,8 +56,10 @@ function gist(record) {
       return nameOf(record.author);
     case "resume":
       return decisionText(record);
-    case "handover":
-      return `To ${record.assignee ?? record.to}`;
+    case "handover": {
+      const to = `To ${record.assignee ?? record.agent ?? record.to}`;
+      return record.reason ? `${to}: ${record.reason}` : to;
+    }
     default:
       return "";
   }

@@ -11,6 +11,7 @@ const SPEAKING = new Set([
   "operator-message",
   "assistant-message",
   "note",
+  "feedback",
   "tool-call",
   "tool-result",
 ]);
@@ -65,11 +66,21 @@ export function within(ranges, { seq }) {
 
 /**
  * Of a call's approval a model reads only the result, unless the decision comes in a later run.
+ * The result names the correction that was approved.
  * @param {LogRecord} record
  * @param {Transcript} transcript
  */
 function speaks(record, transcript) {
   if (record.kind === "wait") return !record.call;
+  if (record.kind === "handover") return Boolean(record.agent);
+  if (record.kind === "correction") {
+    const ending = transcript.get(record.wait)?.children.at(-1)?.record;
+    return (
+      ending?.kind === "resume" &&
+      ending.decision === "approve" &&
+      ending.causes.includes(record.id)
+    );
+  }
   if (record.kind !== "resume") return SPEAKING.has(record.kind);
   const wait = transcript.get(record.wait)?.record;
   return wait?.kind !== "wait" || !wait.call || !wait.blocking;
@@ -100,6 +111,7 @@ function neverRead(then, setAside) {
     // A result repeats its decision's reason, and shares its fate.
     const sources = kind === "tool-result" ? [id, ...causes] : [id];
     if (kind === "note") return "not-for-model";
+    if (kind === "feedback") return "feedback";
     if (replaced.has(id)) return "superseded";
     if (kind === "system-instructions" && id !== instructions?.id) return "superseded";
     if (redacted && sources.some((source) => erased.has(source))) return "redacted";

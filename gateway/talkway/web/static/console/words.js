@@ -6,4 +6,6 @@ setWords({
   deletedText: "Nothing more can be written in it.",
   unnamed: "{id}",
   askedForPerson: "{name} asked {assignee} to take over.",
+  handedBackTo: "{name} handed back to the agent {agent}.",
+  passedOn: "{name} handed over to the agent {agent}.",
 });

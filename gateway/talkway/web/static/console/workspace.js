@@ -2,17 +2,25 @@
 /** @import { Markdown } from "../shared/markdown.js" */
 import { MessageBox } from "../shared/box.js";
 import { h, patch, perFrame, row } from "../shared/dom.js";
+import { icon } from "../shared/icons.js";
 import { Log } from "../shared/log.js";
 import { button, faces, iconButton, pill, placeholder } from "../shared/widgets.js";
 import { CausesView } from "./causes.js";
 import { ContextView } from "./context.js";
+import { DetailsView } from "./details.js";
 import { handlingOf } from "./handling.js";
+import { Routing } from "./routing.js";
 import { Tabs } from "./tabs.js";
 import { takeOver } from "./takeover.js";
 
 /** @typedef {NonNullable<import("../lib/index.js").MessageDraft["mode"]>} Mode */
 
-const VIEWS = { transcript: "Transcript", context: "Context", causes: "Causes" };
+const VIEWS = {
+  transcript: "Transcript",
+  context: "Context",
+  causes: "Causes",
+  details: "Details",
+};
 /** By the command that each sends. The private one is first, so that it is the default. */
 const MODES = { "add-note": "Note", reply: "Reply", "send-message": "Ask the agent" };
 /** @type {{[mode: string]: string}} */
@@ -22,7 +30,7 @@ const HINTS = {
   "send-message": "The user sees this too…",
 };
 
-/** One open conversation: its three views, and what an operator can do in it. */
+/** One open conversation: its views, and what an operator can do in it. */
 export class Workspace {
   #client;
   #inbox;
@@ -32,17 +40,21 @@ export class Workspace {
   #box;
   #context;
   #causes;
+  #details;
+  #routing;
   #stopListening;
   #redraw = perFrame(() => this.#draw());
   #views = new Tabs("View", VIEWS, this.#redraw);
   #modes = new Tabs("Kind of message", MODES, () => this.#chooseMode(), "radio");
   #header = h("header");
+  #strip = h("div");
   #panel = h("div", { class: "panel", role: "tabpanel" });
   element = h(
     "section",
     { class: "workspace", "aria-label": "Conversation" },
     this.#header,
     this.#views.element,
+    this.#strip,
     this.#panel,
   );
   #handledByMe = false;
@@ -65,6 +77,8 @@ export class Workspace {
     const presence = (this.#presence = client.presence(id));
     this.#context = new ContextView(conversation, this.#redraw);
     this.#causes = new CausesView(conversation, this.#redraw);
+    this.#details = new DetailsView(conversation, this.#redraw);
+    this.#routing = new Routing(client, conversation, this.#redraw);
     this.#box = new MessageBox({
       client,
       conversation,
@@ -87,6 +101,9 @@ export class Workspace {
     this.#stopListening = [client, inbox, conversation, conversation.composer, presence].map((it) =>
       it.on("change", this.#redraw),
     );
+    const loadAgents = () => client.status === "online" && this.#routing.loadAgents();
+    this.#stopListening.push(client.on("change", loadAgents));
+    loadAgents();
     this.#redraw();
   }
 
@@ -139,7 +156,12 @@ export class Workspace {
   #draw() {
     const { error } = this.#conversation;
     const name = error ? "transcript" : /** @type {keyof typeof VIEWS} */ (this.#views.value);
-    const views = { transcript: this.#log, context: this.#context, causes: this.#causes };
+    const views = {
+      transcript: this.#log,
+      context: this.#context,
+      causes: this.#causes,
+      details: this.#details,
+    };
     const view = views[name];
     this.#panel.ariaLabel = VIEWS[name];
     patch(this.#panel, [
@@ -148,6 +170,7 @@ export class Workspace {
     ]);
     for (const each of this.#mayHoldErased() ? Object.values(views) : [view]) each.draw();
     this.#drawHeader();
+    patch(this.#strip, this.#routing.rows());
     this.#drawBox();
   }
 
@@ -161,12 +184,14 @@ export class Workspace {
 
   #drawHeader() {
     const conversation = this.#conversation;
-    const { title, owner, handler } = conversation.state;
+    const { title, owner, handler, agent } = conversation.state;
     const { ownerName = owner } = this.#inbox.get(this.id) ?? {};
     const { error } = conversation;
     const { members } = this.#presence;
     const human = handler === "human";
     const { tone, text, mine } = this.#handling;
+    const { isOffered } = this.#routing;
+    const shownAgent = !error && (isOffered || agent !== "default") && agent;
     // Each button goes once it has worked, and what comes next is writing.
     const take = () => {
       this.answer();
@@ -177,7 +202,7 @@ export class Workspace {
       return conversation.handOver("agent");
     };
     patch(this.#header, [
-      row("title", [title, ownerName, text, error], () =>
+      row("title", [title, owner, ownerName, text, shownAgent, error], () =>
         h(
           "div",
           { class: "title" },
@@ -186,11 +211,13 @@ export class Workspace {
             "p",
             {},
             owner && !error && pill(tone, text),
+            shownAgent && h("span", { class: "agent", title: "Agent" }, icon("agent"), shownAgent),
             h("span", {}, title && owner && `${ownerName} · `, this.id),
           ),
         ),
       ),
       row("faces", [members], () => faces(members)),
+      isOffered && row("route", [], () => this.#routing.button),
       human && !error && row("back", [], () => button({ class: "button" }, handBack, "Hand back")),
       owner &&
         !mine &&

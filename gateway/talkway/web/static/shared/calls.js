@@ -2,6 +2,7 @@
 
 /** @import { Entry, ToolCall, ToolResult, Wait } from "../lib/index.js" */
 /** @import { LogOptions } from "./log.js" */
+import { argumentsAfter } from "./corrections.js";
 import { h, row } from "./dom.js";
 import { words } from "./format.js";
 import { icon } from "./icons.js";
@@ -38,16 +39,16 @@ export function callRow(options, call, children) {
   const card = () => h("div", { class: "card call", role: "group", "aria-label": label });
   const head = () =>
     h("header", {}, icon("tool"), h(isStaff ? "code" : "span", {}, name), pill(tone, t(word)));
-  const json = call.argumentsJson ?? "";
+  const json = argumentsAfter(call, correctionsIn(children.flatMap((it) => it.children))) ?? "";
   const hasArguments = isStaff ? json : /[^\s{}]/.test(json);
   return row(call.id, [], card, [
     row("head", [status], head),
     hasArguments &&
-      row("arguments", [call], () =>
+      row("arguments", [json], () =>
         isStaff ? jsonBlock("Arguments", json) : valuesBlock(t("callDetails"), json),
       ),
     ...children.map(
-      ({ record, children }) => record.kind === "wait" && waitRow(options, record, children),
+      ({ record, children }) => record.kind === "wait" && waitRow(options, record, children, call),
     ),
     // A failure's words are for the model and for developers.
     result?.resultJson &&
@@ -86,15 +87,34 @@ export function resultOf({ status, resultJson = "" }, isStaff = false) {
  * @param {LogOptions} options
  * @param {Wait} wait
  * @param {Entry[]} children
+ * @param {ToolCall} [call]
  */
-export function waitRow({ client, conversation }, wait, children) {
+export function waitRow({ client, conversation }, wait, children, call) {
   const records = children.map((child) => child.record);
-  const votes = records.filter((record) => record.kind === "vote");
+  const corrections = correctionsIn(children);
+  const lapsedUpTo = corrections.at(-1)?.seq ?? 0;
+  const votes = records.filter((it) => it.kind === "vote").filter(({ seq }) => seq > lapsedUpTo);
   const resume = records.find((record) => record.kind === "resume");
   const run = [conversation.state.run, conversation.transcript.get(wait.run)?.record].find(
     (it) => it?.id === wait.run,
   );
   const asker = run && "principal" in run ? run.principal.id : undefined;
-  const rows = waitRows({ client, conversation: conversation.id, wait, votes, resume, asker });
+  // A page may begin between a call and its wait.
+  const openCall = conversation.state.calls.find(({ id }) => id === wait.call);
+  const rows = waitRows({
+    client,
+    conversation: conversation.id,
+    wait,
+    call: call ?? openCall,
+    corrections,
+    votes,
+    resume,
+    asker,
+  });
   return row(wait.id, [], () => h("div", { class: wait.call ? "wait" : "card wait" }), rows);
+}
+
+/** @param {Entry[]} entries */
+function correctionsIn(entries) {
+  return entries.map(({ record }) => record).filter((record) => record.kind === "correction");
 }

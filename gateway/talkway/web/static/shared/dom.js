@@ -46,6 +46,7 @@ export function svg(tag, attributes = {}, ...children) {
  * @property {unknown[]} inputs It is created again only when one of these changes.
  * @property {() => Element} create
  * @property {Rows} [children] For an element that holds nothing else.
+ * @property {(element: Element) => void} [update] Called at each drawing, for one that draws itself.
  */
 /** @typedef {(Row | false | "" | null | undefined)[]} Rows */
 
@@ -81,6 +82,7 @@ export function patch(parent, rows) {
       old?.inputs.length === inputs.length && inputs.every((v, i) => v === old.inputs[i]);
     const made = same ? old : { inputs, element: row.create() };
     if (row.children) patch(made.element, row.children);
+    row.update?.(made.element);
     after.set(key, made);
   }
   const active = focused(parent);

@@ -3,7 +3,7 @@
 /** @import { Failure, FilePart } from "../lib/index.js" */
 /** @import { Word } from "./words.js" */
 import { TalkwayError } from "../lib/index.js";
-import { size } from "./format.js";
+import { dateAndTime, size } from "./format.js";
 import { t } from "./words.js";
 
 /** @type {Map<string, Word>} By the code of a refusal or of a failed run. */
@@ -17,6 +17,7 @@ const EXPLANATIONS = new Map(
         "hosted_unsupported",
         "output_limit_reached",
         "max_steps",
+        "too_many_handovers",
         "agent_error",
         "agent_failed",
         "compaction_failed",
@@ -37,6 +38,9 @@ const EXPLANATIONS = new Map(
   ).flatMap(([word, codes]) => codes.map((code) => [code, /** @type {Word} */ (word)])),
 );
 
+/** A run's failure has no `resetsAt`, and names the time in its message. */
+const MOMENT = /(\d{4}-\d\d-\d\d) (\d\d:\d\d) UTC/;
+
 /** An error whose message is already fit for its reader. */
 export class Notice extends Error {}
 
@@ -48,13 +52,29 @@ function problem(word, technical) {
   return t("problem", { plain: t(word), technical: technical || t(word) });
 }
 
+/**
+ * A hook has words of its own for the customer, and a budget has a time.
+ * @param {{code?: string, message: string, resetsAt?: string}} error
+ */
+export function guardText({ code, message, resetsAt }) {
+  if (code === "refused") return message;
+  if (code !== "budget_exceeded") return;
+  const [, day, time] = MOMENT.exec(message) ?? [];
+  const at = resetsAt ?? (day && `${day}T${time}Z`);
+  return at ? t("budgetSpentUntil", { time: dateAndTime(at) }) : t("budgetSpent");
+}
+
 /** @param {unknown} error A refusal, or whatever else an action threw. */
 export function explain(error) {
   const { code, message } = /** @type {{code?: string, message: string}} */ (error);
   if (error instanceof Notice) return message;
   // All that `fetch` says of an outage.
   if (error instanceof TypeError) return t("unreachable");
-  return problem(EXPLANATIONS.get(code ?? "") ?? "unknownProblem", message);
+  const word = EXPLANATIONS.get(code ?? "") ?? "unknownProblem";
+  return t("problem", {
+    plain: guardText(/** @type {Error} */ (error)) || t(word),
+    technical: message || t(word),
+  });
 }
 
 /**

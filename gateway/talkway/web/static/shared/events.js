@@ -1,14 +1,16 @@
 // The lines between messages: handovers, failures, compactions and the like.
 
-/** @import { LogRecord } from "../lib/index.js" */
+/** @import { ConversationUpdated, LogRecord } from "../lib/index.js" */
 /** @import { Child } from "./dom.js" */
 /** @import { IconName } from "./icons.js" */
 /** @import { LogOptions } from "./log.js" */
 import { resultOf } from "./calls.js";
 import { h } from "./dom.js";
-import { reasonOf } from "./errors.js";
+import { guardText, reasonOf } from "./errors.js";
 import { nameOf, number } from "./format.js";
+import { handoverLine } from "./handovers.js";
 import { icon } from "./icons.js";
+import { plainText } from "./lines.js";
 import { folded } from "./parts.js";
 import { outcomeOf } from "./waits.js";
 import { button } from "./widgets.js";
@@ -29,7 +31,11 @@ export function line(name, ...children) {
  * @returns {(() => Element) | undefined} Nothing for a record that people need not see.
  */
 export function eventFor(options, record, regenerable) {
-  if (record.kind === "handover") return () => line("person", handoverText(record));
+  if (record.kind === "handover") {
+    const { transcript } = options.conversation;
+    const reason = () => options.inspect && record.reason && plainText(record.reason);
+    return () => line(...handoverLine(record, transcript), reason());
+  }
   // These two stand alone only while what they belong to is on an older page.
   if (record.kind === "resume") return () => h("div", { class: "card wait" }, outcomeOf(record));
   if (record.kind === "tool-result" && record.resultJson) {
@@ -42,9 +48,10 @@ export function eventFor(options, record, regenerable) {
     const again = regenerable && button({ class: "link" }, retry, t("tryAgain"));
     if (record.outcome === "cancelled") return line("stop", t("answerStopped"), again);
     const detail = options.inspect && record.error?.detail;
+    const guarded = !options.inspect && record.error && guardText(record.error);
     const element = line(
       "alert",
-      t("answerFailed", { reason: reasonOf(record) }).trim(),
+      guarded || t("answerFailed", { reason: reasonOf(record) }).trim(),
       again,
       detail && h("small", {}, detail),
     );
@@ -53,12 +60,15 @@ export function eventFor(options, record, regenerable) {
   };
 }
 
-/** @param {LogRecord & {kind: "handover"}} handover */
-function handoverText({ author, to, assignee }) {
-  const name = nameOf(author);
-  if (to === "agent") return t("handedBack", { name });
-  if (assignee === author.id) return t("tookOver", { name });
-  return t("askedForPerson", { name, assignee: assignee ?? "a person" });
+/** @param {ConversationUpdated} record */
+export function updateText({ changed, title, owner, redacted }) {
+  const untitled = redacted ? "changed the title" : "removed the title";
+  const changes = [
+    changed.includes("title") && (title ? `renamed it to “${title}”` : untitled),
+    owner && `made ${owner} the owner`,
+    changed.includes("metadata") && "changed the metadata",
+  ];
+  return changes.filter(Boolean).join(", and ");
 }
 
 /**
@@ -77,6 +87,11 @@ function staffEventFor(record) {
             h("div", { class: "text" }, record.redacted ? "Erased" : record.text),
           ),
         );
+    case "conversation-updated":
+      return () => line("edit", `${who} ${updateText(record)}.`);
+    case "conversation-titled":
+      if (!record.title) return;
+      return () => line("edit", `The conversation was given the title “${record.title}”.`);
     case "settings":
       return () => line("list", `${who} changed the settings.`);
     case "redaction":

@@ -18,6 +18,14 @@ export function nameOf({ id, role, name }) {
   return name || t("unnamed", { id, role: t(ROLES[role] ?? "staff") });
 }
 
+/**
+ * @param {Author | undefined} reader Is "you", where their token has no name.
+ * @param {Author} author
+ */
+export function nameFor(reader, author) {
+  return !author.name && author.id === reader?.id ? t("byYou") : nameOf(author);
+}
+
 /** @param {number} value */
 export function number(value) {
   return NUMBER.format(value);
@@ -41,6 +49,11 @@ export function timestamp(at) {
   const date = new Date(at);
   const today = date.toDateString() === new Date().toDateString();
   return h("time", { datetime: at }, (today ? CLOCK : DATE).format(date));
+}
+
+/** @param {string} at Shown in the reader's own time zone. */
+export function dateAndTime(at) {
+  return DATE.format(new Date(at));
 }
 
 /** @param {number} ms */
@@ -70,7 +83,7 @@ function tick(time) {
 export function ticking(direction, at) {
   const time = h("time", {
     datetime: at,
-    title: DATE.format(new Date(at)),
+    title: dateAndTime(at),
     "data-ticks": direction,
   });
   clocks.add(new WeakRef(time));

@@ -1,8 +1,8 @@
+import { TOKEN } from "../lib/exact.js";
 import { h } from "./dom.js";
 import { shapeOf } from "./forms/shapes.js";
 import { valueView } from "./forms/values.js";
 
-const TOKEN = /"(?:[^"\\]|\\.)*"|\{\s*\}|\[\s*\]|[{}[\],:]|[^\s{}[\],:]+/g;
 const INVISIBLE = /[\p{Cf}\p{Default_Ignorable_Code_Point}\u007f-\u009f\u2028\u2029]/gu;
 const MAX_INDENT = 16;
 const ONE_LINE = 36;
@@ -60,9 +60,14 @@ export function jsonBlock(label, json) {
  * @param {string} json
  */
 export function valuesBlock(label, json) {
+  return block("div", label, valuesOf(json));
+}
+
+/** @param {string} json */
+export function valuesOf(json) {
   const quoted = json.replace(TOKEN, (token) => (/^[-\d]/.test(token) ? `"${token}"` : token));
   const value = isJson(json) ? JSON.parse(quoted) : json;
-  return block("div", label, valueView(value, shapeOf({}), revealed));
+  return valueView(value, shapeOf({}), revealed);
 }
 
 /**
@@ -76,6 +81,6 @@ function block(tag, label, content) {
 }
 
 /** @param {string} text */
-function revealed(text) {
+export function revealed(text) {
   return text.replace(INVISIBLE, escaped);
 }

@@ -9,6 +9,7 @@ import { DraftView } from "./draft.js";
 import { eventFor, line } from "./events.js";
 import { roving } from "./focus.js";
 import { nameOf } from "./format.js";
+import { isHandingOver } from "./handovers.js";
 import { messageRow } from "./messages.js";
 import { revisions } from "./revisions.js";
 import { Scrolling } from "./scrolling.js";
@@ -172,8 +173,11 @@ export class Log {
    * @param {boolean} waiting
    * @returns {Rows}
    */
-  #entryRows({ record, children }, offers, waiting) {
+  #entryRows(entry, offers, waiting) {
     const options = this.#options;
+    const isShown = (/** @type {Entry} */ it) => options.inspect || !isHandingOver(it);
+    if (!isShown(entry)) return [];
+    const [record, children] = [entry.record, entry.children.filter(isShown)];
     const regenerable = offers.regenerable === record.id;
     if (record.kind === "tool-call") return [callRow(options, record, children)];
     if (record.kind === "wait") return [waitRow(options, record, children)];
@@ -199,8 +203,9 @@ export class Log {
       .filter((wait) => !transcript.get(wait.id))
       .map((wait) => {
         const call = state.calls.find((call) => call.id === wait.call);
-        const votes = state.votes.filter((vote) => vote.wait === wait.id);
-        const children = votes.map((record) => ({ record, children: [] }));
+        const children = [...(state.corrections ?? []), ...state.votes]
+          .filter((record) => record.wait === wait.id)
+          .map((record) => ({ record, children: [] }));
         if (!call) return waitRow(this.#options, wait, children);
         return callRow(this.#options, call, [{ record: wait, children }]);
       });

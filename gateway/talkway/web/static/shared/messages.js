@@ -3,6 +3,7 @@
 /** @import { Child } from "./dom.js" */
 /** @import { LogOptions } from "./log.js" */
 import { h, row } from "./dom.js";
+import { feedbackRows, thumbs } from "./feedback.js";
 import { nameOf, timestamp } from "./format.js";
 import { icon } from "./icons.js";
 import { jsonBlock } from "./json.js";
@@ -60,14 +61,17 @@ export function messageRow(options, record, { queued, editable, regenerable, bla
   };
   const tools = () => [
     editable && asked && iconButton("edit", t("edit"), () => edit(asked)),
+    ...thumbs(options, record),
     regenerable && iconButton("redo", t("regenerate"), () => conversation.regenerate(answer?.run)),
     ...(answer && options.inspect ? options.inspect(answer) : []),
   ];
+  const rating = conversation.ownFeedback(record.id)?.rating;
   return row(record.id, [], article, [
-    row("header", [record, queued, editable, regenerable], () =>
+    row("header", [record, queued, editable, regenerable, rating], () =>
       header(
         timestamp(record.at),
         asked?.supersedes && h("span", {}, t("edited")),
+        asked?.outline && options.inspect && pill("neutral", "Changed by a hook"),
         queued && pill("neutral", t("queued")),
         answer && answer.status !== "complete" && pill("warn", t(answer.status)),
         h("span", { class: "tools" }, tools()),
@@ -84,5 +88,6 @@ export function messageRow(options, record, { queued, editable, regenerable, bla
           folded(t("context"), jsonBlock(t("context"), JSON.stringify(asked.context))),
       ),
     ),
+    ...feedbackRows(options, record),
   ]);
 }

@@ -11,7 +11,15 @@ import { button } from "./widgets.js";
 import { t } from "./words.js";
 
 /** The same message would be refused again. */
-const FINAL = new Set(["deleted", "invalid", "not_found", "superseded", "too_large", "too_late"]);
+const FINAL = new Set([
+  "deleted",
+  "invalid",
+  "not_found",
+  "refused",
+  "superseded",
+  "too_large",
+  "too_late",
+]);
 
 /**
  * @param {LogOptions} options

@@ -1,18 +1,20 @@
 // A wait, as the transcript and the inbox both show it.
 
-/** @import { Author, Resume, Talkway, TalkwayError, Vote, Wait } from "../lib/index.js" */
+/** @import { Author, Correction, Resume, ResumeAck, Talkway } from "../lib/index.js" */
+/** @import { TalkwayError, ToolCall, Vote, Wait } from "../lib/index.js" */
 /** @import { Child, Rows } from "./dom.js" */
 import { mayDecide } from "../lib/index.js";
+import { correctionLine } from "./corrections.js";
+import { decisionRow } from "./decision.js";
 import { h, row } from "./dom.js";
 import { Notice } from "./errors.js";
-import { nameOf, ticking } from "./format.js";
+import { nameFor, ticking } from "./format.js";
 import { answerForm } from "./forms/form.js";
 import { shapeOf } from "./forms/shapes.js";
 import { Typed } from "./forms/typed.js";
 import { valueView } from "./forms/values.js";
 import { icon } from "./icons.js";
 import { orient } from "./lines.js";
-import { attempt, isRepeat } from "./widgets.js";
 import { t } from "./words.js";
 
 const OUTCOMES = /** @type {const} */ ({
@@ -29,24 +31,25 @@ const EITHER = new Intl.ListFormat("en", { type: "disjunction" });
  * @property {Talkway} client
  * @property {string} conversation
  * @property {Wait} wait
- * @property {Vote[]} votes
+ * @property {ToolCall} [call]
+ * @property {Correction[]} corrections Oldest first.
+ * @property {Vote[]} votes Those since the last correction.
  * @property {Resume} [resume]
  * @property {string} [asker] The id of the principal of its run.
  */
 
-/** @typedef {(decision: string, fields: {}) => Promise<void>} Decide */
+/** @typedef {(decision: string, fields: {}) => Promise<ResumeAck | undefined>} Decide */
 
 /**
  * @param {WaitOptions} options
  * @returns {Rows}
  */
 export function waitRows(options) {
-  const { client, wait, votes, resume, asker } = options;
+  const { client, wait, call, corrections, votes, resume, asker } = options;
   const actor = /** @type {Author} */ (client.actor);
   const isCustomer = actor.role === "user" || actor.role === "viewer";
   const admitted = mayDecide(client, wait);
   const mine = admitted && !resume;
-  const voted = votes.some((vote) => vote.author.id === actor.id);
   const isOwn = wait.allowSelf === false && asker === actor.id;
   // To someone who only waits, the first of two votes would read as the decision.
   const onlooker = !admitted && isCustomer;
@@ -59,6 +62,14 @@ export function waitRows(options) {
     !wait.call &&
       prompt &&
       row("prompt", [prompt], () => orient(h("p", { class: "text prompt" }, prompt), prompt)),
+    // A customer is told nothing of a correction to what they can't see.
+    ...corrections.map(
+      (each) =>
+        (each.visible || !isCustomer) &&
+        row(each.id, [each.redacted, call?.redacted, wait.redacted], () =>
+          correctionLine(each, options, actor),
+        ),
+    ),
     ...(onlooker ? [] : votes).map((vote) =>
       row(vote.id, [vote.reason], () => outcome("approve", vote.author, vote.reason, actor)),
     ),
@@ -71,43 +82,51 @@ export function waitRows(options) {
     mine && isOwn && row("own", [], () => remark(t("notYourOwn"))),
     mine &&
       wait.reason === "approval" &&
-      row("decide", [voted, isOwn], () => decisionForm(options, voted, isOwn)),
-    mine &&
-      wait.reason === "input" &&
-      row("answer", [wait.redacted], () => {
-        const { typed, decide } = deciding(options);
-        return answerForm(wait.schema, typed, (value) => decide("answer", { value }));
-      }),
+      decisionRow({ ...options, isOwn, decide: (...given) => decide(options, ...given) }),
+    mine && wait.reason === "input" && row("answer", [wait.redacted], () => questionForm(options)),
   ];
 }
 
 /**
- * What one form needs. It sends one decision: its row goes only with the next drawing.
+ * Sends one answer: the form's row goes only with the next drawing.
  * @param {WaitOptions} options
- * @returns {{typed: Typed, decide: Decide}}
  */
-function deciding({ client, conversation, wait }) {
+function questionForm(options) {
+  const { client, conversation, wait } = options;
   const typed = new Typed(client, conversation, wait.id);
   let isDone = false;
-  /** @type {Decide} */
-  async function decide(decision, fields) {
-    if (isDone) return;
-    try {
-      await client.request({ type: "resume", conversation, wait: wait.id, decision, ...fields });
-    } catch (error) {
-      const { code, resume } = /** @type {TalkwayError} */ (error);
-      if (resume) {
-        typed.set(undefined);
-        const outcome = outcomeText(resume.decision, resume.author, client.actor);
-        throw new Notice(t("tooLate", { outcome }));
-      }
-      // Another of this person's tabs was first, with the same vote.
-      if (code !== "already_voted") throw error;
-    }
+  return answerForm(wait.schema, typed, async (value) => {
+    if (!isDone) await decide(options, "answer", { value });
     isDone = true;
     typed.set(undefined);
+  });
+}
+
+/**
+ * @param {WaitOptions} options
+ * @param {string} decision
+ * @param {{}} fields
+ */
+async function decide({ client, conversation, wait }, decision, fields) {
+  try {
+    return await client.request({
+      type: "resume",
+      conversation,
+      wait: wait.id,
+      decision,
+      ...fields,
+    });
+  } catch (error) {
+    const { code, resume } = /** @type {TalkwayError} */ (error);
+    if (resume) {
+      client.drafts.setForm(conversation, wait.id, undefined);
+      const outcome = outcomeText(resume.decision, resume.author, client.actor);
+      throw new Notice(t("tooLate", { outcome }));
+    }
+    if (code === "arguments_changed") throw new Notice(t("valuesChanged"));
+    // Another of this person's tabs was first, with the same vote.
+    if (code !== "already_voted") throw error;
   }
-  return { typed, decide };
 }
 
 /**
@@ -143,36 +162,6 @@ function remark(text) {
 }
 
 /**
- * @param {WaitOptions} options
- * @param {boolean} voted
- * @param {boolean} isOwn One may deny what one has asked for, and not approve it.
- */
-function decisionForm(options, voted, isOwn) {
-  const { typed, decide } = deciding(options);
-  const reason = h("input", {
-    placeholder: t("reasonHint"),
-    "aria-label": t("reason"),
-    maxlength: 4096,
-    dir: "auto",
-    value: typed.get(),
-    oninput: () => typed.set(reason.value),
-  });
-  typed.follow(reason, (text) => (reason.value = text));
-  // Not a <form>: Enter in the reason must not choose for the approver.
-  const group = h("div", { class: "decision" }, reason);
-  /** @type {(decision: "approve" | "deny", attributes: {}) => Element} */
-  const choice = (decision, attributes) => {
-    const send = () => decide(decision, { reason: reason.value.trim() || undefined });
-    /** @param {MouseEvent} event */
-    const onclick = (event) => isRepeat(event) || attempt(group, send);
-    return h("button", { type: "button", onclick, ...attributes }, t(decision));
-  };
-  group.append(choice("deny", { class: "button danger" }));
-  if (!isOwn) group.append(choice("approve", { class: "button primary", disabled: voted }));
-  return group;
-}
-
-/**
  * @param {Resume} resume
  * @param {Wait} [wait] Its schema has the titles of an answer's fields.
  * @param {Author} [reader]
@@ -188,8 +177,7 @@ export function outcomeOf({ decision, author, value, reason }, wait, reader) {
  * @param {Author | undefined} reader
  */
 function outcomeText(decision, author, reader) {
-  const isReader = !author.name && author.id === reader?.id;
-  return t(OUTCOMES[decision], { name: isReader ? t("byYou") : nameOf(author) });
+  return t(OUTCOMES[decision], { name: nameFor(reader, author) });
 }
 
 /**

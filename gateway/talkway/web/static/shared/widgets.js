@@ -71,6 +71,31 @@ export function iconButton(name, label, action, kind = "") {
 }
 
 /**
+ * A few controls in a row, with the button that sends them.
+ * @param {HTMLElement[]} controls
+ * @param {string} label
+ * @param {() => unknown} send
+ * @param {() => void} [close] For a button beside it, and for Escape.
+ */
+export function lineForm(controls, label, send, close) {
+  const onclick = (/** @type {MouseEvent} */ event) => isRepeat(event) && event.preventDefault();
+  const submit = h("button", { class: "button primary", onclick }, label);
+  const cancel = close && iconButton("close", t("cancel"), close);
+  const form = h("form", { class: "line" }, controls, submit, cancel);
+  for (const control of controls) control.dir = "auto";
+  form.onsubmit = (event) => {
+    event.preventDefault();
+    attempt(submit, send);
+  };
+  form.onkeydown = (event) => {
+    if (event.key !== "Escape" || event.isComposing || !close) return;
+    event.preventDefault();
+    close();
+  };
+  return form;
+}
+
+/**
  * @param {"neutral" | "accent" | "good" | "warn" | "bad"} tone
  * @param {Child[]} children
  */

@@ -11,6 +11,8 @@ import { inputFor, selectInput } from "./inputs.js";
 import { listField, optionalField } from "./lists.js";
 import { branchFor, itemOf, kindOf, membersOf, tagOf } from "./shapes.js";
 
+export const MOST_FIELDS = 1000;
+
 /**
  * @typedef {object} Spec
  * @property {Shape} shape
@@ -27,6 +29,7 @@ import { branchFor, itemOf, kindOf, membersOf, tagOf } from "./shapes.js";
  * @typedef {object} Reading What one pass over a form has found.
  * @property {Map<string, {frame: Frame, shape: Shape}>} places By path, as JSON.
  * @property {Problem[]} problems Those that the gateway would not see in the answer.
+ * @property {boolean} [exact] For a correction: every digit is kept, and all that wasn't changed.
  */
 
 /**
@@ -106,15 +109,18 @@ function blank({ shape, required, value = null, isItem }) {
 function inputField(spec) {
   const { entry, value = null } = spec;
   const { element, format, parse } = inputFor(spec.shape);
-  element.value = typeof entry === "string" ? entry : value === null ? "" : format(value);
+  element.value = value === null ? "" : format(value);
+  const untouched = element.value;
+  if (typeof entry === "string") element.value = entry;
   return {
     frame: around(spec, element),
     entry: () => (element.type === "password" ? "" : element.value),
-    read(path, { problems }) {
+    read(path, { problems, exact }) {
       const { badInput, typeMismatch } = element.validity;
+      if (exact && !badInput && element.value === untouched) return spec.value;
       if (!badInput && !element.value.trim()) return undefined;
       const isWrong = badInput || typeMismatch;
-      const value = isWrong ? undefined : parse(element.value);
+      const value = isWrong ? undefined : parse(element.value, exact);
       if (value === undefined) problems.push({ path, keyword: isWrong ? "type" : "format" });
       return value;
     },
@@ -161,7 +167,11 @@ function objectField(spec) {
     entry: () => fields.map(({ entry }) => entry()),
     read(path, reading) {
       const read = members.map(({ key }, i) => [key, fields[i].read([...path, key], reading)]);
-      return kindOf(shape) === "tuple" ? read.map(([, value]) => value) : Object.fromEntries(read);
+      if (kindOf(shape) === "tuple") return read.map(([, value]) => value);
+      if (!reading.exact) return Object.fromEntries(read);
+      // What has no field stays, and so does a null whose field is still blank.
+      const given = read.filter(([key, it]) => it !== undefined || values.get(`${key}`) !== null);
+      return Object.fromEntries([...values, ...given]);
     },
   };
 }

@@ -6,11 +6,9 @@
 import { h } from "../dom.js";
 import { attempt, isRepeat } from "../widgets.js";
 import { t } from "../words.js";
-import { field } from "./fields.js";
+import { field, MOST_FIELDS } from "./fields.js";
 import { problemText } from "./problems.js";
 import { kindOf, shapeOf } from "./shapes.js";
-
-const MOST_FIELDS = 1000;
 
 /**
  * @param {JsonObject | undefined} schema
@@ -24,19 +22,51 @@ export function answerForm(schema = { type: "string" }, typed, send) {
   const fieldWith = (/** @type {unknown} */ entry) =>
     field({ shape, title, entry, required: true, budget: MOST_FIELDS });
   let answer = fieldWith(typed.get());
+  const onclick = (/** @type {MouseEvent} */ event) => isRepeat(event) && event.preventDefault();
+  const submit = h("button", { class: "button primary", onclick }, t("sendAnswer"));
+  /** @param {Event} event */
+  const onsubmit = (event) => {
+    event.preventDefault();
+    attempt(submit, () => check((reading) => answer.read([], reading), send));
+  };
+  const oninput = () => typed.set(answer.entry());
+  const attributes = { class: "answer", novalidate: true, onsubmit, oninput };
+  const form = h("form", attributes, answer.element, submit);
+  const check = checker(form);
+  typed.follow(form, (entry) => {
+    if (entry === undefined) return;
+    const old = answer.element;
+    answer = fieldWith(entry);
+    old?.replaceWith(answer.element ?? "");
+  });
+  return form;
+}
+
+/**
+ * Gives a function that reads a form and sends it. Each problem that the reading or the gateway
+ * finds shows at its field.
+ * @param {Element} form
+ */
+export function checker(form) {
   /** @type {Reading["places"]} */
   let places = new Map();
 
-  async function check() {
+  /**
+   * @template Value
+   * @param {(reading: Reading) => Value} read
+   * @param {(value: Value) => Promise<unknown>} send
+   */
+  async function check(read, send) {
     for (const { frame } of places.values()) frame.show("");
     /** @type {Reading} */
     const reading = { places: new Map(), problems: [] };
-    const value = answer.read([], reading);
+    const value = read(reading);
     places = reading.places;
     if (reading.problems.length) return show(reading.problems);
     await send(value).catch((/** @type {TalkwayError} */ error) => {
-      if (!error.problems) throw error;
-      show(error.problems);
+      if (error.problems) show(error.problems);
+      // A rule over several arguments belongs to no field.
+      if (!form.querySelector("[aria-invalid]")) throw error;
     });
   }
 
@@ -55,20 +85,5 @@ export function answerForm(schema = { type: "string" }, typed, send) {
     requestAnimationFrame(() => requestAnimationFrame(reveal));
   }
 
-  const onclick = (/** @type {MouseEvent} */ event) => isRepeat(event) && event.preventDefault();
-  const submit = h("button", { class: "button primary", onclick }, t("sendAnswer"));
-  /** @param {Event} event */
-  const onsubmit = (event) => {
-    event.preventDefault();
-    attempt(submit, check);
-  };
-  const oninput = () => typed.set(answer.entry());
-  const attributes = { class: "answer", novalidate: true, onsubmit, oninput };
-  const form = h("form", attributes, answer.element, submit);
-  typed.follow(form, (entry) => {
-    const old = answer.element;
-    answer = fieldWith(entry);
-    old?.replaceWith(answer.element ?? "");
-  });
-  return form;
+  return check;
 }

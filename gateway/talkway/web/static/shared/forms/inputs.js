@@ -1,6 +1,7 @@
 // The controls that hold one value.
 
 /** @import { Shape } from "./shapes.js" */
+import { exactNumber, parseExact, stringifyExact } from "../../lib/exact.js";
 import { h } from "../dom.js";
 import { t } from "../words.js";
 import { kindOf } from "./shapes.js";
@@ -21,7 +22,8 @@ const INPUT_TYPES = new Map([
  * @typedef {object} Input
  * @property {HTMLInputElement | HTMLSelectElement | HTMLTextAreaElement} element
  * @property {(value: any) => string} format What it holds for a value, such as a default.
- * @property {(text: string) => unknown} parse Gives `undefined` for what is no value of its kind.
+ * @property {(text: string, exact?: boolean) => unknown} parse Gives `undefined` for what is no
+ *   value of its kind.
  */
 
 /**
@@ -60,8 +62,12 @@ function numberInput(isWhole) {
   return {
     element: h("input", { type: "number", step: isWhole ? 1 : "any" }),
     format: String,
-    // Past this its last digits would be changed.
-    parse: (text) => (Math.abs(Number(text)) > Number.MAX_SAFE_INTEGER ? undefined : Number(text)),
+    parse(text, exact) {
+      // The field takes `007` and `.5`, and JSON doesn't.
+      if (exact) return exactNumber(text.replace(/^(-?)0*(?=\d)/, "$1").replace(/^(-?)\./, "$10."));
+      // Past this its last digits would be changed.
+      return Math.abs(Number(text)) > Number.MAX_SAFE_INTEGER ? undefined : Number(text);
+    },
   };
 }
 
@@ -114,10 +120,10 @@ function utcTime(text) {
 function jsonInput() {
   return {
     element: h("textarea", { rows: 3, placeholder: "JSON" }),
-    format: JSON.stringify,
-    parse(text) {
+    format: stringifyExact,
+    parse(text, exact) {
       try {
-        return JSON.parse(text);
+        return exact ? parseExact(text) : JSON.parse(text);
       } catch {
         return undefined;
       }

@@ -1,6 +1,7 @@
 // The fields to which a person adds parts: lists, maps and optional objects.
 
 /** @import { Body, Field, Spec } from "./fields.js" */
+import { parseExact, stringifyExact } from "../../lib/exact.js";
 import { h } from "../dom.js";
 import { icon } from "../icons.js";
 import { isRepeat } from "../widgets.js";
@@ -73,7 +74,24 @@ export function optionalField(spec) {
  * @returns {Start[] | undefined}
  */
 function savedStarts({ entry }) {
-  return Array.isArray(entry) ? entry.map((entry) => ({ entry })) : undefined;
+  return Array.isArray(entry) ? entry.map(startOf) : undefined;
+}
+
+/**
+ * A part's entry has the value that it began with, of which its fields may show only some.
+ * @param {Field} field
+ * @param {unknown} value
+ */
+function partEntry({ entry }, value) {
+  return value === undefined ? entry() : { entry: entry(), json: stringifyExact(value) };
+}
+
+/**
+ * @param {unknown} saved What `partEntry` gave.
+ * @returns {Start}
+ */
+function startOf(saved) {
+  return isObject(saved) ? { entry: saved.entry, value: parseExact(saved.json) } : { entry: saved };
 }
 
 /**
@@ -122,8 +140,10 @@ function pairField(spec) {
 function parts(spec, starts, most = Infinity, make) {
   /** @type {Field[]} */
   let fields = [];
+  /** @type {unknown[]} What each began with. */
+  const values = [];
   const rows = h("div", { class: "parts" });
-  const entries = () => fields.map(({ entry }) => entry());
+  const entries = () => fields.map((field, index) => partEntry(field, values[index]));
   const text = t("addTo", { title: spec.title });
   const add = h("button", { type: "button", class: "link", "aria-label": text }, t("add"));
 
@@ -136,6 +156,7 @@ function parts(spec, starts, most = Infinity, make) {
     const onclick = (/** @type {MouseEvent} */ event) => isRepeat(event) || drop(index);
     const remove = h("button", { ...attributes, onclick }, icon("close"));
     fields.push(field);
+    values[index] = start.value;
     add.hidden = fields.length >= most;
     return rows.appendChild(h("div", { class: "part" }, field.element, remove));
   }
@@ -146,7 +167,7 @@ function parts(spec, starts, most = Infinity, make) {
     fields = fields.slice(0, index);
     while (rows.children.length > index) rows.lastChild?.remove();
     add.hidden = false;
-    for (const entry of later) append({ entry });
+    for (const entry of later) append(startOf(entry));
     changed(add);
   }
 

@@ -1,6 +1,7 @@
 // What a JSON Schema asks for, without its references and wrappers. Only the gateway checks values.
 
 /** @import { JsonObject } from "../../lib/index.js" */
+import { Digits } from "../../lib/exact.js";
 import { words } from "../format.js";
 import { t } from "../words.js";
 
@@ -102,7 +103,7 @@ export function tagOf(branch) {
  * @param {any} value
  */
 export function branchFor({ branches = [] }, value) {
-  const type = Array.isArray(value) ? "array" : typeof value;
+  const type = Array.isArray(value) ? "array" : value instanceof Digits ? "number" : typeof value;
   return branches.findIndex((branch) => {
     const tag = tagOf(branch);
     const { options } = tag?.shape ?? branch;

@@ -3,7 +3,7 @@
 /** @type {WeakMap<Element, () => void>} */
 const followers = new WeakMap();
 
-/** What a person has typed for one wait. The client keeps it, for each tab and each view. */
+/** What a person has typed for one wait, or about one message. The client keeps it, for each tab and each view. */
 export class Typed {
   #drafts;
   #key;
@@ -31,7 +31,7 @@ export class Typed {
   }
 
   /**
-   * Calls `show` with what is typed elsewhere, for as long as `element` exists.
+   * Calls `show` with what is typed or forgotten elsewhere, for as long as `element` exists.
    * @param {Element} element
    * @param {(value: any) => void} show
    */
@@ -39,7 +39,7 @@ export class Typed {
     followers.set(element, () => {
       const shown = this.#shown;
       const value = this.get();
-      if (value !== shown && value !== undefined) show(value);
+      if (value !== shown) show(value);
     });
     relay(this.#drafts, new WeakRef(element));
   }

@@ -1,0 +1,210 @@
+"""Approving a call with other arguments than the model wrote."""
+
+import json
+
+import pytest
+from playwright.async_api import expect
+
+from tests.support.browser import accessibility_faults
+from tests.web.pages.site import (
+    PHONE,
+    back_online,
+    behind_a_proxy,
+    button,
+    connection,
+    inbox,
+    transcript,
+)
+
+pytestmark = pytest.mark.asyncio(loop_scope="session")
+
+BIG = 9007199254740993
+WHOLE = {"type": "integer"}
+LINE = {
+    "type": "object",
+    "properties": {"sku": WHOLE, "count": WHOLE, "bin": {"type": ["string", "null"]}},
+}
+PARAMETERS = {
+    "type": "object",
+    "properties": {
+        "order": {"type": "integer"},
+        "euros": {"type": "number", "maximum": 500},
+        "memo": {"type": "string"},
+        "lines": {"type": "array", "items": LINE},
+        "extra": {},
+    },
+    "required": ["order", "euros"],
+}
+ASKED = f'{{"order":{BIG},"euros":120.10,"memo":" Late "}}'
+
+
+@pytest.fixture
+def waiting(start):
+    """Gives a site on which a refund waits, an operator's peer, and the wait's id."""
+
+    async def waiting(arguments=ASKED, editable=("euros", "memo"), **approval):
+        approval = {"roles": ["operator"], "editable": list(editable)} | approval
+        refund = {"name": "refund", "parameters": PARAMETERS, "approval": approval, "visible": True}
+        site = await start(tools=[refund])
+        agent, claim = await site.own_agent(await site.node.connect("ada", name="Ada"))
+        calls = [{"name": "refund", "argumentsJson": arguments}]
+        await agent.ok("finish-message", claim=claim, content="One moment.", calls=calls)
+        omar = await site.node.join("omar", "operator", name="Omar")
+        return site, omar, (await omar.record("wait"))["id"]
+
+    return waiting
+
+
+def card(page):
+    return transcript(page).get_by_role("group", name="Tool refund")
+
+
+def correct(peer, wait, euros):
+    arguments = ASKED.replace("120.10", euros)
+    return peer.ok("resume", wait=wait, decision="approve", argumentsJson=arguments)
+
+
+async def test_only_what_was_changed_differs_and_every_digit_is_kept(waiting):
+    site, omar, _ = await waiting()
+    chat, console = await site.chat(), await site.console()
+    await expect(inbox(console).get_by_label("Euros")).to_have_value("120.10")
+    await expect(chat.get_by_label("Euros")).to_have_count(0)
+    assert await accessibility_faults(console) == {}
+
+    await inbox(console).get_by_label("Euros").fill("501")
+    await button(inbox(console), "Approve with changes").click()
+    await expect(inbox(console)).to_contain_text("Enter 500 or less.")
+    await inbox(console).get_by_label("Euros").fill("")
+    await button(inbox(console), "Approve with changes").click()
+    await expect(inbox(console)).to_contain_text("Fill this in.")
+    await inbox(console).get_by_label("Euros").fill("040.100000000000000001")
+    await button(inbox(console), "Approve with changes").dblclick()
+
+    await omar.record("resume")
+    [correction] = omar.records("correction")
+    assert correction["argumentsJson"] == ASKED.replace("120.10", "40.100000000000000001")
+    for page, name in ((console, "euros"), (chat, "Euros")):
+        await expect(card(page).locator(".correction")).to_have_text(
+            f"Corrected by Olga{name}120.1040.100000000000000001"
+        )
+        await expect(card(page).locator(".json")).not_to_contain_text("120.10")
+    await console.get_by_role("tab", name="Causes").click()
+    await expect(console.get_by_role("listitem").filter(has_text="Correction")).to_contain_text(
+        "By Olga"
+    )
+
+    await omar.ok("cancel", run=(await omar.record("run-started"))["id"])
+    await omar.ok("redact", record=correction["call"])
+    await expect(card(chat).locator(".correction")).to_have_text("Corrected by Olga")
+    await expect(card(chat)).not_to_contain_text("40.1")
+
+
+async def test_a_change_deep_in_a_value_leaves_the_rest_of_it(waiting):
+    asked = {
+        "order": 1,
+        "euros": 2,
+        "lines": [{"sku": BIG, "count": 3, "bin": None, "tag": "x"}],
+        "extra": [BIG],
+    }
+    site, omar, _ = await waiting(json.dumps(asked), editable=["lines", "extra", "memo"])
+    page = await site.console()
+    await expect(card(page).get_by_label("Extra")).to_have_value(f"[{BIG}]")
+
+    await card(page).get_by_label("Count").fill("1")
+    await card(page).get_by_label("Memo").fill("<img src=x>")
+    await page.reload()
+    await button(card(page), "Approve with changes").click()
+
+    asked["lines"][0]["count"] = 1
+    correction = await omar.record("correction")
+    assert json.loads(correction["argumentsJson"]) == asked | {"memo": "<img src=x>"}
+    await expect(card(page).locator("ins").last).to_have_text('"<img src=x>"')
+
+
+async def test_an_approval_without_changes_corrects_nothing(waiting):
+    site, omar, _ = await waiting()
+    page = await site.console()
+    await card(page).get_by_label("Euros").fill("1")
+    await button(inbox(page), "Undo my changes").click()
+    await expect(card(page).get_by_label("Euros")).to_have_value("120.10")
+
+    await button(card(page), "Approve").click()
+
+    await omar.record("resume")
+    assert omar.records("correction") == []
+
+
+async def test_a_colleagues_correction_is_seen_first_and_typing_goes_on(waiting):
+    site, omar, wait = await waiting(quorum=2)
+    page = await site.console()
+    memo = card(page).get_by_label("Memo")
+    await memo.fill("Agreed by")
+
+    await correct(omar, wait, "80")
+
+    await expect(card(page).get_by_label("Euros")).to_have_value("80")
+    await page.keyboard.type(" phone")
+    await expect(memo).to_have_value("Agreed by phone")
+    await page.reload()
+    tab = await site.console(beside=page)
+    for view in (card(page), inbox(page), inbox(tab)):
+        await expect(view.get_by_label("Memo")).to_have_value("Agreed by phone")
+        await expect(view.get_by_role("alert")).to_contain_text("Omar has changed the values")
+        await expect(button(view, "Approve with changes")).to_be_disabled()
+    await button(inbox(tab), "Approve with changes").dispatch_event("click")
+    await button(inbox(tab), "I have checked").click()
+    await button(card(page), "Approve with changes").click()
+
+    correction = await omar.record("correction", nth=2)
+    assert json.loads(correction["argumentsJson"]) == {
+        "order": BIG,
+        "euros": 80,
+        "memo": "Agreed by phone",
+    }
+    for view in (card(page), inbox(tab)):
+        await expect(view).to_contain_text("1 of 2 approvals")
+        await expect(view).not_to_contain_text("Approved by Omar")
+        await expect(button(view, "Approve")).to_be_disabled()
+
+
+async def test_a_lapsed_vote_is_asked_for_again(waiting):
+    site, omar, wait = await waiting(quorum=2)
+    page = await site.console()
+    await button(card(page), "Approve").click()
+    await omar.record("vote")
+
+    await correct(omar, wait, "80")
+    await button(card(page), "I have checked").click()
+    await button(card(page), "Approve").click()
+
+    await omar.record("resume")
+    assert len(omar.records("correction")) == 1
+
+
+async def test_an_approval_from_an_outage_is_not_for_what_was_corrected_meanwhile(waiting, stack):
+    site, omar, wait = await waiting(quorum=2)
+    proxy = await behind_a_proxy(site, stack)
+    page = await site.console()
+    await expect(button(card(page), "Approve")).to_be_visible()
+    proxy.cut()
+    await expect(connection(page)).to_have_text("Reconnecting…")
+    await button(card(page), "Approve").click()
+    await correct(omar, wait, "499")
+
+    proxy.restore()
+    await back_online(page)
+
+    await expect(page.locator(".toasts")).to_contain_text("Someone has just changed the values")
+    await expect(button(card(page), "I have checked")).to_be_visible()
+    assert (len(omar.records("vote")), omar.records("resume")) == (1, [])
+
+
+async def test_a_customer_who_may_approve_corrects_on_a_phone(waiting):
+    site, omar, _ = await waiting(roles=["user"])
+    page = await site.chat(device=PHONE)
+
+    await page.get_by_label("Euros").fill("60")
+    assert await accessibility_faults(page) == {}
+    await button(page, "Approve with changes").tap()
+
+    assert (await omar.record("correction"))["argumentsJson"] == ASKED.replace("120.10", "60")
