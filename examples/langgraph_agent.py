@@ -4,8 +4,9 @@
     export GATEWAY_URL=... AGENT_TOKEN=... MODEL=NAME OPENAI_API_KEY=...
     python examples/langgraph_agent.py
 
-The graph interrupts at its tool calls, Talkway gates them, and the worker runs them. The graph's
-state travels as the run's checkpoint, so any worker can go on, with no database of its own.
+The graph interrupts at its tool calls, Talkway gates them, and the worker runs them with the
+arguments that were approved, which may be corrected ones. The graph's state travels as the run's
+checkpoint, so any worker can go on, with no database of its own.
 """
 
 import asyncio
@@ -20,6 +21,7 @@ from langgraph.types import Command, StreamWriter, interrupt
 from openai import AsyncOpenAI
 
 from talkway_client import Client, Run
+from talkway_protocol.base import Usage
 from talkway_protocol.content import text_of
 from talkway_protocol.model_input import ModelInput
 
@@ -35,6 +37,7 @@ ROLLBACK = {
     "description": "Roll a service back to its previous release.",
     "parameters": {"type": "object", "properties": {"service": {"type": "string"}}},
 }
+MODEL = os.environ["MODEL"]
 openai = AsyncOpenAI()
 
 
@@ -47,14 +50,18 @@ class State(TypedDict):
 
 async def model(state: State, writer: StreamWriter) -> State:
     async with openai.chat.completions.stream(
-        model=os.environ["MODEL"],
+        model=MODEL,
         messages=state["messages"],
         tools=[{"type": "function", "function": ROLLBACK}],
+        stream_options={"include_usage": True},
     ) as events:
         async for event in events:
             if event.type == "content.delta":
                 writer(event.delta)
-        said = (await events.get_final_completion()).choices[0].message
+        completion = await events.get_final_completion()
+    if completion.usage:
+        writer(completion.usage)
+    said = completion.choices[0].message
     calls = [
         (each.id, each.function.name, each.function.arguments) for each in said.tool_calls or []
     ]
@@ -95,20 +102,27 @@ THREAD = {"configurable": {"thread_id": "run", "checkpoint_ns": ""}}
 async def turn(run: Run) -> None:
     saver = InMemorySaver()
     graph = builder.compile(checkpointer=saver)
+    shown, usage = await run.model_input(model=MODEL), None
     # A worker that died in mid-turn may have stored more than its checkpoint knows.
     if run.checkpoint and run.checkpoint["attempt"] == run.attempt:
         restore(saver, run.checkpoint["graph"])
         start = Command(resume={call: await run.result(call) for call in run.checkpoint["calls"]})
     else:
-        start = {"messages": history(await run.model_input())}
-    async for text in graph.astream(start, THREAD, stream_mode="custom"):
-        await run.write(text)
+        start = {"messages": history(shown)}
+    async for each in graph.astream(start, THREAD, stream_mode="custom"):
+        if isinstance(each, str):
+            await run.write(each)
+        else:
+            usage = Usage(
+                prompt_tokens=each.prompt_tokens, completion_tokens=each.completion_tokens
+            )
     for stop in (await graph.aget_state(THREAD)).interrupts:
         for call in stop.value:
             function = call["function"]
             run.call(function["name"], function["arguments"], external_id=call["id"])
         calls = [call["id"] for call in stop.value]
         run.checkpoint = {"attempt": run.attempt, "calls": calls, "graph": save(saver)}
+    await run.finish(usage=usage)
 
 
 def save(saver: InMemorySaver) -> list[str]:

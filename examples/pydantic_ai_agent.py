@@ -4,8 +4,9 @@
     export GATEWAY_URL=... AGENT_TOKEN=... MODEL=openai-chat:NAME OPENAI_API_KEY=...
     python examples/pydantic_ai_agent.py
 
-Pydantic AI stops at each tool call, Talkway gates it, and the worker runs it. Each response is
-stored with its message, so any worker can go on with the framework's own history and call ids.
+Pydantic AI stops at each tool call, Talkway gates it, and the worker runs it with the arguments
+that were approved, which may be corrected ones. Each response is stored with its message, so any
+worker can go on with the framework's own history and call ids.
 """
 
 import asyncio
@@ -52,7 +53,7 @@ agent = Agent(
 
 
 async def turn(run: Run) -> None:
-    shown = await run.model_input()
+    shown = await run.model_input(model=agent.model.model_name)
     async with agent.run_stream_events(
         message_history=history(shown), instructions=shown.instructions
     ) as events:
@@ -67,7 +68,11 @@ async def turn(run: Run) -> None:
         run.call(call.tool_name, call.args_as_json_str(), external_id=call.tool_call_id)
     used = response.usage
     await run.finish(
-        usage=Usage(prompt_tokens=used.input_tokens, completion_tokens=used.output_tokens),
+        usage=Usage(
+            prompt_tokens=used.input_tokens,
+            completion_tokens=used.output_tokens,
+            cached_tokens=used.cache_read_tokens,
+        ),
         provider_state={"pydanticAi": RESPONSE.dump_python(response, mode="json")},
     )
 

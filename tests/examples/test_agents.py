@@ -6,15 +6,19 @@ import pytest
 
 from tests.examples.programs import program
 from tests.support.gateway import running, settings_for
-from tests.support.model import Call, Hold, Say
+from tests.support.model import Call, Hold, ReportUsage, Say
 from tests.support.peer import text_of
 
 RESULT = "api is back on its previous release"
+FRAMEWORKS = pytest.mark.parametrize(
+    ("example", "model_name"),
+    [("pydantic_ai_agent", "openai-chat:mock"), ("langgraph_agent", "mock")],
+)
 
 
 @pytest.fixture
 async def node(tmp_path):
-    tools = [{"name": "rollback", "approval": True}]
+    tools = [{"name": "rollback", "approval": {"editable": ["service"]}}]
     async with running(settings_for(tmp_path, tools=tools, runs={"lease_s": 3})) as node:
         yield node
 
@@ -37,10 +41,7 @@ async def test_the_short_agent_streams_and_stops_for_its_approval(node):
     assert RESULT in text_of(ada.records("assistant-message")[-1])
 
 
-@pytest.mark.parametrize(
-    ("example", "model_name"),
-    [("pydantic_ai_agent", "openai-chat:mock"), ("langgraph_agent", "mock")],
-)
+@FRAMEWORKS
 async def test_a_framework_is_killed_at_its_approval_and_another_process_finishes(
     node, model, example, model_name
 ):
@@ -73,3 +74,25 @@ async def test_a_framework_is_killed_at_its_approval_and_another_process_finishe
     assert [call.id for call in asked.calls] == ["call_api", "call_db"]
     assert (approved.text, "Not the db." in denied.text) == (RESULT, True)
     assert [message.text for message in later.messages[-2:]] == ["The api is back.", "Thanks"]
+
+
+@FRAMEWORKS
+async def test_a_framework_runs_corrected_arguments_and_names_its_model(
+    node, model, example, model_name
+):
+    model.reply(Call("rollback", {"service": "db"}), ReportUsage(100, 10))
+    model.reply(Say("The api is back."), ReportUsage(200, 20))
+    provider = {"OPENAI_BASE_URL": model.base_url, "OPENAI_API_KEY": "none", "MODEL": model_name}
+    olga = await node.join("olga", "operator")
+    await olga.ok("send-message", content="Roll it back")
+    async with worker(node, example, "worker", **provider):
+        corrected = {"decision": "approve", "argumentsJson": '{"service": "api"}'}
+        await olga.ok("resume", wait=(await olga.record("wait"))["id"], **corrected)
+        assert (await olga.record("run-ended"))["outcome"] == "completed"
+
+    told = model.prompts[-1].messages[-1].text
+    assert RESULT in told
+    assert "correct" in told
+    assert {each["model"] for each in olga.records("model-call")} == {"mock"}
+    [used] = (await node.get("/v1/usage", "shop", "app"))["usage"]
+    assert (used["model"], used["promptTokens"], used["completionTokens"]) == ("mock", 300, 30)
