@@ -18,17 +18,22 @@ from talkway.agent.tools import Toolbox, ToolSetupError
 from talkway.auth import Authenticator, sign_as_configured
 from talkway.base.errors import describe
 from talkway.config.auth import AuthConfig
+from talkway.config.hooks import HookConfig
+from talkway.config.loading import SettingsError, require_known_tools
 from talkway.config.model import ModelConfig
 from talkway.config.settings import Settings
 from talkway.config.tools import McpServerConfig
 from talkway.context.counting import BY_BYTES
 from talkway.context.spec import window_of
 from talkway.context.summarizing import SummaryError
+from talkway.conversation.actor import HUB
+from talkway.conversation.rules import DEFAULT_AGENT, Agent
+from talkway.hooks import HookFailed, Hooks, question_for
 from talkway.jwks import KeysUnavailable, fetch_keys
-from talkway_protocol.content import TextPart
+from talkway_protocol.content import TextPart, text_of
 from talkway_protocol.errors import TalkwayError
 from talkway_protocol.model_input import ModelInput, ToolSpec, UserTurn
-from talkway_store import NoStore, StoreError
+from talkway_store import Key, NoStore, StoreError
 
 Status = Literal["ok", "warn", "FAIL"]
 _Outcome = tuple[Status, str]
@@ -76,10 +81,16 @@ async def run_checks(settings: Settings, timeout_s: float) -> AsyncIterator[Find
         start("jwks_url", partial(_keys, str(settings.auth.jwks_url)))
     tools = _Tools(settings)
     listed = [start(f"mcp {s.name}", partial(tools.try_server, s)) for s in settings.mcp_servers]
-    if settings.tools or settings.mcp_servers:
+    roster = settings.roster()
+    names_tools = any(config.tools or config.approvals for config in roster.configs.values())
+    if settings.tools or settings.mcp_servers or names_tools:
         listed = [start("tools", tools.gather, after=listed)]
-    if model := settings.model:
-        start("model", lambda: _model(settings, model, tools.specs), listed)
+    for name, agent in roster.agents().items():
+        if not agent.external:
+            subject = "model" if name == DEFAULT_AGENT else f"agent {name}"
+            start(subject, partial(_model, agent, roster.models[agent.model], tools), listed)
+    for number, hook in enumerate(settings.hooks):
+        start(f"hooks.{number}", partial(_hook, hook))
     if settings.summarizer:
         # Not before the model: a server with one slot would keep its short answer waiting.
         start("summarizer", partial(_summarizer, settings.summarizer), listed)
@@ -155,11 +166,36 @@ class _Tools:
         servers = [each for each in self._settings.mcp_servers if each in self._working]
         async with Toolbox(self._settings.tools, servers) as toolbox:
             self.specs = list(toolbox.specs)
+            if len(servers) == len(self._settings.mcp_servers):
+                try:
+                    require_known_tools(
+                        self._settings.roster(), self._settings.rules(toolbox.policies)
+                    )
+                except SettingsError as error:
+                    return (
+                        "FAIL",
+                        f"{error}. This command can't see a function given to create_app.",
+                    )
         return "ok", f"Ready for the model: {len(self.specs)}."
 
 
-async def _model(settings: Settings, config: ModelConfig, tools: list[ToolSpec]) -> _Outcome:
-    asked = ModelInput(instructions=settings.agent.instructions, messages=[_QUESTION], tools=tools)
+async def _hook(config: HookConfig) -> _Outcome:
+    question = question_for(
+        Key("", "talkway-check"), DEFAULT_AGENT, HUB, text_of(_QUESTION.content)
+    )
+    try:
+        async with Hooks([config]) as hooks:
+            await hooks.all[0].ask(question)
+    except HookFailed as failure:
+        return "FAIL", f'{failure}. A hook replies {{}}, {{"text": "…"}} or {{"refuse": "…"}}.'
+    except SettingsError as error:
+        return "FAIL", str(error).partition(": ")[2]
+    return "ok", "Its reply is valid."
+
+
+async def _model(agent: Agent, config: ModelConfig, gathered: _Tools) -> _Outcome:
+    tools = [tool for tool in gathered.specs if agent.has_tool(tool.name)]
+    asked = ModelInput(instructions=agent.instructions, messages=[_QUESTION], tools=tools)
     tokens, window = BY_BYTES.input(asked), window_of(config.context_window)
     if tokens + config.least_output_tokens > window:
         return "FAIL", (
@@ -167,7 +203,9 @@ async def _model(settings: Settings, config: ModelConfig, tools: list[ToolSpec])
             f"{tokens:,}, and the answer {config.least_output_tokens:,}. "
             "Raise model.context_window, or lower model.max_output_tokens."
         )
-    is_inline = config.hosted_compaction and settings.context.method == "hosted-inline"
+    is_inline = (
+        config.hosted_compaction and agent.defaults.compaction_config.method == "hosted-inline"
+    )
     request = ModelRequest(
         input=asked,
         input_tokens=tokens,

@@ -130,3 +130,20 @@ async def test_settings_under_which_every_run_would_fail_do_not_pass(tmp_path, m
     tables = settings_for(tmp_path, model, model=hosted, context={"method": "hosted-inline"})
     code, _, printed = await check(tables)
     assert (code, "no hosted compaction" in printed) == (1, True)
+
+
+async def test_each_agent_and_hook_is_tried_and_a_bad_one_named(tmp_path, model):
+    async with endpoint(lambda request: {}) as good, endpoint(lambda request: {"ok": 1}) as bad:
+        tables = settings_for(
+            tmp_path,
+            model,
+            models={"small": {"name": "cheap"}},
+            agents={"billing": {"model": "small", "tools": ["refnud"]}, "own": {"external": True}},
+            hooks=[{"on": "answer", "url": good.url}, {"on": "user-message", "url": bad.url}],
+        )
+        code, lines, printed = await check(tables)
+    assert code == 1
+    assert [name for name, status in lines.items() if status == "FAIL"] == ["tools", "hooks.1"]
+    assert (lines["agent billing"], lines["hooks.0"], "agent own" in lines) == ("ok", "ok", False)
+    assert "agents.billing.tools: there is no tool refnud" in printed
+    assert "bad reply: ok: unknown field" in printed

@@ -124,3 +124,35 @@ def test_a_mistake_is_one_line_that_names_it_and_no_secret(load, content, cause)
     message = str(caught.value)
     assert cause in message
     assert ("\n" in message, "s3cret" in message) == (False, False)
+
+
+@pytest.mark.parametrize(
+    ("tables", "line"),
+    [
+        ('[agents.a]\nmodel = "tiny"', "agents.a.model: there is no model tiny"),
+        ('[agents.a]\nhands_to = ["b"]', "agents.a.hands_to: there is no agent b"),
+        ('[agent]\nhands_to = ["default"]', "agent.hands_to: default can't hand over to itself"),
+        ('[agents.a]\ntool = ["x"]', "agents.a.tool: unknown field"),
+        ('[agents.a]\ntools = "x"', "agents.a.tools: must be a list"),
+        ('[agents.a]\ncontext = { tokenizer = "bytes" }', "agents.a.context.tokenizer: unknown"),
+        ("[agents.Human]", "human means a person"),
+        ("[agents.default]", "agents.default: that agent's table is [agent]"),
+        ('[models.small]\nnmae = "x"', "models.small.nmae: unknown field"),
+        ('[[hooks]]\non = "answer"', "hooks.0: a hook needs either a url or a function"),
+        ('[[hooks]]\non = "reply"\nfunction = "a:b"', "hooks.0.on: "),
+        ('[[budgets]]\nper = "user"\ntokens = 0', "budgets.0.tokens: "),
+        ('[[budgets]]\nper = "user"\ntokens = 1\nevery = "week"', "budgets.0.every: "),
+    ],
+)
+def test_a_bad_agent_hook_or_budget_is_named_in_one_line(load, tables, line):
+    with pytest.raises(SettingsError) as refusal:
+        load(AUTH + MODEL + tables)
+    assert line in str(refusal.value)
+    assert "\n" not in str(refusal.value)
+
+
+def test_a_named_model_inherits_all_but_the_key_of_another_host(load):
+    elsewhere = '[models.far]\nbase_url = "http://127.0.0.1:2/v1"\n'
+    models = load(f'{AUTH}{MODEL}[models.small]\nname = "small"\n{elsewhere}').models
+    assert (models["small"].name, models["small"].api_key.get_secret_value()) == ("small", "key")
+    assert (models["far"].name, models["far"].api_key) == ("big", None)

@@ -16,6 +16,8 @@ COMMANDS = {
     "cancel": ({"run": "r"}, "user operator app"),
     "regenerate": ({"run": "r"}, "user operator app"),
     "resume": ({"wait": "w", "decision": "approve"}, "user operator app"),
+    "give-feedback": ({"record": "r", "rating": "up"}, "user operator app"),
+    "update-conversation": ({"title": "x"}, "user operator app"),
     "history": ({}, "viewer user operator agent app"),
     "add-note": ({"content": "x"}, "operator app"),
     "reply": ({"content": "x"}, "operator app"),

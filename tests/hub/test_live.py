@@ -30,7 +30,9 @@ async def test_late_text_of_a_finished_message_does_not_start_the_next(node):
     await worker.send(chunk | {"chunk": 0, "text": "Old "})
     await ada.frame("delta")
     key, gateway = Key("", "c"), node.gateway
-    live = LiveConversation(key, FailsAfter(gateway.store, looks=2), gateway.tasks)
+    live = LiveConversation(
+        key, FailsAfter(gateway.store, looks=2), gateway.tasks, gateway.hub.tenants
+    )
     await live.sync()
     news = Drafted(key, live.head.seq, claim, Piece(1, 2, b'[["text","words"]]'))
 

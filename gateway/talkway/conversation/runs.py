@@ -108,8 +108,8 @@ def finish_message(tx: Transaction, command: c.FinishMessage) -> FinishAck:
     message = AssistantMessage(
         **tx.stamp(run.claim.draft_id, causes=[run.id]),
         run=run.id,
-        content=tx.facts.draft.content() if command.content is None else command.content,
-        status="truncated" if from_draft and tx.facts.draft.truncated else command.status,
+        content=tx.draft.content() if command.content is None else command.content,
+        status="truncated" if from_draft and tx.draft.truncated else command.status,
         usage=command.usage,
         metadata=command.metadata,
         provider_state=command.provider_state,
@@ -153,7 +153,7 @@ def pass_on(tx: Transaction) -> None:
     """Takes a run from its worker between two generations, if another agent is to go on with it."""
     run = tx.state.run
     if run and run.claim and not run.answered and tx.state.run_can_pass:
-        _keep_draft(tx, "complete")
+        _drop_claim(tx)
         tx.add(
             RunReleased(**tx.stamp(causes=[run.claim.id], by=HUB), run=run.id, reason="released")
         )
@@ -248,7 +248,7 @@ def _drop_claim(tx: Transaction) -> None:
 def _keep_draft(tx: Transaction, status: MessageStatus) -> None:
     """What was shown stays, signed by the worker that wrote it."""
     run = tx.state.run
-    if run and run.claim and (content := tx.facts.draft.content()):
+    if run and run.claim and (content := tx.draft.content()):
         worker = Author(id=run.claim.worker, role="agent")
         stamp = tx.stamp(run.claim.draft_id, causes=[run.id], by=worker)
         message = AssistantMessage(**stamp, run=run.id, content=content, status=status)

@@ -56,6 +56,7 @@ class Transaction:
     def __init__(self, state: State, facts: Facts) -> None:
         self.state = state
         self.facts = facts
+        self._first_claim = state.claim
         self.rules = facts.rules
         self.records: list[Record] = []
         self.payloads: list[bytes] = []
@@ -66,6 +67,11 @@ class Transaction:
     def actor(self) -> Actor:
         assert self.facts.actor
         return self.facts.actor
+
+    @property
+    def draft(self) -> Draft:
+        """Empty once a record has closed it."""
+        return self.facts.draft if self.state.claim == self._first_claim else Draft()
 
     @property
     def agent(self) -> Agent:

@@ -138,10 +138,12 @@ class _Conversations:
         head = await head_of(self._store, key)
         if head.is_unwritten:
             raise _not_found(conversation)
-        if actor.role in APPS:
-            await self._hub.delete(key, by=actor.author)
-        elif not head.deleted:
-            await self._delete_own(actor, key)
+        if not head.deleted:
+            await (
+                self._hub.delete(key, by=actor.author)
+                if actor.role in APPS
+                else self._delete_own(actor, key)
+            )
         return Response(status_code=204)
 
     async def _delete_own(self, actor: Actor, key: Key) -> None:
