@@ -40,7 +40,7 @@ class Run:
         self.id = offer.run
         self.agent = offer.agent
         self.tenant = offer.tenant or ""
-        """Ids are unique only within it. Empty for the default tenant, and from an older gateway."""
+        """Ids are unique only within it. Empty for the default one, and from an older gateway."""
         self.conversation_id = conversation.id
         self.principal = principal
         """The person on whose authority the run acts."""
