@@ -8,6 +8,7 @@ from tests.support import node as npm
 from tests.support.gateway import token
 from tests.support.model import DEFAULT_ANSWER, Call, Hold, HttpError, Length, Say, said_to
 from tests.support.peer import text_of
+from tests.web.guards import REFUSAL, guard
 
 IMAGE = {"type": "file", "mediaType": "image/png", "filename": "a.png"} | {
     "url": f"data:image/png;base64,{encoded(PNG)}"
@@ -326,3 +327,58 @@ async def test_a_refusal_to_join_is_told_and_breaks_no_page(probe_page):
         await probe.has("chat.refusal?.code", code)
         await probe("chat.sendMessage({ text: 'Let me in' })")
         await probe.has("heard.onError", [code] * unsent)
+
+
+async def test_a_title_and_feedback_are_the_same_in_each_component(hook):
+    node, ada = await hook()
+    await ada("chat.sendMessage({ text: 'Hi' })")
+    await ada("chat.rename('Greeting')")
+    await ada("chat.giveFeedback(chat.messages[1].id, 'up')")
+    await ada("chat.giveFeedback(chat.messages[1].id, 'down', { comment: 'Curt' })")
+
+    other = await Probe.of_hook(ada.page, node.url, "other", token("ada", lifetime_s=99))
+    for probe in (ada, other):
+        await probe.has("chat.title", "Greeting")
+        await probe.has(
+            "chat.messages.map(({ id }) => chat.feedbackOn(id)?.comment)", [None, "Curt"]
+        )
+    await ada("chat.giveFeedback(chat.messages[0].id, 'up')")
+    await ada.has("chat.error?.code", "invalid")
+
+
+async def test_a_hooks_refusal_and_a_spent_budget_leave_failed_messages(hook):
+    budgets = [{"per": "user", "tokens": 1, "every": "day"}]
+    _, ada = await hook(hooks=[guard("user-message")], budgets=budgets)
+    await ada("chat.sendMessage({ text: 'A secret' })")
+    await ada.has("chat.messages[0].metadata.error", {"code": "refused", "message": REFUSAL})
+    await ada("chat.sendMessage({ text: 'Card 4111' })")
+    await ada.shows("A secret", "Card ####", DEFAULT_ANSWER)
+
+    await ada("chat.sendMessage({ text: 'More' })")
+
+    await ada.has("heard.onError", ["refused", "budget_exceeded"])
+    resets_at = await ada("chat.error.resetsAt")
+    assert resets_at == await ada("chat.messages[3].metadata.error.resetsAt") is not None
+
+
+async def test_an_approval_is_only_for_the_arguments_that_it_names(hook, model, rollbacks):
+    model.reply(ROLLBACK)
+    approval = {"roles": ["user", "operator"], "quorum": 2, "editable": ["service"]}
+    node, ada = await hook({"approval": approval})
+    olga = await node.join("olga", "operator")
+    await ada("chat.sendMessage({ text: 'Roll back' })")
+    [wait] = await ada.approvals()
+    approve = "chat.addToolApprovalResponse({ approved: true, ...value })"
+    await ada(approve, {"id": wait, "argumentsJson": '{"service":"db"}'})
+    await olga.record("vote")
+
+    await olga.ok("resume", wait=wait, decision="approve", argumentsJson='{"service":"web"}')
+
+    await ada.has("chat.messages[1].parts[1].input", {"service": "web"})
+    await ada.approvals()
+    await ada(approve, {"id": wait})
+    await ada.has("chat.error?.code", "arguments_changed")
+    await ada.approvals()
+    await ada(approve, {"id": wait, "argumentsJson": '{"service":"web"}'})
+    await olga.record("run-ended")
+    assert rollbacks == ["web"]

@@ -400,3 +400,24 @@ async def test_the_log_follows_only_a_reader_who_is_at_its_end(app, model):
     await button(page, "Older messages").click()
     await expect(said).not_to_have_count(shown)
     assert (await read.bounding_box())["y"] == pytest.approx(place["y"], abs=1)
+
+
+async def test_a_corrected_call_is_approved_as_shown_and_its_answer_rated(app, model, rollbacks):
+    model.reply(ROLLBACK)
+    approval = {"roles": ["user", "operator"], "quorum": 2, "editable": ["service"]}
+    node, _, page = await app({"approval": approval})
+    olga = await node.join("olga", "operator")
+    await send(page, "Roll back")
+    wait = await olga.record("wait")
+    await olga.ok("resume", wait=wait["id"], decision="approve", argumentsJson='{"service":"web"}')
+    await olga.ok("update-conversation", title="The outage")
+    await expect(page.locator("code")).to_have_text('rollback {"service":"web"}')
+
+    await button(page, "Approve").click()
+    await button(page, "Helpful").click()
+
+    await olga.record("feedback", rating="up")
+    await page.reload()
+    await expect(button(page, "Helpful")).to_have_attribute("aria-pressed", "true")
+    await expect(page.get_by_role("heading", level=1)).to_have_text("The outage")
+    assert rollbacks == ["web"]

@@ -86,7 +86,9 @@ function stepOf({ id, content, status }, reader) {
  * @param {Reader} reader
  */
 function callParts(call, children, reader) {
-  let part = toolPart(call.id, call.name, parsed(call.argumentsJson));
+  const under = children.flatMap((wait) => wait.children).map(({ record }) => record);
+  const { argumentsJson } = under.findLast((record) => record.kind === "correction") ?? call;
+  let part = toolPart(call.id, call.name, parsed(argumentsJson));
   const others = [];
   const result = children.map(({ record }) => record).find(({ kind }) => kind === "tool-result");
   for (const { record: wait, children: answers } of children) {

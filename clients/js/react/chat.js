@@ -93,8 +93,10 @@ export class Chat {
   };
 
   /** @type {Helpers["addToolApprovalResponse"]} */
-  addToolApprovalResponse = async ({ id, approved, reason }) => {
-    this.#act(({ waits }) => waits.decide(id, { decision: approved ? "approve" : "deny", reason }));
+  addToolApprovalResponse = async ({ id, approved, reason, argumentsJson }) => {
+    const decision = approved ? "approve" : "deny";
+    const fields = { reason, argumentsJson: approved ? argumentsJson : undefined };
+    this.#act(({ waits }) => waits.decide(id, { decision, ...fields }));
   };
 
   /** @type {Helpers["addToolOutput"]} */
@@ -129,20 +131,41 @@ export class Chat {
     if (record) this.#session?.conversation.composer.edit(record);
   };
 
-  stop = async () => {
+  /** @type {Helpers["giveFeedback"]} */
+  giveFeedback = (messageId, rating, options) =>
+    this.#try(async (session) => {
+      const record = session.answersIn(messageId).at(-1);
+      if (!record) throw new TalkwayError("invalid", `${messageId} is no stored answer.`);
+      await session.conversation.giveFeedback(record, rating, options);
+    });
+
+  /** @type {Helpers["feedbackOn"]} An answer may have gained a step since it was rated. */
+  feedbackOn = (messageId) => {
     const session = this.#session;
-    await session?.sender.stop().catch((error) => session.fail(error));
+    const given = session?.answersIn(messageId).map((id) => session.conversation.ownFeedback(id));
+    return given?.findLast((feedback) => feedback?.rating);
   };
+
+  /** @param {string} title */
+  rename = (title) => this.#try(({ conversation }) => conversation.update({ title }));
+
+  stop = () => this.#try(({ sender }) => sender.stop());
 
   clearError = () => this.#session?.clearError();
 
   /** The subscription follows each run already. */
   resumeStream = () => this.#act(async () => {});
 
-  loadOlder = async () => {
+  loadOlder = () => this.#try(({ conversation }) => conversation.loadOlder(PAGE_RECORDS));
+
+  /**
+   * For what brings no answer. A refusal becomes `error`.
+   * @param {(session: Session) => Promise<unknown>} action
+   */
+  async #try(action) {
     const session = this.#session;
-    await session?.conversation.loadOlder(PAGE_RECORDS).catch((error) => session.fail(error));
-  };
+    if (session) await action(session).catch((error) => session.fail(error));
+  }
 
   /** @param {() => void} onChange */
   #join(onChange) {
@@ -260,6 +283,7 @@ export class Chat {
       loaded: session?.loaded ?? false,
       more: conversation?.more ?? false,
       state: conversation?.state,
+      title: conversation?.error ? undefined : conversation?.state.title,
       refusal: conversation?.error ?? this.#client.error,
       composer: conversation?.composer,
       input: conversation?.composer.draft.text ?? "",

@@ -32,5 +32,8 @@ export const useTalkwayChat = ({ client, id, ...options }) => {
     setInput: chat.setInput,
     canEdit: chat.canEdit,
     startEdit: chat.startEdit,
+    rename: chat.rename,
+    giveFeedback: chat.giveFeedback,
+    feedbackOn: chat.feedbackOn,
   };
 };

@@ -1,6 +1,6 @@
 import type { UseChatHelpers } from "@ai-sdk/react";
 import type { ChatInit, UIMessage } from "ai";
-import type { Composer, Conversation, Talkway, TalkwayError } from "talkway";
+import type { Composer, Conversation, Feedback, Talkway, TalkwayError } from "talkway";
 
 export type TalkwayChatOptions<Message extends UIMessage> = {
   client: Talkway;
@@ -10,7 +10,16 @@ export type TalkwayChatOptions<Message extends UIMessage> = {
   throttle?: number;
 } & Omit<ChatInit<Message>, "id" | "transport">;
 
-export type TalkwayChat<Message extends UIMessage> = Omit<UseChatHelpers<Message>, "stop"> & {
+type ApprovalResponse = Parameters<UseChatHelpers<UIMessage>["addToolApprovalResponse"]>[0];
+
+export type TalkwayChat<Message extends UIMessage> = Omit<
+  UseChatHelpers<Message>,
+  "stop" | "addToolApprovalResponse"
+> & {
+  /** An approval is for `argumentsJson`, or else for the arguments that the model wrote. */
+  addToolApprovalResponse(
+    response: ApprovalResponse & { argumentsJson?: string },
+  ): void | PromiseLike<void>;
   /** Cancels the active run, for everyone. */
   stop(): Promise<void>;
   connection: Talkway["status"];
@@ -21,6 +30,17 @@ export type TalkwayChat<Message extends UIMessage> = Omit<UseChatHelpers<Message
   loadOlder(): Promise<void>;
   /** The active run, the open waits, and who handles the conversation. */
   state?: Conversation["state"];
+  title?: string;
+  /** An empty title removes it. */
+  rename(title: string): Promise<void>;
+  /** Rates an answer or an operator's reply, in place of this person's earlier feedback on it. */
+  giveFeedback(
+    messageId: string,
+    rating: "up" | "down",
+    options?: { comment?: string },
+  ): Promise<void>;
+  /** This person's newest feedback on a message. */
+  feedbackOn(messageId: string): Feedback | undefined;
   /** Why the conversation is no longer live, such as `forbidden` or `deleted`. */
   refusal?: TalkwayError;
   /** This person's draft and refused messages, which outlive the tab. Unset in the first render. */

@@ -3,6 +3,7 @@
 /** @import { Author, Content, JsonObject, LogRecord, Part } from "../lib/wire.js" */
 /** @import { Draft, Entry, Transcript } from "../lib/index.js" */
 /** @import { Reader, UiPart } from "./answer.js" */
+import { refusalOf } from "../lib/outbox.js";
 import { partsOf, writtenParts } from "./answer.js";
 
 /**
@@ -17,7 +18,7 @@ import { partsOf, writtenParts } from "./answer.js";
  *   causes?: string[]}} command
  * @property {string} [upTo]
  * @property {"uploading" | "sending" | "failed"} delivery
- * @property {{code: string, message: string}} [error]
+ * @property {import("../lib/outbox.js").Refusal} [error]
  * @property {UiPart[]} [parts] In place of the content, while its files aren't uploaded.
  */
 
@@ -231,7 +232,7 @@ function unsentMessage({ command, delivery, error, parts }, author, reader) {
   const metadata = {
     ...(author && { author }),
     ...(command.supersedes && { edited: true }),
-    ...(error && { error: { code: error.code, message: error.message } }),
+    ...(error && { error: refusalOf(error) }),
     delivery,
   };
   const role = command.type === "reply" ? "assistant" : "user";

@@ -38,6 +38,8 @@ export class Session {
   #replaced;
   /** @type {Turn | undefined} */
   #lastTurn;
+  /** @type {Map<string, Turn>} By message. */
+  #turns = new Map();
   /** Whether the error is still true. */
   #errorStands = () => true;
   /** @type {WeakSet<Pending>} */
@@ -110,6 +112,7 @@ export class Session {
     this.#files.sweep();
     if (!areSame(projected, this.#projected)) this.#replaced = undefined;
     [this.#projected, this.#lastTurn] = [projected, turns.at(-1)];
+    this.#turns = new Map(turns.map((turn) => [turn.message.id, turn]));
     this.#draw();
     this.callbacks.tell(turns);
   };
@@ -126,6 +129,18 @@ export class Session {
   /** @param {string} id As it is without `setMessages`. */
   projected(id) {
     return this.#projected.find((message) => message.id === id);
+  }
+
+  /**
+   * The ids of a message's records that can be rated: an operator's reply, or a run's steps.
+   * @param {string} id
+   */
+  answersIn(id) {
+    const records = this.#turns.get(id)?.records ?? [];
+    const answers = records.filter(
+      ({ kind }) => kind === "assistant-message" || kind === "operator-message",
+    );
+    return answers.map((record) => record.id);
   }
 
   /**

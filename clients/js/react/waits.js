@@ -16,7 +16,7 @@ const shared = new WeakMap();
 export class Waits extends Emitter {
   #client;
   #conversation;
-  /** @type {Map<string, Decision>} By wait. */
+  /** @type {Map<string, {decision: Decision, seq: number}>} By wait. `seq` is its record's. */
   #decisions = new Map();
   /** @type {Map<string, Promise<unknown>>} By wait: the last handler that was given its call. */
   #handlers = new Map();
@@ -58,21 +58,27 @@ export class Waits extends Emitter {
     return !state.votes.some((vote) => vote.wait === wait.id && vote.author.id === actor.id);
   };
 
-  /** @param {Wait} wait */
-  decisionOn = (wait) => this.#decisions.get(wait.id);
+  /** @param {Pick<Wait, "id">} wait A vote lapses with a later correction. */
+  decisionOn = ({ id }) => {
+    const { decision, seq = 0 } = this.#decisions.get(id) ?? {};
+    const { corrections = [] } = this.#conversation.state;
+    return corrections.some((it) => it.wait === id && it.seq > seq) ? undefined : decision;
+  };
 
   /**
    * Sends it at once, whatever else waits. Of two on one wait, the first counts.
    * @param {string} wait
-   * @param {Decision & {decision: "approve" | "deny" | "answer"}} decision
+   * @param {Decision & {decision: "approve" | "deny" | "answer", argumentsJson?: string}} decision
    */
   async decide(wait, decision) {
-    if (this.#decisions.has(wait)) return;
-    this.#decisions.set(wait, decision);
+    if (this.decisionOn({ id: wait })) return;
+    const sent = { decision, seq: Infinity };
+    this.#decisions.set(wait, sent);
     this.emit("change");
     try {
-      const { value, reason } = decision;
-      await this.#conversation.resume(wait, decision.decision, { value, reason });
+      const { decision: verdict, ...fields } = decision;
+      sent.seq = (await this.#conversation.resume(wait, verdict, fields)).seq;
+      this.emit("change");
     } catch (/** @type {any} */ error) {
       this.#decisions.delete(wait);
       this.emit("change");

@@ -1,4 +1,5 @@
-import { allowsRegenerate } from "talkway";
+import { useCallback } from "react";
+import { allowsRegenerate, currentArguments } from "talkway";
 import { useTalkwayChat } from "talkway/react";
 import { Composer } from "./Composer.jsx";
 import { Log } from "./Log.jsx";
@@ -16,6 +17,15 @@ export function Chat({ client, id }) {
     },
   });
   const { messages, state, status } = chat;
+  // An approval names the correction that this render shows, and no later one.
+  const decide = useCallback(
+    (response) => {
+      const isCorrected = state.corrections?.some(({ wait }) => wait === response.id);
+      const argumentsJson = isCorrected ? currentArguments(state, response.id) : undefined;
+      chat.addToolApprovalResponse({ ...response, argumentsJson });
+    },
+    [id, state?.corrections],
+  );
   const busy = status === "submitted" || status === "streaming" || Boolean(state?.run);
   const canRegenerate = !busy && client.actor && allowsRegenerate(state?.editable, client.actor);
   // An answer or a message that has failed says so itself.
@@ -26,7 +36,7 @@ export function Chat({ client, id }) {
   return (
     <main onClickCapture={ignoreSecondClick}>
       <header>
-        <h1>{id}</h1>
+        <h1>{chat.title ?? id}</h1>
         <span role="status">{chat.connection}</span>
       </header>
       <Log messages={messages} loaded={chat.loaded}>
@@ -38,7 +48,9 @@ export function Chat({ client, id }) {
             self={client.actor?.id}
             online={chat.connection === "online"}
             composer={chat.composer}
-            onDecide={chat.addToolApprovalResponse}
+            onDecide={decide}
+            rating={chat.feedbackOn(message.id)?.rating}
+            onRate={chat.giveFeedback}
             onEdit={chat.canEdit(message.id) ? chat.startEdit : undefined}
           />
         ))}

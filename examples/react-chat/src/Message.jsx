@@ -2,6 +2,7 @@ import { getToolName, isToolUIPart } from "ai";
 import { memo, useState } from "react";
 
 const INTERRUPTED = "data-talkway-interrupted";
+const RATINGS = { up: "Helpful", down: "Not helpful" };
 const LABELS = {
   "approval-responded": "decided",
   "output-available": "done",
@@ -9,7 +10,8 @@ const LABELS = {
 };
 
 // The hook keeps an unchanged message the same object, so a token renders only its own.
-export const Message = memo(({ message, self, online, composer, onDecide, onEdit }) => {
+export const Message = memo((props) => {
+  const { message, self, online, composer, rating, onDecide, onEdit, onRate } = props;
   const { author, redacted, outcome, error, delivery } = message.metadata ?? {};
   const isOwn = message.role === "user" && (!author || author.id === self);
   return (
@@ -26,6 +28,19 @@ export const Message = memo(({ message, self, online, composer, onDecide, onEdit
       )}
       {delivery === "failed" && <Unsent id={message.id} {...{ error, composer }} />}
       {onEdit && <button onClick={() => onEdit(message.id)}>Edit</button>}
+      {outcome === "completed" && (
+        <footer>
+          {Object.entries(RATINGS).map(([each, label]) => (
+            <button
+              key={each}
+              aria-pressed={each === rating}
+              onClick={() => onRate(message.id, each)}
+            >
+              {label}
+            </button>
+          ))}
+        </footer>
+      )}
     </article>
   );
 });
@@ -43,7 +58,7 @@ function Unsent({ id, error, composer }) {
 
   return (
     <>
-      <small role="alert">Not sent. {(problem ?? error).message}</small>
+      <small role="alert">Not sent. {problem?.message ?? reasonOf(error)}</small>
       <footer>
         <button onClick={() => composer.retry(id)}>Retry</button>
         <button onClick={restore}>Put back</button>
@@ -51,6 +66,10 @@ function Unsent({ id, error, composer }) {
       </footer>
     </>
   );
+}
+
+function reasonOf({ message, resetsAt }) {
+  return resetsAt ? `You can go on from ${new Date(resetsAt).toLocaleString()}.` : message;
 }
 
 function Part({ part, isCut, onDecide }) {
@@ -69,6 +88,7 @@ function Part({ part, isCut, onDecide }) {
     const isImage = part.url.startsWith("data:image/");
     return isImage ? <img src={part.url} alt={part.filename} /> : <small>{part.filename}</small>;
   }
+  if (part.type === "tool-hand_over") return null;
   return isToolUIPart(part) ? <Tool {...{ part, onDecide }} /> : null;
 }
 
