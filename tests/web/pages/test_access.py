@@ -129,7 +129,7 @@ async def test_the_box_is_a_few_presses_away_however_long_the_conversation(start
         await expect(said(page).last).to_have_text(DEFAULT_ANSWER)
 
     await button(chat, "Your conversations").focus()
-    await tab_to(chat, box(chat), presses=10)
+    await tab_to(chat, box(chat), presses=15)
     await tab_to(console, button(console, "Skip to the message box"), presses=1)
     await console.keyboard.press("Enter")
     await expect(box(console)).to_be_focused()

@@ -6,6 +6,7 @@ import pytest
 from playwright.async_api import expect
 
 from tests.support.browser import accessibility_faults
+from tests.support.gateway import token
 from tests.web.pages.site import (
     PHONE,
     back_online,
@@ -208,3 +209,24 @@ async def test_a_customer_who_may_approve_corrects_on_a_phone(waiting):
     await button(page, "Approve with changes").tap()
 
     assert (await omar.record("correction"))["argumentsJson"] == ASKED.replace("120.10", "60")
+
+
+async def test_one_correction_among_many_outlasts_an_expired_token(waiting):
+    site, omar, _ = await waiting()
+    ada = await site.node.connect("ada")
+    for number in range(40):
+        agent, claim = await site.own_agent(ada, f"c{number}")
+        calls = [{"name": "refund", "argumentsJson": ASKED}]
+        await agent.ok("finish-message", claim=claim, content="One moment.", calls=calls)
+    page = await site.console(conversation=None)
+    await expect(page.get_by_label("Euros")).to_have_count(41)
+    await page.get_by_label("Euros").first.fill("60")
+
+    link = f"{site.url}/console#token="
+    await page.goto(link + token("olga", "operator", lifetime_s=-3600))
+    await expect(page.get_by_text("This link no longer works")).to_be_visible()
+    await page.goto(link + token("olga", "operator"))
+    await button(page, "Approve with changes").press("Enter")
+
+    assert (await omar.record("correction"))["argumentsJson"] == ASKED.replace("120.10", "60")
+    await expect(button(page, "Approve")).to_have_count(40)
