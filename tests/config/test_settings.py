@@ -156,3 +156,9 @@ def test_a_named_model_inherits_all_but_the_key_of_another_host(load):
     models = load(f'{AUTH}{MODEL}[models.small]\nname = "small"\n{elsewhere}').models
     assert (models["small"].name, models["small"].api_key.get_secret_value()) == ("small", "key")
     assert (models["far"].name, models["far"].api_key) == ("big", None)
+
+
+def test_a_variable_finds_a_model_whose_name_it_cannot_spell(load, monkeypatch):
+    monkeypatch.setenv("TALKWAY_MODELS__GPT_MINI__API_KEY", "its own")
+    [(name, model)] = load(f'{AUTH}{MODEL}[models.GPT-mini]\nname = "mini"\n').models.items()
+    assert (name, model.name, model.api_key.get_secret_value()) == ("GPT-mini", "mini", "its own")

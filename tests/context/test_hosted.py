@@ -128,3 +128,18 @@ async def test_a_chain_sends_only_what_is_new_and_is_rebuilt_when_lost(start, mo
     assert model.prompts[-1].messages[0].text == "First"
     await ada.ask("Fourth")
     assert len(model.requests[-1]["input"]) == 1
+
+
+async def test_an_item_of_another_agents_model_turns_nothing_off(start, model):
+    agents = {"models": {"small": {"name": "cheap"}}, "agents": {"billing": {"model": "small"}}}
+    node = await start(
+        [lookup], model=HOSTED, context=compacting(method="hosted-endpoint"), **agents
+    )
+    olga = await node.join("olga", "operator")
+    await fill(olga)
+    await olga.ask(overflow())
+    await olga.ok("hand-over", to="agent", agent="billing")
+    assert (await olga.ask("And now?"))["outcome"] == "completed"
+    assert [each["method"] for each in olga.records("compaction-completed")] == [
+        "hosted-endpoint"
+    ] * 2

@@ -120,9 +120,9 @@ async def test_a_write_during_the_sweep_saves_its_conversation(sqlite, start_on,
     await ada.ok("append-message", content="Old")
     delete, writes = store.delete, []
 
-    async def overtaken(key, *, expected):
+    async def overtaken(key, **options):
         writes.append(await ada.ok("append-message", content="Just in time"))
-        return await delete(key, expected=expected)
+        return await delete(key, **options)
 
     monkeypatch.setattr(store, "delete", overtaken)
     await asyncio.sleep(0.01)

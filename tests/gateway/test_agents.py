@@ -5,6 +5,7 @@ import pytest
 from talkway import SettingsError, tool
 from tests.support.model import APIS, DEFAULT_ANSWER, Call, Hold, Say, Think
 from tests.support.peer import text_of
+from tests.support.waiting import free_port
 
 TABLES = {
     "models": {"small": {"name": "cheap"}},
@@ -222,3 +223,43 @@ async def test_what_is_known_only_at_the_start_stops_it_with_one_line(start, mor
 
     with pytest.raises(SettingsError, match=line):
         await start([pay], **more)
+
+
+@pytest.mark.parametrize("target", ["billing", "human"])
+async def test_a_model_that_hands_over_after_a_takeover_must_still_answer(node, model, target):
+    model.reply(hold := Hold(), to(target))
+    ada, olga = await node.join("ada"), await node.join("olga", "operator")
+    await ada.ok("send-message", content="Refund me")
+    await hold.reached.wait()
+    await olga.ok("hand-over", to="human")
+    hold.release()
+    await ada.record("run-ended", outcome="completed")
+    assert (ada.streamed, len(ada.records("handover"))) == (DEFAULT_ANSWER, 1)
+
+
+async def test_the_next_agent_sees_the_last_step_but_nothing_that_it_excludes(start, model):
+    def lookup(what: str):
+        return f"FOUND-{what}-77"
+
+    narrow = {"max_messages": 1, "exclude_tool_results": True, "except_current_run": True}
+    agent = {"hands_to": ["b"], "context": {"max_messages": 2}}
+    node = await start([lookup], agent=agent, agents={"b": {"context": narrow}})
+    ada = await node.join("ada")
+    model.reply(Call("lookup", {"what": "old"}))
+    for _ in range(5):
+        await ada.ask("Hello")
+    assert "FOUND-old" in model.prompts[-1].text
+    model.reply(Call("lookup", {"what": "new"}), to("b"))
+    await ada.ask("Now")
+    assert [f"FOUND-{what}" in model.prompts[-1].text for what in ("old", "new")] == [False, True]
+
+
+async def test_an_mcp_server_that_is_down_takes_no_tool_from_your_own_agent(begin):
+    node = await begin(mcp_servers=[{"name": "down", "url": f"http://127.0.0.1:{free_port()}/"}])
+    ada, worker = await node.join("ada", agent="own"), await node.connect("worker", "agent")
+    run = (await ada.ok("send-message", content="Hello"))["run"]
+    claim = (await worker.ok("claim-run", run=run))["claim"]
+    ack = await worker.ok(
+        "finish-message", claim=claim, calls=[{"name": "mine", "argumentsJson": "{}"}]
+    )
+    assert ack["calls"][0]["status"] == "ready"

@@ -80,6 +80,7 @@ async def test_a_tenants_own_agent_is_kept_listed_and_deleted(begin, model):
         ("a", {"approvals": {"refund": {"editable": ["x"]}}}, "the tool has no argument x"),
         ("a", {"approvals": {"refund": {"when": {"$ref": "http://127.0.0.1:1/"}}}}, "reference"),
         ("a", {"instructions": "\0"}, "NUL"),
+        ("a", {"approvals": {"refund": None}}, "false to lift"),
         ("a", [], "valid dictionary"),
         ("human", {}, "name: human means a person"),
     ],
@@ -97,6 +98,18 @@ async def test_only_an_app_for_the_whole_tenant_manages_agents_and_reads_usage(n
         replies = [await http.request(verb, "/v1/agents/a") for verb in ("GET", "PUT", "DELETE")]
         replies.append(await http.get("/v1/usage"))
     assert {reply.status_code for reply in replies} == {403}
+
+
+async def test_a_call_whose_tool_was_taken_away_does_not_run_when_it_is_approved(begin, model):
+    model.reply(Call("refund"))
+    node = await begin(tools=[{"name": "refund", "approval": True}])
+    olga = await node.join("olga", "operator", tenant="acme", agent="billing")
+    await olga.ok("send-message", content="Refund me")
+    wait = await olga.record("wait")
+    (await put(node, "billing", {"tools": []})).raise_for_status()
+    await olga.ok("resume", wait=wait["id"], decision="approve")
+    await olga.record("run-ended", outcome="completed")
+    assert (olga.records("tool-started"), olga.records("tool-result")[0]["status"]) == ([], "error")
 
 
 async def test_an_agent_whose_model_has_left_the_file_fails_its_own_runs_only(begin):

@@ -3,7 +3,7 @@
 import pytest
 from structlog.testing import capture_logs
 
-from tests.support.model import Hold, HttpError, ReportUsage, Say
+from tests.support.model import Call, Hold, HttpError, ReportUsage, Say
 from tests.support.waiting import eventually
 
 TITLING = {"agent": {"auto_title": True}, "summarizer": {"name": "titles", "max_retries": 0}}
@@ -57,6 +57,20 @@ async def test_lists_access_and_erasure_follow_a_new_owner(start):
     async with one.http("shop", "app") as http:
         erased = [(await http.delete(f"/v1/owners/{sub}")).json() for sub in ("visitor", "ada")]
     assert [each["conversations"] for each in erased] == [0, 1]
+
+
+async def test_a_visitor_who_signs_in_is_still_the_one_who_asked(start, model):
+    gate = {"roles": ["user"], "allow_self": False}
+    tools = [{"name": "locate", "client": True}, {"name": "pay", "approval": gate}]
+    model.reply(Call("locate"), Call("pay"))
+    node = await start(tools=tools)
+    visitor = await node.join("visitor")
+    await visitor.ok("send-message", content="Hello")
+    locate, pay = [(await visitor.record("wait", nth=n))["id"] for n in (1, 2)]
+    await (await node.connect("shop", "app")).ok("update-conversation", owner="ada")
+    ada = await node.join("ada")
+    assert await ada.refused("resume", wait=pay, decision="approve") == "forbidden"
+    await ada.ok("resume", wait=locate, decision="answer", value="Here")
 
 
 async def test_a_model_titles_it_once_and_anew_after_a_redaction(start, model):

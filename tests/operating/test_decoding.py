@@ -142,7 +142,7 @@ def test_any_first_frame_is_a_hello_or_has_a_close_reason(changes):
 
 
 CHUNK = COMMANDS[1]
-_FIELDS = st.sampled_from([*CHUNK, "partType", "part_type", "id"])
+_FIELDS = st.sampled_from([*CHUNK, "partType", "part_type", "id", "tenant"])
 
 
 @FUZZ
@@ -155,6 +155,7 @@ def test_the_shortcut_takes_only_what_the_model_would(changes, missing):
     data = json.dumps(fields).encode()
     chunk = plain_chunk(data)
     assert chunk or changes or missing
-    if chunk and chunk[:3] == ("c", "k", 0):
+    if chunk and chunk[:3] == ("c", "k", 0) and len(chunk[5] or "") <= 256:
         draft = decode_command(data, DEPTH)
-        assert chunk == (draft.conversation, draft.claim, draft.chunk, draft.part_type, draft.text)
+        assert chunk[3:] == (draft.part_type, draft.text, draft.tenant)
+        assert chunk[:3] == (draft.conversation, draft.claim, draft.chunk)

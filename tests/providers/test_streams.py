@@ -39,7 +39,7 @@ def test_reasoning_text_and_parallel_calls_arrive_exactly(config):
 
 def test_prompt_tokens_include_cached_ones(config):
     _, finished = play(config, Say("Hi"), ReportUsage(100, 7, cached=90))
-    assert finished.usage == Usage(prompt_tokens=100, completion_tokens=7)
+    assert finished.usage == Usage(prompt_tokens=100, completion_tokens=7, cached_tokens=90)
 
 
 @pytest.mark.parametrize("step", [NoUsage(), ReportUsage(-5, 10**30), ReportUsage(0.5, True)])

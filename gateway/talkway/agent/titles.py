@@ -44,10 +44,12 @@ class Titles:
 
     def on_commit(self, live: LiveConversation, records: Sequence[Record]) -> None:
         state = live.state
-        if not any(isinstance(each, RunEnded) and each.outcome == "completed" for each in records):
+        ends = (record for record in records if isinstance(record, RunEnded))
+        # An edit in the same append leaves no last run.
+        if not (any(end.outcome == "completed" for end in ends) and state.last_run):
             return
         # The first agent counts too: it may have handed over before anyone had answered.
-        agents = {state.agent, *([state.last_run.first_agent] if state.last_run else [])}
+        agents = (state.agent, state.last_run.first_agent)
         is_wanted = any(live.rules.agent(name).auto_title for name in agents) and wants_title(state)
         if is_wanted and live.key not in self._under_way:
             self._under_way.add(live.key)

@@ -49,6 +49,13 @@ class AgentConfig(Section):
         return inherited.model_copy(update=self.given() | merged)
 
 
+def _not_null(value: object) -> object:
+    """Serialisers write null for what is unset, and that must not lift an approval."""
+    if value is None:
+        raise ValueError("must be an object, true, or false to lift the approval")
+    return table_or_switch(value)
+
+
 class _TenantContext(ContextDefaults, alias_generator=to_camel, frozen=True):
     pass
 
@@ -60,7 +67,7 @@ class _TenantApproval(ApprovalConfig, alias_generator=to_camel, frozen=True):
 class TenantAgent(AgentConfig, alias_generator=to_camel, frozen=True):
     """The body of `PUT /v1/agents/{name}`."""
 
-    approvals: Mapping[
-        ToolName, Annotated[_TenantApproval | None, BeforeValidator(table_or_switch)]
-    ] = Field(default_factory=dict)
+    approvals: Mapping[ToolName, Annotated[_TenantApproval | None, BeforeValidator(_not_null)]] = (
+        Field(default_factory=dict)
+    )
     context: _TenantContext = _TenantContext()

@@ -13,7 +13,7 @@ from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDic
 from talkway.base.errors import first_fault
 from talkway.config.roster import Roster, editable_fault, tool_faults
 from talkway.config.settings import Settings, table_of
-from talkway.config.variables import DELIMITER, PREFIX, misspelt
+from talkway.config.variables import DELIMITER, PREFIX, misspelt, with_names_of
 from talkway.conversation.rules import Rules
 from talkway_protocol.settings import merged
 
@@ -36,7 +36,7 @@ def load_settings(file: str | Path | None = None) -> Settings:
         file = _DEFAULT_FILE
     tables = _read(Path(file)) if file else {}
     try:
-        tables = merged(tables, EnvSettingsSource(_Variables)())
+        tables = merged(tables, with_names_of(tables, EnvSettingsSource(_Variables)()))
     except ValueError as error:
         raise SettingsError(f"a TALKWAY_ variable isn't valid JSON: {error}") from None
     mistakes = misspelt(os.environ, tables)

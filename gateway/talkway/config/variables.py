@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
-from typing import get_args, get_origin
+from typing import Any, get_args, get_origin
 
 from pydantic import BaseModel
 
@@ -39,6 +39,16 @@ def misspelt(variables: Iterable[str], tables: object) -> list[tuple[str, str]]:
         for name in sorted(variables)
         if name not in named and is_unknown(name.upper())
     ]
+
+
+def with_names_of(tables: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+    """A variable has no hyphen or case, so `MODELS__GPT_MINI` must find `[models.GPT-mini]`."""
+    renamed = {}
+    for table in ("models", "agents"):
+        if isinstance(tables.get(table), dict) and isinstance(given.get(table), dict):
+            names = {re.sub(r"\W", "_", name.lower()): name for name in tables[table]}
+            renamed[table] = {names.get(name, name): keys for name, keys in given[table].items()}
+    return given | renamed
 
 
 def _variables_of(section: type[BaseModel], prefix: str) -> Iterator[tuple[str, bool]]:

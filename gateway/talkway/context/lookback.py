@@ -8,6 +8,7 @@ from talkway_protocol.content import FilePart
 from talkway_protocol.context import SeqRange
 from talkway_protocol.records import (
     AssistantMessage,
+    Handover,
     ModelCall,
     OperatorMessage,
     Record,
@@ -144,4 +145,6 @@ def _first_replaced(record: Record, records: Sequence[Record]) -> int | None:
 def _hides_something(record: Record) -> bool:
     if isinstance(record, SettingsChanged):
         return "selectiveExclusionConfig" in record.settings
+    if isinstance(record, Handover):
+        return record.agent is not None  # That one's exclusions may differ.
     return isinstance(record, Redaction)

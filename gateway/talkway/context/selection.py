@@ -16,7 +16,7 @@ from talkway.context.spec import InputSpec, Learned
 from talkway.context.withholding import cleared, data_item, items_of
 from talkway_protocol.context import Carried, Compaction, InputItem
 from talkway_protocol.model_input import OpaqueTurn, Turn
-from talkway_protocol.records import AssistantMessage, Record, UserMessage, Wait
+from talkway_protocol.records import AssistantMessage, Handover, Record, UserMessage, Wait
 from talkway_protocol.settings import ContextStrategy
 
 _NOTHING_TO_SHOW = data_turn("notice", "Nothing newer can be shown. Go on from here.")
@@ -189,9 +189,9 @@ def _closing_turns(dialogue: Dialogue, pinned: frozenset[str], spec: InputSpec) 
 def _pinned(dialogue: Dialogue, spec: InputSpec) -> frozenset[str]:
     pinned = [*dialogue.request]
     for group in reversed(dialogue.groups):
-        if not isinstance(group.record, AssistantMessage | Wait):
+        if not isinstance(group.record, AssistantMessage | Wait | Handover):
             break
-        if group.record.run == spec.run:
+        if isinstance(group.record, Handover) or group.record.run == spec.run:
             pinned.append(group)
         if isinstance(group.record, AssistantMessage):
             break

@@ -29,6 +29,7 @@ from talkway_protocol.state import fold as fold_shared
 
 _PREVIEW_CHARACTERS = 140
 _KEPT_PREVIEWS = 4
+_KEPT_OWNERS = 4
 _KEPT_EDITS = 32
 _KEPT_OUTCOMES = 128
 
@@ -89,12 +90,10 @@ def _previews(
 
 
 def _updated(state: State, record: r.ConversationUpdated) -> State:
-    has_metadata = "metadata" in record.changed
-    return replace(
-        state,
-        metadata_seq=record.seq if has_metadata else state.metadata_seq,
-        owner_name=state.owner_name if record.owner in (None, state.owner) else None,
-    )
+    if record.owner and state.owner and record.owner != state.owner:
+        former_owners = (*state.former_owners, state.owner)[-_KEPT_OWNERS:]
+        state = replace(state, owner_name=None, former_owners=former_owners)
+    return replace(state, metadata_seq=record.seq) if "metadata" in record.changed else state
 
 
 def _instructed(state: State, record: r.SystemInstructions) -> State:

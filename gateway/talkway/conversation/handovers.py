@@ -87,7 +87,7 @@ def carry_out(tx: Transaction, call: ToolCall) -> str:
     if to != HUMAN or HUMAN not in tx.agent.hands_to:
         _require_allowed(tx, to)
     elif tx.state.handler == HUMAN:
-        raise _with_a_person()
+        raise TalkwayError("handed_over", "A person has the conversation already.")
     handover = Handover(
         **tx.stamp(causes=[call.run, call.id]),
         to="human" if to == HUMAN else "agent",
@@ -122,10 +122,6 @@ def _require_allowed(tx: Transaction, agent: str | None) -> None:
         allowed = ", ".join(targets) or HUMAN
         raise TalkwayError("forbidden", f"This agent may hand over only to: {allowed}.")
     if state.handler == HUMAN:
-        raise _with_a_person()
+        raise TalkwayError("forbidden", "A person has the conversation, and only staff pass it on.")
     if state.agent != state.run.agent:
         raise TalkwayError("busy", f"The conversation has been handed to {state.agent} already.")
-
-
-def _with_a_person() -> TalkwayError:
-    return TalkwayError("handed_over", "A person has the conversation already.")

@@ -138,4 +138,4 @@ class Rules:
         return self.policy_of(tool) is not _UNGATED
 
     def may_call(self, agent: Agent, tool: str) -> bool:
-        return agent.has_tool(tool) or (agent.brings_tools and not self.declares(tool))
+        return agent.has_tool(tool) or (agent.brings_tools and tool not in self.tools)

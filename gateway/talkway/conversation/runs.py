@@ -136,7 +136,8 @@ def _open_calls(
 ) -> tuple[list[ClaimedCall], str | None]:
     """With the code of a refused handover on which a model would insist until `max_steps`."""
     final = ["too_many_handovers"]
-    if tx.state.handler == "human" and len(new_calls) == 1:
+    # A person who has only taken over isn't asked to answer, so the model still must.
+    if tx.state.escalated_at and len(new_calls) == 1:
         final.append("handed_over")
     opened, stop = [], None
     for new in new_calls:

@@ -149,6 +149,8 @@ class State:
     shared: ConversationState = field(default_factory=ConversationState)
     """The part that clients hold too. `published` adds the defaults and what may be edited."""
     owner_name: str | None = None
+    former_owners: tuple[str, ...] = ()
+    """The last few."""
     metadata_seq: int = 1
     previews: tuple[Preview, ...] = ()
     """Of the newest few messages, so that a redaction has one to fall back on."""

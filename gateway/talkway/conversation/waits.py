@@ -93,6 +93,9 @@ def _settle_call(
         else:
             text = (command and command._value_json) or to_json(record.value).decode()
         calls.close(tx, call.record, result.status, text, record.id)
+    elif not tx.rules.may_call(tx.rules.agent(call.agent), call.record.name):
+        text = calls.failure("This agent has lost the tool since. The call did not run.")
+        calls.close(tx, call.record, "error", text, record.id)
     elif wait.blocking and tx.rules.policy_of(call.record.name).client:
         calls.ask_client(tx, call.record)
 
@@ -118,7 +121,9 @@ def _require_decider(actor: Actor, state: State, wait: Wait, decision: str) -> N
     actor.require_role(frozenset(wait.roles), "Deciding this wait")
     if wait.groups and not set(wait.groups) & set(actor.groups):
         raise TalkwayError("forbidden", "This wait is for groups that you are not in.")
-    has_asked = actor.id == state.principal_of(wait).id
+    asker = state.principal_of(wait).id
+    # A visitor who has signed in is still the person who asked.
+    has_asked = actor.id == asker or (actor.id == state.owner and asker in state.former_owners)
     if wait.reason == "client-tool" and not has_asked:
         raise TalkwayError("forbidden", "This tool runs in the page of the person who asked.")
     if decision != "approve":

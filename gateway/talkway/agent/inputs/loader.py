@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from talkway.agent.inputs.reading import read_and_select
 from talkway.agent.inputs.tokens import Tokens
+from talkway.agent.providers.history import own_state
 from talkway.config.context import ContextConfig
 from talkway.config.model import ModelConfig
 from talkway.context.selection import SelectedInput
@@ -85,7 +86,9 @@ class Loader:
         self, usable: Collection[CompactionMethod], snapshot: Snapshot, spec: InputSpec
     ) -> SelectedInput:
         if spec.strategy is ContextStrategy.COMPACTION:
-            spec = replace(spec, compaction=await _newest_compaction(usable, snapshot))
+            spec = replace(
+                spec, compaction=await _newest_compaction(usable, snapshot, self.model_of(snapshot))
+            )
         source = _Stored(snapshot.log, self.files)
         return await read_and_select(
             source, snapshot.head, spec, self.tokens.counter, snapshot.unsent
@@ -117,14 +120,15 @@ class Loader:
 
 
 async def _newest_compaction(
-    usable: Collection[CompactionMethod], snapshot: Snapshot
+    usable: Collection[CompactionMethod], snapshot: Snapshot, model: ModelConfig | None
 ) -> Compaction | None:
     for reference in reversed(snapshot.state.summaries):
         record = await snapshot.log.at(reference.seq)
         # One whose own record was redacted stands in for nothing.
         if not isinstance(record, CompactionCompleted) or record.method not in usable:
             continue
-        if record.summary or record.provider_state:
+        # An opaque item means nothing to another agent's model.
+        if record.summary or (model and own_state(model, record.provider_state)):
             return record.as_compaction()
     return None
 
