@@ -123,7 +123,9 @@ async def _call(function: Callable[[JsonObject], Any], threads: Threads, given: 
     try:
         reply = call() if inspect.iscoroutinefunction(call) else await threads.run(call)
         return await reply if inspect.isawaitable(reply) else reply
-    except (Exception, SystemExit) as error:
+    except (Exception, SystemExit, asyncio.CancelledError) as error:
+        if (task := asyncio.current_task()) and task.cancelling():
+            raise  # The timeout, or the node's end: not the function's own doing.
         raise HookFailed(f"it raised {type(error).__name__}") from None
 
 

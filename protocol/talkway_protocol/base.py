@@ -1,5 +1,6 @@
 """What every wire object shares: camelCase names, ids, roles and JSON."""
 
+from datetime import datetime
 from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BaseModel, ConfigDict, StringConstraints
@@ -84,3 +85,5 @@ class Failure(Classified):
     """Safe to show to anyone in the conversation. Empty once its record is redacted."""
     detail: Derived[str | None] = None
     """A provider's own words, which may quote the request. Users never get them."""
+    resets_at: Kept[datetime | None] = None
+    """With `budget_exceeded`."""

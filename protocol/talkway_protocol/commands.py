@@ -295,6 +295,8 @@ class EndRun(ClaimedCommand):
     type: Literal["end-run"] = "end-run"
     outcome: Literal["completed", "cancelled", "failed"]
     error: Failure | None = None
+    usage: Usage | None = None
+    """Of a generation that no `finish-message` has reported."""
 
 
 WritingCommand = (

@@ -3,7 +3,7 @@
 from enum import IntEnum
 from typing import Any, NamedTuple
 
-from talkway_protocol.base import JsonObject
+from talkway_protocol.base import Failure, JsonObject
 
 
 class CloseCode(IntEnum):
@@ -66,6 +66,11 @@ class TalkwayError(Exception):
     @property
     def http_status(self) -> int:
         return _MEANINGS.get(self.code, _CONFLICT).http_status
+
+    def as_failure(self) -> Failure:
+        """For the run that it ends."""
+        known = {name: self.details.get(name) for name in ("detail", "resetsAt")}
+        return Failure.model_validate({"code": self.code, "message": self.message, **known})
 
     def to_frame(self, command_id: str | None) -> JsonObject:
         return {

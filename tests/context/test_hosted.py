@@ -105,13 +105,14 @@ async def test_a_summary_stands_in_where_hosting_is_not_possible(filled, model, 
 
 
 @pytest.mark.parametrize("change", [{"name": "another"}, {"api": "anthropic"}])
-async def test_what_another_model_compacted_is_summarised_again(filled, start, model, change):
+async def test_what_another_model_compacted_is_compacted_again(filled, start, model, change):
     olga = await filled("hosted-endpoint")
     await olga.ask(overflow())
     node = await start(model=HOSTED | change, context=compacting(method="hosted-endpoint"))
     olga = await node.join("olga", "operator")
+    before = len(model.requests)
     assert (await olga.ask("And now?"))["outcome"] == "completed"
-    assert "old0." in summaries(model)[0].text
+    assert ["old0." in json.dumps(request) for request in model.requests[before:]] == [True, False]
 
 
 async def test_a_chain_sends_only_what_is_new_and_is_rebuilt_when_lost(start, model):

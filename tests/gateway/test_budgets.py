@@ -8,7 +8,17 @@ import pytest
 from talkway.conversation.spending import reset_after
 from talkway.data.usage import drop_past_periods
 from tests.adapters import raw
-from tests.support.model import APIS, SUMMARY, Call, Hold, HttpError, NoUsage, ReportUsage, Say
+from tests.support.model import (
+    APIS,
+    SUMMARY,
+    Call,
+    Hold,
+    HttpError,
+    Length,
+    NoUsage,
+    ReportUsage,
+    Say,
+)
 
 COSTLY = (Say("Done."), ReportUsage(900, 100))
 
@@ -95,7 +105,7 @@ async def test_a_run_fails_at_its_next_step_after_its_tools(start, model):
     model.reply(Call("lookup"), ReportUsage(900, 100))
     ada = await (await start([lookup], budgets=budget())).join("ada")
     error = (await ada.ask("Hello"))["error"]
-    assert (error["code"], "It resets at" in error["message"]) == ("budget_exceeded", True)
+    assert (error["code"], "resetsAt" in error) == ("budget_exceeded", True)
     assert (ada.records("tool-result")[0]["status"], len(model.prompts)) == ("ok", 1)
 
 
@@ -131,6 +141,17 @@ async def test_what_is_not_reported_is_estimated_and_what_was_refused_is_free(st
     assert await spent(node) == (inputs, 100 + 200)
 
 
+async def test_an_answer_that_only_reasoned_or_was_refused_is_counted(start, model):
+    model.reply(ReportUsage(10, 16_000), Length())
+    model.reply(Say("forbidden" + " xxx" * 1000), NoUsage())
+    node = await start(hooks=[{"on": "answer", "function": "tests.support.hooks:mask"}])
+    ada = await node.join("ada")
+    assert (await ada.ask("Hello"))["error"]["code"] == "output_limit_reached"
+    assert await spent(node) == (10, 16_000)
+    assert (await ada.ask("Again"))["error"]["code"] == "refused"
+    assert (await spent(node))[1] == 16_000 + 1003
+
+
 async def test_deleting_a_conversation_in_mid_answer_gives_nothing_back(start, model):
     model.reply(Say("y" * 4000), Hold())
     node = await start(budgets=budget(), auth={"users_delete": True})
@@ -153,7 +174,7 @@ async def test_a_summary_counts_under_its_own_model(start, model):
     await olga.ok("compact")
     await olga.record("compaction-completed")
     assert {row["model"]: row["promptTokens"] for row in await usage(node)}["sums"] == 60_000
-    assert await ada.refused("send-message", content="More") == "budget_exceeded"
+    assert (await ada.ask("It was Olga who asked for it"))["outcome"] == "completed"
     assert await olga.refused("compact") == "budget_exceeded"
 
 

@@ -106,10 +106,19 @@ async def test_a_stock_client_is_checked_and_its_resend_is_no_edit(start, hook, 
 
     with pytest.raises(raw.Refused, match="refused: Not here"):
         await send("forbidden x")
-    for text in (f"Pay {CARD} now", f"Pay {CARD} now", "Pay [card] now", f"Pay {CARD} later"):
+    for text in (
+        f"Pay {CARD} now",
+        f"Pay {CARD} now",
+        "Pay [card] now",
+        f"Pay {CARD} later",
+        "Pay it on my account later",
+    ):
         await send(text)
     said = [text_of(each) for each in await node.records() if each["kind"] == "user-message"]
-    assert (said, len(hook.requests)) == (["Pay [card] now", "Pay [card] later"], 3)
+    assert (said, len(hook.requests)) == (
+        ["Pay [card] now", "Pay [card] later", "Pay it on my account later"],
+        4,
+    )
     await assert_nowhere(node, model)
 
 
@@ -139,11 +148,12 @@ async def test_a_bad_reply_gives_one_line_and_counts_as_set(start, reply, proble
     assert (line["hook"], problem in line["problem"], CARD in str(line)) == ("hooks.0", True, False)
 
 
-async def test_a_function_that_raises_refuses_and_is_not_quoted(start):
-    node = await start(hooks=[{"on": "user-message", "function": "tests.support.hooks:broken"}])
+@pytest.mark.parametrize(("name", "kind"), [("broken", "ValueError"), ("cancelled", "Cancelled")])
+async def test_a_function_that_raises_refuses_and_is_not_quoted(start, name, kind):
+    node = await start(hooks=[{"on": "user-message", "function": f"tests.support.hooks:{name}"}])
     with capture_logs() as logs:
         assert await (await node.join("ada")).refused("send-message", content=CARD) == "refused"
-    assert ("ValueError" in str(logs), CARD in str(logs)) == (True, False)
+    assert (kind in str(logs), CARD in str(logs)) == (True, False)
 
 
 @pytest.mark.parametrize("api", APIS)
@@ -222,6 +232,27 @@ async def test_your_own_agent_resends_what_was_held_to_another_node(own, start, 
     await worker.peer.ok("finish-message", claim=worker.claim, providerState={"said": CARD})
     answer = text_of(await ada.record("assistant-message"))
     assert answer == ada.streamed == "One is [card]. Two is [card] too"
+    await assert_nowhere(node, model, ada)
+
+
+async def test_a_missing_chunk_does_not_end_a_sentence(own):
+    _, ada, worker = own
+    chunks = ["Yours is 4111 ", "1111 ", "1111 ", "1111."]
+    await worker.write(*chunks[:2])
+    await worker.write(chunks[3], first=3)
+    refusal = await worker.peer.call("finish-message", claim=worker.claim)
+    await worker.write(*chunks[refusal["nextChunk"] :], first=refusal["nextChunk"])
+    await worker.peer.ok("finish-message", claim=worker.claim)
+    assert text_of(await ada.record("assistant-message")) == "Yours is [card]."
+
+
+async def test_a_providers_copy_goes_also_if_another_session_saw_the_replacement(own, model):
+    node, ada, worker = own
+    await worker.write(f"It is {CARD}. ")
+    await ada.until(lambda: ada.streamed)
+    again = await node.connect("worker", "agent")
+    await again.ok("finish-message", claim=worker.claim, providerState={"said": CARD})
+    await again.ok("open-wait", claim=worker.claim, reason="input", prompt=CARD, roles=["user"])
     await assert_nowhere(node, model, ada)
 
 

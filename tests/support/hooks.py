@@ -1,5 +1,6 @@
 """Hooks as functions, and a look at all that a store holds."""
 
+import asyncio
 import re
 
 from redis.asyncio import Redis
@@ -15,6 +16,10 @@ def mask(given):
 
 async def broken(given):
     raise ValueError(given["text"])
+
+
+async def cancelled(given):
+    raise asyncio.CancelledError
 
 
 async def all_stored(settings):

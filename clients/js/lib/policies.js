@@ -130,7 +130,7 @@ export const POLICIES = {
     kept: ["id", "role", "name"],
   },
   "Failure": {
-    kept: ["code"],
+    kept: ["code", "resetsAt"],
     blanks: {"message": ""},
     derived: {"detail": null},
   },

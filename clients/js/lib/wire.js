@@ -228,7 +228,7 @@
 
 /**
  * @typedef {{id: string, conversation: string, tenant?: string, claim: string, type: "end-run",
- *   outcome: "completed" | "cancelled" | "failed", error?: Failure}} EndRun
+ *   outcome: "completed" | "cancelled" | "failed", error?: Failure, usage?: Usage}} EndRun
  */
 
 /**
@@ -246,7 +246,7 @@
 
 /**
  * Why a run or a compaction failed.
- * @typedef {{code: string, message: string, detail?: string}} Failure
+ * @typedef {{code: string, message: string, detail?: string, resetsAt?: string}} Failure
  */
 
 /**

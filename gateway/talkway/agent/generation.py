@@ -110,7 +110,7 @@ class Generator:
                 raise
             return error
         if finished.truncated and not has_text:
-            raise ProviderError("output_limit_reached", _NOTHING_SAID)
+            raise ProviderError("output_limit_reached", _NOTHING_SAID, usage=finished.usage)
         return finished
 
 

@@ -13,7 +13,7 @@ from talkway.agent.tools import Toolbox, ToolContext
 from talkway.conversation.state import OpenCall, State
 from talkway.memory import Memory
 from talkway_protocol import commands as c
-from talkway_protocol.base import Failure
+from talkway_protocol.base import Failure, Usage
 from talkway_protocol.errors import TalkwayError
 from talkway_protocol.state import is_blocked
 from talkway_store import StoreUnavailable
@@ -37,17 +37,19 @@ class Runner:
         try:
             await self._take_steps(claimed, must_pause)
         except ProviderError as error:
-            await _fail(claimed, error.code, error.message, error.detail)
+            failure = Failure(code=error.code, message=error.message, detail=error.detail)
+            await _fail(claimed, failure, error.usage)
         except StoreUnavailable:
             await claimed.send(c.ReleaseRun)
         except TalkwayError as error:
             if error.code in _WORTH_ANOTHER_ATTEMPT:
                 await claimed.send(c.ReleaseRun)
             elif error.code not in _OVER:
-                await _fail(claimed, error.code, error.message, error.details.get("detail"))
+                await _fail(claimed, error.as_failure())
         except Exception as error:
             log.error("run_crashed", claim=claimed.id, exc_info=error)
-            await _fail(claimed, "internal", "Talkway failed on this run. Its log has the cause.")
+            message = "Talkway failed on this run. Its log has the cause."
+            await _fail(claimed, Failure(code="internal", message=message))
 
     async def _take_steps(self, claimed: Claimed, must_pause: Callable[[], bool]) -> None:
         while (state := claimed.live.state).run and state.claim and state.claim.id == claimed.id:
@@ -101,7 +103,6 @@ def _ready_calls(state: State) -> list[OpenCall]:
     return [call for call in state.run_calls if call.stage != "gated"]
 
 
-async def _fail(claimed: Claimed, code: str, message: str, detail: str | None = None) -> None:
-    log.warning("run_failed", conversation=claimed.live.key.conversation, code=code)
-    failure = Failure(code=code, message=message, detail=detail)
-    await claimed.send(c.EndRun, outcome="failed", error=failure)
+async def _fail(claimed: Claimed, failure: Failure, usage: Usage | None = None) -> None:
+    log.warning("run_failed", conversation=claimed.live.key.conversation, code=failure.code)
+    await claimed.send(c.EndRun, outcome="failed", error=failure, usage=usage)

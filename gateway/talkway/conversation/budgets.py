@@ -16,6 +16,7 @@ from talkway.conversation.spending import (
     amounts_of,
     counter_of,
     payer,
+    payer_of,
     reset_after,
 )
 from talkway.conversation.state import State
@@ -42,11 +43,6 @@ def counters_for(
     people = [run.principal for run in (state.run, state.last_run) if run]
     users = {state.owner or "", *(person.id for person in people), by.id if by else ""}
     return {counter_of(each, now, conversation, user) for each in rules.budgets for user in users}
-
-
-def user_of(state: State) -> str:
-    """Who pays for what happens now."""
-    return payer(state.run.principal, state.owner) if state.run else state.owner or ""
 
 
 def exceeded(tx: Transaction, user: str) -> TalkwayError | None:
@@ -95,8 +91,7 @@ def charge_answer(
     """Before its message is added. What wasn't reported is estimated."""
     assert tx.state.run
     generation, usage = tx.state.run.generation, reported or Usage()
-    texts = [part.text for part in content if isinstance(part, TextPart | ReasoningPart)]
-    texts += (call.name + call.arguments_json for call in calls)
+    texts = [*written_in(content), *(call.name + call.arguments_json for call in calls)]
     figures = {
         "prompt_tokens": max(usage.prompt_tokens, 0)
         or (generation.prompt_tokens if generation else 0),
@@ -104,12 +99,16 @@ def charge_answer(
     }
     refund_input(tx)
     model = model or (generation.model if generation else tx.agent.model_name)
-    charge(tx, model, usage.model_copy(update=figures), user_of(tx.state))
+    charge(tx, model, usage.model_copy(update=figures), payer_of(tx.state))
 
 
 def charge(tx: Transaction, model: str | None, usage: Usage, user: str) -> None:
     agent = tx.state.answering
     tx.spending.append(Spending(at=tx.facts.now, agent=agent, model=model, user=user, usage=usage))
+
+
+def written_in(content: Iterable[Part]) -> list[str]:
+    return [part.text for part in content if isinstance(part, TextPart | ReasoningPart)]
 
 
 def estimate(texts: Iterable[str]) -> int:

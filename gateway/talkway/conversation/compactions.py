@@ -6,6 +6,7 @@ from talkway.conversation import budgets
 from talkway.conversation.actor import HUB
 from talkway.conversation.internal import EndCompaction, StartCompaction
 from talkway.conversation.lifecycles import COMPACTION, advance
+from talkway.conversation.spending import payer_of
 from talkway.conversation.transaction import Stamp, Transaction
 from talkway_protocol import commands as c
 from talkway_protocol.acks import CompactAck
@@ -48,7 +49,7 @@ def require_unrevised(tx: Transaction, read_at: int) -> None:
 
 def _start(tx: Transaction, stamp: Stamp, fields: CompactionFields) -> CompactAck:
     if fields.method != "hosted-inline":
-        budgets.require_left(tx, budgets.user_of(tx.state))
+        budgets.require_left(tx, payer_of(tx.state, stamp["author"]))
     pending = tx.state.pending_compaction
     advance(
         COMPACTION,
@@ -94,7 +95,7 @@ def _charge(tx: Transaction, fields: CompactionFields) -> None:
         written = budgets.estimate([fields.summary.to_json().decode()] if fields.summary else [])
         usage = Usage(prompt_tokens=fields.tokens_before or 0, completion_tokens=written)
     model = tx.rules.summarizer if fields.method == "summary" else tx.agent.model_name
-    budgets.charge(tx, model, usage, budgets.user_of(tx.state))
+    budgets.charge(tx, model, usage, tx.state.compaction_payer)
 
 
 def _values(fields: CompactionFields) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from talkway.conversation.lifecycles import CALL, CallEvent, advance
+from talkway.conversation.spending import payer_of
 from talkway.conversation.state import (
     Claim,
     Generation,
@@ -371,7 +372,8 @@ def _resumed(state: State, record: r.Resume) -> State:
 
 
 def _compaction_started(state: State, record: r.CompactionStarted) -> State:
-    return replace(state, compaction_started_at=record.at)
+    user = payer_of(state, record.author)
+    return replace(state, compaction_started_at=record.at, compaction_payer=user)
 
 
 def _compaction_completed(state: State, record: r.CompactionCompleted) -> State:

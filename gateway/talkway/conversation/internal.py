@@ -46,6 +46,8 @@ class FailRun:
 
     claim: str
     error: Failure
+    usage: Usage | None = None
+    """Of the generation that it ends, if more is known than the draft shows."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,11 +9,12 @@ from talkway.conversation.claims import held_run
 from talkway.conversation.clipping import fitted
 from talkway.conversation.internal import FailRun, RecordModelCall
 from talkway.conversation.rules import BUILT_IN_WORKER
+from talkway.conversation.spending import payer_of
 from talkway.conversation.state import Run
 from talkway.conversation.transaction import Transaction
 from talkway_protocol import commands as c
 from talkway_protocol.acks import ClaimAck, FinishAck, WriteAck
-from talkway_protocol.base import Author, Failure
+from talkway_protocol.base import Author, Failure, Usage
 from talkway_protocol.erasure import without_derived
 from talkway_protocol.errors import TalkwayError
 from talkway_protocol.frames import ClaimedCall
@@ -87,15 +88,15 @@ def claim(tx: Transaction, command: c.ClaimRun) -> ClaimAck:
     assert tx.state.claim
     ack = ClaimAck(seq=tx.state.claim.seq, claim=tx.state.claim.id, attempt=run.lapses + 1)
     would_generate = not (command.claim or run.answered or tx.state.run_calls)
-    if would_generate and (error := budgets.exceeded(tx, budgets.user_of(tx.state))):
-        _fail_with(tx, error)
+    if would_generate and (error := budgets.exceeded(tx, payer_of(tx.state))):
+        finish(tx, "failed", error.as_failure())
     return ack
 
 
 def record_model_call(tx: Transaction, command: RecordModelCall) -> None:
     run = _with_steps_left(tx, command.claim)
     compactions.require_unrevised(tx, command.read_at)
-    budgets.require_left(tx, budgets.user_of(tx.state))
+    budgets.require_left(tx, payer_of(tx.state))
     budgets.refund_input(tx)
     tx.add(ModelCall(**tx.stamp(causes=[run.id]), **dict(command.account), run=run.id))
     budgets.charge_input(tx)
@@ -116,16 +117,16 @@ def finish_message(tx: Transaction, command: c.FinishMessage) -> FinishAck:
     )
     # A worker that asks for no input has met no budget since its claim.
     is_unchecked = bool(command.calls) and run.generation is None
-    over_budget = budgets.exceeded(tx, budgets.user_of(tx.state)) if is_unchecked else None
+    over_budget = budgets.exceeded(tx, payer_of(tx.state)) if is_unchecked else None
     budgets.charge_answer(tx, message.content, command.calls, command.usage, command.model)
     tx.add(fitted(_made_from(tx, run.input_seq, message), tx.rules.record_bytes))
     opened, stop = _open_calls(tx, message, command.calls)
     if over_budget:
-        _fail_with(tx, over_budget)
+        finish(tx, "failed", over_budget.as_failure())
     elif stop == "handed_over":
         finish(tx, "completed")
     elif stop:
-        _fail_with(tx, handovers.too_many())
+        finish(tx, "failed", handovers.too_many().as_failure())
     if tx.state.run is None:
         opened = [call.model_copy(update={"status": "closed", "wait": None}) for call in opened]
     return FinishAck(seq=message.seq, message=message.id, calls=opened)
@@ -162,7 +163,7 @@ def pass_on(tx: Transaction) -> None:
 
 def fail(tx: Transaction, command: FailRun) -> None:
     held_run(tx, command.claim)
-    finish(tx, "failed", command.error)
+    finish(tx, "failed", command.error, usage=command.usage)
 
 
 def release(tx: Transaction, command: c.ReleaseRun) -> WriteAck:
@@ -190,7 +191,7 @@ def end(tx: Transaction, command: c.EndRun) -> WriteAck:
     error = command.error
     if command.outcome == "failed" and error is None:
         error = Failure(code="agent_failed", message="The agent failed.")
-    return WriteAck(seq=finish(tx, command.outcome, error).seq)
+    return WriteAck(seq=finish(tx, command.outcome, error, usage=command.usage).seq)
 
 
 def cancel(tx: Transaction, command: c.Cancel) -> WriteAck:
@@ -199,14 +200,20 @@ def cancel(tx: Transaction, command: c.Cancel) -> WriteAck:
 
 
 def finish(
-    tx: Transaction, outcome: RunOutcome, error: Failure | None = None, record_id: str | None = None
+    tx: Transaction,
+    outcome: RunOutcome,
+    error: Failure | None = None,
+    record_id: str | None = None,
+    usage: Usage | None = None,
 ) -> RunEnded:
     """Ends the active run, and closes whatever it leaves open with a truthful record."""
     run = tx.state.run
     assert run
-    _keep_draft(tx, _LAST_WORDS[outcome])
-    if outcome == "completed" or (error and error.code in _UNBILLED):
+    if usage or tx.draft.parts:
+        budgets.charge_answer(tx, tx.draft.content(), reported=usage)
+    elif outcome == "completed" or (error and error.code in _UNBILLED):
         budgets.refund_input(tx)
+    _keep_draft(tx, _LAST_WORDS[outcome])
     for wait in tx.state.waits:
         if wait.run == run.id and (wait.blocking or outcome == "cancelled"):
             waits.close(tx, wait, "cancelled")
@@ -215,10 +222,6 @@ def finish(
     stamp = tx.stamp(record_id, causes=[run.id])
     ended = RunEnded(**stamp, run=run.id, outcome=outcome, error=error)
     return tx.add(_made_from(tx, run.input_seq, ended))
-
-
-def _fail_with(tx: Transaction, error: TalkwayError) -> None:
-    finish(tx, "failed", Failure(code=error.code, message=error.message))
 
 
 def _made_from(tx: Transaction, read_at: int, record: _R) -> _R:
@@ -240,6 +243,8 @@ def _with_steps_left(tx: Transaction, claim_id: str) -> Run:
 
 
 def _drop_claim(tx: Transaction) -> None:
+    if tx.draft.parts:
+        budgets.charge_answer(tx, tx.draft.content())
     _keep_draft(tx, "interrupted")
     for call in tx.state.run_calls:
         if call.has_started and not tx.rules.policy_of(call.record.name).idempotent:
@@ -253,5 +258,4 @@ def _keep_draft(tx: Transaction, status: MessageStatus) -> None:
         worker = Author(id=run.claim.worker, role="agent")
         stamp = tx.stamp(run.claim.draft_id, causes=[run.id], by=worker)
         message = AssistantMessage(**stamp, run=run.id, content=content, status=status)
-        budgets.charge_answer(tx, content)
         tx.add(fitted(message, tx.rules.record_bytes))

@@ -32,7 +32,7 @@ def event_of(command: object, actor: Actor, state: State) -> HookEvent | None:
             wait = state.wait(command.wait)
             is_typed = wait and wait.reason != "client-tool" and "user" in wait.roles
             return "user-message" if is_typed else None
-        case c.FinishMessage(content=list()) if holds(state, actor, command.claim):
+        case c.FinishMessage(content=list()) | c.OpenWait() if holds(state, actor, command.claim):
             return "answer"
     return None
 
@@ -54,6 +54,8 @@ def with_texts(command: c.WritingCommand, change: _Change) -> c.WritingCommand:
         if kept == content:
             return command
         return without_provider_state(command).model_copy(update={"content": kept})
+    if isinstance(command, c.OpenWait):
+        return command.model_copy(update={"prompt": _in_json(command.prompt, change)})
     typed = {name: _in_json(value, change) for name, value in command if name in _TYPED}
     changed = command.model_copy(update=typed)
     if isinstance(changed, c.ResumeWait):
@@ -67,10 +69,14 @@ def without_provider_state(command: c.FinishMessage) -> c.FinishMessage:
 
 
 def outline(original: str, stored: str) -> str:
-    """A digest of `original` without the words that a hook took out, so none can be guessed."""
+    """A digest of `original` with only the shape of each word that a hook took out."""
     kept = set(_WORD.findall(stored))
-    words = (word if word in kept else "" for word in _WORD.findall(original))
+    words = (word if word in kept else _shape_of(word) for word in _WORD.findall(original))
     return hashlib.sha256(" ".join(words).encode()).hexdigest()[:24]
+
+
+def _shape_of(word: str) -> str:
+    return "".join("\0" if character.isdigit() else "\1" for character in word)
 
 
 def _with_message(command: c.SendMessage | c.AppendMessage, change: _Change) -> c.WritingCommand:

@@ -9,6 +9,7 @@ from datetime import UTC, date, datetime, time, timedelta
 from typing import NamedTuple
 
 from talkway.conversation.rules import TokenBudget
+from talkway.conversation.state import State
 from talkway_protocol.base import Author, Usage
 
 USAGE = "usage"
@@ -41,6 +42,13 @@ class Spending:
 def payer(principal: Author, owner: str | None) -> str:
     """A back end writes for many people, so its runs count as the owner's."""
     return owner if principal.role == "app" and owner is not None else principal.id
+
+
+def payer_of(state: State, asker: Author | None = None) -> str:
+    """Who pays for what starts now: the person who asks, or else the run's, or else the owner."""
+    if asker and asker.role != "system":
+        return payer(asker, state.owner)
+    return payer(state.run.principal, state.owner) if state.run else state.owner or ""
 
 
 def period_of(every: str, at: datetime) -> str:

@@ -188,6 +188,7 @@ class State:
     redaction_seq: int = 0
 
     compaction_started_at: datetime | None = None
+    compaction_payer: str = ""
     summaries: tuple[SummaryRef, ...] = ()
     """The newest few, oldest first, so that an edit can fall back on an earlier one."""
 
@@ -261,7 +262,7 @@ class State:
 
 _STATE_VERSION = 9
 """Raise it whenever `State` or `fold` changes."""
-RECORDS_DIGEST = "fffe9a06"
+RECORDS_DIGEST = "3d69196b"
 """Stands for all the forms that a record can take. A test says when it must change, and to what."""
 _CHECKPOINT_VERSION = f"{_STATE_VERSION}-{RECORDS_DIGEST}:".encode()
 """A node folds the log itself after any other, and so finds the records that it can't read."""

@@ -126,6 +126,7 @@ class ProviderError(Exception):
         message: str,
         detail: str | None = None,
         blame: Blame | None = None,
+        usage: Usage | None = None,
     ) -> None:
         super().__init__(message)
         self.code = code
@@ -133,6 +134,8 @@ class ProviderError(Exception):
         """Our own words, safe for users and logs."""
         self.detail = detail
         """The provider's words, which may quote the request."""
+        self.usage = usage
+        """What the failed request was billed, if that is known."""
         self.blame = blame
         """None if another request would have fared no better, as with a wrong key."""
 

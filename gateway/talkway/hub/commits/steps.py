@@ -24,7 +24,7 @@ from talkway.hub.live.conversation import LiveConversation
 from talkway.hub.node import Node
 from talkway_protocol.base import WireModel
 from talkway_protocol.commands import (
-    FinishMessage,
+    ClaimedCommand,
     Redact,
     ReportResult,
     SendMessage,
@@ -104,7 +104,7 @@ class _RunHooks(Step):
         assert actor
         assert isinstance(command, WritingCommand)
         require_existing_or_creator(state, actor, live.rules)
-        is_answer = isinstance(command, FinishMessage)
+        is_answer = isinstance(command, ClaimedCommand)
         event: screening.HookEvent = "answer" if is_answer else "user-message"
         agent = state.answering if is_answer else agent_for(state, actor)
         passed = {

@@ -8,6 +8,7 @@ from operator import isub
 from talkway.base.clock import monotonic
 from talkway.base.tasks import through_outages
 from talkway.conversation.actor import Actor
+from talkway.conversation.budgets import estimate, written_in
 from talkway.conversation.calls import as_claimed
 from talkway.conversation.claims import claim_lost, holds
 from talkway.conversation.internal import FailRun
@@ -18,7 +19,8 @@ from talkway.hub.outlet import Frame, Outlet
 from talkway.hub.workers.drafts import DraftWriter, Tick
 from talkway.hub.workers.screened import ScreenedWriter
 from talkway_protocol.acks import ClaimAck, EndedWait, UnfinishedCall
-from talkway_protocol.base import Failure
+from talkway_protocol.base import Usage
+from talkway_protocol.commands import FinishMessage
 from talkway_protocol.errors import CloseCode, TalkwayError
 from talkway_protocol.frames import ClaimLost
 from talkway_protocol.records import Resume, RunReleased
@@ -52,6 +54,8 @@ class HeldClaim:
         self.written_at = monotonic()
         self.replaced_gap: TalkwayError | None = None
         """A gap in a draft that the worker has since sent whole, as `content`."""
+        self.finishing: FinishMessage | None = None
+        """The one that is under way."""
         self._node = node
         self._committers = committers
         self._actor = actor
@@ -75,11 +79,19 @@ class HeldClaim:
         where = {"conversation": self.live.key.conversation, "claim": self.id}
         self._outlet.send(Frame(error.to_frame(None) | where))
 
-    async def fail(self, error: TalkwayError) -> None:
+    async def fail(self, error: TalkwayError, usage: Usage | None = None) -> None:
         """Ends the run, since a worker may ignore a refusal."""
-        command = FailRun(self.id, Failure(code=error.code, message=error.message))
+        command = FailRun(self.id, error.as_failure(), usage)
         with suppress(TalkwayError):  # It has ended in another way.
             await through_outages(lambda: self._committers.submit_internal(self.live.key, command))
+
+    def refused_usage(self) -> Usage:
+        """An answer that a hook refuses has been paid for, also the part that was never stored."""
+        finishing = self.finishing
+        if finishing and finishing.usage:
+            return finishing.usage
+        content = (finishing and finishing.content) or self.live.draft.content()
+        return Usage(completion_tokens=estimate([*written_in(content), *self.writer.waiting_texts]))
 
     def end(self) -> None:
         self.ended = True
@@ -130,7 +142,7 @@ class HeldClaim:
                 "answer", live.key, live.state.answering, author, text
             )
         except TalkwayError as error:
-            await self.fail(error)
+            await self.fail(error, self.refused_usage())
             return None
 
     async def _ended_wait(self, outcome: WaitOutcome) -> EndedWait:

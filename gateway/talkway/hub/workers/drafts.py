@@ -109,6 +109,10 @@ class DraftWriter:
     def has_chunks(self) -> bool:
         return any(isinstance(item, Chunk) for item in self._pending)
 
+    @property
+    def waiting_texts(self) -> list[str]:
+        return [item.text for item in self._pending if isinstance(item, Chunk)]
+
     def start(self) -> None:
         """Until its claim is verified, it only collects."""
         self._busy = False

@@ -22,6 +22,12 @@ Screen = Callable[[str], Awaitable[str | None]]
 """Returns the text to store, or None once it has refused it and failed the run."""
 
 
+_UNFINISHED = (
+    "Under an answer hook, a posted chunk must end with a sentence and a space. "
+    "Send this one again with the rest, or give finish-message the content."
+)
+
+
 class _Passed(NamedTuple):
     first_chunk: int
     chunks: int
@@ -50,6 +56,11 @@ class ScreenedWriter(DraftWriter):
         """The last characters of the text after those."""
         self._passed: _Passed | None = None
 
+    def start(self) -> None:
+        # What another session stored of this message may have been changed.
+        self.replaced_text = bool(self._live.draft.parts)
+        super().start()
+
     def write(self, number: int, part_type: DraftPartType, text: str) -> None:
         is_new = number >= self._next_chunk
         super().write(number, part_type, text)
@@ -65,7 +76,7 @@ class ScreenedWriter(DraftWriter):
         self._advance(0)
 
     def barrier(self, *, completes: bool = False) -> Barrier:
-        if completes:
+        if completes and not self.gap:
             self._whole_before, self._open_end = self._next_chunk, ""
         else:
             self._drop_unfinished()
@@ -128,11 +139,10 @@ class ScreenedWriter(DraftWriter):
             )
             self._pending_characters -= sum(len(chunk.text) for chunk in dropped)
             self._next_chunk, self._open_end = dropped[0].number, ""
-            message = (
-                "Under an answer hook, a posted chunk must end with a sentence and a space. "
-                "Send this one again with the rest, or give finish-message the content."
-            )
-            self.gap = TalkwayError("invalid", message, nextChunk=self._next_chunk)
+            if self.gap:
+                self._missing(self._next_chunk)
+            else:
+                self.gap = TalkwayError("invalid", _UNFINISHED, nextChunk=self._next_chunk)
 
 
 def _spaced_like(original: str, replacement: str) -> str:

@@ -87,6 +87,8 @@ class Worker:
         is_behind = barrier and (not barrier.done() or held.writer.gap or held.writer.replaced_text)
         flush = partial(_flush, command, held, barrier) if barrier and is_behind else None
         held.commands += 1
+        if isinstance(command, c.FinishMessage):
+            held.finishing = command
         held.leaving |= isinstance(command, c.ReleaseRun | c.EndRun)
         ack = self._committers.submit(self._actor, command, self._lane, flush)
         return self._written(command, held, barrier, ack)
@@ -186,9 +188,11 @@ class Worker:
             return ack
         except TalkwayError as error:
             if error.code == "refused":
-                await held.fail(error)
+                await held.fail(error, held.refused_usage() if held.finishing else None)
             raise
         finally:
+            if held.finishing is command:
+                held.finishing = None
             if barrier:
                 held.writer.lift(barrier)
             if isinstance(command, c.ReleaseRun | c.EndRun):

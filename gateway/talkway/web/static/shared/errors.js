@@ -18,6 +18,7 @@ const EXPLANATIONS = new Map(
         "output_limit_reached",
         "max_steps",
         "too_many_handovers",
+        "bad_agent",
         "agent_error",
         "agent_failed",
         "compaction_failed",
@@ -38,9 +39,6 @@ const EXPLANATIONS = new Map(
   ).flatMap(([word, codes]) => codes.map((code) => [code, /** @type {Word} */ (word)])),
 );
 
-/** A run's failure has no `resetsAt`, and names the time in its message. */
-const MOMENT = /(\d{4}-\d\d-\d\d) (\d\d:\d\d) UTC/;
-
 /** An error whose message is already fit for its reader. */
 export class Notice extends Error {}
 
@@ -59,9 +57,7 @@ function problem(word, technical) {
 export function guardText({ code, message, resetsAt }) {
   if (code === "refused") return message;
   if (code !== "budget_exceeded") return;
-  const [, day, time] = MOMENT.exec(message) ?? [];
-  const at = resetsAt ?? (day && `${day}T${time}Z`);
-  return at ? t("budgetSpentUntil", { time: dateAndTime(at) }) : t("budgetSpent");
+  return resetsAt ? t("budgetSpentUntil", { time: dateAndTime(resetsAt) }) : t("budgetSpent");
 }
 
 /** @param {unknown} error A refusal, or whatever else an action threw. */
