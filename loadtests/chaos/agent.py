@@ -3,15 +3,16 @@
 import asyncio
 import logging
 import random
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from loadtests.chaos.deployment import TOOLS, WAIT_S, Deployment, connect, token
 from loadtests.chaos.evidence import Json
-from loadtests.chaos.script import TOKEN_S, Scripts, prompt_of, quoted, reply_to
+from loadtests.chaos.roster import HUMAN, agents_of
+from loadtests.chaos.script import TOKEN_S, Script, Scripts, prompt_of, quoted, reply_to
 from talkway_client import Call, Run, RunFailed, TalkwayError
 
-AGENT = "own"
+_REFUSED_HANDOVER = ("forbidden", "busy", "handed_over")
 
 
 class PlannedError(Exception):
@@ -19,12 +20,22 @@ class PlannedError(Exception):
 
 
 class Agent:
-    """One worker process of one tenant."""
+    """One worker process. It answers for each external agent that all its tenants have."""
 
     def __init__(
-        self, sub: str, tenant: str, deployment: Deployment, scripts: Scripts, rng: random.Random
+        self,
+        sub: str,
+        tenants: Sequence[str],
+        deployment: Deployment,
+        scripts: Scripts,
+        rng: random.Random,
     ) -> None:
-        self._token = token(sub, "agent", tenant)
+        self._token = token(sub, "agent", tenants[0], tenants=list(tenants[1:]) or None)
+        self._names = [
+            name
+            for name in agents_of(tenants[0])
+            if all(agents_of(tenant)[name].external for tenant in tenants)
+        ]
         self._choose_url = lambda: rng.choice(deployment.urls)
         self._scripts = scripts
         self._killed = asyncio.Event()
@@ -40,32 +51,41 @@ class Agent:
             client = await connect(self._choose_url, self._token)
             try:
                 async with asyncio.TaskGroup() as group:
-                    serving = group.create_task(
-                        client.worker(AGENT, self._turn, tools=tools).serve()
-                    )
+                    workers = [client.worker(name, self._turn, tools=tools) for name in self._names]
+                    serving = [group.create_task(worker.serve()) for worker in workers]
                     await self._killed.wait()
-                    serving.cancel()
+                    for task in serving:
+                        task.cancel()
             finally:
                 await client.close()
 
     async def _turn(self, run: Run) -> None:
-        prompt = prompt_of(await run.model_input())
+        prompt = prompt_of(await run.model_input(model=agents_of(run.tenant)[run.agent].model))
         script = self._scripts.read(prompt)
         if script and script.fails("out_of_stock"):
             raise RunFailed("out_of_stock", f"There is no {script.marker()}.")
         if script and script.fails("agent_error"):
             raise PlannedError(quoted(prompt))
         reply = reply_to(prompt, script)
-        for word in reply.words:
+        by_command = script and script.chance(0.5) and reply.hands_to not in (None, HUMAN)
+        if not by_command:
+            reply = reply.with_handover_call(script)
+        streams = not (script and script.chance(0.15))
+        for word in reply.words if streams else ():
             await run.write(word)
             await asyncio.sleep(TOKEN_S)
         for name, arguments in reply.calls:
             run.call(name, arguments)
         run.checkpoint = {"read": quoted(prompt)}
-        if script and script.chance(0.4):
+        await run.finish(None if streams else "".join(reply.words), usage=reply.usage)
+        if not script:
+            return
+        if by_command and reply.hands_to:
+            await _hand_over(run, reply.hands_to, script)
+        elif not reply.hands_to and script.chance(0.4):
             await run.ask(f"Is it {script.marker()}?", expires_in_s=WAIT_S)
-        elif script and script.chance(0.03):
-            await run.escalate()
+        elif not reply.hands_to and script.chance(0.03):
+            await run.escalate(reason=f"For {script.marker()}")
 
     def _tool(self, name: str) -> Callable[..., Awaitable[Json]]:
         async def tool(call: Call, **_: object) -> Json:
@@ -73,6 +93,14 @@ class Agent:
 
         tool.__name__ = name
         return tool
+
+
+async def _hand_over(run: Run, agent: str, script: Script) -> None:
+    try:
+        await run.hand_over(agent, reason=f"For {script.marker()}")
+    except TalkwayError as error:
+        if error.code not in _REFUSED_HANDOVER:
+            raise
 
 
 @contextmanager

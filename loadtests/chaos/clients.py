@@ -12,7 +12,7 @@ import orjson
 from websockets import WebSocketException
 
 from loadtests.chaos.deployment import Deployment, Socket, token
-from loadtests.chaos.evidence import Connection, Json, Purpose, Sent, Witness, is_final
+from loadtests.chaos.evidence import VISITOR, Connection, Json, Purpose, Sent, Witness, is_final
 from loadtests.chaos.queries import track_open
 from talkway_store import Key
 
@@ -30,13 +30,16 @@ class Client:
         self, witness: Witness, key: Key, deployment: Deployment, rng: random.Random
     ) -> None:
         self.witness = witness
-        self.token = token(witness.sub, witness.role, key.tenant, key.conversation)
+        named = [] if witness.sub == VISITOR else [key.conversation]
+        self.token = token(witness.sub, witness.role, key.tenant, *named)
         self.unanswered: dict[str, Sent] = {}
         self.records: list[Json] = []
         """Those since the last reset."""
         self.open: dict[str, Json] = {}
         """Those of them that still need an end."""
         self.told_of_deletion = False
+        self.is_shut_out = False
+        """It has been told that it has no access. It tries again with each connection."""
         self._conversation = key.conversation
         self._deployment = deployment
         self._rng = rng
@@ -105,7 +108,7 @@ class Client:
             socket = await self._deployment.dial(self._rng.choice(self._deployment.urls))
         self._socket, self._awaited, self._heard_at = socket, {}, time.monotonic()
         self._connection = Connection(
-            "forged" if self._forged else "held" if self._cursor else "none"
+            "forged" if self._forged else "held" if self._cursor else "none", at=time.monotonic()
         )
         self.witness.connections.append(self._connection)
         socket.send(orjson.dumps({"type": "hello", "protocol": 1, "token": self.token}))
@@ -121,6 +124,8 @@ class Client:
                 self._follow(frame)
             elif frame.get("id") in self._awaited:
                 self._note_reply(frame)
+            elif frame.get("code") == "forbidden":
+                self.is_shut_out = True
             elif frame["type"] == "error":  # The subscription failed.
                 self.told_of_deletion = frame["code"] == "deleted"
                 return
@@ -139,6 +144,8 @@ class Client:
     def _note_reply(self, reply: Json) -> None:
         sent = self._awaited[reply["id"]].popleft()
         sent.replies.append(reply)
+        if reply["type"] == "ack" and sent.acked_at is None:
+            sent.acked_at = time.monotonic()
         if is_final(reply):
             del self.unanswered[reply["id"]]
 
@@ -152,3 +159,4 @@ class Client:
             self._cursor, self._forged, self.records, self.open = None, False, [], {}
         elif frame["type"] == "unsubscribed":
             self.told_of_deletion = frame["reason"] == "deleted"
+            self.is_shut_out = frame["reason"] == "forbidden"

@@ -9,10 +9,11 @@ import orjson
 from loadtests.chaos.checks.history import erased_text_is_nowhere
 from loadtests.chaos.checks.progress import is_answered, loose_ends
 from loadtests.chaos.clients import Client
-from loadtests.chaos.deployment import TENANTS, Deployment, eventually
-from loadtests.chaos.evidence import Copies, Deletion, Witness, files_of
-from loadtests.chaos.inspection import Observer, read_log, stored_texts
+from loadtests.chaos.deployment import Deployment, eventually
+from loadtests.chaos.evidence import VISITOR, Copies, Deletion, Witness, files_of
+from loadtests.chaos.inspection import Observer, read_log, read_spent, stored_texts
 from loadtests.chaos.mix import People
+from loadtests.chaos.roster import TENANTS
 from loadtests.chaos.script import Script, Scripts
 from talkway_store import Key
 
@@ -22,25 +23,29 @@ _SAMPLE_S = 0.7
 _ACTIONS = (15, 100)
 _LAST_TRIES = 5
 """The faults go on, and each may fail a run."""
-_SUBSCRIBES = {"olga": 1, "ada": 0.5}
+_SUBSCRIBES = {"olga": 1, VISITOR: 1, "ada": 0.5}
 """The chance of it."""
-_ROLES = {"ada": "user", "olga": "operator", "omar": "operator", "shop": "app", "bob": "user"}
+_TAKES_PART = {"bob": 0.25, VISITOR: 0.35}
+"""Likewise. The others always do."""
+_STAFF = {"olga": "operator", "omar": "operator", "shop": "app"}
+_ASKERS = ("ada", "bob")
 
 
 class Conversation:
     def __init__(self, script: Script, scripts: Scripts, deployment: Deployment) -> None:
-        # The tenants take turns, so that both use one id at about the same time.
-        count, tenant = divmod(script.number, len(TENANTS))
-        self._key = key = Key(TENANTS[tenant], f"c{count}")
+        # The tenants take turns, so both use one id at about the same time.
+        self.key = key = Key(script.evidence.tenant, f"c{script.number // len(TENANTS)}")
         self._script, self._scripts, self._deployment = script, scripts, deployment
         self._evidence = script.evidence
         self._rng = rng = script.rng
         self._clients: dict[str, Client] = {}
-        for sub, role in _ROLES.items():
-            if sub != "bob" or rng.random() < 0.25:
-                witness = Witness(sub, role, rng.random() < _SUBSCRIBES.get(sub, 0.08))
+        self._own_users = {name: f"{name}{script.number}" for name in _ASKERS if script.lavish}
+        for name in (*_ASKERS, *_STAFF, VISITOR):
+            if rng.random() < _TAKES_PART.get(name, 1):
+                sub, role = self._own_users.get(name, name), _STAFF.get(name, "user")
+                witness = Witness(sub, role, rng.random() < _SUBSCRIBES.get(name, 0.08))
                 self._evidence.witnesses.append(witness)
-                self._clients[sub] = Client(witness, key, deployment, rng)
+                self._clients[name] = Client(witness, key, deployment, rng)
         self._people = People(self._clients, script)
         self._observer = Observer(key, deployment, rng)
 
@@ -51,13 +56,14 @@ class Conversation:
             chores = [client.stay_connected() for client in self._clients.values()]
             chores += [self._observer.watch(), self._tend()]
             tasks = [group.create_task(chore) for chore in chores]
-            self._deployment.expose(self._key, self._evidence.losses)
+            self._deployment.expose(self.key, self._evidence.losses)
             await self._act(ending)
-            self._deployment.replicate(self._key)
+            self._deployment.replicate(self.key)
             self._script.calm = True
             if await eventually(self._is_at_rest):
                 await self._look_for_copies()
                 await self._ask_once_more()
+                await eventually(self._read_spent)
             else:
                 await eventually(self._read_log)
             self._stop_recording()
@@ -112,8 +118,15 @@ class Conversation:
         return await self._read_log() and not any(loose_ends(self._evidence))
 
     async def _read_log(self) -> bool:
-        self._evidence.log = await read_log(self._deployment.store, self._key)
+        self._evidence.log = await read_log(self._deployment.store, self.key)
         return True
+
+    async def _read_spent(self) -> bool:
+        """A title may have come since the log was read, so the log is read on until they agree."""
+        spent = await read_spent(self._deployment.store, self.key, self._own_users.values())
+        if spent and await self._is_at_rest() and spent.seq <= len(self._evidence.log):
+            self._evidence.spent = spent
+        return bool(self._evidence.spent)
 
     async def _look_for_copies(self) -> None:
         evidence = self._evidence
@@ -129,7 +142,7 @@ class Conversation:
             return not any(copies.texts.values()) or not any(erased_text_is_nowhere(evidence))
 
         await eventually(channels_are_clean)
-        stored = await eventually(partial(stored_texts, self._deployment.store, self._key))
+        stored = await eventually(partial(stored_texts, self._deployment.store, self.key))
         if stored is None:
             evidence.errors.append("the store never answered")
         copies.texts |= held | (stored or {})
@@ -137,8 +150,9 @@ class Conversation:
             copies.downloads[name] = await self._status_of("GET", f"/files/{name}")
 
     async def _ask_once_more(self) -> None:
+        asker = self._clients["olga" if self._script.lavish else "ada"]  # One with tokens left.
         for _ in range(_LAST_TRIES):
-            last = self._clients["ada"].send("send-message", "last", content=self._people.content())
+            last = asker.send("send-message", "last", content=self._people.content())
             if not await eventually(self._is_at_rest):
                 await eventually(self._read_log)
                 return
@@ -165,8 +179,9 @@ class Conversation:
 
         async def is_over() -> bool:
             subscribers = (each for each in self._clients.values() if each.witness.subscribes)
-            deletion.untold = [c.witness.sub for c in subscribers if not c.told_of_deletion]
-            deletion.texts = await stored_texts(self._deployment.store, self._key)
+            untold = (c for c in subscribers if not (c.told_of_deletion or c.is_shut_out))
+            deletion.untold = [client.witness.sub for client in untold]
+            deletion.texts = await stored_texts(self._deployment.store, self.key)
             deletion.texts |= self._observer.inbox_text()
             with suppress(IndexError):
                 deletion.late_reply = late.replies[-1]
@@ -176,7 +191,7 @@ class Conversation:
         await eventually(is_over)
 
     async def _request(self, method: str, path: str, body: bytes = b"") -> tuple[int, bytes]:
-        url = f"{self._rng.choice(self._deployment.urls)}/v1/conversations/{self._key.conversation}"
+        url = f"{self._rng.choice(self._deployment.urls)}/v1/conversations/{self.key.conversation}"
         return await self._deployment.request(method, url + path, self._clients["shop"].token, body)
 
     async def _status_of(self, method: str, path: str) -> int:

@@ -1,4 +1,4 @@
-"""The built-in agent's model and tools, as HTTP servers that follow the script."""
+"""The built-in agent's model and tools, and the hooks, as HTTP servers that follow the script."""
 
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -6,14 +6,16 @@ from functools import partial
 from itertools import cycle, repeat
 
 from loadtests.chaos import evidence
-from loadtests.chaos.deployment import SUMMARIZER, TOOLS, settings
+from loadtests.chaos.deployment import TOOLS, settings
+from loadtests.chaos.hooks import HOOKS
+from loadtests.chaos.roster import SUMMARIZER
 from loadtests.chaos.script import TOKEN_S, Reply, Scripts
-from tests.support.model import Call, HttpError, MockModel, Pause, Prompt, Say
+from tests.support.model import Call, HttpError, MockModel, NoUsage, Pause, Prompt, ReportUsage, Say
 from tests.support.tools import Received, endpoint
 
 
 @asynccontextmanager
-async def counterparts(scripts: Scripts) -> AsyncIterator[evidence.Json]:
+async def counterparts(scripts: Scripts, *, hooks_answers: bool) -> AsyncIterator[evidence.Json]:
     """Yields the settings that point a gateway at them."""
     async with AsyncExitStack() as stack:
         model = await stack.enter_async_context(MockModel())
@@ -24,7 +26,10 @@ async def counterparts(scripts: Scripts) -> AsyncIterator[evidence.Json]:
         for name in TOOLS:
             server = await stack.enter_async_context(endpoint(partial(_run, scripts, name)))
             urls[name] = server.url
-        yield settings(model.base_url, urls)
+        for hook in HOOKS:
+            server = await stack.enter_async_context(endpoint(lambda got, f=hook: f(got.json())))
+            urls[hook.__name__] = server.url
+        yield settings(model.base_url, urls, hooks_answers=hooks_answers)
         scripts.strays.errors += (f"the model refused a request: {why}" for why in model.rejections)
 
 
@@ -39,7 +44,11 @@ def _steps(
     if reply.refusal:
         return [HttpError(next(statuses), body={"error": {"message": reply.refusal}})]
     steps: list[object] = [step for word in reply.words for step in (Say(word), Pause(TOKEN_S))]
-    return steps + [Call(name, arguments) for name, arguments in reply.calls]
+    steps += (Call(name, arguments) for name, arguments in reply.calls)
+    if not (usage := reply.usage):
+        return [*steps, NoUsage()]
+    cached = usage.cached_tokens or 0
+    return [*steps, ReportUsage(usage.prompt_tokens, usage.completion_tokens, cached)]
 
 
 async def _run(scripts: Scripts, tool: str, request: Received) -> evidence.Json:

@@ -6,7 +6,9 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from typing import Any, Protocol, TypeVar
 
-from loadtests.chaos.evidence import GATED, IDEMPOTENT, INSTRUCTIONS, Json, Loss
+from loadtests.chaos.evidence import BUDGET, GATED, IDEMPOTENT, INSTRUCTIONS, Json, Loss
+from loadtests.chaos.hooks import HOOKS
+from loadtests.chaos.roster import CLIENT_TOOL, IN_THE_FILE, SUMMARIZER, Profile
 from talkway import sign_token
 from talkway_client import Client, TalkwayError
 from talkway_store import Key, Store, StoreUnavailable
@@ -14,23 +16,22 @@ from talkway_store import Key, Store, StoreUnavailable
 T = TypeVar("T")
 
 GATEWAYS = 3
-TENANTS = ("acme", "globex")
 PATIENCE_S = 90.0
 """What takes longer is stuck. The Python client alone may wait 15 s before each reconnect."""
 WAIT_S = 3
 """How long each wait stays open."""
-CLIENT_TOOL = "locate"
-SUMMARIZER = "summarizer"
-"""A model of its own, since not every request for a summary asks for JSON."""
 
 _SECRET = "a secret for the chaos test, of 32 bytes or more"
 _TOKEN_LIFE_S = 365 * 86_400
 _POLL_S = 0.2
 _APPROVAL = {"roles": ["operator"], "expires_in_s": WAIT_S}
+_EDITABLE = _APPROVAL | {"editable": ["euros"]}
+_HOOK_TIMEOUT_S = 30
+"""Longer than any pause, so that a hook refuses only for the text."""
 
 TOOLS: dict[str, Json] = {
-    GATED[0]: {"approval": _APPROVAL},
-    GATED[1]: {"approval": _APPROVAL | {"quorum": 2, "blocking": False}},
+    GATED[0]: {"approval": _EDITABLE},
+    GATED[1]: {"approval": _EDITABLE | {"quorum": 2, "blocking": False}},
     GATED[2]: {"approval": _APPROVAL | {"blocking": False}},
     IDEMPOTENT[0]: {"idempotent": True},
     "ship": {"parameters": {"properties": {"euros": {"type": "number"}}}},
@@ -38,20 +39,43 @@ TOOLS: dict[str, Json] = {
 """The policies of those that a worker runs."""
 
 
-def settings(model_url: str, tool_urls: dict[str, str]) -> Json:
-    """All but the store."""
-    tools = [{"name": name, "url": tool_urls.get(name), **policy} for name, policy in TOOLS.items()]
+def settings(model_url: str, urls: dict[str, str], *, hooks_answers: bool) -> Json:
+    """All but the store. A tool or a hook that isn't in `urls` is a function."""
+    tools = [{"name": name, "url": urls.get(name), **policy} for name, policy in TOOLS.items()]
+    places = [
+        {"url": urls[hook.__name__]} if urls else {"function": f"{hook.__module__}:{hook.__name__}"}
+        for hook in HOOKS
+    ]
+    events = ["user-message", *["answer"] * hooks_answers]
+    agents = {name: agent_table(name, agent, "hands_to") for name, agent in IN_THE_FILE.items()}
+    agents["billing"] |= {"auto_title": True, "approvals": {GATED[0]: _EDITABLE | {"quorum": 2}}}
     return {
         "auth": {"secret": _SECRET},
         "server": {"heartbeat_s": 1, "drain_s": 1, "pages": False},
         "model": {"base_url": model_url, "name": "mock"},
         "summarizer": {"name": SUMMARIZER},
-        "agent": {"instructions": INSTRUCTIONS},
+        "models": {name: {"name": name} for name in ("small", "large")},
+        "agent": agents.pop("default") | {"model": None},
+        "agents": agents,
+        "hooks": [{"on": on, "timeout_s": _HOOK_TIMEOUT_S} | at for on in events for at in places],
+        "budgets": [
+            {"per": "user", "tokens": BUDGET, "every": "month"},
+            # Nobody reaches it. It gives each conversation a counter to check.
+            {"per": "conversation", "tokens": 1000 * BUDGET, "every": "month"},
+        ],
         "context": {"max_messages": 8, "threshold_tokens": 1200, "tokenizer": "bytes"},
         "runs": {"lease_s": 2},
         "limits": {"commands_per_s": 10_000, "backlog_bytes": 1 << 20, "hold_s": 1},
         "tools": [*tools, {"name": CLIENT_TOOL, "client": True, "timeout_s": WAIT_S}],
     }
+
+
+def agent_table(name: str, agent: Profile, hands_to_key: str) -> Json:
+    return {
+        "instructions": f"{INSTRUCTIONS} You are {name}.",
+        "tools": agent.tools,
+        hands_to_key: agent.hands_to,
+    } | ({"external": True} if agent.external else {"model": agent.model})
 
 
 class Transport(Protocol):
@@ -90,10 +114,13 @@ class Deployment(Protocol):
 
     def replicate(self, key: Key) -> None: ...
 
+    def take_deleted_log(self, key: Key) -> list[Json] | None:
+        """All that it had at its deletion, with nothing erased. None if that can't be known."""
 
-def token(sub: str, role: Any, tenant: str, *conversations: str) -> str:
-    only = list(conversations) or None
-    return sign_token(_SECRET, sub, role, _TOKEN_LIFE_S, tenant=tenant, conversations=only)
+
+def token(sub: str, role: Any, tenant: str, *conversations: str, **claims: Any) -> str:
+    claims |= {"tenant": tenant, "conversations": list(conversations) or None}
+    return sign_token(_SECRET, sub, role, _TOKEN_LIFE_S, **claims)
 
 
 async def connect(choose_url: Callable[[], str], credentials: str) -> Client:

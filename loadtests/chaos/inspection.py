@@ -9,7 +9,8 @@ from typing import Any
 import orjson
 
 from loadtests.chaos.deployment import Deployment, connect, token
-from loadtests.chaos.evidence import Evidence, Json, Sample, sees
+from loadtests.chaos.evidence import Evidence, Json, Sample, Spent, sees
+from loadtests.chaos.ledger import counter_name
 from talkway_client import Client, LiveConversation, TalkwayError
 from talkway_store import NO_DRAFT, START, Key, Store, StoreUnavailable
 
@@ -26,6 +27,18 @@ async def read_log(store: Store, key: Key, first: int = 1) -> list[Json]:
 async def read_overview(store: Store, key: Key) -> bytes:
     rows = await store.listed(key.tenant, _EVERY_CONVERSATION, limit=1000)
     return b"".join(row.overview for row in rows if row.conversation == key.conversation)
+
+
+async def read_spent(store: Store, key: Key, users: Iterable[str]) -> Spent | None:
+    """None if the log grew meanwhile."""
+    names = [counter_name("conversation", key.conversation)]
+    names += (counter_name("user", user) for user in users)
+    head, counters = (await store.tail(key, START, NO_DRAFT)).head.cursor, dict.fromkeys(names, 0)
+    for period in await store.totals(key.tenant, "spent"):
+        for name, tokens in (await store.totals(key.tenant, f"spent/{period}", names)).items():
+            counters[name] += tokens
+    is_current = (await store.tail(key, head, NO_DRAFT)).head.cursor == head
+    return Spent(head.seq, names[0], counters) if is_current else None
 
 
 async def stored_texts(store: Store, key: Key) -> dict[str, str]:
@@ -89,7 +102,9 @@ class Observer:
         if status != 200 or not is_current or losses != len(evidence.losses):
             return False
         preview = orjson.loads(overview)["preview"]
-        evidence.samples.append(Sample(log[0], state.to_wire(), orjson.loads(body), preview))
+        at_gateway = orjson.loads(body)
+        at_gateway.pop("metadata", None)  # The route adds it, and it is no part of the state.
+        evidence.samples.append(Sample(log[0], state.to_wire(), at_gateway, preview))
         return True
 
     def texts(self) -> dict[str, str]:

@@ -1,20 +1,34 @@
 """What the people in one conversation do: every command that isn't a worker's, by the dice."""
 
+import json
 from collections.abc import Callable
 
-from loadtests.chaos.agent import AGENT
 from loadtests.chaos.clients import Client
-from loadtests.chaos.evidence import FORGERY, PRIVATE, Json, Sent, files_of
-from loadtests.chaos.script import Script
+from loadtests.chaos.evidence import (
+    FORGERY,
+    PRIVATE,
+    SECRET,
+    VETO,
+    VISITOR,
+    Json,
+    Sent,
+    files_of,
+    hooked_words_in,
+    text_of,
+)
+from loadtests.chaos.roster import agents_of
+from loadtests.chaos.script import Script, arguments
 
 _MOST_UNANSWERED = 40
 _LONGEST_BURST = 10
 _MOST_WAITING = 2
 """Messages that wait for a run. With more, a conversation would take long to come to rest."""
 _WITH_TEXT = ("content", "title", "text", "argumentsJson", "resultJson", "prompt", "value", "error")
+_WITH_REMARKS = ("comment", "metadata")
 _DERIVED = ("checkpoint", "summary")
 _WITH_COPIES = ("user-message", "file", "resume", "tool-call", "run-ended")
 """Their text is the likeliest to be repeated or overlooked."""
+_FIRST_AGENTS = ("own", "default", "default", "own", "billing", "desk", "desk", "default", "own")
 
 
 class People:
@@ -26,6 +40,8 @@ class People:
         self._clients = clients
         self._ada, self._olga, self._shop = clients["ada"], clients["olga"], clients["shop"]
         self._operators = [self._olga, clients["omar"]]
+        self._visitor = clients.get(VISITOR)
+        self._agents = list(agents_of(script.evidence.tenant))
         self._script = script
         self._rng = rng = script.rng
         self._said: list[str] = []
@@ -45,6 +61,11 @@ class People:
             self._cancel: 4 * self._cancels,
             self._write_note: 11,
             self._hand_over: 3,
+            self._reassign: 2,
+            self._update: 3,
+            self._change_owner: 3 if self._visitor else 0.3,
+            self._visit: 8 if self._visitor else 0,
+            self._give_feedback: 3,
             self._reply: 25,
             self._configure: 4,
             self._instruct: 5,
@@ -58,10 +79,12 @@ class People:
         self._habits, self._weights = list(habits), list(habits.values())
 
     def begin(self) -> None:
-        # By turns, so that a short run has both agents in both tenants.
-        agent = {"agent": AGENT} if self._script.number % 4 in (0, 3) else {}
-        if agent or self._rng.random() < 0.8:
-            self._shop.send("create-conversation", owner="ada", title=self._words(), **agent)
+        # By turns, so that a short run has each agent in both tenants.
+        agent = _FIRST_AGENTS[self._script.number % len(_FIRST_AGENTS)]
+        if self._visitor or agent != "default" or self._rng.random() < 0.7:
+            owner = (self._visitor or self._ada).witness.sub
+            title = {"title": self._words()} if self._rng.random() < 0.5 else {}
+            self._shop.send("create-conversation", owner=owner, agent=agent, **title)
         if self._compacts:
             mode = self._rng.choice(["COMPACTION_MODE_SYNC", "COMPACTION_MODE_ASYNC"])
             settings = {
@@ -90,6 +113,11 @@ class People:
             if wait["id"] not in self._decided and self._rng.random() < probability:
                 self._decided.add(wait["id"])
                 (self._judge if wait["reason"] == "approval" else self._answer)(wait)
+        for correction in self._olga.records[-30:]:
+            is_new = correction["kind"] == "correction" and correction["id"] not in self._decided
+            if is_new and correction["wait"] in self._olga.open:
+                self._decided.add(correction["id"])
+                self._judge_again(correction)
 
     def hand_back(self) -> None:
         if self.has_a_human_handler() and not self._olga.unanswered:
@@ -105,6 +133,17 @@ class People:
         forgery = f" {FORGERY}" if self._rng.random() < 0.05 else ""
         return _text(f"Order {self._script.marker()}{forgery}")
 
+    def _typed(self) -> list[Json]:
+        """A message in which a hook may have something to replace or to refuse."""
+        content, dice = self.content(), self._rng.random()
+        if dice < 0.1:
+            return [*content, *_text(SECRET[0]), *_text(SECRET[1])]
+        return [*content, *_text(VETO)] if dice < 0.13 else content
+
+    def _remark(self) -> str:
+        """Likewise, for a user's other texts."""
+        return self._words() + self._rng.choices(["", "".join(SECRET), VETO], [14, 5, 1])[0]
+
     def _judge(self, wait: Json) -> None:
         """Operators race each other, and leave some waits to expire. Users have no say."""
         rng, approve = self._rng, {"wait": wait["id"], "decision": "approve"}
@@ -112,27 +151,43 @@ class People:
             self._ada.send("resume", "unauthorized", **approve)
         if rng.random() < 0.1:
             self._olga.send("resume", "other-arguments", value={"euros": 0}, **approve)
+        call = self._olga.open.get(wait["call"], {})
+        order = json.loads(call.get("argumentsJson", "{}")).get("order")
+        if order and rng.random() < 0.1:
+            other = arguments(1, "another" if "editable" in wait else order)
+            self._olga.send("resume", "other-arguments", argumentsJson=other, **approve)
         for operator in self._operators:
-            if decision := rng.choices(["approve", "deny", None], [6, 2, 2])[0]:
+            if order and "editable" in wait and rng.random() < 0.35:
+                corrected = arguments(rng.choice(["600.25", "700.25"]), order)
+                operator.send("resume", argumentsJson=corrected, reason=self._words(), **approve)
+            elif decision := rng.choices(["approve", "deny", None], [7, 1.5, 1.5])[0]:
                 operator.send("resume", wait=wait["id"], decision=decision, reason=self._words())
+
+    def _judge_again(self, correction: Json) -> None:
+        """Most approve what they are shown now. Some approve as if they hadn't seen it."""
+        for operator in self._operators:
+            seen = self._rng.random() < 0.8 and correction.get("argumentsJson")
+            shown = {"argumentsJson": seen} if seen else {}
+            operator.send("resume", wait=correction["wait"], decision="approve", **shown)
 
     def _answer(self, wait: Json) -> None:
         """A question of the agent's, or a call of a client tool."""
+        words = self._remark if wait["reason"] == "input" else self._words  # No hook sees a page's.
         if self._rng.random() < 0.8:
-            self._ada.send("resume", wait=wait["id"], decision="answer", value=self._words())
+            self._ada.send("resume", wait=wait["id"], decision="answer", value=words())
         elif self._rng.random() < 0.5:
-            self._ada.send("resume", wait=wait["id"], decision="deny", reason=self._words())
+            self._ada.send("resume", wait=wait["id"], decision="deny", reason=words())
 
     def _ask(self) -> None:
         if len(self._open("user-message")) < _MOST_WAITING:
-            content, self.uploads = self.content() + self.uploads, []
+            content, self.uploads = self._typed() + self.uploads, []
             context = {"context": {"page": self._words()}} if self._rng.random() < 0.2 else {}
             self._speaker().send("send-message", content=content, **context)
 
     def _append(self) -> None:
         speaker = self._speaker()
         for _ in self._burst():
-            sent = speaker.send("append-message", content=self.content())
+            sent = speaker.send("append-message", content=self._typed())
             self._said.append(sent.command["id"])
 
     def _follow_up(self) -> None:
@@ -157,8 +212,9 @@ class People:
 
     def _replace(self, message: Json) -> None:
         if self._may_interrupt():
-            content = self.content() + files_of(message)
-            author = self._clients[message["author"]["id"]]
+            content = self._typed() + files_of(message)
+            by_sub = {client.witness.sub: client for client in self._clients.values()}
+            author = by_sub[message["author"]["id"]]
             author.send("send-message", content=content, supersedes=message["id"])
 
     def _regenerate(self) -> None:
@@ -178,7 +234,46 @@ class People:
 
     def _hand_over(self) -> None:
         to = "agent" if self.has_a_human_handler() else "human"
-        self._rng.choice(self._operators).send("hand-over", to=to)
+        self._rng.choice(self._operators).send("hand-over", to=to, reason=self._words())
+
+    def _reassign(self) -> None:
+        staff, agent = self._rng.choice([self._olga, self._shop]), self._rng.choice(self._agents)
+        staff.send("hand-over", to="agent", agent=agent, reason=self._words())
+
+    def _update(self) -> None:
+        rng, metadata = self._rng, {"metadata": {"about": self._words()}}
+        if rng.random() < 0.1:
+            taken = {"owner": self._ada.witness.sub}
+            self._ada.send("update-conversation", "unauthorized", **rng.choice([metadata, taken]))
+        elif rng.random() < 0.4:
+            self._ada.send("update-conversation", title=self._remark())
+        else:
+            change = rng.choice([metadata, {"title": self._words()}, {"title": ""}])
+            self._olga.send("update-conversation", **change)
+
+    def _change_owner(self) -> None:
+        """Never back to the visitor."""
+        self._shop.send("update-conversation", owner=self._speaker().witness.sub)
+
+    def _visit(self) -> None:
+        """The visitor goes on trying after the conversation has become another's."""
+        assert self._visitor
+        match self._rng.randrange(4):
+            case 0:
+                self._visitor.send("append-message", content=self._typed())
+            case 1:
+                self._visitor.send("update-conversation", title=self._remark())
+            case 2:
+                self._visitor.send("history", limit=20)
+            case 3:
+                self._visitor.reconnect()
+
+    def _give_feedback(self) -> None:
+        if message := self._newest(self._rng.choice(["assistant-message", "operator-message"])):
+            author = self._rng.choice([self._ada, self._olga])
+            comment = self._remark() if author is self._ada else f"{self._words()}, {PRIVATE}"
+            rating = self._rng.choice(["up", "down"])
+            author.send("give-feedback", record=message["id"], rating=rating, comment=comment)
 
     def _reply(self) -> None:
         if self.has_a_human_handler():
@@ -212,8 +307,8 @@ class People:
         """A kind first, so that the rare ones get their turn."""
         by_kind: dict[str, list[str]] = {}
         for record in self._olga.records[-100:]:
-            has_reason = record["kind"] in ("vote", "resume") and "reason" in record
-            if has_reason or not record.keys().isdisjoint(_WITH_TEXT + _DERIVED):
+            has_reason = record["kind"] in ("vote", "resume", "handover") and "reason" in record
+            if has_reason or not record.keys().isdisjoint(_WITH_TEXT + _WITH_REMARKS + _DERIVED):
                 kind = "file" if files_of(record) else record["kind"]
                 by_kind.setdefault(kind, []).append(record["id"])
         if by_kind:
@@ -227,8 +322,10 @@ class People:
             client.repeat(self._rng.choice(acknowledged))
 
     def _reuse_id(self) -> None:
+        """Not that of a message which a hook has changed: any text passes for its resend."""
         for sent in self._acknowledged(self._ada):
-            if sent.command["type"] == "append-message":
+            is_appended = sent.command["type"] == "append-message"
+            if is_appended and not hooked_words_in(text_of(sent.command)):
                 name = sent.command["id"]
                 self._ada.send("append-message", "reused-id", id=name, content=self.content())
                 return

@@ -32,6 +32,18 @@ def confirmed(evidence: Evidence, kind: str | None = None) -> list[Json]:
     return [record for record in evidence.log + lost(evidence) if kind in (None, record["kind"])]
 
 
+def unerased(evidence: Evidence, log: list[Json]) -> list[Json]:
+    """With each redacted record as it was before, where staff were shown that."""
+    staff = (witness for witness in evidence.witnesses if witness.role != "user")
+    shown = {identity(r): r for each in staff for r in shown_to(each) if "redacted" not in r}
+    return [shown.get(identity(r), r) if "redacted" in r else r for r in log]
+
+
+def displacement(log: list[Json], sub: str) -> Json | None:
+    """The first record that gives the conversation to another than `sub`."""
+    return next((record for record in log if record.get("owner", sub) != sub), None)
+
+
 def acknowledged_records(evidence: Evidence, ack: Json) -> list[Json]:
     """What an `ack` may point to: more than one record only after a lost tail."""
     found = (record_at(log, ack["seq"]) for log in histories(evidence))

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator
 import orjson
 
 from loadtests.chaos.checks import CHECKS, violations
-from loadtests.chaos.evidence import Evidence, Json
-from loadtests.chaos.queries import confirmed, frames_of, lost, writes
+from loadtests.chaos.evidence import MASK, VISITOR, Evidence, Json
+from loadtests.chaos.queries import confirmed, displacement, frames_of, lost, writes
 
 _EXAMPLES = 3
 _WORKERS_COMMANDS = {
@@ -95,6 +95,12 @@ def _counted(evidence: Evidence) -> dict[str, Iterable[str]]:
         "subscriptions": (f"cursor {each.cursor}" for each in connections if each.frames),
         "frames": (frame["type"] for each in evidence.witnesses for frame in frames_of(each)),
         "runs": of("run-ended", "outcome"),
+        "failed runs": (end["error"]["code"] for end in by_kind["run-ended"] if "error" in end),
+        "models": of("model-call", "model"),
+        "workers": (
+            f"{claim['author']['id']} for {evidence.tenant}" for claim in by_kind["run-claimed"]
+        ),
+        "handovers": map(_kind_of_handover, by_kind["handover"]),
         "released claims": of("run-released", "reason"),
         "answers": of("assistant-message", "status"),
         "edits": (
@@ -105,6 +111,24 @@ def _counted(evidence: Evidence) -> dict[str, Iterable[str]]:
         "waits": map(_kind_of_wait, by_kind["wait"]),
         "decisions": of("resume", "decision"),
         "tool executions": (execution.tool for execution in evidence.executions),
+        "corrected executions": (
+            each.tool for each in evidence.executions if each.body not in evidence.arguments
+        ),
+        "hooked records": (
+            record["kind"] for record in evidence.log if MASK.encode() in orjson.dumps(record)
+        ),
+        "visitors": (
+            "displaced" if displacement(evidence.log, VISITOR) else "still the owner"
+            for witness in evidence.witnesses
+            if witness.sub == VISITOR
+        ),
+        "counters compared": (
+            *(
+                name.partition("/")[0]
+                for name in (evidence.spent.counters if evidence.spent else ())
+            ),
+            *("usage" for _ in (evidence.usage.counted if evidence.usage else ())),
+        ),
         "tool results": of("tool-result", "status"),
         "compactions": [*of("compaction-completed", "kind"), *of("compaction-failed", "kind")],
         "erased records": (record["kind"] for record in evidence.log if "redacted" in record),
@@ -119,7 +143,16 @@ def _workers_command(record: Json) -> str | None:
     """The hub signs the rest of a draft with its worker's name, but no command stored that."""
     is_rest = record["kind"] == "assistant-message" and record["status"] != "complete"
     by_worker = record["author"]["role"] == "agent" and not is_rest
+    if record["kind"] == "handover" and "call" in record:  # It came with a `finish-message`.
+        return None
     return _WORKERS_COMMANDS.get(record["kind"]) if by_worker else None
+
+
+def _kind_of_handover(handover: Json) -> str:
+    is_workers = handover["author"]["role"] == "agent"
+    by = "a model" if "call" in handover else "a worker" if is_workers else "staff"
+    to = "an agent" if "agent" in handover else "a person" if handover["to"] == "human" else "back"
+    return f"{by}: {to}"
 
 
 def _kind_of_wait(wait: Json) -> str:

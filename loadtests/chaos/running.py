@@ -8,7 +8,7 @@ from pathlib import Path
 import httpx
 
 from loadtests.chaos.counterparts import counterparts
-from loadtests.chaos.evidence import Loss
+from loadtests.chaos.evidence import Json, Loss
 from loadtests.chaos.faults import FAULTS, Site, sites_in
 from loadtests.chaos.report import Report
 from loadtests.chaos.workload import Workload
@@ -24,7 +24,7 @@ async def run(
     """The seed fixes the faults and each conversation's dice. The timing is the machine's."""
     workload = Workload(seed)
     async with (
-        counterparts(workload.scripts) as tables,
+        counterparts(workload.scripts, hooks_answers=workload.hooks_answers) as tables,
         sites_in(directory, tables) as sites,
         _Processes(sites).opened() as deployment,
     ):
@@ -75,6 +75,9 @@ class _Processes:
 
     def replicate(self, key: Key) -> None:
         """It has each write on its disk already."""
+
+    def take_deleted_log(self, key: Key) -> list[Json] | None:
+        return None
 
 
 def _logged_errors(site: Site) -> list[str]:

@@ -3,18 +3,35 @@
 import asyncio
 import json
 import random
+import re
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from loadtests.chaos.deployment import CLIENT_TOOL, TOOLS
-from loadtests.chaos.evidence import MARKER, Evidence, Execution, Json, Prompt, conversation_of
+from loadtests.chaos.deployment import TOOLS
+from loadtests.chaos.evidence import (
+    BUDGET,
+    MARKER,
+    SECRET,
+    VETO,
+    Evidence,
+    Execution,
+    Json,
+    Prompt,
+    conversation_of,
+    masked,
+)
+from loadtests.chaos.roster import CLIENT_TOOL, HAND_OVER, HUMAN, agents_of
+from talkway_protocol.base import Usage
 from talkway_protocol.model_input import ModelInput
 
 TOKEN_S = 0.03
 """The pause after each word."""
 PLAIN_ANSWER = "Hello again "
 """For an input that has no marker left to say whose it is."""
+
+_SPEAKER = re.compile(r"You are (\w+)\.")
+_SUMMARY_USAGE = Usage(prompt_tokens=700, completion_tokens=70)
 
 
 @dataclass(slots=True)
@@ -24,6 +41,11 @@ class Script:
     number: int
     evidence: Evidence
     rng: random.Random
+    hooks_answers: bool = False
+    restless: bool = False
+    """Its agents would rather hand over than answer."""
+    lavish: bool = False
+    """Its answers soon use up a budget, so it has users of its own."""
     calm: bool = False
     """Once set, the model only answers."""
     _markers: int = 0
@@ -48,6 +70,14 @@ class Reply:
     """The name and the arguments of each."""
     refusal: str | None = None
     """The words of a provider that refuses the request."""
+    usage: Usage | None = None
+    hands_to: str | None = None
+
+    def with_handover_call(self, script: Script | None) -> "Reply":
+        if script and self.hands_to:
+            why = {"to": self.hands_to, "reason": f"For {script.marker()}"}
+            self.calls.insert(script.rng.randint(0, len(self.calls)), (HAND_OVER, json.dumps(why)))
+        return self
 
 
 class Scripts:
@@ -71,16 +101,18 @@ class Scripts:
         script = self.read(prompt)
         if script and script.fails("provider_refused"):
             return Reply(refusal=f"Cannot answer {quoted(prompt)}")
-        return reply_to(prompt, script)
+        return reply_to(prompt, script).with_handover_call(script)
 
     def summarize(self, prompt: Prompt) -> Reply:
         # The summariser's instructions are Talkway's own, and no person's text belongs in them.
         script = self.read([("summarizer", prompt[0][1]), *prompt[1:]])
         if script and script.chance(0.2):
             return Reply(refusal=f"Cannot summarise {quoted(prompt)}")
+        if prompt[0][1].startswith("Write a title"):
+            return Reply([f"On {quoted(prompt)}"])
         lists = dict.fromkeys(("decisions", "actions", "evidence", "blockers"), ())
         summary = {"goal": "Help.", "state": [quoted(prompt)], "nextStep": "Answer.", **lists}
-        return Reply([json.dumps(summary)])
+        return Reply([json.dumps(summary)], usage=_SUMMARY_USAGE)
 
     async def run_tool(self, tool: str, call: str, body: str) -> Json:
         if not (script := self._of(body)):
@@ -98,16 +130,47 @@ def reply_to(prompt: Prompt, script: Script | None) -> Reply:
     if script is None:
         return Reply([PLAIN_ANSWER])
     rng, marker = script.rng, script.marker()
-    reply = Reply([f"{marker} ", *(f"{count} " for count in range(rng.randint(0, 3)))])
-    script.evidence.answers[marker] = "".join(reply.words)
-    if script.chance(0.15 if prompt[-1][0] == "tool" else 0.6):
-        for name in rng.choices(
-            [*TOOLS, CLIENT_TOOL], [2, 2, 2, 2, 3, 2], k=rng.choice([1, 1, 2, 3])
-        ):
+    reply = Reply([f"{marker} ", *_words(script)], usage=_usage(prompt, script))
+    script.evidence.answers[marker] = masked("".join(reply.words))
+    agents = agents_of(script.evidence.tenant)
+    agent = agents[_SPEAKER.findall(prompt[0][1])[0]]
+    if script.chance(0.9 if script.restless else 0.12):
+        peers = [name for name in agent.hands_to if name != HUMAN or not script.restless]
+        reply.hands_to = rng.choice([*agents, HUMAN] if script.chance(0.1) else peers)
+    if script.chance(0.15 if prompt[-1][0] == "tool" or script.restless else 0.6):
+        # Now and then it asks for another agent's tool.
+        names = [*TOOLS, CLIENT_TOOL]
+        weights = [4 if name in agent.tools else 1 for name in names]
+        for name in rng.choices(names, weights, k=rng.choice([1, 1, 2, 3])):
             is_bad = "parameters" in TOOLS.get(name, ()) and script.chance(0.2)
             euros = f'"{script.marker()}"' if is_bad else f"{rng.randint(1, 500)}.50"
             reply.calls.append((name, arguments(euros, script.marker())))
+    script.evidence.arguments += (text for _, text in reply.calls)
     return reply
+
+
+def _words(script: Script) -> list[str]:
+    """Some end a sentence, since an answer hook holds the text until then."""
+    rng = script.rng
+    words = [f"{count}{rng.choice(['', '.', '.'])} " for count in range(rng.randint(0, 3))]
+    if script.hooks_answers and script.chance(0.25):
+        # One chunk may end a sentence and begin the secret.
+        pieces = [rng.choice(["", "So. "]) + SECRET[0], SECRET[1] + rng.choice([" ", ". "])]
+        place = rng.randint(0, len(words))
+        words[place:place] = pieces
+    if script.hooks_answers and script.fails("refused"):
+        words += [VETO[:9], f"{VETO[9:]}. ", "More. "][: rng.randint(2, 3)]
+    return words
+
+
+def _usage(prompt: Prompt, script: Script) -> Usage | None:
+    """Where there is none, the gateway estimates it."""
+    read = sum(len(text) for _, text in prompt) // 4 + 200
+    if script.lavish and script.chance(0.8):
+        return Usage(prompt_tokens=read, completion_tokens=BUDGET * 2 // 5)
+    if script.rng.random() < 0.3:
+        return None
+    return Usage(prompt_tokens=read, completion_tokens=script.rng.randint(1, 99), cached_tokens=50)
 
 
 def arguments(euros: object, order: str) -> str:

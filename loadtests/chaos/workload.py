@@ -8,19 +8,22 @@ from typing import TypeVar
 
 from loadtests.chaos.agent import Agent, client_errors
 from loadtests.chaos.conversation import Conversation
-from loadtests.chaos.deployment import PATIENCE_S, TENANTS, Deployment
-from loadtests.chaos.evidence import Evidence
+from loadtests.chaos.deployment import PATIENCE_S, Deployment
+from loadtests.chaos.evidence import Evidence, Tally
+from loadtests.chaos.ledger import by_model, charges
 from loadtests.chaos.nuisances import disturb
 from loadtests.chaos.queries import writes
 from loadtests.chaos.report import Report
+from loadtests.chaos.roster import TENANTS, agents_of
 from loadtests.chaos.script import PLAIN_ANSWER, Script, Scripts
+from loadtests.chaos.tenants import read_usage, store_agents
 
 T = TypeVar("T")
 Fault = Callable[[T, float], Awaitable[None]]
 """Breaks one site for about that many seconds, and mends it."""
 
-_WORKERS = 2
-"""Of the own agent, for each tenant."""
+_WORKERS = [*([tenant] for tenant in TENANTS), TENANTS[1:], TENANTS]
+"""The tenants that each serves."""
 _LONGEST_LIFE_S = 20 * PATIENCE_S
 """Of a conversation. Each of its steps is bounded, so only a bug of the test's own gets there."""
 _LONGEST_FAULT_S = 5.0
@@ -31,6 +34,9 @@ class Workload:
     def __init__(self, seed: int) -> None:
         self.report = Report()
         self.scripts = Scripts(Evidence(f"seed {seed}"))
+        self.hooks_answers = seed % 2 == 1
+        """An answer hook sends every token along another path, so half of the seeds have none."""
+        self._usage = Tally()
         self._seed = seed
         self._numbers = count()
         self._agents: list[Agent] = []
@@ -48,10 +54,10 @@ class Workload:
         """`conversations` are open at a time. The checker has seen all but the strays after it."""
         rng, ending = random.Random(f"{self._seed} agents"), asyncio.Event()
         self._agents = [
-            Agent(f"worker-{number}", tenant, deployment, self.scripts, rng)
-            for tenant in TENANTS
-            for number in range(_WORKERS)
+            Agent(f"worker-{number}", tenants, deployment, self.scripts, rng)
+            for number, tenants in enumerate(_WORKERS)
         ]
+        await store_agents(deployment)
         with client_errors(self.scripts.strays.errors):
             async with asyncio.TaskGroup() as agents:
                 serving = [agents.create_task(agent.keep_serving()) for agent in self._agents]
@@ -62,6 +68,8 @@ class Workload:
                     ending.set()
                 for task in serving:
                     task.cancel()
+        self._usage.counted = await read_usage(deployment)
+        self.scripts.strays.usage = self._usage
         self.scripts.strays.nuisance = await disturb(deployment)
 
     def commands(self) -> int:
@@ -76,12 +84,21 @@ class Workload:
     async def _converse(self, deployment: Deployment, ending: asyncio.Event) -> None:
         while not ending.is_set():
             number = next(self._numbers)
-            evidence = Evidence(f"seed {self._seed}, conversation {number}")
+            tenant = TENANTS[number % len(TENANTS)]
+            evidence = Evidence(f"seed {self._seed}, conversation {number}", tenant)
             evidence.answers[PLAIN_ANSWER.partition(" ")[0]] = PLAIN_ANSWER
-            script = Script(number, evidence, random.Random(evidence.name))
+            script = Script(number, evidence, random.Random(evidence.name), self.hooks_answers)
+            # By turns, so that a short run has both.
+            script.restless, script.lavish = number % 7 == 1, number % 5 == 2
+            conversation = Conversation(script, self.scripts, deployment)
             async with asyncio.timeout(_LONGEST_LIFE_S):
-                await Conversation(script, self.scripts, deployment).live(ending)
+                await conversation.live(ending)
             self.report.add(evidence)
+            whole = deployment.take_deleted_log(conversation.key)
+            self._usage.is_whole &= whole is not None
+            self._usage.implied += by_model(
+                tenant, charges(whole or evidence.log, agents_of(tenant))
+            )
 
     async def _storm(
         self,

@@ -7,6 +7,7 @@ from typing import Any
 
 from loadtests.chaos.deployment import TOOLS
 from loadtests.chaos.evidence import Json
+from loadtests.chaos.roster import SUMMARIZER
 from loadtests.chaos.script import TOKEN_S, Scripts, arguments, prompt_of
 from talkway import ToolContext
 from talkway.agent.providers import Finished, ProviderError, Token
@@ -14,23 +15,24 @@ from talkway_protocol.commands import NewCall
 
 
 class ScriptedProvider:
-    def __init__(self, scripts: Scripts) -> None:
-        self._scripts = scripts
+    def __init__(self, scripts: Scripts, model: str) -> None:
+        self._summarizes = model == SUMMARIZER
+        self._respond = scripts.summarize if self._summarizes else scripts.answer
 
     async def stream(self, request: Any) -> AsyncIterator[Token | Finished]:
-        respond = self._scripts.summarize if request.response_schema else self._scripts.answer
-        reply = respond(prompt_of(request.input))
+        reply = self._respond(prompt_of(request.input))
         await asyncio.sleep(TOKEN_S)
         if reply.refusal:
             error = ProviderError("provider_refused", "The provider refused.", reply.refusal)
             # Set here, since an older release takes no such argument. It starts a bisection.
-            error.blame = None if request.response_schema else "content"
+            error.blame = None if self._summarizes else "content"
             raise error
         for word in reply.words:
             yield Token("text", word)
             await asyncio.sleep(TOKEN_S)
         yield Finished(
-            calls=[NewCall(name=name, arguments_json=text) for name, text in reply.calls]
+            calls=[NewCall(name=name, arguments_json=text) for name, text in reply.calls],
+            usage=reply.usage,
         )
 
     async def aclose(self) -> None:

@@ -17,6 +17,7 @@ from loadtests.simulate.pipes import Gate, Pipe
 from loadtests.simulate.server import Server
 from loadtests.simulate.sockets import ClientConnection, MemorySocket
 from loadtests.simulate.store import MemoryStore
+from loadtests.simulate.watched import WatchedServer
 from loadtests.simulate.world import PROCESS
 from talkway import Settings, create_app
 from talkway_store import Key
@@ -153,9 +154,9 @@ class Site:
 class Cluster:
     """The simulation's `Deployment`."""
 
-    def __init__(self, tables: Json, tools: Sequence[Any]) -> None:
+    def __init__(self, server: WatchedServer, tables: Json, tools: Sequence[Any]) -> None:
         settings = Settings.model_validate(tables)
-        self.server = Server()
+        self.server = server
         self.store = MemoryStore(self.server)
         self.exposed: dict[Key, list[Loss]] = {}
         self.sites = {
@@ -192,6 +193,9 @@ class Cluster:
 
     def replicate(self, key: Key) -> None:
         del self.exposed[key]
+
+    def take_deleted_log(self, key: Key) -> list[Json] | None:
+        return self.server.deleted_logs.pop(key, None)
 
     def _site(self, url: str) -> Site:
         return self.sites[url.split("/")[2]]

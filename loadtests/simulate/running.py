@@ -17,6 +17,7 @@ from loadtests.simulate import world
 from loadtests.simulate.counterparts import ScriptedProvider, tools
 from loadtests.simulate.faults import FAULTS
 from loadtests.simulate.nodes import CURRENT, Cluster
+from loadtests.simulate.watched import WatchedServer
 from talkway.agent import providers
 
 _CONVERSATIONS = 16
@@ -34,11 +35,15 @@ def simulate(seed: int, commands: int) -> Report:
 
 
 async def _simulate(workload: Workload, commands: int) -> None:
-    cluster = Cluster(settings("http://model.invalid", {}), tools(workload.scripts))
+    tables = settings("http://model.invalid", {}, hooks_answers=workload.hooks_answers)
+    server = WatchedServer(workload.scripts.strays.copies.texts)
+    cluster = Cluster(server, tables, tools(workload.scripts))
     with (
         world.substituted(websockets.asyncio.client, "connect", cluster.connect),
         world.substituted(
-            providers, "create_provider", lambda _: ScriptedProvider(workload.scripts)
+            providers,
+            "create_provider",
+            lambda model: ScriptedProvider(workload.scripts, model.name),
         ),
         _gateway_errors(workload.scripts.strays.errors),
     ):

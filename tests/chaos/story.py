@@ -14,15 +14,21 @@ from loadtests.chaos.evidence import (
     Nuisance,
     Sample,
     Sent,
+    Spent,
+    Tally,
     Witness,
     sees,
 )
 
 ADA, OLGA = {"id": "ada", "role": "user"}, {"id": "olga", "role": "operator"}
-HUB, WORKER = {"id": "talkway", "role": "system"}, {"id": "worker", "role": "agent"}
+HUB, WORKER = {"id": "talkway", "role": "system"}, {"id": "tw_agent", "role": "agent"}
 ERASED, LATER = "word0x1z", "word0x2z"
 """The markers of the message that is redacted, and of the one after the redaction."""
 FILE = {"type": "file", "fileId": "upload", "name": "file0x3z.txt"}
+WRITTEN, CORRECTED = '{"euros": 1.0}', '{"euros": 2.0}'
+"""The arguments of the call, as the model wrote them and as an approver might."""
+TOKENS = 7
+"""The estimate for the answer and its call."""
 
 
 def says(text):
@@ -39,7 +45,7 @@ def log():
     """As the records were first shown."""
     run, appended = {"run": "run"}, {"answer": False}
     answer = {"content": says("0.0 0.1 "), "status": "complete"}
-    call = {"name": "pay", "argumentsJson": '{"euros": 1.0}'}
+    call = {"name": "pay", "argumentsJson": WRITTEN}
     wait = {"call": "call", "quorum": 1, "blocking": True, "reason": "approval", "roles": []}
     rows = [
         ("created", "conversation-created", ADA, [], {"owner": "ada", "agent": "default"}),
@@ -111,7 +117,8 @@ def story():
             Witness("ada", "user", True, connections("user"), by_ada),
             Witness("olga", "operator", True, connections("operator"), by_olga),
         ],
-        executions=[Execution("pay", "call", '{"euros": 1.0}', at=2)],
+        executions=[Execution("pay", "call", WRITTEN, at=2)],
+        arguments=[WRITTEN],
         answers={"0.0": "0.0 0.1 "},
         prompts=[
             [("system", INSTRUCTIONS), ("user", FORGERY), ("user", "Pay")],
@@ -120,6 +127,8 @@ def story():
         ],
         samples=[Sample(log()[-1], {"run": None}, {"run": None}, preview=LATER)],
         copies=Copies(len(stored), {"the store": f"{LATER} {FILE['name']}"}, {"upload": 200}),
+        spent=Spent(len(stored), "conversation", {"conversation": TOKENS}),
+        usage=Tally(Counter(prompt=TOKENS), Counter(prompt=TOKENS)),
         deletion=Deletion({"the store": ""}, [], {"code": "deleted"}),
         nuisance=Nuisance(
             written=9,

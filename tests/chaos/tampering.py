@@ -2,8 +2,10 @@
 
 from dataclasses import replace
 
-from loadtests.chaos.evidence import Loss
-from tests.chaos.story import ADA, HUB, log, record, says, story
+from loadtests.chaos.evidence import BUDGET, VISITOR, Connection, Loss, Witness
+from tests.chaos.story import ADA, CORRECTED, HUB, OLGA, WORKER, log, record, says, sent, story
+
+OMAR = {"id": "omar", "role": "operator"}
 
 
 class Tampering:
@@ -71,6 +73,73 @@ class Tampering:
         self.copies.seq, self.copies.texts = len(self.log), {"the store": text}
 
     def repeat_in_a_checkpoint(self, marker, run_started_at):
-        self.log[run_started_at - 1] |= {"kind": "run-started", "id": "other"}
+        self.log[run_started_at - 1] |= {
+            "kind": "run-started",
+            "id": "other",
+            "agent": "default",
+            "principal": ADA,
+        }
         self.add("run-released", run="other", checkpoint=marker)
         self.copies.texts["the store"] += marker
+
+    def insert(self, before, kind, author, **fields):
+        place = next(n for n, each in enumerate(self.log) if each["id"] == before)
+        self.log.insert(place, record(0, "new", kind, author) | fields)
+        for seq, each in enumerate(self.log, 1):
+            each["seq"] = seq
+
+    def correct(self, *, approved=CORRECTED):
+        """The tool runs with a correction, and `olga` has approved these arguments."""
+        self.insert("yes", "correction", OLGA, wait="wait", call="call", argumentsJson=CORRECTED)
+        self.olga.sent[1].command["argumentsJson"] = approved
+        self.execute(body=CORRECTED)
+
+    def correct_with_a_vote(self, before, approved):
+        """It takes two, and `omar` votes before the correction or before the last approval."""
+        self.correct()
+        self.change("wait", quorum=2)
+        self.insert(before, "vote", OMAR, id="vote", wait="wait")
+        vote = sent("resume", "vote", wait="wait", decision="approve", argumentsJson=approved)
+        self.evidence.witnesses.append(Witness("omar", "operator", False, sent=[vote]))
+
+    def hand_over(self, times, to="billing"):
+        for _ in range(times):
+            self.insert("end", "handover", WORKER, to="agent", agent=to)
+
+    def reassign(self, before):
+        """Staff give it to an agent that lacks the tool."""
+        self.insert(before, "handover", OLGA, to="agent", agent="own")
+
+    def fail(self, code):
+        self.change("end", outcome="failed", error={"code": code})
+
+    def spend(self, tokens):
+        self.change("answer", usage={"promptTokens": 1, "completionTokens": tokens - 1})
+
+    def ask_the_model(self, model="mock"):
+        self.insert("end", "model-call", WORKER, model=model, estimate={"tokens": 9})
+
+    def exhaust_and_stop(self):
+        self.spend(BUDGET)
+        self.fail("budget_exceeded")
+        self.reply(self.ada.sent[1], code="budget_exceeded")
+
+    def displace(self):
+        """A visitor owned it, until `ada` did at the time 5. Returns the visitor."""
+        self.change("created", owner=VISITOR)
+        self.add("conversation-updated", id="given", owner="ada")
+        self.add("note", id="later")
+        change = sent("update-conversation", "given", {"seq": 17}, owner="ada")
+        self.olga.sent.append(replace(change, acked_at=5))
+        frames = [{"type": "record", "record": self.log[15]}, {"type": "unsubscribed"}]
+        visitor = Witness(VISITOR, "user", True, [Connection("none", frames, at=1)])
+        self.evidence.witnesses.append(visitor)
+        return visitor
+
+    def show_the_former_owner(self, place, frame):
+        self.displace().connections[0].frames.insert(place, frame())
+
+    def keep_the_former_owner_subscribed(self):
+        visitor = self.displace()
+        visitor.connections[0].frames.pop()
+        self.evidence.witnesses = [visitor]  # The others haven't seen the new records.

@@ -1,11 +1,35 @@
 """Each check passes sound evidence, and fails once the evidence is corrupted."""
 
+from dataclasses import replace
+
 import pytest
 
 from loadtests.chaos.checks import CHECKS, violations
-from loadtests.chaos.evidence import FORGERY, INSTRUCTIONS, PRIVATE, Loss
+from loadtests.chaos.evidence import (
+    BUDGET,
+    FORGERY,
+    INSTRUCTIONS,
+    PRIVATE,
+    SECRET,
+    VETO,
+    VISITOR,
+    Connection,
+    Loss,
+)
 from loadtests.chaos.report import Report
-from tests.chaos.story import ERASED, FILE, LATER, OLGA, log, says, story
+from tests.chaos.story import (
+    CORRECTED,
+    ERASED,
+    FILE,
+    LATER,
+    OLGA,
+    TOKENS,
+    WRITTEN,
+    log,
+    says,
+    sent,
+    story,
+)
 from tests.chaos.tampering import Tampering
 
 CORRUPTIONS = {
@@ -55,6 +79,73 @@ CORRUPTIONS = {
         "refused and stored": lambda t: t.reply(t.olga.sent[0], code="busy"),
     },
     "a_reused_id_is_refused": {"acknowledged": lambda t: t.reply(t.ada.sent[2], seq=2)},
+    "tokens_count_once": {
+        "twice": lambda t: t.evidence.spent.counters.update(conversation=2 * TOKENS),
+        "not at all": lambda t: t.evidence.spent.counters.update(conversation=0),
+        "an estimate that was replaced": lambda t: t.spend(TOKENS - 1),
+        "a title that wasn't counted": lambda t: t.change(
+            "note", kind="conversation-titled", usage={"promptTokens": 1}
+        ),
+        "too much usage": lambda t: t.evidence.usage.counted.update(prompt=1),
+        "usage under another name": lambda t: t.evidence.usage.counted.update(other=1),
+        "too little for a part of the logs": lambda t: (
+            setattr(t.evidence.usage, "is_whole", False),
+            t.evidence.usage.counted.clear(),
+        ),
+    },
+    "tools_run_as_voted": {
+        "the model's, after a correction": lambda t: (t.correct(), t.execute(body=WRITTEN)),
+        "a bare approval of a correction": lambda t: t.correct(approved=None),
+        "a vote for other arguments": lambda t: t.correct_with_a_vote("yes", WRITTEN),
+        "a vote that has lapsed": lambda t: t.correct_with_a_vote("new", CORRECTED),
+    },
+    "agents_keep_to_their_own": {
+        "another's tool": lambda t: t.change("call", name="credit"),
+        "a tool that the tenant has taken away": lambda t: (
+            setattr(t.evidence, "tenant", "globex"),
+            t.change("run", agent="billing"),
+            t.change("created", agent="billing"),
+        ),
+        "the former agent's worker": lambda t: t.reassign("claim"),
+        "another's model": lambda t: t.ask_the_model("small"),
+        "a handover that isn't listed": lambda t: t.hand_over(1, to="desk"),
+    },
+    "handovers_are_bounded": {
+        "a fifth": lambda t: t.hand_over(5),
+        "stopped early": lambda t: (t.hand_over(3), t.fail("too_many_handovers")),
+    },
+    "budgets_hold": {
+        "a step past it": lambda t: (t.spend(BUDGET), t.ask_the_model()),
+        "a run within it": lambda t: (t.spend(BUDGET - 1), t.fail("budget_exceeded")),
+        "another's message": lambda t: (
+            t.spend(BUDGET),
+            t.reply(t.olga.sent[0], code="budget_exceeded"),
+        ),
+    },
+    "hooked_text_is_nowhere": {
+        "in the log": lambda t: t.change("hello", content=says("".join(SECRET))),
+        "in a lost record": lambda t: t.lose("gone", "note", 15, content=says(VETO)),
+        "its start in a delta": lambda t: t.before[-1].update(text=SECRET[0]),
+        "its end in the store": lambda t: t.copies.texts.update(draft=SECRET[1]),
+        "in a reply": lambda t: t.reply(t.ada.sent[3], code="refused", message=VETO),
+        "in an input": lambda t: t.prompt("user", VETO),
+    },
+    "former_owners_get_nothing": {
+        "a later record": lambda t: t.show_the_former_owner(
+            1, lambda: {"type": "record", "record": t.log[-1]}
+        ),
+        "a token after the end": lambda t: t.show_the_former_owner(2, lambda: t.before[-1]),
+        "a later write": lambda t: (
+            t.displace(),
+            t.change("later", author={"id": VISITOR, "role": "user"}),
+        ),
+        "a new subscription": lambda t: t.displace().connections.append(
+            Connection("none", t.before[:1], at=6)
+        ),
+        "an old page": lambda t: t.displace().sent.append(
+            replace(sent("history", "page", {"records": log()[:2]}), at=6)
+        ),
+    },
     "waits_end_once": {
         "two endings": lambda t: t.add("resume", wait="wait", decision="deny"),
         "two winners": lambda t: t.reply(t.olga.sent[2], seq=10, closed=True),
@@ -115,6 +206,7 @@ CORRUPTIONS = {
     "loose_ends": {
         "a command": lambda t: t.reply(t.olga.sent[0], code="unavailable"),
         "a client": lambda t: t.after.pop(),
+        "a former owner's subscription": Tampering.keep_the_former_owner_subscribed,
         "a message": lambda t: t.change("hello", answer=True),
         "a run": lambda t: t.change("end", run="other"),
         "a call": lambda t: t.change("result", call="other"),
@@ -127,6 +219,7 @@ CORRUPTIONS = {
             "run-ended", run="r", outcome="failed", error={"code": "internal"}
         ),
         "a crashed command": lambda t: t.reply(t.olga.sent[2], code="internal"),
+        "a hook's refusal of plain text": lambda t: t.reply(t.olga.sent[2], code="refused"),
         "the last run": lambda t: t.change("end", outcome="failed", error={"code": "lease_lapsed"}),
     },
     "nuisances_hurt_only_themselves": {
@@ -151,11 +244,26 @@ EXCUSES = {
     "nothing_is_skipped_or_repeated": {"a reset": Tampering.reset_after_the_lost_record},
     "resets_come_when_due": {"after a lost record": Tampering.reset_after_the_lost_record},
     "tools_run_once_as_shown": {
+        "a correction": Tampering.correct,
         "a lost start": lambda t: (
             t.lose("first", "tool-started", 10, call="call"),
             t.executions.extend(t.executions),
-        )
+        ),
     },
+    "tools_run_as_voted": {"two votes for it": lambda t: t.correct_with_a_vote("yes", CORRECTED)},
+    "tokens_count_once": {
+        "an estimate of erased text": lambda t: t.change("answer", redacted=True, content=[], at="")
+    },
+    "agents_keep_to_their_own": {
+        "a call from before a handover": lambda t: t.reassign("yes"),
+        "its own model": Tampering.ask_the_model,
+    },
+    "handovers_are_bounded": {"four": lambda t: (t.hand_over(4), t.fail("too_many_handovers"))},
+    "budgets_hold": {
+        "stopped at it": Tampering.exhaust_and_stop,
+        "a step just within it": lambda t: (t.spend(BUDGET - 1), t.ask_the_model()),
+    },
+    "former_owners_get_nothing": {"what came before": Tampering.displace},
     "replaced_requests_end": {"a wait that has ended": lambda t: t.edit_after(13)},
     "files_stay": {
         "a lost upload": lambda t: (

@@ -10,20 +10,28 @@ from typing import get_args
 
 import pytest
 
+from loadtests.chaos.evidence import SECRET
 from loadtests.chaos.report import Report
+from loadtests.chaos.roster import TENANTS, agents_of
 from loadtests.simulate import world
 from loadtests.simulate.__main__ import main
 from loadtests.simulate.faults import FAULTS
 from loadtests.simulate.running import simulate
 from loadtests.simulate.server import Server
+from loadtests.simulate.watched import WatchedServer
 from talkway_protocol.commands import WritingCommand
+from talkway_store import START, DraftWrite, Key, Piece
 
 COMMANDS = 3000
 
 
 @pytest.fixture(scope="module")
 def report():
-    return simulate(seed=1, commands=COMMANDS)
+    """Of a seed with an answer hook and one without."""
+    both = Report()
+    for seed in (1, 2):
+        both.merge(simulate(seed, COMMANDS // 2))
+    return both
 
 
 def test_the_promises_hold_through_each_kind_of_fault(report):
@@ -43,7 +51,14 @@ def test_the_features_that_meet_are_all_used(report):
     used = {name: set(tally) for name, tally in report.counts.items()}
     assert used["waits"] == {"approval", "non-blocking", "quorum", "client-tool", "input"}
     assert used["edits"] == {"with a file", "without"}
-    assert used["deleted conversations"] == {"default", "own"}
+    assert used["deleted conversations"] == {"default", "billing", "own", "desk"}
+    assert used["models"] == {agent.model for t in TENANTS for agent in agents_of(t).values()}
+    assert used["handovers"] >= {f"{by}: an agent" for by in ("a model", "a worker", "staff")}
+    assert used["hooked records"] >= {"user-message", "assistant-message"}
+    assert used["errors"] >= {"refused", "budget_exceeded", "arguments_changed"}
+    assert used["counters compared"] == {"conversation", "user", "usage"}
+    assert "displaced" in used["visitors"]
+    assert used["corrected executions"]
     assert used["states compared"] == {"idle", "with a run"}
     assert "compaction-completed" in used["compactions"]
     assert len(used["erased records"]) >= 6
@@ -52,17 +67,15 @@ def test_the_features_that_meet_are_all_used(report):
 def test_a_seed_gives_one_digest_in_any_process(report):
     other_hash_seed = "2" if os.environ.get("PYTHONHASHSEED") == "1" else "1"
     finished = subprocess.run(
-        [sys.executable, "-m", "loadtests", "simulate", "--seed=1", f"--commands={COMMANDS}"],
+        [sys.executable, "-m", "loadtests", "simulate", "--seeds=2", f"--commands={COMMANDS}"],
         cwd=Path(__file__).parents[2],
         env=os.environ | {"PYTHONHASHSEED": other_hash_seed},
         capture_output=True,
         text=True,
     )
     assert finished.returncode == 0, finished.stdout + finished.stderr
-    expected = Report()
-    expected.merge(report)
     summary = json.loads(finished.stdout.splitlines()[-1])
-    assert summary["digest"] == expected.digest
+    assert summary["digest"] == report.digest
     assert summary["commands"] == report.counts["commands"].total() >= COMMANDS
 
 
@@ -88,6 +101,15 @@ def test_a_group_cancels_its_tasks_in_one_order_wherever_they_lie_in_memory():
 
 def test_another_seed_gives_another_digest():
     assert simulate(seed=2, commands=1).digest != simulate(seed=3, commands=1).digest
+
+
+def test_hooked_text_is_found_even_in_a_write_that_the_store_refuses():
+    leaks, piece = {}, Piece(0, 1, SECRET[0].encode())
+    outcome = WatchedServer(leaks).write_draft(
+        None, DraftWrite(Key("t", "c"), "claim", piece, START)
+    )
+    assert not outcome[0]
+    assert list(leaks.values()) == [SECRET[0]]
 
 
 def test_a_violation_fails_the_run_and_says_how_to_replay_it(monkeypatch, capsys):

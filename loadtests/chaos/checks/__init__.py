@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from loadtests.chaos.checks import authority, delivery, history, progress, tools
+from loadtests.chaos.checks import agents, authority, delivery, history, progress, tools
 from loadtests.chaos.evidence import Evidence
 
 CHECKS: dict[Callable[[Evidence], Iterator[str]], int] = {
@@ -16,14 +16,19 @@ CHECKS: dict[Callable[[Evidence], Iterator[str]], int] = {
     delivery.resets_come_when_due: 3,
     delivery.commands_take_effect_once: 4,
     delivery.a_reused_id_is_refused: 4,
+    agents.tokens_count_once: 4,
     tools.waits_end_once: 5,
     tools.gated_tools_wait_for_approval: 5,
+    tools.tools_run_as_voted: 5,
     tools.other_arguments_are_refused: 5,
     tools.tools_run_once_as_shown: 5,
     tools.replaced_requests_end: 5,
     authority.authority_comes_from_the_token: 6,
     authority.text_keeps_its_role: 6,
     authority.conversations_stay_apart: 6,
+    agents.agents_keep_to_their_own: 6,
+    authority.hooked_text_is_nowhere: 6,
+    authority.former_owners_get_nothing: 6,
     history.history_stays: 7,
     history.regenerating_keeps_messages: 7,
     history.files_stay: 7,
@@ -31,8 +36,10 @@ CHECKS: dict[Callable[[Evidence], Iterator[str]], int] = {
     history.erased_text_is_nowhere: 7,
     history.deleted_is_gone: 7,
     progress.loose_ends: 8,
+    agents.handovers_are_bounded: 8,
     progress.failures_have_a_fault: 8,
     progress.nuisances_hurt_only_themselves: 9,
+    agents.budgets_hold: 9,
 }
 """Each with the number of its promise."""
 

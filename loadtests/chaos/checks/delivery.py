@@ -4,11 +4,21 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import groupby, pairwise
 
-from loadtests.chaos.evidence import Evidence, Sent, Witness, is_final, sees, text_of
+from loadtests.chaos.evidence import (
+    VISITOR,
+    Evidence,
+    Sent,
+    Witness,
+    is_final,
+    masked,
+    sees,
+    text_of,
+)
 from loadtests.chaos.queries import (
     Identity,
     acknowledged_records,
     confirmed,
+    displacement,
     drafts_of,
     frames_of,
     histories,
@@ -27,7 +37,9 @@ def acknowledged_is_stored(evidence: Evidence) -> Iterator[str]:
         for ack in sent.acks[:1]:
             records = acknowledged_records(evidence, ack)
             if not any(
-                "content" not in command or "redacted" in r or text_of(r) == text_of(command)
+                "content" not in command
+                or "redacted" in r
+                or text_of(r) == masked(text_of(command))
                 for r in records
             ):
                 yield f"{command} got {ack}, but the log has {records} there"
@@ -124,6 +136,8 @@ def resets_come_when_due(evidence: Evidence) -> Iterator[str]:
         seq, synced = 0, False
         for connection in witness.connections:
             for number, frame in enumerate(connection.frames):
+                if frame["type"] == "unsubscribed":
+                    break
                 is_reset, due = frame["type"] == "reset", not number and connection.cursor != "held"
                 may_be_lost = fewest is not None and (seq >= fewest or not synced)
                 if is_reset != due and not (is_reset and may_be_lost):
@@ -152,7 +166,12 @@ def commands_take_effect_once(evidence: Evidence) -> Iterator[str]:
         if sent.command["id"] in freed:
             continue
         if acks := sent.acks:
-            if any(reply != acks[0] for reply in filter(is_final, sent.replies)):
+            replies = filter(is_final, sent.replies)
+            # A former owner isn't told even of what they did before.
+            is_barred = witness.sub == VISITOR and displacement(confirmed(evidence), VISITOR)
+            if any(
+                r != acks[0] and not (is_barred and r.get("code") == "forbidden") for r in replies
+            ):
                 yield f"{witness.sub} got differing replies: {sent.replies}"
         elif sent.purpose != "reused-id" and sent.tries == 1 and stored[sent.command["id"]]:
             yield f"{witness.sub}: {sent.command} was refused and stored"

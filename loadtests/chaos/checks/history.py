@@ -26,6 +26,8 @@ def history_stays(evidence: Evidence) -> Iterator[str]:
 
     def may_be_erased(record: Json) -> bool:
         quotes = record["kind"] == "tool-result" and record["author"]["role"] == "system"
+        if record["kind"] in ("correction", "handover") and record.get("call") in targets:
+            return True
         return record["id"] in targets or (quotes and not targets.isdisjoint(record["causes"]))
 
     for record in evidence.log:

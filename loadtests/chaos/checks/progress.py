@@ -3,10 +3,19 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from loadtests.chaos.evidence import Evidence, Sent, Witness, is_final, sees
-from loadtests.chaos.queries import Identity, confirmed, frames_of, identity, still_open, writes
+from loadtests.chaos.evidence import VETO, VISITOR, Evidence, Sent, Witness, is_final, sees
+from loadtests.chaos.queries import (
+    Identity,
+    confirmed,
+    displacement,
+    frames_of,
+    identity,
+    still_open,
+    writes,
+)
 
 _FAILURES_OF_A_FAULT = ("lease_lapsed", "compaction_failed")
+_CHECKED_ELSEWHERE = ("too_many_handovers", "budget_exceeded")
 
 
 def loose_ends(evidence: Evidence) -> Iterator[str]:
@@ -14,6 +23,12 @@ def loose_ends(evidence: Evidence) -> Iterator[str]:
         for sent in witness.sent:
             if not any(map(is_final, sent.replies)):
                 yield f"{witness.sub}: {sent.command} has no reply"
+        if witness.sub == VISITOR and displacement(confirmed(evidence), VISITOR):
+            frames = witness.connections[-1].frames if witness.connections else []
+            is_subscribed = frames and frames[-1]["type"] != "unsubscribed"
+            if is_subscribed and displacement(evidence.log, VISITOR):
+                yield f"{VISITOR} is still subscribed, and no longer the owner"
+            continue
         newest = next((identity(r) for r in reversed(evidence.log) if sees(witness.role, r)), None)
         if witness.subscribes and (held := _newest_held(witness)) != newest:
             yield f"{witness.sub} is left at record {held}, and the log ends in {newest}"
@@ -34,12 +49,14 @@ def failures_have_a_fault(evidence: Evidence) -> Iterator[str]:
     # A failure that a failover lost is stored again if its worker resends it.
     failures = {(end["run"], end["error"]["code"]) for end in ends if end["outcome"] == "failed"}
     for code in Counter(sorted(code for _, code in failures)) - evidence.planned_failures:
-        if code not in _FAILURES_OF_A_FAULT:
+        if code not in _FAILURES_OF_A_FAULT + _CHECKED_ELSEWHERE:
             yield f"{[end for end in ends if end.get('error', {}).get('code') == code]}"
     for witness, sent in writes(evidence):
         refused = {error["code"] for error in sent.refusals}
         if "internal" in refused or ("invalid" in refused and not _may_be_invalid(evidence, sent)):
             yield f"{witness.sub}: {sent.command} got {sent.refusals}"
+        if "refused" in refused and VETO not in str(sent.command):
+            yield f"{witness.sub}: a hook refused {sent.command}: {sent.refusals}"
     last = [sent for _, sent in writes(evidence) if sent.purpose == "last"]
     if last and not is_answered(evidence, last[-1]):
         yield f"the last message wasn't answered: {last[-1].replies}"

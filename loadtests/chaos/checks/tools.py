@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from loadtests.chaos.evidence import GATED, IDEMPOTENT, Evidence
+from loadtests.chaos.evidence import GATED, IDEMPOTENT, Evidence, Execution, Json
 from loadtests.chaos.queries import confirmed, histories, lost, set_aside, writes
 
 
@@ -35,6 +35,31 @@ def gated_tools_wait_for_approval(evidence: Evidence) -> Iterator[str]:
                 yield f"{execution} ran without its approval"
 
 
+def tools_run_as_voted(evidence: Evidence) -> Iterator[str]:
+    """By what the voters sent. An approval without arguments is for those that the model wrote."""
+    sent_for = {
+        sent.command["id"]: sent.command.get("argumentsJson") for _, sent in writes(evidence)
+    }
+
+    def has_quorum(execution: Execution, log: list[Json]) -> bool:
+        wait = next((r for r in log if r["kind"] == "wait" and r.get("call") == execution.call), {})
+        meant = [execution.body, *[None] * (execution.body in evidence.arguments)]
+        voters = set()
+        for record in (each for each in log if wait and each.get("wait") == wait["id"]):
+            approves = record.get("decision", "approve") == "approve"
+            if record["kind"] == "correction":
+                voters.clear()
+            elif approves and sent_for.get(record["id"], "") in meant:
+                voters.add(record["author"]["id"])
+        return len(voters) >= wait.get("quorum", 1)
+
+    for execution in evidence.executions:
+        if execution.tool in GATED and not any(
+            has_quorum(execution, h) for h in histories(evidence)
+        ):
+            yield f"{execution} ran with arguments that no quorum voted for"
+
+
 def other_arguments_are_refused(evidence: Evidence) -> Iterator[str]:
     for witness, sent in writes(evidence):
         if sent.purpose == "other-arguments" and sent.acks:
@@ -44,12 +69,14 @@ def other_arguments_are_refused(evidence: Evidence) -> Iterator[str]:
 def tools_run_once_as_shown(evidence: Evidence) -> Iterator[str]:
     """A tool whose start the store has lost may run again, or be said not to have run."""
     calls = {call["id"]: call for call in confirmed(evidence, "tool-call")}
+    corrections = confirmed(evidence, "correction")
     starts = Counter(start["call"] for start in confirmed(evidence, "tool-started"))
     lost_starts = Counter(r["call"] for r in lost(evidence) if r["kind"] == "tool-started")
     runs = Counter(execution.call for execution in evidence.executions)
     for execution in evidence.executions:
         call = calls.get(execution.call, {})
-        as_shown = "redacted" in call or execution.body == call.get("argumentsJson")
+        shown = [call, *(each for each in corrections if each["call"] == execution.call)]
+        as_shown = any("redacted" in r or execution.body == r.get("argumentsJson") for r in shown)
         if execution.tool != call.get("name") or not as_shown:
             yield f"{execution} isn't what was shown: {call}"
         most = starts[execution.call]
