@@ -3,25 +3,23 @@
 from itertools import takewhile
 from typing import TypeVar
 
-from talkway.conversation import budgets, calls, compactions, handovers, waits
+from talkway.conversation import budgets, calls, waits
 from talkway.conversation.actor import HUB
 from talkway.conversation.claims import held_run
 from talkway.conversation.clipping import fitted
-from talkway.conversation.internal import FailRun, RecordModelCall
+from talkway.conversation.internal import FailRun
 from talkway.conversation.rules import BUILT_IN_WORKER
 from talkway.conversation.spending import payer_of
 from talkway.conversation.state import Run
 from talkway.conversation.transaction import Transaction
 from talkway_protocol import commands as c
-from talkway_protocol.acks import ClaimAck, FinishAck, WriteAck
+from talkway_protocol.acks import ClaimAck, WriteAck
 from talkway_protocol.base import Author, Failure, Usage
 from talkway_protocol.erasure import without_derived
 from talkway_protocol.errors import TalkwayError
-from talkway_protocol.frames import ClaimedCall
 from talkway_protocol.records import (
     AssistantMessage,
     MessageStatus,
-    ModelCall,
     Record,
     RunClaimed,
     RunEnded,
@@ -38,7 +36,6 @@ _LAST_WORDS: dict[RunOutcome, MessageStatus] = {
     "cancelled": "cancelled",
     "failed": "interrupted",
 }
-
 
 _UNBILLED = (
     "provider_refused",
@@ -93,64 +90,6 @@ def claim(tx: Transaction, command: c.ClaimRun) -> ClaimAck:
     return ack
 
 
-def record_model_call(tx: Transaction, command: RecordModelCall) -> None:
-    run = _with_steps_left(tx, command.claim)
-    compactions.require_unrevised(tx, command.read_at)
-    budgets.require_left(tx, payer_of(tx.state))
-    budgets.refund_input(tx)
-    tx.add(ModelCall(**tx.stamp(causes=[run.id]), **dict(command.account), run=run.id))
-    budgets.charge_input(tx)
-
-
-def finish_message(tx: Transaction, command: c.FinishMessage) -> FinishAck:
-    run = _with_steps_left(tx, command.claim)
-    assert run.claim
-    from_draft = command.content is None
-    message = AssistantMessage(
-        **tx.stamp(run.claim.draft_id, causes=[run.id]),
-        run=run.id,
-        content=tx.draft.content() if command.content is None else command.content,
-        status="truncated" if from_draft and tx.draft.truncated else command.status,
-        usage=command.usage,
-        metadata=command.metadata,
-        provider_state=command.provider_state,
-    )
-    # A worker that asks for no input has met no budget since its claim.
-    is_unchecked = bool(command.calls) and run.generation is None
-    over_budget = budgets.exceeded(tx, payer_of(tx.state)) if is_unchecked else None
-    budgets.charge_answer(tx, message.content, command.calls, command.usage, command.model)
-    tx.add(fitted(_made_from(tx, run.input_seq, message), tx.rules.record_bytes))
-    opened, stop = _open_calls(tx, message, command.calls)
-    if over_budget:
-        finish(tx, "failed", over_budget.as_failure())
-    elif stop == "handed_over":
-        finish(tx, "completed")
-    elif stop:
-        finish(tx, "failed", handovers.too_many().as_failure())
-    if tx.state.run is None:
-        opened = [call.model_copy(update={"status": "closed", "wait": None}) for call in opened]
-    return FinishAck(seq=message.seq, message=message.id, calls=opened)
-
-
-def _open_calls(
-    tx: Transaction, message: AssistantMessage, new_calls: list[c.NewCall]
-) -> tuple[list[ClaimedCall], str | None]:
-    """With the code of a refused handover on which a model would insist until `max_steps`."""
-    final = ["too_many_handovers"]
-    # A person who has only taken over isn't asked to answer, so the model still must.
-    if tx.state.escalated_at and len(new_calls) == 1:
-        final.append("handed_over")
-    opened, stop = [], None
-    for new in new_calls:
-        if new.name == handovers.TOOL and tx.agent.hands_to:
-            call, refusal = calls.hand_over(tx, message, new)
-            stop = refusal if refusal in final else stop
-        else:
-            call = calls.open_call(tx, message, new)
-        opened.append(call)
-    return opened, stop
-
-
 def pass_on(tx: Transaction) -> None:
     """Takes a run from its worker between two generations, if another agent is to go on with it."""
     run = tx.state.run
@@ -172,7 +111,7 @@ def release(tx: Transaction, command: c.ReleaseRun) -> WriteAck:
     _drop_claim(tx)
     stamp = tx.stamp(causes=[command.claim])
     released = RunReleased(**stamp, run=run.id, reason="released", checkpoint=command.checkpoint)
-    return WriteAck(seq=tx.add(_made_from(tx, run.claim.seq, released)).seq)
+    return WriteAck(seq=tx.add(made_from(tx, run.claim.seq, released)).seq)
 
 
 def lapse(tx: Transaction) -> None:
@@ -221,10 +160,10 @@ def finish(
         calls.abandon(tx, call)
     stamp = tx.stamp(record_id, causes=[run.id])
     ended = RunEnded(**stamp, run=run.id, outcome=outcome, error=error)
-    return tx.add(_made_from(tx, run.input_seq, ended))
+    return tx.add(made_from(tx, run.input_seq, ended))
 
 
-def _made_from(tx: Transaction, read_at: int, record: _R) -> _R:
+def made_from(tx: Transaction, read_at: int, record: _R) -> _R:
     """A record that was on its way during a redaction loses what it would have lost if stored."""
     return without_derived(record) if tx.state.redaction_seq > read_at else record
 
@@ -233,13 +172,6 @@ def _active(tx: Transaction, run_id: str) -> Run:
     if tx.state.run is None or tx.state.run.id != run_id:
         raise TalkwayError("run_ended", f"The run {run_id} isn't active.")
     return tx.state.run
-
-
-def _with_steps_left(tx: Transaction, claim_id: str) -> Run:
-    run = held_run(tx, claim_id)
-    if run.steps >= tx.agent.max_steps:
-        raise TalkwayError("max_steps", f"The run has used its {tx.agent.max_steps} generations.")
-    return run
 
 
 def _drop_claim(tx: Transaction) -> None:
