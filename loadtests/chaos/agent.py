@@ -12,7 +12,7 @@ from loadtests.chaos.roster import HUMAN, agents_of
 from loadtests.chaos.script import TOKEN_S, Script, Scripts, prompt_of, quoted, reply_to
 from talkway_client import Call, Run, RunFailed, TalkwayError
 
-_REFUSED_HANDOVER = ("forbidden", "busy", "handed_over")
+_REFUSED_HANDOVER = ("forbidden", "busy")
 
 
 class PlannedError(Exception):

@@ -136,8 +136,10 @@ class Tally:
 
     implied: Counter[str] = field(default_factory=Counter)
     counted: Counter[str] = field(default_factory=Counter)
+    unknown: Counter[str] = field(default_factory=Counter)
+    """How much more may be counted for text that no log has."""
     is_whole: bool = True
-    """False if a part of the logs is unknown. The store may then have counted more."""
+    """False if a part of the logs is missing. `implied` is then only a lower bound."""
 
 
 @dataclass(slots=True)

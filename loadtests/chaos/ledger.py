@@ -1,14 +1,16 @@
 """What a log implies of its agents and their tokens. It uses none of the gateway's code."""
 
 import hashlib
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from loadtests.chaos.evidence import Json, text_of
+from loadtests.chaos.evidence import Json, Tally, text_of
 from loadtests.chaos.roster import SUMMARIZER, Profile
 
 _BYTES_A_TOKEN = 4
+_LONGEST_ANSWER = 80
+"""In tokens, with its calls."""
 _UNBILLED = ("provider_refused", "provider_unavailable", "context_too_long")
 _CUT_SHORT = ("superseded", "redacted", "stale", "lease_lapsed", "bad_summary")
 
@@ -22,8 +24,8 @@ class Charge(NamedTuple):
     prompt: int
     completion: int = 0
     cached: int = 0
-    is_known: bool = True
-    """False if it is estimated from text that has been erased. It is then too low."""
+    unknown: int = 0
+    """How much `completion` may lack, as it is estimated from erased or refused text."""
 
     @property
     def tokens(self) -> int:
@@ -94,13 +96,15 @@ def charges(log: list[Json], agents: dict[str, Profile]) -> list[Charge]:
                 estimate = record["estimate"]["tokens"]
                 found[seq] = unanswered = charge._replace(model=record["model"], prompt=estimate)
             case "assistant-message":
-                own = None if agents[agent].external else agents[agent].model
                 charge = charge._replace(
-                    model=unanswered.model if unanswered else own,
+                    model=_model(unanswered, agents[agent]),
                     prompt=charge.prompt or (unanswered.prompt if unanswered else 0),
                 )
                 found[seq] = _with_completion(charge, record, calls[record["id"]])
                 unanswered = None
+            case "run-ended" if code == "refused":
+                model = _model(unanswered or found.get(seq - 1), agents[agent])
+                found[seq], unanswered = charge._replace(model=model, unknown=_LONGEST_ANSWER), None
             case "run-released" | "run-ended":
                 unanswered = None
             case "conversation-titled" | "compaction-completed" | "compaction-failed" if usage:
@@ -110,13 +114,23 @@ def charges(log: list[Json], agents: dict[str, Profile]) -> list[Charge]:
     return list(found.values())
 
 
+def _model(earlier: Charge | None, agent: Profile) -> str | None:
+    """A failover can take the `model-call` in which a worker named its model."""
+    return earlier.model if earlier else None if agent.external else agent.model
+
+
 def _payers(log: list[Json]) -> Iterator[str]:
-    """For each record: who is being answered, or for a title who was, or else the owner."""
-    owner = asker = last_asker = ""
+    """For each record: who is being answered, who asked for a summary or title, or the owner."""
+    owner = asker = last_asker = compacter = ""
     for record in log:
         owner = record.get("owner", owner)
-        yield (last_asker if record["kind"] == "conversation-titled" else asker) or owner
+        others = {"conversation-titled": last_asker}
+        others |= dict.fromkeys(("compaction-completed", "compaction-failed"), compacter)
+        yield others.get(record["kind"], asker) or owner
         match record["kind"]:
+            case "compaction-started":
+                by = record["author"]
+                compacter = (asker or owner) if by["role"] == "system" else by["id"]
             case "run-started":
                 asker = record["principal"]["id"]
             case "run-ended":
@@ -129,16 +143,15 @@ def _with_completion(charge: Charge, message: Json, calls: list[Json]) -> Charge
     if charge.completion:
         return charge
     text = text_of(message) + "".join(c["name"] + c.get("argumentsJson", "") for c in calls)
-    is_known = not any("redacted" in record for record in [message, *calls])
-    return charge._replace(completion=-(-len(text.encode()) // _BYTES_A_TOKEN), is_known=is_known)
+    unknown = _LONGEST_ANSWER * any("redacted" in record for record in [message, *calls])
+    return charge._replace(completion=-(-len(text.encode()) // _BYTES_A_TOKEN), unknown=unknown)
 
 
-def by_model(tenant: str, found: Iterable[Charge]) -> Counter[str]:
-    totals = Counter[str]()
+def add_usage(tally: Tally, tenant: str, found: Iterable[Charge]) -> None:
     for each in found:
+        tally.unknown[usage_name(tenant, each.agent, each.model, "completion")] += each.unknown
         for field in ("prompt", "completion", "cached"):
-            totals[usage_name(tenant, each.agent, each.model, field)] += getattr(each, field)
-    return totals
+            tally.implied[usage_name(tenant, each.agent, each.model, field)] += getattr(each, field)
 
 
 def usage_name(tenant: str, agent: str, model: str | None, field: str) -> str:

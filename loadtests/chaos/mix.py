@@ -166,7 +166,7 @@ class People:
     def _judge_again(self, correction: Json) -> None:
         """Most approve what they are shown now. Some approve as if they hadn't seen it."""
         for operator in self._operators:
-            seen = self._rng.random() < 0.8 and correction.get("argumentsJson")
+            seen = self._rng.random() < 0.7 and correction.get("argumentsJson")
             shown = {"argumentsJson": seen} if seen else {}
             operator.send("resume", wait=correction["wait"], decision="approve", **shown)
 

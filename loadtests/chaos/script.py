@@ -130,7 +130,9 @@ def reply_to(prompt: Prompt, script: Script | None) -> Reply:
     if script is None:
         return Reply([PLAIN_ANSWER])
     rng, marker = script.rng, script.marker()
-    reply = Reply([f"{marker} ", *_words(script)], usage=_usage(prompt, script))
+    reply = Reply([f"{marker} ", *_words(script)])
+    # No record has the usage of a refused answer, so the checker couldn't know what it reported.
+    reply.usage = None if VETO in "".join(reply.words) else _usage(prompt, script)
     script.evidence.answers[marker] = masked("".join(reply.words))
     agents = agents_of(script.evidence.tenant)
     agent = agents[_SPEAKER.findall(prompt[0][1])[0]]

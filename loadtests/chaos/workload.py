@@ -10,7 +10,7 @@ from loadtests.chaos.agent import Agent, client_errors
 from loadtests.chaos.conversation import Conversation
 from loadtests.chaos.deployment import PATIENCE_S, Deployment
 from loadtests.chaos.evidence import Evidence, Tally
-from loadtests.chaos.ledger import by_model, charges
+from loadtests.chaos.ledger import add_usage, charges
 from loadtests.chaos.nuisances import disturb
 from loadtests.chaos.queries import writes
 from loadtests.chaos.report import Report
@@ -96,9 +96,7 @@ class Workload:
             self.report.add(evidence)
             whole = deployment.take_deleted_log(conversation.key)
             self._usage.is_whole &= whole is not None
-            self._usage.implied += by_model(
-                tenant, charges(whole or evidence.log, agents_of(tenant))
-            )
+            add_usage(self._usage, tenant, charges(whole or evidence.log, agents_of(tenant)))
 
     async def _storm(
         self,

@@ -23,10 +23,8 @@ class ScriptedProvider:
         reply = self._respond(prompt_of(request.input))
         await asyncio.sleep(TOKEN_S)
         if reply.refusal:
-            error = ProviderError("provider_refused", "The provider refused.", reply.refusal)
-            # Set here, since an older release takes no such argument. It starts a bisection.
-            error.blame = None if self._summarizes else "content"
-            raise error
+            blame = None if self._summarizes else "content"  # It starts a bisection.
+            raise ProviderError("provider_refused", "The provider refused.", reply.refusal, blame)
         for word in reply.words:
             yield Token("text", word)
             await asyncio.sleep(TOKEN_S)

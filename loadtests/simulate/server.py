@@ -133,8 +133,7 @@ class Server:
         return Tail(log.head, continues, entries, pieces, known)
 
     def write_draft(self, node: Subscriber, write: DraftWrite) -> DraftOutcome:
-        key, fence, piece = write[:3]
-        after = getattr(write, "after", START)  # Release 0.1, which also runs here, lacks it.
+        key, fence, piece, after = write
         log = self.find(key)
         is_next = fence and log.head.draft == (fence, piece.first_chunk)
         if not (is_next and log.admits(node) and log.holds(after)):
@@ -297,7 +296,7 @@ def _appended(log: Log, key: Key, change: Append, added: list[Entry]) -> Log:
     for seq, payload in change.rewrites.items():
         entries[seq - 1] = Entry(entries[seq - 1].cursor, payload)
     amounts = Counter(log.amounts)
-    amounts.update(getattr(change, "amounts", {}))  # Release 0.1, which also runs here, lacks it.
+    amounts.update(change.amounts)
     return Log(
         head=Head(head, close.mark_after if close else log.head.draft, False),
         entries=entries,

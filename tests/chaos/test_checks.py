@@ -86,6 +86,10 @@ CORRUPTIONS = {
         "a title that wasn't counted": lambda t: t.change(
             "note", kind="conversation-titled", usage={"promptTokens": 1}
         ),
+        "more than a refused answer has": lambda t: (
+            t.fail("refused"),
+            t.evidence.spent.counters.update(conversation=200),
+        ),
         "too much usage": lambda t: t.evidence.usage.counted.update(prompt=1),
         "usage under another name": lambda t: t.evidence.usage.counted.update(other=1),
         "too little for a part of the logs": lambda t: (
@@ -252,7 +256,13 @@ EXCUSES = {
     },
     "tools_run_as_voted": {"two votes for it": lambda t: t.correct_with_a_vote("yes", CORRECTED)},
     "tokens_count_once": {
-        "an estimate of erased text": lambda t: t.change("answer", redacted=True, content=[], at="")
+        "a refused answer": lambda t: (
+            t.fail("refused"),
+            t.evidence.spent.counters.update(conversation=2 * TOKENS),
+        ),
+        "an estimate of erased text": lambda t: t.change(
+            "answer", redacted=True, content=[], at=""
+        ),
     },
     "agents_keep_to_their_own": {
         "a call from before a handover": lambda t: t.reassign("yes"),

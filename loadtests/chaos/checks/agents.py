@@ -66,7 +66,7 @@ def tokens_count_once(evidence: Evidence) -> Iterator[str]:
     for tally in filter(None, [_tally_of_budgets(evidence), evidence.usage]):
         for name in sorted(tally.implied | tally.counted):
             implied, counted = tally.implied[name], tally.counted[name]
-            if counted < implied or (tally.is_whole and counted > implied):
+            if counted < implied or (tally.is_whole and counted > implied + tally.unknown[name]):
                 yield f"{name}: the store counts {counted}, and the logs imply {implied}"
 
 
@@ -74,11 +74,12 @@ def _tally_of_budgets(evidence: Evidence) -> Tally | None:
     if not (spent := evidence.spent):
         return None
     found = charges(unerased(evidence, evidence.log[: spent.seq]), agents_of(evidence.tenant))
-    implied = Counter[str]()
+    tally = Tally(counted=Counter(spent.counters))
     for each in found:
-        for name in (spent.conversation, counter_name("user", each.user)):
-            implied[name] += each.tokens * (name in spent.counters)
-    return Tally(implied, Counter(spent.counters), all(each.is_known for each in found))
+        for name in spent.counters.keys() & {spent.conversation, counter_name("user", each.user)}:
+            tally.implied[name] += each.tokens
+            tally.unknown[name] += each.unknown
+    return tally
 
 
 def budgets_hold(evidence: Evidence) -> Iterator[str]:
@@ -103,8 +104,7 @@ def budgets_hold(evidence: Evidence) -> Iterator[str]:
         if any(error["code"] == "budget_exceeded" for error in sent.refusals):
             command = sent.command
             payer = askers.get(command["run"]) if "run" in command else witness.sub
-            # Staff compact at the cost of the owner, or of whoever is being answered.
-            if not (exhausted if command["type"] == "compact" else payer in exhausted):
+            if payer not in exhausted:
                 yield f"{witness.sub}: {command} was refused within the budget of {payer}"
 
 
