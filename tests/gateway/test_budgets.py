@@ -8,6 +8,7 @@ import pytest
 from talkway.conversation.spending import reset_after
 from talkway.data.usage import drop_past_periods
 from tests.adapters import raw
+from tests.context.talking import compacting, fill, overflow
 from tests.support.model import (
     APIS,
     SUMMARY,
@@ -176,6 +177,18 @@ async def test_a_summary_counts_under_its_own_model(start, model):
     assert {row["model"]: row["promptTokens"] for row in await usage(node)}["sums"] == 60_000
     assert (await ada.ask("It was Olga who asked for it"))["outcome"] == "completed"
     assert await olga.refused("compact") == "budget_exceeded"
+
+
+async def test_an_owner_past_their_budget_keeps_nobody_else_from_a_summary(start, model):
+    node = await start(context=compacting(), budgets=budget(tokens=500_000))
+    ada, bob = await node.join("ada"), await node.join("bob", conversations=["c"])
+    await fill(ada)
+    model.reply(Say("Done."), ReportUsage(100, 500_000))
+    await (await node.join("ada", conversation="d")).ask("Hello")
+
+    assert await ada.refused("send-message", content=overflow()) == "budget_exceeded"
+    assert (await bob.ask(overflow()))["outcome"] == "completed"
+    assert len(bob.records("compaction-completed")) == 1
 
 
 @pytest.mark.parametrize("step", ["model-input", "finish-message"])

@@ -127,8 +127,9 @@ class Inputs:
         try:
             await self._compacted(live, as_if_sent)
         except TalkwayError as error:
-            # A message that can never fit is stored, and fails its run.
-            if error.code != "context_too_long":
+            # A message that can never fit is stored, and fails its run. If the owner can't pay for
+            # the summary, the run makes it at its sender's cost.
+            if error.code not in ("context_too_long", "budget_exceeded"):
                 raise
 
     async def model_input(
