@@ -382,3 +382,35 @@ async def test_an_approval_is_only_for_the_arguments_that_it_names(hook, model, 
     await ada(approve, {"id": wait, "argumentsJson": '{"service":"web"}'})
     await olga.record("run-ended")
     assert rollbacks == ["web"]
+
+
+async def test_a_run_that_spends_the_budget_says_when_it_resets(hook, model):
+    model.reply(ROLLBACK)
+    budgets = [{"per": "user", "tokens": 1, "every": "day"}]
+    _, ada = await hook({"approval": False}, budgets=budgets)
+
+    await ada("chat.sendMessage({ text: 'Roll back' })")
+
+    await ada.has("chat.error?.code", "budget_exceeded")
+    resets_at = await ada("chat.error.resetsAt")
+    assert resets_at == await ada("chat.messages[1].metadata.error.resetsAt") is not None
+
+
+@pytest.mark.parametrize(("asker", "offered"), [("visitor", ["locate"]), ("guest", [])])
+async def test_a_new_owner_runs_the_former_owners_tool_and_nobody_elses(
+    probe_page, model, asker, offered
+):
+    model.reply(Call("locate"))
+    node, page = await probe_page()
+    shop = await node.join("shop", "app")
+    await shop.ok("create-conversation", owner="visitor")
+    await (await node.join(asker, conversations=["c"])).ok("send-message", content="Where?")
+    await shop.record("wait")
+    await shop.ok("update-conversation", owner="ada")
+
+    ada = await Probe.of_hook(page, node.url)
+
+    await ada.has("heard.onToolCall.map((call) => call.toolName)", offered)
+    if offered:
+        await ada("chat.addToolOutput({ toolCallId: heard.onToolCall[0].toolCallId, output: 1 })")
+        await ada.shows("Where?", DEFAULT_ANSWER)

@@ -95,9 +95,10 @@ async def test_a_run_past_its_budget_ends_quietly(stage, tool):
     sent = await chat.send("Go")
     if tool == "rollback":
         await console.approve(await console.next_wait())
-    with pytest.raises(RunFailed, match="budget_exceeded"):
+    with pytest.raises(RunFailed, match="budget_exceeded") as failed:
         await chat.answer(sent)
     await idle(*working)
+    assert failed.value.resets_at.day == 1
 
 
 @pytest.mark.settings(model=None)

@@ -1,5 +1,5 @@
 /** @import { AckOf, Command, Content, FilePart, Frame, Handler } from "./wire.js" */
-/** @import { JsonObject } from "./wire.js" */
+/** @import { JsonObject, LogRecord } from "./wire.js" */
 /** @import { Talkway } from "./client.js" */
 /** @import { Message, Pending } from "./outbox.js" */
 import { Composer } from "./composer.js";
@@ -155,6 +155,22 @@ export class Conversation extends Emitter {
    */
   resume(wait, decision, options) {
     return this.request({ type: "resume", wait, decision, ...options });
+  }
+
+  /**
+   * Whether the wait's run acts for this person. An owner stands in for the former ones that the
+   * loaded pages name, as a visitor who has signed in is still the one who asked.
+   * @param {{run: string}} wait
+   */
+  hasAsked(wait) {
+    const { state, transcript } = this;
+    const run = state.run?.id === wait.run ? state.run : transcript.get(wait.run)?.record;
+    const { actor } = this.#client;
+    if (!actor || !run || !("principal" in run)) return false;
+    const asker = run.principal.id;
+    if (asker === actor.id) return true;
+    const namesAsker = (/** @type {LogRecord} */ it) => "owner" in it && it.owner === asker;
+    return actor.id === state.owner && transcript.log().some(namesAsker);
   }
 
   /**

@@ -6,9 +6,9 @@ export class TalkwayError extends Error {
    * @param {string} code
    * @param {string} message
    * @param {{retryable?: boolean, resume?: Resume, problems?: Problem[],
-   *   resetsAt?: string}} [details]
+   *   resetsAt?: string, hook?: string}} [details]
    */
-  constructor(code, message, { retryable = false, resume, problems, resetsAt } = {}) {
+  constructor(code, message, { retryable = false, resume, problems, resetsAt, hook } = {}) {
     super(message);
     this.name = "TalkwayError";
     this.code = code;
@@ -20,5 +20,7 @@ export class TalkwayError extends Error {
     this.problems = problems;
     /** After `budget_exceeded`, when there is a new budget. */
     this.resetsAt = resetsAt;
+    /** After `refused`, the hook that failed to check the text. Another try may pass. */
+    this.hook = hook;
   }
 }

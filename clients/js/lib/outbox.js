@@ -22,7 +22,7 @@ import { TalkwayError } from "./errors.js";
  * @property {MessageCommand} command
  * @property {string} [upTo] For an edit: the newest user message that its author meant to replace.
  */
-/** @typedef {{code: string, message: string, resetsAt?: string}} Refusal */
+/** @typedef {{code: string, message: string, resetsAt?: string, hook?: string}} Refusal */
 /** @typedef {Item & {order: number, error?: Refusal}} Kept */
 /** @typedef {Kept & {error: Refusal}} Failed */
 
@@ -245,6 +245,6 @@ export class Outbox extends Emitter {
  * @param {Refusal} error
  * @returns {Refusal}
  */
-export function refusalOf({ code, message, resetsAt }) {
-  return { code, message, ...(resetsAt && { resetsAt }) };
+export function refusalOf({ code, message, resetsAt, hook }) {
+  return { code, message, ...(resetsAt && { resetsAt }), ...(hook && { hook }) };
 }

@@ -74,7 +74,7 @@ export class Callbacks {
       const ending = conversation.transcript.get(id)?.record;
       // Its words can be erased, and the next run makes it old news.
       const stands = () => !conversation.state.run && isUnchanged(conversation, ending);
-      this.#session.fail(new TalkwayError(error.code, words), stands);
+      this.#session.fail(new TalkwayError(error.code, words, { resetsAt: error.resetsAt }), stands);
       return this.#finish(message, { isError: true });
     }
     const last = records.findLast((record) => record.kind === "assistant-message");

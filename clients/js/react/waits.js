@@ -49,11 +49,10 @@ export class Waits extends Emitter {
   /** @param {Wait} wait Whether it is, or was, a question for this person. */
   isAsked = (wait) => {
     const { actor } = this.#client;
-    const { state, transcript } = this.#conversation;
+    const { state } = this.#conversation;
     if (!actor || !mayDecide(this.#client, wait)) return false;
     if (!state.waits.some(({ id }) => id === wait.id)) return wait.reason !== "client-tool";
-    const run = state.run?.id === wait.run ? state.run : transcript.get(wait.run)?.record;
-    const hasAsked = Boolean(run && "principal" in run && run.principal.id === actor.id);
+    const hasAsked = this.#conversation.hasAsked(wait);
     if (hasAsked ? !wait.allowSelf : wait.reason === "client-tool") return false;
     return !state.votes.some((vote) => vote.wait === wait.id && vote.author.id === actor.id);
   };

@@ -148,5 +148,5 @@ def _unless_failed(answer: Answer) -> Answer:
     if answer.outcome != "failed":
         return answer
     if answer.error:
-        raise RunFailed(answer.error.code, answer.error.message)
+        raise RunFailed(answer.error.code, answer.error.message, resets_at=answer.error.resets_at)
     raise RunFailed("failed", "the agent gave no reason")

@@ -22,7 +22,9 @@ export const Message = memo((props) => {
       ))}
       {redacted && <small>This message was erased.</small>}
       {outcome === "cancelled" && <small>Stopped.</small>}
-      {outcome === "failed" && <small role="alert">The answer failed. {error?.message}</small>}
+      {outcome === "failed" && (
+        <small role="alert">The answer failed. {error && reasonOf(error)}</small>
+      )}
       {delivery === "sending" && (
         <small>{online ? "Sending…" : "Sends when you are online."}</small>
       )}

@@ -33,6 +33,7 @@ PARAMETERS = {
         "memo": {"type": "string"},
         "lines": {"type": "array", "items": LINE},
         "extra": {},
+        "line": LINE,
     },
     "required": ["order", "euros"],
 }
@@ -166,6 +167,53 @@ async def test_a_colleagues_correction_is_seen_first_and_typing_goes_on(waiting)
         await expect(view).to_contain_text("1 of 2 approvals")
         await expect(view).not_to_contain_text("Approved by Omar")
         await expect(button(view, "Approve")).to_be_disabled()
+
+
+@pytest.mark.parametrize("name", ["line", "lines"])
+async def test_typing_in_one_part_of_a_value_keeps_a_colleagues_change_to_another(waiting, name):
+    def arguments(**changes):
+        line = {"sku": 1, "count": 3, "tag": "x"} | changes
+        return {"order": 1, "euros": 2, name: line if name == "line" else [line]}
+
+    site, omar, wait = await waiting(json.dumps(arguments()), editable=[name], quorum=2)
+    page = await site.console()
+    await card(page).get_by_label("Count").fill("1")
+
+    theirs = json.dumps(arguments(sku=BIG, count=7, tag="y"))
+    await omar.ok("resume", wait=wait, decision="approve", argumentsJson=theirs)
+
+    await expect(card(page).get_by_label("Sku")).to_have_value(str(BIG))
+    await page.keyboard.type("2")
+    await page.reload()
+    await button(card(page), "I have checked").click()
+    await button(card(page), "Approve with changes").click()
+    correction = await omar.record("correction", nth=2)
+    assert json.loads(correction["argumentsJson"]) == arguments(sku=BIG, count=12, tag="y")
+
+
+async def test_a_new_title_disturbs_neither_a_warning_nor_typing_in_the_inbox(waiting):
+    site, omar, wait = await waiting(editable=["order", "euros"], quorum=2)
+    page = await site.console(conversation=None)
+    await inbox(page).get_by_label("Euros").focus()
+    await correct(omar, wait, "80")
+    await expect(button(page, "I have checked")).to_be_visible()
+
+    await omar.ok("update-conversation", title="Late")
+
+    await expect(page.get_by_role("article", name="Approval in Late")).to_contain_text("Late")
+    await expect(inbox(page).get_by_role("link")).to_have_text("Late")
+    assert await button(page, "I have checked").count() == 1
+    await expect(inbox(page).get_by_label("Euros")).to_be_focused()
+
+
+async def test_a_visitor_who_signs_in_may_not_approve_their_own_request(waiting):
+    site, _, _ = await waiting(roles=["user", "operator"], allow_self=False)
+    await (await site.node.connect("shop", "app")).ok("update-conversation", owner="bob")
+
+    page = await site.chat("bob")
+
+    await expect(button(page, "Deny")).to_be_visible()
+    assert await button(page, "Approve").or_(page.get_by_label("Euros")).count() == 0
 
 
 async def test_a_lapsed_vote_is_asked_for_again(waiting):

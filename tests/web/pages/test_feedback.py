@@ -102,6 +102,25 @@ async def test_a_rating_outlasts_an_outage_and_a_comment_an_expired_token(start,
     await expect(comment(page)).to_have_value("Thanks")
 
 
+async def test_a_thumb_that_is_taken_back_during_an_outage_does_not_count(start, stack):
+    site = await start()
+    proxy = await behind_a_proxy(site, stack)
+    olga, page = await site.node.join("olga", "operator"), await site.chat()
+    await write(page, "Hi")
+    await expect(button(page, "Regenerate")).to_be_visible()
+    await button(page, "Helpful").click()
+    await expect(pressed(page)).to_have_count(1)
+    proxy.cut()
+    await expect(connection(page)).to_have_text("Reconnecting…")
+
+    await button(page, "Not helpful").click()
+    await button(page, "Helpful").click()
+    proxy.restore()
+    await back_online(page)
+
+    assert (await olga.record("feedback", nth=3))["rating"] == "up"
+
+
 async def test_an_answer_behind_pages_of_feedback_shows_the_newest(start):
     site = await start()
     ada = await site.node.join("ada")

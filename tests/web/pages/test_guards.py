@@ -6,6 +6,7 @@ import pytest
 from playwright.async_api import expect
 
 from tests.support.model import DEFAULT_ANSWER, Call, Say
+from tests.web import guards
 from tests.web.guards import REFUSAL, guard
 from tests.web.pages.site import DESKTOP, box, button, said, shows, transcript, write
 
@@ -29,6 +30,20 @@ async def test_a_refused_message_waits_to_be_changed_and_a_replaced_one_shows_as
     await shows([page, tab, console], "My card is ####", DEFAULT_ANSWER)
     await expect(transcript(console)).to_contain_text("Changed by a hook")
     assert "4111" not in await page.evaluate("JSON.stringify(localStorage)")
+
+
+async def test_a_message_that_a_hook_could_not_check_can_be_sent_again(start, monkeypatch):
+    monkeypatch.delattr(guards, "REFUSAL")
+    page = await (await start(hooks=[guard("user-message")])).chat()
+    await write(page, "My secret")
+    await expect(transcript(page).get_by_role("alert")).to_contain_text("Please try again")
+    monkeypatch.undo()
+    await page.reload()
+
+    await button(page, "Try again").click()
+
+    await expect(transcript(page).get_by_role("alert")).to_have_text(f"Not sent. {REFUSAL}")
+    await expect(button(page, "Try again")).to_have_count(0)
 
 
 async def test_a_refused_comment_stays_in_its_field(start):

@@ -1,6 +1,7 @@
 // What the inbox shows of one need, and of one decision.
 
 /** @import { Decision, Inbox, Need, Talkway, Wait } from "../lib/index.js" */
+/** @import { Rows } from "../shared/dom.js" */
 import { argumentsAfter } from "../shared/corrections.js";
 import { h, row } from "../shared/dom.js";
 import { ticking } from "../shared/format.js";
@@ -39,7 +40,7 @@ function waitCard({ client }, need, wait) {
   const { overview } = need;
   const call = overview.calls.find((call) => call.id === wait.call);
   const votes = overview.votes.filter((vote) => vote.wait === wait.id);
-  const asker = overview.run?.id === wait.run ? overview.run.principal.id : undefined;
+  const hasAsked = overview.run?.id === wait.run && overview.run.principal.id === client.actor?.id;
   const corrections = (overview.corrections ?? []).filter((each) => each.wait === wait.id);
   const rows = waitRows({
     client,
@@ -48,12 +49,12 @@ function waitCard({ client }, need, wait) {
     call,
     corrections,
     votes,
-    asker,
+    hasAsked,
   });
   const json = argumentsAfter(call, corrections);
   const label = `${KINDS[wait.reason]} in ${titleOf(overview)}`;
-  return row(`${overview.id} ${wait.id}`, [label], () => card(label), [
-    row("head", [], () => heading(need, pill("warn", KINDS[wait.reason]))),
+  return card(`${overview.id} ${wait.id}`, label, [
+    row("head", [label], () => heading(need, pill("warn", KINDS[wait.reason]))),
     call &&
       row("name", [], () => h("p", { class: "tool" }, icon("tool"), h("code", {}, call.name))),
     json && row("arguments", [json], () => jsonBlock("Arguments", json)),
@@ -76,8 +77,8 @@ function personCard({ client, inbox, answer }, need) {
   const label = `${escalated ? "Escalation" : "Unanswered message"} in ${titleOf(overview)}`;
   const kind = () => (escalated ? pill("bad", "Escalated") : pill("warn", "Unanswered"));
   const action = () => button({ class: "button" }, take, mine ? "Reply" : "Take over");
-  return row(id, [label], () => card(label), [
-    row("head", [since], () => heading(need, kind())),
+  return card(id, label, [
+    row("head", [label, since], () => heading(need, kind())),
     row("wait", [], () => h("div", { class: "wait" }), [
       reason && row("reason", [reason], () => reasonLine(reason)),
       row("preview", [preview], () => orient(h("p", { class: "text" }, preview), preview)),
@@ -99,9 +100,18 @@ function reasonLine(reason) {
   );
 }
 
-/** @param {string} label */
-function card(label) {
-  return h("article", { class: "card", "aria-label": label, tabindex: -1 });
+/**
+ * It outlives a new title, which may come while someone is typing into it.
+ * @param {string} key
+ * @param {string} label
+ * @param {Rows} children
+ */
+function card(key, label, children) {
+  const create = () => h("article", { class: "card", tabindex: -1 });
+  const update = (/** @type {Element} */ element) => {
+    if (element.ariaLabel !== label) element.ariaLabel = label;
+  };
+  return { ...row(key, [], create, children), update };
 }
 
 /**

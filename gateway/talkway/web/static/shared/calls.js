@@ -95,10 +95,6 @@ export function waitRow({ client, conversation }, wait, children, call) {
   const lapsedUpTo = corrections.at(-1)?.seq ?? 0;
   const votes = records.filter((it) => it.kind === "vote").filter(({ seq }) => seq > lapsedUpTo);
   const resume = records.find((record) => record.kind === "resume");
-  const run = [conversation.state.run, conversation.transcript.get(wait.run)?.record].find(
-    (it) => it?.id === wait.run,
-  );
-  const asker = run && "principal" in run ? run.principal.id : undefined;
   // A page may begin between a call and its wait.
   const openCall = conversation.state.calls.find(({ id }) => id === wait.call);
   const rows = waitRows({
@@ -109,7 +105,7 @@ export function waitRow({ client, conversation }, wait, children, call) {
     corrections,
     votes,
     resume,
-    asker,
+    hasAsked: conversation.hasAsked(wait),
   });
   return row(wait.id, [], () => h("div", { class: wait.call ? "wait" : "card wait" }), rows);
 }

@@ -25,10 +25,16 @@ export function thumbs({ client, conversation, inspect }, record) {
   const isAnswer = record.kind === "assistant-message" || record.kind === "operator-message";
   if (!isAnswer || inspect || client.actor?.role === "viewer" || !textOf(record.content)) return [];
   const given = conversation.ownFeedback(record.id)?.rating;
+  /** @type {string | undefined} It may still be waiting for the connection. */
+  let chosen = given;
   return /** @type {const} */ (["up", "down"]).map((rating) => {
     const { symbol, word } = RATINGS[rating];
-    // Giving the same rating again would drop its comment.
-    const rate = () => rating !== given && conversation.giveFeedback(record.id, rating);
+    const rate = () => {
+      // Giving the same rating again would drop its comment.
+      if (rating === given && rating === chosen) return;
+      chosen = rating;
+      return conversation.giveFeedback(record.id, rating);
+    };
     const element = iconButton(symbol, t(word), rate);
     element.ariaPressed = `${rating === given}`;
     return element;

@@ -40,6 +40,27 @@ export function refocus(control, redrawn, parent) {
 }
 
 /**
+ * Lets a person type on in the same field, though `redraw` makes it anew among others of its kind.
+ * @param {Element} form
+ * @param {() => void} redraw
+ */
+export function keepingCaret(form, redraw) {
+  const old = /** @type {HTMLInputElement | null} */ (focused(form));
+  const label = old?.labels?.[0]?.textContent;
+  if (!label || !form.contains(old)) return redraw();
+  const namesakes = () =>
+    /** @type {HTMLInputElement[]} */ ([...form.querySelectorAll(CONTROLS)]).filter(
+      (it) => it.labels?.[0]?.textContent === label,
+    );
+  const [index, { selectionStart, selectionEnd }] = [namesakes().indexOf(old), old];
+  redraw();
+  if (old.isConnected) return;
+  const control = namesakes()[index];
+  control?.focus({ preventScroll: true });
+  if (typeof selectionStart === "number") control?.setSelectionRange(selectionStart, selectionEnd);
+}
+
+/**
  * The up and down arrows move through a long list, and Tab passes over most of it.
  * @param {HTMLElement} container
  * @param {string} selector Its items.

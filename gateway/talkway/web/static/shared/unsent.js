@@ -10,7 +10,7 @@ import { partElement } from "./parts.js";
 import { button } from "./widgets.js";
 import { t } from "./words.js";
 
-/** The same message would be refused again. */
+/** The same message would be refused again, unless a hook only failed to check it. */
 const FINAL = new Set([
   "deleted",
   "invalid",
@@ -57,7 +57,8 @@ function failedElement(options, { command, error }) {
     command,
     "failed",
     h("span", { role: "alert" }, t("notSent", { reason: explain(error) })),
-    !FINAL.has(error.code) && choice(t("tryAgain"), () => composer.retry(command.id)),
+    (!FINAL.has(error.code) || error.hook) &&
+      choice(t("tryAgain"), () => composer.retry(command.id)),
     choice(t("putBack"), () => composer.restore(command.id)),
     choice(t("discard"), () => composer.discard(command.id)),
   );

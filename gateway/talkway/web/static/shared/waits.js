@@ -35,7 +35,7 @@ const EITHER = new Intl.ListFormat("en", { type: "disjunction" });
  * @property {Correction[]} corrections Oldest first.
  * @property {Vote[]} votes Those since the last correction.
  * @property {Resume} [resume]
- * @property {string} [asker] The id of the principal of its run.
+ * @property {boolean} hasAsked Whether its run acts for this person.
  */
 
 /** @typedef {(decision: string, fields: {}) => Promise<ResumeAck | undefined>} Decide */
@@ -45,12 +45,12 @@ const EITHER = new Intl.ListFormat("en", { type: "disjunction" });
  * @returns {Rows}
  */
 export function waitRows(options) {
-  const { client, wait, call, corrections, votes, resume, asker } = options;
+  const { client, wait, call, corrections, votes, resume, hasAsked } = options;
   const actor = /** @type {Author} */ (client.actor);
   const isCustomer = actor.role === "user" || actor.role === "viewer";
   const admitted = mayDecide(client, wait);
   const mine = admitted && !resume;
-  const isOwn = wait.allowSelf === false && asker === actor.id;
+  const isOwn = wait.allowSelf === false && hasAsked;
   // To someone who only waits, the first of two votes would read as the decision.
   const onlooker = !admitted && isCustomer;
   const { groups, prompt } = wait;

@@ -6,8 +6,9 @@
 import { stringifyExact } from "../../lib/exact.js";
 import { editableOf, valuesIn } from "../corrections.js";
 import { h, patch, row } from "../dom.js";
+import { keepingCaret } from "../focus.js";
 import { field, MOST_FIELDS } from "./fields.js";
-import { kindOf } from "./shapes.js";
+import { isObject, kindOf } from "./shapes.js";
 
 /** A field shows its argument's current value until someone types into it. */
 export class ArgumentFields {
@@ -22,9 +23,11 @@ export class ArgumentFields {
     this.#members = editableOf(wait);
   }
 
-  /** What is typed into those that differ from their arguments, by name. */
+  /** By name, for those that differ from their arguments: what is typed, and over what. */
   get entries() {
-    return Object.fromEntries(this.#touched.map(([key, { field }]) => [key, field.entry()]));
+    return Object.fromEntries(
+      this.#touched.map(([key, it]) => [key, { entry: it.field.entry(), over: it.untouched }]),
+    );
   }
 
   /**
@@ -39,16 +42,17 @@ export class ArgumentFields {
       const [value, old] = [values.get(key), this.#shown.get(key)];
       const json = stringifyExact(value);
       const untouched = old?.json === json ? old.untouched : entryOf(fieldFor(member, value));
-      const entry = Object.hasOwn(entries, key) ? entries[key] : undefined;
+      const typed = Object.hasOwn(entries, key) ? entries[key] : undefined;
+      const entry = typed && merged(JSON.parse(typed.over), typed.entry, JSON.parse(untouched));
       const stays =
         old &&
         entryOf(old.field) === (JSON.stringify(entry) ?? untouched) &&
-        (entry !== undefined || old.json === json);
+        (typeof entry === "string" || old.json === json);
       const field = stays ? old.field : fieldFor(member, value, entry);
       this.#shown.set(key, { field, json, untouched });
       return row(key, [field], () => field.element ?? h("div"));
     });
-    patch(this.element, rows);
+    keepingCaret(this.element, () => patch(this.element, rows));
   }
 
   /**
@@ -63,6 +67,26 @@ export class ArgumentFields {
   get #touched() {
     return [...this.#shown].filter(([, { field, untouched }]) => entryOf(field) !== untouched);
   }
+}
+
+/**
+ * A three-way merge of entries, so that typing into one field of an argument doesn't undo a
+ * colleague's change to another. Where both have changed the same thing, `mine` wins.
+ * @param {any} base
+ * @param {any} mine
+ * @param {any} theirs
+ * @returns {any}
+ */
+function merged(base, mine, theirs) {
+  if (JSON.stringify(mine) === JSON.stringify(base)) return theirs;
+  const all = [base, mine, theirs];
+  if (all.every((it) => Array.isArray(it) && it.length === base.length)) {
+    return Array.from(mine, (each, index) => merged(base[index], each, theirs[index]));
+  }
+  // A list's row has the `json` that it began with. With another, it has moved up to this place.
+  if (!all.every(isObject) || mine.json !== base.json) return mine;
+  const members = Object.keys(mine).map((key) => [key, merged(base[key], mine[key], theirs[key])]);
+  return Object.fromEntries(members);
 }
 
 /** @param {Field} field */
