@@ -10,7 +10,7 @@ from structlog.testing import capture_logs
 from talkway_store import Key
 from tests.adapters import raw
 from tests.support.hooks import CARD, all_stored, mask
-from tests.support.model import APIS, Hold, Say, Think
+from tests.support.model import APIS, Hold, Length, Say, Think
 from tests.support.peer import text_of
 from tests.support.tools import endpoint
 from tests.support.waiting import eventually
@@ -198,6 +198,19 @@ async def test_stopping_an_answer_drops_its_unfinished_sentence(start, model):
     await ada.until(lambda: ada.streamed)
     await ada.ok("cancel", run=run)
     assert text_of(await ada.record("assistant-message")) == "Fine. "
+
+
+@pytest.mark.parametrize("api", APIS)
+@pytest.mark.parametrize("whole", ["Fine. ", ""])
+async def test_the_output_limit_drops_an_unfinished_sentence(start, model, api, whole):
+    model.reply(Think("Hm."), Say(f"{whole}Yours is 4111 ", "1111 11"), Length())
+    node = await start(hooks=MASKING, model={"api": api})
+    ada = await node.join("ada")
+    await ada.ask("Hello")
+    message = await ada.record("assistant-message")
+    assert (message["status"], text_of(message)) == ("truncated", whole)
+    assert (await ada.ask("Go on"))["outcome"] == "completed"
+    await assert_nowhere(node, model, ada)
 
 
 class Worker:

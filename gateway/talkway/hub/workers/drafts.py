@@ -4,7 +4,7 @@ import asyncio
 from collections import deque
 from collections.abc import Callable, Iterable
 from itertools import takewhile
-from typing import NamedTuple, cast
+from typing import Literal, NamedTuple, cast
 
 import orjson
 
@@ -29,6 +29,7 @@ class Chunk(NamedTuple):
 
 Barrier = asyncio.Future[None]
 """A command's place among the chunks: done once those before it are stored."""
+Ending = Literal["complete", "truncated", "interrupted"]
 
 
 def fragments_of(chunks: Iterable[Chunk]) -> list[Fragment]:
@@ -137,10 +138,10 @@ class DraftWriter:
             # An answer's first text doesn't wait for the tick.
             self._tick.plan(self, None if self._live.draft.parts else 0)
 
-    def barrier(self, *, completes: bool = False) -> Barrier:
+    def barrier(self, status: Ending = "interrupted") -> Barrier:
         """Later chunks stay behind it until `lift`, since they belong to the next message.
 
-        `completes` says that the text before it is a whole answer.
+        `status` is that of the message before it.
         """
         barrier: Barrier = asyncio.Future()
         self._pending.append(barrier)

@@ -12,7 +12,7 @@ from typing import NamedTuple, cast
 from talkway.base.tasks import Tasks
 from talkway.conversation.draft import Fragment
 from talkway.hub.live.conversation import LiveConversation
-from talkway.hub.workers.drafts import Barrier, Chunk, DraftWriter, Tick, fragments_of
+from talkway.hub.workers.drafts import Barrier, Chunk, DraftWriter, Ending, Tick, fragments_of
 from talkway_protocol.content import DraftPartType
 from talkway_protocol.errors import TalkwayError
 from talkway_protocol.sentences import LOOK_BACK, ends_sentence, is_end_between
@@ -75,11 +75,14 @@ class ScreenedWriter(DraftWriter):
             self._whole_before = number + 1
         self._advance(0)
 
-    def barrier(self, *, completes: bool = False) -> Barrier:
-        if completes and not self.gap:
-            self._whole_before, self._open_end = self._next_chunk, ""
-        else:
+    def barrier(self, status: Ending = "interrupted") -> Barrier:
+        """Half a card number would pass a hook, so a cut sentence is never offered to one."""
+        if status == "interrupted" or self.gap:
             self._drop_unfinished()
+        else:
+            if status == "truncated":
+                self._blank_unfinished()
+            self._whole_before, self._open_end = self._next_chunk, ""
         return super().barrier()
 
     def take(self) -> DraftWrite | None:
@@ -126,8 +129,19 @@ class ScreenedWriter(DraftWriter):
         self._passed, self._busy = _Passed(chunks[0].number, len(chunks), fragments), False
         self._advance(0)
 
+    def _blank_unfinished(self) -> None:
+        """Its chunks keep their numbers, as the claim goes on."""
+        items, self._pending = self._pending, deque()
+        for item in items:
+            match item:
+                case Chunk(number, "text", text) if number >= self._whole_before:
+                    self._pending_characters -= len(text)
+                    self._pending.append(Chunk(number, "text", ""))
+                    self.replaced_text = True
+                case _:
+                    self._pending.append(item)
+
     def _drop_unfinished(self) -> None:
-        """Half a card number would pass a hook, so it is never offered to one."""
         dropped = [
             c for c in self._pending if isinstance(c, Chunk) and c.number >= self._whole_before
         ]

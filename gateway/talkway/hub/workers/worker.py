@@ -13,7 +13,7 @@ from talkway.hub.commits.committer import Committers
 from talkway.hub.node import Node
 from talkway.hub.outlet import Frame, Outlet
 from talkway.hub.workers.claims import HeldClaim
-from talkway.hub.workers.drafts import Barrier, Tick
+from talkway.hub.workers.drafts import Barrier, Ending, Tick
 from talkway_protocol import commands as c
 from talkway_protocol.acks import ClaimAck, ModelInputAck
 from talkway_protocol.content import DraftPartType
@@ -83,7 +83,7 @@ class Worker:
     def write(self, command: ClaimedWrite) -> Awaitable[Ack]:
         held = self._hold(command.tenant, command.conversation, command.claim)
         closes_draft = isinstance(command, c.FinishMessage | c.ReleaseRun | c.EndRun)
-        barrier = held.writer.barrier(completes=_completes(command)) if closes_draft else None
+        barrier = held.writer.barrier(_ending_of(command)) if closes_draft else None
         is_behind = barrier and (not barrier.done() or held.writer.gap or held.writer.replaced_text)
         flush = partial(_flush, command, held, barrier) if barrier and is_behind else None
         held.commands += 1
@@ -204,9 +204,11 @@ class Worker:
         held.written_at = monotonic()
 
 
-def _completes(command: ClaimedWrite) -> bool:
+def _ending_of(command: ClaimedWrite) -> Ending:
+    if isinstance(command, c.FinishMessage):
+        return command.status
     is_last = isinstance(command, c.EndRun) and command.outcome == "completed"
-    return is_last or isinstance(command, c.FinishMessage)
+    return "complete" if is_last else "interrupted"
 
 
 async def _flush(command: ClaimedWrite, held: HeldClaim, barrier: Barrier) -> ClaimedWrite:
@@ -223,7 +225,7 @@ async def _refuse_if_cut(command: ClaimedWrite, held: HeldClaim, gap: TalkwayErr
         if command.content is None:
             raise gap
         held.replaced_gap = gap
-    elif _completes(command):
+    elif _ending_of(command) == "complete":
         await held.live.sync()
         # What is left of a draft would be stored as a complete message.
         if gap is not held.replaced_gap or held.live.draft.parts:
