@@ -191,6 +191,26 @@ async def test_typing_in_one_part_of_a_value_keeps_a_colleagues_change_to_anothe
     assert json.loads(correction["argumentsJson"]) == arguments(sku=BIG, count=12, tag="y")
 
 
+async def test_what_is_typed_into_a_list_never_moves_to_another_item(waiting):
+    def arguments(*counts):
+        lines = [{"sku": sku, "count": count, "tag": "x"} for sku, count in counts]
+        return {"order": 1, "euros": 2, "lines": lines}
+
+    site, omar, wait = await waiting(
+        json.dumps(arguments((1, 1), (2, 1))), editable=["lines"], quorum=2
+    )
+    page = await site.console()
+    await card(page).get_by_label("Count").first.fill("5")
+
+    theirs = json.dumps(arguments((2, 1), (3, 1)))
+    await omar.ok("resume", wait=wait, decision="approve", argumentsJson=theirs)
+
+    await button(card(page), "I have checked").click()
+    await button(card(page), "Approve with changes").click()
+    correction = await omar.record("correction", nth=2)
+    assert json.loads(correction["argumentsJson"]) == arguments((1, 5), (2, 1))
+
+
 async def test_a_new_title_disturbs_neither_a_warning_nor_typing_in_the_inbox(waiting):
     site, omar, wait = await waiting(editable=["order", "euros"], quorum=2)
     page = await site.console(conversation=None)

@@ -80,10 +80,12 @@ export class ArgumentFields {
 function merged(base, mine, theirs) {
   if (JSON.stringify(mine) === JSON.stringify(base)) return theirs;
   const all = [base, mine, theirs];
-  if (all.every((it) => Array.isArray(it) && it.length === base.length)) {
+  // Items have no identity: a colleague may have put others in their places.
+  const isList = Array.isArray(base) && base.length > 1 && isObject(base[0]);
+  if (!isList && all.every((it) => Array.isArray(it) && it.length === base.length)) {
     return Array.from(mine, (each, index) => merged(base[index], each, theirs[index]));
   }
-  // A list's row has the `json` that it began with. With another, it has moved up to this place.
+  // A row has the `json` that it began with. With another, it has taken a removed one's place.
   if (!all.every(isObject) || mine.json !== base.json) return mine;
   const members = Object.keys(mine).map((key) => [key, merged(base[key], mine[key], theirs[key])]);
   return Object.fromEntries(members);
