@@ -80,7 +80,6 @@ async def test_a_tenants_own_agent_is_kept_listed_and_deleted(begin, model):
         ("a", {"approvals": {"refund": {"editable": ["x"]}}}, "the tool has no argument x"),
         ("a", {"approvals": {"refund": {"when": {"$ref": "http://127.0.0.1:1/"}}}}, "reference"),
         ("a", {"instructions": "\0"}, "NUL"),
-        ("a", {"approvals": {"refund": None}}, "false to lift"),
         ("a", [], "valid dictionary"),
         ("human", {}, "name: human means a person"),
     ],
@@ -110,6 +109,40 @@ async def test_a_call_whose_tool_was_taken_away_does_not_run_when_it_is_approved
     await olga.ok("resume", wait=wait["id"], decision="approve")
     await olga.record("run-ended", outcome="completed")
     assert (olga.records("tool-started"), olga.records("tool-result")[0]["status"]) == ([], "error")
+
+
+@pytest.mark.parametrize("blocking", [True, False])
+async def test_a_deleted_agents_approval_holds_up_no_successor(begin, model, blocking):
+    model.reply(Call("refund"))
+    node = await begin(tools=[{"name": "refund", "approval": {"blocking": blocking}}])
+    (await put(node, "shop", {"tools": ["refund"]})).raise_for_status()
+    olga = await node.join("olga", "operator", tenant="acme", agent="shop")
+    await olga.ok("send-message", content="Refund me")
+    wait = await olga.record("wait")
+    await olga.record("run-released" if blocking else "run-ended")
+    await olga.ok("hand-over", to="agent", agent="billing")
+    async with node.http("shop", "app", tenant="acme") as http:
+        (await http.delete("/v1/agents/shop")).raise_for_status()
+
+    await olga.ok("resume", wait=wait["id"], decision="approve")
+
+    await olga.record("run-ended", outcome="completed", nth=1 if blocking else 2)
+    assert (olga.records("tool-started"), olga.records("tool-result")[0]["status"]) == ([], "error")
+    assert "Bill." in model.prompts[-1].system
+
+
+async def test_null_keeps_the_files_value(begin, model):
+    model.reply(Call("refund"))
+    gated = [{"name": "refund", "approval": True}]
+    node = await begin(agent={"tools": [], "model": "small"}, tools=gated)
+    nulls = {"tools": None, "model": None, "approvals": {"refund": None}, "context": {"mode": None}}
+    for name in ("billing", "default"):
+        (await put(node, name, nulls)).raise_for_status()
+    olga = await node.join("olga", "operator", tenant="acme", agent="billing")
+    await olga.ok("send-message", content="Refund me")
+    await olga.record("wait")
+    await (await node.join("ada", conversation="d", tenant="acme")).ask("Hello")
+    assert (model.requests[-1]["model"], model.requests[-1].get("tools")) == ("cheap", None)
 
 
 async def test_an_agent_whose_model_has_left_the_file_fails_its_own_runs_only(begin):

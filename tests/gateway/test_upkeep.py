@@ -4,6 +4,7 @@ import pytest
 from structlog.testing import capture_logs
 
 from tests.support.model import Call, Hold, HttpError, ReportUsage, Say
+from tests.support.tools import endpoint
 from tests.support.waiting import eventually
 
 TITLING = {"agent": {"auto_title": True}, "summarizer": {"name": "titles", "max_retries": 0}}
@@ -95,6 +96,19 @@ async def test_a_model_titles_it_once_and_anew_after_a_redaction(start, model):
     await ada.ask("Hello again")
     await ada.record("conversation-titled", nth=2)
     assert [each.model for each in model.prompts].count("titles") == 3
+
+
+async def test_a_title_that_a_hook_could_not_check_is_asked_for_again(start, model):
+    model.reply(Say("First"), model="titles")
+    model.reply(Say("Second"), model="titles")
+    async with endpoint(lambda it: [] if it.json()["text"] == "First" else {}) as hook:
+        node = await start(hooks=[{"on": "answer", "url": hook.url}], **TITLING)
+        ada = await node.join("ada")
+        with capture_logs() as logs:
+            await ada.ask("Hello")
+            await eventually(lambda: any(line["event"] == "title_failed" for line in logs))
+        await ada.ask("Well?")
+        assert (await ada.record("conversation-titled"))["title"] == "Second"
 
 
 async def test_a_persons_title_wins_over_one_that_is_on_its_way(start, model):

@@ -65,7 +65,7 @@ class Titles:
                 title = await self._screened(live.key, state.agent, title_in(reply))
                 command = SetTitle(title, usage, read_at=state.seq)
                 await through_outages(lambda: self._hub.submit(live.key, command))
-        except ProviderError as error:
+        except (ProviderError, TalkwayError) as error:
             log.warning("title_failed", conversation=live.key.conversation, code=error.code)
         finally:
             self._under_way.discard(live.key)
@@ -85,5 +85,7 @@ class Titles:
     async def _screened(self, key: Key, agent: str, title: str | None) -> str | None:
         try:
             return title and title_in(await self._hooks.run("answer", key, agent, HUB, title))
-        except TalkwayError:
+        except TalkwayError as error:
+            if "hook" in error.details:
+                raise  # It wasn't checked, so the next try may pass.
             return None

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt
+from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, model_validator
 from pydantic.alias_generators import to_camel
 
 from talkway.config.context import ContextDefaults
@@ -49,11 +49,14 @@ class AgentConfig(Section):
         return inherited.model_copy(update=self.given() | merged)
 
 
-def _not_null(value: object) -> object:
-    """Serialisers write null for what is unset, and that must not lift an approval."""
-    if value is None:
-        raise ValueError("must be an object, true, or false to lift the approval")
-    return table_or_switch(value)
+def _without_nulls(table: object) -> object:
+    """Serialisers write null for what is unset, and that must not undo the file's value."""
+    if not isinstance(table, dict):
+        return table
+    return {key: value for key, value in table.items() if value is not None}
+
+
+_NullIsUnset = BeforeValidator(_without_nulls)
 
 
 class _TenantContext(ContextDefaults, alias_generator=to_camel, frozen=True):
@@ -64,10 +67,13 @@ class _TenantApproval(ApprovalConfig, alias_generator=to_camel, frozen=True):
     pass
 
 
+_TenantGate = Annotated[_TenantApproval | None, BeforeValidator(table_or_switch)]
+
+
 class TenantAgent(AgentConfig, alias_generator=to_camel, frozen=True):
     """The body of `PUT /v1/agents/{name}`."""
 
-    approvals: Mapping[ToolName, Annotated[_TenantApproval | None, BeforeValidator(_not_null)]] = (
-        Field(default_factory=dict)
-    )
-    context: _TenantContext = _TenantContext()
+    approvals: Annotated[Mapping[ToolName, _TenantGate], _NullIsUnset] = Field(default_factory=dict)
+    context: Annotated[_TenantContext, _NullIsUnset] = _TenantContext()
+
+    _drop_nulls = model_validator(mode="before")(_without_nulls)

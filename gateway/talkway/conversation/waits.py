@@ -10,6 +10,7 @@ from talkway.conversation.actor import HUB, Actor
 from talkway.conversation.claims import held_run
 from talkway.conversation.lifecycles import WAIT
 from talkway.conversation.names import ending_of
+from talkway.conversation.rules import BUILT_IN_WORKER, Rules
 from talkway.conversation.state import OpenCall, State
 from talkway.conversation.transaction import Transaction
 from talkway_protocol import commands as c
@@ -93,11 +94,17 @@ def _settle_call(
         else:
             text = (command and command._value_json) or to_json(record.value).decode()
         calls.close(tx, call.record, result.status, text, record.id)
-    elif not tx.rules.may_call(tx.rules.agent(call.agent), call.record.name):
+    elif _has_lost_tool(tx.rules, call):
         text = calls.failure("This agent has lost the tool since. The call did not run.")
         calls.close(tx, call.record, "error", text, record.id)
     elif wait.blocking and tx.rules.policy_of(call.record.name).client:
         calls.ask_client(tx, call.record)
+
+
+def _has_lost_tool(rules: Rules, call: OpenCall) -> bool:
+    # A deleted agent's name is left to your own workers, which never had this call.
+    is_deleted = call.record.author.id == BUILT_IN_WORKER and call.agent not in rules.agents
+    return is_deleted or not rules.may_call(rules.agent(call.agent), call.record.name)
 
 
 def _not_open(tx: Transaction, wait_id: str) -> TalkwayError:
