@@ -28,6 +28,10 @@ chat.sendMessage({ text: 1 });
 """
 
 
+def refund(order: int, euros: int):
+    return f"{euros} euros for {order}"
+
+
 @pytest.fixture
 def run():
     """Runs a guide's code with the names that it leaves to its reader, and gives `result`."""
@@ -46,7 +50,7 @@ def run():
 
 async def test_the_clients_first_program_draws_an_answer(start, run):
     node = await start()
-    code, editing, _ = blocks("javascript-client.md")
+    code, editing, _, _ = blocks("javascript-client.md")
     drawing = """
         const { promise, resolve } = Promise.withResolvers();
         const drawAnswerSoFar = () => {};
@@ -57,6 +61,24 @@ async def test_the_clients_first_program_draws_an_answer(start, run):
     texts = "(await promise).map(({ record }) => textOf(record.content ?? [])).filter(Boolean)"
     result = f"[{texts}, allowsEdit(chat.state.editable, client.actor, record)]"
     assert await run(node, code, result) == [["Is the api healthy?", DEFAULT_ANSWER], True]
+
+
+async def test_the_clients_guide_approves_with_a_correction(start, run, model):
+    model.reply(Call("refund", {"order": 7, "euros": 80}))
+    gate = {"roles": ["user"], "editable": ["euros"]}
+    tools = [{"name": "refund", "approval": gate, "visible": True}]
+    node = await start(functions=[refund], tools=tools)
+    ada = await node.join("ada")
+    await ada.ok("send-message", content="Refund me")
+    wait = await ada.record("wait")
+    joining = """
+        import { Talkway } from "talkway";
+        const chat = new Talkway({ url: gateway, token }).conversation(id);
+        await new Promise((done) => chat.on("change", () => chat.state.waits.length && done()));
+    """
+    shown = await run(node, joining + blocks("javascript-client.md")[2], "shown", wait=wait)
+    assert json.loads(shown) == {"order": 7, "euros": 80}
+    assert "40 euros for 7" in (await ada.record("tool-result"))["resultJson"]
 
 
 async def test_the_ai_sdk_guide_loads_a_history_and_stops_an_answer(start, run, model):

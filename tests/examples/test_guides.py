@@ -42,7 +42,7 @@ async def test_the_app_built_by_hand_gates_its_function_and_takes_the_decision_s
     )
     [code] = [block for block in blocks("tools.md", "python") if "create_app" in block]
     exec(code, names := {"refund": refund})
-    [decision] = map(json.loads, blocks("tools.md", "json"))
+    decision, _ = map(json.loads, blocks("tools.md", "json"))
 
     model.reply(*(Call("refund", {"order": "ada-1", "euros": euros}) for euros in (5, 500)))
     node = Node()
