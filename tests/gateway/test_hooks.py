@@ -1,12 +1,14 @@
 """Your own checks of what users write and agents answer."""
 
 import hashlib
+import re
 
 import jwt
 import pytest
 from starlette.responses import Response
 from structlog.testing import capture_logs
 
+from talkway.hub import LiveConversation
 from talkway_store import Key
 from tests.adapters import raw
 from tests.support.hooks import CARD, all_stored, mask
@@ -259,14 +261,72 @@ async def test_a_missing_chunk_does_not_end_a_sentence(own):
     assert text_of(await ada.record("assistant-message")) == "Yours is [card]."
 
 
-async def test_a_providers_copy_goes_also_if_another_session_saw_the_replacement(own, model):
+@pytest.mark.parametrize("is_early", [False, True])
+async def test_a_providers_copy_goes_also_if_another_session_saw_the_replacement(
+    own, model, is_early
+):
     node, ada, worker = own
+    again = await node.connect("worker", "agent")
+    if is_early:
+        await again.ok("model-input", claim=worker.claim)
     await worker.write(f"It is {CARD}. ")
     await ada.until(lambda: ada.streamed)
-    again = await node.connect("worker", "agent")
     await again.ok("finish-message", claim=worker.claim, providerState={"said": CARD})
     await again.ok("open-wait", claim=worker.claim, reason="input", prompt=CARD, roles=["user"])
     await assert_nowhere(node, model, ada)
+
+
+async def test_a_resent_finish_does_not_clear_the_next_message(own, model):
+    node, ada, worker = own
+    first = {"id": "first", "claim": worker.claim, "content": "One moment."}
+    await worker.peer.ok("finish-message", **first)
+    await worker.write(f"It is {CARD}. ")
+    await ada.until(lambda: ada.streamed)
+    again = await node.connect("worker", "agent")
+    await again.ok("finish-message", **first)
+    await again.ok("finish-message", claim=worker.claim, providerState={"said": CARD})
+    await assert_nowhere(node, model, ada)
+
+
+async def test_a_providers_copy_goes_only_for_the_message_that_was_changed(own):
+    node, _, worker = own
+    for number, text in enumerate(["Fine. ", f"It is {CARD}. ", "Done. "]):
+        await worker.write(text, first=number)
+        await worker.peer.ok("finish-message", claim=worker.claim, providerState={"echo": text})
+    everything = await all_stored(node.gateway.settings)
+    assert re.findall(r'"echo":"([^"]*)"', everything) == ["Fine. ", "Done. "]
+
+
+@pytest.fixture(params=["before", "after"])
+async def behind(request, own, start, monkeypatch):
+    """The worker moves, before or after its first sentence, to a node that never hears of it."""
+    node, _, worker = own
+    other = await start(hooks=MASKING)
+    await other.join("olga", "operator")
+    worker.peer = await other.connect("worker", "agent")
+    if request.param == "before":
+        await worker.peer.ok("model-input", claim=worker.claim)
+    monkeypatch.setattr(LiveConversation, "hear", lambda *_: None)
+    async with node.http("worker", "agent") as http:
+        chunk = {"type": "write-draft", "conversation": "c", "claim": worker.claim, "chunk": 0}
+        posted = await http.post("/v1/commands", json=chunk | {"text": f"It is {CARD}. "})
+    posted.raise_for_status()
+    return own
+
+
+async def test_a_providers_copy_goes_also_on_a_node_that_is_behind(behind, model):
+    node, ada, worker = behind
+    await worker.peer.ok("finish-message", claim=worker.claim, providerState={"said": CARD})
+    await assert_nowhere(node, model, ada)
+
+
+@pytest.mark.parametrize("first", [0, 1])
+async def test_a_refused_answer_is_counted_whole_on_a_node_that_is_behind(behind, first):
+    node, _, worker = behind
+    await worker.write(*[f"It is {CARD}. ", "It is forbidden. "][first:], first=first)
+    await worker.peer.frame("claim-lost")
+    (row,) = (await node.get("/v1/usage", "shop", "app"))["usage"]
+    assert row["completionTokens"] == len("It is [card]. It is forbidden. ") // 4 + 1
 
 
 async def test_content_that_was_never_streamed_is_checked_whole(own, model):

@@ -64,12 +64,9 @@ class HeldClaim:
         self._resources.callback(on_end)
         self.live = self._resources.enter_context(node.conversations.holding(key))
         common = (self.live, claim, tick, node.rules.record_bytes, self.report)
-        self._is_screened = node.ports.hooks.check("answer")
-        self.writer = (
-            ScreenedWriter(*common, node.tasks, self._screen)
-            if self._is_screened
-            else DraftWriter(*common)
-        )
+        is_screened = node.ports.hooks.check("answer")
+        self.screened = ScreenedWriter(*common, node.tasks, self._screen) if is_screened else None
+        self.writer = self.screened or DraftWriter(*common)
         if self.live.loaded and not self.live.unknown and self._in_force():
             self._keep()
         node.tasks.spawn(self._pick_up())
@@ -85,13 +82,16 @@ class HeldClaim:
         with suppress(TalkwayError):  # It has ended in another way.
             await through_outages(lambda: self._committers.submit_internal(self.live.key, command))
 
-    def refused_usage(self) -> Usage:
+    async def refused_usage(self) -> Usage:
         """An answer that a hook refuses has been paid for, also the part that was never stored."""
         finishing = self.finishing
         if finishing and finishing.usage:
             return finishing.usage
+        with suppress(TalkwayError):  # This copy may lack what another node has stored.
+            await through_outages(self.live.sync)
         content = (finishing and finishing.content) or self.live.draft.content()
-        return Usage(completion_tokens=estimate([*written_in(content), *self.writer.waiting_texts]))
+        unstored = self.screened.unstored_texts if self.screened else []
+        return Usage(completion_tokens=estimate([*written_in(content), *unstored]))
 
     def end(self) -> None:
         self.ended = True
@@ -132,7 +132,7 @@ class HeldClaim:
             messages=list(state.run.requests),
             calls=calls,
             resumes=[await self._ended_wait(outcome) for outcome in state.run.outcomes],
-            by_sentence=self._is_screened or None,
+            by_sentence=True if self.screened else None,
         )
 
     async def _screen(self, text: str) -> str | None:
@@ -142,7 +142,7 @@ class HeldClaim:
                 "answer", live.key, live.state.answering, author, text
             )
         except TalkwayError as error:
-            await self.fail(error, self.refused_usage())
+            await self.fail(error, await self.refused_usage())
             return None
 
     async def _ended_wait(self, outcome: WaitOutcome) -> EndedWait:

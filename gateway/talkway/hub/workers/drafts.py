@@ -82,9 +82,6 @@ class Tick:
 class DraftWriter:
     """One claim's chunks, in order, with at most one write on its way."""
 
-    replaced_text = False
-    """Whether a hook has changed the message that is being written."""
-
     def __init__(
         self,
         live: LiveConversation,
@@ -109,10 +106,6 @@ class DraftWriter:
     @property
     def has_chunks(self) -> bool:
         return any(isinstance(item, Chunk) for item in self._pending)
-
-    @property
-    def waiting_texts(self) -> list[str]:
-        return [item.text for item in self._pending if isinstance(item, Chunk)]
 
     def start(self) -> None:
         """Until its claim is verified, it only collects."""

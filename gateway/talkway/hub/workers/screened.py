@@ -55,11 +55,27 @@ class ScreenedWriter(DraftWriter):
         self._open_end = ""
         """The last characters of the text after those."""
         self._passed: _Passed | None = None
+        self._checked_before = 0
+        """Where this writer's last check ended. Any stored chunk from here on is another's."""
+        self._may_differ = False
+
+    @property
+    def unstored_texts(self) -> list[str]:
+        stored = self._live.mark.next_chunk
+        return [c.text for c in self._pending if isinstance(c, Chunk) and c.number >= stored]
 
     def start(self) -> None:
-        # What another session stored of this message may have been changed.
-        self.replaced_text = bool(self._live.draft.parts)
+        self.begin_message()
         super().start()
+
+    def begin_message(self) -> None:
+        self._checked_before = self._live.mark.next_chunk
+        self._may_differ = bool(self._live.draft.parts)
+
+    async def is_as_written(self) -> bool:
+        """Whether no hook has changed the message. Another session's text counts as changed."""
+        await self._live.sync()
+        return not self._may_differ and self._live.mark.next_chunk <= self._checked_before
 
     def write(self, number: int, part_type: DraftPartType, text: str) -> None:
         is_new = number >= self._next_chunk
@@ -122,8 +138,9 @@ class ScreenedWriter(DraftWriter):
         kept = await self._screen(text) if text.strip() else text
         if kept is None:
             return  # It stays busy, so nothing later is stored.
+        self._may_differ |= kept != text or chunks[0].number > self._checked_before
+        self._checked_before = chunks[-1].number + 1
         if kept != text:
-            self.replaced_text = True
             fragments = [each for each in fragments if each[0] != "text"]
             fragments += [("text", _spaced_like(text, kept))] if kept else []
         self._passed, self._busy = _Passed(chunks[0].number, len(chunks), fragments), False
@@ -137,7 +154,7 @@ class ScreenedWriter(DraftWriter):
                 case Chunk(number, "text", text) if number >= self._whole_before:
                     self._pending_characters -= len(text)
                     self._pending.append(Chunk(number, "text", ""))
-                    self.replaced_text = True
+                    self._may_differ = True
                 case _:
                     self._pending.append(item)
 

@@ -84,7 +84,7 @@ class Worker:
         held = self._hold(command.tenant, command.conversation, command.claim)
         closes_draft = isinstance(command, c.FinishMessage | c.ReleaseRun | c.EndRun)
         barrier = held.writer.barrier(_ending_of(command)) if closes_draft else None
-        is_behind = barrier and (not barrier.done() or held.writer.gap or held.writer.replaced_text)
+        is_behind = barrier and (not barrier.done() or held.writer.gap or held.screened)
         flush = partial(_flush, command, held, barrier) if barrier and is_behind else None
         held.commands += 1
         if isinstance(command, c.FinishMessage):
@@ -183,12 +183,12 @@ class Worker:
             if isinstance(command, c.StartTool):
                 # Else a failover could forget the start, and the tool would run again.
                 await self._node.store.await_replicas(held.live.key, held.live.head)
-            if isinstance(command, c.FinishMessage):
-                held.writer.replaced_text = False
+            if isinstance(command, c.FinishMessage) and held.screened:
+                held.screened.begin_message()
             return ack
         except TalkwayError as error:
             if error.code == "refused":
-                await held.fail(error, held.refused_usage() if held.finishing else None)
+                await held.fail(error, await held.refused_usage() if held.finishing else None)
             raise
         finally:
             if held.finishing is command:
@@ -215,8 +215,8 @@ async def _flush(command: ClaimedWrite, held: HeldClaim, barrier: Barrier) -> Cl
     await _stored(barrier)
     if gap := held.writer.gap:
         await _refuse_if_cut(command, held, gap)
-    if held.writer.replaced_text and isinstance(command, c.FinishMessage):
-        return without_provider_state(command)
+    if isinstance(command, c.FinishMessage) and command.provider_state and held.screened:
+        return command if await held.screened.is_as_written() else without_provider_state(command)
     return command
 
 
