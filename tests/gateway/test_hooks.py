@@ -297,6 +297,49 @@ async def test_a_providers_copy_goes_only_for_the_message_that_was_changed(own):
     assert re.findall(r'"echo":"([^"]*)"', everything) == ["Fine. ", "Done. "]
 
 
+async def post_chunk(node, worker, text):
+    chunk = {"type": "write-draft", "conversation": "c", "claim": worker.claim, "chunk": 0}
+    async with node.http("worker", "agent") as http:
+        return await http.post("/v1/commands", json=chunk | {"text": text})
+
+
+async def test_a_providers_copy_goes_after_another_session_stored_nothing_of_it(own, model):
+    node, ada, worker = own
+    (await post_chunk(node, worker, f"It is {CARD}, off the record. ")).raise_for_status()
+    again = await node.connect("worker", "agent")
+    await again.ok("finish-message", claim=worker.claim, providerState={"said": CARD})
+    await assert_nowhere(node, model, ada)
+
+
+async def test_a_providers_copy_goes_with_a_cut_sentence_on_a_new_node(own, start, model):
+    node, ada, worker = own
+    worker.peer = await (await start(hooks=MASKING)).connect("worker", "agent")
+    await worker.write(f"It is {CARD} and")
+    ending = {"status": "truncated", "providerState": {"said": CARD}}
+    await worker.peer.ok("finish-message", claim=worker.claim, **ending)
+    await assert_nowhere(node, model, ada)
+
+
+async def test_a_resent_finish_does_not_end_a_sentence_of_the_next_message(own, model):
+    node, ada, worker = own
+    first = {"id": "first", "claim": worker.claim, "content": "One moment."}
+    await worker.peer.ok("finish-message", **first)
+    await worker.write("It is 4111 1111 ")
+    await worker.peer.ok("finish-message", **first)
+    await worker.write("1111 1111. ", first=1)
+    await worker.peer.ok("finish-message", claim=worker.claim)
+    await assert_nowhere(node, model, ada)
+
+
+async def test_a_refused_answer_that_was_streamed_and_sent_whole_counts_once(own):
+    node, _, worker = own
+    text = "It is forbidden".ljust(400, "!")
+    await worker.write(text)
+    await worker.peer.refused("finish-message", claim=worker.claim, content=text)
+    (row,) = (await node.get("/v1/usage", "shop", "app"))["usage"]
+    assert row["completionTokens"] == 100
+
+
 @pytest.fixture(params=["before", "after"])
 async def behind(request, own, start, monkeypatch):
     """The worker moves, before or after its first sentence, to a node that never hears of it."""
@@ -307,10 +350,7 @@ async def behind(request, own, start, monkeypatch):
     if request.param == "before":
         await worker.peer.ok("model-input", claim=worker.claim)
     monkeypatch.setattr(LiveConversation, "hear", lambda *_: None)
-    async with node.http("worker", "agent") as http:
-        chunk = {"type": "write-draft", "conversation": "c", "claim": worker.claim, "chunk": 0}
-        posted = await http.post("/v1/commands", json=chunk | {"text": f"It is {CARD}. "})
-    posted.raise_for_status()
+    (await post_chunk(node, worker, f"It is {CARD}. ")).raise_for_status()
     return own
 
 
@@ -349,9 +389,7 @@ async def test_a_worker_that_gives_up_leaves_no_half_sentence(own, kind, fields)
 
 async def test_a_posted_chunk_must_end_a_sentence(own):
     node, ada, worker = own
-    chunk = {"type": "write-draft", "conversation": "c", "claim": worker.claim, "chunk": 0}
-    async with node.http("worker", "agent") as http:
-        half = await http.post("/v1/commands", json=chunk | {"text": "It is 4111 1111"})
-        whole = await http.post("/v1/commands", json=chunk | {"text": f"It is {CARD}. "})
+    half = await post_chunk(node, worker, "It is 4111 1111")
+    whole = await post_chunk(node, worker, f"It is {CARD}. ")
     assert (half.status_code, whole.status_code) == (400, 200)
     assert await eventually(lambda: ada.streamed) == "It is [card]. "

@@ -11,6 +11,8 @@ CARD = "4111 1111 1111 1111"
 def mask(given):
     if "forbidden" in given["text"]:
         return {"refuse": "Not here, please."}
+    if "off the record" in given["text"]:
+        return {"text": ""}
     return {"text": re.sub(r"\d[\d ]{14,}\d", "[card]", given["text"])}
 
 

@@ -23,6 +23,8 @@ class Draft:
     """The bytes that its content takes in a record."""
     text_parts: int = 0
     truncated: bool = False
+    is_begun: bool = False
+    """Chunks of it are stored, even if a hook has left no text in them."""
 
     def add(self, fragment: Fragment) -> None:
         part_type, text = fragment

@@ -281,6 +281,7 @@ class LiveConversation:
     def _apply_piece(self, piece: Piece) -> None:
         claim = self.state.claim
         assert claim
+        self.draft.is_begun = True
         for fragment in orjson.loads(piece.payload):
             self.draft.add(fragment)
             self.fanout.publish_fragment(claim, self.draft, fragment)

@@ -56,6 +56,8 @@ class HeldClaim:
         """A gap in a draft that the worker has since sent whole, as `content`."""
         self.finishing: FinishMessage | None = None
         """The one that is under way."""
+        self.finished: set[str] = set()
+        """Under a hook, the ids of the stored ones, as a resend must not end a later sentence."""
         self._node = node
         self._committers = committers
         self._actor = actor
@@ -87,11 +89,13 @@ class HeldClaim:
         finishing = self.finishing
         if finishing and finishing.usage:
             return finishing.usage
+        if finishing and finishing.content:
+            return Usage(completion_tokens=estimate(written_in(finishing.content)))
         with suppress(TalkwayError):  # This copy may lack what another node has stored.
             await through_outages(self.live.sync)
-        content = (finishing and finishing.content) or self.live.draft.content()
+        stored = written_in(self.live.draft.content())
         unstored = self.screened.unstored_texts if self.screened else []
-        return Usage(completion_tokens=estimate([*written_in(content), *unstored]))
+        return Usage(completion_tokens=estimate([*stored, *unstored]))
 
     def end(self) -> None:
         self.ended = True

@@ -70,10 +70,12 @@ class ScreenedWriter(DraftWriter):
 
     def begin_message(self) -> None:
         self._checked_before = self._live.mark.next_chunk
-        self._may_differ = bool(self._live.draft.parts)
+        self._may_differ = self._live.draft.is_begun
 
-    async def is_as_written(self) -> bool:
-        """Whether no hook has changed the message. Another session's text counts as changed."""
+    async def is_as_written(self, status: Ending) -> bool:
+        """Whether the message is known to be stored whole, with no change by a hook."""
+        if status != "complete":
+            return False  # It may have lost an unfinished sentence.
         await self._live.sync()
         return not self._may_differ and self._live.mark.next_chunk <= self._checked_before
 
@@ -154,7 +156,6 @@ class ScreenedWriter(DraftWriter):
                 case Chunk(number, "text", text) if number >= self._whole_before:
                     self._pending_characters -= len(text)
                     self._pending.append(Chunk(number, "text", ""))
-                    self._may_differ = True
                 case _:
                     self._pending.append(item)
 

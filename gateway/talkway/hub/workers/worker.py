@@ -83,11 +83,12 @@ class Worker:
     def write(self, command: ClaimedWrite) -> Awaitable[Ack]:
         held = self._hold(command.tenant, command.conversation, command.claim)
         closes_draft = isinstance(command, c.FinishMessage | c.ReleaseRun | c.EndRun)
+        closes_draft &= command.id not in held.finished
         barrier = held.writer.barrier(_ending_of(command)) if closes_draft else None
         is_behind = barrier and (not barrier.done() or held.writer.gap or held.screened)
         flush = partial(_flush, command, held, barrier) if barrier and is_behind else None
         held.commands += 1
-        if isinstance(command, c.FinishMessage):
+        if isinstance(command, c.FinishMessage) and barrier:
             held.finishing = command
         held.leaving |= isinstance(command, c.ReleaseRun | c.EndRun)
         ack = self._committers.submit(self._actor, command, self._lane, flush)
@@ -183,7 +184,8 @@ class Worker:
             if isinstance(command, c.StartTool):
                 # Else a failover could forget the start, and the tool would run again.
                 await self._node.store.await_replicas(held.live.key, held.live.head)
-            if isinstance(command, c.FinishMessage) and held.screened:
+            if isinstance(command, c.FinishMessage) and barrier and held.screened:
+                held.finished.add(command.id)
                 held.screened.begin_message()
             return ack
         except TalkwayError as error:
@@ -216,7 +218,8 @@ async def _flush(command: ClaimedWrite, held: HeldClaim, barrier: Barrier) -> Cl
     if gap := held.writer.gap:
         await _refuse_if_cut(command, held, gap)
     if isinstance(command, c.FinishMessage) and command.provider_state and held.screened:
-        return command if await held.screened.is_as_written() else without_provider_state(command)
+        is_as_written = await held.screened.is_as_written(command.status)
+        return command if is_as_written else without_provider_state(command)
     return command
 
 
