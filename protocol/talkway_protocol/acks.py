@@ -21,6 +21,13 @@ class WriteAck(Ack):
 class SendAck(WriteAck):
     run: str | None = None
     """The run that it started. A message that has to wait gets its run later."""
+    steers: str | None = None
+    """The active run, if the message may join it. `run-steered` will say that it has."""
+
+
+class NoticeAck(WriteAck):
+    run: str | None = None
+    """The run that it started, unless it asks for none or has to wait."""
 
 
 class RegenerateAck(WriteAck):
@@ -64,6 +71,8 @@ class ClaimAck(WriteAck):
     next_chunk: int | None = None
     messages: list[str] | None = None
     """The ids of the records that the run answers."""
+    steered: int | None = None
+    """How often the run has been steered, if ever. A checkpoint from before lacks a message."""
     calls: list[UnfinishedCall] | None = None
     resumes: list[EndedWait] | None = None
     """The ended waits that the checkpoint doesn't know of."""
@@ -88,6 +97,9 @@ class WaitAck(WriteAck):
 
 class ModelInputAck(Ack):
     input: ModelInput
+    messages: list[str] | None = None
+    steered: int | None = None
+    """Once the run has been steered, these two are as in a claim's `ack`."""
 
 
 class HistoryAck(Ack):
@@ -110,7 +122,9 @@ ACKS: Mapping[type[c.BaseCommand], type[Ack]] = {
     c.CreateConversation: WriteAck,
     c.UpdateConversation: WriteAck,
     c.SendMessage: SendAck,
+    c.WithdrawMessage: WriteAck,
     c.AppendMessage: WriteAck,
+    c.PostNotice: NoticeAck,
     c.AddNote: WriteAck,
     c.Reply: WriteAck,
     c.GiveFeedback: WriteAck,
@@ -126,6 +140,7 @@ ACKS: Mapping[type[c.BaseCommand], type[Ack]] = {
     c.GetModelInput: ModelInputAck,
     c.FinishMessage: FinishAck,
     c.StartTool: WriteAck,
+    c.ReportProgress: Ack,
     c.ReportResult: WriteAck,
     c.OpenWait: WaitAck,
     c.ReleaseRun: WriteAck,

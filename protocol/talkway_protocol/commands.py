@@ -7,12 +7,16 @@ from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator
 from talkway_protocol.base import Failure, Id, JsonObject, Usage, WireModel, not_minted
 from talkway_protocol.content import DraftPartType, Part, PersonPart, TextPart
 from talkway_protocol.records import Handler, Rating
-from talkway_protocol.settings import ConversationSettings
+from talkway_protocol.settings import ConversationSettings, WhenBusy
 
 MAX_CALLS = 128
 """Tool calls in one message."""
 LONGEST_TITLE = 256
 LONGEST_REASON = 4096
+LONGEST_PROGRESS = 1000
+LONGEST_URL = 2048
+MAX_SOURCES = 50
+"""Of one result, and of one answer."""
 
 
 def _as_parts(content: object) -> object:
@@ -127,11 +131,25 @@ class SendMessage(_Message):
     type: Literal["send-message"] = "send-message"
     context: JsonObject | None = None
     supersedes: Id | None = None
+    when_busy: WhenBusy | None = None
+    """In place of the conversation's setting, for this message."""
+
+
+class WithdrawMessage(ConversationCommand):
+    type: Literal["withdraw-message"] = "withdraw-message"
+    message: Id
+    """One of the sender's own that waits behind a run."""
 
 
 class AppendMessage(_Message):
     type: Literal["append-message"] = "append-message"
     context: JsonObject | None = None
+
+
+class PostNotice(_Message):
+    type: Literal["post-notice"] = "post-notice"
+    answer: bool = False
+    """Starts a run, whose principal is the poster."""
 
 
 class AddNote(_Message):
@@ -229,6 +247,8 @@ class GetModelInput(ClaimedCommand):
     type: Literal["model-input"] = "model-input"
     model: Name | None = None
     """The model that the worker will ask, for its `model-call` and the usage."""
+    peek: bool | None = None
+    """No model will get this input, so the messages that steer the run are left for the next."""
 
 
 class WriteDraft(WireModel):
@@ -269,11 +289,27 @@ class StartTool(ClaimedCommand):
     call: Id
 
 
+class ReportProgress(ClaimedCommand):
+    """It is passed on and not stored. Of several in quick succession, the newest counts."""
+
+    type: Literal["report-progress"] = "report-progress"
+    call: Id
+    text: str = Field(max_length=LONGEST_PROGRESS)
+    """Replaces the call's last. An empty one removes it."""
+
+
+class Source(WireModel):
+    url: str = Field(min_length=1, max_length=LONGEST_URL)
+    title: str | None = Field(default=None, max_length=LONGEST_TITLE)
+
+
 class ReportResult(ClaimedCommand):
     type: Literal["report-result"] = "report-result"
     call: Id
     status: Literal["ok", "error", "unknown"]
     result_json: str
+    sources: list[Source] | None = Field(default=None, max_length=MAX_SOURCES)
+    """The run's answer will carry them as `source` parts."""
 
 
 class OpenWait(ClaimedCommand):
@@ -303,7 +339,9 @@ WritingCommand = (
     CreateConversation
     | UpdateConversation
     | SendMessage
+    | WithdrawMessage
     | AppendMessage
+    | PostNotice
     | AddNote
     | Reply
     | GiveFeedback
@@ -327,6 +365,7 @@ Command = (
     WritingCommand
     | WriteDraft
     | GetModelInput
+    | ReportProgress
     | History
     | Typing
     | Subscribe

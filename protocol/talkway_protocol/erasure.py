@@ -7,7 +7,14 @@ from pydantic.fields import FieldInfo
 
 from talkway_protocol.base import Classified
 from talkway_protocol.privacy import Policy, models_in, policies
-from talkway_protocol.records import Correction, Handover, Record, Redaction, ToolResult
+from talkway_protocol.records import (
+    AssistantMessage,
+    Correction,
+    Handover,
+    Record,
+    Redaction,
+    ToolResult,
+)
 
 _C = TypeVar("_C", bound=Classified)
 _R = TypeVar("_R", bound=Record)
@@ -17,6 +24,9 @@ def scrubbed(record: _R, redaction: Redaction) -> _R:
     """`record` after `redaction`. It is the same object if it had nothing to lose."""
     if redaction.record == record.id or redaction.record in quoted_by(record):
         return erased(record)
+    if isinstance(record, AssistantMessage) and redaction.record in cited_by(record):
+        content = [part for part in record.content if part.type != "source"]
+        record = record.model_copy(update={"content": content})
     return without_derived(record) if record.seq >= redaction.record_seq else record
 
 
@@ -32,6 +42,12 @@ def quoted_by(record: Record) -> list[str]:
         return []
     is_refusal = record.author.role == "system" and record.status == "error"
     return [cause for cause in record.causes if cause != record.call or is_refusal]
+
+
+def cited_by(record: Record) -> list[str]:
+    """The ids of the results whose sources the hub has put into this answer."""
+    is_answer = isinstance(record, AssistantMessage)
+    return record.causes[1:] if is_answer else []
 
 
 def erased(model: _C) -> _C:

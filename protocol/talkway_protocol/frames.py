@@ -45,8 +45,16 @@ class Editable(WireModel):
     """The run that may be regenerated."""
     principal: str | None = None
     """Who may regenerate it, beside operators and apps."""
+    waiting: list[str] | None = None
+    """The messages that wait behind the active run. Their authors may edit or withdraw them."""
+
+    def allows_withdraw(self, actor: Author, record: Record) -> bool:
+        is_own = actor.id == record.author.id and actor.role in ("user", "operator", "app")
+        return is_own and record.id in (self.waiting or ())
 
     def allows_edit(self, actor: Author, record: Record) -> bool:
+        if self.allows_withdraw(actor, record):
+            return True
         is_own = isinstance(record, UserMessage) and actor.id == self.author
         is_listed = any(first <= record.seq <= last for first, last in self.messages)
         return is_own and is_listed and actor.role in ("user", "operator", "app")
@@ -54,6 +62,20 @@ class Editable(WireModel):
     def allows_regenerate(self, actor: Author) -> bool:
         is_own = actor.role == "user" and actor.id == self.principal
         return self.run is not None and (is_own or actor.role in ("operator", "app"))
+
+
+class Steering(Classified):
+    """A message that steers a run, for whoever decides a wait that was opened without it."""
+
+    message: Kept[str]
+    seq: Kept[int]
+    text: Erasable[str]
+    """Its start."""
+    until_seq: Kept[int | None] = None
+    """Where the run took it, or ended."""
+
+    def bears_on(self, wait: Wait) -> bool:
+        return self.until_seq is None or wait.seq < self.until_seq
 
 
 class ConversationState(Classified):
@@ -76,6 +98,8 @@ class ConversationState(Classified):
     """The votes on the open waits, since any correction."""
     corrections: Kept[list[Correction]] = []
     """The newest of each open wait."""
+    steering: Kept[list[Steering]] = []
+    """The newest few that are yet to be taken, or that bear on an open wait."""
     settings: Kept[ConversationSettings] = ConversationSettings()
     compactions: Kept[list[Compaction]] = []
     """The newest few, oldest first."""
@@ -121,6 +145,7 @@ class Overview(Classified):
     calls: Kept[list[ToolCall]] = []
     votes: Kept[list[Vote]] = []
     corrections: Kept[list[Correction]] = []
+    steering: Kept[list[Steering]] = []
     decided: Kept[list[Resume]] = []
     """The `resume` records of the append that made this overview: who ended which wait."""
 
@@ -240,6 +265,14 @@ class Delta(_ChannelFrame):
     text: str
 
 
+class Progress(_ChannelFrame):
+    """How far a running call is. It holds until the next, the call's result or the claim's end."""
+
+    type: Literal["progress"] = "progress"
+    call: str
+    text: str
+
+
 class Synced(_ChannelFrame):
     """The replay is over. Only a conversation's own two channels have `cursor` and `state`."""
 
@@ -312,6 +345,7 @@ ServerFrame = Annotated[
     | RecordFrame
     | DraftFrame
     | Delta
+    | Progress
     | Synced
     | CompactionEvent
     | Presence

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, TypeAdapter
 
 from talkway_protocol.base import Author, Classified, Failure, JsonObject, Principal, Role, Usage
-from talkway_protocol.content import Part, PersonPart
+from talkway_protocol.content import Part, PersonPart, SourcePart
 from talkway_protocol.context import Compaction, CompactionFields, InputAccount
 from talkway_protocol.privacy import (
     EVERYONE,
@@ -148,10 +148,36 @@ class UserMessage(BaseRecord):
     supersedes_seq: Kept[int | None] = None
     during: Kept[str | None] = None
     """The run that was active when it arrived. The transcript has it after that run."""
+    steers: Kept[Literal[True] | None] = None
+    """It may join that run instead. Only a `run-steered` record says that it has."""
     claims: Private[JsonObject | None] = None
     """The author's allow-listed token claims, kept for the run that will answer."""
     outline: Private[str | None] = None
     """Set if a hook changed the text. It tells a resend from an edit, and has no removed word."""
+
+
+class MessageWithdrawn(BaseRecord):
+    """Sets aside one message that was waiting behind a run."""
+
+    audiences = EVERYONE
+
+    kind: Literal["message-withdrawn"] = "message-withdrawn"
+    message: Kept[str]
+    replacement: Kept[str | None] = None
+    """Its edited version, which is the record before this one and takes its place."""
+
+
+class Notice(BaseRecord):
+    """From an app or an agent, and neither the user's words nor the assistant's."""
+
+    audiences = EVERYONE
+
+    kind: Literal["notice"] = "notice"
+    content: Erasable[list[PersonPart]]
+    answer: Kept[bool]
+    """Whether it asks for a run."""
+    during: Kept[str | None] = None
+    claims: Private[JsonObject | None] = None
 
 
 class OperatorMessage(BaseRecord):
@@ -191,7 +217,7 @@ class Feedback(BaseRecord):
 
 
 class RunStarted(BaseRecord):
-    """Its `id` is the run's. Its causes are the messages, or the late decisions, it answers."""
+    """Its `id` is the run's. Its causes are what it answers: messages, notices, late decisions."""
 
     audiences = EVERYONE
 
@@ -200,6 +226,15 @@ class RunStarted(BaseRecord):
     principal: Kept[Principal]
     supersedes: Kept[str | None] = None
     """The run that this one answers again."""
+
+
+class RunSteered(BaseRecord):
+    """Its causes are the messages that join the run here. The next generation has them."""
+
+    audiences = EVERYONE
+
+    kind: Literal["run-steered"] = "run-steered"
+    run: Kept[str]
 
 
 class RunClaimed(BaseRecord):
@@ -224,7 +259,10 @@ class RunReleased(BaseRecord):
 
 
 class AssistantMessage(BaseRecord):
-    """Its `id` is that of the draft that it replaces."""
+    """Its `id` is that of the draft that it replaces.
+
+    Its causes are its run, and any results whose sources it carries.
+    """
 
     audiences = EVERYONE
 
@@ -284,6 +322,8 @@ class ToolResult(BaseRecord):
     call: Kept[str]
     status: Kept[ResultStatus]
     result_json: PrivateUnlessVisible[str | None] = None
+    sources: PrivateUnlessVisible[list[SourcePart] | None] = None
+    """What the tool cited. The run's answer shows them to everyone."""
     visible: Kept[bool] = False
 
 
@@ -384,10 +424,13 @@ Record = Annotated[
     | Handover
     | Redaction
     | UserMessage
+    | MessageWithdrawn
+    | Notice
     | OperatorMessage
     | Note
     | Feedback
     | RunStarted
+    | RunSteered
     | RunClaimed
     | RunReleased
     | AssistantMessage
@@ -405,5 +448,8 @@ Record = Annotated[
     | CompactionFailed,
     Field(discriminator="kind"),
 ]
+
+Posted = UserMessage | Notice | OperatorMessage
+"""What is written into the dialogue from outside a run, and so may have to wait for one."""
 
 RECORD: TypeAdapter[Record] = TypeAdapter(Record)

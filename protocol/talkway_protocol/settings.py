@@ -20,7 +20,7 @@ class CompactionMode(StrEnum):
 
 
 CompactionMethod = Literal["summary", "hosted-inline", "hosted-endpoint"]
-WhenBusy = Literal["queue", "reject", "interrupt"]
+WhenBusy = Literal["queue", "reject", "interrupt", "steer"]
 
 
 class WindowingConfig(WireModel):

@@ -7,9 +7,16 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal
 
 from talkway_protocol import records as r
+from talkway_protocol.content import text_of
 from talkway_protocol.context import Compaction, CompactionStatus
 from talkway_protocol.erasure import erased, without_derived
-from talkway_protocol.frames import KEPT_COMPACTIONS, ConversationState, RunState, RunStatus
+from talkway_protocol.frames import (
+    KEPT_COMPACTIONS,
+    ConversationState,
+    RunState,
+    RunStatus,
+    Steering,
+)
 from talkway_protocol.settings import ConversationSettings, merged
 
 RunEvent = Literal["start", "claim", "release", "block", "wait", "unblock", "end"]
@@ -24,6 +31,9 @@ RUN_LIFECYCLE: Mapping[RunStatus | None, Mapping[RunEvent, RunStatus | None]] = 
 }
 """A run's next status, by its status and the event. None is no run."""
 
+_KEPT_STEERING = 8
+_STEERING_CHARACTERS = 500
+
 FindRecord = Callable[[str], r.Record | None]
 
 
@@ -31,6 +41,8 @@ def fold(state: ConversationState, record: r.Record, find: FindRecord) -> Conver
     """`find` gives the call that a wait names. It is the same object if nothing changes."""
     if changes := _changes(state, record, find):
         state = state.model_copy(update=changes)
+    if (steering := _steering_after(state, record)) != state.steering:
+        state = state.model_copy(update={"steering": steering})
     before = state.run.status if state.run else None
     event = _run_event(state, record)
     # An event without an entry changes nothing, as when a page begins in the middle of a run.
@@ -109,6 +121,26 @@ def _changes(state: ConversationState, record: r.Record, find: FindRecord) -> di
         case "compaction-started" | "compaction-completed" | "compaction-failed":
             return _with_compaction(state, record.as_compaction())
     return {}
+
+
+def _steering_after(state: ConversationState, record: r.Record) -> list[Steering]:
+    """`state` has the record's effect on the waits already."""
+    held = state.steering
+    match record:
+        case r.UserMessage(steers=True):
+            text = text_of(record.content)[:_STEERING_CHARACTERS]
+            return [*held, Steering(message=record.id, seq=record.seq, text=text)][-_KEPT_STEERING:]
+        case _ if not held:
+            return held
+        case r.UserMessage(supersedes_seq=int(first)):
+            return [each for each in held if each.seq < first]
+        case r.MessageWithdrawn():
+            return [each for each in held if each.message != record.message]
+        case r.Redaction():
+            return [erased(each) if each.message == record.record else each for each in held]
+        case r.RunSteered() | r.RunEnded():
+            held = [s.model_copy(update={"until_seq": s.until_seq or record.seq}) for s in held]
+    return [each for each in held if not each.until_seq or any(map(each.bears_on, state.waits))]
 
 
 def _without_wait(state: ConversationState, wait_id: str) -> dict[str, Any]:

@@ -5,7 +5,8 @@ The log is in commit order. The transcript differs from it in four ways:
 - A call sits under its message; its wait, start and result under the call; corrections, votes
   and the resume under the wait.
 - A message that arrived during a run comes after that run, right before the one that answers it.
-- What an edit or a regeneration replaced is set aside. A regeneration replaces no one's message.
+  If it steered the run, it comes where that took it.
+- What was withdrawn, edited or regenerated is set aside. A regeneration replaces no one's message.
 - A redacted record is blank, and so is whatever may repeat it.
 
 Any newest stretch of a log can be projected. A record whose parent is older stands by itself.
@@ -16,15 +17,19 @@ from dataclasses import dataclass, field
 from itertools import islice
 
 from talkway_protocol.base import JsonObject
-from talkway_protocol.erasure import has_derived, quoted_by, scrubbed
+from talkway_protocol.erasure import cited_by, has_derived, quoted_by, scrubbed
 from talkway_protocol.records import (
     Correction,
+    MessageWithdrawn,
+    Notice,
     OperatorMessage,
+    Posted,
     Record,
     Redaction,
     Resume,
     RunEnded,
     RunStarted,
+    RunSteered,
     ToolCall,
     ToolResult,
     ToolStarted,
@@ -33,7 +38,7 @@ from talkway_protocol.records import (
     Wait,
 )
 
-# These are about the conversation and not part of its dialogue, so an edit leaves them.
+# These don't follow from the dialogue, so an edit leaves them.
 _OUTLASTS_EDITS = frozenset(
     {
         "conversation-created",
@@ -43,6 +48,7 @@ _OUTLASTS_EDITS = frozenset(
         "system-instructions",
         "settings",
         "note",
+        "notice",
         "redaction",
         "compaction-started",
         "compaction-completed",
@@ -75,7 +81,7 @@ class Transcript:
 
     def __init__(self, records: Iterable[Record] = ()) -> None:
         self.superseded: list[Entry] = []
-        """What edits and regenerations replaced."""
+        """What edits and regenerations replaced, and what was withdrawn."""
         self._placed: list[Entry] = []
         self._held: dict[str, Entry] = {}
         self._held_for: str | None = None
@@ -100,7 +106,7 @@ class Transcript:
 
     def add(self, record: Record) -> None:
         entry = self._by_id[record.id] = Entry(record)
-        for quoted in quoted_by(record):
+        for quoted in quoted_by(record) + cited_by(record):
             self._quoting.setdefault(quoted, []).append(entry)
         if has_derived(record):
             self._with_derived.append(entry)
@@ -110,6 +116,8 @@ class Transcript:
             self._supersede(record.supersedes, _OUTLASTS_EDITS)
         elif isinstance(record, RunStarted) and record.supersedes:
             self._supersede(record.supersedes, _OUTLASTS_REGENERATING)
+        elif isinstance(record, MessageWithdrawn):
+            self._withdraw(record)
         if parent := self.get(_parent_id(record) or ""):
             parent.children.append(entry)
         else:
@@ -127,7 +135,10 @@ class Transcript:
         if isinstance(record, RunStarted):
             self._release(self._answered_by(record))
             self._held_for = record.id
-        elif isinstance(record, UserMessage | OperatorMessage) and record.during:
+        elif isinstance(record, RunSteered):
+            self._placed += (self._held.pop(id) for id in record.causes if id in self._held)
+            self._held_for = record.run
+        elif isinstance(record, Posted) and record.during:
             self._held_for = record.during
             self._hold(entry)
             return
@@ -144,12 +155,13 @@ class Transcript:
     def _answered_by(self, run: RunStarted) -> int:
         """How many held entries come before `run`: all up to the first left for a later run."""
         # An operator's reply answers all that they had seen, and runs take messages in order.
-        asked = (self._held[cause].record.seq for cause in run.causes if cause in self._held)
-        answered = max([self._replied_up_to, *asked])
+        unmet = {cause for cause in run.causes if cause in self._held}
         for index, entry in enumerate(self._held.values()):
             record = entry.record
-            if record.seq > answered and isinstance(record, UserMessage) and record.answer:
+            asks = isinstance(record, UserMessage | Notice) and record.answer
+            if asks and not unmet and record.seq > self._replied_up_to:
                 return index
+            unmet.discard(record.id)
         return len(self._held)
 
     def _hold(self, entry: Entry) -> None:
@@ -161,6 +173,20 @@ class Transcript:
     def _release(self, count: int) -> None:
         oldest = list(islice(self._held, count))
         self._placed += map(self._held.pop, oldest)
+
+    def _withdraw(self, withdrawal: MessageWithdrawn) -> None:
+        if not (old := self.get(withdrawal.message)):
+            return
+        new = self._held.pop(withdrawal.replacement or "", None)
+
+        def swapped(entries: Iterable[Entry]) -> list[Entry]:
+            return list(filter(None, (new if entry is old else entry for entry in entries)))
+
+        if withdrawal.message in self._held:
+            self._held = {entry.record.id: entry for entry in swapped(self._held.values())}
+        else:  # It was written while a person had the conversation.
+            self._placed = swapped(self._placed)
+        self.superseded.append(old)
 
     def _supersede(self, record_id: str, staying: frozenset[str]) -> None:
         self._release(len(self._held))

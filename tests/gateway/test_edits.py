@@ -45,7 +45,6 @@ async def test_an_edit_cancels_the_answer_and_drops_what_waited(node, model):
     first = await ada.ok("send-message", id="typo", content="Wrnog")
     await ada.frame("delta")
     await ada.ok("send-message", id="waiting", content="Also this")
-    assert await ada.refused("send-message", content="x", supersedes="waiting") == "busy"
     await ada.ask("Wrong", supersedes="typo")
 
     await hold.closed.wait()

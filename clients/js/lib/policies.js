@@ -40,7 +40,14 @@ export const POLICIES = {
     kept: ["id", "seq", "author", "causes", "at", "redacted", "skippable", "kind", "record", "recordSeq"],
   },
   "user-message": {
-    kept: ["id", "seq", "author", "causes", "at", "redacted", "skippable", "kind", "answer", "supersedes", "supersedesSeq", "during"],
+    kept: ["id", "seq", "author", "causes", "at", "redacted", "skippable", "kind", "answer", "supersedes", "supersedesSeq", "during", "steers"],
+    blanks: {"content": []},
+  },
+  "message-withdrawn": {
+    kept: ["id", "seq", "author", "causes", "at", "redacted", "skippable", "kind", "message", "replacement"],
+  },
+  "notice": {
+    kept: ["id", "seq", "author", "causes", "at", "redacted", "skippable", "kind", "answer", "during"],
     blanks: {"content": []},
   },
   "operator-message": {
@@ -57,6 +64,9 @@ export const POLICIES = {
   "run-started": {
     kept: ["id", "seq", "author", "causes", "at", "redacted", "skippable", "kind", "agent", "supersedes"],
     nested: {"principal": "Principal"},
+  },
+  "run-steered": {
+    kept: ["id", "seq", "author", "causes", "at", "redacted", "skippable", "kind", "run"],
   },
   "run-claimed": {
     kept: ["id", "seq", "author", "causes", "at", "redacted", "skippable", "kind", "run", "attempt"],

@@ -23,10 +23,11 @@
 
 /**
  * @typedef {ConversationCreated | ConversationUpdated | ConversationTitled | SystemInstructions |
- *   SettingsChanged | Handover | Redaction | UserMessage | OperatorMessage | Note | Feedback |
- *   RunStarted | RunClaimed | RunReleased | AssistantMessage | ModelCall | RunEnded | ToolCall |
- *   ToolStarted | ToolResult | Wait | Correction | Vote | Resume | CompactionStarted |
- *   CompactionCompleted | CompactionFailed} LogRecord
+ *   SettingsChanged | Handover | Redaction | UserMessage | MessageWithdrawn | Notice |
+ *   OperatorMessage | Note | Feedback | RunStarted | RunSteered | RunClaimed | RunReleased |
+ *   AssistantMessage | ModelCall | RunEnded | ToolCall | ToolStarted | ToolResult | Wait |
+ *   Correction | Vote | Resume | CompactionStarted | CompactionCompleted |
+ *   CompactionFailed} LogRecord
  */
 
 /**
@@ -53,6 +54,8 @@
 
 /**
  * Its `id` is that of the draft that it replaces.
+ *
+ * Its causes are its run, and any results whose sources it carries.
  * @typedef {RecordOf<"assistant-message", {run: string, content: Part[], status: "complete" |
  *   "truncated" | "cancelled" | "interrupted", usage?: Usage}>} AssistantMessage
  */
@@ -79,7 +82,8 @@
  * A resend of a claim that has ended since has only `claim` and `attempt`.
  * @typedef {{type: "ack", id: string, seq: number, claim: string, attempt: number,
  *   principal?: Principal, checkpoint?: any, nextChunk?: number, messages?: string[],
- *   calls?: UnfinishedCall[], resumes?: EndedWait[], bySentence?: true} & JsonObject} ClaimAck
+ *   steered?: number, calls?: UnfinishedCall[], resumes?: EndedWait[], bySentence?: true} &
+ *   JsonObject} ClaimAck
  */
 
 /** @typedef {{type: "claim-lost", conversation: string, claim: string}} ClaimLost */
@@ -96,11 +100,11 @@
  */
 
 /**
- * @typedef {Hello | CreateConversation | UpdateConversation | SendMessage | AppendMessage | AddNote
- *   | Reply | GiveFeedback | Regenerate | ResumeWait | Cancel | Configure | SetInstructions |
- *   Compact | Redact | HandOver | ClaimRun | FinishMessage | StartTool | ReportResult | OpenWait |
- *   ReleaseRun | EndRun | WriteDraft | GetModelInput | History | Typing | Subscribe | Unsubscribe |
- *   Refresh} ClientFrame
+ * @typedef {Hello | CreateConversation | UpdateConversation | SendMessage | WithdrawMessage |
+ *   AppendMessage | PostNotice | AddNote | Reply | GiveFeedback | Regenerate | ResumeWait | Cancel
+ *   | Configure | SetInstructions | Compact | Redact | HandOver | ClaimRun | FinishMessage |
+ *   StartTool | ReportResult | OpenWait | ReleaseRun | EndRun | WriteDraft | GetModelInput |
+ *   ReportProgress | History | Typing | Subscribe | Unsubscribe | Refresh} ClientFrame
  */
 
 /** @typedef {{id: string, conversation: string, tenant?: string, type: "compact"}} Compact */
@@ -172,15 +176,17 @@
 /**
  * @typedef {{contextStrategy?: ContextStrategy, windowingConfig?: WindowingConfig,
  *   compactionConfig?: CompactionConfig, selectiveExclusionConfig?: SelectiveExclusionConfig,
- *   whenBusy?: "queue" | "reject" | "interrupt", memoryScopes?: string[]}} ConversationSettings
+ *   whenBusy?: "queue" | "reject" | "interrupt" | "steer",
+ *   memoryScopes?: string[]}} ConversationSettings
  */
 
 /**
  * What a client needs beside the newest page of records.
  * @typedef {{owner?: string, agent?: string, title?: string, titleSeq?: number,
  *   titleGenerated?: boolean, run: Run | null, handler: Handler, assignee?: string, waits: Wait[],
- *   calls: ToolCall[], votes: Vote[], corrections?: Correction[], settings: JsonObject,
- *   compactions: Compaction[], compactionInProgress: boolean, editable?: Editable}} State
+ *   calls: ToolCall[], votes: Vote[], corrections?: Correction[], steering: Steering[],
+ *   settings: JsonObject, compactions: Compaction[], compactionInProgress: boolean,
+ *   editable?: Editable}} State
  */
 
 /**
@@ -223,7 +229,8 @@
 
 /**
  * What the gateway would let someone edit or regenerate just now.
- * @typedef {{author?: string, messages: SeqRange[], run?: string, principal?: string}} Editable
+ * @typedef {{author?: string, messages: SeqRange[], run?: string, principal?: string,
+ *   waiting?: string[]}} Editable
  */
 
 /**
@@ -275,7 +282,7 @@
 
 /**
  * @typedef {{id: string, conversation: string, tenant?: string, claim: string, type: "model-input",
- *   model?: string}} GetModelInput
+ *   model?: string, peek?: boolean}} GetModelInput
  */
 
 /**
@@ -335,6 +342,12 @@
 /** @typedef {{id: string, role: Role | "system", name?: string, typing?: boolean}} Member */
 
 /**
+ * Sets aside one message that was waiting behind a run.
+ * @typedef {RecordOf<"message-withdrawn", {message: string,
+ *   replacement?: string}>} MessageWithdrawn
+ */
+
+/**
  * @typedef {RecordOf<"model-call", {model?: string, shown: SeqRange[], summarized: SeqRange[],
  *   compaction?: string, omitted: Omission[], trimmed: Omission[], carried?: Carried,
  *   blocks?: InputBlock[], readFromSeq?: number, estimate?: Estimate, thresholdTokens?: number,
@@ -348,12 +361,21 @@
  */
 
 /**
- * @typedef {{type: "ack", id: string, seq?: number, input: ModelInput} & JsonObject} ModelInputAck
+ * @typedef {{type: "ack", id: string, seq?: number, input: ModelInput, messages?: string[],
+ *   steered?: number} & JsonObject} ModelInputAck
  */
 
 /** @typedef {{name: string, argumentsJson: string, externalId?: string}} NewCall */
 
 /** @typedef {RecordOf<"note", {content: Part[]}>} Note */
+
+/**
+ * From an app or an agent, and neither the user's words nor the assistant's.
+ * @typedef {RecordOf<"notice", {content: (TextPart | FilePart)[], answer: boolean, during?: string,
+ *   claims?: JsonObject}>} Notice
+ */
+
+/** @typedef {{type: "ack", id: string, seq: number, run?: string} & JsonObject} NoticeAck */
 
 /**
  * @typedef {{type: "offer", conversation: string, run: string, agent: string, principal?: string,
@@ -384,7 +406,13 @@
  *   title?: string, activeAt: string, preview: string, redactionSeq?: number, run?: Run,
  *   handler: Handler, assignee?: string, assigneeName?: string, taken?: boolean,
  *   escalated: boolean, reason?: string, unansweredSince?: string, waits: Wait[],
- *   calls: ToolCall[], votes: Vote[], corrections?: Correction[], decided: Resume[]}} Overview
+ *   calls: ToolCall[], votes: Vote[], corrections?: Correction[], steering: Steering[],
+ *   decided: Resume[]}} Overview
+ */
+
+/**
+ * @typedef {{id: string, conversation: string, tenant?: string, content: Content,
+ *   causes?: string[], type: "post-notice", answer?: boolean}} PostNotice
  */
 
 /**
@@ -400,6 +428,11 @@
 /**
  * One way in which an answer doesn't fit its question's schema.
  * @typedef {{path: (string | number)[], keyword: string, limit?: number}} Problem
+ */
+
+/**
+ * How far a running call is. It holds until the next, the call's result or the claim's end.
+ * @typedef {{channel: string, type: "progress", call: string, text: string}} Progress
  */
 
 /** @typedef {{type: "reasoning", text: string}} ReasoningPart */
@@ -441,9 +474,15 @@
  */
 
 /**
+ * It is passed on and not stored. Of several in quick succession, the newest counts.
  * @typedef {{id: string, conversation: string, tenant?: string, claim: string,
- *   type: "report-result", call: string, status: "ok" | "error" | "unknown",
- *   resultJson: string}} ReportResult
+ *   type: "report-progress", call: string, text: string}} ReportProgress
+ */
+
+/**
+ * @typedef {{id: string, conversation: string, tenant?: string, claim: string,
+ *   type: "report-result", call: string, status: "ok" | "error" | "unknown", resultJson: string,
+ *   sources?: Source[]}} ReportResult
  */
 
 /**
@@ -481,7 +520,7 @@
  */
 
 /**
- * Its `id` is the run's. Its causes are the messages, or the late decisions, it answers.
+ * Its `id` is the run's. Its causes are what it answers: messages, notices, late decisions.
  * @typedef {RecordOf<"run-started", {agent: string, principal: Principal,
  *   supersedes?: string}>} RunStarted
  */
@@ -491,22 +530,30 @@
  */
 
 /**
+ * Its causes are the messages that join the run here. The next generation has them.
+ * @typedef {RecordOf<"run-steered", {run: string}>} RunSteered
+ */
+
+/**
  * @typedef {{excludeImages?: boolean, excludeFiles?: boolean, excludeToolResults?: boolean,
  *   excludeReasoning?: boolean, exceptCurrentRun?: boolean}} SelectiveExclusionConfig
  */
 
-/** @typedef {{type: "ack", id: string, seq: number, run?: string} & JsonObject} SendAck */
+/**
+ * @typedef {{type: "ack", id: string, seq: number, run?: string, steers?: string} &
+ *   JsonObject} SendAck
+ */
 
 /**
  * @typedef {{id: string, conversation: string, tenant?: string, content: Content,
- *   causes?: string[], type: "send-message", context?: JsonObject,
- *   supersedes?: string}} SendMessage
+ *   causes?: string[], type: "send-message", context?: JsonObject, supersedes?: string,
+ *   whenBusy?: "queue" | "reject" | "interrupt" | "steer"}} SendMessage
  */
 
 /**
  * @typedef {Welcome | Heartbeat | Ack | ErrorFrame | Reset | RecordFrame | DraftFrame | Delta |
- *   Synced | CompactionEvent | PresenceFrame | InboxItem | InboxCount | Unsubscribed | Offer |
- *   ClaimLost} ServerFrame
+ *   Progress | Synced | CompactionEvent | PresenceFrame | InboxItem | InboxCount | Unsubscribed |
+ *   Offer | ClaimLost} ServerFrame
  */
 
 /**
@@ -516,11 +563,18 @@
 
 /** @typedef {RecordOf<"settings", {settings: JsonObject}>} SettingsChanged */
 
+/** @typedef {{url: string, title?: string}} Source */
+
 /** @typedef {{type: "source", url: string, title?: string}} SourcePart */
 
 /**
  * @typedef {{id: string, conversation: string, tenant?: string, claim: string, type: "start-tool",
  *   call: string}} StartTool
+ */
+
+/**
+ * A message that steers a run, for whoever decides a wait that was opened without it.
+ * @typedef {{message: string, seq: number, text: string, untilSeq?: number}} Steering
  */
 
 /** @typedef {{id: string, type: "subscribe", channel: string, after?: string}} Subscribe */
@@ -547,7 +601,7 @@
 
 /**
  * @typedef {RecordOf<"tool-result", {call: string, status: "ok" | "error" | "denied" | "cancelled"
- *   | "unknown", resultJson?: string, visible?: boolean}>} ToolResult
+ *   | "unknown", resultJson?: string, sources?: SourcePart[], visible?: boolean}>} ToolResult
  */
 
 /** @typedef {{name: string, description: string, parameters: JsonObject}} ToolSpec */
@@ -584,8 +638,8 @@
 
 /**
  * @typedef {RecordOf<"user-message", {content: Part[], answer: boolean, context?: JsonObject,
- *   supersedes?: string, supersedesSeq?: number, during?: string, claims?: JsonObject,
- *   outline?: string}>} UserMessage
+ *   supersedes?: string, supersedesSeq?: number, during?: string, steers?: true,
+ *   claims?: JsonObject, outline?: string}>} UserMessage
  */
 
 /**
@@ -616,6 +670,11 @@
 
 /** @typedef {{maxMessages?: number}} WindowingConfig */
 
+/**
+ * @typedef {{id: string, conversation: string, tenant?: string, type: "withdraw-message",
+ *   message: string}} WithdrawMessage
+ */
+
 /** @typedef {{type: "ack", id: string, seq: number} & JsonObject} WriteAck */
 
 /**
@@ -630,11 +689,12 @@
  *   "claim-run": ClaimAck, "compact": CompactAck, "configure": WriteAck,
  *   "create-conversation": WriteAck, "end-run": WriteAck, "finish-message": FinishAck,
  *   "model-input": ModelInputAck, "give-feedback": WriteAck, "hand-over": WriteAck,
- *   "history": HistoryAck, "open-wait": WaitAck, "redact": WriteAck, "refresh": RefreshAck,
- *   "regenerate": RegenerateAck, "release-run": WriteAck, "reply": WriteAck,
- *   "report-result": WriteAck, "resume": ResumeAck, "send-message": SendAck,
- *   "set-instructions": WriteAck, "start-tool": WriteAck, "subscribe": Ack, "typing": Ack,
- *   "unsubscribe": Ack, "update-conversation": WriteAck}} Acks
+ *   "history": HistoryAck, "open-wait": WaitAck, "post-notice": NoticeAck, "redact": WriteAck,
+ *   "refresh": RefreshAck, "regenerate": RegenerateAck, "release-run": WriteAck, "reply": WriteAck,
+ *   "report-progress": Ack, "report-result": WriteAck, "resume": ResumeAck,
+ *   "send-message": SendAck, "set-instructions": WriteAck, "start-tool": WriteAck,
+ *   "subscribe": Ack, "typing": Ack, "unsubscribe": Ack, "update-conversation": WriteAck,
+ *   "withdraw-message": WriteAck}} Acks
  */
 
 /**

@@ -49,8 +49,8 @@ class Connection:
         return self._socket is not None
 
     @property
-    def knows_agents(self) -> bool:
-        """False for a gateway from before named agents, which refuses the fields they brought."""
+    def is_past_first_release(self) -> bool:
+        """False for a gateway of release 0.1, which refuses the fields that came later."""
         return self.welcome.may_redact is not None
 
     async def open(self) -> None:

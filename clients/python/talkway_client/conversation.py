@@ -18,12 +18,12 @@ from talkway_client.http import path_of
 from talkway_client.session import Session
 from talkway_client.wire import AckT, build, decode_history
 from talkway_protocol import commands
-from talkway_protocol.acks import ACKS, CompactAck, HistoryAck, RegenerateAck, SendAck
+from talkway_protocol.acks import ACKS, CompactAck, HistoryAck, NoticeAck, RegenerateAck, SendAck
 from talkway_protocol.base import JsonObject
 from talkway_protocol.content import FilePart, PersonPart, TextPart
 from talkway_protocol.frames import Ack
 from talkway_protocol.records import Rating, Record, ToolCall, Wait
-from talkway_protocol.settings import ConversationSettings
+from talkway_protocol.settings import ConversationSettings, WhenBusy
 
 Content = str | Sequence[str | PersonPart]
 
@@ -37,6 +37,8 @@ class Stored:
     seq: int | None
     run: str | None = None
     """The run that it started. A message that has to wait gets its run later."""
+    steers: str | None = None
+    """The active run, if the message may join it. `LiveConversation.taken` says when it has."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,11 +64,36 @@ class Conversation:
         context: JsonObject | None = None,
         causes: Sequence[str] = (),
         supersedes: str | None = None,
+        when_busy: WhenBusy | None = None,
         id: str | None = None,
     ) -> Stored:
-        """Stores a message and has it answered. With `supersedes`, it edits an earlier one."""
+        """Stores a message and has it answered. With `supersedes`, it edits an earlier one.
+
+        `when_busy` says what it does to an active run, in place of the conversation's setting.
+        """
         fields = {"context": context, "causes": causes, "supersedes": supersedes}
-        return await self._write(commands.SendMessage, id, content=_parts(content), **fields)
+        return await self._write(
+            commands.SendMessage, id, content=_parts(content), when_busy=when_busy, **fields
+        )
+
+    async def withdraw(self, message: Stored | Record | str, *, id: str | None = None) -> Stored:
+        """Takes back your own message while it waits behind a run. After that, `too_late`."""
+        return await self._write(commands.WithdrawMessage, id, message=_id_of(message))
+
+    async def post_notice(
+        self,
+        content: Content,
+        *,
+        answer: bool = False,
+        causes: Sequence[str] = (),
+        id: str | None = None,
+    ) -> Stored:
+        """For apps and agents: tells everyone, as neither the user nor the assistant.
+
+        With `answer`, it starts a run on your own authority.
+        """
+        fields = {"answer": answer, "causes": causes}
+        return await self._write(commands.PostNotice, id, content=_parts(content), **fields)
 
     async def append(
         self,
@@ -283,8 +310,8 @@ class Conversation:
     ) -> Stored:
         command = self._build(kind, id=id, **fields)
         ack = await self._request(command, ACKS[kind])
-        run = ack.run if isinstance(ack, SendAck | RegenerateAck) else None
-        return Stored(command.id, ack.seq, run)
+        run = ack.run if isinstance(ack, SendAck | NoticeAck | RegenerateAck) else None
+        return Stored(command.id, ack.seq, run, ack.steers if isinstance(ack, SendAck) else None)
 
     def _build(
         self, kind: type[commands.ConversationCommand], **fields: Any
@@ -295,7 +322,7 @@ class Conversation:
         return await self._session.outbox.request(command, ack)
 
 
-def _id_of(record: Record | str) -> str:
+def _id_of(record: Stored | Record | str) -> str:
     return record if isinstance(record, str) else record.id
 
 

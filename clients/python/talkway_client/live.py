@@ -15,6 +15,7 @@ from talkway_protocol.frames import (
     ConversationState,
     Delta,
     DraftFrame,
+    Progress,
     RecordFrame,
     Reset,
     ServerFrame,
@@ -28,7 +29,7 @@ OWN_RECORD_S = 5.0
 
 
 class LiveConversation(
-    Conversation, Subscription[Reset | RecordFrame | DraftFrame | Delta | Synced]
+    Conversation, Subscription[Reset | RecordFrame | DraftFrame | Delta | Progress | Synced]
 ):
     def __init__(self, session: Session, conversation: str) -> None:
         Conversation.__init__(self, session, conversation)
@@ -51,6 +52,11 @@ class LiveConversation(
         return list(self._replica.drafts.values())
 
     @property
+    def progress(self) -> dict[str, str]:
+        """How far each running call has said that it is, by the call's id."""
+        return dict(self._replica.progress)
+
+    @property
     def state(self) -> ConversationState:
         return self._replica.state
 
@@ -70,6 +76,11 @@ class LiveConversation(
                     self._notify()
                     return self.records[: len(page.records)]
             return []
+
+    async def taken(self, message: Stored | str, *, timeout: float | None = DEFAULT_WAIT_S) -> str:
+        """Waits until a run has the message, and returns that run. Until then it is only stored."""
+        async with asyncio.timeout(timeout):
+            return await self._run_for(message)
 
     async def answer(self, to: Stored | str, *, timeout: float | None = DEFAULT_WAIT_S) -> Answer:
         """Waits for the end of the run that answers a message. Raises RunFailed if it failed.
@@ -136,6 +147,7 @@ class LiveConversation(
 
     def _subscribed(self) -> None:
         self._replica.drafts.clear()
+        self._replica.progress.clear()
 
     def _clear(self) -> None:
         self._replica.clear()

@@ -4,11 +4,13 @@ from dataclasses import dataclass
 from io import StringIO
 
 from talkway_protocol.base import Failure
-from talkway_protocol.content import DraftPartType, ReasoningPart, TextPart, text_of
+from talkway_protocol.content import DraftPartType, ReasoningPart, SourcePart, TextPart, text_of
+from talkway_protocol.errors import TalkwayError
 from talkway_protocol.frames import (
     ConversationState,
     Delta,
     DraftFrame,
+    Progress,
     RecordFrame,
     Reset,
     ServerFrame,
@@ -17,10 +19,12 @@ from talkway_protocol.frames import (
 from talkway_protocol.records import (
     AssistantMessage,
     Correction,
+    MessageWithdrawn,
     Record,
     RunEnded,
     RunOutcome,
     RunStarted,
+    RunSteered,
     ToolCall,
     ToolResult,
 )
@@ -77,6 +81,11 @@ class Answer:
         texts = [text_of(message.content) for message in kept + self.messages[-1:]]
         return BETWEEN_MESSAGES.join(filter(None, texts))
 
+    @property
+    def sources(self) -> list[SourcePart]:
+        parts = (part for message in self.messages for part in message.content)
+        return [part for part in parts if isinstance(part, SourcePart)]
+
 
 class Replica:
     def __init__(self) -> None:
@@ -85,6 +94,8 @@ class Replica:
     def clear(self) -> None:
         self.state = ConversationState()
         self.drafts: dict[str, Draft] = {}
+        self.progress: dict[str, str] = {}
+        """By call."""
         self.more = False
         """Whether records older than `oldest_seq` exist."""
         self.oldest_seq: int | None = None
@@ -105,6 +116,10 @@ class Replica:
                 self._follow(frame.record)
                 if frame.editable:
                     self.state = self.state.model_copy(update={"editable": frame.editable})
+            case Progress(text=""):
+                self.progress.pop(frame.call, None)
+            case Progress():
+                self.progress[frame.call] = frame.text
             case DraftFrame():
                 draft = self.drafts[frame.message] = Draft(frame.message, frame.run)
                 for number, part in enumerate(frame.content):
@@ -122,7 +137,14 @@ class Replica:
         self.oldest_seq, self.more = oldest_seq or self.oldest_seq, more
 
     def run_for(self, record_id: str) -> str | None:
-        """The newest run that answers this message, or the run with this id."""
+        """The newest run that answers this message, or the run with this id.
+
+        For a message that was edited while it waited, it is the run of the edit.
+        """
+        while record_id in self._withdrawn:
+            if not (edit := self._withdrawn[record_id]):
+                raise TalkwayError("withdrawn", "the message was withdrawn, and gets no answer")
+            record_id = edit
         return self._runs.get(record_id)
 
     def messages(self, run: str) -> list[AssistantMessage]:
@@ -153,9 +175,11 @@ class Replica:
         self.drafts.pop(record.id, None)
         if record.kind in ("run-ended", "run-released"):
             self.drafts.clear()
+            self.progress.clear()
         elif isinstance(record, ToolResult):
             # From here on the call can be redacted.
             self._open_calls.pop(record.call, None)
+            self.progress.pop(record.call, None)
 
     def _draft(self, message: str) -> Draft:
         if message not in self.drafts:
@@ -169,6 +193,7 @@ class Replica:
         self._runs: dict[str, str] = {}
         self._messages: dict[str, list[str]] = {}
         self._ends: dict[str, str] = {}
+        self._withdrawn: dict[str, str | None] = {}
         for record in records:
             self._add(record)
 
@@ -178,6 +203,10 @@ class Replica:
         match record:
             case RunStarted():
                 self._runs.update(dict.fromkeys([record.id, *record.causes], record.id))
+            case RunSteered():
+                self._runs.update(dict.fromkeys(record.causes, record.run))
+            case MessageWithdrawn():
+                self._withdrawn[record.message] = record.replacement
             case AssistantMessage():
                 self._messages.setdefault(record.run, []).append(record.id)
             case RunEnded():

@@ -1,5 +1,6 @@
 """The built-in agent's side of one claim: the worker commands, without a socket."""
 
+import asyncio
 from itertools import count
 from typing import Any
 
@@ -9,6 +10,7 @@ from talkway.hub import ClaimedWrite, LiveConversation, Session
 from talkway_protocol.acks import ClaimAck
 from talkway_protocol.commands import GetModelInput
 from talkway_protocol.content import DraftPartType
+from talkway_protocol.reporting import Progress
 from talkway_protocol.sentences import split_at_last_end
 
 
@@ -25,6 +27,14 @@ class Claimed:
         write_draft = self._session.worker.write_draft
         for chunk in split_at_last_end(text) if self._by_sentence else (text,):
             write_draft(conversation, self.id, next(self._chunks), part_type, chunk)
+
+    def progress_of(self, call: str) -> Progress:
+        def show() -> None:
+            self._session.worker.show_progress(self.live, self.id, call, progress.take())
+
+        loop = asyncio.get_running_loop()
+        progress = Progress(lambda: loop.call_soon_threadsafe(show))
+        return progress
 
     async def send(self, kind: type[ClaimedWrite | GetModelInput], **fields: Any) -> None:
         """Raises `TalkwayError` if it is refused."""

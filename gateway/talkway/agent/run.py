@@ -15,6 +15,7 @@ from talkway.memory import Memory
 from talkway_protocol import commands as c
 from talkway_protocol.base import Failure, Usage
 from talkway_protocol.errors import TalkwayError
+from talkway_protocol.reporting import Sources
 from talkway_protocol.state import is_blocked
 from talkway_store import StoreUnavailable
 
@@ -84,6 +85,7 @@ class Runner:
         assert state.run
         key, record = claimed.live.key, call.record
         scopes = claimed.live.rules.agent(call.agent).settings_with(state.settings).memory_scopes
+        sources = Sources()
         context = ToolContext(
             tenant=key.tenant,
             conversation=key.conversation,
@@ -91,11 +93,22 @@ class Runner:
             principal=state.run.principal,
             approvers=call.approvers,
             remember=partial(self._memory.remember, key.tenant, scopes),
+            _progress=claimed.progress_of(record.id),
+            _sources=sources,
         )
-        await claimed.send(c.StartTool, call=record.id)
+        try:
+            await claimed.send(c.StartTool, call=record.id)
+        except TalkwayError as error:
+            if error.code != "call_closed":
+                raise
+            return  # A message has steered the run meanwhile.
         outcome = await self._toolbox.run(record.name, call.arguments_json, context)
         await claimed.send(
-            c.ReportResult, call=record.id, status=outcome.status, result_json=outcome.result_json
+            c.ReportResult,
+            call=record.id,
+            status=outcome.status,
+            result_json=outcome.result_json,
+            sources=sources.cited() if outcome.status == "ok" else None,
         )
 
 

@@ -160,6 +160,8 @@ class McpServerConfig(Section):
     """Put before each name, to keep two servers' tools apart."""
     approval: Approval = None
     timeout_s: Seconds | None = None
+    cite: bool = True
+    """Whether the resource links in its results become sources, which users see."""
 
     @model_validator(mode="after")
     def _is_reached_one_way(self) -> Self:

@@ -12,7 +12,7 @@ from talkway_protocol.model_input import AssistantTurn, OpaqueTurn, ToolTurn, Tu
 _REASONS = {
     "window": "older than the window, or too much for the model",
     "waiting": "waits for a later run",
-    "superseded": "replaced by an edit, a regeneration or newer instructions",
+    "superseded": "withdrawn, or replaced by an edit, a regeneration or newer instructions",
     "redacted": "erased",
     "interrupted": "partial text that a later attempt replaced",
     "excluded": "removed by selectiveExclusionConfig",

@@ -12,10 +12,13 @@ from talkway_protocol.model_input import AssistantTurn, Turn, UserTurn
 from talkway_protocol.records import (
     AssistantMessage,
     Handover,
+    Notice,
     OperatorMessage,
+    Posted,
     Record,
     Resume,
     RunStarted,
+    RunSteered,
     SystemInstructions,
     ToolCall,
     UserMessage,
@@ -53,6 +56,8 @@ class Dialogue:
     """The records that are in no group though someone wrote them: why, by `seq`."""
     latest_message: UserMessage | None = None
     """The user's newest that isn't waiting. It alone gives client context."""
+    follows_notice: bool = False
+    """A notice has asked for an answer since, so no client context is current."""
 
 
 def read_dialogue(records: Sequence[Record], spec: InputSpec) -> Dialogue:
@@ -73,20 +78,24 @@ class _Reader:
         self._last_words = {r.run: r.id for r in heads if isinstance(r, AssistantMessage)}
         run = transcript.get(spec.run or "")
         self._request_ids = {run.record.id, *run.record.causes} if run else set()
+        for entry in transcript.entries:
+            if isinstance(entry.record, RunSteered) and entry.record.run == spec.run:
+                self._request_ids.update(entry.record.causes)
+        self._waiting = self._find_waiting()
         self._newest_mentions = self._find_newest_mentions()
 
     def read(self) -> Dialogue:
-        dialogue, run_has_started = self._dialogue, False
+        dialogue = self._dialogue
         for entry in self._transcript.entries:
             record = entry.record
-            if isinstance(record, UserMessage | OperatorMessage):
-                if run_has_started or record.id in self._spec.waiting:
-                    self._leave_out(entry, "waiting")
-                    continue
-                if isinstance(record, UserMessage):
-                    dialogue.latest_message = record
+            if record.id in self._waiting:
+                self._leave_out(entry, "waiting")
+                continue
+            if isinstance(record, UserMessage):
+                dialogue.latest_message, dialogue.follows_notice = record, False
+            elif isinstance(record, Notice) and record.answer:
+                dialogue.latest_message, dialogue.follows_notice = None, True
             elif isinstance(record, RunStarted):
-                run_has_started = record.id == self._spec.run
                 self._bring_forward(record)
             self._add(entry)
         for entry in self._transcript.superseded:
@@ -95,14 +104,23 @@ class _Reader:
         dialogue.request = [g for g in dialogue.groups if g.record.id in self._request_ids]
         return dialogue
 
-    def _find_newest_mentions(self) -> dict[str, tuple[str, int]]:
-        """The message and part that last name each file, among those that aren't waiting."""
-        mentions, waiting = {}, self._spec.waiting
+    def _find_waiting(self) -> set[str]:
+        """The messages that a later run is the first to see."""
+        waiting, run_has_started = set(), False
         for entry in self._transcript.entries:
             record = entry.record
-            if record.id == self._spec.run:
-                break
-            if isinstance(record, UserMessage | OperatorMessage) and record.id not in waiting:
+            run_has_started |= record.id == self._spec.run
+            is_later = run_has_started and record.id not in self._request_ids
+            if isinstance(record, Posted) and (is_later or record.id in self._spec.waiting):
+                waiting.add(record.id)
+        return waiting
+
+    def _find_newest_mentions(self) -> dict[str, tuple[str, int]]:
+        """The message and part that last name each file, among those that aren't waiting."""
+        mentions = {}
+        for entry in self._transcript.entries:
+            record = entry.record
+            if isinstance(record, Posted) and record.id not in self._waiting:
                 for index, part in enumerate(record.content):
                     if isinstance(part, FilePart):
                         mentions[part.file_id] = (record.id, index)
@@ -112,7 +130,7 @@ class _Reader:
         record = entry.record
         group = Group(record, [each.seq for each in entry.walk()], [])
         match record:
-            case UserMessage() | OperatorMessage():
+            case UserMessage() | Notice() | OperatorMessage():
                 self._fill_with_person(group, record)
             case AssistantMessage():
                 self._fill_with_answer(group, record, entry)
@@ -133,7 +151,7 @@ class _Reader:
         elif group.is_message:
             self._leave_out(entry, _why_empty(group))
 
-    def _fill_with_person(self, group: Group, message: UserMessage | OperatorMessage) -> None:
+    def _fill_with_person(self, group: Group, message: Posted) -> None:
         group.is_message = True
         exclusion = self._exclusion(message.id in self._request_ids)
         parts: list[PersonPart] = []
@@ -145,8 +163,8 @@ class _Reader:
                 group.trimmed.add("excluded")
             else:
                 parts.append(self._attachment(part, (message.id, index), group))
-        if parts and isinstance(message, OperatorMessage) and not _has_text(message):
-            parts.insert(0, labelled("colleague", "(Attachments only.)"))
+        if parts and not isinstance(message, UserMessage) and not _has_text(message):
+            parts.insert(0, _said(TextPart(text="(Attachments only.)"), message))
         if parts:
             group.turns.append(UserTurn(content=parts))
             self._messages.add(message.id)
@@ -264,13 +282,15 @@ class _Reader:
         self._dialogue.unshown.update((record.seq, reason) for record in entry.walk())
 
 
-def _said(part: TextPart, message: UserMessage | OperatorMessage) -> TextPart:
+def _said(part: TextPart, message: Posted) -> TextPart:
+    if isinstance(message, Notice):
+        return labelled("posted", part.text)
     if isinstance(message, OperatorMessage):
         return labelled("colleague", part.text)
     return TextPart(text=defused(part.text))
 
 
-def _has_text(message: OperatorMessage) -> bool:
+def _has_text(message: Posted) -> bool:
     return any(isinstance(part, TextPart) and part.text.strip() for part in message.content)
 
 

@@ -10,7 +10,7 @@ from talkway_protocol.records import (
     AssistantMessage,
     Handover,
     ModelCall,
-    OperatorMessage,
+    Posted,
     Record,
     Redaction,
     Resume,
@@ -101,7 +101,7 @@ def has_whole_runs(shown: Iterable[Record], records: Sequence[Record], spec: Inp
         if run not in at_hand:
             return False
         causes = (spec.older.get(cause) for cause in at_hand[run].causes)
-        if any(isinstance(cause, UserMessage) for cause in causes):
+        if any(isinstance(cause, Posted) for cause in causes):
             return False
     return True
 
@@ -122,7 +122,7 @@ def attached_files(records: Iterable[Record], spec: InputSpec) -> Iterator[FileP
     if exclusion.exclude_files and not exclusion.except_current_run:
         return
     for record in records:
-        if isinstance(record, UserMessage | OperatorMessage):
+        if isinstance(record, Posted):
             yield from (p for p in record.content if isinstance(p, FilePart) and p.type == "file")
 
 

@@ -93,7 +93,7 @@ class SelectedInput:
         if self.spec.strategy is ContextStrategy.NONE:
             # It can only fail, and reading on would not change that.
             return self.demand > self.spec.room + self.counter.text(GUIDANCE) + 1
-        if self.spec.run and not self.dialogue.latest_message:
+        if self.spec.run and not (self.dialogue.latest_message or self.dialogue.follows_notice):
             return False  # its client context counts, however old it is
         shown = (group.record for group in self.kept)
         is_full = bool(self.dropped) or self.spec.base is not None
@@ -189,6 +189,8 @@ def _closing_turns(dialogue: Dialogue, pinned: frozenset[str], spec: InputSpec) 
 def _pinned(dialogue: Dialogue, spec: InputSpec) -> frozenset[str]:
     pinned = [*dialogue.request]
     for group in reversed(dialogue.groups):
+        if getattr(group.record, "during", None) == spec.run and group in dialogue.request:
+            continue  # It steers the run, whose newest results the model is yet to see.
         if not isinstance(group.record, AssistantMessage | Wait | Handover):
             break
         if isinstance(group.record, Handover) or group.record.run == spec.run:

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime
 
 from talkway.conversation.actor import Actor
-from talkway.conversation.internal import RecordModelCall, StartCompaction
+from talkway.conversation.internal import RecordModelCall, StartCompaction, TakeSteering
 from talkway.conversation.rules import Rules
 from talkway.conversation.spending import (
     Counter,
@@ -28,8 +28,8 @@ from talkway_protocol.errors import TalkwayError
 
 _BYTES_A_TOKEN = 4
 _CHECKED = (
-    *(c.SendMessage, c.Regenerate, c.Compact, c.ClaimRun, c.FinishMessage),
-    *(RecordModelCall, StartCompaction),
+    *(c.SendMessage, c.PostNotice, c.Regenerate, c.Compact, c.ClaimRun, c.FinishMessage),
+    *(TakeSteering, RecordModelCall, StartCompaction),
 )
 _PERIODS = {"day": "daily", "month": "monthly"}
 

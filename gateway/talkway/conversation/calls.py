@@ -5,7 +5,7 @@ import json
 import orjson
 from pydantic_core import to_json
 
-from talkway.conversation import checks, handovers
+from talkway.conversation import checks, citations, handovers
 from talkway.conversation.actor import HUB
 from talkway.conversation.claims import held_run
 from talkway.conversation.lifecycles import CALL, CUT_SHORT, NEVER_RAN, CallEvent, advance
@@ -14,6 +14,7 @@ from talkway.conversation.state import OpenCall, State
 from talkway.conversation.transaction import Transaction
 from talkway_protocol import commands as c
 from talkway_protocol.acks import WriteAck
+from talkway_protocol.content import SourcePart
 from talkway_protocol.errors import TalkwayError
 from talkway_protocol.frames import ClaimedCall
 from talkway_protocol.records import (
@@ -60,6 +61,13 @@ def hand_over(
         refusal = error.code
         close(tx, call, "error", failure(error.message))
     return as_claimed(tx.state, call), refusal
+
+
+def add_unrun(tx: Transaction, message: AssistantMessage, new: c.NewCall) -> ToolCall:
+    """For one that will be closed at once. A stock client would run a page's tool that it sees."""
+    policy = tx.rules.policy_of(new.name)
+    is_shown = policy.visible and not policy.client and tx.rules.may_call(tx.agent, new.name)
+    return tx.add(_record_of(tx, message, new, visible=is_shown))
 
 
 def _record_of(
@@ -184,7 +192,16 @@ def report(tx: Transaction, command: c.ReportResult) -> WriteAck:
         result_json=_storable(command.result_json),
         visible=call.record.visible,
     )
+    if cited := [SourcePart(url=each.url, title=each.title) for each in command.sources or ()]:
+        sources = citations.fitting(cited, result, tx.rules.record_bytes)
+        result = result.model_copy(update={"sources": sources})
     return WriteAck(seq=tx.add(result).seq)
+
+
+def require_running(state: State, call_id: str) -> None:
+    """Progress may come where a result could."""
+    call = state.calls.get(call_id)
+    advance(CALL, call.stage if call else None, "report")
 
 
 def _storable(result_json: str) -> str:

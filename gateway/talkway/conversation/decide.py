@@ -24,6 +24,7 @@ from talkway.conversation.internal import (
     RecordModelCall,
     SetTitle,
     StartCompaction,
+    TakeSteering,
 )
 from talkway.conversation.rules import Rules
 from talkway.conversation.state import State
@@ -36,7 +37,7 @@ from talkway_protocol.frames import Ack
 AnyCommand = c.WritingCommand | InternalCommand
 
 _ENDS_A_STEP = (c.FinishMessage, c.ReportResult, c.HandOver)
-_NEVER_FIRST = (c.UpdateConversation, c.GiveFeedback)
+_NEVER_FIRST = (c.UpdateConversation, c.GiveFeedback, c.WithdrawMessage)
 _ONLY_THE_HUB: frozenset[Role] = frozenset()
 
 _COMMANDS: dict[type, tuple[frozenset[Role], Callable[[Transaction, Any], Ack | None]]] = {
@@ -47,6 +48,8 @@ _COMMANDS: dict[type, tuple[frozenset[Role], Callable[[Transaction, Any], Ack | 
     c.HandOver: (STAFF | AGENTS, handovers.hand_over),
     c.Redact: (STAFF, manage.redact),
     c.SendMessage: (PEOPLE, messages.send),
+    c.WithdrawMessage: (PEOPLE, messages.withdraw),
+    c.PostNotice: (APPS | AGENTS, messages.post_notice),
     c.AppendMessage: (PEOPLE, messages.append),
     c.Regenerate: (PEOPLE, messages.regenerate),
     c.GiveFeedback: (PEOPLE, messages.give_feedback),
@@ -62,6 +65,7 @@ _COMMANDS: dict[type, tuple[frozenset[Role], Callable[[Transaction, Any], Ack | 
     c.StartTool: (AGENTS, calls.start),
     c.ReportResult: (AGENTS, calls.report),
     c.OpenWait: (AGENTS, waits.ask),
+    TakeSteering: (_ONLY_THE_HUB, generations.take_steering),
     RecordModelCall: (_ONLY_THE_HUB, generations.record_model_call),
     FailRun: (_ONLY_THE_HUB, runs.fail),
     SetTitle: (_ONLY_THE_HUB, manage.set_title),
@@ -93,5 +97,6 @@ def authorize(state: State, rules: Rules, actor: Actor, command: c.WritingComman
         raise TalkwayError("forbidden", f"The role {actor.role} isn't in auth.redact_roles.")
     actor.require_role(roles, command.type)
     actor.require_access(command.conversation, state.owner)
-    if state.owner is None and isinstance(command, _NEVER_FIRST):
+    is_workers_notice = isinstance(command, c.PostNotice) and actor.role in AGENTS
+    if state.owner is None and (isinstance(command, _NEVER_FIRST) or is_workers_notice):
         raise TalkwayError("not_found", f"There is no conversation {command.conversation}.")

@@ -1,6 +1,7 @@
-"""What may be edited or regenerated, and what must end before it is replaced."""
+"""What may be edited, withdrawn or regenerated, and what must end before it is replaced."""
 
 from talkway.conversation import compactions, runs, waits
+from talkway.conversation.names import ending_of
 from talkway.conversation.state import OpenCall, Run, State
 from talkway.conversation.transaction import Transaction
 from talkway_protocol.context import SeqRange
@@ -19,19 +20,31 @@ def editable(state: State) -> Editable:
         messages=messages,
         run=run.id if run else None,
         principal=run.principal.id if run else None,
+        waiting=[item.id for item in state.queue if state.run and item.is_message] or None,
     )
 
 
-def make_way_for_edit(tx: Transaction, message_id: str) -> UserMessage:
-    message, state = tx.facts.named.get(message_id), tx.state
+def own_message(tx: Transaction, message_id: str, field: str) -> UserMessage:
+    message = tx.facts.named.get(message_id)
     if not isinstance(message, UserMessage) or message.author.id != tx.actor.id:
-        raise TalkwayError("invalid", "supersedes must name one of your own earlier messages.")
+        raise TalkwayError("invalid", f"{field} must name one of your own earlier messages.")
+    if ending_of(message.id) in tx.facts.named:
+        raise TalkwayError("superseded", "This message has been edited or withdrawn already.")
+    return message
+
+
+def is_waiting(tx: Transaction, message: UserMessage) -> bool:
+    return editable(tx.state).allows_withdraw(tx.actor.author, message)
+
+
+def make_way_for_edit(tx: Transaction, message: UserMessage) -> None:
+    state = tx.state
     if not editable(state).allows_edit(tx.actor.author, message):
         if any(first <= message.seq <= last for first, last in state.superseded):
-            raise TalkwayError("superseded", "An edit has replaced this already.")
+            why = "An edit has replaced this already, or it went ahead of an older message."
+            raise TalkwayError("superseded", why)
         raise _refusal(state, message.seq, "An earlier message is still being answered.")
     _end_replaced(tx, state.calls_after(message.seq), "A message was edited meanwhile.")
-    return message
 
 
 def make_way_for_regeneration(tx: Transaction, run_id: str) -> Run:
@@ -48,8 +61,10 @@ def make_way_for_regeneration(tx: Transaction, run_id: str) -> Run:
 
 
 def _editable_ranges(state: State) -> list[SeqRange]:
-    # A message that waits behind the active run can't be edited, as that would end the run.
-    newest = min(state.spoke_seq, state.run.request_seq) if state.run else state.spoke_seq
+    # To set aside a message behind the active run would end the run.
+    newest, run = state.spoke_seq, state.run
+    if run:
+        newest = min(newest, max(run.request_seq, run.steered_seq))
     ranges, first = [], state.edit_floor + 1
     for gap_first, gap_last in [*sorted(state.superseded), (newest + 1, newest)]:
         if first <= (last := min(gap_first - 1, newest)):
@@ -61,7 +76,7 @@ def _editable_ranges(state: State) -> list[SeqRange]:
 def _refusal(state: State, seq: int, why_busy: str) -> TalkwayError:
     if seq > state.edit_floor:
         return TalkwayError("busy", why_busy)
-    message = "Another person's message, a decision or a handover came after this."
+    message = "Another person's message, a notice, a decision or a handover came after this."
     return TalkwayError("too_late", message)
 
 

@@ -1,9 +1,10 @@
 """Rules for one step of a run: what its model was shown, and the message that came of it."""
 
-from talkway.conversation import budgets, calls, compactions, handovers
+from talkway.conversation import budgets, calls, citations, compactions, handovers, steering
+from talkway.conversation.actor import HUB
 from talkway.conversation.claims import held_run
 from talkway.conversation.clipping import fitted
-from talkway.conversation.internal import RecordModelCall
+from talkway.conversation.internal import RecordModelCall, TakeSteering
 from talkway.conversation.runs import finish, made_from
 from talkway.conversation.spending import payer_of
 from talkway.conversation.state import Run
@@ -15,12 +16,23 @@ from talkway_protocol.frames import ClaimedCall
 from talkway_protocol.records import (
     AssistantMessage,
     ModelCall,
+    RunSteered,
 )
+
+
+def take_steering(tx: Transaction, command: TakeSteering) -> None:
+    """Only if a generation can follow. Otherwise the messages go to the next run."""
+    run = _with_steps_left(tx, command.claim)
+    budgets.require_left(tx, payer_of(tx.state))
+    if messages := [request.id for request in run.steering]:
+        tx.add(RunSteered(**tx.stamp(causes=messages, by=HUB), run=run.id))
 
 
 def record_model_call(tx: Transaction, command: RecordModelCall) -> None:
     run = _with_steps_left(tx, command.claim)
     compactions.require_unrevised(tx, command.read_at)
+    if (run.steering and not command.peek) or run.taken_seq > command.read_at:
+        raise TalkwayError("stale_input", "A message has come to steer the run meanwhile.")
     budgets.require_left(tx, payer_of(tx.state))
     budgets.refund_input(tx)
     tx.add(ModelCall(**tx.stamp(causes=[run.id]), **dict(command.account), run=run.id))
@@ -44,11 +56,12 @@ def finish_message(tx: Transaction, command: c.FinishMessage) -> FinishAck:
     is_unchecked = bool(command.calls) and run.generation is None
     over_budget = budgets.exceeded(tx, payer_of(tx.state)) if is_unchecked else None
     budgets.charge_answer(tx, message.content, command.calls, command.usage, command.model)
-    tx.add(fitted(made_from(tx, run.input_seq, message), tx.rules.record_bytes))
+    stored = fitted(made_from(tx, run.input_seq, message), tx.rules.record_bytes)
+    tx.add(stored if command.calls else citations.with_sources(tx, stored))
     opened, stop = _open_calls(tx, message, command.calls)
     if over_budget:
         finish(tx, "failed", over_budget.as_failure())
-    elif stop == "handed_over":
+    elif stop == "handed_over" or (opened and steering.is_ignored(tx.state)):
         finish(tx, "completed")
     elif stop:
         finish(tx, "failed", handovers.too_many().as_failure())
@@ -67,7 +80,10 @@ def _open_calls(
         final.append("handed_over")
     opened, stop = [], None
     for new in new_calls:
-        if new.name == handovers.TOOL and tx.agent.hands_to:
+        if tx.state.run and tx.state.run.steering:
+            steering.cancel(tx, record := calls.add_unrun(tx, message, new))
+            call = calls.as_claimed(tx.state, record)
+        elif new.name == handovers.TOOL and tx.agent.hands_to:
             call, refusal = calls.hand_over(tx, message, new)
             stop = refusal if refusal in final else stop
         else:

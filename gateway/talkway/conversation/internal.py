@@ -24,6 +24,14 @@ class RecordModelCall:
     account: InputAccount
     read_at: int
     """The head at which its input was read."""
+    peek: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class TakeSteering:
+    """Comes right before an input is built."""
+
+    claim: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,5 +67,12 @@ class SetTitle:
 
 
 InternalCommand = (
-    Expire | Lapse | RecordModelCall | StartCompaction | EndCompaction | FailRun | SetTitle
+    Expire
+    | Lapse
+    | RecordModelCall
+    | TakeSteering
+    | StartCompaction
+    | EndCompaction
+    | FailRun
+    | SetTitle
 )

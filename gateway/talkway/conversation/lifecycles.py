@@ -90,6 +90,10 @@ class HubResult(NamedTuple):
 
 
 NEVER_RAN = HubResult("cancelled", "The call was cancelled and did not run.")
+OVERTAKEN = HubResult(
+    "cancelled",
+    "The user sent a new message before it started. Read that, and call again if it still fits.",
+)
 CUT_SHORT = HubResult("unknown", "The tool was cut short. It may or may not have taken effect.")
 
 # A wait is open until one `resume` ends it. These are the verdicts that each kind can have, and

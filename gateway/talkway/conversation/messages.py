@@ -1,41 +1,66 @@
-"""Rules for what people write."""
+"""Rules for what people and apps write."""
 
-from talkway.conversation import budgets, edits, runs
+from talkway.conversation import budgets, edits, runs, steering
 from talkway.conversation.spending import payer
 from talkway.conversation.transaction import Stamp, Transaction
 from talkway_protocol import commands as c
-from talkway_protocol.acks import RegenerateAck, SendAck, WriteAck
+from talkway_protocol.acks import NoticeAck, RegenerateAck, SendAck, WriteAck
 from talkway_protocol.errors import TalkwayError
 from talkway_protocol.records import (
     AssistantMessage,
     Feedback,
+    MessageWithdrawn,
     Note,
+    Notice,
     OperatorMessage,
     RunStarted,
     UserMessage,
 )
+from talkway_protocol.settings import WhenBusy
 
-_Written = c.SendMessage | c.AppendMessage | c.AddNote | c.Reply
+_Written = c.SendMessage | c.AppendMessage | c.PostNotice | c.AddNote | c.Reply
 
 
 def send(tx: Transaction, command: c.SendMessage) -> SendAck:
-    if tx.state.handler == "agent":
-        budgets.require_left(tx, payer(tx.actor.author, tx.state.owner))
-    edited = edits.make_way_for_edit(tx, command.supersedes) if command.supersedes else None
-    if tx.state.run and tx.state.handler == "agent":
-        if tx.settings.when_busy == "reject":
-            raise TalkwayError("busy", "The agent is still answering.")
-        if tx.settings.when_busy == "interrupt":
-            runs.finish(tx, "cancelled")
-    if len(tx.state.queue) >= tx.rules.waiting_messages:
-        raise TalkwayError("busy", f"{tx.rules.waiting_messages} messages are waiting already.")
-    message = _add_user_message(tx, command, edited)
-    run = runs.start_next(tx)
-    return SendAck(seq=message.seq, run=run.id if run and message.id in run.causes else None)
+    _require_budget(tx)
+    old = edits.own_message(tx, command.supersedes, "supersedes") if command.supersedes else None
+    if old and edits.is_waiting(tx, old):
+        message = _replace_waiting(tx, command, old)
+    else:
+        if old:
+            edits.make_way_for_edit(tx, old)
+        when_busy = command.when_busy or tx.settings.when_busy
+        _meet_active_run(tx, when_busy)
+        _require_room(tx)
+        message = _add_sent(tx, _user_message(tx, command, old), when_busy)
+    run = _run_for(tx, message)
+    return SendAck(seq=message.seq, run=run, steers=message.during if message.steers else None)
+
+
+def withdraw(tx: Transaction, command: c.WithdrawMessage) -> WriteAck:
+    message = edits.own_message(tx, command.message, "message")
+    if not edits.is_waiting(tx, message):
+        raise TalkwayError("too_late", "This message isn't waiting behind a run.")
+    stamp = tx.stamp(command.id, causes=[message.id])
+    return WriteAck(seq=tx.add(MessageWithdrawn(**stamp, message=message.id)).seq)
 
 
 def append(tx: Transaction, command: c.AppendMessage) -> WriteAck:
-    return WriteAck(seq=_add_user_message(tx, command, None).seq)
+    return WriteAck(seq=tx.add(_user_message(tx, command, None)).seq)
+
+
+def post_notice(tx: Transaction, command: c.PostNotice) -> NoticeAck:
+    if command.answer:
+        _require_budget(tx)
+        _require_room(tx)
+    notice = Notice(
+        **_stamp(tx, command),
+        content=command.content,
+        answer=command.answer,
+        during=_active_run(tx),
+        claims=tx.actor.claims if command.answer else None,
+    )
+    return NoticeAck(seq=tx.add(notice).seq, run=_run_for(tx, notice))
 
 
 def add_note(tx: Transaction, command: c.AddNote) -> WriteAck:
@@ -74,7 +99,7 @@ def regenerate(tx: Transaction, command: c.Regenerate) -> RegenerateAck:
     run = edits.make_way_for_regeneration(tx, command.run)
     budgets.require_left(tx, payer(run.principal, tx.state.owner))
     again = RunStarted(
-        **tx.stamp(command.id, causes=run.requests),
+        **tx.stamp(command.id, causes=list(run.requests)),
         agent=tx.state.agent,
         principal=run.principal,
         supersedes=run.id,
@@ -82,11 +107,56 @@ def regenerate(tx: Transaction, command: c.Regenerate) -> RegenerateAck:
     return RegenerateAck(seq=tx.add(again).seq, run=again.id)
 
 
-def _add_user_message(
+def _replace_waiting(tx: Transaction, command: c.SendMessage, old: UserMessage) -> UserMessage:
+    """The edit has the place of the old one, and waits as that did unless it says otherwise."""
+    assert tx.state.run
+    steers = any(item.id == old.id for item in tx.state.run.steering)
+    when_busy = command.when_busy or ("steer" if steers else "queue")
+    edit = _user_message(tx, command.model_copy(update={"causes": [*command.causes, old.id]}), None)
+    message = _add_sent(tx, edit, when_busy)
+    stamp = tx.stamp(causes=[old.id, message.id])
+    tx.add(MessageWithdrawn(**stamp, message=old.id, replacement=message.id))
+    _meet_active_run(tx, when_busy)
+    return message
+
+
+def _meet_active_run(tx: Transaction, when_busy: WhenBusy) -> None:
+    if tx.state.run and tx.state.handler == "agent":
+        if when_busy == "reject":
+            raise TalkwayError("busy", "The agent is still answering.")
+        if when_busy == "interrupt":
+            runs.finish(tx, "cancelled")
+
+
+def _add_sent(tx: Transaction, message: UserMessage, when_busy: WhenBusy) -> UserMessage:
+    if when_busy != "steer" or not steering.may_steer(tx, message):
+        return tx.add(message)
+    message = tx.add(message.model_copy(update={"steers": True}))
+    steering.cancel_unstarted(tx)
+    return message
+
+
+def _require_budget(tx: Transaction) -> None:
+    if tx.state.handler == "agent":
+        budgets.require_left(tx, payer(tx.actor.author, tx.state.owner))
+
+
+def _require_room(tx: Transaction) -> None:
+    if len(tx.state.queue) >= tx.rules.waiting_messages:
+        raise TalkwayError("busy", f"{tx.rules.waiting_messages} messages are waiting already.")
+
+
+def _run_for(tx: Transaction, request: UserMessage | Notice) -> str | None:
+    """The run that starts for it now, if any."""
+    run = runs.start_next(tx)
+    return run.id if run and request.id in run.causes else None
+
+
+def _user_message(
     tx: Transaction, command: c.SendMessage | c.AppendMessage, edited: UserMessage | None
 ) -> UserMessage:
     answer = isinstance(command, c.SendMessage)
-    message = UserMessage(
+    return UserMessage(
         **_stamp(tx, command, *([edited.id] if edited else [])),
         content=command.content,
         answer=answer,
@@ -97,7 +167,6 @@ def _add_user_message(
         claims=tx.actor.claims if answer else None,
         outline=command._outline,
     )
-    return tx.add(message)
 
 
 def _stamp(tx: Transaction, command: _Written, *structural_causes: str) -> Stamp:

@@ -1,12 +1,18 @@
 """How records that have left the state are found again."""
 
 from talkway_protocol import commands as c
-from talkway_protocol.records import CompactionCompleted, CompactionFailed, Record, Resume
+from talkway_protocol.records import (
+    CompactionCompleted,
+    CompactionFailed,
+    MessageWithdrawn,
+    Record,
+    Resume,
+)
 
 
-def ending_of(wait_or_compaction: str) -> str:
-    """Names the record that ended it. No id has a slash, so nothing else has this name."""
-    return f"end/{wait_or_compaction}"
+def ending_of(record_id: str) -> str:
+    """Names the record that ended a wait, a compaction or a waiting message. No id has a slash."""
+    return f"end/{record_id}"
 
 
 def names_of(record: Record) -> list[str]:
@@ -15,6 +21,8 @@ def names_of(record: Record) -> list[str]:
             return [record.id, ending_of(record.wait)]
         case CompactionCompleted() | CompactionFailed():
             return [record.id, ending_of(record.compaction)]
+        case MessageWithdrawn():
+            return [record.id, ending_of(record.message)]
         case _:
             return [record.id]
 
@@ -22,11 +30,9 @@ def names_of(record: Record) -> list[str]:
 def named_records(command: object) -> list[str]:
     """The old records that deciding `command` may need."""
     match command:
-        case (
-            c.SendMessage(supersedes=str(name))
-            | c.Redact(record=name)
-            | c.GiveFeedback(record=name)
-        ):
+        case c.SendMessage(supersedes=str(name)) | c.WithdrawMessage(message=name):
+            return [name, ending_of(name)]
+        case c.Redact(record=name) | c.GiveFeedback(record=name):
             return [name]
         case c.ResumeWait():
             return [ending_of(command.wait)]
@@ -36,6 +42,6 @@ def named_records(command: object) -> list[str]:
 
 def causes_of(command: object) -> list[str]:
     """The records that must be stored before `command` is decided."""
-    if isinstance(command, c.SendMessage | c.AppendMessage | c.AddNote | c.Reply):
+    if isinstance(command, c.SendMessage | c.AppendMessage | c.PostNotice | c.AddNote | c.Reply):
         return command.causes
     return []

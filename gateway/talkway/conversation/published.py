@@ -45,6 +45,7 @@ def overview(conversation: str, state: State, appended: Sequence[Record]) -> Ove
         calls=shared.calls,
         votes=shared.votes,
         corrections=shared.corrections,
+        steering=shared.steering if shared.waits else [],
         # An answer's value can be large, and the inbox only says who decided what.
         decided=[
             record.model_copy(update={"value": None})

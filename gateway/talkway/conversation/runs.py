@@ -3,7 +3,7 @@
 from itertools import takewhile
 from typing import TypeVar
 
-from talkway.conversation import budgets, calls, waits
+from talkway.conversation import budgets, calls, citations, waits
 from talkway.conversation.actor import HUB
 from talkway.conversation.claims import held_run
 from talkway.conversation.clipping import fitted
@@ -190,4 +190,5 @@ def _keep_draft(tx: Transaction, status: MessageStatus) -> None:
         worker = Author(id=run.claim.worker, role="agent")
         stamp = tx.stamp(run.claim.draft_id, causes=[run.id], by=worker)
         message = AssistantMessage(**stamp, run=run.id, content=content, status=status)
-        tx.add(fitted(message, tx.rules.record_bytes))
+        message = fitted(message, tx.rules.record_bytes)
+        tx.add(message if status == "interrupted" else citations.with_sources(tx, message))

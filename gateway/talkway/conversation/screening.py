@@ -18,6 +18,7 @@ MOST_TEXTS = 64
 """In one command, as in a form's answer. Each is a call of every hook."""
 
 _TYPED = ("title", "comment", "reason", "value")
+_Message = c.SendMessage | c.AppendMessage | c.PostNotice
 _Change = Callable[[str], str]
 _WORD = re.compile(r"[A-Za-z0-9]+|\S")
 
@@ -26,6 +27,8 @@ def event_of(command: object, actor: Actor, state: State) -> HookEvent | None:
     match command:
         case c.SendMessage() | c.AppendMessage():
             return "user-message"
+        case c.PostNotice():
+            return "answer"
         case c.GiveFeedback() | c.UpdateConversation() if actor.role == "user":
             return "user-message"
         case c.ResumeWait() if actor.role == "user":
@@ -46,7 +49,7 @@ def texts_of(command: c.WritingCommand) -> list[str]:
 
 
 def with_texts(command: c.WritingCommand, change: _Change) -> c.WritingCommand:
-    if isinstance(command, c.SendMessage | c.AppendMessage):
+    if isinstance(command, _Message):
         return _with_message(command, change)
     if isinstance(command, c.FinishMessage):
         content = command.content or []
@@ -79,7 +82,7 @@ def _shape_of(word: str) -> str:
     return "".join("\0" if character.isdigit() else "\1" for character in word)
 
 
-def _with_message(command: c.SendMessage | c.AppendMessage, change: _Change) -> c.WritingCommand:
+def _with_message(command: _Message, change: _Change) -> c.WritingCommand:
     if (content := _with_text(list(command.content), change)) == command.content:
         return command
     if not content:

@@ -40,8 +40,8 @@ class Spending:
 
 
 def payer(principal: Author, owner: str | None) -> str:
-    """A back end writes for many people, so its runs count as the owner's."""
-    return owner if principal.role == "app" and owner is not None else principal.id
+    """A back end or a worker writes for many people, so its runs count as the owner's."""
+    return owner if principal.role in ("app", "agent") and owner is not None else principal.id
 
 
 def payer_of(state: State, asker: Author | None = None) -> str:

@@ -8,6 +8,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from talkway.conversation.lifecycles import CallStage
 from talkway_protocol.base import JsonObject, Principal
+from talkway_protocol.content import SourcePart
 from talkway_protocol.context import Compaction, SeqRange
 from talkway_protocol.frames import ConversationState, RunStatus
 from talkway_protocol.records import Correction, Handler, Handover, ToolCall, Vote, Wait
@@ -24,7 +25,7 @@ class WaitOutcome:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Queued:
-    """A request that waits for a run: a message, or the end of a non-blocking approval."""
+    """A request that waits for a run: a message, a notice, or a non-blocking approval's end."""
 
     id: str
     seq: int
@@ -37,6 +38,17 @@ class Queued:
     """For an approval, that of its call."""
     agent: str | None = None
     """Likewise."""
+    follows_seq: int | None = None
+    """For a user's message, that of the one before it."""
+
+    @property
+    def is_message(self) -> bool:
+        return self.follows_seq is not None
+
+
+class Citation(NamedTuple):
+    result: str
+    source: SourcePart
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -72,9 +84,10 @@ class Run:
     """After a handover it follows the conversation's, once its calls and waits have ended."""
     first_agent: str
     principal: Principal
-    requests: tuple[str, ...]
+    requests: dict[str, int]
+    """The ids of what it answers, in order, and the tokens of each."""
     request_seq: int
-    """Of its newest request."""
+    """Of the newest that it started with."""
     place: int
     """The transcript has it after the messages below this `seq`, and before the others."""
     free_since: datetime
@@ -92,6 +105,23 @@ class Run:
     checkpoint_seq: int | None = None
     outcomes: tuple[WaitOutcome, ...] = ()
     """The ended waits that its checkpoint doesn't know of."""
+    citations: tuple[Citation, ...] = ()
+    """What its tools have cited since its last answer."""
+
+    steering: tuple[Queued, ...] = ()
+    """What its next generation takes. Until then they are in the queue too."""
+    stale_steps: int = 0
+    """The messages that it has written without those."""
+    steered: int = 0
+    """How often it has taken some."""
+    taken_seq: int = 0
+    """When it last did."""
+    steered_seq: int = 0
+    """Of the newest that it took with no older message still waiting."""
+    unanswered: tuple[Queued, ...] = ()
+    """What it has taken and written nothing after."""
+    held_seq: int | None = None
+    """Of the oldest message that doesn't steer it, and that the transcript has after it."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -182,7 +212,7 @@ class State:
     edit_floor: int = 0
     """Nothing up to this `seq` can be edited or regenerated: others have built on it."""
     superseded: tuple[SeqRange, ...] = ()
-    """What edits above the floor have replaced."""
+    """What can't be edited above the floor: it was set aside, or is out of order."""
     revised_seq: int = 0
     """Of the newest edit, regeneration or redaction. What was read before it may be gone."""
     redaction_seq: int = 0
@@ -252,6 +282,9 @@ class State:
         assert asker
         return asker.principal
 
+    def can_edit(self, seq: int) -> bool:
+        return seq > self.edit_floor and not any(a <= seq <= b for a, b in self.superseded)
+
     def calls_after(self, message_seq: int) -> list[OpenCall]:
         """The open calls that the transcript has after a message, and so an edit sets aside."""
         return [call for call in self.calls.values() if message_seq < call.place]
@@ -260,9 +293,9 @@ class State:
         return [call for call in self.calls.values() if call.record.run == run]
 
 
-_STATE_VERSION = 9
+_STATE_VERSION = 10
 """Raise it whenever `State` or `fold` changes."""
-RECORDS_DIGEST = "3d69196b"
+RECORDS_DIGEST = "0e35845b"
 """Stands for all the forms that a record can take. A test says when it must change, and to what."""
 _CHECKPOINT_VERSION = f"{_STATE_VERSION}-{RECORDS_DIGEST}:".encode()
 """A node folds the log itself after any other, and so finds the records that it can't read."""

@@ -13,16 +13,17 @@ from talkway.conversation.rules import Rules
 from talkway.conversation.screening import HookEvent
 from talkway.conversation.state import State
 from talkway.hub.budgets import Budgets
+from talkway.hub.channels.progress import Boards
 from talkway.hub.channels.topics import Topics
 from talkway.hub.leases import Leases
 from talkway.hub.live.conversation import LiveConversation
 from talkway.hub.live.registry import Registry
 from talkway.hub.live.tenants import Amend, Tenants
 from talkway.metrics import Metrics
+from talkway_protocol.acks import ModelInputAck
 from talkway_protocol.base import Author
-from talkway_protocol.commands import SendMessage
+from talkway_protocol.commands import GetModelInput, SendMessage
 from talkway_protocol.content import Part
-from talkway_protocol.model_input import ModelInput
 from talkway_protocol.records import Record
 from talkway_store import Key, News, Store
 
@@ -48,10 +49,8 @@ class Inputs(Protocol):
     async def admit(self, live: LiveConversation, actor: Actor, message: SendMessage) -> None:
         """Makes room for a message before it is stored. A `TalkwayError` refuses it."""
 
-    async def model_input(
-        self, live: LiveConversation, claim: str, model: str | None
-    ) -> ModelInput:
-        """The input of a worker's next generation under `claim`, for the model that it names."""
+    async def model_input(self, live: LiveConversation, command: GetModelInput) -> ModelInputAck:
+        """The input of a worker's next generation."""
 
 
 class Files(Protocol):
@@ -106,6 +105,7 @@ class Node:
     tenants: Tenants = field(init=False)
     conversations: Registry = field(init=False)
     topics: Topics = field(init=False)
+    progress: Boards = field(init=False)
     leases: Leases = field(init=False)
     budgets: Budgets = field(init=False)
     claims: Counter[tuple[str, str, str]] = field(default_factory=Counter)
@@ -117,6 +117,7 @@ class Node:
         self.tenants = Tenants(self.store, self.tasks, self.rules, self.amend)
         self.conversations = Registry(self.store, self.tasks, self.tenants)
         self.topics = Topics(self.store, self.tasks)
+        self.progress = Boards(self.store, self.tasks, self.topics, self.conversations)
         self.leases = Leases(self.store, self.rules.lease)
         self.budgets = Budgets(self.limits)
 

@@ -20,7 +20,7 @@ from talkway_protocol.acks import HistoryAck
 from talkway_protocol.errors import TalkwayError
 from talkway_protocol.frames import Ack
 
-UnaryCommand = c.WritingCommand | c.GetModelInput | c.History
+UnaryCommand = c.WritingCommand | c.GetModelInput | c.ReportProgress | c.History
 """A command that needs nothing but its reply."""
 
 _ENVELOPE_BYTES = 512
@@ -124,6 +124,8 @@ class Session:
             return self._history(command)
         if isinstance(command, c.GetModelInput):
             return self.worker.model_input(command)
+        if isinstance(command, c.ReportProgress):
+            return self.worker.report_progress(command)
         if isinstance(command, c.ClaimRun):
             return self.worker.claim(command)
         if isinstance(command, ClaimedWrite):

@@ -1,6 +1,8 @@
 """A worker's hold on one run: its commands and its chunks, through any reconnect."""
 
-from collections.abc import Callable
+import asyncio
+import contextlib
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from talkway_client.conversation import Conversation
@@ -11,11 +13,12 @@ from talkway_protocol.acks import ClaimAck, FinishAck, ModelInputAck
 from talkway_protocol.content import DraftPartType
 from talkway_protocol.errors import TalkwayError
 from talkway_protocol.frames import Ack, ClaimLost, Error, ServerFrame
-from talkway_protocol.model_input import ModelInput
+from talkway_protocol.reporting import Progress
 from talkway_protocol.sentences import split_at_last_end
 
 CHUNK_CHARACTERS = 300
 """Even as escapes, they fit the smallest frame that a gateway may be set to."""
+_PROGRESS_PAUSE_S = 0.1
 _RETRIED = ("unavailable", "missing_chunk")
 
 
@@ -34,6 +37,7 @@ class Claim:
         self._next_chunk = granted.next_chunk or 0
         self._chunks: list[Outgoing] = []
         """Those of the open draft. Only the message that closes it confirms them."""
+        self._progress: set[Progress] = set()
         self._pick_up: Outgoing | None = None
         self._refused: TalkwayError | None = None
         self._session.receivers[self.id] = self
@@ -66,15 +70,36 @@ class Claim:
         """Raises `claim_lost` if it has ended, even where that news is still on its way."""
         await self.request(commands.ClaimRun, ClaimAck, run=self._run)
 
-    async def model_input(self, model: str | None) -> ModelInput:
+    async def model_input(self, model: str | None, *, peek: bool | None) -> ModelInputAck:
         try:
-            ack = await self.request(commands.GetModelInput, ModelInputAck, model=model)
+            return await self.request(commands.GetModelInput, ModelInputAck, model=model, peek=peek)
         except TalkwayError as error:
             if error.code != "too_large":
                 raise
-            command = self._build(commands.GetModelInput, model=model)
-            ack = await self._session.http.command(command, ModelInputAck)
-        return ack.input
+            command = self._build(commands.GetModelInput, model=model, peek=peek)
+            return await self._session.http.command(command, ModelInputAck)
+
+    @contextlib.contextmanager
+    def reporting(self, call: str) -> Iterator[Progress]:
+        """Sends a running call's progress meanwhile. A refusal is no concern of its tool's."""
+        loop, is_due = asyncio.get_running_loop(), asyncio.Event()
+        progress = Progress(lambda: loop.call_soon_threadsafe(is_due.set))
+
+        async def keep_sending() -> None:
+            while await is_due.wait():
+                is_due.clear()
+                with contextlib.suppress(TalkwayError):
+                    text = progress.take()
+                    await self.request(commands.ReportProgress, Ack, call=call, text=text)
+                await asyncio.sleep(_PROGRESS_PAUSE_S)
+
+        sending = asyncio.create_task(keep_sending())
+        self._progress.add(progress)
+        try:
+            yield progress
+        finally:
+            self._progress.discard(progress)
+            sending.cancel()
 
     def close(self) -> None:
         self._session.receivers.pop(self.id, None)
@@ -85,9 +110,10 @@ class Claim:
     def _build(
         self, kind: type[commands.ConversationCommand], **fields: Any
     ) -> commands.ConversationCommand:
-        if not self._session.connection.knows_agents:
-            # These only label a record, so the run goes on without them.
-            fields |= {"model": None} | ({"reason": None} if kind is commands.HandOver else {})
+        if not self._session.connection.is_past_first_release:
+            # It would refuse these, and the run can go on without them.
+            fields |= {"model": None, "peek": None, "sources": None}
+            fields |= {"reason": None} if kind is commands.HandOver else {}
         return self._conversation._build(kind, claim=self.id, **fields)
 
     def _post_chunk(self, part_type: DraftPartType, text: str) -> None:
@@ -113,6 +139,8 @@ class Claim:
             self._session.outbox.withdraw(self._pick_up)
         command = self._build(commands.ClaimRun, run=self._run)
         self._pick_up = self._session.outbox.post(command, self._picked_up)
+        for progress in self._progress:
+            progress.repeat()  # Only the old node may have had it.
 
     def _picked_up(self, reply: Ack | TalkwayError) -> None:
         if isinstance(reply, TalkwayError):

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 from talkway_client.agent.claim import Claim
-from talkway_client.agent.tools import Call, Tool, as_json, invoke
-from talkway_client.conversation import Conversation
+from talkway_client.agent.tools import Call, Running, Tool, as_json, invoke, running
+from talkway_client.conversation import Content, Conversation, Stored
 from talkway_protocol import commands
 from talkway_protocol.acks import ClaimAck, EndedWait, WaitAck, WriteAck
 from talkway_protocol.base import JsonObject, Principal, Usage
@@ -15,7 +15,8 @@ from talkway_protocol.content import FilePart, Part, text_of
 from talkway_protocol.errors import TalkwayError
 from talkway_protocol.frames import Offer
 from talkway_protocol.model_input import ModelInput
-from talkway_protocol.records import UserMessage
+from talkway_protocol.records import Notice, UserMessage
+from talkway_protocol.reporting import Noted, Sources
 
 BLANK_CHECKPOINT: JsonObject = {}
 """What a redaction leaves of one. A release with none would have its decisions told again."""
@@ -44,8 +45,11 @@ class Run:
         self.conversation_id = conversation.id
         self.principal = principal
         """The person on whose authority the run acts."""
-        self.attempt = granted.attempt
-        """1, and one more for each worker that died on this run."""
+        self.attempt = granted.attempt + (granted.steered or 0)
+        """1, and one more each time that a worker died on this run or a message steered it.
+
+        After either, the conversation holds more than an earlier checkpoint knows.
+        """
         self.calls = [Call.model_validate(call.to_wire()) for call in granted.calls or []]
         """The calls that have no result yet."""
         self.decisions: list[Decision] = granted.resumes or []
@@ -55,6 +59,7 @@ class Run:
         """Any JSON. It is stored when the run stops for people, for the worker that goes on."""
         self._conversation = conversation
         self._causes = set(granted.messages or [])
+        self._steered = granted.steered or 0
         self._claim = claim
         self._tool_timeout = tool_timeout
         self._planned: list[JsonObject] = []
@@ -69,6 +74,11 @@ class Run:
         found = await self._conversation._find(self._causes)
         return [record for record in found if isinstance(record, UserMessage)]
 
+    async def notices(self) -> list[Notice]:
+        """The notices that this run answers."""
+        found = await self._conversation._find(self._causes)
+        return [record for record in found if isinstance(record, Notice)]
+
     async def text(self) -> str:
         """What `messages` say."""
         return "\n\n".join(text_of(message.content) for message in await self.messages())
@@ -76,10 +86,15 @@ class Run:
     async def model_input(self, *, model: str | None = None) -> ModelInput:
         """The instructions, history and tools, already windowed or compacted to fit.
 
+        It takes the messages that steer the run, so give your model all of it.
         `model` names the one that you will ask, for the log and the usage.
         """
         self._model = model or self._model
-        return await self._claim.model_input(self._model)
+        ack = await self._claim.model_input(self._model, peek=None)
+        if ack.steered and ack.steered > self._steered:
+            self.attempt += ack.steered - self._steered
+            self._steered, self._causes = ack.steered, set(ack.messages or [])
+        return ack.input
 
     async def metadata(self) -> JsonObject:
         """The conversation's."""
@@ -97,6 +112,20 @@ class Run:
         """Streams reasoning, which users don't see."""
         self._claim.write("reasoning", text)
         await asyncio.sleep(0)
+
+    def progress(self, text: str) -> Noted:
+        """In a tool: says how far its call is, to whoever may see the result."""
+        return _running("progress").progress.set(text)
+
+    def cite(self, url: str, title: str | None = None) -> Noted:
+        """In a tool: has the run's answer show this source to everyone, unless the call fails."""
+        return _running("cite").sources.cite(url, title)
+
+    async def post_notice(
+        self, content: Content, *, answer: bool = False, id: str | None = None
+    ) -> Stored:
+        """It needs no claim, so a background job may call it long after the run has ended."""
+        return await self._conversation.post_notice(content, answer=answer, id=id)
 
     def call(
         self, name: str, arguments: JsonObject | str = "{}", *, external_id: str | None = None
@@ -141,14 +170,13 @@ class Run:
         """
         key = call.id if isinstance(call, Call) else call
         found = next((each for each in self.calls if key in (each.id, each.external_id)), None)
-        if found and await self._start(found):
-            status, value = await invoke(tool, found, self._tool_timeout, {Run: self, Call: found})
-            return await self._report(found, status, value)
+        if found and (text := await self._run_tool(found, tool)) is not None:
+            return text
         return await self.result(found.id if found else key)
 
     async def result(self, call: str) -> str:
         """What the model should read of the call with this id or external id."""
-        turns = (await self.model_input()).messages
+        turns = (await self._claim.model_input(self._model, peek=True)).input.messages
         calls = [each for turn in turns if turn.role == "assistant" for each in turn.calls]
         results = {turn.call: turn.text for turn in turns if turn.role == "tool"}
         # Frameworks reuse their ids, so the newest call with this one counts.
@@ -228,6 +256,19 @@ class Run:
         if self._claim.has_draft or self._planned:
             await self.finish()
 
+    async def _run_tool(self, call: Call, tool: Tool) -> str | None:
+        """None if the call may not start."""
+        if not await self._start(call):
+            return None
+        with self._claim.reporting(call.id) as progress:
+            outer = running.set(Running(progress, sources := Sources()))
+            try:
+                given = {Run: self, Call: call}
+                status, value = await invoke(tool, call, self._tool_timeout, given)
+            finally:
+                running.reset(outer)
+        return await self._report(call, status, value, sources.cited() if status == "ok" else None)
+
     async def _start(self, call: Call) -> bool:
         try:
             await self._claim.request(commands.StartTool, WriteAck, call=call.id)
@@ -243,12 +284,13 @@ class Run:
             return False
         return True
 
-    async def _report(self, call: Call, status: str, value: Any) -> str:
+    async def _report(
+        self, call: Call, status: str, value: Any, sources: list[commands.Source] | None
+    ) -> str:
         result = as_json(value)
         try:
-            await self._claim.request(
-                commands.ReportResult, WriteAck, call=call.id, status=status, result_json=result
-            )
+            fields = {"status": status, "result_json": result, "sources": sources}
+            await self._claim.request(commands.ReportResult, WriteAck, call=call.id, **fields)
         except TalkwayError as error:
             if error.code not in ("too_large", "invalid"):
                 raise
@@ -265,3 +307,9 @@ class Run:
 
     def _close(self, call: Call) -> None:
         self.calls = [each for each in self.calls if each.id != call.id]
+
+
+def _running(method: str) -> Running:
+    if not (call := running.get(None)):
+        raise RuntimeError(f"run.{method} is about a call, so only a running tool can use it")
+    return call

@@ -4,7 +4,8 @@ import asyncio
 import inspect
 import json
 from collections.abc import Callable
-from typing import Any, Literal
+from contextvars import ContextVar
+from typing import Any, Literal, NamedTuple
 
 from pydantic import ConfigDict, validate_call
 from pydantic_core import to_json
@@ -13,6 +14,7 @@ from talkway_client.wire import log
 from talkway_protocol.acks import UnfinishedCall
 from talkway_protocol.base import JsonObject
 from talkway_protocol.numbers import with_digits
+from talkway_protocol.reporting import Progress, Sources
 
 Tool = Callable[..., Any]
 
@@ -24,6 +26,15 @@ class Call(UnfinishedCall):
     def arguments(self) -> JsonObject:
         arguments: JsonObject = json.loads(self.arguments_json)
         return arguments
+
+
+class Running(NamedTuple):
+    progress: Progress
+    sources: Sources
+
+
+running: ContextVar[Running] = ContextVar("running")
+"""The call whose tool this task or thread is in. A run's tools run side by side."""
 
 
 async def invoke(

@@ -123,7 +123,7 @@ class Worker:
         tenant = None if offer.tenant == own else offer.tenant
         conversation = Conversation(self._session, offer.conversation, tenant)
         # A run keeps its id through a handover, so an old offer could claim another agent's.
-        agent = offer.agent if self._session.connection.knows_agents else None
+        agent = offer.agent if self._session.connection.is_past_first_release else None
         command = conversation._build(ClaimRun, run=offer.run, agent=agent)
         granted = await self._session.outbox.request(command, ClaimAck)
         if granted.principal is None:
@@ -160,7 +160,7 @@ class Worker:
         async with asyncio.TaskGroup() as group:
             for call in run.calls:
                 if call.status == "ready":
-                    group.create_task(run.execute(call, tools.get(call.name, _no_such_tool)))
+                    group.create_task(run._run_tool(call, tools.get(call.name, _no_such_tool)))
 
 
 async def _no_such_tool(call: Call, **_: object) -> None:

@@ -23,17 +23,18 @@ from talkway.context.spec import Learned
 from talkway.context.withholding import items_of
 from talkway.conversation.actor import HUB, Actor
 from talkway.conversation.claims import claim_lost, holds
-from talkway.conversation.internal import RecordModelCall
+from talkway.conversation.internal import RecordModelCall, TakeSteering
 from talkway.conversation.rules import Rules
 from talkway.conversation.state import State
 from talkway.files import Files
 from talkway.hub import Hub, LiveConversation
 from talkway.memory import Memory
+from talkway_protocol.acks import ModelInputAck
 from talkway_protocol.base import JsonObject
-from talkway_protocol.commands import SendMessage
+from talkway_protocol.commands import GetModelInput, SendMessage
 from talkway_protocol.context import Estimate, InputAccount
 from talkway_protocol.errors import TalkwayError
-from talkway_protocol.model_input import ModelInput, ToolSpec
+from talkway_protocol.model_input import ToolSpec
 from talkway_protocol.records import CompactionStarted, Record
 from talkway_protocol.settings import CompactionMethod, CompactionMode, ContextStrategy
 from talkway_store import Key
@@ -132,10 +133,14 @@ class Inputs:
             if error.code not in ("context_too_long", "budget_exceeded"):
                 raise
 
-    async def model_input(
-        self, live: LiveConversation, claim: str, model: str | None
-    ) -> ModelInput:
-        return (await self.prepare(live, claim, Learned(), model_name=model)).rendered.input
+    async def model_input(self, live: LiveConversation, command: GetModelInput) -> ModelInputAck:
+        ready = await self.prepare(
+            live, command.claim, Learned(), model_name=command.model, peek=bool(command.peek)
+        )
+        given, run = ready.rendered.input, ready.snapshot.state.run
+        if run and run.steered:
+            return ModelInputAck(input=given, messages=list(run.requests), steered=run.steered)
+        return ModelInputAck(input=given)
 
     def on_commit(self, live: LiveConversation, records: Sequence[Record]) -> None:
         """Carries out what `compact` starts. Without a summariser here, its lease lapses."""
@@ -151,8 +156,9 @@ class Inputs:
         *,
         with_media: bool = False,
         model_name: str | None = None,
+        peek: bool = False,
     ) -> ReadyInput:
-        """Builds the next input under `claim`, and stores its `model-call` record."""
+        """Takes what steers the run, builds the next input, and stores its `model-call` record."""
 
         def now() -> Snapshot:
             if not holds(live.state, None, claim):
@@ -166,11 +172,13 @@ class Inputs:
             )
 
         while True:
+            if not peek and live.state.run and live.state.run.steering:
+                await self._hub.submit(live.key, TakeSteering(claim))
             ready = await self._compacted(live, now)
             if with_media and (model := self._loader.model_of(ready.snapshot)):
                 ready = replace(ready, media=await self._media(live.key, ready, model))
             account = ready.account(self._hub.rules.record_bytes)
-            command = RecordModelCall(claim, account, ready.snapshot.head)
+            command = RecordModelCall(claim, account, ready.snapshot.head, peek)
             try:
                 await self._hub.submit(live.key, command)
             except TalkwayError as error:

@@ -1,6 +1,7 @@
 """A tool behind a URL: the arguments are the body of a POST, and the reply is the result."""
 
 import re
+from urllib.parse import parse_qsl
 
 import httpx
 
@@ -37,6 +38,9 @@ async def post(
         return results.failure(
             f"HTTP {response.status_code}: {unescaped(text) or response.reason_phrase}"
         )
+    for source in response.headers.get_list("Talkway-Source", split_commas=True):
+        fields = dict(parse_qsl(source))
+        context.cite(fields.get("url", ""), fields.get("title"))
     return results.from_text(text or "null")
 
 

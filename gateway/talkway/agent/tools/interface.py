@@ -1,11 +1,12 @@
 """What every kind of tool is given, and what it gives back."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from talkway.config.tools import ToolConfig
 from talkway_protocol.base import JsonObject, Principal
+from talkway_protocol.reporting import Noted, Progress, Sources
 
 
 class ToolSetupError(Exception):
@@ -25,6 +26,16 @@ class ToolContext:
     """The `sub` of each person who approved the call."""
     remember: Callable[[str, str, str | None], Awaitable[None]]
     """Takes a scope, a name and the text to keep. None forgets."""
+    _progress: Progress | None = field(default=None, repr=False, compare=False)
+    _sources: Sources = field(default_factory=Sources, repr=False, compare=False)
+
+    def progress(self, text: str) -> Noted:
+        """Says how far the call is, to whoever may see its result. Any thread may call it."""
+        return self._progress.set(text) if self._progress else Noted()
+
+    def cite(self, url: str, title: str | None = None) -> Noted:
+        """Has the run's answer show this source to everyone, unless the call fails."""
+        return self._sources.cite(url, title)
 
     def to_wire(self) -> JsonObject:
         """What a tool in another process is told."""

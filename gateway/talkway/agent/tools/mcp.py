@@ -144,6 +144,9 @@ class McpServer:
             return results.failure("The tool's server could not be reached, so it did not run.")
         except ConnectionClosedError:
             return results.failure("The tool's server did not reply. It may have taken effect.")
+        for block in result.content if self._config.cite else ():
+            if isinstance(block, types.ResourceLink):
+                context.cite(str(block.uri), block.title or block.name)
         return await asyncio.to_thread(outcome_of, result)
 
     async def _send(
@@ -151,8 +154,14 @@ class McpServer:
     ) -> types.CallToolResult:
         await self._connection().confirm_session()
         meta: types.RequestParamsMeta = {CONTEXT_KEY: context.to_wire()}  # type: ignore[misc]
+
+        async def on_progress(progress: float, total: float | None, message: str | None) -> None:
+            context.progress(message or (f"{progress:g}/{total:g}" if total else f"{progress:g}"))
+
         async with self._connection().client() as client:
-            return await client.call_tool(name, marked(arguments_json), meta=meta)
+            return await client.call_tool(
+                name, marked(arguments_json), progress_callback=on_progress, meta=meta
+            )
 
 
 def _shortened(name: str) -> str:

@@ -58,6 +58,9 @@ class Feed(ConversationSubscription):
     def differs_from(self, before: Actor) -> bool:
         return before.audience != self.actor.audience
 
+    def follow_progress(self) -> None:
+        self.node.progress.of(self.live)
+
     def detach(self) -> None:
         if self._filter:
             self.live.fanout.remove(self._filter, self)
@@ -142,6 +145,10 @@ class Feed(ConversationSubscription):
             message = run.claim.draft_id
             draft = DraftFrame(channel=self.channel, message=message, run=run.id, content=content)
             self.outlet.send(Frame(draft))
+        board = self.node.progress.of(live)
+        for call, text in board.latest() if board else ():
+            if frame := feed_filter.progress(call, text):
+                self.outlet.send(frame)
         with self._budget.timed():
             state = state_seen_by(feed_filter.audience, live.state, live.rules)
             cursor = feed_filter.cursor_text(live.head)

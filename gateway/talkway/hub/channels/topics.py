@@ -30,6 +30,10 @@ def presence_topic(key: Key) -> str:
     return f"presence/{key.conversation}/{key.tenant}"
 
 
+def progress_topic(key: Key, claim: str) -> str:
+    return f"progress/{claim}/{key.conversation}/{key.tenant}"
+
+
 class TopicListener(Protocol):
     def on_message(self, message: bytes) -> None: ...
 

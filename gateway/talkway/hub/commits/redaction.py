@@ -7,7 +7,7 @@ from typing import Self
 from talkway.hub.live.conversation import LiveConversation
 from talkway.hub.live.log import Indexed, Log, log_changed
 from talkway.hub.node import Files
-from talkway_protocol.erasure import scrubbed, without_derived
+from talkway_protocol.erasure import cited_by, scrubbed, without_derived
 from talkway_protocol.errors import TalkwayError
 from talkway_protocol.records import Record, Redaction, ToolCall, ToolResult
 from talkway_store import NO_DRAFT, START, Append, Cursor
@@ -38,6 +38,8 @@ class RedactionScan:
         self._sharers: dict[str, set[str]] = {}
         """The other records that name any of those files, and which. An edit often does."""
         self._rewrites: dict[int, bytes] = {}
+        self._citing: dict[str, int] = {}
+        """For each cited result, the `seq` of the answer that has its sources."""
         self._ids: dict[str, bytes] = {}
         self._cursor = START
 
@@ -90,6 +92,7 @@ class RedactionScan:
         clean = without_derived(record) if is_its_message else scrubbed(record, self._redaction)
         if clean is not record:
             self._rewrites[record.seq] = clean.to_json()
+            self._citing |= dict.fromkeys(cited_by(record), record.seq)
         if self._attached and (shared := self._attached & self._files.attached_to(clean)):
             self._sharers[record.id] = shared
         if isinstance(record, Redaction):
@@ -98,15 +101,14 @@ class RedactionScan:
     def _follow(self, other: Redaction) -> None:
         """Another redaction may have erased a record since it was read. Don't bring it back."""
         self._sharers.pop(other.record, None)
-        if (payload := self._rewrites.get(other.record_seq)) and (
-            stale := self._log.parse(payload)
-        ):
-            self._rewrites[other.record_seq] = scrubbed(stale, other).to_json()
+        for seq in (other.record_seq, self._citing.get(other.record, 0)):
+            if (payload := self._rewrites.get(seq)) and (stale := self._log.parse(payload)):
+                self._rewrites[seq] = scrubbed(stale, other).to_json()
 
     async def _find_fingerprint(self, indexed: Indexed) -> None:
         """That of the command that wrote the target would let someone test a guess of it."""
         name = self._target.id
-        if self._target.author.role == "agent":
+        if self._target.author.role == "agent" and indexed.fingerprint is None:
             # A worker's command has an id of its own, and the `seq` of the first record it wrote.
             index, earlier = await self._log.store.all_ids(self._log.key), []
             for number, (each, value) in enumerate(index.items()):

@@ -25,6 +25,7 @@ from talkway.hub.node import Node
 from talkway_protocol.base import WireModel
 from talkway_protocol.commands import (
     ClaimedCommand,
+    PostNotice,
     Redact,
     ReportResult,
     SendMessage,
@@ -104,9 +105,10 @@ class _RunHooks(Step):
         assert actor
         assert isinstance(command, WritingCommand)
         require_existing_or_creator(state, actor, live.rules)
-        is_answer = isinstance(command, ClaimedCommand)
+        is_claimed = isinstance(command, ClaimedCommand)
+        is_answer = is_claimed or isinstance(command, PostNotice)
         event: screening.HookEvent = "answer" if is_answer else "user-message"
-        agent = state.answering if is_answer else agent_for(state, actor)
+        agent = state.answering if is_claimed else agent_for(state, actor)
         passed = {
             text: await self.node.ports.hooks.run(event, live.key, agent, actor.author, text)
             for text in screening.texts_of(command)
@@ -143,6 +145,7 @@ class _SpillResult(Step):
         if not holds(state, submission.actor, command.claim) or command.call not in state.calls:
             return False
         room = self.node.rules.record_bytes - RECORD_OVERHEAD
+        room -= min(sum(len(source.to_json()) for source in command.sources or ()), room // 2)
         return len(orjson.dumps(command.result_json[:room])) > room
 
     async def run(self, submission: Submission, live: LiveConversation) -> None:

@@ -8,9 +8,9 @@ from talkway.conversation.edits import editable
 from talkway.conversation.state import Claim, State
 from talkway.hub.outlet import DeltaFrame, Frame, Outlet
 from talkway_protocol.content import ReasoningPart
-from talkway_protocol.frames import CompactionEvent, Editable, RecordFrame
+from talkway_protocol.frames import CompactionEvent, Editable, Progress, RecordFrame
 from talkway_protocol.privacy import Audience
-from talkway_protocol.records import CompactionRecord, Record, Redaction
+from talkway_protocol.records import CompactionRecord, Record, Redaction, ToolCall, ToolStarted
 from talkway_protocol.visibility import masked, seen_by
 from talkway_store import Cursor
 
@@ -57,11 +57,18 @@ class Filter(NamedTuple):
         )
         return Frame(event)
 
+    def progress(self, call: ToolCall, text: str) -> Frame | None:
+        """For those who will see the call's result."""
+        if self.only_compactions or (self.audience == "user" and not call.visible):
+            return None
+        return Frame(Progress(channel=self.channel, call=call.id, text=text))
+
 
 class Subscriber(Protocol):
     outlet: Outlet
 
     def recheck(self) -> bool: ...
+    def follow_progress(self) -> None: ...
     def restart(self, reason: Literal["store-changed"]) -> None: ...
     def end(self, reason: str) -> None: ...
     def send_away(self, unknown: UnknownRecord) -> None: ...
@@ -88,10 +95,19 @@ class Fanout:
         if before.owner != after.owner:
             for subscriber in self._everyone():
                 subscriber.recheck()
+        if isinstance(record, ToolStarted):
+            for subscriber in self._everyone()[:1]:  # They share what it sets up.
+                subscriber.follow_progress()
         edits = editable(after)
         changed = None if edits == editable(before) else edits
         for feed_filter, group in self._groups.items():
             if frame := feed_filter.frame(cursor, record, changed):
+                for subscriber in group:
+                    subscriber.outlet.send(frame)
+
+    def publish_progress(self, call: ToolCall, text: str) -> None:
+        for feed_filter, group in self._groups.items():
+            if frame := feed_filter.progress(call, text):
                 for subscriber in group:
                     subscriber.outlet.send(frame)
 

@@ -134,6 +134,7 @@ class HeldClaim:
             checkpoint=released.checkpoint if isinstance(released, RunReleased) else None,
             next_chunk=self.live.mark.next_chunk,
             messages=list(state.run.requests),
+            steered=state.run.steered or None,
             calls=calls,
             resumes=[await self._ended_wait(outcome) for outcome in state.run.outcomes],
             by_sentence=True if self.screened else None,

@@ -7,9 +7,11 @@ from functools import partial
 
 from talkway.base.clock import monotonic
 from talkway.conversation.actor import AGENTS, Actor
+from talkway.conversation.calls import require_running
 from talkway.conversation.claims import claim_lost, holds
 from talkway.conversation.screening import without_provider_state
 from talkway.hub.commits.committer import Committers
+from talkway.hub.live.conversation import LiveConversation
 from talkway.hub.node import Node
 from talkway.hub.outlet import Frame, Outlet
 from talkway.hub.workers.claims import HeldClaim
@@ -103,15 +105,32 @@ class Worker:
                 self._actor.require_access(command.conversation, live.state.owner)
                 if not holds(live.state, self._actor, command.claim):
                     raise claim_lost()
-                inputs = self._node.ports.inputs
-                given = await inputs.model_input(live, command.claim, command.model)
-                return ModelInputAck(input=given)
+                return await self._node.ports.inputs.model_input(live, command)
         except TalkwayError as error:
             if error.code == "budget_exceeded":
                 await held.fail(error)
             raise
         finally:
             self._finished_command(held)
+
+    async def report_progress(self, command: c.ReportProgress) -> Ack:
+        key = self._hold(command.tenant, command.conversation, command.claim).live.key
+        with self._node.conversations.holding(key) as live:
+            call = live.state.calls.get(command.call)
+            if not (call and call.has_started and holds(live.state, self._actor, command.claim)):
+                await live.sync()  # It may have been started through another node.
+            self._actor.require_access(command.conversation, live.state.owner)
+            if not holds(live.state, self._actor, command.claim):
+                raise claim_lost()
+            require_running(live.state, command.call)
+            self.show_progress(live, command.claim, command.call, command.text)
+        return Ack()
+
+    def show_progress(self, live: LiveConversation, claim: str, call: str, text: str) -> None:
+        """`report_progress` for a worker in this process. What comes too late is dropped."""
+        is_open = holds(live.state, self._actor, claim) and call in live.state.calls
+        if is_open and (board := self._node.progress.of(live)):
+            board.report(call, text)
 
     def change_actor(self, actor: Actor) -> None:
         self._actor = actor

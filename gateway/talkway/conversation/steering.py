@@ -1,0 +1,46 @@
+"""Rules for a message that joins the active run.
+
+It is stored first, and from then on no call starts that was made without it. It is taken when the
+run's worker next asks for an input. If the run ends before that, it waits like any other message.
+"""
+
+from talkway.conversation import calls
+from talkway.conversation.fold.messages import request_of
+from talkway.conversation.lifecycles import OVERTAKEN
+from talkway.conversation.state import State
+from talkway.conversation.transaction import Transaction
+from talkway_protocol.records import ToolCall, UserMessage
+from talkway_protocol.state import is_blocked
+
+
+def may_steer(tx: Transaction, message: UserMessage) -> bool:
+    """Only with the run's own authority, and while all that it answers fits the model together."""
+    run, request = tx.state.run, request_of(message)
+    if run is None or tx.state.handler == "human":
+        return False
+    principal = request.principal.model_copy(update={"name": run.principal.name})
+    # An edit replaces its message, so that one's room is free.
+    others = (item.tokens for item in run.steering if item.id not in message.causes)
+    sizes = [*run.requests.values(), *others, request.tokens]
+    fits = sum(sizes) <= tx.agent.request_tokens and len(sizes) <= tx.rules.waiting_messages
+    return principal == run.principal and fits
+
+
+def cancel_unstarted(tx: Transaction) -> None:
+    """An approval that is still open stays, since whoever decides it is shown the message."""
+    assert tx.state.run
+    for call in list(tx.state.calls.values()):
+        is_own = call.record.run == tx.state.run.id
+        if call.stage == "ready" or (call.stage == "approved" and is_own):
+            cancel(tx, call.record)
+
+
+def cancel(tx: Transaction, call: ToolCall) -> None:
+    calls.close(tx, call, OVERTAKEN.status, calls.failure(OVERTAKEN.error))
+
+
+def is_ignored(state: State) -> bool:
+    """Whether the worker goes on from a history of its own, so that no call would ever start."""
+    run = state.run
+    is_idle = not state.run_calls and not is_blocked(state.shared)
+    return bool(run and run.steering and run.stale_steps > 1) and is_idle
