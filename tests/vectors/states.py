@@ -48,15 +48,16 @@ def frames_of(outlines, joins_after=0):
 
 
 def follow(frames):
-    """After each frame: the state, and whether each actor may regenerate and what they may edit."""
+    """After each frame: the state, and what each actor may regenerate, edit and withdraw."""
     replica, steps, actors = Replica(), [], [Author(**actor) for actor in ACTORS]
     for frame in frames:
         replica.apply(decode(json.dumps(frame)))
         editable = replica.state.editable
-        messages = [record for record in replica.records() if record.kind == "user-message"]
+        messages = replica.records()
         allowed = [
             [editable.allows_regenerate(actor)]
             + [message.id for message in messages if editable.allows_edit(actor, message)]
+            + [message.id for message in messages if editable.allows_withdraw(actor, message)]
             for actor in actors
         ]
         steps.append({"state": replica.state.to_wire(), "allowed": allowed})
@@ -95,10 +96,15 @@ class _StateWriter(Writer):
         first, person = self.random.randint(1, len(self.outlines) + 1), self.random.choice
         editable = {"author": person(["ann", "bob"]), "messages": [[first, first + 9]]}
         run = {"run": self.run, "principal": person(["ann", "bob"])} if self.run else {}
-        self.add("user-message", editable=editable | run)
+        waiting = {"waiting": self.unanswered[-2:]} if self.unanswered else {}
+        self.add("user-message", editable=editable | run | waiting)
+
+    def steer_at_length(self):
+        """Python counts code points, where JavaScript would count halves of these."""
+        self.add("user-message", steers=True, content=[{"type": "text", "text": "🚚" * 501}])
 
 
-def generated_frames(seed, length=60):
+def generated_frames(seed, length=75):
     writer = _StateWriter(seed)
     weights = {
         writer.linked: 6,
@@ -110,6 +116,9 @@ def generated_frames(seed, length=60):
         writer.start_or_end: 1,
         writer.settings: 1,
         writer.editable: 1,
+        writer.message: 3,
+        writer.steer_or_withdraw: 2,
+        writer.steer_at_length: 0.2,
     }
     writer.add("conversation-created")
     for step in writer.random.choices(list(weights), list(weights.values()), k=length):

@@ -15,6 +15,7 @@ from talkway_protocol.transcript import Transcript
 WRITTEN = json.loads(Path(__file__).with_suffix(".json").read_text())
 
 _TEXT = [{"type": "text", "text": "words"}]
+_SOURCES = [{"type": "source", "url": "https://a.test/words", "title": "words"}]
 _PRINCIPAL = {"id": "ann", "role": "user"}
 _HUB = {"id": "talkway", "role": "system"}
 _COMPACTION = {"compaction": "k", "mode": "COMPACTION_MODE_SYNC", "method": "summary"}
@@ -31,10 +32,13 @@ _FIELDS = {
     "handover": {"to": "human", "reason": "words"},
     "user-message": {"content": _TEXT, "answer": True, "context": {"a": 1}, "claims": {"b": 2}}
     | {"outline": "words"},
+    "message-withdrawn": {"message": "m"},
+    "notice": {"content": _TEXT, "answer": False, "claims": {"b": 2}},
     "operator-message": {"content": _TEXT},
     "note": {"content": _TEXT},
     "feedback": {"record": "a", "rating": "down", "comment": "words", "visible": True},
     "run-started": {"agent": "default", "principal": _PRINCIPAL | {"claims": {"b": 2}}},
+    "run-steered": {"run": "r"},
     "run-claimed": {"run": "r", "attempt": 1},
     "run-released": {"run": "r", "reason": "released", "checkpoint": {"c": 3}},
     "run-ended": {"run": "r", "outcome": "failed", "error": _FAILURE},
@@ -46,7 +50,7 @@ _FIELDS = {
     },
     "model-call": {"run": "r", "carried": {"decisions": ["words"]}},
     "tool-call": {"run": "r", "name": "rollback", "argumentsJson": "{}"},
-    "tool-result": {"status": "ok", "resultJson": "1"},
+    "tool-result": {"status": "ok", "resultJson": "1", "sources": _SOURCES},
     "wait": {"run": "r", "reason": "input", "roles": ["user"], "prompt": "?", "schema": {"e": 5}}
     | {"editable": ["g"], "parameters": {"h": 8}},
     "correction": {"call": "c", "argumentsJson": '{"g": 9}'},
@@ -107,8 +111,32 @@ class Writer:
 
     def message(self):
         answer, edited = self.random.random() < 0.8, self.sometimes(self.recent("user-message"))
-        message = self.add("user-message", answer=answer, during=self.run, supersedes=edited)
+        seqs = {each["id"]: seq for seq, each in enumerate(self.outlines, 1)}
+        edit = {"supersedes": edited, "supersedesSeq": seqs.get(edited)}
+        steers = self.random.choice([True, None]) if self.run and not edited else None
+        message = self.add("user-message", answer=answer, during=self.run, steers=steers, **edit)
         self.unanswered += [message] * answer
+
+    def notice(self):
+        answer = self.random.random() < 0.5
+        self.unanswered += [self.add("notice", answer=answer, during=self.run)] * answer
+
+    def steer_or_withdraw(self):
+        if not (self.run and self.unanswered):
+            return
+        place = self.random.randrange(len(self.unanswered))
+        message = self.unanswered.pop(place)
+        if (choice := self.random.random()) < 0.4:
+            self.add("run-steered", run=self.run, causes=[message])
+        elif choice < 0.7:
+            self.add("message-withdrawn", message=message)
+        else:
+            self.unanswered.insert(place, edit := self.add("user-message", during=self.run))
+            self.add("message-withdrawn", message=message, replacement=edit)
+
+    def cite(self):
+        result = self.add("tool-result", call=self.recent("tool-call"))
+        self.add("assistant-message", causes=["r", result], content=_TEXT + _SOURCES)
 
     def start_or_end(self):
         if self.run:
@@ -148,8 +176,15 @@ class Writer:
 
 def generated_log(seed, length=40):
     writer = Writer(seed)
-    steps = [writer.message, writer.start_or_end, writer.linked]
-    for step in writer.random.choices(steps, weights=[2, 2, 5], k=length):
+    weights = {
+        writer.message: 6,
+        writer.start_or_end: 4,
+        writer.linked: 10,
+        writer.steer_or_withdraw: 3,
+        writer.notice: 1,
+        writer.cite: 1,
+    }
+    for step in writer.random.choices(list(weights), list(weights.values()), k=length):
         step()
     return log_of(writer.outlines)
 

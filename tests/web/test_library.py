@@ -109,11 +109,13 @@ async def test_the_package_runs_and_types_a_project_that_installs_it(tmp_path):
         "Transcript",
         "allowsEdit",
         "allowsRegenerate",
+        "allowsWithdraw",
         "correctedArguments",
         "currentArguments",
         "isForStaff",
         "mayDecide",
         "needsOf",
         "newId",
+        "steeringFor",
         "textOf",
     ]

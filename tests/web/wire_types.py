@@ -30,11 +30,11 @@ _INLINE = {
 # A released type must still take every object that it took. So these fields, which the gateway
 # always sends, stay optional, and so does any such field that a released type gains.
 _OPTIONAL = {
-    "ConversationState": {"editable", "corrections", "titleSeq", "titleGenerated"},
+    "ConversationState": {"editable", "corrections", "steering", "titleSeq", "titleGenerated"},
     "Estimate": {"counted", "basis"},
     "Member": {"typing"},
     "ModelCall": {"readFromSeq"},
-    "Overview": {"redactionSeq", "taken", "corrections"},
+    "Overview": {"redactionSeq", "taken", "corrections", "steering"},
     "Welcome": {"type"},
 } | {name: {"visible"} for name in ("ToolCall", "ToolResult", "Wait", "Vote", "Resume")}
 _COMPACTIONS = ("CompactionStarted", "CompactionCompleted", "CompactionFailed")
@@ -209,9 +209,8 @@ def _policies_module(models):
     records = _records(models)
     wanted = {fields["kind"]["const"]: fields for fields in records.values()}
     wanted["Record"] = _common_fields(models) | {"kind": {}}
-    wanted |= {
-        _RENAMED.get(name, name): models[name]["properties"] for name in ("Compaction", "RunState")
-    }
+    for name in ("Compaction", "RunState", "Steering"):
+        wanted[_RENAMED.get(name, name)] = models[name]["properties"]
     policies = {}
     while missing := [name for name in wanted if name not in policies]:
         for name in missing:

@@ -27,7 +27,7 @@ export class Composer extends Emitter {
   /**
    * @param {Talkway} client
    * @param {Conversation} conversation
-   * @param {(message: Message) => Promise<Ack>} enqueue
+   * @param {(message: Message, wasWaiting?: boolean) => Promise<Ack>} enqueue
    */
   constructor(client, conversation, enqueue) {
     super();
@@ -54,6 +54,15 @@ export class Composer extends Emitter {
   get ready() {
     const { text, files } = this.draft;
     return Boolean(text.trim() || files.length) && files.every(({ part }) => part);
+  }
+
+  /**
+   * Whether the draft edits a message that was waiting, and no longer is. To replace that now would
+   * end its run, so `send` sends the draft as a new message.
+   */
+  get isEditLate() {
+    const { editing } = this.draft;
+    return Boolean(editing?.waiting) && this.#conversation.loaded && !this.#isWaiting(editing?.id);
   }
 
   /** @param {Partial<Pick<MessageDraft, "text" | "mode">>} changes An edit keeps its mode. */
@@ -112,7 +121,7 @@ export class Composer extends Emitter {
 
   /**
    * Moves the draft to the outbox, unless it isn't `ready`.
-   * @param {Partial<Message>} [fields] More for the command, such as `context`.
+   * @param {Partial<Message>} [fields] More for the command, such as `context` or `whenBusy`.
    */
   send(fields) {
     if (!this.ready) return;
@@ -120,7 +129,8 @@ export class Composer extends Emitter {
     const parts = files.flatMap(({ part }) => part ?? []);
     /** @type {Content} */
     const content = text.trim() ? [{ type: "text", text: text.trim() }, ...parts] : parts;
-    const reply = this.submit({ ...fields, type, content, supersedes: editing?.id });
+    const supersedes = this.isEditLate ? undefined : editing?.id;
+    const reply = this.#enqueue({ ...fields, type, content, supersedes }, editing?.waiting);
     this.#set(editing?.displaced ?? EMPTY);
     return reply;
   }
@@ -134,11 +144,12 @@ export class Composer extends Emitter {
   retry(id) {
     const failed = this.#failed(id);
     if (!failed) return;
-    const { command, upTo } = failed;
+    const { command, upTo, waiting } = failed;
     this.discard(id);
     // An edit still replaces no more than it was meant to. Any other follows what is there now.
     if (upTo) return this.#client.outbox.send({ command, upTo }, true);
-    return this.submit({ ...command, causes: undefined });
+    const supersedes = waiting && !this.#isWaiting(waiting) ? undefined : command.supersedes;
+    return this.submit({ ...command, supersedes, causes: undefined });
   }
 
   /** @param {string} id A failed message, which becomes the draft again, or joins it. */
@@ -146,7 +157,8 @@ export class Composer extends Emitter {
     const failed = this.#failed(id);
     if (!failed) return;
     const { type, content, supersedes } = failed.command;
-    const edited = supersedes && this.#conversation.transcript.get(supersedes)?.record;
+    const isLate = failed.waiting && !this.#isWaiting(failed.waiting);
+    const edited = supersedes && !isLate && this.#conversation.transcript.get(supersedes)?.record;
     const { actor } = this.#client;
     if (edited && actor && allowsEdit(this.#conversation.state.editable, actor, edited)) {
       this.#startEditing(edited.id, content);
@@ -193,6 +205,11 @@ export class Composer extends Emitter {
     this.#client.drafts.setMessage(this.#conversation.id, draft);
   }
 
+  /** @param {string} [id] */
+  #isWaiting(id = "") {
+    return this.#conversation.state.editable?.waiting?.includes(id) ?? false;
+  }
+
   /** @param {string} id */
   #failed(id) {
     return this.failed.find(({ command }) => command.id === id);
@@ -207,7 +224,8 @@ export class Composer extends Emitter {
     const record = editing && this.#conversation.transcript.get(editing.id)?.record;
     const isUntouched = record?.kind === "user-message" && textOf(record.content) === text;
     const displaced = editing && isUntouched ? editing.displaced : this.draft;
-    this.#set({ ...draftOf(content), mode: "send-message", editing: { id, displaced } });
+    const edit = { id, displaced, ...(this.#isWaiting(id) && { waiting: true }) };
+    this.#set({ ...draftOf(content), mode: "send-message", editing: edit });
   }
 
   /** @param {MessageDraft} earlier */

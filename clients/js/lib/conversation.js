@@ -1,5 +1,5 @@
 /** @import { AckOf, Command, Content, FilePart, Frame, Handler } from "./wire.js" */
-/** @import { JsonObject, LogRecord } from "./wire.js" */
+/** @import { JsonObject, LogRecord, SendMessage } from "./wire.js" */
 /** @import { Talkway } from "./client.js" */
 /** @import { Message, Pending } from "./outbox.js" */
 import { Composer } from "./composer.js";
@@ -7,15 +7,19 @@ import { Emitter } from "./emitter.js";
 import { TalkwayError } from "./errors.js";
 import { newId } from "./ids.js";
 import { Replica } from "./replica.js";
+import { deliveryOf } from "./steering.js";
 
 /** @typedef {{id?: string, causes?: string[], context?: JsonObject}} MessageOptions */
+/** @typedef {NonNullable<SendMessage["whenBusy"]>} WhenBusy */
+/** @typedef {MessageOptions & {whenBusy?: WhenBusy}} SendOptions */
 
-const DIALOGUE = new Set(["user-message", "operator-message", "assistant-message"]);
+const DIALOGUE = new Set(["user-message", "operator-message", "assistant-message", "notice"]);
 const ASKING = new Set(["send-message", "append-message"]);
 
 /**
- * A live conversation. It emits `draft` when only the draft grew, and `change` for all else.
- * @extends {Emitter<"change" | "draft">}
+ * A live conversation. It emits `draft` when only the draft grew, `progress` when only `progress`
+ * changed, and `change` for all else.
+ * @extends {Emitter<"change" | "draft" | "progress">}
  */
 export class Conversation extends Emitter {
   /** @type {Pending[]} */
@@ -46,7 +50,9 @@ export class Conversation extends Emitter {
     this.error = client.error;
     const unsubscribe = this.error ? () => {} : this.#subscribe();
     /** What this person is writing here, and what of theirs was refused. */
-    this.composer = new Composer(client, this, (message) => this.#enqueue(message, true));
+    this.composer = new Composer(client, this, (message, wasWaiting) =>
+      this.#enqueue(message, true, wasWaiting),
+    );
     const unlisten = client.outbox.on("change", () => this.#changed());
     this.#cleanups = [unsubscribe, unlisten, () => this.composer.close(), onClose];
     this.#changed();
@@ -66,15 +72,29 @@ export class Conversation extends Emitter {
     return this.#replica.draft;
   }
 
+  /** How far each running call has said that it is, by the call's id. A change makes a new map. */
+  get progress() {
+    return this.#replica.progress;
+  }
+
   /** Whether `loadOlder` has anything to load. */
   get more() {
     return this.#replica.more;
   }
 
   /**
-   * Stores a message and has it answered.
+   * How far a stored message has come: `queued` behind the active run, `steering` until that run
+   * takes it, then `taken`. Nothing if it is withdrawn, or if no run is due to answer it.
+   * @param {string} message
+   */
+  deliveryOf(message) {
+    return deliveryOf(this.#replica, message);
+  }
+
+  /**
+   * Stores a message and has it answered. `whenBusy` overrides the conversation's setting.
    * @param {Content} content
-   * @param {MessageOptions} [options]
+   * @param {SendOptions} [options]
    */
   send(content, options) {
     return this.submit({ type: "send-message", content, ...options });
@@ -90,13 +110,31 @@ export class Conversation extends Emitter {
   }
 
   /**
-   * Replaces one of your messages and all that followed it, and has the new one answered.
+   * Replaces one of your messages and all that followed it, and has the new one answered. One that
+   * waits behind a run is replaced alone, or else fails as `too_late` if a run has taken it since.
    * @param {string} message
    * @param {Content} content
-   * @param {MessageOptions} [options]
+   * @param {SendOptions} [options]
    */
   edit(message, content, options) {
     return this.submit({ type: "send-message", content, supersedes: message, ...options });
+  }
+
+  /**
+   * Takes back one of your messages that waits behind a run.
+   * @param {string} message
+   */
+  withdraw(message) {
+    return this.request({ type: "withdraw-message", message });
+  }
+
+  /**
+   * Posts as an app or an agent, in neither the user's voice nor the assistant's.
+   * @param {Content} content
+   * @param {Omit<MessageOptions, "context"> & {answer?: boolean}} [options] `answer` starts a run.
+   */
+  postNotice(content, options) {
+    return this.submit({ type: "post-notice", content, ...options });
   }
 
   /**
@@ -284,14 +322,16 @@ export class Conversation extends Emitter {
   /**
    * @param {Message} message
    * @param {boolean} keep
+   * @param {boolean} [wasWaiting] Of the message that it edits. The state may not be loaded yet.
    */
-  #enqueue(message, keep) {
+  #enqueue(message, keep, wasWaiting = this.state.editable?.waiting?.includes(message.supersedes)) {
     const causes = message.causes ?? (message.supersedes ? [message.supersedes] : this.#lastSeen());
     const command = { ...message, id: message.id ?? newId(), conversation: this.id, causes };
     // A person's reply must not take a message that they haven't seen out of the inbox.
     if (keep && message.type === "reply") Object.assign(command, { seenSeq: this.#replica.last });
-    const upTo = keep && message.supersedes ? this.#lastAsked() : undefined;
-    const reply = this.#client.outbox.send({ command, upTo }, keep);
+    const waiting = wasWaiting ? message.supersedes : undefined;
+    const upTo = keep && message.supersedes && !waiting ? this.#lastAsked() : undefined;
+    const reply = this.#client.outbox.send({ command, upTo, waiting }, keep);
     this.#changed();
     return reply;
   }
@@ -303,6 +343,7 @@ export class Conversation extends Emitter {
     if (this.#replica.replaying) return;
     this.loaded = true;
     if (frame.type === "delta") this.emit("draft");
+    else if (frame.type === "progress") this.emit("progress");
     else this.#changed();
   }
 

@@ -13,8 +13,9 @@ import { Emitter } from "./emitter.js";
  * @property {string} text
  * @property {Attachment[]} files
  * @property {"send-message" | "append-message" | "reply" | "add-note"} [mode] The command to send.
- * @property {{id: string, displaced: MessageDraft}} [editing] The message that it will replace,
- *   and the draft that comes back afterwards.
+ * @property {{id: string, displaced: MessageDraft, waiting?: boolean}} [editing] The message that
+ *   it will replace, the draft that comes back afterwards, and whether that message was waiting
+ *   behind a run when the edit began.
  */
 
 /** @type {MessageDraft} */

@@ -1,16 +1,31 @@
-// The gateway says in `state.editable` what may be edited or regenerated. These only read that.
+// The gateway says in `state.editable` what may be edited, withdrawn or regenerated.
 
 /** @import { Author, Editable, LogRecord } from "./wire.js" */
+
+const WRITERS = ["user", "operator", "app"];
+
+/**
+ * Whether it is `actor`'s own, and waits behind the active run.
+ * @param {Editable | undefined} editable
+ * @param {Author} actor
+ * @param {LogRecord} record
+ */
+export function allowsWithdraw(editable, actor, { id, author }) {
+  const isWaiting = editable?.waiting?.includes(id) ?? false;
+  return isWaiting && author.id === actor.id && WRITERS.includes(actor.role);
+}
 
 /**
  * @param {Editable | undefined} editable
  * @param {Author} actor
  * @param {LogRecord} record
  */
-export function allowsEdit(editable, actor, { kind, seq }) {
+export function allowsEdit(editable, actor, record) {
+  if (allowsWithdraw(editable, actor, record)) return true;
+  const { kind, seq } = record;
   if (kind !== "user-message" || editable?.author !== actor.id) return false;
   const isListed = editable.messages.some(([first, last]) => first <= seq && seq <= last);
-  return isListed && ["user", "operator", "app"].includes(actor.role);
+  return isListed && WRITERS.includes(actor.role);
 }
 
 /**

@@ -11,6 +11,9 @@ import { POLICIES } from "./policies.js";
  */
 export function scrubbed(record, redaction) {
   if ([record.id, ...quotedBy(record)].includes(redaction.record)) return erasedRecord(record);
+  if (record.kind === "assistant-message" && citedBy(record).includes(redaction.record)) {
+    record = { ...record, content: record.content.filter((part) => part.type !== "source") };
+  }
   return record.seq >= redaction.recordSeq ? withoutDerived(record, record.kind) : record;
 }
 
@@ -27,6 +30,14 @@ export function quotedBy(record) {
   if (record.kind !== "tool-result") return [];
   const isRefusal = record.author.role === "system" && record.status === "error";
   return record.causes.filter((cause) => cause !== record.call || isRefusal);
+}
+
+/**
+ * The ids of the results whose sources the gateway has put into this answer.
+ * @param {LogRecord} record
+ */
+export function citedBy(record) {
+  return record.kind === "assistant-message" ? record.causes.slice(1) : [];
 }
 
 /**

@@ -1,9 +1,10 @@
 export { correctedArguments, currentArguments } from "./arguments.js";
 export { Talkway } from "./client.js";
-export { allowsEdit, allowsRegenerate } from "./editable.js";
+export { allowsEdit, allowsRegenerate, allowsWithdraw } from "./editable.js";
 export { TalkwayError } from "./errors.js";
 export { newId } from "./ids.js";
 export { isForStaff, mayDecide, needsOf } from "./needs.js";
+export { steeringFor } from "./steering.js";
 export { textOf, Transcript } from "./transcript.js";
 export * from "./wire.js";
 
@@ -23,5 +24,7 @@ export * from "./wire.js";
  * @typedef {import("./needs.js").Need} Need
  * @typedef {import("./presence.js").Presence} Presence
  * @typedef {import("./replica.js").Draft} Draft
+ * @typedef {import("./steering.js").Delivery} Delivery
+ * @typedef {import("./conversation.js").WhenBusy} WhenBusy
  * @typedef {import("./transcript.js").Entry} Entry
  */

@@ -136,6 +136,10 @@ export const POLICIES = {
     kept: ["id", "status"],
     nested: {"principal": "Principal"},
   },
+  "Steering": {
+    kept: ["message", "seq", "untilSeq"],
+    blanks: {"text": ""},
+  },
   "Principal": {
     kept: ["id", "role", "name"],
   },

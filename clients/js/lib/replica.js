@@ -10,6 +10,8 @@ export class Replica {
   state = emptyState();
   /** @type {Draft | undefined} */
   draft;
+  /** @type {ReadonlyMap<string, string>} By call. Each change makes a new one. */
+  progress = new Map();
   /** Whether the log has older records than these. */
   more = false;
   /** Whether a replay is under way. */
@@ -28,7 +30,7 @@ export class Replica {
   apply(frame) {
     switch (frame.type) {
       case "ack":
-        this.draft = undefined;
+        this.#dropUnstored();
         this.replaying = true;
         break;
       case "reset":
@@ -43,6 +45,9 @@ export class Replica {
         break;
       case "delta":
         this.#append(frame);
+        break;
+      case "progress":
+        this.#setProgress(frame.call, frame.text);
         break;
       case "synced":
         this.state = frame.state;
@@ -70,10 +75,29 @@ export class Replica {
     const find = (/** @type {string} */ id) =>
       this.transcript.get(id)?.record ?? this.#openCalls.get(id);
     this.state = fold(this.state, record, find);
-    // From here on the call can be redacted.
-    if (record.kind === "tool-result") this.#openCalls.delete(record.call);
-    const endsDraft = record.kind === "run-ended" || record.kind === "run-released";
-    if (endsDraft || record.id === this.draft?.id) this.draft = undefined;
+    if (record.kind === "tool-result") {
+      // From here on the call can be redacted.
+      this.#openCalls.delete(record.call);
+      this.#setProgress(record.call, "");
+    }
+    if (record.kind === "run-ended" || record.kind === "run-released") this.#dropUnstored();
+    if (record.id === this.draft?.id) this.draft = undefined;
+  }
+
+  #dropUnstored() {
+    this.draft = undefined;
+    if (this.progress.size) this.progress = new Map();
+  }
+
+  /**
+   * @param {string} call
+   * @param {string} text An empty one removes it.
+   */
+  #setProgress(call, text) {
+    if (text === (this.progress.get(call) ?? "")) return;
+    const progress = new Map(this.progress).set(call, text);
+    if (!text) progress.delete(call);
+    this.progress = progress;
   }
 
   /** @param {Frame} delta */

@@ -4,6 +4,7 @@
 /** @import { Compaction, CompactionRecord, JsonObject, LogRecord } from "./wire.js" */
 /** @import { ConversationTitled, ConversationUpdated, Redaction, Run, State } from "./wire.js" */
 import { erased, withoutDerived } from "./erasure.js";
+import { steeringAfter } from "./steering.js";
 
 const KEPT_COMPACTIONS = 5;
 const THRESHOLDS = ["thresholdPercent", "thresholdTokens"];
@@ -39,6 +40,7 @@ export function emptyState() {
     calls: [],
     votes: [],
     corrections: [],
+    steering: [],
     settings: {},
     compactions: [],
     compactionInProgress: false,
@@ -55,7 +57,9 @@ export function emptyState() {
  */
 export function fold(before, record, find) {
   const changes = changesOf(before, record, find);
-  const state = changes ? { ...before, ...changes } : before;
+  let state = changes ? { ...before, ...changes } : before;
+  const steering = steeringAfter(state, record);
+  if (steering !== state.steering) state = { ...state, steering };
   const event = runEvent(state, record);
   const status = event && RUN_LIFECYCLE[state.run?.status ?? "none"][event];
   // An event without an entry changes nothing, as when a page begins in the middle of a run.

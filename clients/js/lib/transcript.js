@@ -1,12 +1,13 @@
 // The log in reading order. `talkway_protocol.transcript` is the reference for these rules, and
 // both are checked against the same test vectors.
 
-/** @import { Feedback, LogRecord, Part, Redaction, RunStarted } from "./wire.js" */
-import { quotedBy, scrubbed, withoutDerived } from "./erasure.js";
+/** @import { Feedback, LogRecord, MessageWithdrawn, Part } from "./wire.js" */
+/** @import { Redaction, RunStarted } from "./wire.js" */
+import { citedBy, quotedBy, scrubbed, withoutDerived } from "./erasure.js";
 
 /** @typedef {{record: LogRecord, children: Entry[]}} Entry */
 
-/** These are about the conversation and not part of its dialogue, so an edit leaves them. */
+/** These don't follow from the dialogue, so an edit leaves them. */
 const OUTLASTS_EDITS = new Set([
   "conversation-created",
   "conversation-updated",
@@ -15,6 +16,7 @@ const OUTLASTS_EDITS = new Set([
   "system-instructions",
   "settings",
   "note",
+  "notice",
   "redaction",
   "compaction-started",
   "compaction-completed",
@@ -25,9 +27,9 @@ const OUTLASTS_REGENERATING = new Set([...OUTLASTS_EDITS, "user-message"]);
 
 /** Takes records in commit order, each once. Any newest stretch of a log will do. */
 export class Transcript {
-  /** @type {Entry[]} What edits and regenerations replaced. */
+  /** @type {Entry[]} What edits and regenerations replaced, and what was withdrawn. */
   superseded = [];
-  /** @type {Map<string, Entry[]>} The same, by the id of the message or the run that did so. */
+  /** @type {Map<string, Entry[]>} What was replaced, by the id of the message or the run that did so. */
   #replaced = new Map();
   /** @type {Entry[]} */
   #placed = [];
@@ -38,6 +40,10 @@ export class Transcript {
   #heldFor;
   /** @type {Map<string, Entry>} */
   #byId = new Map();
+  /** @type {Map<string, string>} The newest run that has each message. */
+  #runs = new Map();
+  /** @type {Map<string, MessageWithdrawn>} By the message. */
+  #withdrawals = new Map();
   /** @type {Map<string, Map<string, Entry>>} The newest, by the rated record and then by author. */
   #feedback = new Map();
   // These two make a redaction cost what it erases, and not the length of the log.
@@ -70,6 +76,22 @@ export class Transcript {
   }
 
   /**
+   * The id of the newest run that began with this message or notice, or that it steered.
+   * @param {string} id
+   */
+  runOf(id) {
+    return this.#runs.get(id);
+  }
+
+  /**
+   * The record that withdrew a waiting message. If it was edited, that names its `replacement`.
+   * @param {string} id
+   */
+  withdrawalOf(id) {
+    return this.#withdrawals.get(id);
+  }
+
+  /**
    * Each author's newest feedback on a message. One that is erased or hidden has no `rating`.
    * @param {string} id
    */
@@ -92,7 +114,7 @@ export class Transcript {
   add(record) {
     const entry = { record, children: [] };
     this.#byId.set(record.id, entry);
-    for (const quoted of quotedBy(record)) {
+    for (const quoted of [...quotedBy(record), ...citedBy(record)]) {
       this.#quoting.set(quoted, [...(this.#quoting.get(quoted) ?? []), entry]);
     }
     if (withoutDerived(record, record.kind) !== record) this.#withDerived.push(entry);
@@ -105,6 +127,8 @@ export class Transcript {
       this.#supersede(record.id, record.supersedes, OUTLASTS_EDITS);
     } else if (record.kind === "run-started" && record.supersedes) {
       this.#supersede(record.id, record.supersedes, OUTLASTS_REGENERATING);
+    } else if (record.kind === "message-withdrawn") {
+      this.#withdraw(record);
     }
     const parent = this.get(parentId(record) ?? "");
     if (parent) parent.children.push(entry);
@@ -131,7 +155,14 @@ export class Transcript {
     const { record } = entry;
     if (record.kind === "run-started") {
       this.#release(this.#answeredBy(record));
-      this.#heldFor = record.id;
+      this.#takeUp(record.id, record.causes);
+    } else if (record.kind === "run-steered") {
+      for (const id of record.causes) {
+        const held = this.#held.get(id);
+        if (held) this.#placed.push(held);
+        this.#held.delete(id);
+      }
+      this.#takeUp(record.run, record.causes);
     } else if ("during" in record && record.during) {
       this.#heldFor = record.during;
       this.#hold(entry);
@@ -149,16 +180,26 @@ export class Transcript {
   }
 
   /**
+   * @param {string} run
+   * @param {string[]} requests
+   */
+  #takeUp(run, requests) {
+    this.#heldFor = run;
+    for (const id of requests) this.#runs.set(id, run);
+  }
+
+  /**
    * How many held entries come before `run`: all up to the first left for a later run.
    * @param {RunStarted} run
    */
   #answeredBy(run) {
     // An operator's reply answers all that they had seen, and runs take messages in order.
-    const asked = run.causes.map((id) => this.#held.get(id)?.record.seq ?? 0);
-    const answered = Math.max(this.#repliedUpTo, ...asked);
+    const unmet = new Set(run.causes.filter((id) => this.#held.has(id)));
     let count = 0;
     for (const { record } of this.#held.values()) {
-      if (record.seq > answered && record.kind === "user-message" && record.answer) break;
+      const asks = (record.kind === "user-message" || record.kind === "notice") && record.answer;
+      if (asks && !unmet.size && record.seq > this.#repliedUpTo) break;
+      unmet.delete(record.id);
       count++;
     }
     return count;
@@ -180,6 +221,25 @@ export class Transcript {
       this.#held.delete(id);
       this.#placed.push(entry);
     }
+  }
+
+  /** @param {MessageWithdrawn} withdrawal */
+  #withdraw(withdrawal) {
+    const { message, replacement = "" } = withdrawal;
+    this.#withdrawals.set(message, withdrawal);
+    const old = this.get(message);
+    if (!old) return;
+    const edit = this.#held.get(replacement);
+    this.#held.delete(replacement);
+    const swapped = (/** @type {Iterable<Entry>} */ entries) =>
+      [...entries].flatMap((entry) => (entry === old ? (edit ?? []) : entry));
+    if (this.#held.has(message)) {
+      this.#held = new Map(swapped(this.#held.values()).map((entry) => [entry.record.id, entry]));
+    } else {
+      // It was written while a person had the conversation.
+      this.#placed = swapped(this.#placed);
+    }
+    this.superseded.push(old);
   }
 
   /**

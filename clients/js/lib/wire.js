@@ -184,7 +184,7 @@
  * What a client needs beside the newest page of records.
  * @typedef {{owner?: string, agent?: string, title?: string, titleSeq?: number,
  *   titleGenerated?: boolean, run: Run | null, handler: Handler, assignee?: string, waits: Wait[],
- *   calls: ToolCall[], votes: Vote[], corrections?: Correction[], steering: Steering[],
+ *   calls: ToolCall[], votes: Vote[], corrections?: Correction[], steering?: Steering[],
  *   settings: JsonObject, compactions: Compaction[], compactionInProgress: boolean,
  *   editable?: Editable}} State
  */
@@ -406,7 +406,7 @@
  *   title?: string, activeAt: string, preview: string, redactionSeq?: number, run?: Run,
  *   handler: Handler, assignee?: string, assigneeName?: string, taken?: boolean,
  *   escalated: boolean, reason?: string, unansweredSince?: string, waits: Wait[],
- *   calls: ToolCall[], votes: Vote[], corrections?: Correction[], steering: Steering[],
+ *   calls: ToolCall[], votes: Vote[], corrections?: Correction[], steering?: Steering[],
  *   decided: Resume[]}} Overview
  */
 

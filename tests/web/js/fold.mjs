@@ -1,6 +1,6 @@
 // Reads lists of frames. For each frame it prints the state, and what that lets each actor do.
 import { json } from "node:stream/consumers";
-import { allowsEdit, allowsRegenerate } from "../../../clients/js/lib/index.js";
+import { allowsEdit, allowsRegenerate, allowsWithdraw } from "../../../clients/js/lib/index.js";
 import { Replica } from "../../../clients/js/lib/replica.js";
 
 const { streams, actors } = await json(process.stdin);
@@ -12,10 +12,9 @@ function follow(frames) {
     const { state, transcript } = replica;
     const allowed = actors.map((actor) => [
       allowsRegenerate(state.editable, actor),
-      ...transcript
-        .log()
-        .filter((record) => allowsEdit(state.editable, actor, record))
-        .map(({ id }) => id),
+      ...[allowsEdit, allowsWithdraw].flatMap((allows) =>
+        transcript.log().flatMap((it) => (allows(state.editable, actor, it) ? it.id : [])),
+      ),
     ]);
     return { state, allowed };
   });
