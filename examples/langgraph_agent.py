@@ -1,7 +1,7 @@
 """A LangGraph agent behind Talkway.
 
     pip install langgraph openai
-    export GATEWAY_URL=... AGENT_TOKEN=... MODEL=NAME OPENAI_API_KEY=...
+    export GATEWAY_URL=... AGENT_TOKEN_COMMAND=... MODEL=NAME OPENAI_API_KEY=...
     python examples/langgraph_agent.py
 
 The graph interrupts at its tool calls, Talkway gates them, and the worker runs them with the
@@ -13,6 +13,7 @@ import asyncio
 import base64
 import operator
 import os
+import subprocess
 from typing import Annotated, Any, TypedDict
 
 from langgraph.checkpoint.memory import InMemorySaver
@@ -103,7 +104,7 @@ async def turn(run: Run) -> None:
     saver = InMemorySaver()
     graph = builder.compile(checkpointer=saver)
     shown, usage = await run.model_input(model=MODEL), None
-    # A worker that died in mid-turn may have stored more than its checkpoint knows.
+    # After a worker's death or a steering message, the input has more than the checkpoint knows.
     if run.checkpoint and run.checkpoint["attempt"] == run.attempt:
         restore(saver, run.checkpoint["graph"])
         start = Command(resume={call: await run.result(call) for call in run.checkpoint["calls"]})
@@ -149,8 +150,15 @@ def history(shown: ModelInput) -> list[Message]:
     return messages
 
 
+async def fresh_token() -> str:
+    """The client asks again before each token expires."""
+    command = os.environ["AGENT_TOKEN_COMMAND"]
+    return await asyncio.to_thread(subprocess.check_output, command, shell=True, text=True)
+
+
 async def main() -> None:
-    async with Client(os.environ["GATEWAY_URL"], os.environ["AGENT_TOKEN"]) as client:
+    token = fresh_token if "AGENT_TOKEN_COMMAND" in os.environ else os.environ["AGENT_TOKEN"]
+    async with Client(os.environ["GATEWAY_URL"], token) as client:
         await client.worker("default", turn, tools=[rollback]).serve()
 
 

@@ -1,10 +1,11 @@
 """A streaming agent with one tool. The gateway's settings decide who must approve it.
 
-GATEWAY_URL=http://127.0.0.1:8000 AGENT_TOKEN=... python examples/own_agent.py
+GATEWAY_URL=http://127.0.0.1:8000 AGENT_TOKEN_COMMAND=... python examples/own_agent.py
 """
 
 import asyncio
 import os
+import subprocess
 
 from talkway_client import Client, Run
 
@@ -23,8 +24,19 @@ async def turn(run: Run) -> None:
     run.call("rollback", {"service": "api"})
 
 
+async def fresh_token() -> str:
+    """The client asks again before each token expires."""
+    command = os.environ["AGENT_TOKEN_COMMAND"]
+    return await asyncio.to_thread(subprocess.check_output, command, shell=True, text=True)
+
+
+def connected() -> Client:
+    token = fresh_token if "AGENT_TOKEN_COMMAND" in os.environ else os.environ["AGENT_TOKEN"]
+    return Client(os.environ["GATEWAY_URL"], token)
+
+
 async def main() -> None:
-    async with Client(os.environ["GATEWAY_URL"], os.environ["AGENT_TOKEN"]) as client:
+    async with connected() as client:
         await client.worker("default", turn, tools=[rollback]).serve()
 
 

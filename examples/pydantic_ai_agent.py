@@ -1,7 +1,7 @@
 """A Pydantic AI agent behind Talkway.
 
     pip install 'pydantic-ai-slim[openai]'
-    export GATEWAY_URL=... AGENT_TOKEN=... MODEL=openai-chat:NAME OPENAI_API_KEY=...
+    export GATEWAY_URL=... AGENT_TOKEN_COMMAND=... MODEL=openai-chat:NAME OPENAI_API_KEY=...
     python examples/pydantic_ai_agent.py
 
 Pydantic AI stops at each tool call, Talkway gates it, and the worker runs it with the arguments
@@ -10,7 +10,11 @@ worker can go on with the framework's own history and call ids.
 """
 
 import asyncio
+import functools
+import inspect
 import os
+import subprocess
+from collections.abc import Callable
 
 from pydantic import TypeAdapter
 from pydantic_ai import (
@@ -29,7 +33,7 @@ from pydantic_ai import (
     UserPromptPart,
 )
 
-from talkway_client import Client, Run
+from talkway_client import Call, Client, Run
 from talkway_protocol.base import Usage
 from talkway_protocol.content import text_of
 from talkway_protocol.model_input import AssistantTurn, ModelInput
@@ -37,17 +41,27 @@ from talkway_protocol.model_input import AssistantTurn, ModelInput
 RESPONSE = TypeAdapter(ModelResponse)
 
 
-def rollback(service: str) -> str:
+def rollback(service: str, run: Run) -> str:
     """Roll a service back to its previous release."""
+    run.progress(f"Rolling {service} back for {run.principal.id}")
     return f"{service} is back on its previous release"
+
+
+def declared(function: Callable[..., object]) -> Tool:
+    """The tool as the model sees it: without the parameters that the worker fills in."""
+    signature = inspect.signature(function, eval_str=True)
+    own = [each for each in signature.parameters.values() if each.annotation not in (Run, Call)]
+    copy = functools.wraps(function)(lambda **arguments: None)
+    copy.__signature__ = signature.replace(parameters=own)
+    # Every call stops here. Whether a person must approve it is for the gateway's settings.
+    return Tool(copy, requires_approval=True)
 
 
 TOOLS = [rollback]
 agent = Agent(
     os.environ["MODEL"],
     instructions="You help with deployments.",
-    # Every call stops here. Whether a person must approve it is for the gateway's settings.
-    tools=[Tool(function, requires_approval=True) for function in TOOLS],
+    tools=[declared(function) for function in TOOLS],
     output_type=[str, DeferredToolRequests],
 )
 
@@ -101,8 +115,15 @@ def response_of(said: AssistantTurn, own_ids: dict[str, str]) -> ModelResponse:
     return ModelResponse([*texts, *calls])
 
 
+async def fresh_token() -> str:
+    """The client asks again before each token expires."""
+    command = os.environ["AGENT_TOKEN_COMMAND"]
+    return await asyncio.to_thread(subprocess.check_output, command, shell=True, text=True)
+
+
 async def main() -> None:
-    async with Client(os.environ["GATEWAY_URL"], os.environ["AGENT_TOKEN"]) as client:
+    token = fresh_token if "AGENT_TOKEN_COMMAND" in os.environ else os.environ["AGENT_TOKEN"]
+    async with Client(os.environ["GATEWAY_URL"], token) as client:
         await client.worker("default", turn, tools=TOOLS).serve()
 
 

@@ -72,7 +72,7 @@ class ClaimAck(WriteAck):
     messages: list[str] | None = None
     """The ids of the records that the run answers."""
     steered: int | None = None
-    """How often the run has been steered, if ever. A checkpoint from before lacks a message."""
+    """Grows when the run is steered. A checkpoint from before that lacks a message."""
     calls: list[UnfinishedCall] | None = None
     resumes: list[EndedWait] | None = None
     """The ended waits that the checkpoint doesn't know of."""
@@ -89,6 +89,8 @@ class FinishAck(WriteAck):
     message: str
     calls: list[ClaimedCall]
     """One for each call of the command, in order."""
+    steered: int | None = None
+    """As in a claim's `ack`."""
 
 
 class WaitAck(WriteAck):

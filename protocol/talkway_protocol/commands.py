@@ -133,6 +133,8 @@ class SendMessage(_Message):
     supersedes: Id | None = None
     when_busy: WhenBusy | None = None
     """In place of the conversation's setting, for this message."""
+    if_waiting: bool | None = None
+    """With `supersedes`: refuses the edit if a run has taken that message, and so ends no run."""
 
 
 class WithdrawMessage(ConversationCommand):

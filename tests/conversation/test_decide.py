@@ -10,7 +10,7 @@ import pytest
 from talkway.conversation.actor import Actor
 from talkway.conversation.deadlines import UNCLAIMED, lease_of
 from talkway.conversation.decide import decide
-from talkway.conversation.internal import EndCompaction, Expire, Lapse
+from talkway.conversation.internal import EndCompaction, Expire, Lapse, TakeSteering
 from talkway.conversation.lifecycles import CALL, CallEvent, CallStage, Refused
 from talkway.conversation.names import names_of
 from talkway.conversation.published import overview, state_seen_by
@@ -40,6 +40,10 @@ RULES = Rules(
 ACTORS = {
     "ada": Actor(id="ada", role="user"),
     "bob": Actor(id="bob", role="user", conversations=("c",)),
+    "ada-as-staff": Actor(id="ada", role="operator"),
+    "ada-upgraded": Actor(id="ada", role="user", claims={"plan": "pro"}),
+    "ada-renamed": Actor(id="ada", role="user", name="Ada L."),
+    "shop": Actor(id="shop", role="app"),
     "olga": Actor(id="olga", role="operator"),
     "bot": Actor(id="bot", role="agent"),
 }
@@ -83,14 +87,26 @@ class Scene:
     def newest(self, kind):
         return [record.id for record in self.log if record.kind == kind][-1]
 
-    def send(self, id=None, who="ada"):
-        self.do(who, c.SendMessage, id, content=f"Text {id}")
+    def send(self, id=None, who="ada", when_busy=None):
+        self.do(who, c.SendMessage, id, content=f"Text {id}", when_busy=when_busy)
+
+    def steer(self, id=None, who="ada"):
+        self.send(id, who, "steer")
+
+    def take(self):
+        self.decide(TakeSteering(self.state.claim.id))
+
+    def withdraw(self, message, who="ada"):
+        self.do(who, c.WithdrawMessage, message=message)
+
+    def notice(self, answer="", who="shop"):
+        self.do(who, c.PostNotice, content="It has left", answer=bool(answer))
 
     def append(self, id=None):
         self.do("ada", c.AppendMessage, id, content=f"Text {id}")
 
-    def edit(self, message):
-        self.do("ada", c.SendMessage, content="Rather", supersedes=message)
+    def edit(self, message, when_busy=None):
+        self.do("ada", c.SendMessage, content="Rather", supersedes=message, when_busy=when_busy)
 
     def regenerate(self, who="ada"):
         self.do(who, c.Regenerate, run=self.newest("run-started"))
@@ -238,12 +254,79 @@ EDITS = [
         "user-message run-started",
     ),
     (f"{WORKING} end append:a regenerate claim end", "edit:a", "user-message run-started"),
-    (f"{WORKING} send:n", "edit:n", "busy"),
+    (f"{WORKING} append:n", "edit:n", "busy"),
     (f"{WORKING} send", "regenerate", "busy"),
     (f"{WORKING} edit:m", "edit:m", "superseded"),
     (f"{WORKING} end send:b:bob", "edit:m", "too_late"),
     (f"{WORKING} end", "regenerate:bob", "forbidden"),
     (f"{WORKING} end hand:human hand:agent", "regenerate", "too_late"),
+]
+STOPPED = "assistant-message tool-call tool-result:cancelled"
+STEERING = [
+    (f"{WORKING} steer", "take", "run-steered"),
+    (f"{WORKING} steer take", "take", ""),
+    (f"{WORKING} send", "take", ""),
+    (f"{WORKING} steer:s:bob", "take", ""),
+    (f"{WORKING} steer:s:ada-as-staff", "take", ""),
+    (f"{WORKING} steer:s:ada-upgraded", "take", ""),
+    (f"{WORKING} steer:s:ada-renamed", "take", "run-steered"),
+    (f"{WORKING} hand:human steer", "take", ""),
+    (f"{WORKING} steer hand:human", "take", "run-steered"),
+    (f"{WORKING} call:plain", "steer", "user-message tool-result:cancelled"),
+    (f"{WORKING} call:plain", "steer:s:bob", "user-message"),
+    (f"{WORKING} call:plain start", "steer", "user-message"),
+    (f"{WORKING} call:gated", "steer", "user-message"),
+    (f"{WORKING} call:page", "steer", "user-message"),
+    (f"{WORKING} call:gated resume:approve", "steer", "user-message tool-result:cancelled"),
+    (f"{WORKING} call:later resume:approve", "steer", "user-message tool-result:cancelled"),
+    (f"{WORKING} call:gated steer resume:approve", "start", "tool-started"),
+    (f"{WORKING} steer", "call:gated", STOPPED),
+    (f"{WORKING} steer take", "call:plain", "assistant-message tool-call"),
+    (f"{WORKING} steer call:plain", "call:plain", f"{STOPPED} run-ended:completed run-started"),
+    (f"{WORKING} call:plain start steer call:plain", "call:plain", STOPPED),
+    (f"{WORKING} steer call:plain take steer", "call:plain", STOPPED),
+    (f"{WORKING} steer say", "end", "run-ended:completed run-started"),
+    (f"{WORKING} steer", "cancel", "run-ended:cancelled run-started"),
+    (f"{WORKING} steer take say", "end", "run-ended:completed"),
+    (f"{WORKING} say steer take", "end", "run-ended:completed run-started"),
+    (f"{WORKING} steer:s take say end", "edit:s", "user-message run-started"),
+    (f"{WORKING} send:n steer:s take say end claim end", "edit:s", "superseded"),
+    (WORKING, "send:n:ada:reject", "busy"),
+    (WORKING, "send:n:ada:interrupt", "run-ended:cancelled user-message run-started"),
+]
+WAITING = [
+    (f"{WORKING} send:n", "withdraw:n", "message-withdrawn"),
+    (f"{WORKING} send:n withdraw:n", "end", "run-ended:completed"),
+    (f"{WORKING} send:n withdraw:n", "withdraw:n", "superseded"),
+    (f"{WORKING} send:n withdraw:n end", "edit:n", "superseded"),
+    (f"{WORKING} send:n", "withdraw:n:bob", "invalid"),
+    (f"{WORKING} send:n end", "withdraw:n", "too_late"),
+    (f"{WORKING} steer:s take", "withdraw:s", "too_late"),
+    (f"{WORKING} steer:s withdraw:s", "call:plain", "assistant-message tool-call"),
+    (f"{WORKING} send:n send:b:bob", "edit:n", "user-message message-withdrawn"),
+    (f"{WORKING} send:n edit:n", "take", ""),
+    (f"{WORKING} send:n edit:n:steer", "take", "run-steered"),
+    (f"{WORKING} steer:s edit:s", "take", "run-steered"),
+    (f"{WORKING} steer:s edit:s:queue", "take", ""),
+]
+NOTICES = [
+    ("append", "notice", "notice"),
+    ("append", "notice:answer", "notice run-started"),
+    ("append", "notice:answer:bot", "notice run-started"),
+    (
+        "append notice:answer:bot claim",
+        "call:page",
+        "assistant-message tool-call tool-result:error",
+    ),
+    ("", "notice::bot", "not_found"),
+    ("append", "notice::olga", "forbidden"),
+    (WORKING, "notice:answer", "notice"),
+    (f"{WORKING} notice:answer", "end", "run-ended:completed run-started"),
+    ("append hand:human", "notice:answer", "notice"),
+    ("append notice:answer claim steer", "take", ""),
+    (f"{WORKING} end notice", "edit:m", "user-message run-started"),
+    (f"{WORKING} end notice:answer claim end", "edit:m", "too_late"),
+    (f"{WORKING} end notice:answer claim end", "regenerate", "forbidden"),
 ]
 COMPACTIONS = [
     ("append", "compact", "compaction-started"),
@@ -264,7 +347,8 @@ REDACTIONS = [
 
 
 @pytest.mark.parametrize(
-    ("before", "step", "expected"), RUNS + CALLS + WAITS + EDITS + COMPACTIONS + REDACTIONS
+    ("before", "step", "expected"),
+    RUNS + CALLS + WAITS + EDITS + STEERING + WAITING + NOTICES + COMPACTIONS + REDACTIONS,
 )
 def test_a_command(before, step, expected):
     scene = Scene(before)
@@ -279,7 +363,7 @@ def test_a_command(before, step, expected):
     ("script", "messages", "regenerable"),
     [
         ("send:m", "m", True),
-        (f"{WORKING} send:n", "m", False),
+        (f"{WORKING} send:n", "m n", False),
         (f"{WORKING} end append:a regenerate claim end", "m a", True),
         (f"{WORKING} end send:n claim end edit:n claim end", "m id", True),
         (f"{WORKING} end send:b:bob claim end send:n", "n", True),

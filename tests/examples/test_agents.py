@@ -1,13 +1,17 @@
 """Each example agent, with its real library: a worker is killed, and another process goes on."""
 
+import sys
+from datetime import UTC, datetime, timedelta
 from functools import partial
 
 import pytest
 
 from tests.examples.programs import program
-from tests.support.gateway import running, settings_for
+from tests.support.deploying import Deployer, steer_half_way
+from tests.support.gateway import SECRET, running, settings_for
 from tests.support.model import Call, Hold, ReportUsage, Say
 from tests.support.peer import text_of
+from tests.support.waiting import eventually
 
 RESULT = "api is back on its previous release"
 FRAMEWORKS = pytest.mark.parametrize(
@@ -96,3 +100,68 @@ async def test_a_framework_runs_corrected_arguments_and_names_its_model(
     assert {each["model"] for each in olga.records("model-call")} == {"mock"}
     [used] = (await node.get("/v1/usage", "shop", "app"))["usage"]
     assert (used["model"], used["promptTokens"], used["completionTokens"]) == ("mock", 300, 30)
+
+
+@FRAMEWORKS
+async def test_a_framework_is_steered_half_way_through_35_calls(
+    tmp_path, model, example, model_name
+):
+    provider = {"OPENAI_BASE_URL": model.base_url, "OPENAI_API_KEY": "none", "MODEL": model_name}
+    async with running(settings_for(tmp_path)) as node, worker(node, example, "w", **provider):
+        await steer_half_way(await node.join("olga", "operator"), Deployer(model))
+
+
+@FRAMEWORKS
+async def test_a_framework_that_is_steered_at_an_approval_goes_on_in_another_process(
+    node, model, example, model_name
+):
+    model.reply(Call("rollback", {"service": "api"}))
+    provider = {"OPENAI_BASE_URL": model.base_url, "OPENAI_API_KEY": "none", "MODEL": model_name}
+    olga = await node.join("olga", "operator")
+    await olga.ok("send-message", content="Roll it back")
+    async with worker(node, example, "first", **provider):
+        await olga.record("run-released")
+    await olga.ok("send-message", content="Any news?", whenBusy="steer")
+    await olga.ok("resume", wait=olga.records("wait")[0]["id"], decision="approve")
+    async with worker(node, example, "second", **provider):
+        assert (await olga.record("run-ended"))["outcome"] == "completed"
+    assert [message.text for message in model.prompts[-1].messages[-2:]] == [RESULT, "Any news?"]
+
+
+async def test_a_sub_agents_call_waits_for_its_approval(node):
+    olga = await node.join("olga", "operator")
+    await olga.ok("send-message", content="Repair the api")
+    async with worker(node, "sub_agent", "worker"):
+        await olga.record("run-released")
+        names = {call["id"]: call["name"] for call in olga.records("tool-call")}
+        assert [names[each["call"]] for each in olga.records("tool-started")] == [
+            "repair",
+            "health",
+        ]
+        await olga.ok("resume", wait=olga.records("wait")[0]["id"], decision="approve")
+        await olga.record("run-ended")
+    assert olga.streamed == f"The outcome: {RESULT}"
+
+
+@pytest.mark.parametrize(
+    "example", ["own_agent", "sub_agent", "pydantic_ai_agent", "langgraph_agent"]
+)
+async def test_a_worker_outlives_its_first_token(node, model, tmp_path, example):
+    model.respond(lambda prompt: Call("rollback", {"service": "api"}))
+    issued = tmp_path / "issued"
+    command = f"{sys.executable} -m talkway token --sub w --role agent --expires-in-s 5"
+    environment = {
+        "GATEWAY_URL": node.url,
+        "AGENT_TOKEN_COMMAND": f"{command} && echo >> {issued}",
+        "TALKWAY_AUTH__SECRET": SECRET,
+        "OPENAI_BASE_URL": model.base_url,
+        "OPENAI_API_KEY": "none",
+        "MODEL": "openai-chat:mock" if example == "pydantic_ai_agent" else "mock",
+    }
+    async with program(f"examples/{example}.py", **environment):
+        await eventually(issued.exists)
+        expired = datetime.now(UTC) + timedelta(seconds=5)
+        await eventually(lambda: datetime.now(UTC) > expired)
+        ada = await node.join("ada")
+        await ada.ok("send-message", content="Roll the api back")
+        assert await ada.record("wait")

@@ -13,6 +13,8 @@ PRIVATE = "PRIVATE"
 COMMANDS = {
     "send-message": ({"content": "x"}, "user operator app"),
     "append-message": ({"content": "x"}, "user operator app"),
+    "withdraw-message": ({"message": "m"}, "user operator app"),
+    "post-notice": ({"content": "x"}, "agent app"),
     "cancel": ({"run": "r"}, "user operator app"),
     "regenerate": ({"run": "r"}, "user operator app"),
     "resume": ({"wait": "w", "decision": "approve"}, "user operator app"),
@@ -32,6 +34,7 @@ COMMANDS = {
     "finish-message": ({"claim": "k"}, "agent"),
     "start-tool": ({"claim": "k", "call": "t"}, "agent"),
     "report-result": ({"claim": "k", "call": "t", "status": "ok", "resultJson": "1"}, "agent"),
+    "report-progress": ({"claim": "k", "call": "t", "text": "x"}, "agent"),
     "open-wait": ({"claim": "k", "reason": "input", "prompt": "?", "roles": ["user"]}, "agent"),
     "release-run": ({"claim": "k"}, "agent"),
     "end-run": ({"claim": "k", "outcome": "completed"}, "agent"),

@@ -10,6 +10,8 @@ from pathlib import Path
 import pytest
 
 from talkway_client import Client
+from tests.examples.programs import ROOT, program
+from tests.support.deploying import Deployer, steer_half_way
 from tests.support.gateway import NodeProcess, token
 from tests.support.inbox import open_approvals, pages, until_counted
 from tests.support.model import Call, Hold, Say, said_to
@@ -160,7 +162,7 @@ async def test_each_release_of_the_client_works_with_the_other_gateway(nodes, re
         chat = await client.join("c")
         await chat.answer(await chat.send("From today's client"))
 
-    program = """if True:
+    code = """if True:
         import asyncio, sys, talkway_client
 
         async def main():
@@ -170,10 +172,21 @@ async def test_each_release_of_the_client_works_with_the_other_gateway(nodes, re
 
         asyncio.run(main())
     """
-    arguments = (sys.executable, "-c", program, new.url, token("ada"))
+    arguments = (sys.executable, "-c", code, new.url, token("ada"))
     process = await asyncio.create_subprocess_exec(*arguments, env=os.environ | released)
     assert await process.wait() == 0
     assert said_to(model)[::2] == ["From today's client", "From the old client"]
+
+
+async def test_the_released_langgraph_worker_is_steered_as_it_stands(start, model, tmp_path):
+    """It goes on from its own checkpoint, and reads the input only when `attempt` has grown."""
+    command = ["git", "show", f"{LAST_RELEASE}:examples/langgraph_agent.py"]
+    source = await asyncio.to_thread(subprocess.check_output, command, cwd=ROOT)
+    node = await start(agent={"external": True})
+    access = {"GATEWAY_URL": node.url, "AGENT_TOKEN": token("worker", "agent")}
+    provider = {"OPENAI_BASE_URL": model.base_url, "OPENAI_API_KEY": "none", "MODEL": "mock"}
+    async with program("-c", source, **access, **provider):
+        await steer_half_way(await node.join("olga", "operator"), Deployer(model))
 
 
 @pytest.mark.parametrize("order", [1, -1], ids=["old-then-new", "new-then-old"])

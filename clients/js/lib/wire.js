@@ -269,8 +269,8 @@
  */
 
 /**
- * @typedef {{type: "ack", id: string, seq: number, message: string, calls: ClaimedCall[]} &
- *   JsonObject} FinishAck
+ * @typedef {{type: "ack", id: string, seq: number, message: string, calls: ClaimedCall[],
+ *   steered?: number} & JsonObject} FinishAck
  */
 
 /**
@@ -547,7 +547,7 @@
 /**
  * @typedef {{id: string, conversation: string, tenant?: string, content: Content,
  *   causes?: string[], type: "send-message", context?: JsonObject, supersedes?: string,
- *   whenBusy?: "queue" | "reject" | "interrupt" | "steer"}} SendMessage
+ *   whenBusy?: "queue" | "reject" | "interrupt" | "steer", ifWaiting?: boolean}} SendMessage
  */
 
 /**

@@ -65,15 +65,18 @@ class Conversation:
         causes: Sequence[str] = (),
         supersedes: str | None = None,
         when_busy: WhenBusy | None = None,
+        if_waiting: bool = False,
         id: str | None = None,
     ) -> Stored:
         """Stores a message and has it answered. With `supersedes`, it edits an earlier one.
 
         `when_busy` says what it does to an active run, in place of the conversation's setting.
+        With `if_waiting`, an edit raises `too_late` if a run has taken the message.
         """
         fields = {"context": context, "causes": causes, "supersedes": supersedes}
+        busy = {"when_busy": when_busy, "if_waiting": if_waiting or None}
         return await self._write(
-            commands.SendMessage, id, content=_parts(content), when_busy=when_busy, **fields
+            commands.SendMessage, id, content=_parts(content), **fields, **busy
         )
 
     async def withdraw(self, message: Stored | Record | str, *, id: str | None = None) -> Stored:

@@ -90,6 +90,8 @@ def _approval_for(tx: Transaction, call: c.NewCall) -> ApprovalPolicy | None:
     is_absent = tx.actor.id == BUILT_IN_WORKER and policy.incomplete
     if is_absent or not tx.rules.may_call(tx.agent, call.name):
         raise ValueError(f"There is no tool named {call.name}.")
+    if policy.client and tx.state.run and tx.state.run.principal.role == "agent":
+        raise ValueError("This tool runs in the page of the person who asks, and nobody has asked.")
     if fault := tx.finding(checks.of_arguments(policy, call)).fault:
         raise ValueError(f"Invalid arguments: {fault}")
     if not call.arguments_json.lstrip().startswith("{"):

@@ -37,6 +37,11 @@ def is_waiting(tx: Transaction, message: UserMessage) -> bool:
     return editable(tx.state).allows_withdraw(tx.actor.author, message)
 
 
+def require_waiting(tx: Transaction, message: UserMessage) -> None:
+    if not is_waiting(tx, message):
+        raise TalkwayError("too_late", "This message isn't waiting behind a run.")
+
+
 def make_way_for_edit(tx: Transaction, message: UserMessage) -> None:
     state = tx.state
     if not editable(state).allows_edit(tx.actor.author, message):

@@ -67,7 +67,7 @@ def finish_message(tx: Transaction, command: c.FinishMessage) -> FinishAck:
         finish(tx, "failed", handovers.too_many().as_failure())
     if tx.state.run is None:
         opened = [call.model_copy(update={"status": "closed", "wait": None}) for call in opened]
-    return FinishAck(seq=message.seq, message=message.id, calls=opened)
+    return FinishAck(seq=message.seq, message=message.id, calls=opened, steered=run.steered or None)
 
 
 def _open_calls(

@@ -24,7 +24,9 @@ _Written = c.SendMessage | c.AppendMessage | c.PostNotice | c.AddNote | c.Reply
 def send(tx: Transaction, command: c.SendMessage) -> SendAck:
     _require_budget(tx)
     old = edits.own_message(tx, command.supersedes, "supersedes") if command.supersedes else None
-    if old and edits.is_waiting(tx, old):
+    if command.if_waiting and not old:
+        raise TalkwayError("invalid", "ifWaiting goes with supersedes.")
+    if old and (command.if_waiting or edits.is_waiting(tx, old)):
         message = _replace_waiting(tx, command, old)
     else:
         if old:
@@ -39,8 +41,7 @@ def send(tx: Transaction, command: c.SendMessage) -> SendAck:
 
 def withdraw(tx: Transaction, command: c.WithdrawMessage) -> WriteAck:
     message = edits.own_message(tx, command.message, "message")
-    if not edits.is_waiting(tx, message):
-        raise TalkwayError("too_late", "This message isn't waiting behind a run.")
+    edits.require_waiting(tx, message)
     stamp = tx.stamp(command.id, causes=[message.id])
     return WriteAck(seq=tx.add(MessageWithdrawn(**stamp, message=message.id)).seq)
 
@@ -109,11 +110,12 @@ def regenerate(tx: Transaction, command: c.Regenerate) -> RegenerateAck:
 
 def _replace_waiting(tx: Transaction, command: c.SendMessage, old: UserMessage) -> UserMessage:
     """The edit has the place of the old one, and waits as that did unless it says otherwise."""
+    edits.require_waiting(tx, old)
     assert tx.state.run
     steers = any(item.id == old.id for item in tx.state.run.steering)
     when_busy = command.when_busy or ("steer" if steers else "queue")
     edit = _user_message(tx, command.model_copy(update={"causes": [*command.causes, old.id]}), None)
-    message = _add_sent(tx, edit, when_busy)
+    message = _add_sent(tx, edit, when_busy, replaced=old)
     stamp = tx.stamp(causes=[old.id, message.id])
     tx.add(MessageWithdrawn(**stamp, message=old.id, replacement=message.id))
     _meet_active_run(tx, when_busy)
@@ -128,8 +130,10 @@ def _meet_active_run(tx: Transaction, when_busy: WhenBusy) -> None:
             runs.finish(tx, "cancelled")
 
 
-def _add_sent(tx: Transaction, message: UserMessage, when_busy: WhenBusy) -> UserMessage:
-    if when_busy != "steer" or not steering.may_steer(tx, message):
+def _add_sent(
+    tx: Transaction, message: UserMessage, when_busy: WhenBusy, replaced: UserMessage | None = None
+) -> UserMessage:
+    if when_busy != "steer" or not steering.may_steer(tx, message, replaced):
         return tx.add(message)
     message = tx.add(message.model_copy(update={"steers": True}))
     steering.cancel_unstarted(tx)

@@ -34,10 +34,10 @@ class Queued:
     tokens: int = 0
     outcome: WaitOutcome | None = None
     """Set for an approval."""
-    place: int = 0
-    """For an approval, that of its call."""
+    place: int
+    """Its `seq`, or that of the message whose place it took. For an approval, that of its call."""
     agent: str | None = None
-    """Likewise."""
+    """For an approval, that of its call."""
     follows_seq: int | None = None
     """For a user's message, that of the one before it."""
 
@@ -113,9 +113,9 @@ class Run:
     stale_steps: int = 0
     """The messages that it has written without those."""
     steered: int = 0
-    """How often it has taken some."""
+    """How often `steering` has begun to fill."""
     taken_seq: int = 0
-    """When it last did."""
+    """When it last took them."""
     steered_seq: int = 0
     """Of the newest that it took with no older message still waiting."""
     unanswered: tuple[Queued, ...] = ()

@@ -13,14 +13,13 @@ from talkway_protocol.records import ToolCall, UserMessage
 from talkway_protocol.state import is_blocked
 
 
-def may_steer(tx: Transaction, message: UserMessage) -> bool:
+def may_steer(tx: Transaction, message: UserMessage, replaced: UserMessage | None) -> bool:
     """Only with the run's own authority, and while all that it answers fits the model together."""
     run, request = tx.state.run, request_of(message)
     if run is None or tx.state.handler == "human":
         return False
     principal = request.principal.model_copy(update={"name": run.principal.name})
-    # An edit replaces its message, so that one's room is free.
-    others = (item.tokens for item in run.steering if item.id not in message.causes)
+    others = (item.tokens for item in run.steering if not replaced or item.id != replaced.id)
     sizes = [*run.requests.values(), *others, request.tokens]
     fits = sum(sizes) <= tx.agent.request_tokens and len(sizes) <= tx.rules.waiting_messages
     return principal == run.principal and fits

@@ -59,6 +59,7 @@ class Run:
         """Any JSON. It is stored when the run stops for people, for the worker that goes on."""
         self._conversation = conversation
         self._causes = set(granted.messages or [])
+        self._claimed_attempt = granted.attempt
         self._steered = granted.steered or 0
         self._claim = claim
         self._tool_timeout = tool_timeout
@@ -91,9 +92,9 @@ class Run:
         """
         self._model = model or self._model
         ack = await self._claim.model_input(self._model, peek=None)
-        if ack.steered and ack.steered > self._steered:
-            self.attempt += ack.steered - self._steered
-            self._steered, self._causes = ack.steered, set(ack.messages or [])
+        self._causes.update(ack.messages or [])
+        self._steered = ack.steered or 0
+        self._count_attempts()
         return ack.input
 
     async def metadata(self) -> JsonObject:
@@ -157,6 +158,7 @@ class Run:
             metadata=metadata,
             provider_state=provider_state,
         )
+        self._steered = ack.steered or 0
         stored = zip(planned, ack.calls, strict=True)
         calls = [Call.model_validate(plan | call.to_wire()) for plan, call in stored]
         self.calls += [call for call in calls if call.status != "closed"]
@@ -239,7 +241,13 @@ class Run:
         checkpoint = BLANK_CHECKPOINT if self.checkpoint is None else self.checkpoint
         await self._claim.request(commands.ReleaseRun, WriteAck, checkpoint=checkpoint)
 
+    def _count_attempts(self) -> None:
+        self.attempt = self._claimed_attempt + self._steered
+
     async def _begin_turn(self) -> None:
+        # Not at `finish`, or the last turn's checkpoint could pass for one that has the message.
+        self._count_attempts()
+        self._called = False  # A tool may have reported a sub-agent's calls.
         # Only the gateway knows whether a handover has taken effect: it may have refused the
         # model's call, or be waiting for this agent's other calls.
         if self._handed_over:
@@ -249,7 +257,7 @@ class Run:
         """Stores what the turn left open, and says whether another turn must follow."""
         await self._flush()
         goes_on = self._called or self._must_wait or self._claim.handing_over
-        self._called, self._claim.handing_over, self.decisions = False, False, []
+        self._claim.handing_over, self.decisions = False, []
         return goes_on and not self._escalated
 
     async def _flush(self) -> None:

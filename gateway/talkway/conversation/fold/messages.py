@@ -11,7 +11,7 @@ from talkway_protocol.content import text_of
 
 def _precedes(request: Queued, message_seq: int) -> bool:
     """In the transcript, where the end of an approval sits under its call."""
-    return request.place <= message_seq if request.outcome else request.seq < message_seq
+    return request.place <= message_seq and request.seq != message_seq
 
 
 def _edited(state: State, first_seq: int, by_seq: int) -> State:
@@ -28,15 +28,15 @@ def user_wrote(state: State, record: r.UserMessage) -> State:
     since = record.at
     if first_seq := record.supersedes_seq:
         # To correct a message doesn't send its author to the back of the inbox.
-        replaced = (item for item in state.queue if not item.outcome and item.seq >= first_seq)
-        since = min((item.at for item in replaced), default=since)
+        replaced = (item for item in state.queue if not _precedes(item, first_seq))
+        since = min((item.at for item in replaced if not item.outcome), default=since)
         state = _edited(state, first_seq, record.seq)
     if record.author.id != state.speaker:
         state = replace(state, speaker=record.author.id, edit_floor=record.seq - 1, superseded=())
     request = replace(request_of(record), at=since, follows_seq=state.spoke_seq)
     if record.steers and (run := state.run):
-        stale_steps = run.stale_steps if run.steering else 0
-        state = with_run(state, steering=(*run.steering, request), stale_steps=stale_steps)
+        first = {} if run.steering else {"stale_steps": 0, "steered": run.steered + 1}
+        state = with_run(state, steering=(*run.steering, request), **first)
     else:
         state = _placed(state, record)
     return replace(
@@ -52,7 +52,8 @@ def withdrawn(state: State, record: r.MessageWithdrawn) -> State:
     run = state.run
     assert run
     old = next(item for item in state.queue if item.id == record.message)
-    new = [replace(item, at=old.at) for item in state.queue if item.id == record.replacement]
+    edits = (item for item in state.queue if item.id == record.replacement)
+    new = [replace(item, at=old.at, place=old.place) for item in edits]
 
     def swapped(requests: tuple[Queued, ...]) -> tuple[Queued, ...]:
         ids = [item.id for item in requests]
@@ -61,10 +62,13 @@ def withdrawn(state: State, record: r.MessageWithdrawn) -> State:
         kept = [item for item in new if item.id in ids]
         return (*others[:place], *kept, *others[place:])
 
+    is_steering = any(item.id == record.replacement for item in run.steering)
     for item in new:
         if item.follows_seq != old.seq or not state.can_edit(old.seq):
             # It has moved ahead of older records, and an edit sets aside by `seq`.
             state = without_edits(state, (item.seq, item.seq))
+        if run.held_seq and state.placed_seq < item.place < run.held_seq and not is_steering:
+            state = with_run(state, held_seq=item.place)
     return replace(
         with_run(without_edits(state, (old.seq, old.seq)), steering=swapped(run.steering)),
         queue=swapped(state.queue),
@@ -85,6 +89,7 @@ def request_of(record: r.UserMessage | r.Notice) -> Queued:
     return Queued(
         id=record.id,
         seq=record.seq,
+        place=record.seq,
         at=record.at,
         principal=Principal(**record.author.model_dump(), claims=record.claims),
         tokens=len(text_of(record.content).encode()) // 4,

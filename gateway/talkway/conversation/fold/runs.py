@@ -29,7 +29,7 @@ def run_started(state: State, record: r.RunStarted) -> State:
     for outcome in outcomes:
         if outcome.call in state.calls:
             state = with_call(state, outcome.call, "take")
-    later = (item.seq for item in left if item.seq > state.placed_seq and not item.outcome)
+    later = (item.place for item in left if item.place > state.placed_seq and not item.outcome)
     held_seq = min(later, default=None)
     run = Run(
         id=record.id,
@@ -64,7 +64,6 @@ def run_steered(state: State, record: r.RunSteered) -> State:
         place=place,
         answered=False,
         steering=(),
-        steered=run.steered + 1,
         taken_seq=record.seq,
         steered_seq=max([run.steered_seq, *(item.seq for item in taken if item.seq < place)]),
         unanswered=(*run.unanswered, *(item for item in taken if item in state.queue)),
