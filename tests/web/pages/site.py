@@ -1,5 +1,6 @@
 """A gateway's pages, found and worked as a person does: by role and by name."""
 
+import asyncio
 import mimetypes
 
 from playwright.async_api import expect
@@ -7,7 +8,7 @@ from starlette.applications import Starlette
 from starlette.responses import HTMLResponse, PlainTextResponse
 from starlette.routing import Route
 
-from talkway.agent.tools import tool
+from talkway.agent.tools import ToolContext, tool
 from tests.support.gateway import token
 from tests.support.proxy import Proxy
 
@@ -85,6 +86,22 @@ def gated_refund(**approval):
     return refund, paid
 
 
+def held_deploy(**options):
+    """A tool, the clusters that it has started on, and an event that ends a call with `hold`."""
+    started, finish = [], asyncio.Event()
+
+    @tool(**options)
+    async def deploy(context: ToolContext, cluster: str = "production", hold: bool = False) -> str:
+        """Deploys one service."""
+        started.append(cluster)
+        if hold:
+            context.progress("3 of 10 hosts")
+            await finish.wait()
+        return "deployed"
+
+    return deploy, started, finish
+
+
 def connection(page):
     return page.get_by_role("status", name="Connection")
 
@@ -96,6 +113,10 @@ def transcript(page):
 def said(page):
     """What each message says, in the page's order."""
     return transcript(page).locator(".message > .body")
+
+
+def message(page, text):
+    return transcript(page).get_by_role("article").filter(has_text=text)
 
 
 def box(page):

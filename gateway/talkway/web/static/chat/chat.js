@@ -98,7 +98,7 @@ export class Chat {
     this.#redraw();
     if (id === this.thread?.conversation.id || client.status === "closed") return;
     this.#leave();
-    const [markdown, redraw, send] = [this.#markdown, this.#redraw, () => this.#send()];
+    const [markdown, redraw, send] = [this.#markdown, this.#redraw, this.#send.bind(this)];
     this.thread = new Thread(client, id, { markdown, redraw, send });
     if (id !== this.#options.named()) remember(client, id);
   }
@@ -110,7 +110,8 @@ export class Chat {
     this.focus();
   }
 
-  #send() {
+  /** @type {Thread["send"]} */
+  #send(fields) {
     const old = this.thread?.conversation;
     if (old?.error?.code === "deleted") {
       const hasRefused = old.composer.failed.length > 0;
@@ -118,7 +119,7 @@ export class Chat {
       // They have joined the draft, and nobody has asked to send them.
       if (hasRefused) return;
     }
-    if (this.thread?.conversation.composer.ready) this.thread.send();
+    if (this.thread?.conversation.composer.ready) this.thread.send(fields);
   }
 
   #startOver() {

@@ -1,4 +1,5 @@
 /** @import { Talkway } from "../lib/index.js" */
+/** @import { BoxOptions } from "../shared/box.js" */
 /** @import { Markdown } from "../shared/markdown.js" */
 import { MessageBox } from "../shared/box.js";
 import { row } from "../shared/dom.js";
@@ -15,7 +16,7 @@ export class Thread {
   /**
    * @param {Talkway} client
    * @param {string} id
-   * @param {{markdown: Markdown, redraw: () => void, send: () => void}} options
+   * @param {{markdown: Markdown, redraw: () => void, send: BoxOptions["send"]}} options
    */
   constructor(client, id, { markdown, redraw, send }) {
     this.#client = client;
@@ -33,8 +34,9 @@ export class Thread {
     this.#unlisten = sources.map((source) => source.on("change", redraw));
   }
 
-  send() {
-    this.conversation.composer.send();
+  /** @type {BoxOptions["send"]} */
+  send(fields) {
+    this.conversation.composer.send(fields);
     this.#log.showNewest();
   }
 

@@ -12,7 +12,7 @@ const FATES = new Map([
   ["summarized", "Replaced by a summary"],
   ["window", "Left out: outside the window"],
   ["waiting", "Left out: waiting for a later turn"],
-  ["superseded", "Left out: replaced"],
+  ["superseded", "Left out: replaced or withdrawn"],
   ["redacted", "Left out: erased"],
   ["refused", "Left out: refused by the provider"],
   ["not-for-model", "Left out: private notes"],

@@ -2,6 +2,7 @@
 
 /** @import { Decision, Inbox, Need, Talkway, Wait } from "../lib/index.js" */
 /** @import { Rows } from "../shared/dom.js" */
+import { steeringFor } from "../lib/index.js";
 import { argumentsAfter } from "../shared/corrections.js";
 import { h, row } from "../shared/dom.js";
 import { ticking } from "../shared/format.js";
@@ -49,6 +50,7 @@ function waitCard({ client }, need, wait) {
     call,
     corrections,
     votes,
+    steering: steeringFor(overview, wait),
     hasAsked,
   });
   const json = argumentsAfter(call, corrections);

@@ -67,6 +67,7 @@ export class CausesView {
 
 /**
  * A run's own records, those that hang on its calls, waits and answers, and their direct causes.
+ * A message that steered it counts even if it was withdrawn, since calls may have been skipped.
  * @param {string} run
  * @param {LogRecord[]} log
  */
@@ -75,17 +76,27 @@ function turnOf(run, log) {
   const causes = new Set();
   for (const record of log) {
     const { id, run: ofRun, call, wait } = /** @type {{[field: string]: any}} */ (record);
-    const about =
-      record.kind === "feedback"
-        ? [record.record]
-        : record.kind === "handover"
-          ? record.causes
-          : [];
-    if (![id, ofRun, call, wait, ...about].some((link) => own.has(link))) continue;
+    if (![id, ofRun, call, wait, ...otherLinks(record)].some((link) => own.has(link))) continue;
     own.add(id);
     for (const cause of record.causes) causes.add(cause);
   }
   return log.filter(({ id }) => own.has(id) || causes.has(id));
+}
+
+/** @param {LogRecord} record */
+function otherLinks(record) {
+  switch (record.kind) {
+    case "feedback":
+      return [record.record];
+    case "handover":
+      return record.causes;
+    case "user-message":
+      return record.steers ? [record.during ?? ""] : [];
+    case "message-withdrawn":
+      return [record.message, record.replacement ?? ""];
+    default:
+      return [];
+  }
 }
 
 /** @param {LogRecord[]} records */

@@ -17,7 +17,9 @@ export function describe(record) {
 /** @param {LogRecord} record */
 function gist(record) {
   if ("content" in record) {
-    const names = record.content.flatMap((part) => ("fileId" in part ? part.name : []));
+    const names = record.content.flatMap((part) =>
+      "fileId" in part ? part.name : part.type === "source" ? part.url : [],
+    );
     return [textOf(record.content), ...names].filter(Boolean).join("\n");
   }
   switch (record.kind) {
@@ -37,6 +39,10 @@ function gist(record) {
       return record.text;
     case "run-started":
       return `For ${nameOf(record.principal)}`;
+    case "run-steered":
+      return record.causes.length > 1 ? `Took ${record.causes.length} messages` : "Took a message";
+    case "message-withdrawn":
+      return `${record.replacement ? "Replaced" : "Withdrawn"} by ${nameOf(record.author)}`;
     case "run-claimed":
       return `Attempt ${record.attempt}`;
     case "run-released":

@@ -1,6 +1,7 @@
 /** @import { Conversation, JsonObject } from "../lib/index.js" */
 import { h, patch, row } from "../shared/dom.js";
 import { explain } from "../shared/errors.js";
+import { words } from "../shared/format.js";
 import { jsonBlock } from "../shared/json.js";
 import { titleRow } from "../shared/title.js";
 import { button, placeholder } from "../shared/widgets.js";
@@ -29,17 +30,18 @@ export class DetailsView {
 
   draw() {
     const conversation = this.#conversation;
-    const { owner, agent } = conversation.state;
+    const { owner, agent, settings } = conversation.state;
     if (!owner || conversation.error) {
       const text = "They appear with the first message.";
       return patch(this.element, [row("none", [], () => placeholder("list", "No details", text))]);
     }
     const fetched = this.#follow();
     patch(this.element, [
-      row("figures", [owner, agent], () =>
+      row("figures", [owner, agent, settings.whenBusy], () =>
         figuresOf([
           ["Owner", owner],
           ["Agent", agent],
+          ["When busy", words(settings.whenBusy ?? "")],
         ]),
       ),
       row("title heading", [], () => section("Title", false)),

@@ -11,6 +11,7 @@ const SPEAKING = new Set([
   "operator-message",
   "assistant-message",
   "note",
+  "notice",
   "feedback",
   "tool-call",
   "tool-result",

@@ -4,6 +4,7 @@ import { setWords } from "../shared/words.js";
 setWords({
   problem: "{technical}",
   deletedText: "Nothing more can be written in it.",
+  manyCalls: "{count} calls",
   unnamed: "{id}",
   askedForPerson: "{name} asked {assignee} to take over.",
   handedBackTo: "{name} handed back to the agent {agent}.",

@@ -84,8 +84,8 @@ export class Workspace {
       conversation,
       presence,
       modes: { element: this.#modes.element, chosen: () => this.#emptyMode },
-      send: () => {
-        conversation.composer.send();
+      send: (fields) => {
+        conversation.composer.send(fields);
         this.#log.showNewest();
       },
     });

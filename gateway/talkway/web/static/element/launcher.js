@@ -1,10 +1,13 @@
-/** @import { Conversation, Talkway } from "../lib/index.js" */
+/** @import { Conversation, LogRecord, Talkway } from "../lib/index.js" */
 import { recall, store } from "../chat/memory.js";
 import { h } from "../shared/dom.js";
 import { number } from "../shared/format.js";
 import { icon } from "../shared/icons.js";
+import { isReadable } from "../shared/parts.js";
 import { isRepeat } from "../shared/widgets.js";
 import { t } from "../shared/words.js";
+
+const NEWS = new Set(["assistant-message", "operator-message", "notice"]);
 
 /** The bubble in the corner. While the chat is shut, it counts what has come for the customer. */
 export class Launcher {
@@ -51,9 +54,9 @@ export class Launcher {
     const readTo = isReading ? newest : known;
     this.#read.set(id, readTo);
     store(client, `read:${id}`, `${readTo}`);
-    return log.filter(
-      ({ kind, seq }) =>
-        seq > readTo && (kind === "assistant-message" || kind === "operator-message"),
-    ).length;
+    // A long run has a message for each of its calls, mostly with nothing to read.
+    const isNews = (/** @type {LogRecord} */ record) =>
+      NEWS.has(record.kind) && "content" in record && record.content.some(isReadable);
+    return log.filter((record) => record.seq > readTo && isNews(record)).length;
   }
 }

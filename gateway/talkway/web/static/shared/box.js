@@ -1,4 +1,6 @@
 /** @import { Attachment, Conversation, MessageDraft, Presence, Talkway } from "../lib/index.js" */
+/** @import { Way } from "./busy.js" */
+import { waysToSend } from "./busy.js";
 import { h, patch, row } from "./dom.js";
 import { explainUpload, noticeOf } from "./errors.js";
 import { focused } from "./focus.js";
@@ -18,7 +20,7 @@ let enteredAt = -Infinity;
  * @property {Talkway} client
  * @property {Conversation} conversation
  * @property {Presence} presence
- * @property {() => void} send Sends the draft.
+ * @property {(fields: {whenBusy?: Way}) => void} send Sends the draft.
  * @property {{element: Element, chosen: () => MessageDraft["mode"]}} [modes] For the console.
  */
 
@@ -34,6 +36,7 @@ export class MessageBox {
   #problems = [];
   #chips = h("div", { class: "chips" });
   #notices = h("div", { class: "notices", "aria-live": "polite" });
+  #ways = h("div", { class: "ways" });
   #typing = h("p", { class: "typing" });
   #send = h(
     "button",
@@ -73,6 +76,7 @@ export class MessageBox {
       this.#chips,
       this.#notices,
       controls,
+      this.#ways,
     );
     this.element = h("div", { class: "composer" }, this.#typing, this.box);
     this.#listen();
@@ -103,6 +107,7 @@ export class MessageBox {
       }),
     ]);
     patch(this.#notices, [
+      this.#composer.isEditLate && row("late", [], () => h("p", {}, t("editIsLate"))),
       ...this.#problems.map((text, index) =>
         row(`problem ${index}`, [text], () => h("p", { class: "bad", role: "alert" }, text)),
       ),
@@ -111,6 +116,7 @@ export class MessageBox {
         return notice && row(key, [], () => h("p", {}, h("b", {}, name), " ", notice));
       }),
     ]);
+    this.#drawWays();
     if (
       active &&
       (!active.isConnected || (this.box.contains(active) && active.matches("[hidden], :disabled")))
@@ -121,6 +127,29 @@ export class MessageBox {
 
   focus() {
     this.input.focus({ preventScroll: true });
+  }
+
+  #drawWays() {
+    const { effect, others } = waysToSend(this.#options);
+    const { ready } = this.#composer;
+    const choice = (/** @type {Way} */ way, /** @type {boolean} */ hasKey) => {
+      const keys = hasKey && "Alt+Enter";
+      const attributes = {
+        class: "button",
+        disabled: !ready,
+        title: keys,
+        "aria-keyshortcuts": keys,
+      };
+      return button(
+        attributes,
+        () => this.#submit(way),
+        t(way === "steer" ? "sendNow" : "sendAfter"),
+      );
+    };
+    patch(this.#ways, [
+      effect && row("effect", [effect], () => h("p", {}, t(effect))),
+      ...others.map((way, index) => row(way, [index, ready], () => choice(way, index === 0))),
+    ]);
   }
 
   get #mode() {
@@ -145,7 +174,7 @@ export class MessageBox {
         event.preventDefault();
         if (event.repeat || event.timeStamp - enteredAt < DOUBLE_PRESS_MS) return;
         if (this.#composer.ready) enteredAt = event.timeStamp;
-        this.#submit();
+        this.#submit(event.altKey ? waysToSend(this.#options).others[0] : undefined);
       }
     };
     // After an edit the earlier draft is back, and a second click or Enter would send it.
@@ -161,12 +190,13 @@ export class MessageBox {
     };
   }
 
-  #submit() {
+  /** @param {Way} [whenBusy] Without it, the conversation's setting holds. */
+  #submit(whenBusy) {
     if (!this.#composer.ready) return;
     this.#problems = [];
     this.#options.presence.setTyping(false);
     this.focus();
-    this.#options.send();
+    this.#options.send({ whenBusy });
   }
 
   async #cancelRun() {

@@ -1,12 +1,14 @@
 // A tool call with its wait and its result, and a wait that has no call.
 
-/** @import { Entry, ToolCall, ToolResult, Wait } from "../lib/index.js" */
+/** @import { Conversation, Entry, ToolCall, ToolResult, Wait } from "../lib/index.js" */
 /** @import { LogOptions } from "./log.js" */
+import { steeringFor } from "../lib/index.js";
 import { argumentsAfter } from "./corrections.js";
 import { h, row } from "./dom.js";
-import { words } from "./format.js";
+import { number, words } from "./format.js";
 import { icon } from "./icons.js";
 import { jsonBlock, valuesBlock } from "./json.js";
+import { sourceList } from "./parts.js";
 import { waitRows } from "./waits.js";
 import { pill } from "./widgets.js";
 import { t } from "./words.js";
@@ -20,29 +22,99 @@ const STATUS = /** @type {const} */ ({
   denied: ["bad", "callDenied"],
   expired: ["neutral", "callExpired"],
   cancelled: ["neutral", "callCancelled"],
+  skipped: ["neutral", "callSkipped"],
   unknown: ["warn", "callUnknown"],
 });
 
 /**
+ * @typedef {object} CallState
+ * @property {ToolCall} call
+ * @property {Entry[]} children
+ * @property {keyof typeof STATUS} status
+ * @property {boolean} hasAsked Whether it has waited for a person, or still does.
+ * @property {ToolResult} [result]
+ * @property {string} [progress]
+ */
+
+/**
+ * @param {Conversation} conversation
+ * @returns {(call: ToolCall, children: Entry[]) => CallState} It is good for one drawing.
+ */
+export function callStates(conversation) {
+  const spans = steeringSpans(conversation);
+  return (call, children) => {
+    const records = children.map(({ record }) => record);
+    const result = records.find((it) => it.kind === "tool-result");
+    const isOvertaken =
+      result && spans.some(({ from, to }) => from < result.seq && result.seq < to);
+    const status = statusOf(conversation, call, children, result, Boolean(isOvertaken));
+    const hasAsked = records.some((it) => it.kind === "wait" && it.reason !== "client-tool");
+    return {
+      call,
+      children,
+      status,
+      hasAsked,
+      result,
+      progress: conversation.progress.get(call.id),
+    };
+  };
+}
+
+/**
+ * From each steering message until it was taken or withdrawn, or its run ended, no call starts.
+ * @param {Conversation} conversation
+ */
+function steeringSpans({ transcript }) {
+  /** @type {{from: number, to: number}[]} */
+  const spans = [];
+  for (const record of transcript.log()) {
+    const { id, kind, seq } = record;
+    if (record.kind === "user-message" && record.steers) {
+      spans.push({ from: seq, to: transcript.withdrawalOf(id)?.seq ?? Infinity });
+    } else if (kind === "run-steered" || kind === "run-ended") {
+      for (const span of spans) span.to = Math.min(span.to, seq);
+    }
+  }
+  return spans;
+}
+
+/**
+ * A customer reads "Find order" where an operator needs `find_order`.
  * @param {LogOptions} options
  * @param {ToolCall} call
- * @param {Entry[]} children
  */
-export function callRow(options, call, children) {
-  const isStaff = Boolean(options.inspect);
-  const result = children.map(({ record }) => record).find((it) => it.kind === "tool-result");
-  const status = statusOf(options, call, children, result);
+export function callName(options, call) {
+  return options.inspect ? call.name : words(call.name);
+}
+
+/**
+ * @param {CallState["status"]} status
+ * @param {number} [count] Of the calls that have it.
+ */
+export function statusPill(status, count) {
   const [tone, word] = STATUS[status];
-  // A customer reads "Find order" where an operator needs `find_order`.
-  const name = isStaff ? call.name : words(call.name);
+  return pill(tone, count ? t("callCount", { status: t(word), count: number(count) }) : t(word));
+}
+
+/**
+ * @param {LogOptions} options
+ * @param {CallState} state
+ */
+export function callRow(options, { call, children, status, result, progress }) {
+  const isStaff = Boolean(options.inspect);
+  const name = callName(options, call);
   const label = t("toolCard", { name });
   const card = () => h("div", { class: "card call", role: "group", "aria-label": label });
   const head = () =>
-    h("header", {}, icon("tool"), h(isStaff ? "code" : "span", {}, name), pill(tone, t(word)));
+    h("header", {}, icon("tool"), h(isStaff ? "code" : "span", {}, name), statusPill(status));
   const json = argumentsAfter(call, correctionsIn(children.flatMap((it) => it.children))) ?? "";
   const hasArguments = isStaff ? json : /[^\s{}]/.test(json);
   return row(call.id, [], card, [
     row("head", [status], head),
+    progress &&
+      row("progress", [progress], () => h("p", { class: "aside", dir: "auto" }, progress)),
+    status === "skipped" &&
+      row("why", [], () => h("p", { class: "aside" }, t("skippedForMessage"))),
     hasArguments &&
       row("arguments", [json], () =>
         isStaff ? jsonBlock("Arguments", json) : valuesBlock(t("callDetails"), json),
@@ -54,22 +126,28 @@ export function callRow(options, call, children) {
     result?.resultJson &&
       (isStaff || result.status === "ok") &&
       row("result", [result], () => resultOf(result, isStaff)),
+    isStaff && result?.sources && row("sources", [result], () => sourceList(result.sources ?? [])),
   ]);
 }
 
 /**
- * @param {LogOptions} options
+ * @param {Conversation} conversation
  * @param {ToolCall} call
  * @param {Entry[]} children
  * @param {ToolResult | undefined} result
+ * @param {boolean} isOvertaken A steering message was waiting when it got its result.
+ * @returns {CallState["status"]}
  */
-function statusOf({ conversation }, call, children, result) {
+function statusOf(conversation, call, children, result, isOvertaken) {
   const endings = children.flatMap((child) => child.children).map(({ record }) => record);
   // Its result is `denied`, though nobody denied it.
   if (endings.some((it) => it.kind === "resume" && it.decision === "expired")) return "expired";
+  const hasStarted = children.some(({ record }) => record.kind === "tool-started");
+  const isStopped = endings.some((it) => it.kind === "resume" && it.decision === "cancelled");
+  if (result?.status === "cancelled" && isOvertaken && !hasStarted && !isStopped) return "skipped";
   if (result) return result.status;
   if (conversation.state.waits.some((wait) => wait.call === call.id)) return "waiting";
-  return children.some(({ record }) => record.kind === "tool-started") ? "running" : "queued";
+  return hasStarted ? "running" : "queued";
 }
 
 /**
@@ -105,6 +183,7 @@ export function waitRow({ client, conversation }, wait, children, call) {
     corrections,
     votes,
     resume,
+    steering: steeringFor(conversation.state, wait),
     hasAsked: conversation.hasAsked(wait),
   });
   return row(wait.id, [], () => h("div", { class: wait.call ? "wait" : "card wait" }), rows);

@@ -1,17 +1,17 @@
 // The lines between messages: handovers, failures, compactions and the like.
 
-/** @import { ConversationUpdated, LogRecord } from "../lib/index.js" */
+/** @import { ConversationUpdated, LogRecord, MessageWithdrawn } from "../lib/index.js" */
 /** @import { Child } from "./dom.js" */
 /** @import { IconName } from "./icons.js" */
 /** @import { LogOptions } from "./log.js" */
 import { resultOf } from "./calls.js";
-import { h } from "./dom.js";
+import { h, row } from "./dom.js";
 import { guardText, reasonOf } from "./errors.js";
 import { nameOf, number } from "./format.js";
 import { handoverLine } from "./handovers.js";
 import { icon } from "./icons.js";
 import { plainText } from "./lines.js";
-import { folded } from "./parts.js";
+import { folded, partElement } from "./parts.js";
 import { outcomeOf } from "./waits.js";
 import { button } from "./widgets.js";
 import { t } from "./words.js";
@@ -58,6 +58,22 @@ export function eventFor(options, record, regenerable) {
     element.classList.add("bad");
     return element;
   };
+}
+
+/**
+ * Staff can still read it: it may be why a call was skipped.
+ * @param {LogOptions} options
+ * @param {MessageWithdrawn} withdrawal
+ */
+export function withdrawalRow({ conversation, inspect }, { id, author, message, replacement }) {
+  if (!inspect) return;
+  const old = conversation.transcript.get(message)?.record;
+  const title = `${nameOf(author)} ${replacement ? "replaced" : "withdrew"} a waiting message`;
+  return row(id, [old], () => {
+    if (old?.kind !== "user-message") return line("close", `${title}.`);
+    const parts = old.content.map((part) => partElement(part, conversation));
+    return line("close", folded(title, h("div", {}, old.redacted ? t("erasedMessage") : parts)));
+  });
 }
 
 /** @param {ConversationUpdated} record */

@@ -1,13 +1,15 @@
 /** @import { AssistantMessage, Author, Conversation, Entry } from "../lib/index.js" */
 /** @import { Talkway } from "../lib/index.js" */
 /** @import { Rows } from "./dom.js" */
+/** @import { Item } from "./folds.js" */
 /** @import { Version } from "./versions.js" */
 import { textOf } from "../lib/index.js";
-import { callRow, waitRow } from "./calls.js";
+import { callRow, callStates, waitRow } from "./calls.js";
 import { h, patch, perFrame, row } from "./dom.js";
 import { DraftView } from "./draft.js";
-import { eventFor, line } from "./events.js";
+import { eventFor, line, withdrawalRow } from "./events.js";
 import { roving } from "./focus.js";
+import { Folds } from "./folds.js";
 import { nameOf } from "./format.js";
 import { isHandingOver } from "./handovers.js";
 import { messageRow } from "./messages.js";
@@ -65,6 +67,7 @@ export class Log {
   #chosen = new Map();
   /** @type {string | undefined} The newest record when they did. Any news ends their browsing. */
   #chosenAt;
+  #folds;
   #unlisten;
   #nearTop = new IntersectionObserver(
     (seen) =>
@@ -84,12 +87,17 @@ export class Log {
       if (draft && draft.id === this.#draftId) this.#draft?.show(draft);
       else if (!this.#chosen.size) this.draw();
     };
-    this.#unlisten = options.conversation.on("draft", perFrame(grow));
+    const draw = () => this.draw();
+    this.#folds = new Folds(options, (line) => this.#scrolling.keep(line, draw));
+    this.#unlisten = [
+      options.conversation.on("draft", perFrame(grow)),
+      options.conversation.on("progress", perFrame(draw)),
+    ];
     roving(this.#scroller, ".rows > *", TAB_STOPS);
   }
 
   close() {
-    this.#unlisten();
+    for (const unlisten of this.#unlisten) unlisten();
     this.#nearTop.disconnect();
   }
 
@@ -123,30 +131,46 @@ export class Log {
     const offers = isLatest
       ? revisions(conversation, /** @type {Author} */ (client.actor))
       : { editable: new Set() };
-    /** @type {(entry: Entry, waiting: boolean) => Rows} */
-    const rowsOf = (entry, waiting) => {
-      const { id, kind, author } = entry.record;
+    const stateOf = callStates(conversation);
+    /** @type {(entry: Entry) => Item[]} */
+    const itemsOf = (entry) => {
+      const { record, children } = entry;
+      const { id, kind, author } = record;
+      if (!this.#isShown(entry)) return [];
+      if (record.kind === "tool-call") {
+        const call = stateOf(record, children);
+        return [{ entry, call, rows: () => [callRow(this.#options, call)] }];
+      }
       const version = versions.get(id);
       const mine = kind === "user-message" && author.id === client.actor?.id;
       const turn = (/** @type {number} */ index) => version && this.#choose(version, index);
-      return [...this.#entryRows(entry, offers, waiting), version && pagerRow(version, mine, turn)];
+      /** @type {Item["rows"]} */
+      const rows = (goesOn) => [
+        this.#entryRow(entry, offers, goesOn),
+        version && pagerRow(version, mine, turn),
+      ];
+      return [{ entry, rows }, ...(kind === "assistant-message" ? children.flatMap(itemsOf) : [])];
     };
+    const rowsOf = (/** @type {Entry[]} */ some) => this.#folds.rows(some.flatMap(itemsOf));
     if (!isLatest) {
       const latest = () => (this.showNewest(), this.draw());
       const hint = () =>
         line("clock", t("earlierVersion"), button({ class: "link" }, latest, t("showLatest")));
-      return [...entries.flatMap((entry) => rowsOf(entry, false)), row("earlier", [], hint)];
+      return [...rowsOf(entries), row("earlier", [], hint)];
     }
     // Messages that wait for the active run stand after its answer.
+    const run = state.run?.id;
+    const start = entries.findLastIndex(({ record }) => record.id === run);
     const waiting = entries.findIndex(
-      ({ record }) => "during" in record && record.during === state.run?.id,
+      ({ record }, index) =>
+        index > start && "during" in record && transcript.runOf(record.id) !== run,
     );
-    const split = waiting < 0 ? entries.length : waiting;
+    const split = waiting < 0 || !run ? entries.length : waiting;
     return [
-      ...this.#olderWaits(),
-      ...entries.slice(0, split).flatMap((entry) => rowsOf(entry, false)),
+      ...this.#olderWaits(stateOf),
+      ...rowsOf(entries.slice(0, split)),
       draft ? row(`draft ${draft.id}`, [], () => this.#newDraft(draft.id)) : this.#activity(),
-      ...entries.slice(split).flatMap((entry) => rowsOf(entry, true)),
+      ...rowsOf(entries.slice(split)),
     ];
   }
 
@@ -167,37 +191,38 @@ export class Log {
     return log.findLast((record) => "content" in record || record.kind === "wait")?.id;
   }
 
-  /**
-   * @param {Entry} entry
-   * @param {ReturnType<typeof revisions>} offers
-   * @param {boolean} waiting
-   * @returns {Rows}
-   */
-  #entryRows(entry, offers, waiting) {
-    const options = this.#options;
-    const isShown = (/** @type {Entry} */ it) => options.inspect || !isHandingOver(it);
-    if (!isShown(entry)) return [];
-    const [record, children] = [entry.record, entry.children.filter(isShown)];
-    const regenerable = offers.regenerable === record.id;
-    if (record.kind === "tool-call") return [callRow(options, record, children)];
-    if (record.kind === "wait") return [waitRow(options, record, children)];
-    if (!("content" in record)) {
-      const create = eventFor(options, record, regenerable);
-      return [create && row(record.id, [record, regenerable], create)];
-    }
-    const queued = waiting && record.kind === "user-message" && record.answer;
-    const blank = !record.content.length && !record.redacted && !children.length;
-    const now = { queued, editable: offers.editable.has(record.id), regenerable, blank };
-    // Nothing else would say that the run is over, or why.
-    const explains = regenerable || ("status" in record && record.status === "truncated");
-    return [
-      (!blank || explains) && messageRow(options, record, now),
-      ...children.flatMap((child) => this.#entryRows(child, offers, false)),
-    ];
+  /** @param {Entry} entry */
+  #isShown(entry) {
+    return this.#options.inspect || !isHandingOver(entry);
   }
 
-  /** An open wait needs an answer even if it is older than the loaded page. */
-  #olderWaits() {
+  /**
+   * @param {Entry} entry Not a call.
+   * @param {ReturnType<typeof revisions>} offers
+   * @param {boolean} goesOn
+   */
+  #entryRow({ record, children }, offers, goesOn) {
+    const options = this.#options;
+    const regenerable = offers.regenerable === record.id;
+    if (record.kind === "wait") return waitRow(options, record, children);
+    if (record.kind === "message-withdrawn") return withdrawalRow(options, record);
+    if (!("content" in record)) {
+      const create = eventFor(options, record, regenerable);
+      return create && row(record.id, [record, regenerable], create);
+    }
+    const hasCalls = children.some((child) => this.#isShown(child));
+    const blank = !record.content.length && !record.redacted && !hasCalls;
+    const now = { editable: offers.editable.has(record.id), regenerable, blank, goesOn };
+    // Nothing else would say that the run is over, or why.
+    const explains = regenerable || ("status" in record && record.status === "truncated");
+    return (!blank || explains) && messageRow(options, record, now);
+  }
+
+  /**
+   * An open wait needs an answer even if it is older than the loaded page.
+   * @param {ReturnType<typeof callStates>} stateOf
+   */
+  #olderWaits(stateOf) {
     const { state, transcript } = this.#options.conversation;
     return state.waits
       .filter((wait) => !transcript.get(wait.id))
@@ -207,7 +232,7 @@ export class Log {
           .filter((record) => record.wait === wait.id)
           .map((record) => ({ record, children: [] }));
         if (!call) return waitRow(this.#options, wait, children);
-        return callRow(this.#options, call, [{ record: wait, children }]);
+        return callRow(this.#options, stateOf(call, [{ record: wait, children }]));
       });
   }
 
@@ -224,7 +249,8 @@ export class Log {
   /** @param {string} id */
   #newDraft(id) {
     const log = this.#options.conversation.transcript.log();
-    const author = log.findLast((record) => record.author.role === "agent")?.author;
+    const { author } =
+      log.findLast(({ kind, author }) => author.role === "agent" && kind !== "notice") ?? {};
     this.#draftId = id;
     this.#draft = new DraftView(this.#options, author ?? { id: "", role: "agent" });
     return this.#draft.element;
@@ -242,17 +268,17 @@ export class Log {
   #announce(entries) {
     const { client, conversation } = this.#options;
     if (!conversation.loaded) return;
-    const record = entries.findLast((entry) => "content" in entry.record)?.record;
-    const seq = record?.seq ?? 0;
-    if (
-      record &&
-      "content" in record &&
-      record.author.id !== client.actor?.id &&
-      seq > (this.#announced ?? seq)
-    ) {
-      this.#announcer.textContent = `${nameOf(record.author)}: ${textOf(record.content).slice(0, 1000)}`;
+    // The newest need not be the last: a queued message stands after the answer.
+    const messages = entries.flatMap(({ record }) => ("content" in record ? record : []));
+    const news = messages.findLast(
+      ({ seq, author, content }) =>
+        seq > (this.#announced ?? seq) && author.id !== client.actor?.id && content.length,
+    );
+    if (news) {
+      const name = news.kind === "notice" ? t("notice") : nameOf(news.author);
+      this.#announcer.textContent = `${name}: ${textOf(news.content).slice(0, 1000)}`;
       setTimeout(() => this.#announcer.replaceChildren(), 1000);
     }
-    this.#announced = Math.max(seq, this.#announced ?? 0);
+    this.#announced = messages.reduce((most, { seq }) => Math.max(most, seq), this.#announced ?? 0);
   }
 }

@@ -1,17 +1,18 @@
 /** @import { AssistantMessage, Author, Note, OperatorMessage } from "../lib/index.js" */
-/** @import { UserMessage } from "../lib/index.js" */
+/** @import { Notice, UserMessage } from "../lib/index.js" */
 /** @import { Child } from "./dom.js" */
 /** @import { LogOptions } from "./log.js" */
+import { deliveryRow, isEdit } from "./delivery.js";
 import { h, row } from "./dom.js";
 import { feedbackRows, thumbs } from "./feedback.js";
 import { nameOf, timestamp } from "./format.js";
 import { icon } from "./icons.js";
 import { jsonBlock } from "./json.js";
-import { folded, partElement } from "./parts.js";
+import { folded, partElement, sourceList } from "./parts.js";
 import { avatar, iconButton, pill } from "./widgets.js";
 import { t } from "./words.js";
 
-/** @typedef {UserMessage | OperatorMessage | AssistantMessage | Note} Message */
+/** @typedef {UserMessage | OperatorMessage | AssistantMessage | Note | Notice} Message */
 /** @typedef {keyof typeof VOICES} Voice */
 
 /** The label comes from the record's kind, which nobody's name or text can imitate. */
@@ -20,27 +21,35 @@ const VOICES = /** @type {const} */ ({
   "assistant-message": "fromAssistant",
   "operator-message": "fromOperator",
   note: "note",
+  notice: "notice",
 });
 
 /**
  * The pieces that every kind of message has.
- * @param {Pick<LogOptions, "client">} options
+ * @param {Pick<LogOptions, "client" | "inspect">} options
  * @param {Voice} voice
  * @param {Author} author
  */
 export function frame(options, voice, author) {
   const mine = voice === "user-message" && author.id === options.client.actor?.id;
-  const name = nameOf(author);
+  // An agent may post a notice, and it must not read as the assistant's words.
+  const name = (voice !== "notice" || options.inspect) && nameOf(author);
   const toAgent = voice === "user-message" && author.role !== "user";
   const label = t(
     toAgent ? (author.role === "app" ? "fromAppToAgent" : "fromOperatorToAgent") : VOICES[voice],
   );
-  const attributes = { "data-voice": voice, "data-mine": mine, "aria-label": `${label}: ${name}` };
+  const attributes = {
+    "data-voice": voice,
+    "data-mine": mine,
+    "aria-label": name ? `${label}: ${name}` : label,
+  };
+  const face = () =>
+    voice === "notice" ? h("span", { class: "avatar" }, icon("bell")) : avatar(author);
   const badge = () => h("span", { class: "voice" }, voice === "note" && icon("lock"), label);
   return {
     article: () => h("article", { class: "message", ...attributes }),
     header: (/** @type {Child[]} */ ...details) =>
-      h("header", {}, avatar(author), h("b", {}, name), badge(), details),
+      h("header", {}, face(), name && h("b", {}, name), badge(), details),
   };
 }
 
@@ -48,9 +57,10 @@ export function frame(options, voice, author) {
  * Its header changes with what is offered on it. Its body stays, with its pictures and selection.
  * @param {LogOptions} options
  * @param {Message} record
- * @param {{queued: boolean, editable: boolean, regenerable: boolean, blank: boolean}} now
+ * @param {{editable: boolean, regenerable: boolean, blank: boolean, goesOn: boolean}} now With
+ *   `goesOn`, it stands under the header of an earlier message.
  */
-export function messageRow(options, record, { queued, editable, regenerable, blank }) {
+export function messageRow(options, record, { editable, regenerable, blank, goesOn }) {
   const { conversation } = options;
   const answer = record.kind === "assistant-message" ? record : undefined;
   const asked = record.kind === "user-message" ? record : undefined;
@@ -66,17 +76,20 @@ export function messageRow(options, record, { queued, editable, regenerable, bla
     ...(answer && options.inspect ? options.inspect(answer) : []),
   ];
   const rating = conversation.ownFeedback(record.id)?.rating;
+  const edited = asked && isEdit(conversation, asked);
+  const sources = record.content.flatMap((part) => (part.type === "source" ? part : []));
+  const hasHeader = !goesOn || regenerable || answer?.status !== "complete";
   return row(record.id, [], article, [
-    row("header", [record, queued, editable, regenerable, rating], () =>
-      header(
-        timestamp(record.at),
-        asked?.supersedes && h("span", {}, t("edited")),
-        asked?.outline && options.inspect && pill("neutral", "Changed by a hook"),
-        queued && pill("neutral", t("queued")),
-        answer && answer.status !== "complete" && pill("warn", t(answer.status)),
-        h("span", { class: "tools" }, tools()),
+    hasHeader &&
+      row("header", [record, edited, editable, regenerable, rating], () =>
+        header(
+          timestamp(record.at),
+          edited && h("span", {}, t("edited")),
+          asked?.outline && options.inspect && pill("neutral", "Changed by a hook"),
+          answer && answer.status !== "complete" && pill("warn", t(answer.status)),
+          h("span", { class: "tools" }, tools()),
+        ),
       ),
-    ),
     row("body", [record, blank], () =>
       h(
         "div",
@@ -88,6 +101,8 @@ export function messageRow(options, record, { queued, editable, regenerable, bla
           folded(t("context"), jsonBlock(t("context"), JSON.stringify(asked.context))),
       ),
     ),
+    sources.length > 0 && row("sources", [record], () => sourceList(sources)),
+    asked && deliveryRow(options, asked),
     ...feedbackRows(options, record),
   ]);
 }

@@ -1,4 +1,4 @@
-/** @import { Conversation, FilePart, Part } from "../lib/index.js" */
+/** @import { Conversation, FilePart, Part, SourcePart } from "../lib/index.js" */
 /** @import { Markdown } from "./markdown.js" */
 import { h } from "./dom.js";
 import { noticeOf } from "./errors.js";
@@ -13,6 +13,7 @@ import { t } from "./words.js";
 const PICTURES = new Set(["image/png", "image/jpeg", "image/gif", "image/webp", "image/avif"]);
 
 /**
+ * Nothing for a source, as `sourceList` shows them together.
  * @param {Part} part
  * @param {Conversation} conversation
  * @param {Markdown} [markdown] Without it, addresses stay text.
@@ -30,16 +31,40 @@ export function partElement(part, conversation, markdown, inAnswer = false) {
         part.name ?? t("data"),
         jsonBlock(t("data"), JSON.stringify(part.data ?? null)),
       );
-    case "source": {
-      const href = /^https?:\/\//i.test(part.url) && part.url;
-      const attributes = { class: "chip", href, target: "_blank", rel: "noopener noreferrer" };
-      return h("a", attributes, part.title ?? part.url);
-    }
     case "image":
     case "file":
     case "audio":
       return attachment(part, conversation);
   }
+}
+
+/**
+ * Whether it says something to a reader. Reasoning is folded away.
+ * @param {Part} part
+ */
+export function isReadable(part) {
+  return part.type === "text" ? Boolean(part.text.trim()) : part.type !== "reasoning";
+}
+
+/** @param {SourcePart[]} sources */
+export function sourceList(sources) {
+  const items = sources.map((source) => h("li", {}, sourceChip(source)));
+  const label = t("sources");
+  const list = h("ul", { "aria-label": label }, items);
+  return h("div", { class: "sources" }, h("p", { "aria-hidden": "true" }, label), list);
+}
+
+/**
+ * A tool chooses the title, so the chip also says where it leads.
+ * @param {SourcePart} source
+ */
+function sourceChip({ url, title }) {
+  const name = h("span", { dir: "auto" }, title || url);
+  if (!/^https?:\/\//i.test(url) || !URL.canParse(url)) {
+    return h("span", { class: "chip", title: url }, name);
+  }
+  const attributes = { class: "chip", href: url, target: "_blank", rel: "noopener noreferrer" };
+  return h("a", attributes, name, title && h("small", {}, new URL(url).host));
 }
 
 /**

@@ -57,6 +57,20 @@ export class Scrolling {
     this.#anchor = this.#firstInView();
   }
 
+  /**
+   * Keeps a row where it is on the screen, through a change that may move it in the list.
+   * @param {HTMLElement} row
+   * @param {() => void} change
+   */
+  keep(row, change) {
+    const place = row.offsetTop - this.#scroller.scrollTop;
+    change();
+    this.#scroller.scrollTop = row.offsetTop - place;
+    this.#following = this.#below < 1;
+    this.#anchor = undefined;
+    this.#settle();
+  }
+
   jump() {
     this.#glideEnds = performance.now() + GLIDE_MS;
     this.follow();

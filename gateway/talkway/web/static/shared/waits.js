@@ -1,11 +1,12 @@
 // A wait, as the transcript and the inbox both show it.
 
 /** @import { Author, Correction, Resume, ResumeAck, Talkway } from "../lib/index.js" */
-/** @import { TalkwayError, ToolCall, Vote, Wait } from "../lib/index.js" */
+/** @import { Steering, TalkwayError, ToolCall, Vote, Wait } from "../lib/index.js" */
 /** @import { Child, Rows } from "./dom.js" */
 import { mayDecide } from "../lib/index.js";
 import { correctionLine } from "./corrections.js";
 import { decisionRow } from "./decision.js";
+import { steeringRow } from "./delivery.js";
 import { h, row } from "./dom.js";
 import { Notice } from "./errors.js";
 import { nameFor, ticking } from "./format.js";
@@ -35,6 +36,7 @@ const EITHER = new Intl.ListFormat("en", { type: "disjunction" });
  * @property {Correction[]} corrections Oldest first.
  * @property {Vote[]} votes Those since the last correction.
  * @property {Resume} [resume]
+ * @property {Steering[]} steering The messages that the agent hadn't read when it asked.
  * @property {boolean} hasAsked Whether its run acts for this person.
  */
 
@@ -62,6 +64,7 @@ export function waitRows(options) {
     !wait.call &&
       prompt &&
       row("prompt", [prompt], () => orient(h("p", { class: "text prompt" }, prompt), prompt)),
+    !resume && wait.reason !== "client-tool" && steeringRow(options.steering),
     // A customer is told nothing of a correction to what they can't see.
     ...corrections.map(
       (each) =>
