@@ -1,12 +1,15 @@
 """What the tests of both protocols set up."""
 
+import asyncio
 import base64
 
+from talkway import ToolContext
 from tests.support.model import Call
 
 ROLLBACK = Call("rollback", {"service": "secret-api"})
 BY_THE_USER = {"approval": {"roles": ["user"]}}
 BY_AN_OPERATOR = {"approval": {"roles": ["operator"]}}
+MANUAL = "https://example.com/manual"
 PNG = base64.b64decode(
     "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
 )
@@ -14,6 +17,21 @@ PNG = base64.b64decode(
 
 def encoded(data):
     return base64.b64encode(data).decode()
+
+
+def slow_rollback():
+    """A tool that reports progress and cites, and the event that lets it end."""
+    done = asyncio.Event()
+
+    async def rollback(service: str, context: ToolContext) -> dict:
+        """Rolls a service back."""
+        context.progress("2 of 3 hosts")
+        context.cite(MANUAL, "Manual")
+        context.cite("javascript:alert(1)")
+        await done.wait()
+        return {"version": 41}
+
+    return rollback, done
 
 
 async def own_agent(node):

@@ -11,11 +11,12 @@ function chat({ url, token, transport: kind, ...init }) {
     kind === "ws"
       ? new ai.WebSocketChatTransport({ url: `${url}/v1/ai-sdk/ws`, headers })
       : new ai.DefaultChatTransport({ api: `${url}/v1/ai-sdk/chat`, headers });
-  const seen = { toolCalls: [], finishes: [] };
+  const seen = { toolCalls: [], finishes: [], data: [] };
   const client = new Chat({
     ...init,
     transport,
     onToolCall: ({ toolCall }) => void seen.toolCalls.push(toolCall),
+    onData: (part) => void seen.data.push(part),
     onFinish: ({ finishReason }) => seen.finishes.push(finishReason ?? null),
     sendAutomaticallyWhen: (state) =>
       ai.lastAssistantMessageIsCompleteWithApprovalResponses(state) ||

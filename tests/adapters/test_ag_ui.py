@@ -136,7 +136,7 @@ async def test_one_input_cancels_an_interrupt_and_says_something_new(start, mode
     [interrupt] = (await ask(agent, "Roll back"))["interrupts"]
     cancelling = [{"interruptId": interrupt["id"], "status": "cancelled"}]
     state = await ask(agent, "The time?", resume=cancelling)
-    assert lines(state)[-2:] == [("assistant", "Left it."), ("assistant", "It is noon.")]
+    assert [text for _, text in lines(state)[-3:]] == ["Left it.", "The time?", "It is noon."]
 
 
 async def test_a_non_blocking_approval_is_no_interrupt(start, model, stock, rollbacks):

@@ -63,8 +63,7 @@ class EventStream(Response):
         await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
         connection = _connection_for(scope, receive, send, services.limits)
         narrator = self._narrate(connection.emit)
-        conversation = visit.live.key.conversation
-        follower = Follower(services.hub, visit.actor, conversation, narrator, connection)
+        follower = visit.follower(narrator, connection)
         connection.on_close = lambda reason: follower.fail(TalkwayError(DISCONNECTED, reason))
         async with services.connections.keeping(connection):
             watching = asyncio.create_task(self._watch(connection, receive, follower))

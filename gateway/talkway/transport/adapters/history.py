@@ -3,13 +3,24 @@
 from typing import NamedTuple
 
 from talkway.base.json_text import Steps
+from talkway.conversation.names import ending_of
 from talkway.hub import Log
 from talkway.transport.adapters.visit import Visit
-from talkway_protocol.records import OperatorMessage, Record, RunStarted, UserMessage
+from talkway_protocol.records import (
+    MessageWithdrawn,
+    Notice,
+    Posted,
+    Record,
+    RunStarted,
+    RunSteered,
+    UserMessage,
+)
 from talkway_protocol.transcript import Transcript
 from talkway_protocol.visibility import masked
 
 _PAGE_RECORDS = 1000
+_ORDERING = UserMessage | Notice | MessageWithdrawn | RunStarted | RunSteered
+"""What an edit or a regeneration may leave standing, and what gives that its place."""
 
 
 class HistoryPage(NamedTuple):
@@ -24,6 +35,8 @@ async def read_page(visit: Visit, before: int | None = None) -> HistoryPage:
     records, more = await visit.live.history(
         visit.actor.audience, visit.budget, limit=_PAGE_RECORDS, max_bytes=max_bytes, before=before
     )
+    if before:
+        records = await _without_withdrawn_later(visit, records)
     if not (more and records):
         return HistoryPage(await visit.budget.finish(_in_reading_order(records)), None)
     records = records[next((n for n, record in enumerate(records) if _begins_a_turn(record)), 0) :]
@@ -40,9 +53,19 @@ def _in_reading_order(records: list[Record]) -> Steps[list[Record]]:
 
 
 def _begins_a_turn(record: Record) -> bool:
-    if isinstance(record, UserMessage | OperatorMessage):
+    if isinstance(record, Posted):
         return record.during is None
     return isinstance(record, RunStarted)
+
+
+async def _without_withdrawn_later(visit: Visit, records: list[Record]) -> list[Record]:
+    """A message that still waits at the end of a page may be withdrawn in a newer one."""
+    settling = RunStarted | RunSteered | MessageWithdrawn
+    settled = {cause for each in records if isinstance(each, settling) for cause in each.causes}
+    asking = [each.id for each in records if isinstance(each, UserMessage) and each.answer]
+    waiting = [id for id in asking if id not in settled][-visit.live.rules.waiting_messages :]
+    withdrawn = {id for id in waiting if await visit.live.log.look_up(ending_of(id))}
+    return [each for each in records if each.id not in withdrawn]
 
 
 async def _replaced_before(visit: Visit, records: list[Record]) -> tuple[list[Record], int]:
@@ -56,7 +79,7 @@ async def _replaced_before(visit: Visit, records: list[Record]) -> tuple[list[Re
     while replaced := await _oldest_replaced(log, unread, oldest):
         # A regeneration leaves the messages since its run, and they may have edits of their own.
         stretch = log.scan(replaced, oldest - 1, visit.budget)
-        unread = [each async for each in stretch if isinstance(each, UserMessage | RunStarted)]
+        unread = [each async for each in stretch if isinstance(each, _ORDERING)]
         between[:0], oldest = unread, replaced
     return await visit.budget.gather(masked(visit.actor.audience, r) for r in between), oldest
 

@@ -30,6 +30,7 @@ class Narrator(ABC):
         self._open_type: DraftPartType | None = None
         self._open_texts: list[str] = []
         self._delta_prefix = b""
+        self._in_progress: set[str] = set()
 
     def write(self, message: str, part_type: DraftPartType, text: str) -> None:
         """The path of every token."""
@@ -60,6 +61,27 @@ class Narrator(ABC):
             self.write(record.id, *block)
         self.close_text()
         self._message_ended(record)
+        self._blocks = []
+
+    def drop_draft(self) -> None:
+        """Of a message that isn't finished, and will be told again from its start."""
+        self.close_text()
+        if self._blocks:
+            self._retract()
+        self._message, self._blocks = None, []
+
+    def progress(self, call: str, text: str) -> None:
+        self._in_progress.add(call)
+        self._show_progress(call, text)
+
+    def clear_progress(self, call: str | None = None) -> None:
+        """Of one call or of all, so that a client needs no rule for when it ends."""
+        for each in sorted(self._in_progress & {call} if call else self._in_progress):
+            self._in_progress.remove(each)
+            self._show_progress(each, "")
+
+    async def catch_up(self, seq: int) -> None:  # noqa: B027
+        """Gives the client the history up to that record, if the protocol can."""
 
     def fail_run(self, failure: Failure) -> None:
         # A redaction leaves no message.
@@ -104,7 +126,17 @@ class Narrator(ABC):
     def _message_ended(self, record: r.AssistantMessage) -> None: ...
 
     @abstractmethod
+    def _show_progress(self, call: str, text: str) -> None: ...
+
+    @abstractmethod
     def run_started(self, run: str) -> None: ...
+
+    @abstractmethod
+    def run_steered(self, steered: r.RunSteered, news: Sequence[r.UserMessage]) -> None:
+        """`news` are those of its messages that were written elsewhere since the request."""
+
+    @abstractmethod
+    def notice_posted(self, notice: r.Notice) -> None: ...
 
     @abstractmethod
     def tool_called(self, call: r.ToolCall) -> None: ...
@@ -128,6 +160,10 @@ class Narrator(ABC):
     @abstractmethod
     def finish(self, ended: r.RunEnded | None) -> None:
         """Ends the stream. Without `ended`, there was no run to follow."""
+
+    @abstractmethod
+    def finish_cancelled(self) -> None:
+        """Ends a stream whose run was cancelled, or whose message was withdrawn."""
 
     @abstractmethod
     def fail(self, error: TalkwayError) -> None:

@@ -15,14 +15,17 @@ from talkway.conversation.screening import outline
 from talkway.files import Upload
 from talkway.hub import Budget, LiveConversation, NoOutlet, UnaryCommand
 from talkway.transport.adapters.attachments import StoredFile
-from talkway.transport.adapters.following import StreamPlan
+from talkway.transport.adapters.following import Follower, StreamPlan
+from talkway.transport.adapters.narrator import Narrator
 from talkway.transport.adapters.services import Services
+from talkway.transport.connection import Connection
 from talkway.transport.decoding import decode_command, require_small
-from talkway_protocol.acks import WriteAck
+from talkway_protocol.acks import SendAck, WriteAck
 from talkway_protocol.base import ID_PATTERN, MINTED_PREFIX, JsonObject
 from talkway_protocol.content import FilePart, PersonPart, TextPart, text_of
 from talkway_protocol.errors import TalkwayError
 from talkway_protocol.records import ToolCall, UserMessage, Wait
+from talkway_protocol.settings import WhenBusy
 
 ClientPart = TextPart | Upload | StoredFile
 
@@ -42,6 +45,7 @@ class Message:
     id: str
     parts: Sequence[ClientPart]
     context: JsonObject | None = None
+    when_busy: WhenBusy | None = None
 
 
 class Visit:
@@ -50,6 +54,7 @@ class Visit:
         self.actor = actor
         self.live = live
         self._session = services.hub.session(actor, NoOutlet())
+        self._since = live.state.seq
 
     @classmethod
     async def begin(cls, services: Services, actor: Actor, conversation: str) -> Self:
@@ -59,6 +64,10 @@ class Visit:
     @property
     def budget(self) -> Budget:
         return self.services.hub.budget(self.actor, self.live.key.conversation)
+
+    def follower(self, narrator: Narrator, connection: Connection) -> Follower:
+        hub, conversation = self.services.hub, self.live.key.conversation
+        return Follower(hub, self.actor, conversation, self._since, narrator, connection)
 
     # Messages
 
@@ -92,6 +101,7 @@ class Visit:
         self.actor.require_role(PEOPLE, "send-message")
         record_id = _id_of_edit(replacing.id) if replacing else _record_id(message.id)
         uploaded = await self._upload(message.parts)
+        run = self.live.state.run
         try:
             ack = await self._command(
                 "send-message",
@@ -99,6 +109,8 @@ class Visit:
                 content=list(_content_of(message.parts, iter(uploaded))),
                 context=message.context,
                 supersedes=replacing and replacing.id,
+                whenBusy=message.when_busy,
+                causes=[run.id] if run else [],  # For the run's `Follower`, should this steer it.
             )
         except TalkwayError as error:
             # Nobody has heard of these files, so nobody could have them redacted.
@@ -110,7 +122,9 @@ class Visit:
             raise
         if uploaded:
             await self._discard_if_unused(ack.seq, uploaded)
-        return StreamPlan(after=ack.seq, requests=frozenset({record_id}))
+        assert isinstance(ack, SendAck)
+        behind = bool(run and run.principal.id == self.actor.id and not ack.run)
+        return StreamPlan(after=ack.seq, requests=frozenset({record_id}), behind=behind)
 
     async def regenerate(self, run: str, key: str | None = None) -> StreamPlan:
         """Sent again with the same `key`, it has no further effect."""
@@ -119,7 +133,9 @@ class Visit:
         if started := key and await self.live.log.find(again):
             return StreamPlan(after=started.seq - 1, runs=frozenset({again}))
         ack = await self._command("regenerate", id=again, run=run)
-        return StreamPlan(after=ack.seq - 1, runs=frozenset({again}))
+        # The client has dropped only what followed the last steering message.
+        behind = bool((replaced := self.live.state.last_run) and replaced.steered)
+        return StreamPlan(after=ack.seq - 1, runs=frozenset({again}), behind=behind)
 
     def latest_run_for(self, message: UserMessage) -> str | None:
         """The conversation's latest run, if that answers `message`."""
@@ -129,6 +145,11 @@ class Visit:
         # A client takes an answer for that to the message before it, even an appended one.
         is_before = not message.answer and run.request_seq < message.seq < run.place
         return run.id if is_before or message.id in run.requests else None
+
+    def steering(self) -> frozenset[str]:
+        """This actor's messages that the active run is yet to take."""
+        requests = self.live.state.run.steering if self.live.state.run else ()
+        return frozenset(each.id for each in requests if each.principal.id == self.actor.id)
 
     # Waits
 
@@ -158,11 +179,11 @@ class Visit:
         late = [each for each in asked if isinstance(each, Wait) and not each.blocking]
         # The decision on a non-blocking wait is a request of its own, for a new run.
         decisions = [await self.live.log.find(ending_of(wait.id)) for wait in late]
-        return StreamPlan(
-            after=max(each.seq for each in asked),
-            runs=frozenset(each.run for each in asked if each not in late),
-            requests=frozenset(decision.id for decision in decisions if decision),
-        )
+        runs = frozenset(each.run for each in asked if each not in late)
+        requests = frozenset(decision.id for decision in decisions if decision)
+        # The stream of a steering message has ended too, so that the client could answer.
+        requests |= self.steering() if runs else frozenset()
+        return StreamPlan(after=max(each.seq for each in asked), runs=runs, requests=requests)
 
     async def _command(self, kind: str, **fields: Any) -> WriteAck:
         wire = {"type": kind, "conversation": self.live.key.conversation, **fields}

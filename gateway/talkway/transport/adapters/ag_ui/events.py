@@ -4,8 +4,17 @@ from collections.abc import Iterable, Sequence
 
 from pydantic_core import to_json
 
-from talkway.transport.adapters.ag_ui.messages import arguments_of, content_of, metadata_of
+from talkway.transport.adapters.ag_ui.messages import (
+    NOTICE,
+    ag_messages,
+    arguments_of,
+    content_of,
+    metadata_of,
+    notice_of,
+)
+from talkway.transport.adapters.history import read_page
 from talkway.transport.adapters.narrator import Emit, Narrator, exact
+from talkway.transport.adapters.visit import Visit
 from talkway_protocol import records as r
 from talkway_protocol.base import JsonObject
 from talkway_protocol.content import DraftPartType, ReasoningPart, TextPart, text_of
@@ -16,6 +25,8 @@ _CONSENT = {
     "properties": {"approved": {"type": "boolean"}, "reason": {"type": "string"}},
     "required": ["approved"],
 }
+# Without this, the client keeps the notices that a snapshot lacks.
+_OWNS_NOTICES = {"@ag-ui/client": {"authoritativeActivityTypes": [NOTICE]}}
 
 
 def error_event(error: TalkwayError) -> JsonObject:
@@ -23,9 +34,12 @@ def error_event(error: TalkwayError) -> JsonObject:
 
 
 class Events(Narrator):
-    def __init__(self, emit: Emit, thread: str, run: str) -> None:
+    def __init__(self, emit: Emit, visit: Visit, run: str) -> None:
         super().__init__(emit)
-        self._ids = {"threadId": thread, "runId": run}
+        self._visit = visit
+        self._thread = visit.live.key.conversation
+        self._ids = {"threadId": self._thread, "runId": run}
+        self._has_ended = False
         self._run: str | None = None
         self._without_result: set[str] = set()
         self._unsaid_metadata: JsonObject | None = None
@@ -34,19 +48,39 @@ class Events(Narrator):
     def expect_results(self, calls: Iterable[str]) -> None:
         self._without_result.update(calls)
 
-    def snapshot(self, messages: list[JsonObject], held: Sequence[str]) -> None:
-        """`held` are the ids of the client's messages."""
-        ids = [message["id"] for message in messages]
-        kept = list(filter(set(ids).__contains__, held))
-        # The client leaves what it has in place, and puts the rest after it.
-        if kept != ids[: len(kept)]:
-            self._say("MESSAGES_SNAPSHOT", messages=[])
-        self._say("MESSAGES_SNAPSHOT", messages=messages)
+    def snapshot(self, history: Sequence[r.Record], held: Sequence[str] | None) -> None:
+        """`held` are the ids of the client's messages but its notices, if they are known."""
+        self.expect_results(record.id for record in history if isinstance(record, r.ToolCall))
+        with self._visit.budget.timed():
+            messages = ag_messages(self._thread, history)
+            ids = [message["id"] for message in messages]
+            kept = list(filter(set(ids).__contains__, held or ()))
+            is_known = held is not None and not any(isinstance(h, r.Notice) for h in history)
+            # The client leaves what it has in place, and puts the rest after it.
+            if not is_known or kept != ids[: len(kept)]:
+                self._say("MESSAGES_SNAPSHOT", messages=[], metadata=_OWNS_NOTICES)
+            self._say("MESSAGES_SNAPSHOT", messages=messages, metadata=_OWNS_NOTICES)
+
+    async def catch_up(self, seq: int) -> None:
+        """Each run of a client works on its own copy of the messages, made when it began."""
+        async with self._visit.budget.job():
+            page = await read_page(self._visit, before=seq + 1)
+        if not self._has_ended:
+            self.snapshot(page.records, None)
 
     def run_started(self, run: str) -> None:
         if run != self._run:
             self._run = run
             self._say("CUSTOM", name="talkway.run", value={"run": run})
+
+    def run_steered(self, steered: r.RunSteered, news: Sequence[r.UserMessage]) -> None:
+        self.run_started(steered.run)
+        value = {"run": steered.run, "messageIds": steered.causes}
+        self._say("CUSTOM", name="talkway.steered", value=value)
+
+    def notice_posted(self, notice: r.Notice) -> None:
+        content = notice_of(self._thread, notice)
+        self._say("ACTIVITY_SNAPSHOT", messageId=notice.id, activityType=NOTICE, content=content)
 
     def message_finished(self, record: r.AssistantMessage) -> None:
         self._turn_to(record.id)
@@ -89,15 +123,23 @@ class Events(Narrator):
     def finish(self, ended: r.RunEnded | None) -> None:
         if ended and ended.error:
             self.fail_run(ended.error)
+        elif ended and ended.outcome == "cancelled":
+            self.finish_cancelled()
         else:
-            cancelled = ended and ended.outcome == "cancelled"
-            self._finish({"type": "cancelled" if cancelled else "success"})
+            self._finish({"type": "success"})
+
+    def finish_cancelled(self) -> None:
+        self._finish({"type": "cancelled"})
 
     def fail(self, error: TalkwayError) -> None:
+        self._has_ended = True
         self._emit(to_json(error_event(error)))
 
     def _finish(self, outcome: JsonObject) -> None:
         self._say("RUN_FINISHED", **self._ids, outcome=exact(outcome))
+
+    def _show_progress(self, call: str, text: str) -> None:
+        self._say("CUSTOM", name="talkway.progress", value={"toolCallId": call, "text": text})
 
     def _text_started(self, message: str, block: int, part_type: DraftPartType) -> dict[str, str]:
         if part_type == "text":

@@ -5,7 +5,6 @@ from starlette.responses import Response
 from starlette.routing import BaseRoute, Route
 
 from talkway.transport.adapters.ag_ui.events import Events, error_event
-from talkway.transport.adapters.ag_ui.messages import ag_messages
 from talkway.transport.adapters.ag_ui.requests import Outcome, RunInput, carry_out, parse_input
 from talkway.transport.adapters.events import EventStream, refusing
 from talkway.transport.adapters.narrator import Emit
@@ -14,7 +13,6 @@ from talkway.transport.adapters.services import Services
 from talkway.transport.adapters.visit import Visit
 from talkway.transport.http import json_reply
 from talkway_protocol.errors import TalkwayError
-from talkway_protocol.records import ToolCall
 
 
 def routes(services: Services) -> list[BaseRoute]:
@@ -29,19 +27,14 @@ def routes(services: Services) -> list[BaseRoute]:
 
 
 def _stream(visit: Visit, given: RunInput, outcome: Outcome) -> Response:
-    (plan, history), thread, run = outcome, given.fields.thread_id, given.fields.run_id
-    held = given.ids
-    if history is None:
-        calls = given.unanswered
-    else:
-        calls = {record.id for record in history if isinstance(record, ToolCall)}
+    plan, history = outcome
 
     def narrate(emit: Emit) -> Events:
-        events = Events(emit, thread, run)
-        events.expect_results(calls)
-        if history is not None:
-            with visit.budget.timed():
-                events.snapshot(ag_messages(thread, history), held)
+        events = Events(emit, visit, given.fields.run_id)
+        if history is None:
+            events.expect_results(given.unanswered)
+        else:
+            events.snapshot(history, given.ids)
         for under_way in plan.runs:
             events.run_started(under_way)
         return events

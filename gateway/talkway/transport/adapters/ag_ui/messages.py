@@ -7,7 +7,10 @@ import orjson
 from talkway.transport.adapters.attachments import url_of
 from talkway_protocol import records as r
 from talkway_protocol.base import JsonObject
-from talkway_protocol.content import FilePart, PersonPart, text_of
+from talkway_protocol.content import FilePart, PersonPart, SourcePart, text_of
+
+NOTICE = "talkway.notice"
+"""An activity is nobody's turn, and a client never sends one back."""
 
 
 def ag_messages(conversation: str, records: Iterable[r.Record]) -> list[JsonObject]:
@@ -21,6 +24,9 @@ def ag_messages(conversation: str, records: Iterable[r.Record]) -> list[JsonObje
             case r.OperatorMessage():
                 content = text_of(record.content)
                 messages[record.id] = _signed(record, "assistant") | {"content": content}
+            case r.Notice():
+                activity = {"activityType": NOTICE, "content": notice_of(conversation, record)}
+                messages[record.id] = {"id": record.id, "role": "activity", **activity}
             case r.AssistantMessage() if text := text_of(record.content):
                 messages[record.id] = {"id": record.id, "role": "assistant", "content": text}
                 if metadata := metadata_of(record):
@@ -38,8 +44,15 @@ def ag_messages(conversation: str, records: Iterable[r.Record]) -> list[JsonObje
 
 
 def metadata_of(message: r.AssistantMessage) -> JsonObject | None:
-    """Marks an answer that isn't whole."""
-    return None if message.status == "complete" else {"status": message.status}
+    """Marks an answer that isn't whole, and has its sources."""
+    metadata: JsonObject = {} if message.status == "complete" else {"status": message.status}
+    if sources := [part for part in message.content if isinstance(part, SourcePart)]:
+        metadata["sources"] = [source.to_wire() for source in sources]
+    return metadata or None
+
+
+def notice_of(conversation: str, notice: r.Notice) -> JsonObject:
+    return {"author": notice.author.to_wire(), "content": _content(conversation, notice.content)}
 
 
 def arguments_of(call: r.ToolCall) -> str:

@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 from pydantic import Field
 
 from talkway.base.json_text import Pack, Steps
+from talkway.conversation.published import state_seen_by
 from talkway.transport.adapters import attachments
 from talkway.transport.adapters.following import StreamPlan
 from talkway.transport.adapters.history import read_page
@@ -25,6 +26,7 @@ from talkway_protocol.base import Id, JsonObject
 from talkway_protocol.content import TextPart
 from talkway_protocol.errors import TalkwayError
 from talkway_protocol.records import Record, Wait
+from talkway_protocol.settings import WhenBusy
 
 
 class _Call(Foreign):
@@ -58,6 +60,10 @@ class _RunFields(Foreign):
     context: list[_Context] = Field(default=[], max_length=MOST_ITEMS)
     forwarded_props: Any = None
     resume: list[_ResumeEntry] | None = Field(default=None, max_length=MOST_PARTS)
+
+
+class _Props(Foreign):
+    when_busy: WhenBusy | None = None
 
 
 @dataclass(slots=True)
@@ -118,13 +124,26 @@ def parse_input(body: bytes) -> Steps[RunInput]:
 
 
 async def carry_out(visit: Visit, request: RunInput) -> Outcome:
+    # A steering message cancels the calls that are approved and haven't started, so it goes first.
+    steers = _would_steer(visit, request)
+    sent = await _send(visit, request) if steers else None
     answered = [await _resume(visit, entry) for entry in request.fields.resume or ()]
     answered += [await _report(visit, m) for m in request.results]
     asked = [wait for wait in answered if wait]
     going_on = await visit.going_on_from(asked) if asked else None
-    sent = await _send(visit, request)
+    sent = sent if steers else await _send(visit, request)
     plan = going_on | sent if going_on and sent else going_on or sent
     return Outcome(plan) if plan else await _catch_up(visit)
+
+
+def _when_busy(request: RunInput) -> WhenBusy | None:
+    props = request.fields.forwarded_props
+    return read(_Props, props, "forwardedProps").when_busy if isinstance(props, dict) else None
+
+
+def _would_steer(visit: Visit, request: RunInput) -> bool:
+    settings = state_seen_by(visit.actor.audience, visit.live.state, visit.live.rules).settings
+    return (_when_busy(request) or settings.when_busy) == "steer"
 
 
 async def _resume(visit: Visit, entry: _ResumeEntry) -> Wait | None:
@@ -165,7 +184,8 @@ async def _send(visit: Visit, request: RunInput) -> StreamPlan | None:
     if last is None or last.role != "user":
         return None
     context = {item.description: item.value for item in fields.context}
-    message = Message(last.id, await visit.budget.finish(_parts_of(last.content)), context or None)
+    parts = await visit.budget.finish(_parts_of(last.content))
+    message = Message(last.id, parts, context or None, _when_busy(request))
     stored = await visit.stored(message)
     if not stored or not await visit.says_the_same(message, stored):
         return await visit.send(message, replacing=stored)

@@ -1,4 +1,7 @@
-"""A run as UI message chunks: one message with the run's id, and a step for each generation."""
+"""A run as UI message chunks: one message with the run's id, and a step for each generation.
+
+What follows a steering message is a further message, wherever the client can begin one.
+"""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -8,6 +11,7 @@ from typing import Any
 import orjson
 from pydantic_core import from_json
 
+from talkway.transport.adapters.ai_sdk.posts import ui_message
 from talkway.transport.adapters.attachments import url_of
 from talkway.transport.adapters.narrator import Emit, Narrator, exact
 from talkway_protocol import records as r
@@ -31,6 +35,8 @@ class Held:
     """What the client has of the message. It throws on a chunk about a call that it lacks."""
 
     message: str | None = None
+    resumes: bool = False
+    """Only in a resumed stream does another id begin an empty message, and not a copy."""
     calls: set[str] = field(default_factory=set)
     handed_over: set[str] = field(default_factory=set)
     """The calls that the page was given to run."""
@@ -40,6 +46,15 @@ class Held:
     """The waits that it shows as somebody else's."""
     owes_results: set[str] = field(default_factory=set)
     """The calls that it has answered, and would answer again until they have a result."""
+
+
+def answer_id(steered: r.RunSteered) -> str:
+    """No id has a tilde, so a page can tell the run from it."""
+    return f"{steered.run}~{steered.seq}"
+
+
+def run_of(answer: str) -> str:
+    return answer.partition("~")[0]
 
 
 def is_tool(part: JsonObject) -> bool:
@@ -66,10 +81,17 @@ class Chunks(Narrator):
             self._say("start", messageId=self._held.message)
 
     def run_started(self, run: str) -> None:
-        # Under a second id, the client would show a copy of all that the message holds so far.
-        if self._held.message is None:
-            self._held.message = run
-            self._say("start", messageId=run)
+        self._begin(run)
+
+    def run_steered(self, steered: r.RunSteered, news: Sequence[r.UserMessage]) -> None:
+        if not self._begin(answer_id(steered)):
+            for message in news:
+                parts = ui_message(self._conversation, message)["parts"]
+                self._say("steering-message", id=message.id, parts=parts)
+
+    def notice_posted(self, notice: r.Notice) -> None:
+        message = ui_message(self._conversation, notice)
+        self._say("data-talkway-notice", id=notice.id, data=message, transient=True)
 
     def tool_called(self, call: r.ToolCall) -> None:
         if call.id not in self._held.calls:
@@ -121,12 +143,25 @@ class Chunks(Narrator):
         if ended and ended.error:
             self.fail_run(ended.error)
         elif self._held.owes_results or (ended and ended.outcome == "cancelled"):
-            self._finish("interrupted")  # After this, a client sends nothing by itself.
+            self.finish_cancelled()
         else:
             self._finish("length" if self._truncated else "stop")
 
+    def finish_cancelled(self) -> None:
+        self._finish("interrupted")  # After this, a client sends nothing by itself.
+
     def fail(self, error: TalkwayError) -> None:
         self._say("error", errorText=error_text(error))
+
+    def _begin(self, message: str) -> bool:
+        """False if the stream has to go on in the message that it has."""
+        if self._held.message and not self._held.resumes:
+            return False
+        self._end_step()
+        self._in_step = False
+        self._held = Held(message=message, resumes=self._held.resumes)
+        self._say("start", messageId=message)
+        return True
 
     def _finish(self, reason: str) -> None:
         self._end_step()
@@ -140,6 +175,11 @@ class Chunks(Narrator):
         self._end_step()
         self._in_step = True
         self._say("start-step")
+
+    def _show_progress(self, call: str, text: str) -> None:
+        if call in self._held.calls:
+            data = {"toolCallId": call, "text": text}
+            self._say("data-talkway-progress", id=call, data=data, transient=True)
 
     def _retract(self) -> bool:
         self._say("reset-step")
@@ -160,14 +200,26 @@ class Chunks(Narrator):
                     url = url_of(self._conversation, part)
                     self._say("file", url=url, mediaType=part.media_type)
                 case SourcePart():
-                    source = f"{record.id}.{number}"
-                    self._say("source-url", sourceId=source, url=part.url, title=part.title)
+                    self._show_source(f"{record.id}.{number}", part)
                 case DataPart():
                     kind = f"data-{part.name or 'agent'}"
                     self._say(kind, data=exact(part.data))
         # A stream has one message, so a retry is its next step, and this part stands between them.
         if record.status == "interrupted":
             self._say("data-talkway-interrupted", data={})
+
+    def _show_source(self, source: str, part: SourcePart) -> None:
+        """A page makes a link of any `source-url`, and a tool may cite any scheme."""
+        if part.url.lower().startswith(("http://", "https://")):
+            self._say("source-url", sourceId=source, url=part.url, title=part.title)
+        else:
+            self._say(
+                "source-document",
+                sourceId=source,
+                mediaType="application/octet-stream",
+                title=part.title or part.url,
+                providerMetadata={"talkway": {"url": part.url}},
+            )
 
     def _show_call(self, call: str, name: str, arguments: Any, *, for_page: bool) -> None:
         """A call that isn't `providerExecuted` goes to the page's `onToolCall`."""

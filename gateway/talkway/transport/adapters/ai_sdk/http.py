@@ -15,9 +15,9 @@ from talkway.transport.adapters.ai_sdk.messages import inline_images, ui_message
 from talkway.transport.adapters.ai_sdk.requests import (
     ChatFields,
     ChatRequest,
-    active_run,
     carry_out,
     read_request,
+    resumed,
 )
 from talkway.transport.adapters.events import EventStream, refusing
 from talkway.transport.adapters.following import StreamPlan
@@ -47,8 +47,8 @@ def routes(services: Services) -> list[BaseRoute]:
 
     async def resume(request: Request) -> Response:
         visit = await visit_of(request)
-        plan = active_run(visit)
-        return _stream(visit, plan, Held()) if plan else Response(status_code=204)
+        plan, held = resumed(visit)
+        return _stream(visit, plan, held) if plan else Response(status_code=204)
 
     async def history(request: Request) -> Response:
         visit, query = await visit_of(request), query_of(request, _HistoryQuery)

@@ -6,13 +6,13 @@ from functools import partial
 import orjson
 
 from talkway.base.json_text import Steps
-from talkway.transport.adapters.ai_sdk.chunks import Chunks
+from talkway.transport.adapters.ai_sdk.chunks import Chunks, answer_id
+from talkway.transport.adapters.ai_sdk.posts import ui_message
 from talkway.transport.adapters.attachments import data_url, url_of
 from talkway.transport.adapters.following import OF_A_RUN, tell
 from talkway.transport.adapters.visit import Visit
 from talkway_protocol import records as r
 from talkway_protocol.base import JsonObject
-from talkway_protocol.content import FilePart, PersonPart
 
 _INLINE_BYTES = 8 * 1024 * 1024
 _STATES = {
@@ -32,12 +32,13 @@ def ui_messages(visit: Visit, records: Iterable[r.Record]) -> Steps[list[JsonObj
     answers: dict[str, _Answer] = {}
     answer: _Answer | None = None
     for record in records:
-        if isinstance(record, r.UserMessage | r.OperatorMessage):
-            messages.append(_written(conversation, record))
-        elif isinstance(record, r.RunStarted | OF_A_RUN | r.RunEnded):
+        if isinstance(record, r.Posted):
+            messages.append(ui_message(conversation, record))
+        elif isinstance(record, r.RunStarted | r.RunSteered | OF_A_RUN | r.RunEnded):
             run = record.id if isinstance(record, r.RunStarted) else record.run
-            if run not in answers:
-                answers[run] = _Answer(conversation, run)
+            steered = record if isinstance(record, r.RunSteered) else None
+            if steered or run not in answers:
+                answers[run] = _Answer(conversation, answer_id(steered) if steered else run)
                 messages.append(answers[run].message)
             answer = answers[run]
         if answer and isinstance(record, r.RunEnded):
@@ -67,25 +68,6 @@ async def inline_images(visit: Visit, records: list[r.Record], messages: list[Js
                 part["url"] = urls.get(part["url"], part["url"])
 
 
-def _written(conversation: str, record: r.UserMessage | r.OperatorMessage) -> JsonObject:
-    metadata: JsonObject = {"author": record.author.to_wire()}
-    if isinstance(record, r.UserMessage) and record.supersedes:
-        metadata["edited"] = True
-    if record.redacted:
-        metadata["redacted"] = True
-    # A user's message without any part isn't valid.
-    parts = [_part(conversation, part) for part in record.content] or [{"type": "text", "text": ""}]
-    role = "user" if isinstance(record, r.UserMessage) else "assistant"
-    return {"id": record.id, "role": role, "metadata": metadata, "parts": parts}
-
-
-def _part(conversation: str, part: PersonPart) -> JsonObject:
-    if not isinstance(part, FilePart):
-        return part.to_wire()
-    url = url_of(conversation, part)
-    return {"type": "file", "mediaType": part.media_type, "filename": part.name, "url": url}
-
-
 class _Unsent(Chunks):
     """Hands its chunks over as objects, in which stored JSON is still text and is never parsed."""
 
@@ -100,11 +82,11 @@ class _Unsent(Chunks):
 class _Answer:
     """Does with a run's chunks what the client would."""
 
-    def __init__(self, conversation: str, run: str) -> None:
+    def __init__(self, conversation: str, message: str) -> None:
         self._parts: list[JsonObject] = []
         self._by_id: dict[str, JsonObject] = {}
         self._by_approval: dict[str, JsonObject] = {}
-        self.message: JsonObject = {"id": run, "role": "assistant", "parts": self._parts}
+        self.message: JsonObject = {"id": message, "role": "assistant", "parts": self._parts}
         self.chunks = _Unsent(self._apply, conversation)
 
     def _apply(self, chunk: JsonObject) -> None:

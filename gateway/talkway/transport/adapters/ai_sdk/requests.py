@@ -7,8 +7,9 @@ from typing import Any, Literal, NamedTuple
 from pydantic import Field
 
 from talkway.base.json_text import Pack, Steps
+from talkway.conversation.edits import editable
 from talkway.transport.adapters import attachments
-from talkway.transport.adapters.ai_sdk.chunks import Held, is_tool
+from talkway.transport.adapters.ai_sdk.chunks import Held, is_tool, run_of
 from talkway.transport.adapters.following import StreamPlan
 from talkway.transport.adapters.parsing import MOST_ITEMS, Foreign, ForeignId, read, read_messages
 from talkway.transport.adapters.visit import MOST_PARTS, ClientPart, Message, Visit
@@ -17,6 +18,7 @@ from talkway_protocol.base import Id, JsonObject
 from talkway_protocol.content import TextPart
 from talkway_protocol.errors import TalkwayError
 from talkway_protocol.records import ToolCall, UserMessage, Wait
+from talkway_protocol.settings import WhenBusy
 
 
 class UiMessage(Foreign):
@@ -31,13 +33,17 @@ class ChatFields(Foreign):
     trigger: Literal["submit-message", "regenerate-message"] = "submit-message"
     message_id: str | None = Field(default=None, max_length=4096)
     context: JsonObject | None = None
+    when_busy: WhenBusy | None = None
 
 
 class ChatRequest(NamedTuple):
     fields: ChatFields
-    last: UiMessage
+    last: UiMessage | None
+    """Of the dialogue."""
     named: UiMessage | None
     """The message that `messageId` names."""
+    notice: str | None
+    """The id of the very last, if that is a system message. It may be a notice from the history."""
 
 
 class _Text(Foreign):
@@ -71,34 +77,39 @@ class _ToolPart(Foreign):
 
 
 def read_request(given: JsonObject) -> Steps[ChatRequest]:
-    fields, last, named = read(ChatFields, given), None, None
+    fields, last, named, notice = read(ChatFields, given), None, None, None
     for message in read_messages(UiMessage, fields.messages):
+        notice = message.id if message.role == "system" else None
         if message.role != "system":
             last, named = message, message if message.id == fields.message_id else named
         yield
-    if last is None:
-        raise TalkwayError(
-            "invalid", "messages: a system message is not read, and there's no other."
-        )
-    return ChatRequest(fields, last, named)
+    return ChatRequest(fields, last, named, notice)
 
 
 async def carry_out(visit: Visit, request: ChatRequest) -> tuple[StreamPlan, Held]:
     """Returns what to stream, and what the client has of that already."""
-    fields, last, named = request
+    fields, last, named, notice = request
     if fields.trigger == "regenerate-message":
-        return await _regenerate(visit, request, last), Held()
+        return await _regenerate(visit, request), Held()
+    if last is None:
+        raise TalkwayError(
+            "invalid", "messages: a system message is not read, and there's no other."
+        )
     latest = named if named and named.role == "assistant" else last
     if latest.role == "assistant":
-        return await _answer_waits(visit, latest)
+        plan, held = await _answer_waits(visit, latest)
+        # After a notice, the client begins a new message unless the request names another.
+        return plan, Held() if notice and not named else held
     message = await visit.budget.finish(_message_of(latest, request))
     return await _submit(visit, message, is_edit=latest is named), Held()
 
 
-def active_run(visit: Visit) -> StreamPlan | None:
+def resumed(visit: Visit) -> tuple[StreamPlan | None, Held]:
     """What a resume streams: the whole answer, since the client starts it afresh."""
-    run = visit.live.state.run
-    return StreamPlan(after=run.seq - 1, runs=frozenset({run.id})) if run else None
+    if not (run := visit.live.state.run):
+        return None, Held()
+    plan = StreamPlan(after=run.seq - 1, runs=frozenset({run.id}), requests=visit.steering())
+    return plan, Held(resumes=True)
 
 
 async def _submit(visit: Visit, message: Message, *, is_edit: bool) -> StreamPlan:
@@ -106,21 +117,27 @@ async def _submit(visit: Visit, message: Message, *, is_edit: bool) -> StreamPla
     if stored and await visit.says_the_same(message, stored):
         # Saving an older message unchanged is still an edit: the client has dropped what followed.
         is_newest = visit.latest_run_for(stored) or _is_waiting(visit, stored)
-        if is_newest or not is_edit or stored.redacted:
+        is_hurried = (
+            message.when_busy == "steer" and _is_waiting(visit, stored) and not stored.steers
+        )
+        if (is_newest and not is_hurried) or not is_edit or stored.redacted:
             return _answer_to(visit, stored)
     return await visit.send(message, replacing=stored)
 
 
-async def _regenerate(visit: Visit, request: ChatRequest, last: UiMessage) -> StreamPlan:
+async def _regenerate(visit: Visit, request: ChatRequest) -> StreamPlan:
+    fields, last, _, notice = request
     latest_run = visit.live.state.run or visit.live.state.last_run
-    if latest_run and (request.fields.message_id == latest_run.id or last.role != "user"):
-        return await visit.regenerate(request.fields.message_id or latest_run.id)
-    if last.role != "user":
-        raise TalkwayError("invalid", "There is no message to answer again.")
+    if latest_run and (fields.message_id == latest_run.id or notice in latest_run.requests):
+        return await visit.regenerate(latest_run.id)
+    if last is None or last.role != "user":
+        if not latest_run:
+            raise TalkwayError("invalid", "There is no message to answer again.")
+        return await visit.regenerate(run_of(fields.message_id or latest_run.id))
     message = await visit.budget.finish(_message_of(last, request))
     stored = await visit.stored(message)
     if stored and await visit.says_the_same(message, stored):
-        if run := visit.latest_run_for(stored):
+        if (run := visit.latest_run_for(stored)) and not _can_go_back_to(visit, stored):
             return await visit.regenerate(run)
         if _is_waiting(visit, stored) or stored.redacted:
             return _answer_to(visit, stored)
@@ -128,12 +145,22 @@ async def _regenerate(visit: Visit, request: ChatRequest, last: UiMessage) -> St
     return await visit.send(message, replacing=stored)
 
 
+def _can_go_back_to(visit: Visit, message: UserMessage) -> bool:
+    """To the last that steered the latest run. The chat has kept what the run did before it."""
+    state = visit.live.state
+    run = state.run or state.last_run
+    if not (run and run.id == message.during and list(run.requests)[-1] == message.id):
+        return False
+    may_edit = editable(state).allows_edit(visit.actor.author, message)
+    return may_edit and not message.redacted and not state.queue
+
+
 def _is_waiting(visit: Visit, message: UserMessage) -> bool:
     return any(request.id == message.id for request in visit.live.state.queue)
 
 
 def _answer_to(visit: Visit, message: UserMessage) -> StreamPlan:
-    if run := visit.latest_run_for(message):
+    if (run := visit.latest_run_for(message)) and run != message.during:
         return StreamPlan(after=message.seq, runs=frozenset({run}))
     return StreamPlan(after=message.seq, requests=frozenset({message.id}))
 
@@ -215,4 +242,4 @@ def _message_of(message: UiMessage, request: ChatRequest) -> Steps[Message]:
             file = read(_File, part, "a file part")
             name = file.filename or ""
             parts.append((yield from attachments.from_url(file.url, file.media_type, name)))
-    return Message(message.id, parts, request.fields.context)
+    return Message(message.id, parts, request.fields.context, request.fields.when_busy)

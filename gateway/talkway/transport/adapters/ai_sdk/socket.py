@@ -14,13 +14,13 @@ from talkway.auth import bearer_token
 from talkway.base.errors import as_refusal
 from talkway.conversation.actor import Actor
 from talkway.hub import Budget, Encoded, Frame
-from talkway.transport.adapters.ai_sdk.chunks import Chunks, Held, error_text
+from talkway.transport.adapters.ai_sdk.chunks import Chunks, error_text
 from talkway.transport.adapters.ai_sdk.requests import (
     ChatFields,
     ChatRequest,
-    active_run,
     carry_out,
     read_request,
+    resumed,
 )
 from talkway.transport.adapters.following import Follower, StreamPlan
 from talkway.transport.adapters.parsing import Foreign, parse_fields, read
@@ -149,7 +149,7 @@ class _Handler:
             raise TalkwayError("rate_limited", f"One socket may have {limit} open requests.")
         chat = None
         if request.type == "send":
-            fields = frame | {"context": request.body.get("context")}
+            fields = frame | {name: request.body.get(name) for name in ("context", "whenBusy")}
             chat = await self._services.hub.budget(actor).finish(read_request(fields))
         response = self._responses[request_id] = _Response(self._connection, request_id)
         task = self._services.tasks.spawn(self._respond(response, actor, request.id, chat))
@@ -176,7 +176,7 @@ class _Handler:
         plan: StreamPlan | None
         try:
             visit = await Visit.begin(self._services, actor, conversation)
-            plan, held = await carry_out(visit, chat) if chat else (active_run(visit), Held())
+            plan, held = await carry_out(visit, chat) if chat else resumed(visit)
         except Exception as error:
             response.say("error", errorText=error_text(as_refusal(error)))
             return
@@ -186,8 +186,6 @@ class _Handler:
             return
         response.say("start")
         chunks = Chunks(response.emit, conversation, held)
-        response.follower = Follower(
-            self._services.hub, actor, conversation, chunks, self._connection
-        )
+        response.follower = visit.follower(chunks, self._connection)
         await response.follower.follow(plan)
         response.say("end")
