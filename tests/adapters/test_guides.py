@@ -81,11 +81,12 @@ async def test_the_clients_guide_approves_with_a_correction(start, run, model):
     assert "40 euros for 7" in (await ada.record("tool-result"))["resultJson"]
 
 
-async def test_the_ai_sdk_guide_loads_a_history_and_stops_an_answer(start, run, model):
+@pytest.mark.parametrize("suffix", ["", "~9"], ids=["first", "after a steering message"])
+async def test_the_ai_sdk_guide_loads_a_history_and_stops_an_answer(start, run, model, suffix):
     model.reply(Say("Half"), Hold())
     node = await start()
     ada = await node.join("ada")
-    answer = {"id": (await ada.ok("send-message", content="Hello"))["run"]}
+    answer = {"id": (await ada.ok("send-message", content="Hello"))["run"] + suffix}
     setup, stop, _ = blocks("ai-sdk.md")
     outside, inside = setup.split("// In a component:")
     component = f"const Chat = () => {{ {inside}; return chat.messages[0].parts[0].text; }};"

@@ -14,6 +14,8 @@ IMAGE = {"type": "file", "mediaType": "image/png", "filename": "a.png"} | {
     "url": f"data:image/png;base64,{encoded(PNG)}"
 }
 LOCATE = {"name": "locate", "client": True, "parameters": {"type": "object"}}
+STEER = "{ body: { whenBusy: 'steer' } }"
+STAGES = "chat.messages.map(({ id }) => chat.deliveryOf(id) ?? null)"
 DELIVERIES = "chat.messages.map(({ metadata }) => metadata?.delivery ?? null)"
 
 
@@ -414,3 +416,67 @@ async def test_a_new_owner_runs_the_former_owners_tool_and_nobody_elses(
     if offered:
         await ada("chat.addToolOutput({ toolCallId: heard.onToolCall[0].toolCallId, output: 1 })")
         await ada.shows("Where?", DEFAULT_ANSWER)
+
+
+async def test_a_steering_message_is_stored_and_then_taken(hook, model, rollbacks):
+    model.reply(Say("On prod"), hold := Hold(), ROLLBACK)
+    model.reply(Say("On sta"), later := Hold(), Say("ging."))
+    _, ada = await hook()
+    await ada("void chat.sendMessage({ text: 'Go' })")
+    await ada.shows("Go", "On prod", status="streaming")
+    await ada(f"void chat.sendMessage({{ text: 'No, staging' }}, {STEER})")
+    await ada.has(STAGES, ["taken", None, "steering"])
+    hold.release()
+
+    await ada.shows("Go", "On prod", "No, staging", "On sta", status="streaming")
+    assert await ada(STAGES) == ["taken", None, "taken", None]
+    assert (await ada("chat.messages[1].parts.at(-1).state"), rollbacks) == ("output-error", [])
+    later.release()
+    await ada.shows("Go", "On prod", "No, staging", "On staging.")
+    assert await ada("heard.onFinish") == ["stop"]
+
+    await ada("chat.regenerate()")
+    await ada.shows("Go", "No, staging", DEFAULT_ANSWER)
+
+
+async def test_a_queued_message_is_edited_in_place_or_withdrawn(hook, model):
+    model.reply(Say("Busy"), hold := Hold())
+    _, ada = await hook()
+    for text in ("Go", "Two", "Three"):
+        await ada("void chat.sendMessage({ id: value, text: value })", text)
+    await ada.has(STAGES, ["taken", None, "queued", "queued"])
+    await ada.shows("Go", "Busy", "Two", "Three", status="streaming")
+    assert await ada("['Go', 'Two'].map(chat.canWithdraw)") == [False, True]
+
+    await ada("renders.length = 0")
+    for text in ("2", "II"):  # The page still has the first id.
+        await ada("void chat.sendMessage({ text: value, messageId: 'Two' })", text)
+        await ada.shows("Go", "Busy", text, "Three", status="streaming")
+        await ada.has(STAGES, ["taken", None, "queued", "queued"])
+    assert await ada("renders.every(({ messages }) => messages.some(({ id }) => id === 'Three'))")
+    await ada("chat.withdraw('Three')")
+    hold.release()
+
+    await ada.shows("Go", "Busy", "II", DEFAULT_ANSWER)
+    await ada("chat.withdraw('Two')")
+    await ada.has("heard.onError", ["too_late"])
+
+
+async def test_a_notice_is_a_system_message_and_its_run_is_followed(hook, model):
+    node, ada = await hook()
+    await ada("chat.sendMessage({ text: 'When?' })")
+    shop = await node.connect("shop", "app")
+    await shop.ok("post-notice", content="Packed.")
+    await ada.shows("When?", DEFAULT_ANSWER, "Packed.")
+    assert await ada("chat.messages[2].role") == "system"
+
+    model.reply(Say("Again."))
+    await ada("chat.regenerate()")
+    await ada.shows("When?", "Packed.", "Again.")
+    assert len([each for each in await node.records() if each["kind"] == "user-message"]) == 1
+
+    model.reply(Say("Good "), hold := Hold(), Say("news."))
+    await shop.ok("post-notice", content="Left.", answer=True)
+    await ada.shows("When?", "Packed.", "Again.", "Left.", "Good ", status="streaming")
+    hold.release()
+    await ada.has("heard.onFinish", ["stop"] * 3)

@@ -34,6 +34,7 @@ AGENTS_PARTS = [
     {"type": "reasoning", "text": "Hm."},
     {"type": "source", "url": "https://example.com/a", "title": "A"},
     {"type": "source", "url": "https://example.com/b"},
+    {"type": "source", "url": "file:///c"},
     {"type": "data", "name": "seat-map", "data": {"row": None}},
     {"type": "data"},
 ]
@@ -49,7 +50,7 @@ class Cast:
 
     async def step(self):
         steps = [self.say, self.revise, self.hand_over, *[self.work] * 5, *[self.decide] * 3]
-        await self.random.choice(steps)()
+        await self.random.choice([*steps, self.steer, self.steer, self.notify])()
 
     def any_of(self, *kinds, last=3):
         records = [each for each in self.olga.records() if each["kind"] in kinds][-last:]
@@ -61,12 +62,23 @@ class Cast:
         content = self.random.choice(["Words", [{"type": "text", "text": "See"}, self.file]])
         await self.people[who].call(kind, content=content)
 
+    async def steer(self):
+        run = self.any_of("run-started", last=1)
+        person = self.people.get(run.get("principal", {}).get("id"), self.people["ada"])
+        await person.call("send-message", content="Instead", whenBusy="steer")
+        if self.claim and self.random.random() < 0.7:
+            await self.worker.call("model-input", **self.claim)
+
+    async def notify(self):
+        await self.worker.call("post-notice", content="News", answer=self.random.random() < 0.3)
+
     async def revise(self):
         run, message = self.any_of("run-started", last=1), self.any_of("user-message", last=1)
         erased = self.any_of("user-message", "assistant-message", "tool-call", "resume", "wait")
         author = self.people[message.get("author", {"id": "ada"})["id"]]
         peer, kind, fields = self.random.choice([
             (author, "send-message", {"content": "Edited", "supersedes": message["id"]}),
+            (author, "withdraw-message", {"message": message["id"]}),
             (self.olga, "regenerate", {"run": run["id"]}),
             (self.olga, "cancel", {"run": run["id"]}),
             (self.olga, "redact", {"record": erased["id"]}),
@@ -148,3 +160,5 @@ async def test_each_reader_has_the_adapters_history(probe_page, seed):
                 served = await http.get("/v1/ai-sdk/chat/c/messages", headers=headers)
                 await probe.has("chat.messages", served.json()["messages"])
     assert len(served.json()["messages"]) > 10
+    assert cast.olga.records("run-steered")
+    assert cast.olga.records("notice")

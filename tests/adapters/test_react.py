@@ -10,7 +10,7 @@ import pytest
 from playwright.async_api import expect
 
 from tests.adapters.pages import EXAMPLE, VITE, build
-from tests.adapters.scenes import BY_AN_OPERATOR, BY_THE_USER, PNG, ROLLBACK
+from tests.adapters.scenes import BY_AN_OPERATOR, BY_THE_USER, MANUAL, PNG, ROLLBACK, slow_rollback
 from tests.support.gateway import NodeProcess, settings_for, token
 from tests.support.model import DEFAULT_ANSWER, Call, Hold, HttpError, Say, said_to
 from tests.support.peer import text_of
@@ -421,3 +421,51 @@ async def test_a_corrected_call_is_approved_as_shown_and_its_answer_rated(app, m
     await expect(button(page, "Helpful")).to_have_attribute("aria-pressed", "true")
     await expect(page.get_by_role("heading", level=1)).to_have_text("The outage")
     assert rollbacks == ["web"]
+
+
+async def test_queueing_withdrawing_and_steering(app, model, rollbacks):
+    model.reply(Say("On production."), hold := Hold(), ROLLBACK)
+    model.reply(Say("On staging."))
+    _, _, page = await app({"visible": True})
+    await send(page, "Go")
+    await shows(page, "Go", "On production.")
+    last = page.get_by_role("article").last
+    await send(page, "Oops")
+    await expect(last).to_contain_text("Waits for its turn.")
+    await button(page, "Withdraw").click()
+    await shows(page, "Go", "On production.")
+
+    await send(page, "No, testing")
+    await expect(last).to_contain_text("Waits for its turn.")
+    await last.get_by_role("button", name="Edit").click()
+    await expect(page.get_by_text("Saving replaces this message.")).to_be_visible()
+    await send(page, "No, staging", "Save")
+    await shows(page, "Go", "On production.", "No, staging")
+    await last.filter(has_text="No, staging").get_by_role("button", name="Send now").click()
+    await expect(last).to_contain_text("The assistant reads it next.")
+    hold.release()
+
+    await rests_with(page, "Go", "On production.", "No, staging", "On staging.")
+    await expect(page.locator(".tool")).to_contain_text("sent a new message")
+    assert rollbacks == []
+
+
+async def test_an_approval_after_a_steer_with_progress_sources_and_a_notice(app, model):
+    model.reply(Say("May I?"), ROLLBACK)
+    rollback, done = slow_rollback()
+    node, _, page = await app(BY_THE_USER | {"visible": True}, functions=[rollback])
+    await send(page, "Go")
+    await expect(button(page, "Approve")).to_be_visible()
+    await send(page, "<b>Any news?</b>", "Steer")
+    await expect(page.locator(".tool q")).to_have_text("<b>Any news?</b>")
+    await button(page, "Approve").click()
+    await expect(page.locator(".tool")).to_contain_text("2 of 3 hosts")
+    await page.reload()
+    await expect(page.locator(".tool")).to_contain_text("2 of 3 hosts")
+    done.set()
+
+    await rests_with(page, "Go", "May I?", "<b>Any news?</b>", DEFAULT_ANSWER)
+    await expect(page.locator(".tool")).not_to_contain_text("hosts")
+    await expect(page.get_by_role("link")).to_have_attribute("href", MANUAL)
+    await (await node.connect("shop", "app")).ok("post-notice", content="It has left.")
+    await expect(page.get_by_role("heading").last).to_have_text("Notice from shop")

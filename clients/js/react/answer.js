@@ -26,6 +26,19 @@ const FAULTS = {
 };
 
 /**
+ * The id of the message that follows a steering message. No other id has a tilde.
+ * @param {{run: string, seq: number}} steered
+ */
+export function answerId({ run, seq }) {
+  return `${run}~${seq}`;
+}
+
+/** @param {string} answer A message's id. */
+export function runOfAnswer(answer) {
+  return answer.split("~")[0];
+}
+
+/**
  * @param {Entry} entry One of a run's, with all under it.
  * @param {Reader} reader
  * @returns {UiPart[]}
@@ -70,13 +83,31 @@ function stepOf({ id, content, status }, reader) {
     if ("fileId" in part) {
       parts.push({ type: "file", url: reader.urlOf(part), mediaType: part.mediaType });
     } else if (part.type === "source") {
-      parts.push({ ...part, type: "source-url", sourceId: `${id}.${index}` });
+      parts.push(sourcePart(`${id}.${index}`, part));
     } else if (part.type === "data") {
       parts.push({ type: `data-${part.name || "agent"}`, data: part.data ?? null });
     }
   }
   if (status === "interrupted") parts.push({ type: "data-talkway-interrupted", data: {} });
   return parts;
+}
+
+/**
+ * A page makes a link of any `source-url`, and a tool may cite any scheme.
+ * @param {string} sourceId
+ * @param {Extract<Part, {type: "source"}>} source
+ * @returns {UiPart}
+ */
+function sourcePart(sourceId, source) {
+  const { url, title } = source;
+  if (/^https?:\/\//i.test(url)) return { ...source, type: "source-url", sourceId };
+  return {
+    type: "source-document",
+    sourceId,
+    mediaType: "application/octet-stream",
+    title: title || url,
+    providerMetadata: { talkway: { url } },
+  };
 }
 
 /**

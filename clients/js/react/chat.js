@@ -1,10 +1,10 @@
 /** @import { ChatRequestOptions } from "ai" */
 /** @import { JsonObject, Talkway } from "../lib/index.js" */
-/** @import { TalkwayChat } from "./index.js" */
+/** @import { TalkwayBody, TalkwayChat } from "./index.js" */
 /** @import { UiMessage } from "./messages.js" */
 /** @import { Options } from "./session.js" */
 import { convertFileListToFileUIParts, InvalidArgumentError } from "ai";
-import { allowsEdit } from "../lib/editable.js";
+import { allowsEdit, allowsWithdraw } from "../lib/editable.js";
 import { TalkwayError } from "../lib/errors.js";
 import { newId } from "../lib/ids.js";
 import { PAGE_RECORDS, Session } from "./session.js";
@@ -13,6 +13,8 @@ import { PAGE_RECORDS, Session } from "./session.js";
 
 const COMMAND_ID = /^(?!tw_)[\w.:-]{1,128}$/;
 const LONGEST_REASON = 4096;
+/** @type {ReadonlyMap<string, string>} */
+const NO_PROGRESS = new Map();
 
 /** `useChat`'s helpers over a conversation, and a store for React. Making one joins nothing. */
 export class Chat {
@@ -77,9 +79,9 @@ export class Chat {
   /** @type {Helpers["regenerate"]} */
   regenerate = async ({ messageId, ...options } = {}) => {
     // What failed some time ago is sent again only by its id, since it may be an edit.
-    const messages = this.#snapshot.messages.filter(
-      (message) => !hasFailed(message) || message.id === messageId || this.#hasJustFailed(message),
-    );
+    const messages = this.#snapshot.messages
+      .filter(({ metadata }) => !metadata?.notice)
+      .filter((it) => !hasFailed(it) || it.id === messageId || this.#hasJustFailed(it));
     const index = messageId
       ? messages.findIndex(({ id }) => id === messageId)
       : messages.length - 1;
@@ -130,6 +132,21 @@ export class Chat {
     const record = this.#editable(id);
     if (record) this.#session?.conversation.composer.edit(record);
   };
+
+  /** @param {string} id */
+  deliveryOf = (id) => this.#session?.conversation.deliveryOf(id);
+
+  /** @param {string} id */
+  canWithdraw = (id) => {
+    const { actor } = this.#client;
+    const conversation = this.#session?.conversation;
+    const record = conversation?.transcript.get(id)?.record;
+    return Boolean(actor && record && allowsWithdraw(conversation.state.editable, actor, record));
+  };
+
+  /** @param {string} id */
+  withdraw = (id) =>
+    this.#try(({ conversation, sender }) => conversation.withdraw(sender.newestVersionOf(id)));
 
   /** @type {Helpers["giveFeedback"]} */
   giveFeedback = (messageId, rating, options) =>
@@ -263,8 +280,8 @@ export class Chat {
    * @param {string} [id]
    */
   #fields(options, id = this.#options.generateId?.()) {
-    const { context } = /** @type {JsonObject} */ (options?.body ?? {});
-    return { id: id && COMMAND_ID.test(id) ? id : newId(), context };
+    const { context, whenBusy } = /** @type {TalkwayBody} */ (options?.body ?? {});
+    return { id: id && COMMAND_ID.test(id) ? id : newId(), context, whenBusy };
   }
 
   #publish() {
@@ -283,6 +300,7 @@ export class Chat {
       loaded: session?.loaded ?? false,
       more: conversation?.more ?? false,
       state: conversation?.state,
+      progress: conversation?.progress ?? NO_PROGRESS,
       title: conversation?.error ? undefined : conversation?.state.title,
       refusal: conversation?.error ?? this.#client.error,
       composer: conversation?.composer,

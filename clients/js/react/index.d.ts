@@ -1,6 +1,7 @@
 import type { UseChatHelpers } from "@ai-sdk/react";
 import type { ChatInit, UIMessage } from "ai";
-import type { Composer, Conversation, Feedback, Talkway, TalkwayError } from "talkway";
+import type { Composer, Conversation, Delivery, Feedback } from "talkway";
+import type { JsonObject, Talkway, TalkwayError, WhenBusy } from "talkway";
 
 export type TalkwayChatOptions<Message extends UIMessage> = {
   client: Talkway;
@@ -11,6 +12,13 @@ export type TalkwayChatOptions<Message extends UIMessage> = {
 } & Omit<ChatInit<Message>, "id" | "transport">;
 
 type ApprovalResponse = Parameters<UseChatHelpers<UIMessage>["addToolApprovalResponse"]>[0];
+
+/** What counts of the `body` in `sendMessage`'s options. */
+export type TalkwayBody = {
+  context?: JsonObject;
+  /** In place of the conversation's setting, for this message. */
+  whenBusy?: WhenBusy;
+};
 
 export type TalkwayChat<Message extends UIMessage> = Omit<
   UseChatHelpers<Message>,
@@ -30,6 +38,8 @@ export type TalkwayChat<Message extends UIMessage> = Omit<
   loadOlder(): Promise<void>;
   /** The active run, the open waits, and who handles the conversation. */
   state?: Conversation["state"];
+  /** How far each running call has said that it is, by its `toolCallId`. */
+  progress: ReadonlyMap<string, string>;
   title?: string;
   /** An empty title removes it. */
   rename(title: string): Promise<void>;
@@ -52,6 +62,12 @@ export type TalkwayChat<Message extends UIMessage> = Omit<
   canEdit(messageId: string): boolean;
   /** Puts the message in the draft, until `composer.send()` or `composer.cancelEdit()`. */
   startEdit(messageId: string): void;
+  /** Of a stored message: `queued` behind the run, `steering` until that takes it, then `taken`. */
+  deliveryOf(messageId: string): Delivery | undefined;
+  /** Whether it is this person's, and still waits behind the active run. */
+  canWithdraw(messageId: string): boolean;
+  /** Takes such a message back. If a run has taken it meanwhile, `error` becomes `too_late`. */
+  withdraw(messageId: string): Promise<void>;
 };
 
 /** `useChat` for one Talkway conversation, with all that anybody does in it. */

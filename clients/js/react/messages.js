@@ -4,7 +4,7 @@
 /** @import { Draft, Entry, Transcript } from "../lib/index.js" */
 /** @import { Reader, UiPart } from "./answer.js" */
 import { refusalOf } from "../lib/outbox.js";
-import { partsOf, writtenParts } from "./answer.js";
+import { answerId, partsOf, runOfAnswer, writtenParts } from "./answer.js";
 
 /**
  * @typedef {{id: string, role: "system" | "user" | "assistant", metadata?: JsonObject,
@@ -17,14 +17,25 @@ import { partsOf, writtenParts } from "./answer.js";
  * @property {{id: string, type: string, content: Content, supersedes?: string,
  *   causes?: string[]}} command
  * @property {string} [upTo]
+ * @property {boolean} [isInPlace] It edits a waiting message, and replaces nothing else.
  * @property {"uploading" | "sending" | "failed"} delivery
  * @property {import("../lib/outbox.js").Refusal} [error]
  * @property {UiPart[]} [parts] In place of the content, while its files aren't uploaded.
  */
 
-/** @typedef {{message: UiMessage, records: LogRecord[]}} Turn A person's message, or a run. */
+/**
+ * A person's message, a notice, or a run up to the next message that steers it.
+ * @typedef {{message: UiMessage, records: LogRecord[]}} Turn
+ */
 
 const OF_A_RUN = new Set(["assistant-message", "tool-call", "wait", "run-ended"]);
+/** @type {Record<string, UiMessage["role"]>} By a record's kind or a command's type, unless `user`. */
+const ROLES = {
+  "operator-message": "assistant",
+  reply: "assistant",
+  notice: "system",
+  "post-notice": "system",
+};
 
 /** It remembers each message with what that was made from, so an unchanged one stays the same object. */
 export class Projection {
@@ -62,10 +73,13 @@ export class Projection {
     for (const item of unsent) {
       const { id, content, supersedes } = item.command;
       const replaced = supersedes ? messages.findLastIndex((it) => it.id === supersedes) : -1;
-      if (replaced >= 0 && item.delivery !== "failed") messages.length = replaced;
       const inputs = [content, item.delivery, item.error, author, ...urlsIn(content, reader)];
       const message = this.#unsent.get(id, inputs, () => unsentMessage(item, author, reader));
-      messages.splice(placeOf(item, messages, holderOf), 0, message);
+      if (replaced >= 0 && item.delivery !== "failed") {
+        messages.splice(replaced, item.isInPlace ? 1 : Infinity, message);
+      } else {
+        messages.splice(placeOf(item, messages, holderOf), 0, message);
+      }
     }
     return messages;
   }
@@ -77,7 +91,7 @@ export class Projection {
    */
   withDraft(messages, draft) {
     this.#drafted.sweep();
-    const index = draft ? messages.findLastIndex(({ id }) => id === draft.run) : -1;
+    const index = draft ? messages.findLastIndex(({ id }) => runOfAnswer(id) === draft.run) : -1;
     if (!draft || index < 0) return messages;
     const answer = messages[index];
     const drafted = this.#drafted.get(answer.id, [answer, draft], () => {
@@ -153,20 +167,28 @@ function beginsTurn({ record }) {
 
 /** @param {LogRecord} record */
 function isWritten(record) {
-  return record.kind === "user-message" || record.kind === "operator-message";
+  return (
+    record.kind === "user-message" || record.kind === "operator-message" || record.kind === "notice"
+  );
 }
 
 /** @param {Entry[]} entries */
 function byMessage(entries) {
   /** @type {Map<string, Entry[]>} */
   const grouped = new Map();
+  /** @type {Map<string, string>} The newest message of each run that was steered. */
+  const answers = new Map();
   for (const entry of entries) {
     const { record } = entry;
     if (isWritten(record) || record.kind === "run-started") {
       grouped.set(record.id, [entry]);
+    } else if (record.kind === "run-steered") {
+      answers.set(record.run, answerId(record));
+      grouped.set(answerId(record), [entry]);
     } else if (OF_A_RUN.has(record.kind) && "run" in record) {
-      if (!grouped.has(record.run)) grouped.set(record.run, []);
-      grouped.get(record.run)?.push(entry);
+      const id = answers.get(record.run) ?? record.run;
+      if (!grouped.has(id)) grouped.set(id, []);
+      grouped.get(id)?.push(entry);
     }
   }
   return grouped;
@@ -211,9 +233,10 @@ function messageOf(id, entries, reader) {
     const metadata = {
       author: record.author,
       ...("supersedes" in record && { edited: true }),
+      ...(record.kind === "notice" && { notice: true }),
       ...(record.redacted && { redacted: true }),
     };
-    const role = record.kind === "user-message" ? "user" : "assistant";
+    const role = ROLES[record.kind] ?? "user";
     return { id, role, metadata, parts: personParts(record.content, reader) };
   }
   const parts = entries.flatMap((entry) => partsOf(entry, reader));
@@ -232,10 +255,11 @@ function unsentMessage({ command, delivery, error, parts }, author, reader) {
   const metadata = {
     ...(author && { author }),
     ...(command.supersedes && { edited: true }),
+    ...(command.type === "post-notice" && { notice: true }),
     ...(error && { error: refusalOf(error) }),
     delivery,
   };
-  const role = command.type === "reply" ? "assistant" : "user";
+  const role = ROLES[command.type] ?? "user";
   return { id: command.id, role, metadata, parts: parts ?? personParts(command.content, reader) };
 }
 

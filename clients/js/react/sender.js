@@ -1,12 +1,13 @@
-/** @import { Ack, Conversation, JsonObject, Talkway } from "../lib/index.js" */
+/** @import { Ack, Conversation, JsonObject, Talkway, WhenBusy } from "../lib/index.js" */
 /** @import { UiPart } from "./answer.js" */
 /** @import { Files } from "./files.js" */
 /** @import { UiMessage, Unsent } from "./messages.js" */
 import { backoffMs } from "../lib/backoff.js";
 import { TalkwayError } from "../lib/errors.js";
 import { newId } from "../lib/ids.js";
+import { runOfAnswer } from "./answer.js";
 
-/** @typedef {{id: string, supersedes?: string, context?: JsonObject}} Fields */
+/** @typedef {{id: string, supersedes?: string, context?: JsonObject, whenBusy?: WhenBusy}} Fields */
 /** @typedef {Unsent & {parts: UiPart[], fields: Fields}} Upload */
 
 /** What `useChat`'s helpers ask for, as commands. A refusal is thrown. */
@@ -35,15 +36,16 @@ export class Sender {
 
   /** @returns {Unsent[]} */
   get unsent() {
-    const { composer, pending } = this.#conversation;
+    const { composer, pending, state } = this.#conversation;
     /** @type {Unsent[]} */
     const kept = [
       ...composer.failed.map((item) => ({ ...item, delivery: /** @type {const} */ ("failed") })),
       ...pending.map(({ command }) => ({ command, delivery: /** @type {const} */ ("sending") })),
     ];
-    return [...kept, ...this.#uploads.values()].filter(
-      ({ command }) => command.type !== "add-note",
-    );
+    const waiting = state.editable?.waiting ?? [];
+    return [...kept, ...this.#uploads.values()]
+      .filter(({ command }) => command.type !== "add-note")
+      .map((item) => ({ ...item, isInPlace: waiting.includes(item.command.supersedes ?? "") }));
   }
 
   /** Whether something is on its way that the transcript doesn't show yet. */
@@ -86,6 +88,7 @@ export class Sender {
     const { transcript, pending } = this.#conversation;
     for (const later of [...transcript.log(), ...pending.map(({ command }) => command)]) {
       if ("supersedes" in later && later.supersedes === id) id = later.id;
+      id = transcript.withdrawalOf(id)?.replacement ?? id;
     }
     return id;
   }
@@ -113,9 +116,8 @@ export class Sender {
     if (this.#regeneration) return;
     const { transcript } = this.#conversation;
     const latest = transcript.records().findLast((record) => record.kind === "run-started");
-    if (latest && (answer ? answer.id === latest.id : latest.causes.includes(question?.id ?? ""))) {
-      return this.#regenerateRun(latest.id);
-    }
+    const run = answer ? runOfAnswer(answer.id) : transcript.runOf(question?.id ?? "");
+    if (latest && run === latest.id) return this.#regenerateRun(latest.id);
     const record = question && transcript.get(question.id)?.record;
     if (record?.kind !== "user-message") {
       throw new TalkwayError("invalid", "There is no message to answer again.");
@@ -199,7 +201,7 @@ export class Sender {
       if (!content?.length) continue;
       const command = { type: "send-message", conversation: this.#conversation.id, content };
       // No longer as an edit, since nothing says how much it was meant to replace.
-      this.#client.outbox.refuse({ ...command, id: fields.id, context: fields.context }, error);
+      this.#client.outbox.refuse({ ...command, ...fields, supersedes: undefined }, error);
       this.#forgetUpload(fields.id);
     }
   };

@@ -1,6 +1,7 @@
 /** @import { ChatStatus } from "ai" */
 /** @import { Pending, Talkway } from "../lib/index.js" */
 /** @import { Turn, UiMessage } from "./messages.js" */
+import { runOfAnswer } from "./answer.js";
 import { Callbacks } from "./callbacks.js";
 import { Files } from "./files.js";
 import { areSame, messageWith, Projection } from "./messages.js";
@@ -72,6 +73,7 @@ export class Session {
         this.refresh();
       }),
       conversation.on("draft", () => this.#drawToken()),
+      conversation.on("progress", onChange),
       conversation.composer.on("change", onChange),
       this.waits.on("change", this.refresh),
       client.on("change", this.refresh),
@@ -184,19 +186,19 @@ export class Session {
     const shown = this.#replaced ?? this.#projected;
     const messages = this.#projection.withDraft(shown, this.conversation.draft);
     if (!areSame(messages, this.messages)) this.messages = messages;
-    const progress = this.#progress();
-    this.status = progress ?? (this.error ? "error" : "ready");
+    const activity = this.#activity();
+    this.status = activity ?? (this.error ? "error" : "ready");
     this.#onChange();
-    if (!progress) for (const resolve of this.#awaitingRest.splice(0)) resolve();
+    if (!activity) for (const resolve of this.#awaitingRest.splice(0)) resolve();
   }
 
-  /** A run that waits for a person makes none, so that they can answer it or write on. */
-  #progress() {
+  /** A run that waits for a person shows none, so that they can answer it or write on. */
+  #activity() {
     const { state, draft, error } = this.conversation;
     if (error) return undefined;
     if (draft) return "streaming";
     if (state.run && !state.waits.some(({ blocking }) => blocking)) {
-      const answer = this.#projected.findLast(({ id }) => id === state.run?.id);
+      const answer = this.#projected.findLast(({ id }) => runOfAnswer(id) === state.run?.id);
       return answer?.parts.length ? "streaming" : "submitted";
     }
     const isDeciding = this.waits.asked.some(this.waits.decisionOn);
@@ -207,7 +209,8 @@ export class Session {
   #isRunDue() {
     const { state, transcript } = this.conversation;
     const last = this.#lastTurn?.records[0];
-    if (state.run || state.handler === "human" || last?.kind !== "user-message") return false;
+    if (state.run || state.handler === "human") return false;
+    if (last?.kind !== "user-message" && last?.kind !== "notice") return false;
     const newest = transcript.log().at(-1);
     return last.answer && !last.redacted && (newest === last || newest?.kind === "run-ended");
   }

@@ -1,9 +1,12 @@
-import { useCallback } from "react";
-import { allowsRegenerate, currentArguments } from "talkway";
+import { useCallback, useMemo } from "react";
+import { allowsRegenerate, currentArguments, steeringFor } from "talkway";
 import { useTalkwayChat } from "talkway/react";
 import { Composer } from "./Composer.jsx";
 import { Log } from "./Log.jsx";
 import { Message } from "./Message.jsx";
+
+const OPEN = new Set(["input-available", "approval-requested", "approval-responded"]);
+const WAITING = { queued: "Waits for its turn.", steering: "Sent. The assistant reads it next." };
 
 export function Chat({ client, id }) {
   const chat = useTalkwayChat({
@@ -25,6 +28,16 @@ export function Chat({ client, id }) {
       chat.addToolApprovalResponse({ ...response, argumentsJson });
     },
     [id, state?.corrections],
+  );
+  const sendNow = useCallback(
+    ({ id: messageId, parts }) =>
+      chat.sendMessage({ messageId, parts }, { body: { whenBusy: "steer" } }),
+    [id],
+  );
+  const hasOpenCall = ({ parts }) => parts.some(({ state }) => OPEN.has(state));
+  const steering = useMemo(
+    () => new Map(state?.waits.map((wait) => [wait.id, steeringFor(state, wait)])),
+    [state?.waits, state?.steering],
   );
   const busy = status === "submitted" || status === "streaming" || Boolean(state?.run);
   const canRegenerate = !busy && client.actor && allowsRegenerate(state?.editable, client.actor);
@@ -52,12 +65,21 @@ export function Chat({ client, id }) {
             rating={chat.feedbackOn(message.id)?.rating}
             onRate={chat.giveFeedback}
             onEdit={chat.canEdit(message.id) ? chat.startEdit : undefined}
+            waiting={WAITING[chat.deliveryOf(message.id)]}
+            onWithdraw={chat.canWithdraw(message.id) ? chat.withdraw : undefined}
+            onSendNow={chat.deliveryOf(message.id) === "queued" ? sendNow : undefined}
+            {...(hasOpenCall(message) && { progress: chat.progress, steering })}
           />
         ))}
       </Log>
       {problem && <p role="alert">{problem.message}</p>}
       {chat.composer && (
-        <Composer composer={chat.composer} input={chat.input} setInput={chat.setInput}>
+        <Composer
+          composer={chat.composer}
+          input={chat.input}
+          setInput={chat.setInput}
+          isRunning={Boolean(state?.run)}
+        >
           <button type="button" disabled={!busy} onClick={chat.stop}>
             Stop
           </button>

@@ -3,7 +3,7 @@ import { useEffect, useRef, useState } from "react";
 const DOUBLE_PRESS_MS = 600;
 
 /** The draft is the client's, so it outlives the page. */
-export function Composer({ composer, input, setInput, children }) {
+export function Composer({ composer, input, setInput, isRunning, children }) {
   const { files, editing } = composer.draft;
   const [problem, setProblem] = useState();
   const box = useRef();
@@ -17,7 +17,7 @@ export function Composer({ composer, input, setInput, children }) {
     if (event.timeStamp - savedAt.current < DOUBLE_PRESS_MS) return;
     if (editing) savedAt.current = event.timeStamp;
     setProblem(undefined);
-    composer.send();
+    composer.send({ whenBusy: event.nativeEvent.submitter?.value || undefined });
   }
 
   function attach({ target }) {
@@ -30,7 +30,7 @@ export function Composer({ composer, input, setInput, children }) {
     <form onSubmit={send} onKeyDown={({ key }) => key === "Escape" && composer.cancelEdit()}>
       {editing && (
         <div>
-          <span>Saving replaces this message and all after it.</span>
+          <span>{effectOf(composer)}</span>
           <button type="button" onClick={() => composer.cancelEdit()}>
             Cancel
           </button>
@@ -47,6 +47,11 @@ export function Composer({ composer, input, setInput, children }) {
         }}
       />
       <button disabled={!composer.ready}>{editing ? "Save" : "Send"}</button>
+      {isRunning && !editing && (
+        <button value="steer" disabled={!composer.ready}>
+          Steer
+        </button>
+      )}
       {children}
       <div>
         <input aria-label="Attach" type="file" multiple onChange={attach} />
@@ -60,4 +65,11 @@ export function Composer({ composer, input, setInput, children }) {
       </div>
     </form>
   );
+}
+
+function effectOf({ draft, isEditLate }) {
+  if (isEditLate) return "The message no longer waits, so saving sends a new one.";
+  return draft.editing.waiting
+    ? "Saving replaces this message."
+    : "Saving replaces this message and all after it.";
 }

@@ -12,13 +12,20 @@ const LABELS = {
 // The hook keeps an unchanged message the same object, so a token renders only its own.
 export const Message = memo((props) => {
   const { message, self, online, composer, rating, onDecide, onEdit, onRate } = props;
-  const { author, redacted, outcome, error, delivery } = message.metadata ?? {};
+  const { waiting, progress, steering, onWithdraw, onSendNow } = props;
+  const { author, notice, redacted, outcome, error, delivery } = message.metadata ?? {};
   const isOwn = message.role === "user" && (!author || author.id === self);
+  const name = isOwn ? "You" : (author?.name ?? author?.id ?? "Assistant");
+  const classes = [isOwn && "own", notice && "notice", error && "failed"];
   return (
-    <article className={[isOwn && "own", error && "failed"].filter(Boolean).join(" ")}>
-      <h2>{isOwn ? "You" : (author?.name ?? author?.id ?? "Assistant")}</h2>
+    <article className={classes.filter(Boolean).join(" ")}>
+      <h2>{notice ? `Notice from ${name}` : name}</h2>
       {message.parts.map((part, index, parts) => (
-        <Part key={index} {...{ part, onDecide }} isCut={parts[index + 1]?.type === INTERRUPTED} />
+        <Part
+          key={index}
+          {...{ part, progress, steering, onDecide }}
+          isCut={parts[index + 1]?.type === INTERRUPTED}
+        />
       ))}
       {redacted && <small>This message was erased.</small>}
       {outcome === "cancelled" && <small>Stopped.</small>}
@@ -29,7 +36,10 @@ export const Message = memo((props) => {
         <small>{online ? "Sending…" : "Sends when you are online."}</small>
       )}
       {delivery === "failed" && <Unsent id={message.id} {...{ error, composer }} />}
+      {waiting && <small>{waiting}</small>}
       {onEdit && <button onClick={() => onEdit(message.id)}>Edit</button>}
+      {onWithdraw && <button onClick={() => onWithdraw(message.id)}>Withdraw</button>}
+      {onWithdraw && onSendNow && <button onClick={() => onSendNow(message)}>Send now</button>}
       {outcome === "completed" && (
         <footer>
           {Object.entries(RATINGS).map(([each, label]) => (
@@ -74,7 +84,7 @@ function reasonOf({ message, resetsAt }) {
   return resetsAt ? `You can go on from ${new Date(resetsAt).toLocaleString()}.` : message;
 }
 
-function Part({ part, isCut, onDecide }) {
+function Part({ part, isCut, ...forTool }) {
   if (part.type === "text") {
     return (
       <p dir="auto" className={isCut ? "interrupted" : undefined}>
@@ -90,11 +100,21 @@ function Part({ part, isCut, onDecide }) {
     const isImage = part.url.startsWith("data:image/");
     return isImage ? <img src={part.url} alt={part.filename} /> : <small>{part.filename}</small>;
   }
+  if (part.type === "source-url") {
+    return (
+      <small>
+        <a href={part.url} target="_blank" rel="noreferrer">
+          {part.title || part.url}
+        </a>
+      </small>
+    );
+  }
+  if (part.type === "source-document") return <small>{part.title}</small>;
   if (part.type === "tool-hand_over") return null;
-  return isToolUIPart(part) ? <Tool {...{ part, onDecide }} /> : null;
+  return isToolUIPart(part) ? <Tool part={part} {...forTool} /> : null;
 }
 
-function Tool({ part, onDecide }) {
+function Tool({ part, progress, steering, onDecide }) {
   const decide = (approved) => onDecide({ id: part.approval.id, approved });
   return (
     <div className="tool">
@@ -107,8 +127,15 @@ function Tool({ part, onDecide }) {
           <button onClick={() => decide(false)}>Deny</button>
         </span>
       ) : (
-        <small>{part.errorText ?? LABELS[part.state] ?? "under way"}</small>
+        <small>
+          {part.errorText ?? progress?.get(part.toolCallId) ?? LABELS[part.state] ?? "under way"}
+        </small>
       )}
+      {steering?.get(part.approval?.id)?.map(({ message, text }) => (
+        <small key={message} className="steering">
+          Written since this was asked: <q dir="auto">{text}</q>
+        </small>
+      ))}
     </div>
   );
 }
