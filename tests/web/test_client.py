@@ -323,3 +323,53 @@ async def test_a_conversation_is_updated_rated_and_deleted(js, gateway):
     assert await js("return chat.ownFeedback(answer)") is None
     await js("await until(() => formerly.error?.code === 'forbidden')")
     await js("await chat.delete(); await until(() => chat.error?.code === 'deleted')")
+
+
+async def test_it_tells_how_far_a_message_has_come_and_a_late_edit_ends_no_run(js, gateway, model):
+    model.reply(first := Hold(), Call("missing"))
+    model.reply(second := Hold(), Say("Done."))
+    await js.join(gateway.url)
+    await js(
+        """ids = [(await chat.send('Deploy')).id];
+           await until(() => chat.state.run?.status === 'running');"""
+    )
+    await eventually(first.reached.is_set)
+    deliveries = "return ids.map((id) => chat.deliveryOf(id) ?? null);"
+    assert await js(
+        f"""for (const whenBusy of ['queue', 'steer', 'steer']) {{
+              ids.push((await chat.send('More', {{whenBusy}})).id);
+            }}
+            const {{ id }} = await chat.withdraw(ids[3]);
+            await until(() => chat.transcript.get(id)); {deliveries}"""
+    ) == ["taken", "queued", "steering", None]
+
+    await js(
+        """chat.composer.edit(chat.transcript.get(ids[2]).record);
+           stale = chat.state.editable;"""
+    )
+    first.release()
+    await eventually(second.reached.is_set)
+    await js("await until(() => chat.composer.isEditLate)")
+    assert await js(deliveries) == ["taken", "queued", "taken", None]
+    late = """
+        // As a client whose next frame is still on its way.
+        const current = chat.state.editable;
+        chat.state.editable = stale;
+        const reply = chat.edit(ids[2], 'Changed');
+        chat.state.editable = current;
+        return reply.catch((error) => error.code);
+    """
+    assert await js(late) == "too_late"
+    assert not [it for it in await gateway.records() if it["kind"] == "run-ended"]
+
+
+async def test_an_app_posts_a_notice_that_is_answered(js, gateway):
+    await (await gateway.connect("ada")).ok("append-message", content="Hello")
+    await js.join(gateway.url, "shop", "app")
+
+    code = """
+        const { id, run } = await chat.postNotice('It has left.', {answer: true});
+        await until(() => chat.transcript.runOf(id) === run && !chat.state.run);
+        return said(chat);
+    """
+    assert await js(code) == ["Hello", "It has left.", DEFAULT_ANSWER]

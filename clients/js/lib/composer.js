@@ -1,4 +1,4 @@
-/** @import { Ack, Content, FilePart, Part, UserMessage } from "./wire.js" */
+/** @import { Ack, Content, FilePart, JsonObject, Part, UserMessage } from "./wire.js" */
 /** @import { Talkway } from "./client.js" */
 /** @import { Conversation } from "./conversation.js" */
 /** @import { Attachment, MessageDraft } from "./drafts.js" */
@@ -27,7 +27,7 @@ export class Composer extends Emitter {
   /**
    * @param {Talkway} client
    * @param {Conversation} conversation
-   * @param {(message: Message, wasWaiting?: boolean) => Promise<Ack>} enqueue
+   * @param {(message: Message) => Promise<Ack>} enqueue
    */
   constructor(client, conversation, enqueue) {
     super();
@@ -62,7 +62,7 @@ export class Composer extends Emitter {
    */
   get isEditLate() {
     const { editing } = this.draft;
-    return Boolean(editing?.waiting) && this.#conversation.loaded && !this.#isWaiting(editing?.id);
+    return this.#isLate({ supersedes: editing?.id, ifWaiting: editing?.waiting });
   }
 
   /** @param {Partial<Pick<MessageDraft, "text" | "mode">>} changes An edit keeps its mode. */
@@ -129,8 +129,8 @@ export class Composer extends Emitter {
     const parts = files.flatMap(({ part }) => part ?? []);
     /** @type {Content} */
     const content = text.trim() ? [{ type: "text", text: text.trim() }, ...parts] : parts;
-    const supersedes = this.isEditLate ? undefined : editing?.id;
-    const reply = this.#enqueue({ ...fields, type, content, supersedes }, editing?.waiting);
+    const edit = !this.isEditLate && { supersedes: editing?.id, ifWaiting: editing?.waiting };
+    const reply = this.submit({ ...fields, type, content, ...edit });
     this.#set(editing?.displaced ?? EMPTY);
     return reply;
   }
@@ -144,12 +144,12 @@ export class Composer extends Emitter {
   retry(id) {
     const failed = this.#failed(id);
     if (!failed) return;
-    const { command, upTo, waiting } = failed;
+    const { command, upTo } = failed;
     this.discard(id);
     // An edit still replaces no more than it was meant to. Any other follows what is there now.
     if (upTo) return this.#client.outbox.send({ command, upTo }, true);
-    const supersedes = waiting && !this.#isWaiting(waiting) ? undefined : command.supersedes;
-    return this.submit({ ...command, supersedes, causes: undefined });
+    const asNew = this.#isLate(command) && { supersedes: undefined, ifWaiting: undefined };
+    return this.submit({ ...command, ...asNew, causes: undefined });
   }
 
   /** @param {string} id A failed message, which becomes the draft again, or joins it. */
@@ -157,7 +157,7 @@ export class Composer extends Emitter {
     const failed = this.#failed(id);
     if (!failed) return;
     const { type, content, supersedes } = failed.command;
-    const isLate = failed.waiting && !this.#isWaiting(failed.waiting);
+    const isLate = this.#isLate(failed.command);
     const edited = supersedes && !isLate && this.#conversation.transcript.get(supersedes)?.record;
     const { actor } = this.#client;
     if (edited && actor && allowsEdit(this.#conversation.state.editable, actor, edited)) {
@@ -205,8 +205,13 @@ export class Composer extends Emitter {
     this.#client.drafts.setMessage(this.#conversation.id, draft);
   }
 
-  /** @param {string} [id] */
-  #isWaiting(id = "") {
+  /** @param {JsonObject} edit */
+  #isLate({ supersedes, ifWaiting }) {
+    return Boolean(ifWaiting) && this.#conversation.loaded && !this.#isWaiting(supersedes);
+  }
+
+  /** @param {string} id */
+  #isWaiting(id) {
     return this.#conversation.state.editable?.waiting?.includes(id) ?? false;
   }
 

@@ -50,9 +50,7 @@ export class Conversation extends Emitter {
     this.error = client.error;
     const unsubscribe = this.error ? () => {} : this.#subscribe();
     /** What this person is writing here, and what of theirs was refused. */
-    this.composer = new Composer(client, this, (message, wasWaiting) =>
-      this.#enqueue(message, true, wasWaiting),
-    );
+    this.composer = new Composer(client, this, (message) => this.#enqueue(message, true));
     const unlisten = client.outbox.on("change", () => this.#changed());
     this.#cleanups = [unsubscribe, unlisten, () => this.composer.close(), onClose];
     this.#changed();
@@ -322,16 +320,18 @@ export class Conversation extends Emitter {
   /**
    * @param {Message} message
    * @param {boolean} keep
-   * @param {boolean} [wasWaiting] Of the message that it edits. The state may not be loaded yet.
    */
-  #enqueue(message, keep, wasWaiting = this.state.editable?.waiting?.includes(message.supersedes)) {
+  #enqueue(message, keep) {
     const causes = message.causes ?? (message.supersedes ? [message.supersedes] : this.#lastSeen());
     const command = { ...message, id: message.id ?? newId(), conversation: this.id, causes };
     // A person's reply must not take a message that they haven't seen out of the inbox.
     if (keep && message.type === "reply") Object.assign(command, { seenSeq: this.#replica.last });
-    const waiting = wasWaiting ? message.supersedes : undefined;
-    const upTo = keep && message.supersedes && !waiting ? this.#lastAsked() : undefined;
-    const reply = this.#client.outbox.send({ command, upTo, waiting }, keep);
+    // If a run takes the message first, the edit must not end that run.
+    const ifWaiting =
+      message.ifWaiting ?? this.state.editable?.waiting?.includes(message.supersedes);
+    if (ifWaiting) Object.assign(command, { ifWaiting });
+    const upTo = keep && message.supersedes && !ifWaiting ? this.#lastAsked() : undefined;
+    const reply = this.#client.outbox.send({ command, upTo }, keep);
     this.#changed();
     return reply;
   }

@@ -2,7 +2,7 @@
 // One that is kept outlives the tab in either state. Each tab of its author sends what is pending,
 // under the same id, so it is stored once. Nothing sends what has failed.
 
-/** @import { Ack, Command, Content, HistoryAck, LogRecord } from "./wire.js" */
+/** @import { Ack, Command, Content, HistoryAck } from "./wire.js" */
 import { Emitter } from "./emitter.js";
 import { TalkwayError } from "./errors.js";
 
@@ -21,7 +21,6 @@ import { TalkwayError } from "./errors.js";
  * @typedef {object} Item
  * @property {MessageCommand} command
  * @property {string} [upTo] For an edit: the newest user message that its author meant to replace.
- * @property {string} [waiting] For an edit of a message that waits behind a run: that message.
  */
 /** @typedef {{code: string, message: string, resetsAt?: string, hook?: string}} Refusal */
 /** @typedef {Item & {order: number, error?: Refusal}} Kept */
@@ -175,7 +174,7 @@ export class Outbox extends Emitter {
    * @param {Item} item
    * @param {AbortSignal} signal
    */
-  async #deliver({ command, upTo, waiting }, signal) {
+  async #deliver({ command, upTo }, signal) {
     const earlier = [...(command.causes ?? []), upTo].map((id) => this.#sending.get(id ?? ""));
     // It waits here rather than in the gateway, which holds a command for a few seconds only.
     await Promise.all(earlier.map((other) => other?.pending.reply)).catch((error) => {
@@ -184,12 +183,6 @@ export class Outbox extends Emitter {
     });
     if (upTo && !(await this.#isCurrent(command, upTo))) {
       throw new TalkwayError("too_late", "This edit would replace messages that came after it.");
-    }
-    if (waiting && !(await this.#isStillWaiting(command, waiting))) {
-      throw new TalkwayError(
-        "too_late",
-        "A run has taken the message, and this edit would end it.",
-      );
     }
     signal.throwIfAborted();
     return this.#requests.request(command);
@@ -203,44 +196,19 @@ export class Outbox extends Emitter {
   async #isCurrent({ id, conversation }, upTo) {
     /** @type {string | undefined} */
     let newest;
-    for await (const record of this.#newestFirst(conversation)) {
-      if (record.kind === "user-message") newest ??= record.id;
-      // It is stored already, and a resend only fetches its `ack`.
-      if (record.id === id) return true;
-      if (record.id === upTo) return newest === upTo;
-    }
-    return false;
-  }
-
-  /**
-   * @param {MessageCommand} edit
-   * @param {string} message
-   */
-  async #isStillWaiting({ id, conversation }, message) {
-    let isTaken = false;
-    /** @type {boolean | undefined} */
-    let isBusy;
-    for await (const { id: found, kind, causes } of this.#newestFirst(conversation)) {
-      if (found === id) return true;
-      if (found === message) return !isTaken && isBusy !== false;
-      if (kind === "run-started" || kind === "run-ended") isBusy ??= kind === "run-started";
-      if (kind === "run-started" || kind === "run-steered") isTaken ||= causes.includes(message);
-    }
-    return false;
-  }
-
-  /**
-   * @param {string | undefined} conversation
-   * @returns {AsyncGenerator<LogRecord>}
-   */
-  async *#newestFirst(conversation) {
     for (let before, more = true; more;) {
       const asked = this.#requests.request({ type: "history", conversation, before });
       /** @type {HistoryAck} */
       const page = /** @type {any} */ (await asked);
-      yield* page.records.toReversed();
+      for (const record of page.records.toReversed()) {
+        if (record.kind === "user-message") newest ??= record.id;
+        // It is stored already, and a resend only fetches its `ack`.
+        if (record.id === id) return true;
+        if (record.id === upTo) return newest === upTo;
+      }
       [before, more] = [page.records[0]?.seq, page.more];
     }
+    return false;
   }
 
   /**

@@ -142,3 +142,38 @@ test("nothing is offered by a gateway that doesn't say what may be edited", asyn
   assert.equal(allowsEdit(editable, client.actor, message(51).record), false);
   assert.equal(allowsRegenerate(editable, client.actor), false);
 });
+
+test("progress lasts until its call's result, its claim's end or the next subscribe", async (t) => {
+  const { conversation, socket, drop, rejoin } = await joined(t);
+  const progress = (call, text) => ({ type: "progress", channel, call, text });
+  const record = (seq, fields) => ({
+    ...message(seq),
+    record: { id: `r${seq}`, seq, causes: [], author: { role: "agent" }, ...fields },
+  });
+  const heard = [];
+  for (const name of ["progress", "change"]) conversation.on(name, () => heard.push(name));
+  const before = conversation.progress;
+
+  await socket.say(progress("a", "1"), progress("b", "1"), progress("c", "1"), progress("a", "2"));
+  assert.deepEqual([before.size, new Set(heard)], [0, new Set(["progress"])]);
+  await socket.say(progress("b", ""), record(51, { kind: "tool-result", call: "c" }));
+  assert.deepEqual([...conversation.progress], [["a", "2"]]);
+  await drop();
+  const next = await rejoin(progress("d", "1"), synced);
+  assert.deepEqual([...conversation.progress], [["d", "1"]]);
+  await next.say(record(52, { kind: "run-released" }));
+  assert.equal(conversation.progress.size, 0);
+});
+
+test("a gateway of the first release gets no new field, and its state needs none", async (t) => {
+  const { conversation, socket } = await joined(t);
+  const { steering, editable, ...state } = emptyState();
+  await socket.say({ ...synced, state }, message(51));
+  conversation.composer.update({ text: "Hi" });
+  conversation.composer.send({ whenBusy: undefined });
+  await settle();
+
+  const [sent] = socket.of("send-message");
+  assert.deepEqual(Object.keys(sent).sort(), ["causes", "content", "conversation", "id", "type"]);
+  assert.equal(conversation.deliveryOf("m51"), undefined);
+});

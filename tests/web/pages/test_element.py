@@ -20,6 +20,7 @@ from tests.web.pages.site import (
     button,
     connection,
     gated_refund,
+    held_deploy,
     own_site,
     said,
     shows,
@@ -371,3 +372,26 @@ async def test_a_customer_rates_and_renames_and_escape_closes_one_thing_at_a_tim
     await expect(page.get_by_role("heading", name="Greeting")).to_be_visible()
     await expect(button(page, "Conversation options")).to_be_focused()
     assert (await site.node.get("/v1/conversations/c"))["title"] == "Greeting"
+
+
+async def test_it_steers_a_folded_run_and_its_bubble_counts_only_what_can_be_read(embed, model):
+    deploy, started, finish = held_deploy(visible=True)
+    for hold in (False, False, True):
+        model.reply(Call("deploy", {"hold": hold}))
+    model.reply(Call("deploy", {"cluster": "staging"}))
+    site, page = await embed(LAUNCHER, deploy, device=PHONE)
+    await button(page, "Open the chat").tap()
+    await write(page, "Deploy")
+    await expect(page.locator(".fold")).to_have_text("3 stepsNow: Deploy 3 of 10 hosts")
+
+    await box(page).fill("No, staging")
+    await button(page, "Send now").tap()
+    await expect(transcript(page)).to_contain_text("Sent, not read yet")
+    await page.locator(".shut").tap()
+    finish.set()
+    await expect(button(page, "Open the chat. New messages: 1")).to_be_visible()
+    await (await site.node.connect("bot", "agent")).ok("post-notice", content="It is live.")
+
+    await button(page, "Open the chat. New messages: 2").tap()
+    await expect(page.get_by_role("article").last).to_have_accessible_name("Notice")
+    assert started == ["production"] * 3 + ["staging"]

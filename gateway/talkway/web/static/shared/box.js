@@ -75,8 +75,9 @@ export class MessageBox {
       options.modes?.element,
       this.#chips,
       this.#notices,
-      controls,
+      // Above the controls, so that Stop doesn't move as it comes and goes.
       this.#ways,
+      controls,
     );
     this.element = h("div", { class: "composer" }, this.#typing, this.box);
     this.#listen();
