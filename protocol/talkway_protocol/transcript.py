@@ -136,7 +136,10 @@ class Transcript:
             self._release(self._answered_by(record))
             self._held_for = record.id
         elif isinstance(record, RunSteered):
-            self._placed += (self._held.pop(id) for id in record.causes if id in self._held)
+            for taken in filter(None, map(self.get, record.causes)):
+                if not self._held.pop(taken.record.id, None):  # It took an older message's place.
+                    self._placed = [each for each in self._placed if each is not taken]
+                self._placed.append(taken)
             self._held_for = record.run
         elif isinstance(record, Posted) and record.during:
             self._held_for = record.during

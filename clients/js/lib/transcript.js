@@ -158,9 +158,11 @@ export class Transcript {
       this.#takeUp(record.id, record.causes);
     } else if (record.kind === "run-steered") {
       for (const id of record.causes) {
-        const held = this.#held.get(id);
-        if (held) this.#placed.push(held);
-        this.#held.delete(id);
+        const taken = this.get(id);
+        if (!taken) continue;
+        // One that isn't held took an older message's place.
+        if (!this.#held.delete(id)) this.#placed = this.#placed.filter((each) => each !== taken);
+        this.#placed.push(taken);
       }
       this.#takeUp(record.run, record.causes);
     } else if ("during" in record && record.during) {
