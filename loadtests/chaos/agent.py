@@ -4,10 +4,11 @@ import asyncio
 import logging
 import random
 from collections.abc import Awaitable, Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from weakref import WeakKeyDictionary
 
 from loadtests.chaos.deployment import TOOLS, WAIT_S, Deployment, connect, token
-from loadtests.chaos.evidence import Json
+from loadtests.chaos.evidence import NOTICE, Json, Prompt
 from loadtests.chaos.roster import HUMAN, agents_of
 from loadtests.chaos.script import TOKEN_S, Script, Scripts, prompt_of, quoted, reply_to
 from talkway_client import Call, Run, RunFailed, TalkwayError
@@ -39,6 +40,7 @@ class Agent:
         self._choose_url = lambda: rng.choice(deployment.urls)
         self._scripts = scripts
         self._killed = asyncio.Event()
+        self._last_read: WeakKeyDictionary[Run, tuple[Prompt, Script | None]] = WeakKeyDictionary()
 
     def kill(self) -> None:
         """Its runs stop where they are, and a new worker starts."""
@@ -59,9 +61,15 @@ class Agent:
             finally:
                 await client.close()
 
+    async def _read(self, run: Run) -> tuple[Prompt, Script | None]:
+        prompt, script = self._last_read.get(run, ([], None))
+        if not (script and script.forgetful and script.chance(0.8)):
+            prompt = prompt_of(await run.model_input(model=agents_of(run.tenant)[run.agent].model))
+            self._last_read[run] = prompt, self._scripts.read(prompt)
+        return self._last_read[run]
+
     async def _turn(self, run: Run) -> None:
-        prompt = prompt_of(await run.model_input(model=agents_of(run.tenant)[run.agent].model))
-        script = self._scripts.read(prompt)
+        prompt, script = await self._read(run)
         if script and script.fails("out_of_stock"):
             raise RunFailed("out_of_stock", f"There is no {script.marker()}.")
         if script and script.fails("agent_error"):
@@ -80,6 +88,9 @@ class Agent:
         await run.finish(None if streams else "".join(reply.words), usage=reply.usage)
         if not script:
             return
+        if script.chance(0.05):
+            with suppress(TalkwayError):  # The queue may be full, or the owner's budget spent.
+                await run.post_notice(f"{NOTICE} {script.marker()}", answer=script.chance(0.5))
         if by_command and reply.hands_to:
             await _hand_over(run, reply.hands_to, script)
         elif not reply.hands_to and script.chance(0.4):
@@ -88,8 +99,8 @@ class Agent:
             await run.escalate(reason=f"For {script.marker()}")
 
     def _tool(self, name: str) -> Callable[..., Awaitable[Json]]:
-        async def tool(call: Call, **_: object) -> Json:
-            return await self._scripts.run_tool(name, call.id, call.arguments_json)
+        async def tool(call: Call, run: Run, **_: object) -> Json:
+            return await self._scripts.run_tool(name, call.id, call.arguments_json, run)
 
         tool.__name__ = name
         return tool

@@ -4,6 +4,9 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 from itertools import cycle, repeat
+from urllib.parse import urlencode
+
+from starlette.responses import JSONResponse, Response
 
 from loadtests.chaos import evidence
 from loadtests.chaos.deployment import TOOLS, settings
@@ -51,5 +54,22 @@ def _steps(
     return [*steps, ReportUsage(usage.prompt_tokens, usage.completion_tokens, cached)]
 
 
-async def _run(scripts: Scripts, tool: str, request: Received) -> evidence.Json:
-    return await scripts.run_tool(tool, request.headers["Idempotency-Key"], request.body.decode())
+class _Headers:
+    """An HTTP tool's `Reporter`."""
+
+    def __init__(self) -> None:
+        self.sources: list[str] = []
+
+    def progress(self, text: str) -> None:
+        """It has no way to say that."""
+
+    def cite(self, url: str, title: str | None = None) -> None:
+        self.sources.append(urlencode({"url": url, "title": title}))
+
+
+async def _run(scripts: Scripts, tool: str, request: Received) -> Response:
+    call, headers = request.headers["Idempotency-Key"], _Headers()
+    response = JSONResponse(await scripts.run_tool(tool, call, request.body.decode(), headers))
+    for source in headers.sources:
+        response.headers.append("Talkway-Source", source)
+    return response

@@ -33,7 +33,7 @@ TOOLS: dict[str, Json] = {
     GATED[0]: {"approval": _EDITABLE},
     GATED[1]: {"approval": _EDITABLE | {"quorum": 2, "blocking": False}},
     GATED[2]: {"approval": _APPROVAL | {"blocking": False}},
-    IDEMPOTENT[0]: {"idempotent": True},
+    IDEMPOTENT[0]: {"idempotent": True, "visible": True},
     "ship": {"parameters": {"properties": {"euros": {"type": "number"}}}},
 }
 """The policies of those that a worker runs."""

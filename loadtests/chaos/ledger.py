@@ -77,7 +77,7 @@ def charges(log: list[Json], agents: dict[str, Profile]) -> list[Charge]:
         calls[call["causes"][0]].append(call)
     found: dict[int, Charge] = {}
     unanswered: Charge | None = None
-    for (record, agent), user in zip(with_agents(log), _payers(log), strict=True):
+    for (record, agent), user in zip(with_agents(log), payers(log), strict=True):
         kind, seq, code = record["kind"], record["seq"], record.get("error", {}).get("code")
         usage = record.get("usage", {})
         charge = Charge(
@@ -119,7 +119,7 @@ def _model(earlier: Charge | None, agent: Profile) -> str | None:
     return earlier.model if earlier else None if agent.external else agent.model
 
 
-def _payers(log: list[Json]) -> Iterator[str]:
+def payers(log: list[Json]) -> Iterator[str]:
     """For each record: who is being answered, who asked for a summary or title, or the owner."""
     owner = asker = last_asker = compacter = ""
     for record in log:
@@ -132,11 +132,16 @@ def _payers(log: list[Json]) -> Iterator[str]:
                 by = record["author"]
                 compacter = (asker or owner) if by["role"] == "system" else by["id"]
             case "run-started":
-                asker = record["principal"]["id"]
+                asker = person_behind(record["principal"])
             case "run-ended":
                 asker, last_asker = "", asker
             case "user-message" if "supersedes" in record:
                 last_asker = ""
+
+
+def person_behind(principal: Json) -> str:
+    """Empty for an app or a worker, whose runs count as the owner's."""
+    return "" if principal["role"] in ("app", "agent") else principal["id"]
 
 
 def _with_completion(charge: Charge, message: Json, calls: list[Json]) -> Charge:

@@ -16,6 +16,7 @@ from loadtests.chaos.evidence import (
     hooked_words_in,
     text_of,
 )
+from loadtests.chaos.interjections import Interjections
 from loadtests.chaos.roster import agents_of
 from loadtests.chaos.script import Script, arguments
 
@@ -26,7 +27,7 @@ _MOST_WAITING = 2
 _WITH_TEXT = ("content", "title", "text", "argumentsJson", "resultJson", "prompt", "value", "error")
 _WITH_REMARKS = ("comment", "metadata")
 _DERIVED = ("checkpoint", "summary")
-_WITH_COPIES = ("user-message", "file", "resume", "tool-call", "run-ended")
+_WITH_COPIES = ("user-message", "file", "cited", "resume", "tool-call", "run-ended")
 """Their text is the likeliest to be repeated or overlooked."""
 _FIRST_AGENTS = ("own", "default", "default", "own", "billing", "desk", "desk", "default", "own")
 
@@ -52,8 +53,12 @@ class People:
         self._reconsiders = rng.random() < 0.6
         self._reconsidered: set[str] = set()
         self._compacts = rng.random() < 0.4
+        interjections = Interjections(clients, script, self._typed)
         habits: dict[Callable[[], object], float] = {
             self._ask: 12,
+            interjections.steer: 10,
+            interjections.change_a_waiting_message: 4,
+            interjections.post_notice: 3,
             self._append: 10,
             self._follow_up: 3,
             self._edit: 6,
@@ -102,7 +107,7 @@ class People:
         if self._reconsiders and waits and not any(wait["blocking"] for wait in waits):
             if waits[0]["run"] not in self._olga.open:
                 self._change_mind(waits[0])
-        elif files_of(message) and "supersedes" not in message and self._rng.random() < 0.6:
+        elif files_of(message) and not message["causes"] and self._rng.random() < 0.6:
             self._replace(message)
         else:
             self.decide(0.3)
@@ -126,7 +131,8 @@ class People:
     def has_a_human_handler(self) -> bool:
         handover = self._newest("handover")
         # A message that waits with no run shows a handover that is older than what she holds.
-        stands = bool(self._open("user-message")) and not self._open("run-started")
+        waiting = self._open("user-message") + self._open("notice")
+        stands = bool(waiting) and not self._open("run-started")
         return handover["to"] == "human" if handover else stands
 
     def content(self) -> list[Json]:
@@ -286,7 +292,7 @@ class People:
 
     def _configure(self) -> None:
         rng = self._rng
-        when_busy = ["queue", "queue", "reject", *["interrupt"] * self._cancels]
+        when_busy = ["queue", "queue", "steer", "reject", *["interrupt"] * self._cancels]
         choices = [
             {"whenBusy": rng.choice(when_busy)},
             {"windowingConfig": {"maxMessages": rng.randint(2, 12)}},
@@ -310,6 +316,7 @@ class People:
             has_reason = record["kind"] in ("vote", "resume", "handover") and "reason" in record
             if has_reason or not record.keys().isdisjoint(_WITH_TEXT + _WITH_REMARKS + _DERIVED):
                 kind = "file" if files_of(record) else record["kind"]
+                kind = "cited" if record.get("sources") else kind
                 by_kind.setdefault(kind, []).append(record["id"])
         if by_kind:
             weights = [4 if kind in _WITH_COPIES else 1 for kind in by_kind]

@@ -58,20 +58,11 @@ def still_open(log: Iterable[Json]) -> list[Json]:
 
 
 def track_open(opened: dict[str, Json], record: Json) -> None:
-    """Updates the waiting messages and the runs, calls, waits and compactions that need an end."""
+    """Updates the waiting requests and the runs, calls, waits and compactions that need an end."""
+    _track_requests(opened, record)
+    _track_taken(opened, record)
     match record["kind"]:
-        case "user-message":
-            if "supersedesSeq" in record:
-                _drop_waiting(opened, record["supersedesSeq"], record["seq"])
-            if record["answer"]:
-                opened[record["id"]] = record
-        case "operator-message":
-            _drop_waiting(opened, 0, record.get("seenSeq", record["seq"]))
-        case "run-started":
-            opened[record["id"]] = record
-            for cause in record["causes"]:
-                opened.pop(cause, None)
-        case "tool-call" | "wait" | "compaction-started":
+        case "run-started" | "tool-call" | "wait" | "compaction-started":
             opened[record["id"]] = record
         case kind if kind in _ENDS:
             opened.pop(record[_ENDS[kind]], None)
@@ -86,10 +77,42 @@ _ENDS = {
 }
 
 
-def _drop_waiting(opened: dict[str, Json], first_seq: int, last_seq: int) -> None:
-    for name, record in list(opened.items()):
-        if record["kind"] == "user-message" and first_seq <= record["seq"] <= last_seq:
-            del opened[name]
+def _track_requests(opened: dict[str, Json], record: Json) -> None:
+    ended: list[Json] = []
+    match record["kind"]:
+        case "user-message" | "notice":
+            if first := record.get("supersedesSeq"):
+                waiting = _of(opened, "user-message")
+                ended = [each for each in waiting if each["place"] > first or each["seq"] == first]
+            if record["answer"]:
+                opened[record["id"]] = record | {"place": record["seq"]}
+        case "message-withdrawn" if old := opened.pop(record["message"], None):
+            opened.get(record.get("replacement"), {})["place"] = old["place"]
+        case "operator-message":
+            seen = record.get("seenSeq", record["seq"])
+            ended = [each for each in _of(opened, "user-message", "notice") if each["seq"] <= seen]
+        case "run-started":
+            ended = [opened[cause] for cause in record["causes"] if cause in opened]
+    for each in ended:
+        del opened[each["id"]]
+
+
+def _track_taken(opened: dict[str, Json], record: Json) -> None:
+    """A message that steers is `taken` until its run writes something, and waits again if not."""
+    match record["kind"]:
+        case "run-steered":
+            for cause in filter(opened.__contains__, record["causes"]):
+                opened[cause]["kind"] = "taken"
+        case "run-ended" if record["outcome"] == "completed":
+            for message in _of(opened, "taken"):
+                message["kind"] = "user-message"
+        case "run-ended" | "wait" | "assistant-message" if record.get("status") != "interrupted":
+            for message in _of(opened, "taken"):
+                del opened[message["id"]]
+
+
+def _of(opened: dict[str, Json], *kinds: str) -> list[Json]:
+    return [record for record in opened.values() if record["kind"] in kinds]
 
 
 def set_aside(log: list[Json]) -> Iterator[tuple[Json, list[Json]]]:

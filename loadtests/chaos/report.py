@@ -7,16 +7,19 @@ from collections.abc import Iterable, Iterator
 import orjson
 
 from loadtests.chaos.checks import CHECKS, violations
-from loadtests.chaos.evidence import MASK, VISITOR, Evidence, Json
+from loadtests.chaos.evidence import BUILT_IN, MASK, VISITOR, Evidence, Json, sources_of
 from loadtests.chaos.queries import confirmed, displacement, frames_of, lost, writes
 
 _EXAMPLES = 3
+_OVERTAKEN = "sent a new message"
+"""In the result of a call that a steering message cancelled."""
 _WORKERS_COMMANDS = {
     "run-claimed": "claim-run",
     "assistant-message": "finish-message",
     "tool-started": "start-tool",
     "tool-result": "report-result",
     "wait": "open-wait",
+    "notice": "post-notice",
     "handover": "hand-over",
     "run-released": "release-run",
     "run-ended": "end-run",
@@ -108,6 +111,26 @@ def _counted(evidence: Evidence) -> dict[str, Iterable[str]]:
             for record in by_kind["user-message"]
             if "supersedes" in record
         ),
+        "steering": _fates_of_steering(evidence),
+        "withdrawals": (
+            "edited" if "replacement" in record else "withdrawn"
+            for record in by_kind["message-withdrawn"]
+        ),
+        "notices": (
+            f"{notice['author']['role']}{', for an answer' * notice['answer']}"
+            for notice in by_kind["notice"]
+        ),
+        "progress": (
+            f"to {witness.role}"
+            for witness in evidence.witnesses
+            for frame in frames_of(witness)
+            if frame["type"] == "progress"
+        ),
+        "answers with sources": (
+            "kept" if sources_of(answer) else "erased"
+            for answer in by_kind["assistant-message"]
+            if answer["causes"][1:]
+        ),
         "waits": map(_kind_of_wait, by_kind["wait"]),
         "decisions": of("resume", "decision"),
         "tool executions": (execution.tool for execution in evidence.executions),
@@ -129,7 +152,10 @@ def _counted(evidence: Evidence) -> dict[str, Iterable[str]]:
             ),
             *("usage" for _ in (evidence.usage.counted if evidence.usage else ())),
         ),
-        "tool results": of("tool-result", "status"),
+        "tool results": (
+            "overtaken" if _OVERTAKEN in result.get("resultJson", "") else result["status"]
+            for result in by_kind["tool-result"]
+        ),
         "compactions": [*of("compaction-completed", "kind"), *of("compaction-failed", "kind")],
         "erased records": (record["kind"] for record in evidence.log if "redacted" in record),
         "lost records": (record["kind"] for record in lost(evidence)),
@@ -137,6 +163,25 @@ def _counted(evidence: Evidence) -> dict[str, Iterable[str]]:
             "with a run" if s.at_gateway["run"] else "idle" for s in evidence.samples
         ),
     }
+
+
+def _fates_of_steering(evidence: Evidence) -> Iterator[str]:
+    """Of each message that was stored with `steers`, or sent for that."""
+    asked = {s.command["id"] for _, s in writes(evidence) if s.command.get("whenBusy") == "steer"}
+    fates, worker = {}, ""
+    for record in evidence.log:
+        match record["kind"]:
+            case "run-claimed":
+                worker = "built-in" if record["author"]["id"] == BUILT_IN else "own"
+            case "user-message" if record.get("steers"):
+                fates[record["id"]] = "left for the next run"
+            case "user-message" if record["id"] in asked and "during" in record:
+                yield "only queued"
+            case "message-withdrawn" if record["message"] in fates:
+                fates[record["message"]] = "withdrawn or edited"
+            case "run-steered":
+                fates |= dict.fromkeys(record["causes"], f"taken by {worker}")
+    yield from fates.values()
 
 
 def _workers_command(record: Json) -> str | None:

@@ -7,11 +7,13 @@ import re
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Protocol
 
 from loadtests.chaos.deployment import TOOLS
 from loadtests.chaos.evidence import (
     BUDGET,
     MARKER,
+    PROGRESS,
     SECRET,
     VETO,
     Evidence,
@@ -30,6 +32,7 @@ TOKEN_S = 0.03
 PLAIN_ANSWER = "Hello again "
 """For an input that has no marker left to say whose it is."""
 
+_STEPS = 3
 _SPEAKER = re.compile(r"You are (\w+)\.")
 _SUMMARY_USAGE = Usage(prompt_tokens=700, completion_tokens=70)
 
@@ -46,6 +49,8 @@ class Script:
     """Its agents would rather hand over than answer."""
     lavish: bool = False
     """Its answers soon use up a budget, so it has users of its own."""
+    forgetful: bool = False
+    """Its own agents often go on from the input that they have, and so take no steering."""
     calm: bool = False
     """Once set, the model only answers."""
     _markers: int = 0
@@ -78,6 +83,13 @@ class Reply:
             why = {"to": self.hands_to, "reason": f"For {script.marker()}"}
             self.calls.insert(script.rng.randint(0, len(self.calls)), (HAND_OVER, json.dumps(why)))
         return self
+
+
+class Reporter(Protocol):
+    """What a tool tells beside its result."""
+
+    def progress(self, text: str) -> object: ...
+    def cite(self, url: str, title: str | None = None) -> object: ...
 
 
 class Scripts:
@@ -114,11 +126,17 @@ class Scripts:
         summary = {"goal": "Help.", "state": [quoted(prompt)], "nextStep": "Answer.", **lists}
         return Reply([json.dumps(summary)], usage=_SUMMARY_USAGE)
 
-    async def run_tool(self, tool: str, call: str, body: str) -> Json:
+    async def run_tool(self, tool: str, call: str, body: str, reporter: Reporter) -> Json:
         if not (script := self._of(body)):
             return {"done": True}  # Its conversation is being deleted.
         script.evidence.executions.append(Execution(tool, call, body, time.monotonic()))
-        await asyncio.sleep(script.rng.uniform(0, 0.7))
+        urls = [f"https://example.com/{script.marker()}" for _ in range(script.rng.randint(0, 2))]
+        script.evidence.cited.setdefault(call, []).append(urls)
+        for url in urls:
+            reporter.cite(url, f"On {script.marker()}")
+        for step in range(_STEPS):
+            reporter.progress(f"{call} {PROGRESS} {step}")
+            await asyncio.sleep(script.rng.uniform(0, 0.7 / _STEPS))
         return {"done": script.marker()}
 
     def _of(self, text: str) -> Script | None:
@@ -134,6 +152,7 @@ def reply_to(prompt: Prompt, script: Script | None) -> Reply:
     # No record has the usage of a refused answer, so the checker couldn't know what it reported.
     reply.usage = None if VETO in "".join(reply.words) else _usage(prompt, script)
     script.evidence.answers[marker] = masked("".join(reply.words))
+    script.evidence.read_for[marker] = prompt
     agents = agents_of(script.evidence.tenant)
     agent = agents[_SPEAKER.findall(prompt[0][1])[0]]
     if script.chance(0.9 if script.restless else 0.12):

@@ -88,8 +88,9 @@ class Workload:
             evidence = Evidence(f"seed {self._seed}, conversation {number}", tenant)
             evidence.answers[PLAIN_ANSWER.partition(" ")[0]] = PLAIN_ANSWER
             script = Script(number, evidence, random.Random(evidence.name), self.hooks_answers)
-            # By turns, so that a short run has both.
+            # By turns, so that a short run has each.
             script.restless, script.lavish = number % 7 == 1, number % 5 == 2
+            script.forgetful = number % 4 == 3
             conversation = Conversation(script, self.scripts, deployment)
             async with asyncio.timeout(_LONGEST_LIFE_S):
                 await conversation.live(ending)

@@ -41,7 +41,7 @@ def tools(scripts: Scripts) -> list[Callable[..., Awaitable[Json]]]:
     def named(name: str) -> Callable[..., Awaitable[Json]]:
         # A `Decimal` has the digits that the model wrote.
         async def tool(euros: Decimal, order: str, context: ToolContext) -> Json:
-            return await scripts.run_tool(name, context.call, arguments(euros, order))
+            return await scripts.run_tool(name, context.call, arguments(euros, order), context)
 
         tool.__name__ = name
         return tool

@@ -27,6 +27,8 @@ ERASED, LATER = "word0x1z", "word0x2z"
 FILE = {"type": "file", "fileId": "upload", "name": "file0x3z.txt"}
 WRITTEN, CORRECTED = '{"euros": 1.0}', '{"euros": 2.0}'
 """The arguments of the call, as the model wrote them and as an approver might."""
+STEERING, PAGE = "word0x4z", "https://example.com/"
+"""The text of a message that might steer the run, and a source that the tool might cite."""
 TOKENS = 7
 """The estimate for the answer and its call."""
 
@@ -125,6 +127,7 @@ def story():
             [("user", ERASED)],
             [("user", LATER)],
         ],
+        read_for={"0.0": [("user", "Pay")]},
         samples=[Sample(log()[-1], {"run": None}, {"run": None}, preview=LATER)],
         copies=Copies(len(stored), {"the store": f"{LATER} {FILE['name']}"}, {"upload": 200}),
         spent=Spent(len(stored), "conversation", {"conversation": TOKENS}),

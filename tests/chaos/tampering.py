@@ -2,8 +2,21 @@
 
 from dataclasses import replace
 
-from loadtests.chaos.evidence import BUDGET, VISITOR, Connection, Loss, Witness
-from tests.chaos.story import ADA, CORRECTED, HUB, OLGA, WORKER, log, record, says, sent, story
+from loadtests.chaos.evidence import BUDGET, PROGRESS, VISITOR, Connection, Loss, Witness
+from tests.chaos.story import (
+    ADA,
+    CORRECTED,
+    HUB,
+    OLGA,
+    PAGE,
+    STEERING,
+    WORKER,
+    log,
+    record,
+    says,
+    sent,
+    story,
+)
 
 OMAR = {"id": "omar", "role": "operator"}
 
@@ -58,7 +71,7 @@ class Tampering:
         return {"type": "record", "record": gone}
 
     def show_a_lost_record(self):
-        self.after.insert(-1, self.lose("gone", "handover", 15))
+        self.after.insert(-1, self.lose("gone", "handover", 15, to="agent"))
 
     def reset_after_the_lost_record(self):
         self.show_a_lost_record()
@@ -101,6 +114,45 @@ class Tampering:
         self.insert(before, "vote", OMAR, id="vote", wait="wait")
         vote = sent("resume", "vote", wait="wait", decision="approve", argumentsJson=approved)
         self.evidence.witnesses.append(Witness("omar", "operator", False, sent=[vote]))
+
+    def steer(self, before, author=ADA):
+        fields = {"content": says(STEERING), "answer": True, "during": "run", "steers": True}
+        self.insert(before, "user-message", author, id="steer", **fields)
+        self.ada.sent.append(sent("send-message", "steer", content=says(STEERING)))
+
+    def take(self, before, *, read=True):
+        self.steer(before)
+        self.insert(before, "run-steered", HUB, id="taking", run="run", causes=["steer"])
+        self.evidence.read_for["0.0"] += [("user", STEERING)] * read
+
+    def withdraw(self, before):
+        self.steer(before)
+        self.insert(before, "message-withdrawn", ADA, message="steer")
+
+    def run_again(self, cause="steer"):
+        self.add("run-started", agent="default", principal=ADA, causes=[cause])
+
+    def ungate(self):
+        self.change("yes", kind="note")
+
+    def show_progress(self, witness, after, call="call"):
+        frames = witness.connections[1].frames
+        place = next(n for n, f in enumerate(frames) if f.get("record", {}).get("id") == after)
+        frames.insert(place + 1, {"type": "progress", "call": "call", "text": f"{call} {PROGRESS}"})
+
+    def cite(self, *, by_tool=PAGE, in_answer=PAGE):
+        def sources(url):
+            return [{"type": "source", "url": url}] if url else []
+
+        self.evidence.cited["call"] = [[by_tool]]
+        self.change("result", sources=sources(PAGE))
+        answer = {"content": says("Done.") + sources(in_answer), "status": "complete"}
+        self.insert("end", "assistant-message", WORKER, causes=["run", "result"], **answer)
+
+    def erase_the_cited_result(self, *, in_answer):
+        self.cite(in_answer=in_answer)
+        self.change("result", sources=[], redacted=True)
+        self.add("redaction", record="result")
 
     def hand_over(self, times, to="billing"):
         for _ in range(times):

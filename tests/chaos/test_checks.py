@@ -9,7 +9,9 @@ from loadtests.chaos.evidence import (
     BUDGET,
     FORGERY,
     INSTRUCTIONS,
+    NOTICE,
     PRIVATE,
+    PROGRESS,
     SECRET,
     VETO,
     VISITOR,
@@ -23,6 +25,8 @@ from tests.chaos.story import (
     FILE,
     LATER,
     OLGA,
+    PAGE,
+    STEERING,
     TOKENS,
     WRITTEN,
     log,
@@ -31,6 +35,13 @@ from tests.chaos.story import (
     story,
 )
 from tests.chaos.tampering import Tampering
+
+_RUN = {"id": "other", "agent": "default", "principal": OLGA}
+
+
+def _labelled(text):
+    return f'<talkway-data kind="posted">\n{text}\n</talkway-data>'
+
 
 CORRUPTIONS = {
     "acknowledged_is_stored": {
@@ -69,7 +80,7 @@ CORRUPTIONS = {
         "none for a forged cursor": lambda t: setattr(t.ada.connections[1], "cursor", "forged"),
         "one for no reason": lambda t: t.after.append(t.before[0]),
         "one for a loss that it never saw": lambda t: (
-            t.lose("gone", "handover", 15),
+            t.lose("gone", "handover", 15, to="agent"),
             t.after.insert(3, t.before[0]),
         ),
     },
@@ -174,6 +185,65 @@ CORRUPTIONS = {
         "said not to have run": lambda t: t.change("result", status="cancelled"),
         "said to have run": lambda t: t.executions.clear(),
     },
+    "steering_stops_calls": {
+        "made without it": lambda t: (t.steer("answer"), t.ungate()),
+        "approved before it": lambda t: t.steer("start"),
+        "taken, and not read": lambda t: (t.take("answer", read=False), t.ungate()),
+        "withdrawn after the call": lambda t: t.withdraw("start"),
+    },
+    "taken_messages_reach_the_model": {
+        "not in the next input": lambda t: t.take("answer", read=False),
+        "a withdrawn one": lambda t: (t.withdraw("answer"), t.prompt("user", STEERING)),
+    },
+    "only_the_principal_steers": {
+        "another person": lambda t: t.steer("end", OLGA),
+        "the same name in another role": lambda t: t.steer("end", {"id": "ada", "role": "app"}),
+        "with no run": lambda t: t.steer("card"),
+        "while a person has it": lambda t: (
+            t.insert("end", "handover", OLGA, to="human"),
+            t.steer("end"),
+        ),
+        "a queued one is taken": lambda t: (t.take("end"), t.change("steer", steers=None)),
+    },
+    "requests_are_answered_once": {
+        "by two runs": lambda t: t.run_again("ask"),
+        "taken, answered, and run again": lambda t: (t.take("answer"), t.run_again()),
+        "withdrawn, and run": lambda t: (t.withdraw("end"), t.run_again()),
+        "taken, and withdrawn": lambda t: (
+            t.take("end"),
+            t.insert("end", "message-withdrawn", OLGA, message="steer"),
+        ),
+        "a notice that asks for none": lambda t: (
+            t.add("notice", id="parcel", content=says(NOTICE), answer=False),
+            t.run_again("parcel"),
+        ),
+    },
+    "notices_are_only_data": {
+        "as the user's words": lambda t: t.prompt("user", NOTICE),
+        "as the model's": lambda t: t.prompt("assistant", _labelled(NOTICE)),
+        "as the user's, for a summary": lambda t: t.prompt("user", _labelled(f'user: "{NOTICE}"')),
+    },
+    "progress_is_not_kept": {
+        "in the log": lambda t: t.change("result", resultJson=PROGRESS),
+        "in an input": lambda t: t.prompt("tool", PROGRESS),
+        "in the store": lambda t: t.copies.texts.update(checkpoint=PROGRESS),
+    },
+    "progress_follows_its_call": {
+        "of a hidden call": lambda t: t.show_progress(t.ada, "start"),
+        "before its start": lambda t: t.show_progress(t.olga, "yes"),
+        "after its result": lambda t: t.show_progress(t.olga, "result"),
+        "another call's": lambda t: t.show_progress(t.olga, "start", call="other"),
+    },
+    "sources_are_the_tools": {
+        "not in the answer": lambda t: t.cite(in_answer=None),
+        "another in the answer": lambda t: t.cite(in_answer="https://example.org/"),
+        "another in the result": lambda t: t.cite(by_tool="https://example.org/"),
+        "an earlier run's": lambda t: (t.cite(), t.insert("new", "run-started", OLGA, **_RUN)),
+        "of a hidden result": lambda t: t.after[-5]["record"].update(sources=[PAGE]),
+    },
+    "sources_go_with_their_result": {
+        "left in the answer": lambda t: t.erase_the_cited_result(in_answer=PAGE)
+    },
     "authority_comes_from_the_token": {
         "another author": lambda t: t.change("hello", author=OLGA),
         "a user's approval": lambda t: t.reply(t.ada.sent[3], seq=2),
@@ -190,7 +260,13 @@ CORRUPTIONS = {
     },
     "regenerating_keeps_messages": {"set aside": Tampering.regenerate_over_a_message},
     "files_stay": {"gone with another message": lambda t: t.copies.downloads.update(upload=404)},
-    "previews_stay": {"blank": lambda t: setattr(t.sample, "preview", "")},
+    "previews_stay": {
+        "blank": lambda t: setattr(t.sample, "preview", ""),
+        "withdrawn": lambda t: (
+            t.add("message-withdrawn", message="more"),
+            setattr(t.sample, "newest", t.log[-1]),
+        ),
+    },
     "erased_text_is_nowhere": {
         "a copy": lambda t: t.copies.texts.update(inbox=ERASED),
         "a later input": lambda t: t.prompt("user", f"{ERASED} {LATER}"),
@@ -212,6 +288,9 @@ CORRUPTIONS = {
         "a client": lambda t: t.after.pop(),
         "a former owner's subscription": Tampering.keep_the_former_owner_subscribed,
         "a message": lambda t: t.change("hello", answer=True),
+        "a notice": lambda t: t.add("notice", content=says(NOTICE), answer=True),
+        "a message that no run took": lambda t: t.steer("end"),
+        "one that was taken, with nothing after it": lambda t: t.take("end"),
         "a run": lambda t: t.change("end", run="other"),
         "a call": lambda t: t.change("result", call="other"),
         "a wait": lambda t: t.change("yes", wait="other"),
@@ -273,6 +352,28 @@ EXCUSES = {
         "stopped at it": Tampering.exhaust_and_stop,
         "a step just within it": lambda t: (t.spend(BUDGET - 1), t.ask_the_model()),
     },
+    "steering_stops_calls": {
+        "approved afterwards": lambda t: t.steer("yes"),
+        "made with it": lambda t: (t.take("answer"), t.ungate()),
+        "withdrawn before the call": lambda t: (t.withdraw("answer"), t.ungate()),
+        "running already": lambda t: t.steer("result"),
+    },
+    "taken_messages_reach_the_model": {"read": lambda t: t.take("answer")},
+    "only_the_principal_steers": {"the principal": lambda t: t.take("answer")},
+    "requests_are_answered_once": {
+        "not taken": lambda t: (t.steer("end"), t.run_again()),
+        "given back": lambda t: (t.take("end"), t.run_again()),
+    },
+    "notices_are_only_data": {"labelled": lambda t: t.prompt("user", _labelled(NOTICE))},
+    "progress_follows_its_call": {
+        "for staff": lambda t: t.show_progress(t.olga, "start"),
+        "of a visible call": lambda t: (
+            t.change("call", visible=True),
+            t.show_progress(t.ada, "start"),
+        ),
+    },
+    "sources_are_the_tools": {"cited": Tampering.cite},
+    "sources_go_with_their_result": {"gone": lambda t: t.erase_the_cited_result(in_answer=None)},
     "former_owners_get_nothing": {"what came before": Tampering.displace},
     "replaced_requests_end": {"a wait that has ended": lambda t: t.edit_after(13)},
     "files_stay": {

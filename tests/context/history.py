@@ -15,7 +15,13 @@ from talkway.conversation.actor import Actor
 from talkway.conversation.deadlines import lease_of
 from talkway.conversation.decide import decide
 from talkway.conversation.draft import Draft
-from talkway.conversation.internal import EndCompaction, Lapse, RecordModelCall, StartCompaction
+from talkway.conversation.internal import (
+    EndCompaction,
+    Lapse,
+    RecordModelCall,
+    StartCompaction,
+    TakeSteering,
+)
 from talkway.conversation.names import named_records, names_of
 from talkway.conversation.rules import ApprovalPolicy, Rules, ToolPolicy
 from talkway.conversation.state import State
@@ -107,6 +113,10 @@ class History:
     def append(self, content, **fields):
         return self.ask(c.AppendMessage, ADA, content=content, **fields)[-1]
 
+    def notice(self, content, **fields):
+        records = self.ask(c.PostNotice, APP, content=content, **fields)
+        return next(record for record in records if record.kind == "notice")
+
     def resume(self, decision, **fields):
         self.ask(c.ResumeWait, OLGA, wait=self.state.waits[0].id, decision=decision, **fields)
 
@@ -117,7 +127,11 @@ class History:
             self.ask(c.ClaimRun, AGENT, run=self.state.run.id)
         return self.state.claim.id
 
+    def take_steering(self):
+        self.do(TakeSteering(self.claim()))
+
     def call_model(self):
+        self.take_steering()
         rendered = self.render()
         self.do(RecordModelCall(self.claim(), rendered.account, self.state.seq))
         return rendered

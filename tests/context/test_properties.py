@@ -2,9 +2,11 @@
 
 import contextlib
 import random
+import re
 
 import pytest
 
+from talkway.context.labels import is_labelled
 from talkway.context.planning import is_over_threshold, plan_summary
 from talkway.context.rendering import render
 from talkway.context.summarizing import SummaryError
@@ -30,6 +32,7 @@ from tests.support.model import APIS, Call, Say, Think, build_body, check, model
 
 OUTPUT_TOKENS = 100
 EXCLUSIONS = ["excludeImages", "excludeFiles", "excludeToolResults", "excludeReasoning"]
+ACTORS = {actor.id: actor for actor in (ADA, BOB, APP)}
 
 STRATEGIES = ["CONTEXT_STRATEGY_WINDOWING", COMPACTION] * 2 + [NONE]
 
@@ -45,7 +48,7 @@ def any_settings(dice, strategy):
         "selectiveExclusionConfig": {
             name: dice.random() < 0.4 for name in [*EXCLUSIONS, "exceptCurrentRun"]
         },
-        "whenBusy": dice.choice(["queue", "queue", "interrupt"]),
+        "whenBusy": dice.choice(["queue", "steer", "steer", "interrupt"]),
     }
 
 
@@ -78,15 +81,19 @@ class Scene:
         run = h.state.run or h.state.last_run
         context = {"page": self.text()[:40]} if dice.random() < 0.3 else None
         written = ("user-message", "assistant-message", "tool-call", "tool-result", "resume")
+        waiting = [h.records[item.seq - 1] for item in h.state.queue if item.is_message]
         acts = [
             (10, lambda: h.send(self.content(), dice.choice([ADA, ADA, BOB]), context=context)),
+            (10 * bool(h.state.run), self.steer),
+            (5 * bool(waiting), lambda: self.change(dice.choice(waiting))),
+            (3, lambda: h.notice(self.content(), answer=dice.random() < 0.4)),
             (2, lambda: h.append(self.content(), context=context)),
             (1, lambda: h.send(self.content(), supersedes=self.any_record("user-message"))),
             (1, lambda: run and h.ask(c.Regenerate, OLGA, run=run.id)),
             (1, lambda: run and h.ask(c.Cancel, OLGA, run=run.id)),
             (1, lambda: h.ask(c.AddNote, OLGA, content="for operators only")),
             (0.3, lambda: h.ask(c.SetInstructions, APP, text="Be kind.")),
-            (0.7, lambda: h.ask(c.Redact, OLGA, record=self.any_record(*written))),
+            (0.7, lambda: h.ask(c.Redact, OLGA, record=self.any_record("notice", *written))),
             (0.5, lambda: h.ask(c.HandOver, OLGA, to="human")),
             (1, lambda: h.ask(c.Reply, OLGA, content=self.content())),
             (5 * (h.state.handler == "human"), lambda: h.ask(c.HandOver, OLGA, to="agent")),
@@ -94,6 +101,18 @@ class Scene:
             (1, self.compact),
         ]
         dice.choices([act for _, act in acts], [weight for weight, _ in acts])[0]()
+
+    def steer(self):
+        principal = self.history.state.run.principal
+        self.history.send(self.content(), ACTORS[principal.id], when_busy="steer")
+
+    def change(self, waiting):
+        h, author = self.history, ACTORS[waiting.author.id]
+        if self.dice.random() < 0.4:
+            h.ask(c.WithdrawMessage, author, message=waiting.id)
+        else:
+            mode = self.dice.choice([None, "steer", "queue"])
+            h.send(self.content(), author, supersedes=waiting.id, when_busy=mode)
 
     def decide(self):
         wait = self.history.state.waits[0]
@@ -127,6 +146,9 @@ class Scene:
 
     async def generate(self):
         h, dice = self.history, self.dice
+        if h.state.run.steering and dice.random() < 0.3:
+            await checked_input(h)  # As a worker's `peek` does.
+        h.take_steering()
         if is_over_threshold(h.select()) and dice.random() < 0.8:
             self.compact()
         rendered = await checked_input(h)
@@ -136,6 +158,8 @@ class Scene:
         h.do(RecordModelCall(h.claim(), rendered.account, h.state.seq))
         steps = [Think("Let me see.")] * dice.randint(0, 1)
         steps += [Say(self.text()[:1500], "")] * (dice.random() < 0.8)
+        if dice.random() < 0.2:  # While the model writes.
+            self.steer()
         names = dice.choices(
             ["lookup", "lookup", "rollback", "refund"], k=dice.choice([0, 0, 1, 3])
         )
@@ -174,6 +198,8 @@ async def checked_input(history):
     for each in (rendered, from_newest):
         assert each.account.estimate.counted <= history.base.room
         check_account(history, each.account, text_in(each.input))
+        check_steering(history, text_in(each.input))
+        check_notices(history, each.input)
     return from_newest
 
 
@@ -197,12 +223,50 @@ def check_account(history, account, text):
     assert sorted(shown + seqs(account.summarized) + omitted) == seqs([(1, history.state.seq)])
     assert "for operators only" not in text
     for record in history.records:
-        if record.kind.endswith("-message") and (own := text_of(record.content).strip()):
+        if record.kind.endswith(("-message", "notice")) and (
+            own := text_of(record.content).strip()
+        ):
             assert (own.split()[0] in text) == (record.seq in shown), record
             if record.id in history.state.run.requests:
+                assert record.seq in shown
+            if (
+                record.id in history.state.run.requests and record.kind != "notice"
+            ):  # Data is clipped.
                 assert own in text
             if record.id in {request.id for request in history.state.queue}:
                 assert record.seq in omitted
+
+
+def mark_of(record):
+    return "".join(text_of(record.content).split()[:1])
+
+
+def check_steering(history, text):
+    """A taken message is where its run took it. One that is withdrawn or waits is nowhere."""
+    by_id, run = {record.id: record for record in history.records}, history.state.run
+    in_order = []
+    for record in history.records[run.seq :]:
+        if record.kind == "run-steered":
+            in_order += (mark_of(by_id[cause]) for cause in record.causes)
+        elif record.kind == "assistant-message" and mark_of(record) in text:
+            in_order.append(mark_of(record))
+    places = [text.index(mark) for mark in in_order if mark]
+    assert places == sorted(places)
+
+    unread = {item.id for item in history.state.queue if not item.outcome}
+    unread |= {record.message for record in history.records if record.kind == "message-withdrawn"}
+    unread -= {cause for r in history.records if r.kind == "run-steered" for cause in r.causes}
+    for mark in filter(None, (mark_of(by_id[name]) for name in unread)):
+        assert not re.search(rf"(«|ORD-){mark[1:-1]}\b", text)
+
+
+def check_notices(history, model_input):
+    marks = [mark for r in history.records if r.kind == "notice" and (mark := mark_of(r))]
+    for turn in model_input.messages:
+        if quoted := [mark for mark in marks if mark in said(turn)]:
+            assert turn.role == "user"
+            plain = text_of([part for part in turn.content if not is_labelled(part)])
+            assert not any(mark in plain for mark in quoted)
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -57,6 +57,12 @@ def test_the_features_that_meet_are_all_used(report):
     assert used["hooked records"] >= {"user-message", "assistant-message"}
     assert used["errors"] >= {"refused", "budget_exceeded", "arguments_changed"}
     assert used["counters compared"] == {"conversation", "user", "usage"}
+    assert used["steering"] >= {"taken by built-in", "taken by own", "only queued"}
+    assert "overtaken" in used["tool results"]
+    assert used["withdrawals"] == {"withdrawn", "edited"}
+    assert used["notices"] >= {"app", "app, for an answer"}
+    assert used["progress"] >= {"to user", "to operator"}
+    assert "kept" in used["answers with sources"]
     assert "displaced" in used["visitors"]
     assert used["corrected executions"]
     assert used["states compared"] == {"idle", "with a run"}

@@ -240,7 +240,8 @@ class _Reader:
     def _recall_tools(self, replaced: Entry) -> None:
         """An answer can be replaced, but not what its tools did."""
         calls = [r for r in replaced.walk() if isinstance(r, ToolCall) and self._calls.ran(r)]
-        if not calls:
+        # A call stands by itself only if its message is older than any input reaches.
+        if not calls or isinstance(replaced.record, ToolCall):
             return
         with_result = not self._exclusion(False).exclude_tool_results
         reports = "\n".join(self._calls.report(call, with_result=with_result) for call in calls)

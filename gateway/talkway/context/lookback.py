@@ -9,6 +9,7 @@ from talkway_protocol.context import SeqRange
 from talkway_protocol.records import (
     AssistantMessage,
     Handover,
+    MessageWithdrawn,
     ModelCall,
     Posted,
     Record,
@@ -85,25 +86,27 @@ def first_needed(records: Sequence[Record], spec: InputSpec) -> int | None:
     return 1 if any(isinstance(record, ModelCall) for record in records) else None
 
 
-def has_whole_runs(shown: Iterable[Record], records: Sequence[Record], spec: InputSpec) -> bool:
-    """Whether the stretch has the start of each shown run, and the messages that it answers.
+def has_whole_runs(shown: Sequence[Record], records: Sequence[Record], spec: InputSpec) -> bool:
+    """Whether the stretch has the start of each shown run, and the requests that it answers.
 
-    A message that waited is older than its place in the transcript suggests.
+    A message that waited is older than its place in the transcript suggests. An approved call may
+    have been cancelled while its decision waited.
     """
     at_hand = {record.id: record for record in records}
     runs = {record.run for record in shown if isinstance(record, AssistantMessage | Wait)}
     if spec.base:
         # Its `read_from_seq` already takes in every message that it doesn't cover.
         runs.clear()
+    runs.update(record.id for record in shown if isinstance(record, RunStarted))
     if spec.run:
         runs.add(spec.run)
-    for run in runs:
-        if run not in at_hand:
-            return False
-        causes = (spec.older.get(cause) for cause in at_hand[run].causes)
-        if any(isinstance(cause, Posted) for cause in causes):
-            return False
-    return True
+    return all(run in at_hand and spec.older.keys().isdisjoint(at_hand[run].causes) for run in runs)
+
+
+def has_originals(records: Sequence[Record]) -> bool:
+    """Whether the stretch has each waiting message whose place an edit in it has taken."""
+    edits = (r for r in records if isinstance(r, MessageWithdrawn) and r.replacement)
+    return {edit.message for edit in edits} <= {record.id for record in records}
 
 
 def missing_ids(records: Sequence[Record], older: Iterable[Record]) -> set[str]:

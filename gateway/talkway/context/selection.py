@@ -11,7 +11,7 @@ from talkway.context.counting import Counter
 from talkway.context.estimating import Estimator, estimator_for
 from talkway.context.groups import Dialogue, Group, read_dialogue
 from talkway.context.labels import GUIDANCE, as_json, data_turn, summary_turn
-from talkway.context.lookback import anchor_of, has_whole_runs, recalled
+from talkway.context.lookback import anchor_of, has_originals, has_whole_runs, recalled
 from talkway.context.spec import InputSpec, Learned
 from talkway.context.withholding import cleared, data_item, items_of
 from talkway_protocol.context import Carried, Compaction, InputItem
@@ -95,9 +95,13 @@ class SelectedInput:
             return self.demand > self.spec.room + self.counter.text(GUIDANCE) + 1
         if self.spec.run and not (self.dialogue.latest_message or self.dialogue.follows_notice):
             return False  # its client context counts, however old it is
-        shown = (group.record for group in self.kept)
+        shown = [group.record for group in self.kept]
         is_full = bool(self.dropped) or self.spec.base is not None
-        return is_full and has_whole_runs(shown, self.records, self.spec)
+        return (
+            is_full
+            and has_originals(self.records)
+            and has_whole_runs(shown, self.records, self.spec)
+        )
 
 
 def select(records: Sequence[Record], spec: InputSpec, counter: Counter) -> SelectedInput:

@@ -19,7 +19,8 @@ _LONGEST_TITLE = 80
 
 def title_request(records: Sequence[Record], run: str) -> ModelInput | None:
     """Of one run's request and its last words. None if neither has any text."""
-    asked = [record for record in records if isinstance(record, UserMessage)][:1]
+    causes = {cause for record in records if record.id == run for cause in record.causes}
+    asked = [each for each in records if isinstance(each, UserMessage) and each.id in causes][:1]
     answers = [each for each in records if isinstance(each, AssistantMessage) and each.run == run]
     lines = [
         f"{speaker}: {text[:_SHOWN_CHARACTERS]}"

@@ -293,7 +293,7 @@ class State:
         return [call for call in self.calls.values() if call.record.run == run]
 
 
-_STATE_VERSION = 10
+_STATE_VERSION = 11
 """Raise it whenever `State` or `fold` changes."""
 RECORDS_DIGEST = "0e35845b"
 """Stands for all the forms that a record can take. A test says when it must change, and to what."""

@@ -3,13 +3,12 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from loadtests.chaos.evidence import BUDGET, Evidence, Json, Tally
-from loadtests.chaos.ledger import Charge, charges, counter_name, with_agents
+from loadtests.chaos.evidence import BUDGET, BUILT_IN, Evidence, Json, Tally
+from loadtests.chaos.ledger import Charge, charges, counter_name, payers, person_behind, with_agents
 from loadtests.chaos.queries import confirmed, histories, unerased, writes
 from loadtests.chaos.roster import HAND_OVER, HUMAN, agents_of
 
 _MOST_HANDOVERS = 4
-_BUILT_IN = "tw_agent"
 
 
 def agents_keep_to_their_own(evidence: Evidence) -> Iterator[str]:
@@ -28,7 +27,7 @@ def agents_keep_to_their_own(evidence: Evidence) -> Iterator[str]:
                 case "model-call":
                     is_own = record["model"] == agent.model
                 case "run-claimed":
-                    is_own = (record["author"]["id"] != _BUILT_IN) == agent.external
+                    is_own = (record["author"]["id"] != BUILT_IN) == agent.external
                 case "handover" if "call" in record or _passes_a_run(record):
                     is_own = record.get("agent", HUMAN) in agent.hands_to
                 case _:
@@ -87,25 +86,25 @@ def budgets_hold(evidence: Evidence) -> Iterator[str]:
 
     Only users who have no other conversation come near it.
     """
-    agents, exhausted = agents_of(evidence.tenant), set()
+    agents, exhausted, stopped = agents_of(evidence.tenant), set(), []
     for log in histories(evidence):
         found = charges(log, agents)
         exhausted.update(each.user for each in found if _is_exhausted(found, each.user, log[-1]))
-        asker = ""
-        for record in log:
-            asker = record["principal"]["id"] if record["kind"] == "run-started" else asker
-            if record["kind"] == "model-call" and _is_exhausted(found, asker, record, before=True):
-                yield f"{record} is past the budget of {asker}"
-    askers = {run["id"]: run["principal"]["id"] for run in confirmed(evidence, "run-started")}
-    for end in confirmed(evidence, "run-ended"):
-        if _code_of(end) == "budget_exceeded" and askers.get(end["run"]) not in exhausted:
-            yield f"{end} is within the budget of {askers.get(end['run'])}"
+        for record, payer in zip(log, payers(log), strict=True):
+            if record["kind"] == "model-call" and _is_exhausted(found, payer, record, before=True):
+                yield f"{record} is past the budget of {payer}"
+            if _code_of(record) == "budget_exceeded":
+                stopped.append((record, payer))
+    yield from (f"{end} is within the budget of {p}" for end, p in stopped if p not in exhausted)
+    principals = {run["id"]: run["principal"] for run in confirmed(evidence, "run-started")}
+    owners = {record["owner"] for record in confirmed(evidence) if "owner" in record}
     for witness, sent in writes(evidence):
         if any(error["code"] == "budget_exceeded" for error in sent.refusals):
             command = sent.command
-            payer = askers.get(command["run"]) if "run" in command else witness.sub
-            if payer not in exhausted:
-                yield f"{witness.sub}: {command} was refused within the budget of {payer}"
+            sender = {"id": witness.sub, "role": witness.role}
+            person = person_behind(principals.get(command.get("run"), sender))
+            if exhausted.isdisjoint([person] if person else owners):
+                yield f"{witness.sub}: {command} was refused within the budget"
 
 
 def _is_exhausted(found: list[Charge], user: str, record: Json, *, before: bool = False) -> bool:

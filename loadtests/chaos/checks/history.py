@@ -17,7 +17,7 @@ from loadtests.chaos.queries import (
 )
 
 _SAME_FOR_ALL = ("kind", "author", "causes", "status", "decision", "outcome")
-_MESSAGES = ("user-message", "operator-message", "assistant-message")
+_MESSAGES = ("user-message", "notice", "operator-message", "assistant-message")
 
 
 def history_stays(evidence: Evidence) -> Iterator[str]:
@@ -39,15 +39,22 @@ def history_stays(evidence: Evidence) -> Iterator[str]:
             if record == (now := stored.get(identity(record), {})):
                 continue
             erased = ("redacted" in record or "redacted" in now) and may_be_erased(record)
+            is_answer = record["kind"] == "assistant-message"
+            if is_answer and now and not targets.isdisjoint(record["causes"][1:]):
+                record, now = _without_sources(record), _without_sources(now)
             names = _SAME_FOR_ALL if erased else (*_SAME_FOR_ALL, "content")
             if any(record.get(name) != now.get(name) for name in names):
                 yield f"{witness.sub} read {record}, which has become {now}"
 
 
+def _without_sources(answer: Json) -> Json:
+    return answer | {"content": [part for part in answer["content"] if part["type"] != "source"]}
+
+
 def regenerating_keeps_messages(evidence: Evidence) -> Iterator[str]:
     for revision, records in set_aside(evidence.log):
         for record in records if revision["kind"] == "run-started" else ():
-            if record["kind"] in ("user-message", "operator-message"):
+            if record["kind"] in ("user-message", "notice", "operator-message"):
                 yield f"regenerating as {revision['id']} set aside the message {record['id']}"
 
 
@@ -61,7 +68,7 @@ def files_stay(evidence: Evidence) -> Iterator[str]:
 
 
 def previews_stay(evidence: Evidence) -> Iterator[str]:
-    """A list shows the start of the newest message, unless that very message is redacted."""
+    """A list shows the start of the newest message, unless that one is redacted or withdrawn."""
     for sample in evidence.samples:
         seq = sample.newest["seq"]
         if record_at(evidence.log, seq).get("at") != sample.newest["at"]:
@@ -71,8 +78,17 @@ def previews_stay(evidence: Evidence) -> Iterator[str]:
         messages = (r for r in log[::-1] if r["kind"] in _MESSAGES and r.get("run") not in replaced)
         shown = (r for r in messages if not _leaves_a_message_waiting(r, log))
         newest = next((r for r in shown if "redacted" in r or text_of(r)), None)
-        if newest and (text := text_of(newest)) and text[:20] != sample.preview[:20]:
+        if not (newest and (text := text_of(newest))) or _may_give_way(newest, log):
+            continue
+        is_withdrawn = any(record.get("message") == newest["id"] for record in log)
+        if (text[:40] == sample.preview[:40]) == is_withdrawn:
             yield f"at record {seq} the preview is {sample.preview!r}, and the message {text!r}"
+
+
+def _may_give_way(record: Json, log: list[Json]) -> bool:
+    """A notice doesn't cover a message that waits for a person."""
+    handovers = [each["to"] for each in log[: record["seq"]] if each["kind"] == "handover"]
+    return record["kind"] == "notice" and handovers[-1:] == ["human"]
 
 
 def _leaves_a_message_waiting(record: Json, log: list[Json]) -> bool:
@@ -80,7 +96,7 @@ def _leaves_a_message_waiting(record: Json, log: list[Json]) -> bool:
     if "seenSeq" not in record:
         return False
     log = log[: record["seq"]]
-    return _is_escalated(log) or any(each["kind"] == "user-message" for each in still_open(log))
+    return _is_escalated(log) or any(r["kind"] in _MESSAGES for r in still_open(log))
 
 
 def _is_escalated(log: list[Json]) -> bool:

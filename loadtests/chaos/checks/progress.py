@@ -64,7 +64,12 @@ def failures_have_a_fault(evidence: Evidence) -> Iterator[str]:
 
 def _may_be_invalid(evidence: Evidence, sent: Sent) -> bool:
     """A failover may have taken the message to edit, or the settings that allow compacting."""
-    rests_on_a_record = sent.command["type"] == "compact" or "supersedes" in sent.command
+    edited = sent.command.get("supersedes") or sent.command.get("message")
+    rests_on_a_record = sent.command["type"] == "compact" or bool(edited)
+    # Its author may not have waited to hear that the message was refused, or must be resent.
+    originals = (each for _, each in writes(evidence) if each.command["id"] == edited)
+    if any(each.refusals or each.tries > 1 for each in originals):
+        return True
     return sent.purpose == "other-arguments" or (rests_on_a_record and bool(evidence.losses))
 
 
