@@ -61,8 +61,8 @@ class People:
             interjections.post_notice: 3,
             self._append: 10,
             self._follow_up: 3,
-            self._edit: 6,
-            self._regenerate: 5,
+            self._edit: 9,
+            self._regenerate: 10,
             self._cancel: 4 * self._cancels,
             self._write_note: 11,
             self._hand_over: 3,
@@ -224,7 +224,9 @@ class People:
             author.send("send-message", content=content, supersedes=message["id"])
 
     def _regenerate(self) -> None:
-        if (run := self._newest("run-started")) and self._may_interrupt():
+        """Seldom while a message waits, since that is refused."""
+        is_free = not self._open("user-message") or self._rng.random() < 0.2
+        if (run := self._newest("run-started")) and is_free and self._may_interrupt():
             self._rng.choice([self._ada, self._olga]).send("regenerate", run=run["id"])
 
     def _cancel(self) -> None:

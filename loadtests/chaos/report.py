@@ -80,6 +80,7 @@ def _counted(evidence: Evidence) -> dict[str, Iterable[str]]:
     by_kind = defaultdict(list)
     for record in evidence.log:
         by_kind[record["kind"]].append(record)
+    replacements = {record.get("replacement") for record in by_kind["message-withdrawn"]}
     by_workers = list(filter(None, map(_workers_command, confirmed(evidence))))
 
     def of(kind: str, field: str) -> Iterable[str]:
@@ -109,7 +110,7 @@ def _counted(evidence: Evidence) -> dict[str, Iterable[str]]:
         "edits": (
             "with a file" if len(record["content"]) > 1 else "without"
             for record in by_kind["user-message"]
-            if "supersedes" in record
+            if "supersedes" in record or record["id"] in replacements
         ),
         "steering": _fates_of_steering(evidence),
         "withdrawals": (
