@@ -109,7 +109,7 @@ async def test_the_view_matches_the_request(start, model, context):
     await check_against(page, answers(model)[-1], summarized)
     assert await marks_in(page, "Left out: private notes") == ["«note»", "«late-note»"]
     replaced = ["«old-rule»", "«typo»", "«poor-answer»"]
-    assert await marks_in(page, "Left out: replaced") == replaced
+    assert await marks_in(page, "Left out: replaced or withdrawn") == replaced
     await expect(section(page, "Left out: erased").locator(".pill")).to_have_text("1")
     await expect(section(page, "Tools")).to_contain_text("lookup")
 

@@ -60,8 +60,8 @@ async def test_a_refused_edit_never_goes_out_by_itself(start, model):
     await shows([page], "First", "One moment")
     await write(page, "Second")
     await expect(transcript(page)).to_contain_text("Queued")
-    await expect(button(page, "Edit")).to_have_count(1)
     hold.release()
+    await expect(transcript(page)).not_to_contain_text("Queued")
     await expect(button(page, "Edit")).to_have_count(2)
     await ada.record("run-ended", nth=2)
 

@@ -130,7 +130,7 @@ async def test_a_queued_message_is_edited_hurried_or_withdrawn_and_the_run_goes_
     await button(message(chat, "Never mind"), "Withdraw").dblclick()
     await shows(pages, "Deploy", "One", "Mended", "Urgent")
     await button(message(chat, "Urgent"), "Send now").dblclick()
-    await expect(message(tab, "Urgent")).to_contain_text("Sent, not read yet")
+    await expect(tab.locator(".delivery .pill")).to_have_text(["Queued", "Sent, not read yet"])
 
     await console.get_by_text("Ada withdrew a waiting message").click()
     await expect(transcript(console).get_by_text("Never mind")).to_be_visible()

@@ -61,6 +61,7 @@ async def test_a_customer_reads_no_ids_and_no_json(start, model):
     )
     await ada.record("wait", nth=3)
     await ada.ok("cancel", run=run)
+    await chat.get_by_role("button", name="3 steps").click()
     await expect(card(chat).nth(2)).to_have_text(f"RefundCancelled{details}Cancelled")
 
 
