@@ -139,3 +139,45 @@ async def test_a_job_posts_its_result_after_its_run_and_the_agent_answers_that(s
     assert said(chat)[1:] == ["For ada: Export it[]", "Exported.", "For worker: ['Exported.']"]
     with pytest.raises(RuntimeError, match="running tool"):
         runs[0].progress("Late")
+
+
+async def test_a_tool_that_reads_the_input_takes_nothing(stage, quiet):
+    agent, read = Agent(), []
+
+    async def slow(run: Run):
+        await agent.released.wait()
+        read.append(str(await run.model_input()))
+
+    await stage.serve(agent.turn, tools=[slow])
+    chat = await stage.join("ada")
+    await chat.send("Go.")
+    await chat.until(lambda: of_kind(chat, "tool-started"))
+    stored = await chat.send("Hurry.", when_busy="steer")
+    agent.released.set()
+    assert ((await chat.answer(stored)).text, "Hurry" in read[0]) == ("Go. Hurry.", False)
+    assert of_kind(chat, "tool-result")[0].seq < of_kind(chat, "run-steered")[0].seq
+
+
+async def test_a_message_that_is_read_and_left_gets_its_answer_from_the_next_run(stage, quiet):
+    began, steered = asyncio.Event(), asyncio.Event()
+
+    async def turn(run):
+        if await run.text() == "Go.":
+            began.set()
+            await steered.wait()
+            await run.model_input()
+        else:
+            await run.write("Hurrying.")
+
+    await stage.serve(turn)
+    chat = await stage.join("ada")
+    await chat.send("Go.")
+    await began.wait()
+    stored = await chat.send("Hurry.", when_busy="steer")
+    steered.set()
+
+    async def streamed():
+        return "".join([text async for text in chat.stream(stored)])
+
+    answer, text = await asyncio.gather(chat.answer(stored), streamed())
+    assert (answer.text, text, len(of_kind(chat, "run-steered"))) == ("Hurrying.", "Hurrying.", 1)

@@ -10,7 +10,7 @@ from talkway.data import importing, lines
 from talkway.data.exporting import export
 from talkway_protocol.settings import ContextStrategy
 from tests.support.deploying import CORRECTION, Deployer, steer_half_way
-from tests.support.model import APIS, Call, Hold, Say, Think, said_to
+from tests.support.model import APIS, Call, Hold, ReportUsage, Say, Think, said_to
 from tests.support.peer import text_of
 from tests.support.waiting import eventually
 
@@ -44,7 +44,7 @@ async def transcript(node):
 
 
 @pytest.mark.parametrize("api", APIS)
-async def test_after_the_correction_no_call_of_35_starts_on_production(start, model, api):
+async def test_after_the_correction_none_of_35_calls_starts_on_production(start, model, api):
     node = await start([rollback], model={"api": api})
     await steer_half_way(await node.join("olga", "operator"), Deployer(model))
     steps = ["rollback"] * 18
@@ -247,6 +247,23 @@ async def test_what_is_past_the_runs_room_waits_and_an_edit_frees_its_own(start,
     ]
     acks.append(await steer(ada, "y", supersedes="b"))
     assert ["steers" in ack for ack in acks] == [True, True, False, True]
+
+
+async def test_a_short_correction_gets_past_a_long_request_and_a_spent_budget(start, model):
+    model.reply(Call("rollback", {"service": "api"}), ReportUsage(5000, 1))
+    node = await start(
+        [rollback],
+        tools=[{"name": "rollback", "approval": True}],
+        model={"context_window": 8000, "max_output_tokens": 100},
+        budgets=[{"per": "user", "tokens": 5000, "every": "day"}],
+    )
+    ada = await node.join("ada")
+    await ada.ok("send-message", content="log " * 4200)
+    await ada.record("run-released")
+    for text, when_busy in (("Later", "queue"), ("log " * 300, "steer")):
+        refusal = await ada.refused("send-message", content=text, whenBusy=when_busy)
+        assert refusal == "budget_exceeded"
+    assert "steers" in await steer(ada, CORRECTION)
 
 
 async def test_a_run_is_exported_with_its_steering_and_goes_on_after_an_import(start, model):

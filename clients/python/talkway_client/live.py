@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator
 
-from talkway_client.conversation import Conversation, Stored
+from talkway_client.conversation import Conversation, Stored, _id_of
 from talkway_client.errors import RunFailed
 from talkway_client.replica import Answer, Draft, Reading, Replica
 from talkway_client.session import Session
@@ -94,6 +94,8 @@ class LiveConversation(
             while self.has_older and not self.transcript.get(run):
                 await self.load_older()
                 answer = self._replica.answer(run) or answer
+            if self._replica.gave_back(run, _id_of(to)):
+                return await self.answer(to, timeout=None)
         return _unless_failed(answer)
 
     async def stream(
@@ -109,8 +111,11 @@ class LiveConversation(
             )
             if isinstance(news, Answer):
                 _unless_failed(news)
-                return
+                break
             yield news
+        if self._replica.gave_back(run, _id_of(to)):
+            async for text in self.stream(to, timeout=timeout):
+                yield text
 
     async def next_wait(
         self, reason: WaitReason | None = None, *, timeout: float | None = DEFAULT_WAIT_S
@@ -124,7 +129,7 @@ class LiveConversation(
     async def _run_for(self, to: Stored | str) -> str:
         if isinstance(to, Stored) and to.run:
             return to.run
-        record = to.id if isinstance(to, Stored) else to
+        record = _id_of(to)
         while self.has_older and not self.transcript.get(record):
             await self.load_older()
         return await self.until(lambda: self._replica.run_for(record), timeout=None)

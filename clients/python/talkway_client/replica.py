@@ -27,6 +27,7 @@ from talkway_protocol.records import (
     RunSteered,
     ToolCall,
     ToolResult,
+    Wait,
 )
 from talkway_protocol.state import fold
 from talkway_protocol.transcript import Transcript
@@ -141,11 +142,11 @@ class Replica:
 
         For a message that was edited while it waited, it is the run of the edit.
         """
-        while record_id in self._withdrawn:
-            if not (edit := self._withdrawn[record_id]):
-                raise TalkwayError("withdrawn", "the message was withdrawn, and gets no answer")
-            record_id = edit
-        return self._runs.get(record_id)
+        return self._runs.get(self._edited(record_id))
+
+    def gave_back(self, run: str, message: str) -> bool:
+        """Whether a run that has ended took this message and wrote nothing more."""
+        return self._edited(message) in self._unanswered.get(run, ())
 
     def messages(self, run: str) -> list[AssistantMessage]:
         found = map(self._find, self._messages.get(run, []))
@@ -162,6 +163,13 @@ class Replica:
         entry = self.transcript.get(wait)
         held = [*self.state.corrections, *(entry.walk() if entry else ())]
         return any(isinstance(each, Correction) and each.wait == wait for each in held)
+
+    def _edited(self, message: str) -> str:
+        while message in self._withdrawn:
+            if not (edit := self._withdrawn[message]):
+                raise TalkwayError("withdrawn", "the message was withdrawn, and gets no answer")
+            message = edit
+        return message
 
     def _find(self, record_id: str) -> Record | None:
         entry = self.transcript.get(record_id)
@@ -194,6 +202,7 @@ class Replica:
         self._messages: dict[str, list[str]] = {}
         self._ends: dict[str, str] = {}
         self._withdrawn: dict[str, str | None] = {}
+        self._unanswered: dict[str, list[str]] = {}
         for record in records:
             self._add(record)
 
@@ -205,11 +214,20 @@ class Replica:
                 self._runs.update(dict.fromkeys([record.id, *record.causes], record.id))
             case RunSteered():
                 self._runs.update(dict.fromkeys(record.causes, record.run))
+                self._unanswered.setdefault(record.run, []).extend(record.causes)
             case MessageWithdrawn():
                 self._withdrawn[record.message] = record.replacement
             case AssistantMessage():
                 self._messages.setdefault(record.run, []).append(record.id)
+                if record.status in ("complete", "truncated"):
+                    self._unanswered.pop(record.run, None)
+            case Wait():
+                self._unanswered.pop(record.run, None)
             case RunEnded():
+                if record.outcome != "completed":
+                    self._unanswered.pop(record.run, None)
+                for message in self._unanswered.get(record.run, ()):
+                    self._runs.pop(message, None)
                 self._runs[record.run] = record.run
                 self._ends[record.run] = record.id
 

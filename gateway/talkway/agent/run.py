@@ -108,7 +108,7 @@ class Runner:
             call=record.id,
             status=outcome.status,
             result_json=outcome.result_json,
-            sources=sources.cited() if outcome.status == "ok" else None,
+            sources=sources.cited(),
         )
 
 

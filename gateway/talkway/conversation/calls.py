@@ -194,7 +194,8 @@ def report(tx: Transaction, command: c.ReportResult) -> WriteAck:
         result_json=_storable(command.result_json),
         visible=call.record.visible,
     )
-    if cited := [SourcePart(url=each.url, title=each.title) for each in command.sources or ()]:
+    if command.sources and command.status == "ok":
+        cited = [SourcePart(url=each.url, title=each.title) for each in command.sources]
         sources = citations.fitting(cited, result, tx.rules.record_bytes)
         result = result.model_copy(update={"sources": sources})
     return WriteAck(seq=tx.add(result).seq)

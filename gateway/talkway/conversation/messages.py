@@ -22,7 +22,7 @@ _Written = c.SendMessage | c.AppendMessage | c.PostNotice | c.AddNote | c.Reply
 
 
 def send(tx: Transaction, command: c.SendMessage) -> SendAck:
-    _require_budget(tx)
+    over_budget = _over_budget(tx)
     old = edits.own_message(tx, command.supersedes, "supersedes") if command.supersedes else None
     if command.if_waiting and not old:
         raise TalkwayError("invalid", "ifWaiting goes with supersedes.")
@@ -35,6 +35,8 @@ def send(tx: Transaction, command: c.SendMessage) -> SendAck:
         _meet_active_run(tx, when_busy)
         _require_room(tx)
         message = _add_sent(tx, _user_message(tx, command, old), when_busy)
+    if over_budget and not message.steers:  # That can still stop a call, or warn its approver.
+        raise over_budget
     run = _run_for(tx, message)
     return SendAck(seq=message.seq, run=run, steers=message.during if message.steers else None)
 
@@ -52,7 +54,8 @@ def append(tx: Transaction, command: c.AppendMessage) -> WriteAck:
 
 def post_notice(tx: Transaction, command: c.PostNotice) -> NoticeAck:
     if command.answer:
-        _require_budget(tx)
+        if over_budget := _over_budget(tx):
+            raise over_budget
         _require_room(tx)
     notice = Notice(
         **_stamp(tx, command),
@@ -140,9 +143,9 @@ def _add_sent(
     return message
 
 
-def _require_budget(tx: Transaction) -> None:
-    if tx.state.handler == "agent":
-        budgets.require_left(tx, payer(tx.actor.author, tx.state.owner))
+def _over_budget(tx: Transaction) -> TalkwayError | None:
+    user = payer(tx.actor.author, tx.state.owner)
+    return budgets.exceeded(tx, user) if tx.state.handler == "agent" else None
 
 
 def _require_room(tx: Transaction) -> None:

@@ -111,7 +111,7 @@ class Run:
     steering: tuple[Queued, ...] = ()
     """What its next generation takes. Until then they are in the queue too."""
     stale_steps: int = 0
-    """The messages that it has written without those."""
+    """The messages with calls that it has written without those."""
     steered: int = 0
     """How often `steering` has begun to fill."""
     taken_seq: int = 0

@@ -12,6 +12,9 @@ from talkway.conversation.transaction import Transaction
 from talkway_protocol.records import ToolCall, UserMessage
 from talkway_protocol.state import is_blocked
 
+_ALWAYS_FITS = 256
+"""Tokens. However long the request was, "no, stop" must get through."""
+
 
 def may_steer(tx: Transaction, message: UserMessage, replaced: UserMessage | None) -> bool:
     """Only with the run's own authority, and while all that it answers fits the model together."""
@@ -21,15 +24,14 @@ def may_steer(tx: Transaction, message: UserMessage, replaced: UserMessage | Non
     principal = request.principal.model_copy(update={"name": run.principal.name})
     others = (item.tokens for item in run.steering if not replaced or item.id != replaced.id)
     sizes = [*run.requests.values(), *others, request.tokens]
-    fits = sum(sizes) <= tx.agent.request_tokens and len(sizes) <= tx.rules.waiting_messages
-    return principal == run.principal and fits
+    fits = request.tokens <= _ALWAYS_FITS or sum(sizes) <= tx.agent.request_tokens
+    return principal == run.principal and fits and len(sizes) <= tx.rules.waiting_messages
 
 
 def cancel_unstarted(tx: Transaction) -> None:
     """An approval that is still open stays, since whoever decides it is shown the message."""
-    assert tx.state.run
     for call in list(tx.state.calls.values()):
-        is_own = call.record.run == tx.state.run.id
+        is_own = call.principal.id == tx.actor.id  # It may be from an earlier run.
         if call.stage == "ready" or (call.stage == "approved" and is_own):
             cancel(tx, call.record)
 

@@ -87,10 +87,13 @@ class Run:
     async def model_input(self, *, model: str | None = None) -> ModelInput:
         """The instructions, history and tools, already windowed or compacted to fit.
 
-        It takes the messages that steer the run, so give your model all of it.
+        It takes the messages that steer the run, so give your model all of it. In a tool it
+        takes none.
         `model` names the one that you will ask, for the log and the usage.
         """
         self._model = model or self._model
+        if running.get(None):  # A tool's own model is not the one that makes the run's next calls.
+            return await self._peek()
         ack = await self._claim.model_input(self._model, peek=None)
         self._causes.update(ack.messages or [])
         self._steered = ack.steered or 0
@@ -178,7 +181,7 @@ class Run:
 
     async def result(self, call: str) -> str:
         """What the model should read of the call with this id or external id."""
-        turns = (await self._claim.model_input(self._model, peek=True)).input.messages
+        turns = (await self._peek()).messages
         calls = [each for turn in turns if turn.role == "assistant" for each in turn.calls]
         results = {turn.call: turn.text for turn in turns if turn.role == "tool"}
         # Frameworks reuse their ids, so the newest call with this one counts.
@@ -241,6 +244,9 @@ class Run:
         checkpoint = BLANK_CHECKPOINT if self.checkpoint is None else self.checkpoint
         await self._claim.request(commands.ReleaseRun, WriteAck, checkpoint=checkpoint)
 
+    async def _peek(self) -> ModelInput:
+        return (await self._claim.model_input(self._model, peek=True)).input
+
     def _count_attempts(self) -> None:
         self.attempt = self._claimed_attempt + self._steered
 
@@ -275,7 +281,7 @@ class Run:
                 status, value = await invoke(tool, call, self._tool_timeout, given)
             finally:
                 running.reset(outer)
-        return await self._report(call, status, value, sources.cited() if status == "ok" else None)
+        return await self._report(call, status, value, sources.cited())
 
     async def _start(self, call: Call) -> bool:
         try:

@@ -14,7 +14,11 @@ def tool_called(state: State, record: r.ToolCall) -> State:
     run = state.run
     assert run
     call = OpenCall(record=record, principal=run.principal, place=run.place, agent=run.agent)
-    return with_run(replace(state, calls=state.calls | {record.id: call}), answered=False)
+    return with_run(
+        replace(state, calls=state.calls | {record.id: call}),
+        answered=False,
+        stale_steps=run.stale_steps + run.answered,  # Only a message's first call finds it set.
+    )
 
 
 def tool_started(state: State, record: r.ToolStarted) -> State:

@@ -110,7 +110,6 @@ def assistant_wrote(state: State, record: r.AssistantMessage) -> State:
         replace(state, previews=previews_with(state, record)),
         claim=replace(run.claim, messages=run.claim.messages + 1),
         steps=run.steps + finished,
-        stale_steps=run.stale_steps + finished,
         unanswered=() if finished else run.unanswered,
         citations=() if cited_by(record) else run.citations,
         answered=finished,
