@@ -2,6 +2,7 @@
 
 import asyncio
 import io
+import re
 import secrets
 
 import pytest
@@ -135,17 +136,25 @@ async def test_one_that_comes_too_late_gets_the_next_run(start, model, ending):
     assert said_to(model)[-1] == "One more thing"
 
 
-async def steered_run(start, model, **settings):
+async def steered_run(start, model, context=None, later_context=None):
     slow = Slow()
     model.reply(Call("slow"))
     model.reply(Say("Done."))
-    node = await start([slow.tool], **settings)
+    node = await start([slow.tool])
     ada = await node.join("ada")
-    await ada.ok("send-message", content="Go")
+    await ada.ok("send-message", content="Go", context=context)
     await ada.record("tool-started")
-    await steer(ada, "Hurry", id="s")
+    await steer(ada, "Hurry", id="s", context=later_context)
     slow.released.set()
     return node, ada, (await ada.record("run-ended"))["run"]
+
+
+@pytest.mark.parametrize(("later", "shown"), [(None, "ORD-1"), ({"order": "ORD-2"}, "ORD-2")])
+async def test_the_run_keeps_its_client_context_unless_it_brings_another(
+    start, model, later, shown
+):
+    await steered_run(start, model, {"order": "ORD-1"}, later)
+    assert re.findall(r"ORD-\d", str(said_to(model))) == [shown]
 
 
 async def test_a_regeneration_answers_the_steering_message_too(start, model):

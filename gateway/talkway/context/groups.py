@@ -91,7 +91,7 @@ class _Reader:
             if record.id in self._waiting:
                 self._leave_out(entry, "waiting")
                 continue
-            if isinstance(record, UserMessage):
+            if isinstance(record, UserMessage) and not self._keeps_context(record):
                 dialogue.latest_message, dialogue.follows_notice = record, False
             elif isinstance(record, Notice) and record.answer:
                 dialogue.latest_message, dialogue.follows_notice = None, True
@@ -103,6 +103,12 @@ class _Reader:
             self._recall_tools(entry)
         dialogue.request = [g for g in dialogue.groups if g.record.id in self._request_ids]
         return dialogue
+
+    def _keeps_context(self, message: UserMessage) -> bool:
+        """An "any news?" must not take the order's id away in the middle of the task."""
+        latest = self._dialogue.latest_message
+        is_bare = bool(message.steers) and message.context is None
+        return is_bare and latest is not None and {latest.id, message.id} <= self._request_ids
 
     def _find_waiting(self) -> set[str]:
         """The messages that a later run is the first to see."""
