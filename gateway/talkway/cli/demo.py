@@ -14,7 +14,7 @@ from talkway.config.loading import SettingsError
 from talkway.config.settings import Settings
 from talkway.demo import model as scripted_model
 from talkway.demo import script, shop
-from talkway.demo.tools import rollback
+from talkway.demo.tools import check, rollback
 from talkway.server import listen, serving, until_signalled, url_of
 
 _TOKEN_LIFETIME_S = 24 * 3600
@@ -44,7 +44,8 @@ def demo(
 
     async def until_stopped(directory: Path) -> None:
         where = store or f"sqlite:///{directory / 'demo.db'}"
-        app = create_app(_settings(where, secret, real if model else scripted), tools=[rollback])
+        settings = _settings(where, secret, real if model else scripted)
+        app = create_app(settings, tools=[rollback, check])
         app.router.routes += shop.routes(lambda: _customer_token(secret))
         if not model:
             app.router.routes.append(scripted_model.ROUTE)
@@ -67,7 +68,12 @@ def _settings(store: str, secret: str, model: dict[str, Any]) -> Settings:
         "auth": {"secret": secret},
         "model": model,
         "agent": {"instructions": "You help with deployments. Be brief."},
-        "context": {"strategy": "compaction", "threshold_tokens": threshold, "keep_recent": 2},
+        "context": {
+            "strategy": "compaction",
+            "threshold_tokens": threshold,
+            "keep_recent": 2,
+            "when_busy": "steer",
+        },
     }
     try:
         return Settings.model_validate(tables)
@@ -103,4 +109,5 @@ The same chat, on a sample site:
   {url}/
 
 In the chat, write "roll back checkout". Then approve it in a console.
+Or write "check all services", and meanwhile "no, use staging".
 """

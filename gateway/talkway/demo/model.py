@@ -21,7 +21,7 @@ _LARGEST_REQUEST = 64 * 1024 * 1024
 async def _complete(request: Request) -> Response:
     body = json.loads(await read_body(request, _LARGEST_REQUEST))
     summarises = "response_format" in body
-    answer = script.Answer(script.SUMMARY) if summarises else script.answer(body["messages"][-1])
+    answer = script.Answer(script.SUMMARY) if summarises else script.answer(body["messages"])
     return StreamingResponse(_events(answer), media_type="text/event-stream")
 
 
@@ -29,10 +29,10 @@ async def _events(answer: script.Answer) -> AsyncIterator[str]:
     for word in re.findall(r"\S+\s*", answer.text):
         yield _event({"content": word})
         await asyncio.sleep(_WORD_S)
-    if answer.rollback:
-        function = {"name": "rollback", "arguments": json.dumps({"service": answer.rollback})}
+    if answer.tool:
+        function = {"name": answer.tool, "arguments": json.dumps(answer.arguments)}
         yield _event({"tool_calls": [{"index": 0, "id": "call", "function": function}]})
-    yield _event({}, "tool_calls" if answer.rollback else "stop")
+    yield _event({}, "tool_calls" if answer.tool else "stop")
     yield "data: [DONE]\n\n"
 
 

@@ -11,7 +11,7 @@ from tests.web.pages.site import DESKTOP, button, inbox, said, write
 pytestmark = pytest.mark.asyncio(loop_scope="session")
 
 
-async def test_the_demos_links_lead_through_an_approval_and_each_answer_says_it_is_scripted(
+async def test_the_demos_links_lead_through_an_approval_and_a_steered_run_that_are_scripted(
     tabs, stack
 ):
     command = [sys.executable, "-m", "talkway", "demo", "--port", "0"]
@@ -29,3 +29,8 @@ async def test_the_demos_links_lead_through_an_approval_and_each_answer_says_it_
     answers = [re.compile(r"^\(Scripted.*checkout"), re.compile(r"^\(Scripted.*was approved")]
     for page in (chat, console, site):
         await expect(said(page)).to_have_text(["roll back checkout", *answers])
+
+    await write(chat, "check all services")
+    await expect(said(chat).last).to_contain_text("35 services on production")
+    await write(chat, "no, use staging")
+    await expect(said(chat).last).to_contain_text("The last ones were on staging", timeout=90_000)
