@@ -99,6 +99,8 @@ class WaitAck(WriteAck):
 
 class ModelInputAck(Ack):
     input: ModelInput
+    input_seq: int | None = None
+    """Give it back in `finish-message`."""
     messages: list[str] | None = None
     steered: int | None = None
     """Once the run has been steered, these two are as in a claim's `ack`."""

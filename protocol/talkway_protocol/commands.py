@@ -284,6 +284,8 @@ class FinishMessage(ClaimedCommand):
     calls: list[NewCall] = Field(default=[], max_length=MAX_CALLS)
     metadata: JsonObject | None = None
     provider_state: JsonObject | None = None
+    input_seq: int | None = None
+    """Of the input that it was made from. It is refused if the run has taken a message since."""
 
 
 class StartTool(ClaimedCommand):

@@ -181,3 +181,26 @@ async def test_a_message_that_is_read_and_left_gets_its_answer_from_the_next_run
 
     answer, text = await asyncio.gather(chat.answer(stored), streamed())
     assert (answer.text, text, len(of_kind(chat, "run-steered"))) == ("Hurrying.", "Hurrying.", 1)
+
+
+@pytest.mark.settings(model=None, nodes=2)
+async def test_a_turn_is_taken_again_if_a_late_request_took_a_message_behind_its_back(stage, quiet):
+    read, taken = asyncio.Event(), asyncio.Event()
+
+    async def turn(run):
+        newest = (await run.model_input()).messages[-1]
+        read.set()
+        await taken.wait()
+        if newest.role == "user":
+            run.call("deploy", {"cluster": text_of(newest.content)})
+
+    await stage.serve(turn)
+    chat = await stage.join("olga", "operator")
+    await chat.send("production")
+    await read.wait()
+    stored = await chat.send("staging", when_busy="steer")
+    late = await stage.nodes[1].connect("worker", "agent")
+    await late.ok("model-input", claim=of_kind(chat, "run-claimed")[0].id)
+    taken.set()
+    assert (await chat.answer(stored)).outcome == "completed"
+    assert [call.arguments_json for call in of_kind(chat, "tool-call")] == ['{"cluster":"staging"}']

@@ -277,7 +277,7 @@
  * @typedef {{id: string, conversation: string, tenant?: string, claim: string,
  *   type: "finish-message", content?: string | Part[], status?: "complete" | "truncated",
  *   usage?: Usage, model?: string, calls?: NewCall[], metadata?: JsonObject,
- *   providerState?: JsonObject}} FinishMessage
+ *   providerState?: JsonObject, inputSeq?: number}} FinishMessage
  */
 
 /**
@@ -361,8 +361,8 @@
  */
 
 /**
- * @typedef {{type: "ack", id: string, seq?: number, input: ModelInput, messages?: string[],
- *   steered?: number} & JsonObject} ModelInputAck
+ * @typedef {{type: "ack", id: string, seq?: number, input: ModelInput, inputSeq?: number,
+ *   messages?: string[], steered?: number} & JsonObject} ModelInputAck
  */
 
 /** @typedef {{name: string, argumentsJson: string, externalId?: string}} NewCall */

@@ -112,7 +112,7 @@ class Claim:
     ) -> commands.ConversationCommand:
         if not self._session.connection.is_past_first_release:
             # It would refuse these, and the run can go on without them.
-            fields |= {"model": None, "peek": None, "sources": None}
+            fields |= {"model": None, "peek": None, "input_seq": None, "sources": None}
             fields |= {"reason": None} if kind is commands.HandOver else {}
         return self._conversation._build(kind, claim=self.id, **fields)
 

@@ -69,6 +69,7 @@ class Run:
         self._escalated = False
         self._handed_over = False
         self._model: str | None = None
+        self._input_seq: int | None = None
 
     async def messages(self) -> list[UserMessage]:
         """The messages that this run answers. `model_input` has the history too."""
@@ -96,7 +97,7 @@ class Run:
             return await self._peek()
         ack = await self._claim.model_input(self._model, peek=None)
         self._causes.update(ack.messages or [])
-        self._steered = ack.steered or 0
+        self._input_seq, self._steered = ack.input_seq, ack.steered or 0
         self._count_attempts()
         return ack.input
 
@@ -160,6 +161,7 @@ class Run:
             calls=planned,
             metadata=metadata,
             provider_state=provider_state,
+            input_seq=self._input_seq,
         )
         self._steered = ack.steered or 0
         stored = zip(planned, ack.calls, strict=True)

@@ -19,7 +19,7 @@ from talkway_client.subscription import Subscription
 from talkway_client.wire import log
 from talkway_protocol.acks import ClaimAck, WriteAck
 from talkway_protocol.base import Failure
-from talkway_protocol.commands import ClaimRun, EndRun
+from talkway_protocol.commands import ClaimRun, EndRun, ReleaseRun
 from talkway_protocol.errors import TalkwayError
 from talkway_protocol.frames import Offer, ServerFrame
 from talkway_protocol.slots import Person, Slots
@@ -138,6 +138,9 @@ class Worker:
             except Exception as error:
                 cause = _first_of(error)
                 stop = cause.code if isinstance(cause, TalkwayError) else None
+                if stop == "stale_input":  # The next claim takes the turn again.
+                    await claim.request(ReleaseRun, WriteAck)
+                    return
                 if stop not in _GATEWAYS_STOPS:
                     log.exception("Failed %s", _described(offer))
                 if stop != "claim_lost":

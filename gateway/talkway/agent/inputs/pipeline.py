@@ -137,10 +137,14 @@ class Inputs:
         ready = await self.prepare(
             live, command.claim, Learned(), model_name=command.model, peek=bool(command.peek)
         )
-        given, run = ready.rendered.input, ready.snapshot.state.run
-        if run and run.steered:
-            return ModelInputAck(input=given, messages=list(run.requests), steered=run.steered)
-        return ModelInputAck(input=given)
+        run = ready.snapshot.state.run
+        assert run
+        return ModelInputAck(
+            input=ready.rendered.input,
+            input_seq=ready.snapshot.head,
+            messages=list(run.requests) if run.steered else None,
+            steered=run.steered or None,
+        )
 
     def on_commit(self, live: LiveConversation, records: Sequence[Record]) -> None:
         """Carries out what `compact` starts. Without a summariser here, its lease lapses."""

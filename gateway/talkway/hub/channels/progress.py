@@ -81,9 +81,10 @@ class Board:
 
     def latest(self) -> Iterator[tuple[ToolCall, str]]:
         """What the subscribers here have been told."""
-        calls = self._live.state.calls
+        # A failover may have taken a call's start.
+        running = {id: call for id, call in self._live.state.calls.items() if call.has_started}
         return (
-            (calls[id].record, text) for id, text in self._shown.items() if id in calls and text
+            (running[id].record, text) for id, text in self._shown.items() if id in running and text
         )
 
     def report(self, call: str, text: str) -> None:
@@ -135,7 +136,7 @@ class Board:
         for call_id, report in list(self._reports.items()):
             if report.seq > state.seq:
                 continue
-            if not (call := state.calls.get(call_id)):
+            if not (call := state.calls.get(call_id)) or not call.has_started:
                 del self._reports[call_id]
                 self._shown.pop(call_id, None)
             elif report.text != self._shown.get(call_id, ""):
