@@ -29,7 +29,7 @@ COMMANDS = 3000
 def report():
     """Of a seed with an answer hook and one without."""
     both = Report()
-    for seed in (1, 2):
+    for seed in (2, 3):
         both.merge(simulate(seed, COMMANDS // 2))
     return both
 
@@ -72,8 +72,9 @@ def test_the_features_that_meet_are_all_used(report):
 
 def test_a_seed_gives_one_digest_in_any_process(report):
     other_hash_seed = "2" if os.environ.get("PYTHONHASHSEED") == "1" else "1"
+    options = ["--seed=2", "--seeds=2", f"--commands={COMMANDS}"]
     finished = subprocess.run(
-        [sys.executable, "-m", "loadtests", "simulate", "--seeds=2", f"--commands={COMMANDS}"],
+        [sys.executable, "-m", "loadtests", "simulate", *options],
         cwd=Path(__file__).parents[2],
         env=os.environ | {"PYTHONHASHSEED": other_hash_seed},
         capture_output=True,
