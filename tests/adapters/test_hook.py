@@ -462,6 +462,22 @@ async def test_a_queued_message_is_edited_in_place_or_withdrawn(hook, model):
     await ada.has("heard.onError", ["too_late"])
 
 
+async def test_a_queued_message_is_edited_twice_and_withdrawn_before_any_ack(hook, model):
+    model.reply(Say("Busy"), Hold())
+    _, ada = await hook()
+    for text in ("Go", "Two", "Three"):
+        await ada("void chat.sendMessage({ id: value, text: value })", text)
+    await ada.has(STAGES, ["taken", None, "queued", "queued"])
+    await ada("renders.length = 0")
+
+    edits = "['2', 'II'].map((text) => chat.sendMessage({ text, messageId: 'Two' }))"
+    await ada(f"({edits}, chat.withdraw('Two'))")
+
+    assert await ada("heard.onError") == []
+    await ada.shows("Go", "Busy", "Three", status="streaming")
+    assert await ada("renders.every(({ messages }) => messages.some(({ id }) => id === 'Three'))")
+
+
 async def test_a_notice_is_a_system_message_and_its_run_is_followed(hook, model):
     node, ada = await hook()
     await ada("chat.sendMessage({ text: 'When?' })")

@@ -122,7 +122,9 @@ export class Conversation extends Emitter {
    * Takes back one of your messages that waits behind a run.
    * @param {string} message
    */
-  withdraw(message) {
+  async withdraw(message) {
+    // It must not overtake the message, which may still be in the outbox.
+    await this.#unsent(message)?.reply;
     return this.request({ type: "withdraw-message", message });
   }
 
@@ -328,7 +330,9 @@ export class Conversation extends Emitter {
     if (keep && message.type === "reply") Object.assign(command, { seenSeq: this.#replica.last });
     // If a run takes the message first, the edit must not end that run.
     const ifWaiting =
-      message.ifWaiting ?? this.state.editable?.waiting?.includes(message.supersedes);
+      message.ifWaiting ??
+      this.#unsent(message.supersedes)?.command.ifWaiting ??
+      this.state.editable?.waiting?.includes(message.supersedes);
     if (ifWaiting) Object.assign(command, { ifWaiting });
     const upTo = keep && message.supersedes && !ifWaiting ? this.#lastAsked() : undefined;
     const reply = this.#client.outbox.send({ command, upTo }, keep);
@@ -345,6 +349,23 @@ export class Conversation extends Emitter {
     if (frame.type === "delta") this.emit("draft");
     else if (frame.type === "progress") this.emit("progress");
     else this.#changed();
+    // After a failure the reader can still load them, and the next connection tries again.
+    if (frame.type === "synced") this.#loadWaiting().catch(() => {});
+  }
+
+  /** A waiting message stands last, though a long run may have left it pages behind. */
+  async #loadWaiting() {
+    const isMissing = (/** @type {string} */ id) => !this.transcript.get(id);
+    while (this.#holders && this.more && this.state.editable?.waiting?.some(isMissing)) {
+      const { first } = this.#replica;
+      await this.loadOlder();
+      if (this.#replica.first === first) return;
+    }
+  }
+
+  /** @param {string | undefined} id */
+  #unsent(id) {
+    return this.pending.find(({ command }) => command.id === id);
   }
 
   #startOver() {
@@ -364,7 +385,10 @@ export class Conversation extends Emitter {
 
   /** Empty for a conversation's first message, and nothing where that isn't known yet. */
   #lastSeen() {
-    const unsent = this.pending.findLast(({ command }) => command.type !== "add-note");
+    // The edit of a waiting message may come too late, which is no reason to refuse the next.
+    const unsent = this.pending.findLast(
+      ({ command }) => command.type !== "add-note" && !command.ifWaiting,
+    );
     const seen = this.transcript.entries.findLast(({ record }) => DIALOGUE.has(record.kind));
     const id = unsent?.command.id ?? seen?.record.id;
     return id ? [id] : this.loaded ? [] : undefined;

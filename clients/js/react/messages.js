@@ -15,7 +15,7 @@ import { answerId, partsOf, runOfAnswer, writtenParts } from "./answer.js";
  * A message of this person's that the gateway doesn't have.
  * @typedef {object} Unsent
  * @property {{id: string, type: string, content: Content, supersedes?: string,
- *   causes?: string[]}} command
+ *   ifWaiting?: boolean, causes?: string[]}} command
  * @property {string} [upTo]
  * @property {boolean} [isInPlace] It edits a waiting message, and replaces nothing else.
  * @property {"uploading" | "sending" | "failed"} delivery

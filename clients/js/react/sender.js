@@ -43,9 +43,11 @@ export class Sender {
       ...pending.map(({ command }) => ({ command, delivery: /** @type {const} */ ("sending") })),
     ];
     const waiting = state.editable?.waiting ?? [];
+    const isInPlace = (/** @type {Unsent} */ { command }) =>
+      command.ifWaiting || waiting.includes(command.supersedes ?? "");
     return [...kept, ...this.#uploads.values()]
       .filter(({ command }) => command.type !== "add-note")
-      .map((item) => ({ ...item, isInPlace: waiting.includes(item.command.supersedes ?? "") }));
+      .map((item) => ({ ...item, isInPlace: isInPlace(item) }));
   }
 
   /** Whether something is on its way that the transcript doesn't show yet. */

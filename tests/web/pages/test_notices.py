@@ -36,7 +36,7 @@ async def test_sources_stand_under_the_answer_and_go_with_their_result(start, mo
     async def look_up(context: ToolContext) -> str:
         """Searches the help pages."""
         context.cite("https://shop.test/returns", "Returns <b>policy</b>")
-        context.cite("https://shop.test/" + "long" * 100)
+        context.cite("https://shop.test" + "long" * 100 + "@other.test/")
         context.cite("javascript:alert(1)", "A script")
         context.cite("file:///handbook.pdf")
         return "30 days"
@@ -53,6 +53,7 @@ async def test_sources_stand_under_the_answer_and_go_with_their_result(start, mo
             ["Returns <b>policy</b>shop.test", "longlong", "A script", "file:///handbook.pdf"]
         )
         await expect(sources.locator("a")).to_have_count(2)
+        await expect(sources.locator("a small")).to_have_text(["shop.test", "other.test"])
         await expect(sources.locator("a").first).to_have_attribute(
             "href", "https://shop.test/returns"
         )

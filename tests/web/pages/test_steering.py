@@ -131,6 +131,8 @@ async def test_a_queued_message_is_edited_hurried_or_withdrawn_and_the_run_goes_
     await shows(pages, "Deploy", "One", "Mended", "Urgent")
     await button(message(chat, "Urgent"), "Send now").dblclick()
     await expect(tab.locator(".delivery .pill")).to_have_text(["Queued", "Sent, not read yet"])
+    await expect(message(tab, "Urgent")).not_to_contain_text("edited")
+    await expect(transcript(console)).to_contain_text("Ada sent a waiting message again")
 
     await console.get_by_text("Ada withdrew a waiting message").click()
     await expect(transcript(console).get_by_text("Never mind")).to_be_visible()
@@ -195,6 +197,99 @@ async def test_an_edit_that_an_outage_held_back_never_ends_the_run_that_took_its
     await shows(
         [chat], "Deploy", "One moment.", "Monday?", "About Monday.", "Tuesday?", DEFAULT_ANSWER
     )
+
+
+async def test_send_now_under_a_message_that_is_being_edited_sends_the_edit(start, model):
+    chat = await (await start()).chat()
+    await answering(chat, model)
+    await queue(chat, "Use production")
+    await button(message(chat, "Use production"), "Edit").click()
+    await box(chat).fill("Use staging")
+
+    await button(transcript(chat), "Send now").click()
+
+    await expect(message(chat, "Use staging")).to_contain_text("Sent, not read yet")
+    await shows([chat], "Deploy", "One", "Use staging")
+    await expect(box(chat)).to_have_value("")
+
+
+async def test_an_unsent_edit_stands_in_its_messages_place(start, model, stack):
+    site = await start()
+    proxy = await behind_a_proxy(site, stack)
+    chat = await site.chat()
+    await answering(chat, model)
+    for text in ("Typo", "Last"):
+        await queue(chat, text)
+    proxy.cut()
+    await expect(connection(chat)).to_have_text("Reconnecting…")
+
+    await button(message(chat, "Typo"), "Edit").click()
+    await write(chat, "Mended")
+
+    await shows([chat], "Deploy", "One", "Mended", "Last")
+    proxy.restore()
+    await back_online(chat)
+    await expect(message(chat, "Mended")).to_contain_text("Queued")
+
+
+async def test_a_send_now_that_comes_too_late_holds_no_later_message_back(start, model, stack):
+    site = await start()
+    proxy = await behind_a_proxy(site, stack)
+    chat = await site.chat()
+    hold = await answering(chat, model)
+    model.reply(Say("About "), second := Hold())
+    await queue(chat, "Monday?")
+    proxy.cut()
+    await expect(connection(chat)).to_have_text("Reconnecting…")
+    await button(message(chat, "Monday?"), "Send now").click()
+    await write(chat, "Tuesday?")
+
+    hold.release()
+    await eventually(second.reached.is_set)
+    proxy.restore()
+    await back_online(chat)
+
+    await expect(message(chat, "Tuesday?")).to_contain_text("Queued")
+
+
+async def test_a_message_that_was_queued_pages_ago_is_there_after_a_reload(start, model):
+    deploy, *_ = held_deploy()
+    chat = await (await start(deploy)).chat()
+    hold = await answering(chat, model, Call("deploy"))
+    for _ in range(10):
+        model.reply(Say("A line.\n\n" * 20), *(Call("deploy") for _ in range(8)))
+    model.reply(Say("Nearly."), Hold())
+    await queue(chat, "And the bill?")
+    hold.release()
+    await expect(message(chat, "Nearly.")).to_be_visible()
+
+    await chat.reload()
+
+    await expect(button(message(chat, "And the bill?"), "Withdraw")).to_be_in_viewport()
+
+
+async def test_a_screen_reader_hears_what_enter_does_and_that_the_message_was_read(start, model):
+    deploy, *_ = held_deploy()
+    chat = await (await start(deploy)).chat()
+    hold = await answering(chat, model, Call("deploy"))
+    model.reply(Hold())
+    await chat.evaluate("""() => {
+        window.heard = "";
+        for (const region of document.querySelectorAll("[aria-live=polite]")) {
+            const observer = new MutationObserver(() => (heard += region.textContent));
+            observer.observe(region, { childList: true });
+        }
+    }""")
+
+    await box(chat).fill("No, staging")
+    await box(chat).press("Alt+Enter")
+    await expect(message(chat, "No, staging")).to_contain_text("not read yet")
+    hold.release()
+
+    await expect(message(chat, "No, staging")).to_contain_text("Read by the assistant")
+    heard = await chat.evaluate("heard")
+    assert "This will wait until the answer is finished." in heard
+    assert "Read by the assistant" in heard
 
 
 async def test_the_way_to_send_outlives_an_expired_token(start, model, stack):

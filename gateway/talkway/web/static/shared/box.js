@@ -36,7 +36,7 @@ export class MessageBox {
   #problems = [];
   #chips = h("div", { class: "chips" });
   #notices = h("div", { class: "notices", "aria-live": "polite" });
-  #ways = h("div", { class: "ways" });
+  #ways = h("div", { class: "ways", "aria-live": "polite" });
   #typing = h("p", { class: "typing" });
   #send = h(
     "button",

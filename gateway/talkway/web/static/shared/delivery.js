@@ -54,6 +54,9 @@ export function deliveryRow(options, message) {
  * @param {string} id
  */
 function hurry({ conversation }, id) {
+  const { composer } = conversation;
+  // The words in the box are the ones that its author means.
+  if (composer.draft.editing?.id === id) return void composer.send({ whenBusy: "steer" });
   const { content, context } = /** @type {UserMessage} */ (conversation.transcript.get(id)?.record);
   return conversation
     .edit(id, /** @type {Content} */ (content), { context, whenBusy: "steer" })
@@ -77,14 +80,29 @@ async function withdraw({ conversation }, id) {
 }
 
 /**
- * Whether it replaced a message, waiting or not.
+ * Whether it changed a message, waiting or not.
  * @param {Conversation} conversation
  * @param {UserMessage} message
+ * @returns {boolean}
  */
-export function isEdit({ transcript }, { id, causes, supersedes }) {
-  return (
-    Boolean(supersedes) || causes.some((it) => transcript.withdrawalOf(it)?.replacement === id)
-  );
+export function isEdit(conversation, { id, causes, supersedes }) {
+  const { transcript } = conversation;
+  const old = causes.find((it) => transcript.withdrawalOf(it)?.replacement === id);
+  if (!old) return Boolean(supersedes);
+  if (!isResent(conversation, old)) return true;
+  return isEdit(conversation, /** @type {UserMessage} */ (transcript.get(old)?.record));
+}
+
+/**
+ * Whether a waiting message was replaced by the same words, as "Send now" does.
+ * @param {Conversation} conversation
+ * @param {string} message
+ */
+export function isResent({ transcript }, message) {
+  const [before, after] = [message, transcript.withdrawalOf(message)?.replacement ?? ""]
+    .map((id) => transcript.get(id)?.record)
+    .map((record) => record?.kind === "user-message" && JSON.stringify(record.content));
+  return Boolean(before) && before === after;
 }
 
 /**

@@ -5,6 +5,7 @@
 /** @import { IconName } from "./icons.js" */
 /** @import { LogOptions } from "./log.js" */
 import { resultOf } from "./calls.js";
+import { isResent } from "./delivery.js";
 import { h, row } from "./dom.js";
 import { guardText, reasonOf } from "./errors.js";
 import { nameOf, number } from "./format.js";
@@ -68,7 +69,10 @@ export function eventFor(options, record, regenerable) {
 export function withdrawalRow({ conversation, inspect }, { id, author, message, replacement }) {
   if (!inspect) return;
   const old = conversation.transcript.get(message)?.record;
-  const title = `${nameOf(author)} ${replacement ? "replaced" : "withdrew"} a waiting message`;
+  const deed = isResent(conversation, message)
+    ? "sent a waiting message again"
+    : `${replacement ? "replaced" : "withdrew"} a waiting message`;
+  const title = `${nameOf(author)} ${deed}`;
   return row(id, [old], () => {
     if (old?.kind !== "user-message") return line("close", `${title}.`);
     const parts = old.content.map((part) => partElement(part, conversation));

@@ -15,7 +15,7 @@ import { isHandingOver } from "./handovers.js";
 import { messageRow } from "./messages.js";
 import { revisions } from "./revisions.js";
 import { Scrolling } from "./scrolling.js";
-import { unsentRows } from "./unsent.js";
+import { unsentEditRow, unsentRows } from "./unsent.js";
 import { branchOf, pagerRow } from "./versions.js";
 import { button, iconButton, lockedOut } from "./widgets.js";
 import { t } from "./words.js";
@@ -146,7 +146,7 @@ export class Log {
       const turn = (/** @type {number} */ index) => version && this.#choose(version, index);
       /** @type {Item["rows"]} */
       const rows = (goesOn) => [
-        this.#entryRow(entry, offers, goesOn),
+        unsentEditRow(this.#options, id) || this.#entryRow(entry, offers, goesOn),
         version && pagerRow(version, mine, turn),
       ];
       return [{ entry, rows }, ...(kind === "assistant-message" ? children.flatMap(itemsOf) : [])];
@@ -266,19 +266,31 @@ export class Log {
 
   /** @param {Entry[]} entries */
   #announce(entries) {
-    const { client, conversation } = this.#options;
-    if (!conversation.loaded) return;
+    if (!this.#options.conversation.loaded) return;
     // The newest need not be the last: a queued message stands after the answer.
-    const messages = entries.flatMap(({ record }) => ("content" in record ? record : []));
-    const news = messages.findLast(
-      ({ seq, author, content }) =>
-        seq > (this.#announced ?? seq) && author.id !== client.actor?.id && content.length,
-    );
+    const records = entries.map(({ record }) => record);
+    const news = records
+      .filter(({ seq }) => seq > (this.#announced ?? seq))
+      .map((record) => announcement(this.#options, record))
+      .findLast(Boolean);
     if (news) {
-      const name = news.kind === "notice" ? t("notice") : nameOf(news.author);
-      this.#announcer.textContent = `${name}: ${textOf(news.content).slice(0, 1000)}`;
+      this.#announcer.textContent = news;
       setTimeout(() => this.#announcer.replaceChildren(), 1000);
     }
-    this.#announced = messages.reduce((most, { seq }) => Math.max(most, seq), this.#announced ?? 0);
+    this.#announced = records.reduce((most, { seq }) => Math.max(most, seq), this.#announced ?? 0);
   }
+}
+
+/**
+ * What others have said, and that the run has taken this person's message.
+ * @param {LogOptions} options
+ * @param {Entry["record"]} record
+ */
+function announcement({ client, conversation }, record) {
+  const isOwn = (/** @type {string} */ id) =>
+    conversation.transcript.get(id)?.record.author.id === client.actor?.id;
+  if (record.kind === "run-steered") return record.causes.some(isOwn) && t("read");
+  if (!("content" in record) || !record.content.length || isOwn(record.id)) return;
+  const name = record.kind === "notice" ? t("notice") : nameOf(record.author);
+  return `${name}: ${textOf(record.content).slice(0, 1000)}`;
 }

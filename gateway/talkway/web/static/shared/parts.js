@@ -64,7 +64,9 @@ function sourceChip({ url, title }) {
     return h("span", { class: "chip", title: url }, name);
   }
   const attributes = { class: "chip", href: url, target: "_blank", rel: "noopener noreferrer" };
-  return h("a", attributes, name, title && h("small", {}, new URL(url).host));
+  const { host, username } = new URL(url);
+  // In `https://shop.test@other.test`, what reads as the host is a user's name.
+  return h("a", attributes, name, (title || username) && h("small", {}, host));
 }
 
 /**

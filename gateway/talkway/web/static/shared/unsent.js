@@ -26,16 +26,42 @@ const FINAL = new Set([
  * @returns {Rows}
  */
 export function unsentRows(options) {
-  const { client, conversation } = options;
-  const status = t(client.status === "online" ? "sending" : "sendsLater");
+  const { conversation } = options;
   return [
     ...conversation.composer.failed.map((failed) =>
       row(`failed ${failed.command.id}`, [failed.error.code], () => failedElement(options, failed)),
     ),
-    ...conversation.pending.map(({ command }) =>
-      row(`unsent ${command.id}`, [status], () => element(options, command, "unsent", status)),
-    ),
+    ...conversation.pending
+      .filter((pending) => !isInPlace(options, pending))
+      .map((pending) => pendingRow(options, pending)),
   ];
+}
+
+/**
+ * The edit of a waiting message has its place at once, so that nobody changes the old one again.
+ * @param {LogOptions} options
+ * @param {string} message
+ */
+export function unsentEditRow(options, message) {
+  const edit = options.conversation.pending.find(({ command }) => command.supersedes === message);
+  return edit && isInPlace(options, edit) && pendingRow(options, edit);
+}
+
+/**
+ * @param {LogOptions} options
+ * @param {Pending} pending
+ */
+function isInPlace({ conversation: { state, error } }, { command }) {
+  return !error && state.editable?.waiting?.includes(command.supersedes);
+}
+
+/**
+ * @param {LogOptions} options
+ * @param {Pending} pending
+ */
+function pendingRow(options, { command }) {
+  const status = t(options.client.status === "online" ? "sending" : "sendsLater");
+  return row(`unsent ${command.id}`, [status], () => element(options, command, "unsent", status));
 }
 
 /**
