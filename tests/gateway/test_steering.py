@@ -232,16 +232,17 @@ async def test_a_waiting_message_is_edited_in_its_place_or_withdrawn(node, model
     ada = await node.join("ada")
     await ada.ok("send-message", content="Go")
     for text in ("A", "B", "C"):
-        await ada.ok("send-message", id=text, content=text)
+        await ada.ok("send-message", id=text, content=text, context={"about": text})
     await ada.ok("send-message", id="A2", content="A, rather", supersedes="A")
     ack = await ada.ok("withdraw-message", id="w", message="B")
     assert await ada.ok("withdraw-message", id="w", message="B") == ack
     assert (await node.get("/v1/conversations/c"))["editable"]["waiting"] == ["A2", "C"]
+    assert [r["context"] for r in await node.records() if r["id"] == "A2"] == [{"about": "A"}]
     hold.release()
     await ada.record("run-ended", nth=2)
     assert [end["outcome"] for end in ada.records("run-ended")] == ["completed"] * 2
     assert await transcript(node) == ["Go", "First.", "A, rather", "C", "Second."]
-    assert "".join(said_to(model)[2:]).replace("\n", "") == "A, ratherC"
+    assert [text for text in said_to(model)[2:] if "about" not in text] == ["A, rather", "C"]
 
 
 async def test_what_is_past_the_runs_room_waits_and_an_edit_frees_its_own(start, model):

@@ -117,7 +117,10 @@ def _replace_waiting(tx: Transaction, command: c.SendMessage, old: UserMessage) 
     assert tx.state.run
     steers = any(item.id == old.id for item in tx.state.run.steering)
     when_busy = command.when_busy or ("steer" if steers else "queue")
-    edit = _user_message(tx, command.model_copy(update={"causes": [*command.causes, old.id]}), None)
+    # Users aren't sent a message's context, so their page can't repeat it.
+    context = old.context if command.context is None else command.context
+    kept = {"causes": [*command.causes, old.id], "context": context}
+    edit = _user_message(tx, command.model_copy(update=kept), None)
     message = _add_sent(tx, edit, when_busy, replaced=old)
     stamp = tx.stamp(causes=[old.id, message.id])
     tx.add(MessageWithdrawn(**stamp, message=old.id, replacement=message.id))
