@@ -3,9 +3,10 @@
 from collections.abc import Callable
 
 from loadtests.chaos.clients import Client
-from loadtests.chaos.evidence import NOTICE, SECRET, VETO, Json
+from loadtests.chaos.evidence import NOTICE, SECRET, VETO, VISITOR, Json
 from loadtests.chaos.script import Script
 
+_OTHERS = ("ada", "olga")
 _MOST_WAITING = 3
 """With more, a conversation would take long to come to rest."""
 
@@ -27,7 +28,8 @@ class Interjections:
             return
         sender = self._by_sub.get(runs[0]["principal"]["id"])
         if not sender or self._rng.random() < 0.2:
-            sender = self._clients[self._rng.choice(["ada", "olga"])]
+            # Olga's budget must last for other conversations, and so must the visitor's.
+            sender = self._clients["ada" if self._script.lavish else self._rng.choice(_OTHERS)]
         sender.send("send-message", content=self._typed(), whenBusy="steer")
         if self._rng.random() < 0.15:
             self._change(sender, sender.witness.sent[-1].command["id"])
@@ -44,7 +46,8 @@ class Interjections:
         content = [{"type": "text", "text": text}]
         if rng.random() < 0.1:
             self._clients["ada"].send("post-notice", "unauthorized", content=content)
-        answer = rng.random() < 0.4 and not self._is_crowded()
+        is_costly = self._script.lavish and VISITOR in self._clients  # The owner pays.
+        answer = rng.random() < 0.4 and not (is_costly or self._is_crowded())
         self._clients["shop"].send("post-notice", content=content, answer=answer)
 
     def _change(self, author: Client, message: str) -> None:
