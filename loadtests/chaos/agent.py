@@ -89,8 +89,9 @@ class Agent:
         if not script:
             return
         if script.chance(0.05):
-            with suppress(TalkwayError):  # The queue may be full, or the owner's budget spent.
-                await run.post_notice(f"{NOTICE} {script.marker()}", answer=script.chance(0.5))
+            with suppress(TalkwayError):  # The queue may be full.
+                text = f"{NOTICE} {script.marker()}"
+                await run.post_notice(text, answer=script.wants_notice_answered())
         if by_command and reply.hands_to:
             await _hand_over(run, reply.hands_to, script)
         elif not reply.hands_to and script.chance(0.4):

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from loadtests.chaos.clients import Client
-from loadtests.chaos.evidence import NOTICE, SECRET, VETO, VISITOR, Json
+from loadtests.chaos.evidence import NOTICE, SECRET, VETO, Json
 from loadtests.chaos.script import Script
 
 _OTHERS = ("ada", "olga")
@@ -28,7 +28,7 @@ class Interjections:
             return
         sender = self._by_sub.get(runs[0]["principal"]["id"])
         if not sender or self._rng.random() < 0.2:
-            # Olga's budget must last for other conversations, and so must the visitor's.
+            # Olga's budget must last for other conversations.
             sender = self._clients["ada" if self._script.lavish else self._rng.choice(_OTHERS)]
         sender.send("send-message", content=self._typed(), whenBusy="steer")
         if self._rng.random() < 0.15:
@@ -46,8 +46,7 @@ class Interjections:
         content = [{"type": "text", "text": text}]
         if rng.random() < 0.1:
             self._clients["ada"].send("post-notice", "unauthorized", content=content)
-        is_costly = self._script.lavish and VISITOR in self._clients  # The owner pays.
-        answer = rng.random() < 0.4 and not (is_costly or self._is_crowded())
+        answer = self._script.wants_notice_answered() and not self._is_crowded()
         self._clients["shop"].send("post-notice", content=content, answer=answer)
 
     def _change(self, author: Client, message: str) -> None:

@@ -62,6 +62,10 @@ class Script:
     def chance(self, probability: float) -> bool:
         return not self.calm and self.rng.random() < probability
 
+    def wants_notice_answered(self) -> bool:
+        """The owner pays for that, and may be someone whose budget other conversations need."""
+        return not self.lavish and self.chance(0.5)
+
     def fails(self, code: str) -> bool:
         if planned := self.chance(0.05):
             self.evidence.planned_failures[code] += 1

@@ -250,6 +250,18 @@ async def test_your_own_agent_resends_what_was_held_to_another_node(own, start, 
     await assert_nowhere(node, model, ada)
 
 
+async def test_what_follows_a_known_gap_goes_to_no_hook_and_no_store(start, hook):
+    node = await start(hooks=[{"on": "answer", "url": hook.url}])
+    ada, peer = await node.join("ada", agent="own"), await node.connect("worker", "agent")
+    run = (await ada.ok("send-message", content="Hello"))["run"]
+    worker = Worker(peer, (await peer.ok("claim-run", run=run))["claim"])
+    await worker.write("Second. ", first=1)
+    await peer.frame("error", code="missing_chunk")
+    await worker.write("1111 1111. ", first=3)
+    assert await peer.refused("finish-message", claim=worker.claim) == "missing_chunk"
+    assert hook.texts() == ["Second. "]
+
+
 async def test_a_missing_chunk_does_not_end_a_sentence(own):
     _, ada, worker = own
     chunks = ["Yours is 4111 ", "1111 ", "1111 ", "1111."]

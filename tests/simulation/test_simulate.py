@@ -22,16 +22,16 @@ from loadtests.simulate.watched import WatchedServer
 from talkway_protocol.commands import WritingCommand
 from talkway_store import START, DraftWrite, Key, Piece
 
-COMMANDS = 3000
+COMMANDS = 6000
 
 
 @pytest.fixture(scope="module")
 def report():
-    """Of a seed with an answer hook and one without."""
-    both = Report()
-    for seed in (2, 3):
-        both.merge(simulate(seed, COMMANDS // 2))
-    return both
+    """Of seeds with an answer hook and without, and enough of them for the rarer refusals."""
+    merged = Report()
+    for seed in (1, 2, 3, 4):
+        merged.merge(simulate(seed, COMMANDS // 4))
+    return merged
 
 
 def test_the_promises_hold_through_each_kind_of_fault(report):
@@ -72,7 +72,7 @@ def test_the_features_that_meet_are_all_used(report):
 
 def test_a_seed_gives_one_digest_in_any_process(report):
     other_hash_seed = "2" if os.environ.get("PYTHONHASHSEED") == "1" else "1"
-    options = ["--seed=2", "--seeds=2", f"--commands={COMMANDS}"]
+    options = ["--seeds=4", f"--commands={COMMANDS}"]
     finished = subprocess.run(
         [sys.executable, "-m", "loadtests", "simulate", *options],
         cwd=Path(__file__).parents[2],

@@ -144,6 +144,11 @@ def _holders(evidence: Evidence) -> dict[str, list[int]]:
     return holders
 
 
+def _edits_one_of(record: Json, messages: list[Json]) -> bool:
+    is_message = record["kind"] == "user-message" and "supersedes" not in record
+    return is_message and any(each["id"] in record["causes"] for each in messages)
+
+
 def _erased_at(
     log: list[Json], holders: dict[str, list[int]], redacted_at: dict[str, int]
 ) -> dict[str, int]:
@@ -154,6 +159,8 @@ def _erased_at(
         records = [log[seq - 1] for seq in seqs]
         # A text belongs to the first record that has it, and a file to each message that names it.
         owners = [r for r in records if "content" in r] if marker[0] == "f" else records[:1]
+        # So does a `context`, which the edit of a waiting message keeps.
+        owners += (r for r in records if _edits_one_of(r, owners))
         if not owners or any(owner["id"] not in redacted_at for owner in owners):
             continue
         seq = max(redacted_at[owner["id"]] for owner in owners)

@@ -80,6 +80,8 @@ class ScreenedWriter(DraftWriter):
         return not self._may_differ and self._live.mark.next_chunk <= self._checked_before
 
     def write(self, number: int, part_type: DraftPartType, text: str) -> None:
+        if self.gap and number > max(self._next_chunk, self._live.mark.next_chunk):
+            raise self._missing(self._next_chunk)  # It may be half a sentence, which would pass.
         is_new = number >= self._next_chunk
         super().write(number, part_type, text)
         if not is_new:
