@@ -157,8 +157,10 @@ def _erased_at(
     erased_at = {}
     for marker, seqs in holders.items():
         records = [log[seq - 1] for seq in seqs]
+        # A title only repeats, though a failover can put it before the answer that it quotes.
+        first = [r for r in records if r["kind"] != "conversation-titled"][:1]
         # A text belongs to the first record that has it, and a file to each message that names it.
-        owners = [r for r in records if "content" in r] if marker[0] == "f" else records[:1]
+        owners = [r for r in records if "content" in r] if marker[0] == "f" else first
         # So does a `context`, which the edit of a waiting message keeps.
         owners += (r for r in records if _edits_one_of(r, owners))
         if not owners or any(owner["id"] not in redacted_at for owner in owners):
