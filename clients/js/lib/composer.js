@@ -5,7 +5,7 @@
 /** @import { Message } from "./outbox.js" */
 import { backoffMs } from "./backoff.js";
 import { EMPTY, isEmpty, throughout } from "./drafts.js";
-import { allowsEdit } from "./editable.js";
+import { allowsEdit, isWaiting } from "./editable.js";
 import { Emitter } from "./emitter.js";
 import { TalkwayError } from "./errors.js";
 import { newId } from "./ids.js";
@@ -212,7 +212,7 @@ export class Composer extends Emitter {
 
   /** @param {string} id */
   #isWaiting(id) {
-    return this.#conversation.state.editable?.waiting?.includes(id) ?? false;
+    return isWaiting(this.#conversation.state.editable, id);
   }
 
   /** @param {string} id */

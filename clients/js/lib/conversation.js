@@ -3,6 +3,7 @@
 /** @import { Talkway } from "./client.js" */
 /** @import { Message, Pending } from "./outbox.js" */
 import { Composer } from "./composer.js";
+import { isWaiting } from "./editable.js";
 import { Emitter } from "./emitter.js";
 import { TalkwayError } from "./errors.js";
 import { newId } from "./ids.js";
@@ -332,7 +333,7 @@ export class Conversation extends Emitter {
     const ifWaiting =
       message.ifWaiting ??
       this.#unsent(message.supersedes)?.command.ifWaiting ??
-      this.state.editable?.waiting?.includes(message.supersedes);
+      isWaiting(this.state.editable, message.supersedes);
     if (ifWaiting) Object.assign(command, { ifWaiting });
     const upTo = keep && message.supersedes && !ifWaiting ? this.#lastAsked() : undefined;
     const reply = this.#client.outbox.send({ command, upTo }, keep);

@@ -5,14 +5,21 @@
 const WRITERS = ["user", "operator", "app"];
 
 /**
+ * @param {Editable | undefined} editable
+ * @param {string} message
+ */
+export function isWaiting(editable, message) {
+  return editable?.waiting?.includes(message) ?? false;
+}
+
+/**
  * Whether it is `actor`'s own, and waits behind the active run.
  * @param {Editable | undefined} editable
  * @param {Author} actor
  * @param {LogRecord} record
  */
 export function allowsWithdraw(editable, actor, { id, author }) {
-  const isWaiting = editable?.waiting?.includes(id) ?? false;
-  return isWaiting && author.id === actor.id && WRITERS.includes(actor.role);
+  return isWaiting(editable, id) && author.id === actor.id && WRITERS.includes(actor.role);
 }
 
 /**

@@ -2,6 +2,7 @@
 
 /** @import { LogRecord, State, Steering, Wait } from "./wire.js" */
 /** @import { Transcript } from "./transcript.js" */
+import { isWaiting } from "./editable.js";
 import { erased } from "./erasure.js";
 import { textOf } from "./transcript.js";
 
@@ -28,7 +29,7 @@ export function deliveryOf({ state, transcript }, id) {
   if (transcript.withdrawalOf(id)) return;
   const run = transcript.runOf(id);
   // A run may end and give a message back, so only the active one's word is final.
-  if (!state.editable?.waiting?.includes(id) || (run && run === state.run?.id)) {
+  if (!isWaiting(state.editable, id) || (run && run === state.run?.id)) {
     return run ? "taken" : undefined;
   }
   const record = transcript.get(id)?.record;

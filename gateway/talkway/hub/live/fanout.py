@@ -1,5 +1,6 @@
 """Turns a conversation's records and tokens into frames, once for each audience."""
 
+from itertools import chain
 from typing import Literal, NamedTuple, Protocol
 
 from talkway.base.errors import UnknownRecord
@@ -96,8 +97,8 @@ class Fanout:
             for subscriber in self._everyone():
                 subscriber.recheck()
         if isinstance(record, ToolStarted):
-            for subscriber in self._everyone()[:1]:  # They share what it sets up.
-                subscriber.follow_progress()
+            # They share what it sets up, so one is enough.
+            next(chain.from_iterable(self._groups.values())).follow_progress()
         edits = editable(after)
         changed = None if edits == editable(before) else edits
         for feed_filter, group in self._groups.items():

@@ -102,9 +102,7 @@ class Worker:
         try:
             with self._node.conversations.holding(held.live.key) as live:
                 await live.sync()
-                self._actor.require_access(command.conversation, live.state.owner)
-                if not holds(live.state, self._actor, command.claim):
-                    raise claim_lost()
+                self._require_claim(live, command)
                 return await self._node.ports.inputs.model_input(live, command)
         except TalkwayError as error:
             if error.code == "budget_exceeded":
@@ -119,9 +117,7 @@ class Worker:
             call = live.state.calls.get(command.call)
             if not (call and call.has_started and holds(live.state, self._actor, command.claim)):
                 await live.sync()  # It may have been started through another node.
-            self._actor.require_access(command.conversation, live.state.owner)
-            if not holds(live.state, self._actor, command.claim):
-                raise claim_lost()
+            self._require_claim(live, command)
             require_running(live.state, command.call)
             self.show_progress(live, command.claim, command.call, command.text)
         return Ack()
@@ -157,6 +153,11 @@ class Worker:
             await self.flush()
         for held in list(self._held.values()):
             held.end()
+
+    def _require_claim(self, live: LiveConversation, command: c.ClaimedCommand) -> None:
+        self._actor.require_access(command.conversation, live.state.owner)
+        if not holds(live.state, self._actor, command.claim):
+            raise claim_lost()
 
     def _hold(self, tenant: str | None, conversation: str, claim: str) -> HeldClaim:
         key = Key(self._actor.acting_for(tenant).tenant, conversation)
