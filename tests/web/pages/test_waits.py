@@ -56,12 +56,12 @@ async def test_a_customer_reads_no_ids_and_no_json(start, model):
     )
     wait = await ada.record("wait", nth=2)
     await staff.ok("resume", wait=wait["id"], decision="deny", reason="Once is enough")
-    await expect(card(chat).nth(1)).to_have_text(
-        f"RefundDenied{details}Denied by SupportOnce is enough"
-    )
     await ada.record("wait", nth=3)
     await ada.ok("cancel", run=run)
     await chat.get_by_role("button", name="3 steps").click()
+    await expect(card(chat).nth(1)).to_have_text(
+        f"RefundDenied{details}Denied by SupportOnce is enough"
+    )
     await expect(card(chat).nth(2)).to_have_text(f"RefundCancelled{details}Cancelled")
 
 
