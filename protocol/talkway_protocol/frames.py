@@ -26,6 +26,7 @@ RunStatus = Literal["claimable", "running", "waiting"]
 
 KEPT_COMPACTIONS = 5
 """How many a `ConversationState` lists."""
+_WRITERS = ("user", "operator", "app")
 
 
 class RunState(Classified):
@@ -49,7 +50,7 @@ class Editable(WireModel):
     """The messages that wait behind the active run. Their authors may edit or withdraw them."""
 
     def allows_withdraw(self, actor: Author, record: Record) -> bool:
-        is_own = actor.id == record.author.id and actor.role in ("user", "operator", "app")
+        is_own = actor.id == record.author.id and actor.role in _WRITERS
         return is_own and record.id in (self.waiting or ())
 
     def allows_edit(self, actor: Author, record: Record) -> bool:
@@ -57,7 +58,7 @@ class Editable(WireModel):
             return True
         is_own = isinstance(record, UserMessage) and actor.id == self.author
         is_listed = any(first <= record.seq <= last for first, last in self.messages)
-        return is_own and is_listed and actor.role in ("user", "operator", "app")
+        return is_own and is_listed and actor.role in _WRITERS
 
     def allows_regenerate(self, actor: Author) -> bool:
         is_own = actor.role == "user" and actor.id == self.principal

@@ -192,9 +192,11 @@ def rewritten(change):
     return [file.getvalue()]
 
 
-def with_record(**changes):
+def with_record(index=None, **changes):
+    at = index or AT
+
     def change(content):
-        content[AT] = lines.RecordLine(record=content[AT].record | changes)
+        content[at] = lines.RecordLine(record=content[at].record | changes)
         return content
 
     return rewritten(change)
@@ -202,6 +204,7 @@ def with_record(**changes):
 
 AT = next(number for number, line in enumerate(LINES) if b"Guten Tag" in line)
 """The last record of the last conversation, so that all before it is good."""
+IN_A_RUN = next(number for number, line in enumerate(LINES) if b'"run-claimed"' in line)
 
 DAMAGE = {
     "changed": ([line.replace(b"Guten", b"Gutem") for line in LINES], AT + 1, "checksum"),
@@ -219,6 +222,11 @@ DAMAGE = {
     "bad record": (with_record(author=None), AT + 1, "author"),
     "gap": (with_record(seq=9), AT + 1, "record 3 was expected"),
     "impossible": (with_record(kind="vote", wait="w"), AT + 1, "can't follow"),
+    "nothing to withdraw": (
+        with_record(IN_A_RUN, kind="message-withdrawn", message="m"),
+        IN_A_RUN + 1,
+        "can't follow",
+    ),
 }
 
 

@@ -3,6 +3,7 @@
 /** @import { Files } from "./files.js" */
 /** @import { UiMessage, Unsent } from "./messages.js" */
 import { backoffMs } from "../lib/backoff.js";
+import { isWaiting } from "../lib/editable.js";
 import { TalkwayError } from "../lib/errors.js";
 import { newId } from "../lib/ids.js";
 import { runOfAnswer } from "./answer.js";
@@ -42,9 +43,8 @@ export class Sender {
       ...composer.failed.map((item) => ({ ...item, delivery: /** @type {const} */ ("failed") })),
       ...pending.map(({ command }) => ({ command, delivery: /** @type {const} */ ("sending") })),
     ];
-    const waiting = state.editable?.waiting ?? [];
     const isInPlace = (/** @type {Unsent} */ { command }) =>
-      command.ifWaiting || waiting.includes(command.supersedes ?? "");
+      command.ifWaiting || isWaiting(state.editable, command.supersedes ?? "");
     return [...kept, ...this.#uploads.values()]
       .filter(({ command }) => command.type !== "add-note")
       .map((item) => ({ ...item, isInPlace: isInPlace(item) }));
@@ -124,8 +124,8 @@ export class Sender {
     if (record?.kind !== "user-message") {
       throw new TalkwayError("invalid", "There is no message to answer again.");
     }
-    const isWaiting = record.answer && (!latest || record.seq > latest.seq);
-    if (isWaiting || record.redacted) return;
+    const isUnanswered = record.answer && (!latest || record.seq > latest.seq);
+    if (isUnanswered || record.redacted) return;
     // Nobody typed this edit, so a refusal leaves nothing to keep.
     const content = /** @type {import("../lib/index.js").Content} */ (record.content);
     await this.#conversation.edit(record.id, content, { context: record.context });

@@ -10,12 +10,16 @@ from talkway_protocol.frames import ConversationState, Offer, Overview
 from talkway_protocol.needs import is_for_staff
 from talkway_protocol.privacy import Audience
 from talkway_protocol.records import Record, Resume
+from talkway_protocol.settings import ConversationSettings
 from talkway_protocol.visibility import masked
 
 
+def settings_of(state: State, rules: Rules) -> ConversationSettings:
+    return rules.agent(state.agent or DEFAULT_AGENT).settings_with(state.settings)
+
+
 def state_seen_by(audience: Audience, state: State, rules: Rules) -> ConversationState:
-    settings = rules.agent(state.agent or DEFAULT_AGENT).settings_with(state.settings)
-    added = {"settings": settings, "editable": editable(state)}
+    added = {"settings": settings_of(state, rules), "editable": editable(state)}
     return masked(audience, state.shared.model_copy(update=added))
 
 

@@ -102,7 +102,7 @@ class _Log:
             raise BadExport(number, f"record {seq} was expected")
         try:
             self.state = fold(self.state, record) if record else skip(self.state)
-        except (AssertionError, KeyError, StopIteration, TalkwayError, ValidationError):
+        except (AssertionError, KeyError, TalkwayError, ValidationError):
             raise BadExport(
                 number, f"this {fields['kind']} can't follow what came before"
             ) from None

@@ -5,11 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from talkway.conversation.lifecycles import CALL, CallEvent, advance
-from talkway.conversation.state import (
-    OpenCall,
-    Preview,
-    State,
-)
+from talkway.conversation.state import OpenCall, Preview, State
 from talkway_protocol import records as r
 from talkway_protocol.content import text_of
 from talkway_protocol.context import SeqRange

@@ -3,16 +3,9 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from talkway.conversation.fold.changes import (
-    with_run,
-)
+from talkway.conversation.fold.changes import with_run
 from talkway.conversation.spending import payer_of
-from talkway.conversation.state import (
-    Queued,
-    Run,
-    State,
-    SummaryRef,
-)
+from talkway.conversation.state import Queued, Run, State, SummaryRef
 from talkway_protocol import records as r
 from talkway_protocol.erasure import erased, scrubbed
 from talkway_protocol.frames import KEPT_COMPACTIONS

@@ -51,7 +51,7 @@ def user_wrote(state: State, record: r.UserMessage) -> State:
 def withdrawn(state: State, record: r.MessageWithdrawn) -> State:
     run = state.run
     assert run
-    old = next(item for item in state.queue if item.id == record.message)
+    old = {item.id: item for item in state.queue}[record.message]
     edits = (item for item in state.queue if item.id == record.replacement)
     new = [replace(item, at=old.at, place=old.place) for item in edits]
 

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 from pydantic import Field
 
 from talkway.base.json_text import Pack, Steps
-from talkway.conversation.published import state_seen_by
+from talkway.conversation.published import settings_of
 from talkway.transport.adapters import attachments
 from talkway.transport.adapters.following import StreamPlan
 from talkway.transport.adapters.history import read_page
@@ -142,7 +142,7 @@ def _when_busy(request: RunInput) -> WhenBusy | None:
 
 
 def _would_steer(visit: Visit, request: RunInput) -> bool:
-    settings = state_seen_by(visit.actor.audience, visit.live.state, visit.live.rules).settings
+    settings = settings_of(visit.live.state, visit.live.rules)
     return (_when_busy(request) or settings.when_busy) == "steer"
 
 

@@ -116,10 +116,9 @@ async def _submit(visit: Visit, message: Message, *, is_edit: bool) -> StreamPla
     stored = await visit.stored(message)
     if stored and await visit.says_the_same(message, stored):
         # Saving an older message unchanged is still an edit: the client has dropped what followed.
-        is_newest = visit.latest_run_for(stored) or _is_waiting(visit, stored)
-        is_hurried = (
-            message.when_busy == "steer" and _is_waiting(visit, stored) and not stored.steers
-        )
+        is_waiting = _is_waiting(visit, stored)
+        is_newest = visit.latest_run_for(stored) or is_waiting
+        is_hurried = message.when_busy == "steer" and is_waiting and not stored.steers
         if (is_newest and not is_hurried) or not is_edit or stored.redacted:
             return _answer_to(visit, stored)
     return await visit.send(message, replacing=stored)

@@ -3,6 +3,7 @@
 /** @import { Author, Failed, Part, Pending } from "../lib/index.js" */
 /** @import { Child, Rows } from "./dom.js" */
 /** @import { LogOptions } from "./log.js" */
+import { isWaiting } from "../lib/editable.js";
 import { h, row } from "./dom.js";
 import { explain } from "./errors.js";
 import { frame } from "./messages.js";
@@ -52,7 +53,7 @@ export function unsentEditRow(options, message) {
  * @param {Pending} pending
  */
 function isInPlace({ conversation: { state, error } }, { command }) {
-  return !error && state.editable?.waiting?.includes(command.supersedes);
+  return !error && isWaiting(state.editable, command.supersedes);
 }
 
 /**
