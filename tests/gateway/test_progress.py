@@ -62,7 +62,15 @@ async def test_the_latest_reaches_whoever_may_see_the_result_on_any_node(
     assert "Copied" not in await all_stored(one.gateway.settings) + str(model.requests)
 
 
-@pytest.mark.parametrize(("arguments", "text"), [({"say": "Reading"}, "Reading"), ({}, "1/4")])
+@pytest.mark.parametrize(
+    ("arguments", "text"),
+    [
+        ({"say": "Reading"}, "Reading"),
+        ({}, "1/4"),
+        ({"at": [1234567, 5e9]}, "1234567/5000000000"),
+        ({"at": [1 / 3, None]}, "0.33"),
+    ],
+)
 async def test_an_mcp_servers_is_passed_on(start, model, tmp_path, arguments, text):
     model.reply(Call("search", arguments))
     node = await start(mcp_servers=[reporting_server.table(tmp_path / "go")])

@@ -14,7 +14,8 @@ async def list_tools(context, params):
 
 
 async def call_tool(context, params):
-    await context.session.report_progress(1, 4, params.arguments.get("say"))
+    done, total = params.arguments.get("at", (1, 4))
+    await context.session.report_progress(done, total, params.arguments.get("say"))
     while not await asyncio.to_thread(Path(sys.argv[1]).exists):
         await asyncio.sleep(0.01)
     link = types.ResourceLink(uri="https://wiki.example/returns", name="returns", title="Returns")

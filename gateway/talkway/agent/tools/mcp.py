@@ -156,7 +156,8 @@ class McpServer:
         meta: types.RequestParamsMeta = {CONTEXT_KEY: context.to_wire()}  # type: ignore[misc]
 
         async def on_progress(progress: float, total: float | None, message: str | None) -> None:
-            context.progress(message or (f"{progress:g}/{total:g}" if total else f"{progress:g}"))
+            numbers = [progress, total] if total else [progress]
+            context.progress(message or "/".join(f"{round(each, 2):.15g}" for each in numbers))
 
         async with self._connection().client() as client:
             return await client.call_tool(
