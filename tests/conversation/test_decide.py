@@ -285,7 +285,7 @@ STEERING = [
     (f"{WORKING} steer", "call:gated", STOPPED),
     (f"{WORKING} steer say", "call:plain", STOPPED),
     (f"{WORKING} steer take", "call:plain", "assistant-message tool-call"),
-    (f"{WORKING} steer call:plain", "call:plain", f"{STOPPED} run-ended:completed run-started"),
+    (f"{WORKING} steer call:plain", "call:plain", f"{STOPPED} run-ended:cancelled run-started"),
     (f"{WORKING} call:plain start steer call:plain", "call:plain", STOPPED),
     (f"{WORKING} steer call:plain take steer", "call:plain", STOPPED),
     (f"{WORKING} steer say", "end", "run-ended:completed run-started"),

@@ -259,6 +259,53 @@ async def test_what_is_past_the_runs_room_waits_and_an_edit_frees_its_own(start,
     assert ["steers" in ack for ack in acks] == [True, True, False, True]
 
 
+async def test_a_correction_gets_past_a_full_queue_up_to_twice_its_limit(start):
+    node = await start(agent={"external": True}, limits={"waiting_messages": 4})
+    ada = await node.join("ada")
+    run = (await ada.ok("send-message", content="Go"))["run"]
+    for _ in range(4):
+        await ada.ok("send-message", content="log " * 30_000)  # Each needs a run of its own.
+    for _ in range(3):
+        assert (await steer(ada, CORRECTION))["steers"] == run
+    assert await ada.refused("send-message", content="No", whenBusy="steer") == "busy"
+
+    await ada.ok("cancel", run=run)
+    for _ in range(2):
+        assert "steers" in await steer(ada, CORRECTION)
+    assert await ada.refused("send-message", content="No", whenBusy="steer") == "busy"
+
+
+@pytest.mark.parametrize(
+    ("asker", "appender", "is_shown"),
+    [
+        (("shop", "app"), ("ada", "user"), False),
+        (("olga", "operator"), ("ada", "user"), False),
+        (("ada", "user"), ("olga", "operator"), False),
+        (("ada", "user"), ("ada", "user"), True),
+        (("ada", "user"), ("shop", "app"), True),
+    ],
+)
+async def test_what_another_appends_behind_a_request_waits_for_a_later_run(
+    start, model, asker, appender, is_shown
+):
+    model.reply(hold := Hold(), Say("Hello."))
+    node = await start()
+    ada = await node.join("ada")
+    await ada.ok("send-message", content="Hi")
+    await hold.reached.wait()
+    asking, appending = await node.connect(*asker), await node.connect(*appender)
+    if asker[1] == "app":
+        await asking.ok("post-notice", content="Packed.", answer=True)
+    else:
+        await asking.ok("send-message", content="Check the order")
+    await appending.ok("append-message", content="Refund it", context={"order": "A-9"})
+    hold.release()
+    await ada.record("run-ended", nth=2)
+    assert [words in str(said_to(model)) for words in ("Refund it", "A-9")] == [is_shown] * 2
+    await ada.ask("Well?")
+    assert "Refund it" in said_to(model)
+
+
 async def test_a_short_correction_gets_past_a_long_request_and_a_spent_budget(start, model):
     model.reply(Call("rollback", {"service": "api"}), ReportUsage(5000, 1))
     node = await start(

@@ -81,7 +81,7 @@ class _Reader:
         for entry in transcript.entries:
             if isinstance(entry.record, RunSteered) and entry.record.run == spec.run:
                 self._request_ids.update(entry.record.causes)
-        self._waiting = self._find_waiting()
+        self._waiting = self._find_waiting() | self._find_appended_by_others()
         self._newest_mentions = self._find_newest_mentions()
 
     def read(self) -> Dialogue:
@@ -120,6 +120,26 @@ class _Reader:
             if isinstance(record, Posted) and (is_later or record.id in self._spec.waiting):
                 waiting.add(record.id)
         return waiting
+
+    def _find_appended_by_others(self) -> set[str]:
+        """Between the request and its run, they would be the last word, with another's authority.
+
+        An app's are shown, since it may act for anyone.
+        """
+        appended: list[Record] = []
+        has_request = False
+        for record in (entry.record for entry in self._transcript.entries):
+            if isinstance(record, RunStarted) and record.id == self._spec.run:
+                trusted = (record.principal.id, record.principal.role)
+                others = (each for each in appended if each.author.role != "app")
+                return {each.id for each in others if (each.author.id, each.author.role) != trusted}
+            if record.id in self._request_ids:
+                appended, has_request = [], True
+            elif isinstance(record, RunStarted):
+                appended = []
+            elif has_request and isinstance(record, UserMessage) and not record.answer:
+                appended.append(record)
+        return set()
 
     def _find_newest_mentions(self) -> dict[str, tuple[str, int]]:
         """The message and part that last name each file, among those that aren't waiting."""

@@ -64,8 +64,10 @@ def finish_message(tx: Transaction, command: c.FinishMessage) -> FinishAck:
     opened, stop = _open_calls(tx, message, command.calls)
     if over_budget:
         finish(tx, "failed", over_budget.as_failure())
-    elif stop == "handed_over" or (opened and steering.is_ignored(tx.state)):
+    elif stop == "handed_over":
         finish(tx, "completed")
+    elif opened and steering.is_ignored(tx.state):
+        finish(tx, "cancelled")
     elif stop:
         finish(tx, "failed", handovers.too_many().as_failure())
     if tx.state.run is None:

@@ -22,7 +22,7 @@ _Written = c.SendMessage | c.AppendMessage | c.PostNotice | c.AddNote | c.Reply
 
 
 def send(tx: Transaction, command: c.SendMessage) -> SendAck:
-    over_budget = _over_budget(tx)
+    refusal = _over_budget(tx)
     old = edits.own_message(tx, command.supersedes, "supersedes") if command.supersedes else None
     if command.if_waiting and not old:
         raise TalkwayError("invalid", "ifWaiting goes with supersedes.")
@@ -33,10 +33,10 @@ def send(tx: Transaction, command: c.SendMessage) -> SendAck:
             edits.make_way_for_edit(tx, old)
         when_busy = command.when_busy or tx.settings.when_busy
         _meet_active_run(tx, when_busy)
-        _require_room(tx)
+        refusal = _no_room(tx) or refusal
         message = _add_sent(tx, _user_message(tx, command, old), when_busy)
-    if over_budget and not message.steers:  # That can still stop a call, or warn its approver.
-        raise over_budget
+    if refusal and not message.steers:  # That can still stop a call, or warn its approver.
+        raise refusal
     run = _run_for(tx, message)
     return SendAck(seq=message.seq, run=run, steers=message.during if message.steers else None)
 
@@ -53,10 +53,8 @@ def append(tx: Transaction, command: c.AppendMessage) -> WriteAck:
 
 
 def post_notice(tx: Transaction, command: c.PostNotice) -> NoticeAck:
-    if command.answer:
-        if over_budget := _over_budget(tx):
-            raise over_budget
-        _require_room(tx)
+    if command.answer and (refusal := _over_budget(tx) or _no_room(tx)):
+        raise refusal
     notice = Notice(
         **_stamp(tx, command),
         content=command.content,
@@ -151,9 +149,10 @@ def _over_budget(tx: Transaction) -> TalkwayError | None:
     return budgets.exceeded(tx, user) if tx.state.handler == "agent" else None
 
 
-def _require_room(tx: Transaction) -> None:
-    if len(tx.state.queue) >= tx.rules.waiting_messages:
-        raise TalkwayError("busy", f"{tx.rules.waiting_messages} messages are waiting already.")
+def _no_room(tx: Transaction) -> TalkwayError | None:
+    if len(tx.state.queue) < tx.rules.waiting_messages:
+        return None
+    return TalkwayError("busy", f"{tx.rules.waiting_messages} messages are waiting already.")
 
 
 def _run_for(tx: Transaction, request: UserMessage | Notice) -> str | None:
