@@ -1,10 +1,12 @@
 """Steering, progress, notices and sources, through the client and your own agent."""
 
 import asyncio
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from talkway_client import Run, TalkwayError
+from talkway_client import Call, Run, TalkwayError
 from talkway_protocol.content import text_of
 from tests.client.stage import of_kind, said
 
@@ -84,7 +86,7 @@ async def test_a_loop_that_never_reads_the_input_again_leaves_the_message_to_the
 
     await stage.serve(turn)
     chat = await stage.join("ada")
-    await chat.send("Go.")
+    go = await chat.send("Go.")
     await chat.until(lambda: of_kind(chat, "tool-result"))
     stop = await chat.send("Stop.", when_busy="steer")
     steered.set()
@@ -93,6 +95,38 @@ async def test_a_loop_that_never_reads_the_input_again_leaves_the_message_to_the
         [0],
         [],
     )
+    assert (await chat.answer(go)).outcome == "cancelled"
+
+
+async def test_a_tools_own_threads_report_by_naming_its_call(stage, quiet):
+    released, late = threading.Event(), []
+
+    def upload(run: Run, call: Call):
+        with ThreadPoolExecutor() as pool:
+            pool.submit(run.progress, "Half", call=call).result()
+            pool.submit(run.cite, "https://wiki.example", call=call).result()
+            unnamed = pool.submit(run.progress, "Whose?").exception()
+        late.append(lambda: run.progress("Late", call=call))
+        released.wait()
+        return str(unnamed)
+
+    async def turn(run):
+        if late:
+            late[0]()
+            await run.write((await run.model_input()).messages[-1].text)
+        else:
+            run.call("upload")
+
+    await stage.serve(turn, tools=[upload])
+    chat = await stage.join("olga", "operator")
+    sent = await chat.send("Go.")
+    try:
+        await chat.until(lambda: list(chat.progress.values()) == ["Half"])
+    finally:
+        released.set()
+    answer = await chat.answer(sent)
+    assert "pass its Call as call=" in answer.text
+    assert [source.url for source in answer.sources] == ["https://wiki.example"]
 
 
 async def test_each_calls_progress_is_its_own_and_outlives_its_node(stage, spawn):

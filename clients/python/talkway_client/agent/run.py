@@ -64,6 +64,7 @@ class Run:
         self._claim = claim
         self._tool_timeout = tool_timeout
         self._planned: list[JsonObject] = []
+        self._running: dict[str, Running] = {}
         self._called = False
         self._asked = False
         self._escalated = False
@@ -118,13 +119,18 @@ class Run:
         self._claim.write("reasoning", text)
         await asyncio.sleep(0)
 
-    def progress(self, text: str) -> Noted:
-        """In a tool: says how far its call is, to whoever may see the result."""
-        return _running("progress").progress.set(text)
+    def progress(self, text: str, *, call: Call | None = None) -> Noted:
+        """In a tool: says how far its call is, to whoever may see the result.
 
-    def cite(self, url: str, title: str | None = None) -> Noted:
+        A thread that the tool starts must name the `call`, since several may be running.
+        """
+        reports = self._reports_of(call)
+        return reports.progress.set(text) if reports else Noted()
+
+    def cite(self, url: str, title: str | None = None, *, call: Call | None = None) -> Noted:
         """In a tool: has the run's answer show this source to everyone, unless the call fails."""
-        return _running("cite").sources.cite(url, title)
+        reports = self._reports_of(call)
+        return reports.sources.cite(url, title) if reports else Noted()
 
     async def post_notice(
         self, content: Content, *, answer: bool = False, id: str | None = None
@@ -277,13 +283,26 @@ class Run:
         if not await self._start(call):
             return None
         with self._claim.reporting(call.id) as progress:
-            outer = running.set(Running(progress, sources := Sources()))
+            self._running[call.id] = Running(progress, sources := Sources())
+            outer = running.set(self._running[call.id])
             try:
                 given = {Run: self, Call: call}
                 status, value = await invoke(tool, call, self._tool_timeout, given)
             finally:
                 running.reset(outer)
+                del self._running[call.id]
         return await self._report(call, status, value, sources.cited())
+
+    def _reports_of(self, call: Call | None) -> Running | None:
+        """None once the call has ended, which a thread can outlive."""
+        if call:
+            return self._running.get(call.id)
+        if reports := running.get(None):
+            return reports
+        raise RuntimeError(
+            "progress and sources belong to a running tool's call; in a thread that the tool "
+            "starts, pass its Call as call="
+        )
 
     async def _start(self, call: Call) -> bool:
         try:
@@ -323,9 +342,3 @@ class Run:
 
     def _close(self, call: Call) -> None:
         self.calls = [each for each in self.calls if each.id != call.id]
-
-
-def _running(method: str) -> Running:
-    if not (call := running.get(None)):
-        raise RuntimeError(f"run.{method} is about a call, so only a running tool can use it")
-    return call
