@@ -104,7 +104,7 @@ async def test_a_tools_own_threads_report_by_naming_its_call(stage, quiet):
     def upload(run: Run, call: Call):
         with ThreadPoolExecutor() as pool:
             pool.submit(run.progress, "Half", call=call).result()
-            pool.submit(run.cite, "https://wiki.example", call=call).result()
+            pool.submit(run.cite, "https://wiki.example", call=call.id).result()
             unnamed = pool.submit(run.progress, "Whose?").exception()
         late.append(lambda: run.progress("Late", call=call))
         released.wait()

@@ -119,7 +119,7 @@ class Run:
         self._claim.write("reasoning", text)
         await asyncio.sleep(0)
 
-    def progress(self, text: str, *, call: Call | None = None) -> Noted:
+    def progress(self, text: str, *, call: Call | str | None = None) -> Noted:
         """In a tool: says how far its call is, to whoever may see the result.
 
         A thread that the tool starts must name the `call`, since several may be running.
@@ -127,7 +127,7 @@ class Run:
         reports = self._reports_of(call)
         return reports.progress.set(text) if reports else Noted()
 
-    def cite(self, url: str, title: str | None = None, *, call: Call | None = None) -> Noted:
+    def cite(self, url: str, title: str | None = None, *, call: Call | str | None = None) -> Noted:
         """In a tool: has the run's answer show this source to everyone, unless the call fails."""
         reports = self._reports_of(call)
         return reports.sources.cite(url, title) if reports else Noted()
@@ -293,10 +293,10 @@ class Run:
                 del self._running[call.id]
         return await self._report(call, status, value, sources.cited())
 
-    def _reports_of(self, call: Call | None) -> Running | None:
+    def _reports_of(self, call: Call | str | None) -> Running | None:
         """None once the call has ended, which a thread can outlive."""
         if call:
-            return self._running.get(call.id)
+            return self._running.get(call.id if isinstance(call, Call) else call)
         if reports := running.get(None):
             return reports
         raise RuntimeError(
