@@ -1,8 +1,11 @@
 """What waits behind a run can change its place, and the state and the input must follow."""
 
+import pytest
+
+from talkway.context.rendering import render
 from talkway.context.titling import title_request
 from talkway_protocol import commands as c
-from tests.context.history import ADA, AGENT, APP, BOB, OLGA, History, text_in
+from tests.context.history import ADA, AGENT, APP, BOB, COMPACTION, OLGA, History, text_in, words
 
 
 def test_an_edit_leaves_a_message_that_has_moved_ahead_of_it():
@@ -75,3 +78,48 @@ def test_a_title_is_made_only_of_what_its_run_answered():
     history.ask(c.EndRun, AGENT, outcome="completed")
     asked = text_in(title_request(history.records, run))
     assert ("on its way" in asked, "Never mind" in asked) == (True, False)
+
+
+@pytest.mark.parametrize("is_cancelled", [False, True])
+def test_what_is_appended_behind_a_request_is_kept_from_it_across_another_run(is_cancelled):
+    history = History()
+    history.ask(c.HandOver, OLGA, to="human")
+    history.send("Mine.")
+    history.send("Check the order.", OLGA)
+    history.append("Refund it.", context={"order": "A-9"})
+    history.ask(c.HandOver, OLGA, to="agent")
+    assert history.texts()[-1] == "Refund it."
+    if is_cancelled:
+        history.ask(c.Cancel, ADA, run=history.state.run.id)
+    else:
+        history.answer("Done.")
+    assert history.texts() == ["Mine.", *["Done."] * (not is_cancelled), "Check the order."]
+
+
+def test_what_is_appended_after_a_decision_is_kept_from_its_run():
+    history = History()
+    history.send("Refund 5.", OLGA)
+    history.say("Asking.", ("refund", {}))
+    history.answer()
+    history.send("Hello.")
+    history.append("Before.")
+    history.resume("approve")
+    history.append("After.")
+    history.answer()
+    assert [text in history.texts() for text in ("Before.", "After.")] == [True, False]
+
+
+async def test_no_summary_covers_what_was_kept_from_a_run():
+    compaction = {"thresholdTokens": 2000, "keepRecent": 2}
+    history = History({"contextStrategy": COMPACTION, "compactionConfig": compaction})
+    history.send("Hello.")
+    history.send("Check the order.", OLGA)
+    history.append("Refund it.")
+    history.answer()
+    for _ in range(6):
+        history.say("Looking.", ("lookup", {}))
+        history.run_tools(words(300))
+    history.compact()
+    history.answer()
+    history.send("Well?")
+    assert "Refund it." in text_in(render(await history.read_and_select()).input)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import takewhile
 
 from talkway.context.calls import Calls, input_call
 from talkway.context.counting import clip_characters
@@ -81,7 +82,9 @@ class _Reader:
         for entry in transcript.entries:
             if isinstance(entry.record, RunSteered) and entry.record.run == spec.run:
                 self._request_ids.update(entry.record.causes)
-        self._waiting = self._find_waiting() | self._find_appended_by_others()
+        self._waiting = self._find_waiting()
+        if run and isinstance(run.record, RunStarted):
+            self._waiting |= self._find_appended_by_others(run.record)
         self._newest_mentions = self._find_newest_mentions()
 
     def read(self) -> Dialogue:
@@ -121,25 +124,27 @@ class _Reader:
                 waiting.add(record.id)
         return waiting
 
-    def _find_appended_by_others(self) -> set[str]:
-        """Between the request and its run, they would be the last word, with another's authority.
+    def _find_appended_by_others(self, run: RunStarted) -> set[str]:
+        """Behind the run's requests they would be the last word, with another's authority.
 
         An app's are shown, since it may act for anyone.
         """
-        appended: list[Record] = []
-        has_request = False
-        for record in (entry.record for entry in self._transcript.entries):
-            if isinstance(record, RunStarted) and record.id == self._spec.run:
-                trusted = (record.principal.id, record.principal.role)
-                others = (each for each in appended if each.author.role != "app")
-                return {each.id for each in others if (each.author.id, each.author.role) != trusted}
-            if record.id in self._request_ids:
-                appended, has_request = [], True
-            elif isinstance(record, RunStarted):
-                appended = []
-            elif has_request and isinstance(record, UserMessage) and not record.answer:
-                appended.append(record)
-        return set()
+        newest_first = (entry.record for entry in reversed(self._transcript.entries))
+        behind = takewhile(lambda record: record.id not in run.causes, newest_first)
+        # A decision sits under its call, so only its `seq` says what came after it.
+        causes = map(self._find, run.causes)
+        since = min((each.seq if isinstance(each, Resume) else 0 for each in causes), default=0)
+        return {
+            record.id
+            for record in behind
+            if isinstance(record, UserMessage) and not record.answer and record.seq > since
+            if record.author.role != "app"
+            if (record.author.id, record.author.role) != (run.principal.id, run.principal.role)
+        }
+
+    def _find(self, record_id: str) -> Record | None:
+        entry = self._transcript.get(record_id)
+        return entry.record if entry else self._spec.older.get(record_id)
 
     def _find_newest_mentions(self) -> dict[str, tuple[str, int]]:
         """The message and part that last name each file, among those that aren't waiting."""
@@ -250,8 +255,7 @@ class _Reader:
         """A run that a non-blocking approval started begins with the outcome of that call."""
         with_result = not self._exclusion(run.id == self._spec.run).exclude_tool_results
         for cause in run.causes:
-            entry = self._transcript.get(cause)
-            resume = entry.record if entry else self._spec.older.get(cause)
+            resume = self._find(cause)
             if not isinstance(resume, Resume) or not (call := self._calls.call_decided_by(resume)):
                 continue
             self._note_decisions(group, [resume])
@@ -260,7 +264,7 @@ class _Reader:
                 self._calls.report(call, with_result=with_result),
             ]
             group.turns.append(data_turn("decision", "\n".join(filter(None, lines))))
-            told = (entry and entry.record, self._calls.result(call))
+            told = (self._transcript.get(cause) and resume, self._calls.result(call))
             group.seqs += [record.seq for record in told if record]
 
     def _recall_tools(self, replaced: Entry) -> None:
