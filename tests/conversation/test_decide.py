@@ -286,6 +286,11 @@ STEERING = [
     (f"{WORKING} steer say", "call:plain", STOPPED),
     (f"{WORKING} steer take", "call:plain", "assistant-message tool-call"),
     (f"{WORKING} steer call:plain", "call:plain", f"{STOPPED} run-ended:cancelled run-started"),
+    (
+        f"{WORKING} call:later steer call:plain call:plain",
+        "resume:deny",
+        "resume:deny tool-result:denied",
+    ),
     (f"{WORKING} call:plain start steer call:plain", "call:plain", STOPPED),
     (f"{WORKING} steer call:plain take steer", "call:plain", STOPPED),
     (f"{WORKING} steer say", "end", "run-ended:completed run-started"),

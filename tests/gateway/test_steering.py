@@ -270,9 +270,21 @@ async def test_a_correction_gets_past_a_full_queue_up_to_twice_its_limit(start):
     assert await ada.refused("send-message", content="No", whenBusy="steer") == "busy"
 
     await ada.ok("cancel", run=run)
-    for _ in range(2):
-        assert "steers" in await steer(ada, CORRECTION)
+    for id in "ab":
+        assert "steers" in await steer(ada, CORRECTION, id=id)
     assert await ada.refused("send-message", content="No", whenBusy="steer") == "busy"
+    assert "steers" in await steer(ada, "Or rather this", supersedes="b")
+
+
+async def test_a_run_answers_no_more_messages_than_the_limit(start):
+    node = await start(agent={"external": True}, limits={"waiting_messages": 2})
+    ada = await node.join("ada")
+    run = (await ada.ok("send-message", content="Go"))["run"]
+    for id in "ab":
+        await ada.ok("send-message", id=id, content="Later")
+    await steer(ada, CORRECTION)
+    await ada.ok("cancel", run=run)
+    assert (await ada.record("run-started", nth=2))["causes"] == ["a", "b"]
 
 
 @pytest.mark.parametrize(

@@ -67,7 +67,7 @@ def finish_message(tx: Transaction, command: c.FinishMessage) -> FinishAck:
     elif stop == "handed_over":
         finish(tx, "completed")
     elif opened and steering.is_ignored(tx.state):
-        finish(tx, "cancelled")
+        finish(tx, "cancelled", keeps_non_blocking=True)  # Steering leaves approvals open.
     elif stop:
         finish(tx, "failed", handovers.too_many().as_failure())
     if tx.state.run is None:

@@ -125,6 +125,11 @@ class Rules:
     def agent(self, name: str) -> Agent:
         return self.agents.get(name, self.unlisted)
 
+    @property
+    def longest_queue(self) -> int:
+        """Steering may pass a full queue, but not without end: what no run takes stays there."""
+        return 2 * self.waiting_messages
+
     def policy_of(self, tool: str, agent: Agent | None = None) -> ToolPolicy:
         """Only its `approval` depends on the agent."""
         matches = (policy for name, policy in self.tools.items() if fnmatchcase(tool, name))

@@ -60,11 +60,12 @@ def start_next(tx: Transaction) -> RunStarted | None:
     taken, tokens = [first.id], first.tokens
     # An approved call is carried out by the agent that made it, which then passes the run on.
     agent = first.agent or state.agent
+    most = min(tx.rules.causes, tx.rules.waiting_messages)
     for request in takewhile(
         lambda other: other.principal == first.principal and other.agent in (None, agent), others
     ):
         tokens += request.tokens
-        if tokens > tx.agent.request_tokens or len(taken) == tx.rules.causes:
+        if tokens > tx.agent.request_tokens or len(taken) == most:
             break
         taken.append(request.id)
     stamp = tx.stamp(causes=taken, by=HUB)
@@ -144,6 +145,8 @@ def finish(
     error: Failure | None = None,
     record_id: str | None = None,
     usage: Usage | None = None,
+    *,
+    keeps_non_blocking: bool = False,
 ) -> RunEnded:
     """Ends the active run, and closes whatever it leaves open with a truthful record."""
     run = tx.state.run
@@ -153,8 +156,9 @@ def finish(
     elif outcome == "completed" or (error and error.code in _UNBILLED):
         budgets.refund_input(tx)
     _keep_draft(tx, _LAST_WORDS[outcome])
+    ends_all_waits = outcome == "cancelled" and not keeps_non_blocking
     for wait in tx.state.waits:
-        if wait.run == run.id and (wait.blocking or outcome == "cancelled"):
+        if wait.run == run.id and (wait.blocking or ends_all_waits):
             waits.close(tx, wait, "cancelled")
     for call in tx.state.run_calls:
         calls.abandon(tx, call)

@@ -25,9 +25,8 @@ def may_steer(tx: Transaction, message: UserMessage, replaced: UserMessage | Non
     others = (item.tokens for item in run.steering if not replaced or item.id != replaced.id)
     sizes = [*run.requests.values(), *others, request.tokens]
     fits = request.tokens <= _ALWAYS_FITS or sum(sizes) <= tx.agent.request_tokens
-    limit = tx.rules.waiting_messages
-    # It may pass a full queue, but not without end: what a run doesn't take stays there.
-    has_room = len(sizes) <= limit and len(tx.state.queue) < 2 * limit
+    queued = len(tx.state.queue) - bool(replaced)
+    has_room = len(sizes) <= tx.rules.waiting_messages and queued < tx.rules.longest_queue
     return principal == run.principal and fits and has_room
 
 

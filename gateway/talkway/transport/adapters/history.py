@@ -63,7 +63,7 @@ async def _without_withdrawn_later(visit: Visit, records: list[Record]) -> list[
     settling = RunStarted | RunSteered | MessageWithdrawn
     settled = {cause for each in records if isinstance(each, settling) for cause in each.causes}
     asking = [each.id for each in records if isinstance(each, UserMessage) and each.answer]
-    waiting = [id for id in asking if id not in settled][-visit.live.rules.waiting_messages :]
+    waiting = [id for id in asking if id not in settled][-visit.live.rules.longest_queue :]
     withdrawn = {id for id in waiting if await visit.live.log.look_up(ending_of(id))}
     return [each for each in records if each.id not in withdrawn]
 
