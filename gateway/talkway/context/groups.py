@@ -83,8 +83,6 @@ class _Reader:
             if isinstance(entry.record, RunSteered) and entry.record.run == spec.run:
                 self._request_ids.update(entry.record.causes)
         self._waiting = self._find_waiting()
-        if run and isinstance(run.record, RunStarted):
-            self._waiting |= self._find_appended_by_others(run.record)
         self._newest_mentions = self._find_newest_mentions()
 
     def read(self) -> Dialogue:
@@ -122,6 +120,8 @@ class _Reader:
             is_later = run_has_started and record.id not in self._request_ids
             if isinstance(record, Posted) and (is_later or record.id in self._spec.waiting):
                 waiting.add(record.id)
+            elif isinstance(record, RunStarted) and record.id == self._spec.run:
+                waiting |= self._find_appended_by_others(record)
         return waiting
 
     def _find_appended_by_others(self, run: RunStarted) -> set[str]:
@@ -264,8 +264,10 @@ class _Reader:
                 self._calls.report(call, with_result=with_result),
             ]
             group.turns.append(data_turn("decision", "\n".join(filter(None, lines))))
-            told = (self._transcript.get(cause) and resume, self._calls.result(call))
-            group.seqs += [record.seq for record in told if record]
+            if self._transcript.get(cause):  # Otherwise it is older than the records at hand.
+                group.seqs.append(resume.seq)
+            if result := self._calls.result(call):
+                group.seqs.append(result.seq)
 
     def _recall_tools(self, replaced: Entry) -> None:
         """An answer can be replaced, but not what its tools did."""

@@ -181,7 +181,7 @@ class Run:
         `call` may be an id or an external id. Returns what the model should read: the result, or
         why there is none. A call that was denied, or that has run already, doesn't run.
         """
-        key = call.id if isinstance(call, Call) else call
+        key = _id_of(call)
         found = next((each for each in self.calls if key in (each.id, each.external_id)), None)
         if found and (text := await self._run_tool(found, tool)) is not None:
             return text
@@ -296,7 +296,7 @@ class Run:
     def _reports_of(self, call: Call | str | None) -> Running | None:
         """None once the call has ended, which a thread can outlive."""
         if call:
-            return self._running.get(call.id if isinstance(call, Call) else call)
+            return self._running.get(_id_of(call))
         if reports := running.get(None):
             return reports
         raise RuntimeError(
@@ -342,3 +342,7 @@ class Run:
 
     def _close(self, call: Call) -> None:
         self.calls = [each for each in self.calls if each.id != call.id]
+
+
+def _id_of(call: Call | str) -> str:
+    return call.id if isinstance(call, Call) else call
