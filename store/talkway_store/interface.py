@@ -6,6 +6,7 @@ Any call may raise `StoreUnavailable`, and does so within a few seconds instead 
 from collections.abc import Mapping, Sequence
 from typing import Protocol
 
+from talkway_store.indexing import Match, Query
 from talkway_store.values import (
     Append,
     Cursor,
@@ -114,7 +115,7 @@ class Catalog(Protocol):
         """
 
     async def overviews(self, keys: Sequence[Key]) -> list[bytes | None]:
-        """None for a log that is unwritten or deleted."""
+        """None for a log that is unwritten or deleted. Empty as in `Listed`."""
 
     async def tombstones(self, tenant: str) -> list[str]:
         """The deleted conversations."""
@@ -187,7 +188,25 @@ class Bus(Protocol):
     async def publish(self, topic: str, message: bytes) -> None: ...
 
 
-class Store(Logs, Schedule, Catalog, Bus, Protocol):
+class Index(Protocol):
+    async def search(self, query: Query) -> list[Match]:
+        """The newest first. Only the last page is short. Raises `NoIndex` if there is none.
+
+        The index lags, so it may name what has been erased, and an entry may come twice in a row.
+        """
+
+    async def catch_up(self) -> bool:
+        """Does a bounded share of the indexing and archiving. True if more is waiting.
+
+        Nothing else drives them. Any number of nodes may call it at once.
+        """
+
+    @property
+    def lag_ms(self) -> int:
+        """The age of the oldest write that the archive lacked at the last `catch_up`."""
+
+
+class Store(Logs, Schedule, Catalog, Bus, Index, Protocol):
     async def open(self, listener: Listener | None = None, *, create: bool = True) -> list[str]:
         """Connects, and checks or writes the format version. Returns warnings on durability.
 

@@ -20,6 +20,10 @@ class StoreUnavailable(StoreError):
     """The store is unreachable, read-only or full. A write may or may not have happened."""
 
 
+class NoIndex(StoreError):
+    """This store can't search. The message says what to set."""
+
+
 class Key(NamedTuple):
     """Names a log. A tenant is any text; a conversation matches `[A-Za-z0-9._:-]+`."""
 
@@ -128,6 +132,7 @@ class Listed(NamedTuple):
     score: int
     conversation: str
     overview: bytes
+    """Empty while only an archive has it, and that is down."""
 
 
 class Space(NamedTuple):

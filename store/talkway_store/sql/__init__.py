@@ -1,0 +1,1 @@
+"""SQL that runs on both SQLite and PostgreSQL. It is written as `Steps`, which do no I/O."""
