@@ -6,6 +6,7 @@ import pytest
 
 from tests.support.gateway import NodeProcess, running, settings_for
 from tests.support.model import MockModel
+from tests.support.postgres import PostgresServer
 from tests.support.redis import RedisServer
 
 
@@ -30,6 +31,13 @@ def _without_skips(report):
 def shared_redis(tmp_path_factory):
     """For tests that don't break it. Give each its own `redis.prefix`."""
     with RedisServer(tmp_path_factory.mktemp("redis")) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def shared_postgres():
+    """For tests that don't break it. Give each its own `new_schema`."""
+    with PostgresServer("fsync=off") as server:
         yield server
 
 

@@ -21,6 +21,7 @@ from talkway.transport import (
     health,
     memory,
     owners,
+    search,
     usage,
 )
 from talkway.transport.http import EXCEPTION_HANDLERS
@@ -62,6 +63,7 @@ def _routes(gateway: Gateway) -> list[BaseRoute]:
         WebSocketRoute("/v1/ws", socket),
         *commands.routes(hub, authenticate),
         *conversations.routes(hub, gateway.store, authenticate),
+        *search.routes(hub, gateway.store, authenticate),
         *files.routes(hub, gateway.files, authenticate),
         *adapters.routes(services),
         *agents.routes(hub, gateway.roster, authenticate),

@@ -19,6 +19,7 @@ from talkway.base.tasks import Tasks
 from talkway.config.loading import require_known_tools
 from talkway.config.settings import Settings
 from talkway.data.erasing import Retention
+from talkway.data.upkeep import keep_up
 from talkway.files import Files
 from talkway.hooks import Hooks
 from talkway.hub import Hub, Ports
@@ -100,6 +101,7 @@ class Gateway:
             self.tasks.spawn(self._webhooks.run())
             self.tasks.spawn(self.metrics.follow(self.load))
             self.tasks.spawn(Retention(self.hub, self.store, self.settings.retention_days).run())
+            self.tasks.spawn(keep_up(self.store, self.metrics))
             yield
 
     @asynccontextmanager

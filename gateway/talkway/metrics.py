@@ -51,6 +51,12 @@ class Metrics:
 
         self.refusals = counter("refusals", "Commands refused.", "code")
         self.conflicts = counter("append_conflicts", "Appends that had to be decided again.")
+        self.archive_lag_s = Gauge(
+            "talkway_archive_lag_seconds",
+            "The age of the oldest write that the archive lacks.",
+            registry=registry,
+            multiprocess_mode="livemax",
+        )
         self._records = counter("records", "Records stored.", "kind")
         self._runs = counter("runs_ended", "Runs ended.", "outcome")
         self._tokens = counter("model_tokens", "Tokens that providers reported.", "direction")

@@ -28,6 +28,7 @@ class _Meaning(NamedTuple):
 
 _MEANINGS = {
     "invalid": _Meaning(400),
+    "no_search": _Meaning(400),
     "unauthorized": _Meaning(401),
     "forbidden": _Meaning(403),
     "refused": _Meaning(403),

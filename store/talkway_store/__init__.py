@@ -1,6 +1,7 @@
 """Where conversations are kept: one contract, on SQLite or Redis. It knows no product rule."""
 
 from talkway_store.factory import create_store
+from talkway_store.indexing import Description, Heading, Indexer, Match, Passage, Query, ReadBlob
 from talkway_store.interface import Bus, Catalog, Listener, Logs, Schedule, Store
 from talkway_store.values import (
     NO_DRAFT,
@@ -20,6 +21,7 @@ from talkway_store.values import (
     Key,
     Listed,
     News,
+    NoIndex,
     NoStore,
     Piece,
     Space,
@@ -37,6 +39,7 @@ __all__ = [
     "Catalog",
     "Cursor",
     "Deleted",
+    "Description",
     "DraftClose",
     "DraftMark",
     "DraftOutcome",
@@ -44,14 +47,21 @@ __all__ = [
     "Drafted",
     "Entry",
     "Head",
+    "Heading",
+    "Indexer",
     "Job",
     "Key",
     "Listed",
     "Listener",
     "Logs",
+    "Match",
     "News",
+    "NoIndex",
     "NoStore",
+    "Passage",
     "Piece",
+    "Query",
+    "ReadBlob",
     "Schedule",
     "Space",
     "Store",

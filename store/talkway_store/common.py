@@ -8,6 +8,8 @@ import structlog
 from talkway_store.values import Append, StoreError
 
 FORMAT_VERSION = 1
+PAIRED_FORMAT_VERSION = 2
+"""Of a Redis with an archive. A release that knows of none would misread its logs."""
 TAIL_ENTRIES = 512
 TAIL_BYTES = 1 << 20
 MAX_SEQ = 1 << 53
@@ -18,11 +20,11 @@ MAX_AMOUNT = 1 << 53
 log = structlog.get_logger()
 
 
-def check_format(found: int) -> None:
-    if found != FORMAT_VERSION:
+def check_format(found: int, newest: int = FORMAT_VERSION) -> None:
+    if not 1 <= found <= newest:
         raise StoreError(
-            f"The store has format version {found}, and this Talkway reads only "
-            f"{FORMAT_VERSION}: use the release that wrote it."
+            f"The store has format version {found}, and this Talkway reads none past "
+            f"{newest}: use the release that wrote it."
         )
 
 
@@ -49,7 +51,12 @@ def add_up(counters: Iterable[tuple[str, bytes]]) -> dict[str, int]:
 
 def id_patterns(patterns: Iterable[str]) -> list[str]:
     """Those that an id can match, once each."""
-    return [each for each in set(patterns) if re.fullmatch(r"[A-Za-z0-9._:-]*\*?", each)]
+    return [each for each in dict.fromkeys(patterns) if re.fullmatch(r"[A-Za-z0-9._:-]*\*?", each)]
+
+
+def id_ranges(patterns: Iterable[str]) -> list[tuple[str, str]]:
+    """For each, the first and the last id that may match. `~` follows each character of an id."""
+    return [(each.removesuffix("*"), each.replace("*", "~")) for each in id_patterns(patterns)]
 
 
 def tell(callback: Callable[..., None], *arguments: object) -> None:

@@ -25,7 +25,7 @@ class Description(NamedTuple):
 
 
 class Heading(NamedTuple):
-    """Of a whole log. A match of its passage names the log's first entry."""
+    """Of a whole log. A match of its passage has the `seq` 0."""
 
     owner: str
     at: int

@@ -6,11 +6,15 @@ import pytest
 from loadtests.simulate.server import Server
 from loadtests.simulate.store import MemoryStore
 from talkway_store import create_store
-from tests.store.kit import Ears
+from tests.store.kit import Ears, Words
+from tests.store.tiers import Tiers, hurry
+from tests.support.archives import archives
 from tests.support.redis import RedisServer
 from tests.support.redis_setups import ClusterSetup, SentinelSetup
 
 SERVERS = ["redis", "valkey", "sentinel", "cluster"]
+ARCHIVES = ["redis-sqlite", "redis-postgres", "cluster-postgres"]
+"""Each log leaves for the archive as soon as it can."""
 MEMORY = "memory://"
 """The simulation's store."""
 
@@ -55,8 +59,12 @@ async def connect(prefix):
         options = {"prefix": prefix} | options
         if url == MEMORY:
             store = MemoryStore(in_memory[options["prefix"]])
+        elif isinstance(url, Tiers):
+            archive = await url.archive_for(options["prefix"])
+            store = create_store(url.live, archive=archive, idle_s=0, indexer=Words(), **options)
+            hurry(store)
         else:
-            store = create_store(url, **options)
+            store = create_store(url, indexer=Words(), **options)
         stores.append(store)
         await store.open(listener, create=create)
         return store
@@ -66,21 +74,29 @@ async def connect(prefix):
         await store.close()
 
 
-@pytest.fixture(params=["sqlite", "memory", *SERVERS])
-def url(request, tmp_path):
-    if request.param == "sqlite":
-        return f"sqlite:///{tmp_path}/talkway.db"
+@pytest.fixture(params=["sqlite", "memory", *SERVERS, *ARCHIVES])
+def url(request):
     return _url_of(request)
 
 
-@pytest.fixture(params=["memory", *SERVERS])
+@pytest.fixture(params=["sqlite", "redis-sqlite", "redis-postgres"])
+def indexed_url(request):
+    """Each back end that can search."""
+    return _url_of(request)
+
+
+@pytest.fixture(params=["memory", *SERVERS, "redis-sqlite"])
 def shared_url(request):
     """Each back end that several gateways can share."""
     return _url_of(request)
 
 
 def _url_of(request):
-    return MEMORY if request.param == "memory" else request.getfixturevalue(request.param).url
+    live, _, archive = request.param.partition("-")
+    if live == "sqlite":
+        return f"sqlite:///{request.getfixturevalue('tmp_path')}/talkway.db"
+    url = MEMORY if live == "memory" else request.getfixturevalue(live).url
+    return Tiers(url, archives(request, archive)) if archive else url
 
 
 @pytest.fixture

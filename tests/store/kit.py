@@ -1,13 +1,17 @@
 """Short ways to say what the store's tests keep saying."""
 
+import re
 import secrets
 
 from talkway_store import (
     NO_DRAFT,
     Append,
+    Description,
     DraftClose,
     DraftWrite,
+    Heading,
     Key,
+    Passage,
     Piece,
     StoreUnavailable,
 )
@@ -33,6 +37,32 @@ class Ears:
 
     def on_gap(self):
         self.gaps += 1
+
+
+class Words:
+    """An indexer of payloads such as `at=5 readers=2 blob=name some words`, or of any others."""
+
+    async def describe(self, payload, read_blob):
+        options, terms = _parsed(payload)
+        if "blob" in options:
+            terms += (await read_blob(options["blob"]) or b"").decode().split()
+        passage = Passage(int(options.get("readers", 1)), terms)
+        return Description("kind", int(options.get("at", 0)), [passage])
+
+    def heading(self, overview):
+        options, terms = _parsed(overview)
+        return Heading(options.get("owner", ""), 0, Passage(1, terms))
+
+
+def _parsed(payload):
+    words = payload[:200].decode(errors="replace").split()
+    options = dict(word.split("=") for word in words if re.fullmatch(r"[a-z]+=\w+", word))
+    return options, [word for word in words if "=" not in word]
+
+
+async def settle(store):
+    while await store.catch_up():
+        pass
 
 
 def change(expected, *payloads, **fields):

@@ -10,7 +10,7 @@ from talkway.base.logs import configure_logs
 from talkway.cli.check import check
 from talkway.cli.common import SETUP_ERRORS
 from talkway.cli.context import context
-from talkway.cli.data import erase, export, import_
+from talkway.cli.data import erase, export, import_, restore
 from talkway.cli.demo import demo
 from talkway.cli.serve import serve
 from talkway.cli.token import token
@@ -49,6 +49,7 @@ app.command()(context)
 app.command()(export)
 app.command("import")(import_)
 app.command()(erase)
+app.command()(restore)
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-"""`talkway export`, `import` and `erase`. Each works beside running gateways."""
+"""`talkway export`, `import`, `erase` and `restore`. Each works beside running gateways."""
 
 import os
 import sys
@@ -14,13 +14,14 @@ from tqdm import tqdm
 
 from talkway.base.tasks import Tasks
 from talkway.cli.common import ConfigOption, run
-from talkway.config.loading import load_settings
+from talkway.config.loading import SettingsError, load_settings
 from talkway.config.settings import Settings
-from talkway.data import erasing, exporting, importing, lines, listing
+from talkway.data import erasing, exporting, importing, lines, listing, upkeep
 from talkway.hub import Hub
 from talkway.metrics import Metrics
 from talkway.webhooks import Webhooks
 from talkway_store import Store
+from talkway_store.archive.store import TieredStore
 
 _progress = partial(tqdm, disable=None, leave=False)  # Only on a terminal.
 
@@ -92,12 +93,35 @@ def erase(
                 0,
                 jobs_for_deletion=jobs,
             )
-            return await erasing.erase_owner(hub, store, tenant, owner, scope or ())
+            erased = await erasing.erase_owner(hub, store, tenant, owner, scope or ())
+            if settings.archive:
+                await upkeep.finish(store)
+            return erased
 
     if not yes:
         typer.confirm(f"Erase {_counted(run(count()), 'conversation')} for good?", abort=True)
     conversations, notes = run(carry_out())
     typer.echo(f"Erased {_counted(conversations, 'conversation')}, {_counted(notes, 'note')}.")
+
+
+def restore(config: ConfigOption = None) -> None:
+    """Rebuild an empty Redis from the archive. After a failure, run it again."""
+    store = load_settings(config).create_store()
+    if not isinstance(store, TieredStore):
+        raise SettingsError("there is no archive to restore from: set archive.url")
+
+    async def rebuild() -> int:
+        total = 0
+        try:
+            with _progress(desc="Restoring", unit=" conversations") as bar:
+                async for count in store.restore():
+                    bar.update(count)
+                    total += count
+        finally:
+            await store.close()
+        return total
+
+    typer.echo(f"Restored {_counted(run(rebuild()), 'conversation')}.")
 
 
 @asynccontextmanager

@@ -1,9 +1,9 @@
-"""The small tables: the server, the runs, the budgets and Redis."""
+"""The small tables: the server, the runs, the budgets, Redis and its archive."""
 
 import re
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, Field, PositiveInt
+from pydantic import AfterValidator, Field, PositiveInt, StringConstraints
 
 from talkway.config.section import AnyCase, Seconds, Section
 
@@ -64,3 +64,11 @@ class RedisConfig(Section):
     shards: PositiveInt = 16
     replicas: int = Field(default=0, ge=0)
     """How many replicas must have a tool's start before the tool runs."""
+
+
+class ArchiveConfig(Section):
+    """`[archive]`"""
+
+    url: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)] = Field(repr=False)
+    idle_s: Seconds = 86_400
+    """A conversation leaves Redis this long after its last record."""

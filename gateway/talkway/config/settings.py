@@ -13,11 +13,18 @@ from talkway.config.hooks import HookConfig
 from talkway.config.limits import Limits
 from talkway.config.model import ModelConfig
 from talkway.config.roster import Roster
-from talkway.config.running import BudgetConfig, RedisConfig, RunsConfig, ServerConfig
+from talkway.config.running import (
+    ArchiveConfig,
+    BudgetConfig,
+    RedisConfig,
+    RunsConfig,
+    ServerConfig,
+)
 from talkway.config.section import Section
 from talkway.config.tools import McpServerConfig, ToolConfig
 from talkway.config.webhooks import WebhookConfig
 from talkway.conversation.rules import DEFAULT_AGENT, Rules, TokenBudget, ToolPolicy
+from talkway.indexing import RecordIndexer
 from talkway_protocol.base import Id
 from talkway_store import Store, create_store
 
@@ -30,6 +37,7 @@ class Settings(Section):
     retention_days: float | None = Field(default=None, gt=0, le=36500)
     """Deletes a conversation this long after its last record. Without it, all are kept."""
     redis: RedisConfig = RedisConfig()
+    archive: ArchiveConfig | None = None
     server: ServerConfig = ServerConfig()
     auth: AuthConfig = Field(default={}, validate_default=True)
     model: ModelConfig | None = None
@@ -85,7 +93,10 @@ class Settings(Section):
         return self
 
     def create_store(self) -> Store:
-        return create_store(self.store, **self.redis.model_dump())
+        options = self.redis.model_dump()
+        if self.archive:
+            options |= {"archive": self.archive.url, "idle_s": self.archive.idle_s}
+        return create_store(self.store, indexer=RecordIndexer(), **options)
 
     def roster(self) -> Roster:
         models: dict[str | None, ModelConfig] = {None: self.model} if self.model else {}

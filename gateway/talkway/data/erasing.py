@@ -89,6 +89,8 @@ class Retention:
     async def _sweep_conversations(self, tenant: str, before: int) -> int:
         deleted = 0
         async for item in listing.walk(self._store, tenant, directory.ALL, below=(before, "")):
+            if not item.overview:
+                continue  # The archive is down, and the next sweep will get to it.
             key = Key(tenant, item.conversation)
             overview = _Age.model_validate_json(item.overview)
             head = (await head_of(self._store, key)).cursor

@@ -14,7 +14,7 @@ from talkway.conversation.published import overview
 from talkway.conversation.rules import Rules
 from talkway.conversation.spending import is_counted
 from talkway.conversation.state import State
-from talkway.data import lines
+from talkway.data import lines, upkeep
 from talkway.data.lines import BadExport, Line
 from talkway.hub import Indexed, append_for, head_of, parse_record
 from talkway_protocol.base import JsonObject
@@ -31,6 +31,9 @@ from talkway_store import (
 )
 
 Lines = Iterable[tuple[int, Line]]
+
+_RECORDS_AT_ONCE = 5000
+"""Then an archive takes them, so that an import need not fit in Redis."""
 
 
 @dataclass(slots=True)
@@ -56,6 +59,7 @@ async def load(store: Store, rules: Rules, source: Lines) -> Tally:
     """Leaves alone what the store has. So after an interruption, the same file finishes the job."""
     tally = Tally()
     wanted: Key | None = None
+    archived = 0
     for _, item in _assembled(source):
         match item:
             case _Log():
@@ -67,10 +71,14 @@ async def load(store: Store, rules: Rules, source: Lines) -> Tally:
                 await _store_records(store, rules, log)
                 tally.conversations += 1
                 tally.records += log.state.seq
+                if tally.records - archived >= _RECORDS_AT_ONCE:
+                    await upkeep.finish(store)
+                    archived = tally.records
             case lines.Value() if not await _has_value(store, item):
                 await store.put_value(item.tenant, item.table, item.name, item.text.encode())
             case lines.Tombstone():
                 await store.delete(Key(item.tenant, item.id), expected=START)
+    await upkeep.finish(store)
     return tally
 
 

@@ -8,15 +8,7 @@ from weakref import WeakValueDictionary
 
 import orjson
 
-from talkway.base.errors import deleted_error
-from talkway.base.ids import mint_id
-from talkway.base.tasks import Tasks, through_outages
-from talkway.config.limits import Limits
-from talkway.config.model import ModelConfig
-from talkway.context.results import result_text
-from talkway.conversation.rules import DEFAULT_AGENT
-from talkway.files import early
-from talkway.files.blobs import (
+from talkway.base.blobs import (
     BLOBS,
     BYTES,
     CONTENT,
@@ -25,6 +17,14 @@ from talkway.files.blobs import (
     blob_name,
     call_of,
 )
+from talkway.base.errors import deleted_error
+from talkway.base.ids import mint_id
+from talkway.base.tasks import Tasks, through_outages
+from talkway.config.limits import Limits
+from talkway.config.model import ModelConfig
+from talkway.context.results import result_text
+from talkway.conversation.rules import DEFAULT_AGENT
+from talkway.files import early
 from talkway.files.extraction import Extractor
 from talkway.files.media import Label, label_of, media_type_of, part_type_of
 from talkway.files.notices import notice_of

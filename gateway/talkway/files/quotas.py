@@ -11,8 +11,8 @@ from contextlib import asynccontextmanager
 
 import structlog
 
+from talkway.base.blobs import BYTES, blob_name, call_of, parse_blob_name
 from talkway.config.limits import KIB, Limits
-from talkway.files.blobs import BYTES, blob_name, call_of, parse_blob_name
 from talkway_protocol.errors import TalkwayError
 from talkway_store import Key, Store
 

@@ -128,7 +128,7 @@ async def _rebuilt(node: Node, tenant: str, old: Overview) -> Overview | None:
 
 
 def _has(stored: bytes, text: str) -> bool:
-    if not text:
+    if not (text and stored):
         return True
     fields = orjson.loads(stored)
     return any(text in fields.get(name, "").lower() for name in _SEARCHED_FIELDS)

@@ -7,11 +7,11 @@ from starlette.responses import Response
 from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from talkway.base.blobs import call_of
 from talkway.config.limits import KIB
 from talkway.conversation.actor import AGENTS, PEOPLE, Actor
 from talkway.conversation.manage import agent_for, require_existing_or_creator
 from talkway.files import Files, Upload
-from talkway.files.blobs import call_of
 from talkway.files.media import served_as
 from talkway.hub import Hub, LiveConversation
 from talkway.transport.http import Authenticate, json_reply, path_id, receiving

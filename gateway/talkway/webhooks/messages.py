@@ -14,7 +14,7 @@ from talkway_protocol.base import JsonObject
 from talkway_protocol.frames import Overview
 from talkway_protocol.records import Feedback, Record
 from talkway_protocol.visibility import masked
-from talkway_store import Key, Store
+from talkway_store import Key, Store, StoreUnavailable
 
 
 class Message(NamedTuple):
@@ -77,6 +77,8 @@ async def _records(log: Log, notice: Notice, record: Record) -> JsonObject | Non
 
 async def _overview(store: Store, key: Key) -> Overview | None:
     [stored] = await store.overviews([key])
+    if stored == b"":
+        raise StoreUnavailable("The archive is down.")
     return Overview.model_validate_json(stored) if stored else None
 
 

@@ -154,8 +154,11 @@ class Tier(Store, Protocol):
     async def name(self, store: str) -> str:
         """Gives the store this id unless it has one. Returns the one that it has."""
 
-    async def pair(self, archive: str) -> None:
-        """From now on it notes changes, and a node with no archive can't open it."""
+    async def pair(self, archive: str, *, restored: bool = False) -> None:
+        """From now on it notes changes, and a node with no archive can't open it.
+
+        Unless it was `restored`, all that it holds is `unnoted`.
+        """
 
     async def begin_restore(self, archive: str) -> None:
         """Only `pair` ends it."""
@@ -206,7 +209,7 @@ class Tier(Store, Protocol):
     async def mark_behind(self, keys: Sequence[Key]) -> None: ...
 
     async def changes(self, positions: Mapping[Key, Position]) -> dict[Key, Changes]:
-        """It may leave logs out, to bound its size. It has at least one."""
+        """It leaves out the logs that aren't behind, and others to bound its size."""
 
     async def confirm(self, receipts: Sequence[Receipt]) -> None:
         """Forgets the notes up to each head, if the log holds it. With the same stamp, the log

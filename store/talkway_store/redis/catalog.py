@@ -1,11 +1,12 @@
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import chain
 from typing import Any
 
 from redis.asyncio.connection import Connection
 from redis.exceptions import ResponseError
 
+from talkway_store.archive.tier import Archived, Extent
 from talkway_store.common import add_up, id_patterns
 from talkway_store.redis import codec
 from talkway_store.redis.client import Script
@@ -19,7 +20,8 @@ _LISTED_AMONG = Script("listed_among")
 _OVERVIEWS = Script("overviews")
 _UNION = Script("union")
 _PUT_BLOB = Script("put_blob")
-_BLOB_SIZES = Script("blob_sizes")
+_EXTENTS = Script("extents")
+_DROP_BLOBS = Script("drop_blobs")
 _DROP_EARLY_BLOBS = Script("drop_early_blobs")
 _PUT_VALUE = Script("put_value")
 _DROP_VALUE = Script("drop_value")
@@ -92,11 +94,7 @@ class RedisCatalog(Node):
         )
 
     async def overviews(self, keys: Sequence[Key]) -> list[bytes | None]:
-        async def fetch(home: bytes, positions: list[int]) -> Any:
-            logs = (self._layout.place(keys[position]).log for position in positions)
-            return await self._client.script(home, _OVERVIEWS, *logs)
-
-        return await self._on_logs(keys, fetch)
+        return await self._on_each(keys, _OVERVIEWS)
 
     async def tombstones(self, tenant: str) -> list[str]:
         return _names(
@@ -107,20 +105,25 @@ class RedisCatalog(Node):
         return bool(await self._on_log(key, _PUT_BLOB, key.tenant, name, data, size=len(data)))
 
     async def get_blob(self, key: Key, name: str) -> bytes | None:
+        data = await self.upper_blob(key, name)
+        home = self._layout.place(key).home
+        if data is None and await self._client.command(home, "EXISTS", home + b"archive"):
+            raise Archived
+        return data
+
+    async def upper_blob(self, key: Key, name: str) -> bytes | None:
         home, log = self._layout.place(key)
         data: bytes | None = await self._client.command(home, "HGET", log + b"/blobs", name)
         return data
 
     async def blob_names(self, key: Key) -> list[str]:
-        home, log = self._layout.place(key)
-        return _names(await self._client.command(home, "HKEYS", log + b"/blobs"))
+        return sorted((await self.blob_sizes([key]))[0])
 
     async def blob_sizes(self, keys: Sequence[Key]) -> list[dict[str, int]]:
-        async def fetch(home: bytes, positions: list[int]) -> Any:
-            logs = (self._layout.place(keys[position]).log for position in positions)
-            return await self._client.script(home, _BLOB_SIZES, *logs)
+        return [dict(extent.blobs) for extent in await self.extents(keys)]
 
-        return [_by_name(words) for words in await self._on_logs(keys, fetch)]
+    async def extents(self, keys: Sequence[Key]) -> list[Extent]:
+        return [_extent(*reply) for reply in await self._on_each(keys, _EXTENTS)]
 
     async def space(self, key: Key) -> Space | None:
         async def inquire(connection: Connection) -> Space | None:
@@ -137,8 +140,7 @@ class RedisCatalog(Node):
         return space
 
     async def drop_blobs(self, key: Key, names: Sequence[str]) -> None:
-        home, log = self._layout.place(key)
-        await self._client.command(home, "HDEL", log + b"/blobs", *names)
+        await self._on_log(key, _DROP_BLOBS, *names)
 
     async def drop_early_blobs(self, key: Key) -> None:
         await self._on_log(key, _DROP_EARLY_BLOBS)
@@ -159,16 +161,22 @@ class RedisCatalog(Node):
 
     async def values(self, tenant: str, table: str) -> Mapping[str, bytes]:
         key = self._tables_key(tenant) + b"/" + table.encode()
-        return _by_name(await self._client.command(self._layout.first, "HGETALL", key))
+        return codec.read_hash(await self._client.command(self._layout.first, "HGETALL", key))
 
     async def totals(
         self, tenant: str, table: str, names: Sequence[str] | None = None
     ) -> dict[str, int]:
         if names is not None and not names:
             return {}
-        wanted, key = set(names or ()), tables_key(b"", tenant) + b"/" + table.encode()
+        return add_up(await self._parts(tenant, table, names or ()))
+
+    async def _parts(
+        self, tenant: str, table: str, names: Iterable[str]
+    ) -> list[tuple[str, bytes]]:
+        """What each shard has under these names, or without any under all."""
+        wanted, key = set(names), tables_key(b"", tenant) + b"/" + table.encode()
         words = await self._from_shards(_TOTALS, lambda shard: shard + key, len(wanted), *wanted)
-        return add_up(zip(map(bytes.decode, words[::2]), words[1::2], strict=True))
+        return list(zip(map(bytes.decode, words[::2]), words[1::2], strict=True))
 
     async def drop_totals(
         self, tenant: str, table: str, names: Sequence[str] | None = None
@@ -185,8 +193,9 @@ class RedisCatalog(Node):
         return tables_key(self._layout.first, tenant)
 
 
-def _by_name(words: list[Any]) -> dict[str, Any]:
-    return dict(zip(map(bytes.decode, words[::2]), words[1::2], strict=True))
+def _extent(head: bytes | None, base: bytes, sizes: list[Any], dropped: list[bytes]) -> Extent:
+    cursor, _, deleted = codec.read_head(head, None)
+    return Extent(cursor, deleted, codec.read_cursor(base), codec.read_hash(sizes), _names(dropped))
 
 
 def _names(found: list[bytes]) -> list[str]:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from redis.asyncio.connection import Connection
 from redis.exceptions import ResponseError
 
-from talkway_store.common import FORMAT_VERSION, check_format
+from talkway_store.common import FORMAT_VERSION, PAIRED_FORMAT_VERSION, check_format
 from talkway_store.redis.client import Client
 from talkway_store.redis.layout import Layout
 from talkway_store.redis.pool import ask
@@ -24,8 +24,13 @@ async def check_server(client: Client, home: bytes) -> None:
         raise StoreError("This Redis is a read-only replica: name its primary in the store's URL.")
 
 
-async def check_stored_format(client: Client, layout: Layout, *, create: bool) -> None:
-    ours = b"%d %d" % (FORMAT_VERSION, len(layout.shards))
+def spell_format(version: int, layout: Layout) -> bytes:
+    return b"%d %d" % (version, len(layout.shards))
+
+
+async def check_stored_format(client: Client, layout: Layout, *, create: bool) -> int:
+    """Returns the version."""
+    ours = spell_format(FORMAT_VERSION, layout)
     # GET comes first because a full Redis refuses even a SET that would change nothing.
     stored = await client.command(layout.first, "GET", layout.format)
     if not stored and create:
@@ -33,12 +38,13 @@ async def check_stored_format(client: Client, layout: Layout, *, create: bool) -
     if not stored:
         raise NoStore("There is no store in this Redis: check the store's URL and redis.prefix.")
     version, _, shards = stored.decode().partition(" ")
-    check_format(int(version))
+    check_format(int(version), newest=PAIRED_FORMAT_VERSION)
     if int(shards) != len(layout.shards):
         raise StoreError(
             f"The store was created with {shards} shards, not {len(layout.shards)}: "
             f"set it to {shards}, or export and import under another prefix."
         )
+    return int(version)
 
 
 async def durability_warnings(client: Client, layout: Layout) -> list[str]:

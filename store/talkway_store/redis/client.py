@@ -30,19 +30,22 @@ MIGRATION_POLL_S = 0.02
 
 
 class Script:
-    """A file of `lua/`, with `common.lua` put in after its first line, which holds its flags."""
+    """A file of `lua/`, with the shared code put in after its first line, which holds its flags."""
 
     def __init__(self, name: str) -> None:
         folder = files(__package__) / "lua"
         flags, _, body = (folder / f"{name}.lua").read_text().partition("\n")
-        self._source = "\n".join([flags, (folder / "common.lua").read_text(), body])
+        shared = [(folder / each).read_text() for each in ("common.lua", "notes.lua")]
+        self._source = "\n".join([flags, *shared, body])
         self._sha = hashlib.sha1(self._source.encode(), usedforsecurity=False).hexdigest()
 
-    async def run(self, connection: Connection, home: bytes, arguments: Sequence[Word]) -> Any:
+    async def run(
+        self, connection: Connection, home: bytes, arguments: Sequence[Word], archive: str = ""
+    ) -> Any:
         try:
-            return await ask(connection, "EVALSHA", self._sha, 1, home, *arguments)
+            return await ask(connection, "EVALSHA", self._sha, 1, home, *arguments, archive)
         except NoScriptError:
-            return await ask(connection, "EVAL", self._source, 1, home, *arguments)
+            return await ask(connection, "EVAL", self._source, 1, home, *arguments, archive)
 
 
 class Client:
@@ -51,6 +54,8 @@ class Client:
     def __init__(self, url: RedisUrl, homes: Sequence[bytes]) -> None:
         self.url = url
         self.topology = Topology(url, homes)
+        self.archive = ""
+        """If set, a script runs only on a Redis that is paired with this archive."""
         self._pools: dict[Address, Pool] = {}
         self._closed = False
 
@@ -61,7 +66,9 @@ class Client:
         """`size`, in bytes, gives a large write more time."""
         allowance_s = len(arguments) / 50_000 + size / 10_000_000
         return await self.exchange(
-            home, lambda connection: script.run(connection, home, arguments), allowance_s
+            home,
+            lambda connection: script.run(connection, home, arguments, self.archive),
+            allowance_s,
         )
 
     async def exchange(

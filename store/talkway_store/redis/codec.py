@@ -1,8 +1,12 @@
 """How values are spelled in Redis. Scripts compare these spellings whole, where they can."""
 
 import struct
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
+from talkway_store.archive.tier import Lower
+from talkway_store.redis.layout import tenant_key
+from talkway_store.redis.pool import Word
 from talkway_store.values import (
     NO_DRAFT,
     START,
@@ -52,6 +56,40 @@ def read_entry(seq: int, text: bytes) -> Entry:
     return Entry(Cursor(seq, tag.decode()), payload)
 
 
+def spell_entry(entry: Entry) -> bytes:
+    return entry.cursor.tag.encode() + b" " + entry.payload
+
+
+def read_entries(first: int, texts: Iterable[bytes]) -> list[Entry]:
+    return [read_entry(seq, text) for seq, text in enumerate(texts, first)]
+
+
+def read_checkpoint(text: bytes | None) -> Entry | None:
+    if text is None:
+        return None
+    seq, _, entry = text.partition(b" ")
+    return read_entry(int(seq), entry)
+
+
+def read_hash(words: Sequence[Any]) -> dict[str, Any]:
+    return dict(zip(map(bytes.decode, words[::2]), words[1::2], strict=True))
+
+
+def read_rewrites(words: Sequence[bytes]) -> dict[int, bytes]:
+    """Each payload comes after a word, as in an entry."""
+    return {int(seq): text.partition(b" ")[2] for seq, text in read_hash(words).items()}
+
+
+def read_lower(base: bytes, rewrites: Sequence[bytes]) -> Lower:
+    return Lower(read_cursor(base), read_rewrites(rewrites))
+
+
+def counted(words: Iterable[Word]) -> list[Word]:
+    """A list as `lists_after` in common.lua reads it."""
+    listed = list(words)
+    return [len(listed), *listed]
+
+
 def spell_piece(piece: Piece) -> bytes:
     return _CHUNKS.pack(piece.first_chunk, piece.next_chunk) + piece.payload
 
@@ -64,6 +102,29 @@ def read_piece(text: bytes) -> Piece:
 def spell_listing(score: int, conversation: str) -> bytes:
     """Sorts as (score, conversation) does, so that a page starts exactly, also among ties."""
     return b"%016x%b" % (score + _SCORE_BIAS, conversation.encode())
+
+
+def spell_listings(
+    key: Key, listings: Mapping[str, int], narrowed: Sequence[str]
+) -> Iterator[Word]:
+    """Each sorted set that the log is in, and its member there."""
+    for name, score in listings.items():
+        yield tenant_key(b"", key.tenant, f"list/{name}")
+        yield spell_listing(score, key.conversation)
+        if name in narrowed:
+            yield tenant_key(b"", key.tenant, f"ids/{name}")
+            yield key.conversation
+
+
+def read_listings(words: Sequence[bytes]) -> tuple[dict[str, int], list[str]]:
+    listings, narrowed = {}, []
+    for sorted_set, member in read_hash(words).items():
+        kind, _, name = sorted_set.partition("/#")[2].partition("/")
+        if kind == "list":
+            listings[name] = read_listing(member)[0]
+        else:
+            narrowed.append(name)
+    return listings, narrowed
 
 
 def read_listing(text: bytes) -> tuple[int, str]:
@@ -90,13 +151,13 @@ def read_news(message: bytes, watched: Mapping[bytes, Key]) -> Iterator[News]:
         elif kind == b"a":
             after = read_cursor(head)
             yield Appended(
-                key, after, _read_entries(after, body), read_mark(mark) if mark else None
+                key, after, _unpack_entries(after, body), read_mark(mark) if mark else None
             )
         elif kind == b"d":
             yield Deleted(key)
 
 
-def _read_entries(after: Cursor, body: bytes) -> list[Entry]:
+def _unpack_entries(after: Cursor, body: bytes) -> list[Entry]:
     entries: list[Entry] = []
     end = 0
     while end < len(body):

@@ -34,6 +34,8 @@ class Layout:
         )
         """Each home's shards. Outside a cluster, one script reaches them all."""
         self.format = self.first + b"format"
+        self.every_key = f"{prefix}:{{*".encode()
+        """A pattern for SCAN."""
         self._clustered = clustered
         self._channels = f"{prefix}:{{db{db}}}:".encode()  # Channels ignore the database number.
         self.place = lru_cache(maxsize=_PLACES_KEPT)(self._place)
@@ -42,6 +44,10 @@ class Layout:
         name = _escape(key.tenant) + b"/" + _escape(key.conversation)
         shard = self.shards[zlib.crc32(name) % len(self.shards)]
         return Place(shard if self._clustered else self.first, shard + name)
+
+    def home_of(self, key: bytes) -> bytes:
+        """Of a key, or of anything else that starts with its shard."""
+        return key[: key.index(b"}:") + 2] if self._clustered else self.first
 
     def by_home(self, keys: Iterable[Key]) -> dict[bytes, list[int]]:
         """The positions of the keys that each home has."""
@@ -74,6 +80,16 @@ def tenant_key(shard: bytes, tenant: str, name: str) -> bytes:
 def tables_key(shard: bytes, tenant: str) -> bytes:
     """The set of a tenant's tables. With `/` and a table's name, it is that table's hash."""
     return tenant_key(shard, tenant, "tables")
+
+
+def read_log(log: bytes) -> Key:
+    return read_member(log + b"/")[0]
+
+
+def read_table(key: bytes) -> tuple[str, str]:
+    """The tenant and the name."""
+    tenant, _, table = key.decode().partition("}:")[2].partition("/#tables/")
+    return unquote(tenant), table
 
 
 def read_member(member: bytes) -> tuple[Key, str]:

@@ -5,9 +5,11 @@ from itertools import chain
 
 from redis.asyncio.connection import Connection
 
+from talkway_store.archive.tier import Archived, Lower
 from talkway_store.common import MAX_SEQ, TAIL_BYTES, TAIL_ENTRIES, check_append
 from talkway_store.redis import codec
 from talkway_store.redis.client import Script
+from talkway_store.redis.codec import counted
 from talkway_store.redis.layout import tables_key, tenant_key
 from talkway_store.redis.node import Node
 from talkway_store.redis.pool import POOL_SIZE, Word, ask
@@ -25,9 +27,11 @@ from talkway_store.values import (
 
 REPLICA_WAIT_MS = 2000
 
+_ARCHIVED = -1
 _APPEND = Script("append")
 _TAIL = Script("tail")
 _READ = Script("read")
+_CHECKPOINT = Script("checkpoint")
 _WRITE_DRAFTS = Script("write_drafts")
 _CONFIRM = Script("confirm")
 _DELETE = Script("delete")
@@ -43,58 +47,79 @@ class RedisLogs(Node):
             *(self._channel, key.tenant, codec.spell(change.expected), change.tag),
             *(map(codec.spell, (close.expected, close.mark_after)) if close else ("", "")),
             *(change.reserve_ms, change.overview),
-            *_counted([] if change.checkpoint is None else [change.checkpoint]),
-            *_counted(change.due),
-            *_counted(tag + payload for payload in change.payloads),
-            *_counted(chain(*change.ids.items())),
-            *_counted(chain(*change.rewrites.items())),
-            *_counted(change.drop_blobs),
-            *_counted(chain(*change.deadlines.items())),
-            *_counted(chain(*change.jobs.items())),
-            *_counted(_listings(key, change)),
-            *_counted(
+            *counted([] if change.checkpoint is None else [change.checkpoint]),
+            *counted(change.due),
+            *counted(tag + payload for payload in change.payloads),
+            *counted(chain(*change.ids.items())),
+            *counted(chain(*change.rewrites.items())),
+            *counted(change.drop_blobs),
+            *counted(chain(*change.deadlines.items())),
+            *counted(chain(*change.jobs.items())),
+            *counted(codec.spell_listings(key, change.listings, change.narrowed)),
+            *counted(
                 word
                 for topic, message in change.announcements
                 for word in (self._layout.topic_channel(topic), message)
             ),
-            *_counted(_amounts(key, change)),
+            *counted(_amounts(key, change)),
             size=sum(map(len, chain(change.payloads, change.rewrites.values()))),
         )
+        if stored == _ARCHIVED:
+            raise Archived
         return bool(stored)
 
     async def tail(
         self, key: Key, after: Cursor, draft: DraftMark, ids: Sequence[str] = ()
     ) -> Tail:
-        head, mark, continues, entries, pieces, values = await self._on_log(
+        tail, lower = await self.upper_tail(key, after, draft, ids)
+        _require_whole(lower.base)
+        return tail
+
+    async def upper_tail(
+        self, key: Key, after: Cursor, draft: DraftMark, ids: Sequence[str]
+    ) -> tuple[Tail, Lower]:
+        head, mark, continues, entries, pieces, values, lower = await self._on_log(
             key, _TAIL, *after, codec.spell(draft), TAIL_ENTRIES, TAIL_BYTES, *ids
         )
-        return Tail(
+        tail = Tail(
             codec.read_head(head, mark),
             bool(continues),
-            [codec.read_entry(seq, text) for seq, text in enumerate(entries, after.seq + 1)],
+            codec.read_entries(after.seq + 1, entries),
             [codec.read_piece(text) for text in pieces],
             {id: value for id, value in zip(ids, values, strict=True) if value is not None},
         )
+        return tail, codec.read_lower(*lower)
 
     async def read(
         self, key: Key, first: int, last: int, *, max_bytes: int, newest: bool = False
     ) -> list[Entry]:
-        start, entries = await self._on_log(
+        entries, lower = await self.upper_read(key, first, last, max_bytes=max_bytes, newest=newest)
+        _require_whole(lower.base)
+        return entries
+
+    async def upper_read(
+        self, key: Key, first: int, last: int, *, max_bytes: int, newest: bool
+    ) -> tuple[list[Entry], Lower]:
+        start, entries, lower = await self._on_log(
             key, _READ, max(first, 1), min(last, MAX_SEQ), max_bytes, -1 if newest else 1
         )
         if newest:
             start, entries = start - len(entries) + 1, entries[::-1]
-        return [codec.read_entry(seq, text) for seq, text in enumerate(entries, start)]
+        return codec.read_entries(start, entries), codec.read_lower(*lower)
 
     async def checkpoint(self, key: Key) -> Entry | None:
-        home, log = self._layout.place(key)
-        stored = await self._client.command(home, "GET", log + b"/checkpoint")
-        if stored is None:
-            return None
-        seq, _, entry = stored.partition(b" ")
-        return codec.read_entry(int(seq), entry)
+        return (await self.upper_checkpoint(key))[0]
+
+    async def upper_checkpoint(self, key: Key) -> tuple[Entry | None, Cursor]:
+        stored, base = await self._on_log(key, _CHECKPOINT)
+        return codec.read_checkpoint(stored), codec.read_cursor(base)
 
     async def all_ids(self, key: Key) -> dict[str, bytes]:
+        ids = await self.upper_ids(key)
+        _require_whole((await self.upper_checkpoint(key))[1])
+        return ids
+
+    async def upper_ids(self, key: Key) -> dict[str, bytes]:
         home, log = self._layout.place(key)
         ids: dict[str, bytes] = {}
         scan = b"0"
@@ -102,7 +127,7 @@ class RedisLogs(Node):
             scan, page = await self._client.command(
                 home, "HSCAN", log + b"/ids", scan, "COUNT", 5000
             )
-            ids.update(zip(map(bytes.decode, page[::2]), page[1::2], strict=True))
+            ids |= codec.read_hash(page)
             if scan == b"0":
                 return ids
 
@@ -165,20 +190,10 @@ class RedisLogs(Node):
         return bool(await self._on_log(key, _DELETE, self._channel, head, *key, tombstones, *words))
 
 
-def _counted(words: Iterable[Word]) -> list[Word]:
-    """A list as `take_list` in common.lua reads it."""
-    listed = list(words)
-    return [len(listed), *listed]
-
-
-def _listings(key: Key, change: Append) -> Iterator[Word]:
-    """Each sorted set that the log is in, and its member there."""
-    for name, score in change.listings.items():
-        yield tenant_key(b"", key.tenant, f"list/{name}")
-        yield codec.spell_listing(score, key.conversation)
-        if name in change.narrowed:
-            yield tenant_key(b"", key.tenant, f"ids/{name}")
-            yield key.conversation
+def _require_whole(base: Cursor) -> None:
+    """Another node may have paired the store since this one, which has no archive, started."""
+    if base.seq:
+        raise Archived
 
 
 def _amounts(key: Key, change: Append) -> Iterator[Word]:

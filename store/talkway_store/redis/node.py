@@ -32,6 +32,22 @@ class Node:
         home, log = self._layout.place(key)
         return await self._client.script(home, script, log, *arguments, size=size)
 
+    async def _on_each(
+        self,
+        keys: Sequence[Key],
+        script: Script,
+        *arguments: Word,
+        more: Callable[[Key], Iterable[Word]] = lambda key: (),
+    ) -> list[Any]:
+        """Runs a script that takes `arguments`, and then each log followed by `more` of it."""
+
+        async def run(home: bytes, positions: list[int]) -> Any:
+            own = (keys[position] for position in positions)
+            words = (word for key in own for word in (self._layout.place(key).log, *more(key)))
+            return await self._client.script(home, script, *arguments, *words)
+
+        return await self._on_logs(keys, run)
+
     async def _on_logs(
         self, keys: Sequence[Key], call: Callable[[bytes, list[int]], Awaitable[Sequence[T]]]
     ) -> list[T]:

@@ -5,7 +5,8 @@ from functools import partial
 
 from redis.exceptions import RedisError
 
-from talkway_store.common import tell
+from talkway_store.common import PAIRED_FORMAT_VERSION, tell
+from talkway_store.indexing import Match, Query
 from talkway_store.interface import Listener
 from talkway_store.redis import checks, codec
 from talkway_store.redis.catalog import RedisCatalog
@@ -14,7 +15,7 @@ from talkway_store.redis.logs import RedisLogs
 from talkway_store.redis.node import together
 from talkway_store.redis.schedule import RedisSchedule
 from talkway_store.redis.subscriber import Subscriber
-from talkway_store.values import Head, Key, StoreUnavailable
+from talkway_store.values import Head, Key, NoIndex, StoreError, StoreUnavailable
 
 UPKEEP_EVERY_S = 1.0
 
@@ -40,7 +41,9 @@ class RedisStore(RedisLogs, RedisSchedule, RedisCatalog):
         first = self._layout.first
         try:
             await checks.check_server(self._client, first)
-            await checks.check_stored_format(self._client, self._layout, create=create)
+            version = await checks.check_stored_format(self._client, self._layout, create=create)
+            if version == PAIRED_FORMAT_VERSION and not self._client.archive:
+                raise StoreError("This Redis keeps its history in an archive: set archive.url.")
             warnings = await checks.durability_warnings(self._client, self._layout)
             await self._set_clock()
             if listener:
@@ -76,6 +79,16 @@ class RedisStore(RedisLogs, RedisSchedule, RedisCatalog):
             with suppress(StoreUnavailable):
                 await self._set_clock()
                 await self._send_unwatches()
+
+    # Index
+
+    lag_ms = 0
+
+    async def search(self, query: Query) -> list[Match]:
+        raise NoIndex("With Redis, search needs an archive: set archive.url.")
+
+    async def catch_up(self) -> bool:
+        return False
 
     # Bus
 

@@ -33,13 +33,17 @@ def script(package: str, name: str) -> Statement:
     return Statement(files(package).joinpath(name).read_text(), None)
 
 
+def rows_of(statement: Statement) -> Steps[Sequence[Row]]:
+    return (yield statement)
+
+
 class Driver(Protocol):
     """Its calls raise `StoreUnavailable`, in bounded time, while the database is out of reach."""
 
     @property
     def dialect(self) -> Dialect: ...
 
-    async def open(self, *, create: bool) -> None:
+    async def open(self) -> None:
         """Raises `StoreError` for what no retry would mend. Safe to repeat."""
 
     async def read(self, steps: Steps[T]) -> T:

@@ -7,16 +7,13 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
-from importlib.resources import files
 from pathlib import Path
 from typing import Any, TypeVar
 
-from talkway_store.common import FORMAT_VERSION, check_format
 from talkway_store.values import NoStore, StoreError, StoreUnavailable
 
 T = TypeVar("T")
 
-APPLICATION_ID = int.from_bytes(b"Tlkw")
 BUSY_TIMEOUT_S = 3
 
 
@@ -33,8 +30,19 @@ class _Call:
 class Database:
     """Runs functions in transactions. Writes that queue up share one commit, and so one fsync."""
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    def __init__(
+        self, url: str, application: bytes, prepare: Callable[[sqlite3.Connection], None]
+    ) -> None:
+        """`application` marks the file as ours. `prepare` checks or writes its schema."""
+        host, _, path = url.partition("://")[2].partition("/")
+        if host or path in ("", ":memory:"):
+            raise StoreError(
+                "A SQLite URL names a file: sqlite:///talkway.db, "
+                "or sqlite:////var/lib/talkway.db for an absolute path."
+            )
+        self._path = Path(path).expanduser().absolute()
+        self._application_id = int.from_bytes(application)
+        self._prepare = prepare
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="talkway-sqlite")
         self._db: sqlite3.Connection | None = None
         self._gateway_lock: sqlite3.Connection | None = None
@@ -43,6 +51,8 @@ class Database:
         self._wal_holds_erased = False
 
     async def open(self, *, as_gateway: bool, create: bool) -> None:
+        if self._db:
+            return
         try:
             await self._in_thread(self._open, as_gateway, create)
         except (sqlite3.Error, OSError) as error:
@@ -106,11 +116,13 @@ class Database:
         db = self._db = sqlite3.connect(self._path, BUSY_TIMEOUT_S, isolation_level=None)
         for pragma in ("synchronous = FULL", "fullfsync = ON", "secure_delete = ON"):
             db.execute(f"PRAGMA {pragma}")
-        if _is_blank(db):
-            _create_schema(db)
-        if db.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
-            raise StoreError(f"{self._path} is another program's database: name a new file.")
-        check_format(db.execute("PRAGMA user_version").fetchone()[0])
+        with db:
+            db.execute("BEGIN IMMEDIATE")
+            if is_blank(db) and not _application_of(db):
+                db.execute(f"PRAGMA application_id = {self._application_id}")
+            if _application_of(db) != self._application_id:
+                raise StoreError(f"{self._path} is another program's database: name a new file.")
+            self._prepare(db)
         db.execute("PRAGMA journal_mode = WAL")
         self._wal_holds_erased = as_gateway  # The last one may have died before it could scrub.
 
@@ -169,18 +181,12 @@ def _attempt(db: sqlite3.Connection, call: _Call) -> None:
     db.execute("RELEASE call")
 
 
-def _is_blank(db: sqlite3.Connection) -> bool:
+def is_blank(db: sqlite3.Connection) -> bool:
     return not db.execute("SELECT 1 FROM sqlite_master").fetchall()
 
 
-def _create_schema(db: sqlite3.Connection) -> None:
-    with db:
-        db.execute("BEGIN IMMEDIATE")
-        if _is_blank(db):  # Another process may have been first.
-            for statement in files(__package__).joinpath("schema.sql").read_text().split(";"):
-                db.execute(statement)
-            db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
-            db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+def _application_of(db: sqlite3.Connection) -> int:
+    return int(db.execute("PRAGMA application_id").fetchone()[0])
 
 
 def _empty_wal(db: sqlite3.Connection, *, patient: bool) -> bool:

@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from sqlite3 import Connection
 
-from talkway_store.common import id_patterns
+from talkway_store.common import id_ranges
 from talkway_store.values import Listed
 
 _FEW_MATCHES = 5000
@@ -32,7 +32,7 @@ def listed(
     values: dict[str, object] = {"tenant": tenant, "name": name, "limit": limit}
     conditions = ["tenant = :tenant"]
     if among is not None:
-        values["ranges"] = json.dumps([_range_of(pattern) for pattern in id_patterns(among)])
+        values["ranges"] = json.dumps(id_ranges(among))
         count = f"SELECT count(*) FROM ({_MATCHING} LIMIT {_FEW_MATCHES})"
         if db.execute(count, values).fetchone()[0] < _FEW_MATCHES:
             conditions = [f"log IN ({_MATCHING})"]
@@ -49,8 +49,3 @@ def listed(
         values,
     )
     return [Listed(*row) for row in rows]
-
-
-def _range_of(pattern: str) -> tuple[str, str]:
-    """The first and the last id that may match. `~` follows each character of an id."""
-    return pattern.removesuffix("*"), pattern.replace("*", "~")

@@ -2,14 +2,17 @@ import asyncio
 import secrets
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from pathlib import Path
 from sqlite3 import Connection
 from typing import Any
 
-from talkway_store.common import check_append, tell
+from talkway_store.common import FORMAT_VERSION, check_append, check_format, tell
+from talkway_store.indexing import Indexer, Match, Query
 from talkway_store.interface import Listener
-from talkway_store.sqlite import lists, logs, tables
-from talkway_store.sqlite.database import Database
+from talkway_store.sql import index
+from talkway_store.sql.sqlite import run
+from talkway_store.sql.steps import rows_of, script
+from talkway_store.sqlite import lists, logs, tables, unindexed
+from talkway_store.sqlite.database import Database, is_blank
 from talkway_store.sqlite.logs import LOG
 from talkway_store.values import (
     Append,
@@ -23,7 +26,6 @@ from talkway_store.values import (
     Key,
     Listed,
     Space,
-    StoreError,
     StoreUnavailable,
     Tail,
 )
@@ -32,17 +34,22 @@ NOTICE_S = 1.0
 _JOB = f"log = {LOG} AND name = ? AND payload = ?"
 
 
+def _prepare(db: Connection) -> None:
+    if is_blank(db):
+        run(db, rows_of(script(__package__, "schema.sql")))
+        db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+    check_format(db.execute("PRAGMA user_version").fetchone()[0])
+    unindexed.add_index(db)
+
+
 class SqliteStore:
     """With one gateway there is no news to send, and topics stay inside the process."""
 
-    def __init__(self, url: str) -> None:
-        host, _, path = url.partition("://")[2].partition("/")
-        if host or path in ("", ":memory:"):
-            raise StoreError(
-                "A SQLite URL names a file: sqlite:///talkway.db, "
-                "or sqlite:////var/lib/talkway.db for an absolute path."
-            )
-        self._database = Database(Path(path).expanduser().absolute())
+    lag_ms = 0
+
+    def __init__(self, url: str, indexer: Indexer | None = None) -> None:
+        self._database = Database(url, b"Tlkw", _prepare)
+        self._indexer = indexer
         self._node = secrets.token_hex(8)
         self._listener: Listener | None = None
         self._topics: set[str] = set()
@@ -282,6 +289,16 @@ class SqliteStore:
     async def tables(self, tenant: str) -> list[str]:
         query = "SELECT DISTINCT table_name FROM tenant_values WHERE tenant = ? ORDER BY 1"
         return await self._column(query, tenant)
+
+    # Index
+
+    async def search(self, query: Query) -> list[Match]:
+        return await self._database.read(lambda db: run(db, index.search("sqlite", query)))
+
+    async def catch_up(self) -> bool:
+        if not self._indexer:
+            return False
+        return await unindexed.index_some(self._database, self._indexer, self.get_blob)
 
     # Bus
 

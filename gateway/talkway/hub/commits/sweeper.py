@@ -3,19 +3,21 @@
 import asyncio
 
 from talkway.base.clock import from_ms
-from talkway.base.errors import UnknownRecord
+from talkway.base.errors import UnknownRecord, as_refusal
 from talkway.conversation.deadlines import OFFER, UNCLAIMED, offer_interval
 from talkway.conversation.internal import Lapse
 from talkway.conversation.published import offer
 from talkway.hub.channels.topics import announcements_of
 from talkway.hub.commits.committer import Committers
 from talkway.hub.node import Node
-from talkway_store import Key
+from talkway_protocol.errors import TalkwayError
+from talkway_store import Key, StoreUnavailable
 
 SWEEP_INTERVAL_S = 0.2
 _AT_ONCE = 200
 _NEWER_NODES_S = 5
 _UNKNOWN_PAUSE_MS = 30_000
+_OUTAGE_PAUSE_MS = 1000
 
 
 class Sweeper:
@@ -42,6 +44,10 @@ class Sweeper:
             # Newer nodes get their turn. If none is left, it must not crowd other deadlines out.
             await asyncio.sleep(_NEWER_NODES_S)
             await self._node.store.postpone([(key, name)], _UNKNOWN_PAUSE_MS)
+        except (StoreUnavailable, TalkwayError) as error:
+            if as_refusal(error).code == "unavailable":
+                # With the archive down, its conversations' deadlines must not crowd out the others.
+                await self._node.store.postpone([(key, name)], _OUTAGE_PAUSE_MS)
         finally:
             self._firing.discard((key, name))
 

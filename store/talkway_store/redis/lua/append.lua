@@ -1,26 +1,22 @@
 #!lua
--- Checks an append's conditions, then writes all of it and tells the watchers. Returns 1 or 0.
+-- Checks an append's conditions, then writes all of it and tells the watchers. Returns 1, 0 or
+-- ARCHIVED.
 local log, node, tenant, expected, tag, expected_mark, next_mark, reserve_ms, overview =
   unpack(ARGV, 1, 9)
-local taken = 9
-local function take_list()
-  local list = {}
-  for i = 1, tonumber(ARGV[taken + 1]) do list[i] = ARGV[taken + 1 + i] end
-  taken = taken + 1 + #list
-  return list
-end
+local take_list = lists_after(9)
 local checkpoint, due, entries, ids = take_list()[1], take_list(), take_list(), take_list()
 local rewrites, dropped_blobs, deadlines, jobs = take_list(), take_list(), take_list(), take_list()
 local listings, announcements, amounts = take_list(), take_list(), take_list()
 
 local MAX_NEWS_BYTES = 65536
 local shard, closes = shard_of(log), expected_mark ~= ''
-local seq, expected_tag = string.match(expected, '^(%S+) (.*)$')
-seq = tonumber(seq)
+local seq, expected_tag = cursor_of(expected)
+local base = cursor_of(base_of(log))
 
 -- Conditions
 
 local head, mark, holder = unpack(call('MGET', log .. '/head', log .. '/mark', log .. '/reserved'))
+if seq < base or (base > 0 and call('EXISTS', log .. '/stub') == 1) then return ARCHIVED end
 local moved = (head or EMPTY) ~= expected
 if moved and holds(log, seq + 1, tag) and holds(log, seq, expected_tag) then
   return 1 -- This very append has landed before.
@@ -43,9 +39,12 @@ call('MSET', log .. '/head', next_head, log .. '/overview', overview)
 call_with('HSET', log .. '/ids', ids)
 call_with('HDEL', log .. '/blobs', dropped_blobs)
 for i = 1, #rewrites, 2 do
-  local index = rewrites[i] - 1
-  local old_tag = string.match(call('LINDEX', log .. '/entries', index), '^%S* ')
-  call('LSET', log .. '/entries', index, old_tag .. rewrites[i + 1])
+  local index = rewrites[i] - base - 1
+  if index >= 0 then
+    local old_tag = string.match(call('LINDEX', log .. '/entries', index), '^%S* ')
+    call('LSET', log .. '/entries', index, old_tag .. rewrites[i + 1])
+    rewrites[i + 1] = ''
+  end
 end
 if checkpoint then call('SET', log .. '/checkpoint', next_head .. ' ' .. checkpoint) end
 if closes then
@@ -54,6 +53,18 @@ if closes then
 end
 if holder then call('DEL', log .. '/reserved') end
 if not head then call('SADD', shard .. 'tenants', tenant) end
+
+-- Notes for the archive. Each starts with this append's seq, so a confirmation knows what it covers.
+
+if paired() then
+  local last = string.match(next_head, '^%S+')
+  for i = 2, #ids, 2 do ids[i] = last end
+  for i = 2, #rewrites, 2 do rewrites[i] = last .. ' ' .. rewrites[i] end
+  call_with('HSET', log .. '/new-ids', ids)
+  call_with('HSET', log .. '/rewrites', rewrites)
+  call_with('SADD', log .. '/dropped', dropped_blobs)
+  note_log(log)
+end
 
 -- Its places in the shard's indexes. A hash of the log's own remembers them, for the next append.
 
@@ -94,6 +105,7 @@ for i = 1, #amounts, 4 do
   -- HINCRBY refuses a value that is no number. An error here would leave half an append.
   if type(redis.pcall('HINCRBY', key, name, amount)) == 'table' then call('HSET', key, name, amount) end
   call('SADD', shard .. tables, table_name)
+  note_table(key, name)
 end
 
 -- News

@@ -8,6 +8,22 @@ local call, home = redis.call, KEYS[1]
 -- A missing head or draft mark stands for this one.
 local EMPTY = '0 '
 
+-- What a script returns in place of something that has left for the archive.
+local ARCHIVED = -1
+
+-- The id of the archive that this store is paired with, or false.
+local archive
+local function paired()
+  if archive == nil then archive = call('GET', home .. 'archive') end
+  return archive
+end
+
+-- The last argument is the archive that the caller has. An emptied Redis must not take its writes.
+local required = table.remove(ARGV)
+if required ~= '' and required ~= paired() then
+  return redis.error_reply('ERR it has lost its data: run `talkway restore`')
+end
+
 local function now()
   local time = call('TIME')
   return time[1] * 1000 + math.floor(time[2] / 1000)
@@ -17,6 +33,16 @@ local function shard_of(log)
   return string.match(log, '^.-}:')
 end
 
+-- Gives a function that takes the next list of the arguments: a count, and that many values.
+local function lists_after(taken)
+  return function()
+    local list = {}
+    for i = 1, tonumber(ARGV[taken + 1]) do list[i] = ARGV[taken + 1 + i] end
+    taken = taken + 1 + #list
+    return list
+  end
+end
+
 -- Calls a command with the values of a list, in slices, since unpack has a limit.
 local function call_with(command, key, list)
   for first = 1, #list, 1000 do
@@ -24,19 +50,32 @@ local function call_with(command, key, list)
   end
 end
 
--- Whether the cursor is part of the log. An entry is '<tag> <payload>'.
+local function cursor_of(text)
+  local seq, tag = string.match(text, '^(%S+) (.*)$')
+  return tonumber(seq), tag
+end
+
+-- The cursor up to which the log has left for the archive. Its list begins after that.
+local function base_of(log)
+  if not paired() then return EMPTY end
+  local is_stub = call('EXISTS', log .. '/stub') == 1
+  return call('GET', log .. (is_stub and '/head' or '/base')) or EMPTY
+end
+
+-- Whether the cursor is the base or a later part of the log. An entry is '<tag> <payload>'.
 local function holds(log, seq, tag)
-  if seq == 0 then return tag == '' end
-  local entry = seq > 0 and seq < 2 ^ 53 and call('LINDEX', log .. '/entries', seq - 1)
+  local base, base_tag = cursor_of(base_of(log))
+  if seq == base then return tag == base_tag end
+  local entry = seq > base and seq < 2 ^ 53 and call('LINDEX', log .. '/entries', seq - base - 1)
   return entry and string.sub(entry, 1, #tag + 1) == tag .. ' '
 end
 
 -- Up to `count` entries from `seq` on, upwards or downwards, while their payloads fit in `room`.
 local function page(log, seq, count, step, room)
-  local entries = {}
+  local entries, base = {}, cursor_of(base_of(log))
   while #entries < count do
     local size = math.min(count - #entries, #entries + 8, 128)
-    local low = seq + step * #entries - (step < 0 and size or 1)
+    local low = seq - base + step * #entries - (step < 0 and size or 1)
     local slice = call('LRANGE', log .. '/entries', low, low + size - 1)
     for i = 1, #slice do
       local entry = slice[step < 0 and #slice + 1 - i or i]

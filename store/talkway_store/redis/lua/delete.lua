@@ -8,6 +8,8 @@ local head = call('GET', log .. '/head') or EMPTY
 if head == 'deleted' then return 1 end
 if expected ~= '' and head ~= expected then return 0 end
 
+note_log(log)
+call('ZREM', shard .. 'resting', log)
 for _, schedule in ipairs({ 'deadlines', 'jobs' }) do
   for _, name in ipairs(call('HKEYS', log .. '/' .. schedule)) do
     call('ZREM', shard .. schedule, log .. '/' .. name)
@@ -18,6 +20,7 @@ for i = 1, #listings, 2 do call('ZREM', shard .. listings[i], listings[i + 1]) e
 for _, part in ipairs({
   'entries', 'ids', 'mark', 'pieces', 'reserved', 'checkpoint', 'overview',
   'listings', 'deadlines', 'jobs', 'attempts', 'blobs',
+  'base', 'new-ids', 'rewrites', 'dropped', 'confirmed',
 }) do
   call('UNLINK', log .. '/' .. part)
 end

@@ -18,6 +18,14 @@ for i = 6, #ARGV do
   ranges[#ranges + 1] = { '[' .. (prefix or ARGV[i]), '[' .. (prefix and prefix .. '~' or ARGV[i]) }
 end
 
+local function listing_of(log)
+  local listings = read_stub(log) or {}
+  for i = 1, #listings, 2 do
+    if listings[i] == list_name then return listings[i + 1] end
+  end
+  return call('HGET', log .. '/listings', list_name)
+end
+
 -- With few matches, the index of ids finds them. The caller applies the bound and the limit.
 local function from_index()
   local members = {}
@@ -25,7 +33,7 @@ local function from_index()
     local found = call('ZRANGE', index, range[1], range[2], 'BYLEX', 'LIMIT', 0, SLICE + 1)
     if #members + #found > SLICE then return nil end
     for _, id in ipairs(found) do
-      members[#members + 1] = call('HGET', logs .. id .. '/listings', list_name)
+      members[#members + 1] = listing_of(logs .. id)
     end
   end
   return members

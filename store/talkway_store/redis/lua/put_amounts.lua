@@ -12,6 +12,7 @@ if total > tonumber(most) then return 0 end
 
 if #new > 0 then
   call_with('HSET', key, new)
+  for i = 1, #new, 2 do note_table(key, new[i]) end
   call('SADD', tables, table_name)
   call('SADD', home .. 'tenants', tenant)
 end

@@ -7,6 +7,7 @@ if not attempt then
   call('ZREM', schedule, member)
   call('HDEL', log .. '/jobs', name)
   call('HDEL', log .. '/attempts', name)
+  note_log(log)
 elseif call('HGET', log .. '/attempts', name) == attempt then
   call('ZADD', schedule, now() + after_ms, member)
 end

@@ -6,9 +6,7 @@
 local node, count = ARGV[1], (#ARGV - 1) / 5
 
 local function continues(log, head, after)
-  if head == after then return true end
-  local seq, tag = string.match(after, '^(%d+) (.*)')
-  return holds(log, tonumber(seq), tag)
+  return head == after or holds(log, cursor_of(after))
 end
 
 local keys = {}

@@ -1,5 +1,5 @@
 #!lua flags=no-writes
--- For each log, the name and the length of each blob.
+-- For each log: its head, its base, the name and the length of each blob, and the dropped blobs.
 local found = {}
 for i, log in ipairs(ARGV) do
   local sizes = {}
@@ -7,6 +7,6 @@ for i, log in ipairs(ARGV) do
     sizes[#sizes + 1] = name
     sizes[#sizes + 1] = call('HSTRLEN', log .. '/blobs', name)
   end
-  found[i] = sizes
+  found[i] = { call('GET', log .. '/head'), base_of(log), sizes, call('SMEMBERS', log .. '/dropped') }
 end
 return found

@@ -1,0 +1,117 @@
+"""Finds records by their words.
+
+The index only proposes. Each match is read from the store and tried again as its reader sees it
+now, so an index that lags shows nothing that was erased, and nothing of a former owner's.
+"""
+
+import asyncio
+from collections.abc import Sequence
+from functools import partial
+
+from talkway.base.errors import UnknownRecord
+from talkway.conversation.actor import Actor
+from talkway.hub import Budget, Log
+from talkway.indexing.indexer import READERS, Owned, texts_of
+from talkway.indexing.texts import Titled, owner_text, searchable
+from talkway.indexing.words import Phrase, excerpt, phrases_of, terms_of
+from talkway_protocol.errors import TalkwayError
+from talkway_protocol.records import Record
+from talkway_protocol.search import SearchPage, SearchResult
+from talkway_store import Key, Match, NoIndex, Query, Store, StoreUnavailable
+
+_MOST_TRIED = 500
+"""A search gives a short page and goes on, not a long wait."""
+_READ_AT_ONCE = 4
+"""So that one search leaves the store's connections to others."""
+
+
+async def search(
+    store: Store,
+    actor: Actor,
+    budget: Budget,
+    text: str,
+    *,
+    conversation: str | None,
+    limit: int,
+    before: int | None,
+) -> SearchPage:
+    """The newest first."""
+    phrases = phrases_of(text)
+    query = Query(
+        actor.tenant,
+        # With no word, it still tells whether there is an index.
+        {term for typed in text.split() for term in terms_of(typed)} or {""},
+        READERS[actor.audience],
+        limit + 1,
+        before,
+        owner=actor.id if actor.audience == "user" and actor.conversations is None else None,
+        among=actor.conversations,
+    )
+    if conversation:
+        # As if it had no match, so that nobody learns which conversations exist.
+        query = query._replace(among=[conversation] * actor.can_access(conversation, None))
+    results: dict[tuple[str, int], SearchResult] = {}
+    for _ in range(0, _MOST_TRIED, query.limit):
+        try:
+            matches = await store.search(query)
+        except NoIndex as error:
+            raise TalkwayError("no_search", str(error)) from None
+        distinct = list(dict.fromkeys(matches)) if phrases else []
+        for match, result in await _Trial(store, actor, budget, phrases).results(distinct):
+            if result and len(results) == limit:
+                return SearchPage(results=list(results.values()), next=str(query.below))
+            query = query._replace(below=match.place)
+            if result:
+                results.setdefault((result.conversation, result.seq), result)
+        if len(matches) < query.limit or not phrases:
+            return SearchPage(results=list(results.values()))
+    return SearchPage(results=list(results.values()), next=str(query.below))
+
+
+class _Trial:
+    def __init__(
+        self, store: Store, actor: Actor, budget: Budget, phrases: Sequence[Phrase]
+    ) -> None:
+        self._store = store
+        self._actor = actor
+        self._budget = budget
+        self._phrases = phrases
+        self._reading = asyncio.Semaphore(_READ_AT_ONCE)
+
+    async def results(self, matches: Sequence[Match]) -> list[tuple[Match, SearchResult | None]]:
+        keys = [Key(self._actor.tenant, match.conversation) for match in matches]
+        overviews = await self._store.overviews(keys)
+        if b"" in overviews:
+            raise StoreUnavailable("The archive is down.")
+        results = await asyncio.gather(*map(self._result, keys, matches, overviews))
+        return list(zip(matches, results, strict=True))
+
+    async def _result(self, key: Key, match: Match, overview: bytes | None) -> SearchResult | None:
+        owned = overview and Owned.model_validate_json(overview)
+        if not (owned and self._actor.can_access(key.conversation, owned.owner)):
+            return None
+        async with self._reading:
+            try:
+                record = await Log(self._store, key).at(match.seq or 1)
+            except UnknownRecord:
+                return None
+            if record is None:
+                return None
+            if match.seq:
+                shown = await self._excerpt(key, record, owned)
+            else:
+                shown = excerpt(owner_text(owned.owner, owned.owner_name), self._phrases)
+        if shown is None:
+            return None
+        return SearchResult(
+            conversation=key.conversation, record=record.id, seq=record.seq, excerpt=shown
+        )
+
+    async def _excerpt(self, key: Key, record: Record, owned: Owned) -> str | None:
+        if isinstance(record, Titled) and record.title != owned.title:
+            return None
+        seen = await self._budget.run(partial(searchable, self._actor.audience, record))
+        async for text in texts_of(seen, partial(self._store.get_blob, key)):
+            if shown := await self._budget.run(partial(excerpt, text, self._phrases)):
+                return shown
+        return None

@@ -1,0 +1,75 @@
+"""Tells a store's index what each record says, and to whom."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from datetime import datetime
+
+from pydantic import ValidationError
+
+from talkway.base.blobs import CONTENT, blob_name, call_of
+from talkway.base.clock import to_ms
+from talkway.indexing.texts import Searchable, owner_text, searchable, without_escapes
+from talkway.indexing.words import stretches, terms_of
+from talkway_protocol.base import WireModel
+from talkway_protocol.erasure import erased
+from talkway_protocol.privacy import Audience
+from talkway_protocol.records import RECORD
+from talkway_store import Description, Heading, Passage, ReadBlob
+
+READERS: dict[Audience, int] = {"user": 1, "agent": 2, "operator": 4}
+"""Each audience's bit. Indexes have stored them."""
+
+
+class _Envelope(WireModel):
+    """What the records of every release have."""
+
+    kind: str
+    at: datetime
+
+
+class Owned(WireModel):
+    """All that search reads of an overview, so that one of a newer release is found too."""
+
+    owner: str
+    owner_name: str | None = None
+    title: str | None = None
+    active_at: datetime
+
+
+class RecordIndexer:
+    async def describe(self, payload: bytes, read_blob: ReadBlob) -> Description:
+        try:
+            record = RECORD.validate_json(payload)
+        except ValidationError:
+            # It is archived like any other, but can't be found.
+            with suppress(ValidationError):
+                envelope = _Envelope.model_validate_json(payload)
+                return Description(envelope.kind, to_ms(envelope.at))
+            return Description("", 0)
+        readers = defaultdict[Searchable, int](int)
+        for audience, bit in READERS.items():
+            readers[searchable(audience, erased(record) if record.redacted else record)] |= bit
+        passages = []
+        for seen, bits in readers.items():
+            async for text in texts_of(seen, read_blob):
+                if terms := terms_of(text):
+                    passages.append(Passage(bits, terms))
+                await asyncio.sleep(0)
+        return Description(record.kind, to_ms(record.at), passages)
+
+    def heading(self, overview: bytes) -> Heading:
+        owned = Owned.model_validate_json(overview)
+        terms = terms_of(owner_text(owned.owner, owned.owner_name))
+        return Heading(owned.owner, to_ms(owned.active_at), Passage(sum(READERS.values()), terms))
+
+
+async def texts_of(seen: Searchable, read_blob: ReadBlob) -> AsyncIterator[str]:
+    """A query matches a record if it matches one of these."""
+    for stretch in stretches(seen.text):
+        yield stretch
+    for file_id in seen.files:
+        text = (await read_blob(blob_name(file_id, CONTENT)) or b"").decode(errors="replace")
+        for stretch in stretches(without_escapes(text) if call_of(file_id) else text):
+            yield stretch

@@ -1,0 +1,58 @@
+"""What can be found of a record. It is masked first, so search needs no rule on who sees what."""
+
+import re
+from typing import NamedTuple
+
+from talkway.context.results import result_text, spilled_to
+from talkway_protocol import records as r
+from talkway_protocol.content import FilePart, TextPart
+from talkway_protocol.privacy import Audience
+from talkway_protocol.visibility import seen_by
+
+Titled = r.ConversationCreated | r.ConversationUpdated | r.ConversationTitled
+
+_ESCAPE = re.compile(r'\\([\\"/bfnrt])')
+
+
+class Searchable(NamedTuple):
+    text: str = ""
+    files: tuple[str, ...] = ()
+    """The ids of those whose text counts as the record's."""
+
+
+def searchable(audience: Audience, record: r.Record) -> Searchable:
+    match seen := seen_by(audience, record):
+        case r.UserMessage() | r.Notice() | r.OperatorMessage() | r.Note() | r.AssistantMessage():
+            files = [part for part in seen.content if isinstance(part, FilePart)]
+            texts = [part.text for part in seen.content if isinstance(part, TextPart)]
+            return Searchable(
+                "\n".join(texts + [file.name for file in files]),
+                tuple(dict.fromkeys(file.file_id for file in files if file.type == "file")),
+            )
+        case r.ConversationCreated() | r.ConversationUpdated() | r.ConversationTitled():
+            return Searchable(seen.title or "")
+        case r.ToolCall():
+            return Searchable(f"{seen.name} {_readable(seen.arguments_json)}")
+        case r.Correction():
+            return Searchable(_readable(seen.arguments_json))
+        case r.ToolResult():
+            file_id = spilled_to(seen)
+            return (
+                Searchable("", (file_id,)) if file_id else Searchable(_readable(seen.result_json))
+            )
+    return Searchable()
+
+
+def owner_text(owner: str, name: str | None) -> str:
+    return f"{name} ({owner})" if name else owner
+
+
+def without_escapes(text: str) -> str:
+    r"""If it is JSON, `\n` must not become a part of the word after it."""
+    if not text.lstrip().startswith(("{", "[")):
+        return text
+    return _ESCAPE.sub(lambda escape: " " if escape[1].isalpha() else escape[1], text)
+
+
+def _readable(json_text: str | None) -> str:
+    return without_escapes(result_text(json_text or ""))

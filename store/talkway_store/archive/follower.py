@@ -1,0 +1,206 @@
+"""Copies the live store's changes to the archive, and takes logs at rest out of the live store.
+
+Every node follows. A copy reads the archive's revision of a log, then the live store, and writes
+only if that revision still stands. So a node that was slow can't put old text over an erasure.
+"""
+
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import suppress
+from functools import partial
+
+import structlog
+
+from talkway_store.archive import reads, writes
+from talkway_store.archive.connection import Connection
+from talkway_store.archive.reads import Stored
+from talkway_store.archive.tier import Changes, Position, Receipt, Tier
+from talkway_store.archive.writes import Copy
+from talkway_store.indexing import Description, Indexer
+from talkway_store.sql import index
+from talkway_store.sql.steps import once, rows_of
+from talkway_store.values import START, Key, StoreUnavailable
+
+log = structlog.get_logger()
+
+BEAT_MS = 10_000
+_LOGS_AT_ONCE = 128
+_VALUES_AT_ONCE = 500
+_BLOB_BYTES_AT_ONCE = 16 << 20
+_HOLD_MS = 4000
+"""It only saves work: after a crash, another node takes over this much later."""
+_RECHECKED_LOGS = 2000
+
+
+class Follower:
+    def __init__(
+        self,
+        live: Tier,
+        archive: Connection,
+        indexer: Indexer,
+        idle_ms: int,
+        get_blob: Callable[[Key, str], Awaitable[bytes | None]],
+    ) -> None:
+        self.lag_ms = 0
+        self.suspects_loss = True
+        """A failover may have taken from the live store what the archive has already."""
+        self._live = live
+        self._archive = archive
+        self._indexer = indexer
+        self._idle_ms = idle_ms
+        self._get_blob = get_blob
+        self._tables_revision = 0
+        self._beat = 0
+        self._intake: AsyncIterator[None] | None = None
+        self._has_taken_in = False
+
+    async def catch_up(self) -> bool:
+        keys, self.lag_ms = await self._live.take_behind(_LOGS_AT_ONCE, _HOLD_MS)
+        try:
+            has_more = await self._copy_each(keys) or len(keys) > _LOGS_AT_ONCE // 2
+        except StoreUnavailable:
+            with suppress(StoreUnavailable):
+                await self._live.release(keys)
+            raise
+        has_more |= await self._copy_tables()
+        has_more |= await self._evict()
+        has_more |= await self._recheck()
+        await self._keep_beat()
+        # Last, so that a full Redis gets room before it is given more notes.
+        return has_more or await self._take_in()
+
+    async def copy(self, keys: Sequence[Key]) -> bool:
+        """One step for each. True if any needs another for what had been written before."""
+        if not keys:
+            return False
+        stored = await self._archive.read(reads.stored(keys))
+        found = await self._live.changes({key: stored[key].position for key in keys})
+        copies = [copy for key in found if (copy := await self._plan(key, stored[key], found[key]))]
+        await self._add_blobs(copies)
+        written = copies and await self._archive.write(
+            writes.copy_logs(self._archive.dialect, copies, self._live.now()),
+            erases=any(copy.erases for copy in copies),
+        )
+        receipts = [
+            Receipt(c.key, c.position.head, end.stamp, c.active_at, [*c.blobs, *end.dropped])
+            for c in written
+            if (end := c.ending)
+        ]
+        await self._live.confirm(receipts)
+        # One that can't be copied stays held, so that it isn't tried again at once.
+        settled = {each.key for each in receipts} | (found.keys() - {copy.key for copy in copies})
+        await self._live.release([key for key in keys if key not in settled])
+        has_blobs = any(c.ending and len(c.blobs) < len(c.ending.blobs) for c in written)
+        return has_blobs or len(receipts) < len(copies) or 0 < len(found) < len(keys)
+
+    async def _copy_each(self, keys: Sequence[Key]) -> bool:
+        """A log that fails by its own fault doesn't hold up the others."""
+        try:
+            return await self.copy(keys)
+        except StoreUnavailable:
+            raise
+        except Exception as error:
+            if len(keys) > 1:
+                return any([await self._copy_each([key]) for key in keys])
+            log.error("archiving_failed", **keys[0]._asdict(), exc_info=error)
+            return False
+
+    async def _plan(self, key: Key, stored: Stored, changes: Changes) -> Copy | None:
+        base, ending = changes.base, changes.ending
+        if stored.deleted and not changes.deleted:
+            await self._live.delete(key)  # A failover has lost the deletion.
+            await self._live.release([key])
+            return None
+        if stored.position.head.seq < base.seq:
+            # Unless another node has both copied and evicted it since, the archive has lost data.
+            if (await self._archive.read(reads.stored([key])))[key] == stored:
+                log.warning("archive_incomplete", **key._asdict())
+            return None
+        head, after = Position(base, base) if changes.rewound else stored.position
+        staged = changes.entries[-1].cursor if changes.entries else after
+        copy = Copy(
+            key=key,
+            revision=stored.revision + 1,
+            deleted=changes.deleted,
+            position=Position(staged if ending else head, staged),
+            active_at=stored.active_at,
+            cut_after=base.seq if changes.rewound else None,
+            ending=ending,
+        )
+        for entry in changes.entries:
+            description = await self._describe(copy, entry.cursor.seq, entry.payload)
+            copy.entries.append((entry, description.kind))
+            copy.active_at = description.at
+        if ending:
+            copy.rewrites = {seq: new for seq, new in ending.rewrites.items() if seq <= after.seq}
+            copy.heading = self._indexer.heading(ending.overview) if ending.overview else None
+        for seq, payload in copy.rewrites.items():
+            await self._describe(copy, seq, payload)
+        return copy
+
+    async def _describe(self, copy: Copy, seq: int, payload: bytes) -> Description:
+        description = await self._indexer.describe(payload, partial(self._get_blob, copy.key))
+        copy.passages += await index.rows_for(copy.key.tenant, seq, description)
+        return description
+
+    async def _add_blobs(self, copies: Sequence[Copy]) -> None:
+        """Those that the live store had before there was an archive."""
+        room = _BLOB_BYTES_AT_ONCE
+        for copy in copies:
+            for name in copy.ending.blobs if copy.ending else ():
+                if room > 0 and (data := await self._live.upper_blob(copy.key, name)) is not None:
+                    copy.blobs[name] = data
+                    room -= len(data)
+
+    async def _copy_tables(self) -> bool:
+        revision = self._tables_revision  # As with a log, it is from before the live store is read.
+        if not (changes := await self._live.table_changes(_VALUES_AT_ONCE)):
+            return False
+        is_written, self._tables_revision = await self._archive.write(
+            writes.copy_tables(revision, changes), erases=not all(each.values for each in changes)
+        )
+        if is_written:
+            await self._live.confirm_tables(changes)
+        return not is_written or len(changes) >= _VALUES_AT_ONCE
+
+    async def _evict(self) -> bool:
+        if not (keys := await self._live.take_resting(self._idle_ms, _LOGS_AT_ONCE, _HOLD_MS)):
+            return False
+        # Asked again, since the archive may have been put back from a backup meanwhile.
+        stored = await self._archive.read(reads.stored(keys))
+        positions = ((key, *each.position) for key, each in stored.items())
+        heads = {key: head if head == staged else START for key, head, staged in positions}
+        await self._live.evict(heads, self._idle_ms)
+        return len(keys) > _LOGS_AT_ONCE // 2
+
+    async def _recheck(self) -> bool:
+        """A log that a failover has cut isn't noted as behind, and one that it lost has no note."""
+        if not self.suspects_loss:
+            return False
+        self.suspects_loss = False
+        try:
+            copied = await self._archive.read(reads.last_copied(_RECHECKED_LOGS))
+            pairs = zip(copied, await self._live.extents(list(copied)), strict=True)
+            keys = [key for key, extent in pairs if (extent.head, extent.deleted) != copied[key]]
+            await self._live.mark_behind(keys)
+        except StoreUnavailable:
+            self.suspects_loss = True
+            raise
+        return bool(keys)
+
+    async def _keep_beat(self) -> None:
+        """The live store first, so that its beat is older only if it has lost time.
+
+        This is also what finds that the archive is back, when nothing else needs it.
+        """
+        if self._archive.is_down or self._live.now() - self._beat >= BEAT_MS:
+            beat = await self._live.beat()
+            await self._archive.write(rows_of(once("UPDATE talkway_archive SET beat = $1", beat)))
+            self._beat = beat
+
+    async def _take_in(self) -> bool:
+        if not self._has_taken_in:
+            # A step that fails ends its iterator, so the next begins a new one.
+            intake, self._intake = self._intake or self._live.unnoted(), None
+            self._has_taken_in = await anext(intake, "ended") == "ended"
+            self._intake = intake
+        return not self._has_taken_in

@@ -1,0 +1,71 @@
+"""Indexes a store's entries after their commit, so that no append waits for it."""
+
+from collections.abc import Awaitable, Callable
+from functools import partial
+from sqlite3 import Connection
+from typing import NamedTuple
+
+from talkway_store.common import TAIL_BYTES, TAIL_ENTRIES
+from talkway_store.indexing import Indexer
+from talkway_store.sql import index
+from talkway_store.sql.sqlite import run
+from talkway_store.sql.steps import Steps, each, rows_of, script
+from talkway_store.sqlite.database import Database
+from talkway_store.values import Key
+
+
+class _Waiting(NamedTuple):
+    id: int
+    log: int
+    seq: int
+    key: Key
+    payload: bytes
+
+
+def add_index(db: Connection) -> None:
+    """The index is made from the logs alone, so a file has the same format with it or without."""
+    if not db.execute("SELECT 1 FROM sqlite_master WHERE name = 'unindexed'").fetchall():
+        run(db, rows_of(index.schema("sqlite")))
+        run(db, rows_of(script(__package__, "unindexed.sql")))
+
+
+async def index_some(
+    database: Database, indexer: Indexer, get_blob: Callable[[Key, str], Awaitable[bytes | None]]
+) -> bool:
+    """True if more is waiting."""
+    waiting, more = await database.read(_oldest)
+    described = {}
+    for entry in waiting:
+        description = await indexer.describe(entry.payload, partial(get_blob, entry.key))
+        described[entry] = await index.rows_for(entry.key.tenant, entry.seq, description)
+    if described:
+        await database.write(lambda db: run(db, _store(indexer, described)))
+    return more
+
+
+def _oldest(db: Connection) -> tuple[list[_Waiting], bool]:
+    rows = db.execute(
+        "SELECT unindexed.id, log, entries.seq, tenant, conversation, payload FROM unindexed"
+        " CROSS JOIN entries USING (log, seq) CROSS JOIN logs ON logs.id = log ORDER BY 1"
+    )
+    waiting: list[_Waiting] = []
+    room = TAIL_BYTES
+    for id, log, seq, tenant, conversation, payload in rows:
+        if room < 0 or len(waiting) == TAIL_ENTRIES:
+            rows.close()
+            return waiting, True
+        waiting.append(_Waiting(id, log, seq, Key(tenant, conversation), payload))
+        room -= len(payload)
+    return waiting, False
+
+
+def _store(indexer: Indexer, described: dict[_Waiting, list[index.Row]]) -> Steps[None]:
+    ids = [(entry.id,) for entry in described]
+    current = set((yield each("SELECT id FROM unindexed WHERE id = $1", ids)))
+    yield each("DELETE FROM unindexed WHERE id = $1", ids)
+    entries = [entry for entry in described if (entry.id,) in current]
+    yield index.add("sqlite", ((entry.log, row) for entry in entries for row in described[entry]))
+    keys = {entry.log: entry.key for entry in entries}
+    overviews = yield each("SELECT * FROM overviews WHERE log = $1", ((log,) for log in keys))
+    headings = [(log, keys[log], indexer.heading(overview)) for log, overview in overviews]
+    yield from index.put_headings("sqlite", headings)
