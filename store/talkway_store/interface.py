@@ -98,7 +98,7 @@ class Schedule(Protocol):
 
 class Catalog(Protocol):
     async def tenants(self) -> list[str]:
-        """Every tenant that has stored anything."""
+        """Every tenant that has a log, a tombstone or a value."""
 
     async def listed(
         self,

@@ -25,7 +25,7 @@ class NoIndex(StoreError):
 
 
 class Key(NamedTuple):
-    """Names a log. A tenant is any text; a conversation matches `[A-Za-z0-9._:-]+`."""
+    """Names a log. A tenant is any text with no NUL; a conversation matches `[A-Za-z0-9._:-]+`."""
 
     tenant: str
     conversation: str

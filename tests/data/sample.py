@@ -1,7 +1,7 @@
 """A small deployment with something of everything, and what must still work after it has moved.
 
-`python -m tests.data.sample` stores it in `stored/`, for the current format version. Run that for a
-new version only: a released version's files stand for the data that people have.
+`python -m tests.data.sample` stores it in `stored/`, for each current format version that has no
+set yet. A released version's files stand for the data that people have.
 """
 
 import asyncio
@@ -10,14 +10,17 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from talkway.data.exporting import export
-from talkway_store.common import FORMAT_VERSION
+from talkway_store.common import FORMAT_VERSION, PAIRED_FORMAT_VERSION
 from tests.data.stores import OwnRedis, OwnSqlite
 from tests.files.samples import PNG
+from tests.support.archives import until_archived
 from tests.support.gateway import running, settings_for
 from tests.support.model import SUMMARY, Call, MockModel, Say, Think
 from tests.support.redis import RedisServer
 
 STORED = Path(__file__).parent / "stored" / f"format-{FORMAT_VERSION}"
+PAIRED = STORED.with_name(f"format-{PAIRED_FORMAT_VERSION}")
+"""A Redis and its archive."""
 TABLES = {
     "tools": [{"name": "pay", "approval": {"quorum": 2}}],
     "context": {"strategy": "compaction", "keep_recent": 1},
@@ -129,8 +132,25 @@ async def _store(folder, store):
     file.with_suffix(".expected.json").write_text(json.dumps(built) + "\n")
 
 
+async def _store_paired(folder, store):
+    archive = OwnSqlite(folder)
+    async with MockModel() as model:
+        more = {"store": store.url, "archive": {"url": archive.url, "idle_s": 0.1}}
+        async with running(settings_for(folder, model, **more, **TABLES), tools=[pay]) as node:
+            built = await build(node, model)
+            await until_archived(node)
+    store.save(PAIRED / store.fixture)
+    archive.save(PAIRED / "archive.sqlite3")
+    (PAIRED / "redis.expected.json").write_text(json.dumps(built) + "\n")
+
+
 if __name__ == "__main__":
-    STORED.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory() as name, RedisServer(name) as server:
-        for store in (OwnSqlite(Path(name)), OwnRedis(server)):
-            asyncio.run(_store(Path(name), store))
+    if not STORED.exists():
+        STORED.mkdir()
+        with TemporaryDirectory() as name, RedisServer(name) as server:
+            for store in (OwnSqlite(Path(name)), OwnRedis(server)):
+                asyncio.run(_store(Path(name), store))
+    if not PAIRED.exists():
+        PAIRED.mkdir()
+        with TemporaryDirectory() as name, RedisServer(name) as server:
+            asyncio.run(_store_paired(Path(name), OwnRedis(server)))

@@ -4,7 +4,9 @@ import contextlib
 import secrets
 import sqlite3
 
+from talkway_store import Key
 from tests.support import postgres
+from tests.support.waiting import eventually
 
 DATABASES = ["sqlite", "postgres"]
 
@@ -33,3 +35,13 @@ async def everything_in(url):
     """All rows of all tables, as one text."""
     tables = "logs entries ids checkpoints blobs values headings passages"
     return repr([await query(url, f"SELECT * FROM talkway_{table}") for table in tables.split()])
+
+
+async def until_archived(node, conversation="c", tenant=""):
+    """Returns once a node in this event loop finds that all of a conversation has left Redis."""
+
+    async def has_left():
+        [extent] = await node.gateway.store._live.extents([Key(tenant, conversation)])
+        return extent.head.seq and extent.base == extent.head
+
+    await eventually(has_left)

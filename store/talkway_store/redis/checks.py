@@ -28,8 +28,9 @@ def spell_format(version: int, layout: Layout) -> bytes:
     return b"%d %d" % (version, len(layout.shards))
 
 
-async def check_stored_format(client: Client, layout: Layout, *, create: bool) -> int:
-    """Returns the version."""
+async def check_stored_format(
+    client: Client, layout: Layout, *, create: bool, has_archive: bool
+) -> None:
     ours = spell_format(FORMAT_VERSION, layout)
     # GET comes first because a full Redis refuses even a SET that would change nothing.
     stored = await client.command(layout.first, "GET", layout.format)
@@ -39,12 +40,16 @@ async def check_stored_format(client: Client, layout: Layout, *, create: bool) -
         raise NoStore("There is no store in this Redis: check the store's URL and redis.prefix.")
     version, _, shards = stored.decode().partition(" ")
     check_format(int(version), newest=PAIRED_FORMAT_VERSION)
+    if int(version) == PAIRED_FORMAT_VERSION and not has_archive:
+        raise StoreError(
+            f"This Redis keeps its history in an archive (format version {version}): "
+            "set archive.url."
+        )
     if int(shards) != len(layout.shards):
         raise StoreError(
             f"The store was created with {shards} shards, not {len(layout.shards)}: "
             f"set it to {shards}, or export and import under another prefix."
         )
-    return int(version)
 
 
 async def durability_warnings(client: Client, layout: Layout) -> list[str]:

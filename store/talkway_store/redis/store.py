@@ -5,7 +5,7 @@ from functools import partial
 
 from redis.exceptions import RedisError
 
-from talkway_store.common import PAIRED_FORMAT_VERSION, tell
+from talkway_store.common import tell
 from talkway_store.indexing import Match, Query
 from talkway_store.interface import Listener
 from talkway_store.redis import checks, codec
@@ -15,7 +15,7 @@ from talkway_store.redis.logs import RedisLogs
 from talkway_store.redis.node import together
 from talkway_store.redis.schedule import RedisSchedule
 from talkway_store.redis.subscriber import Subscriber
-from talkway_store.values import Head, Key, NoIndex, StoreError, StoreUnavailable
+from talkway_store.values import Head, Key, NoIndex, StoreUnavailable
 
 UPKEEP_EVERY_S = 1.0
 
@@ -41,9 +41,9 @@ class RedisStore(RedisLogs, RedisSchedule, RedisCatalog):
         first = self._layout.first
         try:
             await checks.check_server(self._client, first)
-            version = await checks.check_stored_format(self._client, self._layout, create=create)
-            if version == PAIRED_FORMAT_VERSION and not self._client.archive:
-                raise StoreError("This Redis keeps its history in an archive: set archive.url.")
+            await checks.check_stored_format(
+                self._client, self._layout, create=create, has_archive=bool(self._client.archive)
+            )
             warnings = await checks.durability_warnings(self._client, self._layout)
             await self._set_clock()
             if listener:

@@ -63,16 +63,17 @@ class RedisTier(RedisStore):
         return str((await self._client.script(self._layout.first, _NAME, store)).decode())
 
     async def pair(self, archive: str, *, restored: bool = False) -> None:
+        await checks.check_stored_format(self._client, self._layout, create=True, has_archive=True)
         # The first home last, since it says that all are paired.
         for home in list(self._layout.homes)[1:]:
             await self._client.script(home, _PAIR, "archive", archive)
         await self._set_format(archive=archive, restoring="", unnoted="" if restored else "yes")
 
     async def begin_restore(self, archive: str) -> None:
+        await checks.check_stored_format(self._client, self._layout, create=True, has_archive=True)
         await self._set_format(restoring=archive)
 
     async def _set_format(self, **others: str) -> None:
-        await checks.check_stored_format(self._client, self._layout, create=True)
         await self._set(format=checks.spell_format(PAIRED_FORMAT_VERSION, self._layout), **others)
 
     async def _set(self, **values: Word) -> None:

@@ -22,9 +22,9 @@ async def test_a_list_pages_exactly_also_among_equal_scores(store):
 
 async def test_an_append_replaces_the_listings(store):
     await grow(store, listings={"all": 5, "attention": 5, "same": 1}, overview=b"old")
-    await grow(store, listings={"all": 2, "same": 1})
-    assert await store.listed("acme", "all", limit=9) == [Listed(2, "c1", b"")]
-    assert await store.listed("acme", "same", limit=9) == [Listed(1, "c1", b"")]
+    await grow(store, listings={"all": 2, "same": 1}, overview=b"new")
+    assert await store.listed("acme", "all", limit=9) == [Listed(2, "c1", b"new")]
+    assert await store.listed("acme", "same", limit=9) == [Listed(1, "c1", b"new")]
     assert await store.listed("acme", "attention", limit=9) == []
 
 
@@ -33,7 +33,6 @@ async def test_blobs_belong_to_one_log_which_need_not_exist(store):
     assert await store.put_blob(KEY, "a/picture", picture)
     assert await store.put_blob(KEY, "empty", b"")
     assert (await head(store)).cursor == START
-    assert await store.tenants() == ["acme"]
     assert await store.get_blob(KEY, "a/picture") == picture
     assert await store.get_blob(KEY, "empty") == b""
     assert await store.get_blob(Key("acme", "c2"), "empty") is None

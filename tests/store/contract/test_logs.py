@@ -161,7 +161,7 @@ async def test_a_reservation_expires(store, other):
 
 
 async def test_tenants_of_any_name_are_apart(store):
-    tenants = ["a", "A", "", "a/b", "a%2Fb", "a:b", "{0}", "}:", "*", "a/#deleted", "é 🙂", "a\0b"]
+    tenants = ["a", "A", "", "a/b", "a%2Fb", "a:b", "{0}", "}:", "*", "a/#deleted", "é 🙂", "a\nb"]
     keys = [Key(tenant, "b:c") for tenant in tenants]
     for key in keys:
         await grow(store, key.tenant.encode(), key=key, deadlines={"a/}:b": 1}, listings={"l": 1})

@@ -92,8 +92,8 @@ async def test_another_shard_count_or_format_is_refused(connect, redis, prefix):
     await connect(redis.url, shards=4)
     with pytest.raises(StoreError, match="created with 4 shards, not 16"):
         await connect(redis.url)
-    redis.command("SET", f"{prefix}:{{0}}:format", "2 whatever it holds then")
-    with pytest.raises(StoreError, match="format version 2"):
+    redis.command("SET", f"{prefix}:{{0}}:format", "3 whatever it holds then")
+    with pytest.raises(StoreError, match="format version 3"):
         await connect(redis.url, shards=4)
 
 

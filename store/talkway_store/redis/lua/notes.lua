@@ -1,20 +1,37 @@
 -- Comes before every script, after common.lua: what the archive needs. See archive/tier.py.
 
--- A stub packs into one key what a log keeps in several, since each key costs about 120 bytes.
+-- A stub packs into one key what a log keeps in several, since each key costs over 100 bytes. Its
+-- listings leave out the tenant before each list's name, and the conversation after each member.
+local function parts_of(log)
+  return string.match(log, '}:(.*/)(.*)$')
+end
+
 -- Returns its listings, its deadlines and its overview, or nothing.
 local function read_stub(log)
   local stub = call('GET', log .. '/stub')
-  if stub then return cmsgpack.unpack(stub) end
+  if not stub then return end
+  local listings, deadlines, overview = cmsgpack.unpack(stub)
+  local tenant, conversation = parts_of(log)
+  for i = 1, #listings, 2 do
+    listings[i], listings[i + 1] = tenant .. listings[i], listings[i + 1] .. conversation
+  end
+  return listings, deadlines, overview
 end
 
 -- With the overview, if all then stays under 1.5 KB. Else lists read that from the archive.
 local function write_stub(log, listings, deadlines, overview)
-  local MOST_BYTES, EACH_COSTS = 1500, 130
+  local MOST_BYTES, EACH_COSTS, ALLOCATED_IN = 1500, 110, 128
+  local tenant, conversation = parts_of(log)
+  local short = {}
+  for i = 1, #listings, 2 do
+    short[i] = string.sub(listings[i], #tenant + 1)
+    short[i + 1] = string.sub(listings[i + 1], 1, -#conversation - 1)
+  end
+  local stub = cmsgpack.pack(short, deadlines, overview)
   local keys_and_members = 2 + #listings / 2 + #deadlines / 2
-  local stub = cmsgpack.pack(listings, deadlines, overview)
-  -- The allocator rounds a size up by as much as a quarter.
-  if keys_and_members * (EACH_COSTS + #log) + #stub * 1.25 > MOST_BYTES then
-    stub = cmsgpack.pack(listings, deadlines, '')
+  local allocated = (math.floor((#stub + 8) / ALLOCATED_IN) + 1) * ALLOCATED_IN
+  if keys_and_members * (EACH_COSTS + #log) + allocated > MOST_BYTES then
+    stub = cmsgpack.pack(short, deadlines, '')
   end
   call('SET', log .. '/stub', stub)
 end

@@ -1,0 +1,138 @@
+"""Losing the archive for a while, and losing Redis whole."""
+
+import asyncio
+import re
+import subprocess
+import sys
+
+import pytest
+
+from talkway_store.sql import postgres
+from tests.data import sample
+from tests.support.archives import everything_in, until_archived
+from tests.support.gateway import environment_of
+from tests.support.postgres import PostgresServer
+from tests.support.proxy import Proxy
+from tests.support.waiting import eventually
+
+
+@pytest.fixture
+def talkway(tables, tmp_path):
+    """Runs a command with this test's settings."""
+
+    def run(*arguments, **more):
+        command, environment = [sys.executable, "-m", "talkway"], environment_of(tables(**more))
+        return subprocess.run(
+            [*command, *arguments], cwd=tmp_path, env=environment, text=True, capture_output=True
+        )
+
+    return lambda *arguments, **more: asyncio.to_thread(run, *arguments, **more)
+
+
+async def lag_of(node):
+    async with node.http("anyone") as http:
+        return float(
+            re.search(r"\ntalkway_archive_lag_seconds (.*)", (await http.get("/metrics")).text)[1]
+        )
+
+
+@pytest.mark.parametrize("fault", ["killed", "silent"])
+async def test_live_conversations_go_on_without_the_archive(start, fault, monkeypatch):
+    with PostgresServer() as server:
+        async with Proxy(server.port) as proxy:
+            url = server.url.replace(str(server.port), str(proxy.port))
+            hasty = await start(archive={"url": url, "idle_s": 0.05})
+            await (await hasty.join("ada", conversation="old")).ask("Last year")
+            await until_archived(hasty, "old")
+            await hasty.gateway.tasks.stop()
+            node = await start(archive={"url": url})
+            ada, app = await node.join("ada"), await node.connect("backend", "app")
+            await ada.ok("append-message", id="card", content="My card is 4111")
+            await eventually(lambda: has(server.url, "card is"))
+
+            monkeypatch.setattr(postgres, "TIMEOUT_S", 0.3)
+            server.kill() if fault == "killed" else proxy.stall()
+            assert (await ada.ask("Hello"))["outcome"] == "completed"
+            await app.ok("redact", record="card")
+            late = await start(archive={"url": url})
+            assert (await (await late.join("bob", conversation="new")).ask("Hi"))["run"]
+            assert await app.refused("subscribe", channel="conversations/old") == "unavailable"
+            async with node.http("ada") as http:
+                for reply in (
+                    await http.post("/v1/conversations/c/files", content=b"text"),
+                    await http.get("/v1/search?q=year"),
+                ):
+                    assert (reply.status_code, reply.json()["code"]) == (503, "unavailable")
+                listed = (await http.get("/v1/conversations")).json()["conversations"]
+                assert [each["id"] for each in listed] == ["c", "old"]
+                assert (await http.get("/readyz")).is_success
+            await eventually(lambda: lags(node, lambda seconds: seconds > 0.5))
+
+            monkeypatch.setattr(postgres, "TIMEOUT_S", 4)
+            server.start() if fault == "killed" else proxy.restore()
+            await eventually(lambda: lags(node, lambda seconds: seconds == 0))
+            assert not await has(server.url, "card is")
+            await eventually(lambda: not late.gateway.store._archive.is_down)
+            assert len(await late.records("old")) > 3
+
+
+async def has(url, text):
+    return text in await everything_in(url)
+
+
+async def lags(node, condition):
+    return condition(await lag_of(node))
+
+
+async def test_redis_is_lost_and_restored(start, model, talkway, archive, own_redis, monkeypatch):
+    tables = {"store": own_redis.url, "archive": archive, **sample.TABLES}
+    node = await start([sample.pay], **tables)
+    built = await sample.build(node, model)
+    await until_archived(node)
+    await until_archived(node, tenant=sample.TENANT)
+    monkeypatch.setattr(node.gateway.store, "catch_up", asyncio.Event().wait)
+    await eventually(lambda: lags(node, lambda seconds: seconds == 0))
+    ahead = await node.join("ada")
+    await ahead.ok("append-message", content="This is in the lag")
+    await ahead.record("user-message", answer=False, nth=2)
+    cursor = ahead.cursor
+    own_redis.command("FLUSHALL")
+
+    refused = await talkway("serve", "--port", "0", **tables)
+    assert (refused.returncode, "run `talkway restore`" in refused.stderr) == (1, True)
+    assert (await talkway("restore", **tables)).stdout == "Restored 2 conversations.\n"
+    assert "isn't empty" in (await talkway("restore", **tables)).stderr
+    restored = await start([sample.pay], **tables)
+    assert (await restored.join("ada", after=cursor)).of_type("reset")
+    await ahead.until(lambda: len(ahead.of_type("reset")) == 2)
+    await sample.check(restored, model, built)
+
+
+async def test_an_export_has_both_tiers_and_an_import_fills_them(
+    start, model, talkway, archive, new_archive, own_redis
+):
+    source = {"store": own_redis.url, "archive": archive, **sample.TABLES}
+    node = await start([sample.pay], **source)
+    built = await sample.build(node, model)
+    await until_archived(node)
+    exported = await talkway("export", "all.jsonl", **source)
+    assert exported.stderr == "Exported 3 conversations.\n"
+
+    another = archive | {"url": await new_archive()}
+    tables = source | {"archive": another, "redis": {"prefix": "moved"}}
+    assert (await talkway("import", "all.jsonl", **tables)).returncode == 0
+    assert own_redis.command("KEYS", "moved:*/entries") + own_redis.command("KEYS", "*/blobs") == []
+    await sample.check(await start([sample.pay], **tables), model, built)
+
+
+@pytest.mark.parametrize(
+    ("command", "more", "advice"),
+    [
+        ("restore", {}, "set archive.url"),
+        ("serve", {"store": "sqlite:///a.db", "archive": {"url": "sqlite:///b.db"}}, "under Redis"),
+        ("serve", {"archive": {"idle_s": 5}}, "archive.url: is required"),
+    ],
+)
+async def test_a_mistake_in_the_settings_is_one_line(talkway, command, more, advice):
+    [line] = (await talkway(command, **more)).stderr.splitlines()
+    assert advice in line
