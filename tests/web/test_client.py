@@ -373,3 +373,19 @@ async def test_an_app_posts_a_notice_that_is_answered(js, gateway):
         return said(chat);
     """
     assert await js(code) == ["Hello", "It has left.", DEFAULT_ANSWER]
+
+
+async def test_a_search_comes_in_pages_and_can_keep_to_one_conversation(js, gateway):
+    await js.join(gateway.url)
+    first, newer, older, only = await js(
+        """const first = await chat.append("Crème & brûlée");
+        await client.conversation("d").append("More creme brulee");
+        while ((await client.search("creme & BRULEE")).results.length < 2);
+        const newer = await client.search("creme", { limit: 1 });
+        const older = await client.search("creme", { limit: 1, before: newer.next });
+        return [first, newer, older, await client.search("creme", { conversation: "c" })];"""
+    )
+
+    assert [hit["conversation"] for hit in newer["results"] + older["results"]] == ["d", "c"]
+    hit = {"conversation": "c", "record": first["id"], "seq": first["seq"]}
+    assert only == {"results": [hit | {"excerpt": "Crème & brûlée"}]}

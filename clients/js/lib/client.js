@@ -29,6 +29,9 @@ const LONGEST_TIMEOUT_MS = 2 ** 31 - 1;
  *   completionTokens: number, cachedTokens: number}} DailyUsage
  */
 
+/** @typedef {{conversation: string, record: string, seq: number, excerpt: string}} SearchResult */
+/** @typedef {{results: SearchResult[], next?: string}} SearchPage */
+
 /**
  * One connection to a gateway, which outlives its sockets. It emits `change` when `status` does.
  * @extends {Emitter<"change">}
@@ -133,6 +136,21 @@ export class Talkway extends Emitter {
   /** For operators. */
   inbox() {
     return new Inbox(this);
+  }
+
+  /**
+   * The records that have all of these words and that this person may read, the newest first.
+   * A page may be short or empty and still have a `next`, which is the next page's `before`.
+   * @param {string} text
+   * @param {{conversation?: string, limit?: number, before?: string, signal?: AbortSignal}} [options]
+   * @returns {Promise<SearchPage>}
+   */
+  async search(text, { conversation, limit, before, signal } = {}) {
+    const query = new URLSearchParams({ q: text });
+    for (const [name, value] of Object.entries({ conversation, limit, before })) {
+      if (value !== undefined) query.set(name, `${value}`);
+    }
+    return (await this.fetch(`v1/search?${query}`, { signal })).json();
   }
 
   /**

@@ -12,6 +12,8 @@ export * from "./wire.js";
  * @typedef {import("./agents.js").AgentSettings} AgentSettings
  * @typedef {import("./client.js").ClientOptions} ClientOptions
  * @typedef {import("./client.js").DailyUsage} DailyUsage
+ * @typedef {import("./client.js").SearchPage} SearchPage
+ * @typedef {import("./client.js").SearchResult} SearchResult
  * @typedef {import("./conversation.js").Conversation} Conversation
  * @typedef {import("./composer.js").Composer} Composer
  * @typedef {import("./drafts.js").Attachment} Attachment

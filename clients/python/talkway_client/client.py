@@ -14,6 +14,7 @@ from talkway_client.session import Session
 from talkway_client.tenant import AgentSummary, DailyUsage
 from talkway_client.tokens import TokenSource
 from talkway_protocol.base import Author, JsonObject
+from talkway_protocol.search import SearchPage
 
 
 class Client:
@@ -63,6 +64,23 @@ class Client:
 
     async def inbox(self) -> Inbox:
         return await Inbox(self._session)._open()
+
+    async def search(
+        self,
+        text: str,
+        *,
+        conversation: str | None = None,
+        limit: int | None = None,
+        before: str | None = None,
+    ) -> SearchPage:
+        """The records that have all of these words and that this token may read, the newest first.
+
+        A page may be short or empty and still have a `next`, which is the next page's `before`.
+        """
+        query = {"q": text, "conversation": conversation, "limit": limit, "before": before}
+        given = {name: value for name, value in query.items() if value is not None}
+        reply = await self._session.http.request("GET", path_of("search"), params=given)
+        return SearchPage.model_validate_json(reply.content)
 
     def worker(
         self,
