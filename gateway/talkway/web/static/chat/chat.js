@@ -14,7 +14,9 @@ import { Thread } from "./thread.js";
  * @property {HTMLElement} tools Takes the header's buttons.
  * @property {HTMLElement} body
  * @property {() => string | null} named The conversation that the site asks for.
- * @property {(id: string) => void} onSwitch The person went to another conversation.
+ * @property {() => number | undefined} [namedSeq] The record of it at which to open.
+ * @property {(id: string, seq?: number) => void} onSwitch The person went to another conversation,
+ *   or to a record that they searched for.
  * @property {() => void} onDraw
  */
 
@@ -35,6 +37,8 @@ export class Chat {
   #strip;
   /** Whose conversation is open. A renewed token may name someone else. */
   #person = "";
+  /** What the list had found when the person left it by a hit. They may want the next one. */
+  #searched = "";
   #closed = false;
   #wantsFocus = false;
   #newChat = iconButton("plus", t("newChat"), () => this.#startOver());
@@ -59,8 +63,11 @@ export class Chat {
   async route() {
     const client = this.#client;
     if (!client.actor) return;
-    const id = this.#options.named() || (await defaultId(client).catch(() => undefined));
+    const named = this.#options.named();
+    const id = named || (await defaultId(client).catch(() => undefined));
     if (id) this.#show(id);
+    const seq = named && this.#options.namedSeq?.();
+    if (seq) this.thread?.openAt(seq);
   }
 
   /** As soon as there is a box. On a phone, that would raise the keyboard over the conversation. */
@@ -80,7 +87,10 @@ export class Chat {
   #follow() {
     const { actor, tenant, status } = this.#client;
     const person = JSON.stringify([tenant, actor?.id]);
-    if (person !== this.#person) this.#leave();
+    if (person !== this.#person) {
+      this.#leave();
+      this.#searched = "";
+    }
     this.#person = person;
     if (!this.thread && status === "online") this.route();
     this.#redraw();
@@ -88,13 +98,19 @@ export class Chat {
 
   #leave() {
     this.thread?.close();
-    this.thread = this.#history = this.#strip = undefined;
+    this.#closeHistory();
+    this.thread = this.#strip = undefined;
+  }
+
+  #closeHistory() {
+    this.#history?.close();
+    this.#history = undefined;
   }
 
   /** @param {string} id */
   #show(id) {
     const client = this.#client;
-    this.#history = undefined;
+    this.#closeHistory();
     this.#redraw();
     if (id === this.thread?.conversation.id || client.status === "closed") return;
     this.#leave();
@@ -103,11 +119,16 @@ export class Chat {
     if (id !== this.#options.named()) remember(client, id);
   }
 
-  /** @param {string} id */
-  #switchTo(id) {
+  /**
+   * @param {string} id
+   * @param {number} [seq]
+   */
+  #switchTo(id, seq) {
+    this.#searched = (seq && this.#history?.text) || "";
     this.#show(id);
-    this.#options.onSwitch(id);
-    this.focus();
+    this.thread?.openAt(seq);
+    this.#options.onSwitch(id, seq);
+    if (!seq) this.focus();
   }
 
   /** @type {Thread["send"]} */
@@ -132,9 +153,10 @@ export class Chat {
   }
 
   #toggleHistory() {
-    const open = (/** @type {string} */ id) => this.#switchTo(id);
-    const current = this.thread?.conversation;
-    this.#history = this.#history ? undefined : new History(this.#client, current, open);
+    const [current, open] = [this.thread?.conversation, this.#switchTo.bind(this)];
+    if (this.#history) this.#closeHistory();
+    else this.#history = new History(this.#client, current, open, this.#searched);
+    this.#searched = "";
     this.#draw();
     this.#history?.element.focus();
   }
@@ -148,7 +170,8 @@ export class Chat {
     const isOpen = this.#strip && !this.#history;
     /** @type {Options | undefined} */
     const strip = isOpen ? undefined : new Options(this.#client, conversation, { close, deleted });
-    [this.#strip, this.#history] = [strip, undefined];
+    this.#strip = strip;
+    this.#closeHistory();
     this.#draw();
     (strip?.element ?? this.#toOptions).focus();
   }

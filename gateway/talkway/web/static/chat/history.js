@@ -1,14 +1,14 @@
 /** @import { Conversation, Overview, Talkway } from "../lib/index.js" */
+/** @import { Hit } from "../shared/hits.js" */
 import { textOf } from "../lib/index.js";
-import { h, patch, row } from "../shared/dom.js";
-import { explain } from "../shared/errors.js";
+import { h, patch, perFrame, row } from "../shared/dom.js";
 import { roving } from "../shared/focus.js";
 import { timestamp, unmarked } from "../shared/format.js";
+import { HitList, searchBox } from "../shared/hits.js";
 import { orient } from "../shared/lines.js";
 import { button, pill } from "../shared/widgets.js";
 import { t } from "../shared/words.js";
-
-const PAGE = 30;
+import { Overviews } from "./overviews.js";
 
 /** A person's earlier conversations. It is loaded afresh each time, and so keeps nothing erased. */
 export class History {
@@ -17,72 +17,85 @@ export class History {
     "section",
     { class: "history", "aria-label": t("earlierChats"), tabindex: -1 },
     h("h2", {}, t("earlierChats")),
-    this.#items,
   );
+  /** What it has searched for. */
+  text;
 
   #client;
   #current;
   #open;
-  /** @type {Map<string, Overview>} */
-  #overviews = new Map();
-  /** @type {string | undefined} */
-  #next;
-  #loaded = false;
-  #problem = "";
+  #redraw = perFrame(() => this.draw());
+  #overviews;
+  #hits;
 
   /**
    * @param {Talkway} client
    * @param {Conversation | undefined} current
-   * @param {(id: string) => void} open
+   * @param {(id: string, seq?: number) => void} open
+   * @param {string} text What to search for at first.
    */
-  constructor(client, current, open) {
+  constructor(client, current, open, text) {
     this.#client = client;
     this.#current = current;
     this.#open = open;
-    roving(this.#items, ".item");
-    this.#load();
+    this.text = text;
+    this.#overviews = new Overviews(client, current, text, this.#redraw);
+    const overviewOf = (/** @type {string} */ id) => this.#overviews.get(id);
+    this.#hits = new HitList(client, { overviewOf, redraw: this.#redraw });
+    this.#hits.find(text);
+    const box = searchBox(t("searchChats"), (typed) => this.#find(typed), text);
+    this.element.append(box, this.#items, this.#hits.element);
+    roving(this.element, ".item");
   }
 
-  async #load() {
-    const query = new URLSearchParams({
-      limit: `${PAGE}`,
-      ...(this.#next && { before: this.#next }),
-    });
-    try {
-      const page = await (await this.#client.fetch(`v1/conversations?${query}`)).json();
-      for (const overview of page.conversations) this.#overviews.set(overview.id, overview);
-      [this.#next, this.#loaded, this.#problem] = [page.next, true, ""];
-    } catch (error) {
-      this.#problem = explain(error);
-    }
-    this.draw();
+  close() {
+    this.#overviews.close();
+    this.#hits.find("");
   }
 
   draw() {
-    if (!this.#loaded && !this.#problem) return;
+    const overviews = this.#overviews;
+    const { listed, loaded, problem, next } = overviews;
     const unsent = this.#unsent();
-    const unlisted = [...unsent.keys()].filter((id) => !this.#overviews.has(id));
-    const ids = [...unlisted, ...this.#overviews.keys()];
-    const more = this.#problem ? t("tryAgain") : this.#next && t("moreChats");
+    const showsUnlisted = !this.text && (loaded || problem);
+    const unlisted = showsUnlisted ? [...unsent.keys()].filter((id) => !listed.includes(id)) : [];
+    const items = [
+      ...unlisted.map((id) => this.#itemRow(id, undefined, unsent.get(id))),
+      ...listed.flatMap((id) => {
+        const overview = overviews.get(id);
+        // A deleted conversation stays for what was typed in it.
+        return overview || unsent.has(id) ? this.#itemRow(id, overview, unsent.get(id)) : [];
+      }),
+    ];
+    this.#hits.draw(listed, (key, hit) => this.#hitRow(key, hit));
+    const note = !items.length && !this.#hits.count && !problem && this.#note();
+    const more = problem ? t("tryAgain") : next && t("moreChats");
     patch(this.#items, [
-      ...ids.map((id) =>
-        row(`item ${id}`, [this.#overviews.get(id), this.#titleOf(id)], () =>
-          this.#item(id, unsent.get(id)),
+      ...items,
+      note && row("note", [note], () => h("p", { class: "quiet", role: "status" }, note)),
+      problem && row("problem", [problem], () => h("p", { role: "alert" }, problem)),
+      more &&
+        row("more", [more, overviews], () =>
+          button({ class: "link" }, () => overviews.loadMore(), more),
         ),
-      ),
-      this.#loaded &&
-        !ids.length &&
-        row("none", [], () => h("p", { class: "quiet" }, t("noEarlierChats"))),
-      this.#problem &&
-        row("problem", [this.#problem], () => h("p", { role: "alert" }, this.#problem)),
-      more && row("more", [more], () => button({ class: "link" }, () => this.#load(), more)),
     ]);
   }
 
-  /** @param {string} id The open one's title may change while the list shows. */
-  #titleOf(id) {
-    const isLive = id === this.#current?.id && this.#current.loaded && !this.#current.error;
-    return (isLive ? this.#current?.state : this.#overviews.get(id))?.title;
+  /** @param {string} text */
+  #find(text) {
+    this.text = text;
+    this.#overviews.close();
+    this.#overviews = new Overviews(this.#client, this.#current, text, this.#redraw);
+    this.#hits.find(text);
+    this.#redraw();
+  }
+
+  /** Why the list is empty. */
+  #note() {
+    const { loaded, isLookingUp } = this.#overviews;
+    if (!this.text) return loaded && t("noEarlierChats");
+    if (!loaded || isLookingUp || this.#hits.loading) return t("searching");
+    return !this.#hits.more && t("nothingMatches");
   }
 
   /** What was written and not sent, by conversation. The gateway lists none before its first message. */
@@ -98,19 +111,39 @@ export class History {
 
   /**
    * @param {string} id
+   * @param {Overview | undefined} overview
    * @param {string | undefined} unsent
    */
-  #item(id, unsent) {
-    const { preview = unsent ?? "", activeAt } = this.#overviews.get(id) ?? {};
-    const title = this.#titleOf(id);
-    const heading = title || unmarked(preview) || t("untitledChat");
-    return button(
-      { class: "item", "aria-current": id === this.#current?.id && "true" },
-      () => this.#open(id),
-      orient(h("b", {}, heading), heading),
-      unsent !== undefined && pill("warn", t("hasUnsent")),
-      activeAt && timestamp(activeAt),
-      title && preview && orient(h("span", { class: "preview" }, unmarked(preview)), preview),
+  #itemRow(id, overview, unsent) {
+    const { title, preview = unsent ?? "", activeAt } = overview ?? {};
+    return row(`item ${id}`, [title, preview, activeAt], () =>
+      button(
+        { class: "item", "aria-current": id === this.#current?.id && "true" },
+        () => this.#open(id),
+        heading(title, preview),
+        unsent !== undefined && pill("warn", t("hasUnsent")),
+        activeAt && timestamp(activeAt),
+        title && preview && orient(h("span", { class: "preview" }, unmarked(preview)), preview),
+      ),
     );
   }
+
+  /**
+   * @param {string} key
+   * @param {Hit} hit
+   */
+  #hitRow(key, { overview: { id, title, preview }, seq, excerpt, quote }) {
+    return row(key, [title, preview, excerpt], () =>
+      button({ class: "item" }, () => this.#open(id, seq), heading(title, preview), quote()),
+    );
+  }
+}
+
+/**
+ * @param {string | undefined} title
+ * @param {string} preview
+ */
+function heading(title, preview) {
+  const text = title || unmarked(preview) || t("untitledChat");
+  return orient(h("b", {}, text), text);
 }

@@ -1,5 +1,5 @@
 import { h } from "../shared/dom.js";
-import { connect, fragment } from "../shared/session.js";
+import { connect, fragment, linkedSeq, linkTo } from "../shared/session.js";
 import { themeSwitch } from "../shared/theme.js";
 import { lockedOut } from "../shared/widgets.js";
 import { Chat } from "./chat.js";
@@ -17,10 +17,10 @@ if (client) {
     tools,
     body,
     named: () => fragment().get("conversation"),
-    onSwitch(conversation) {
-      // A link that named none goes on opening whichever this browser had last.
-      if (fragment().has("conversation"))
-        location.hash = `${new URLSearchParams({ conversation })}`;
+    namedSeq: linkedSeq,
+    onSwitch(conversation, seq) {
+      // A link that named none goes on opening whichever this browser had last, but for a hit.
+      if (seq || fragment().has("conversation")) location.hash = linkTo(conversation, seq);
     },
     onDraw: () => (document.title = heading.textContent),
   });

@@ -40,6 +40,11 @@ export class Thread {
     this.#log.showNewest();
   }
 
+  /** @param {number | undefined} seq Without one, at the newest record. */
+  openAt(seq) {
+    this.#log.openAt(seq);
+  }
+
   rows() {
     const { error, composer } = this.conversation;
     const isBarred = error?.code === "forbidden" && !composer.draft.text;

@@ -9,9 +9,10 @@ import { ticking } from "../shared/format.js";
 import { icon } from "../shared/icons.js";
 import { jsonBlock } from "../shared/json.js";
 import { orient } from "../shared/lines.js";
+import { linkTo } from "../shared/session.js";
 import { outcomeOf, waitRows } from "../shared/waits.js";
 import { button, pill } from "../shared/widgets.js";
-import { linkTo, titleOf } from "./conversations.js";
+import { titleOf } from "./conversations.js";
 import { handlingOf } from "./handling.js";
 import { takeOver } from "./takeover.js";
 

@@ -1,18 +1,14 @@
-/** @import { Inbox, Listing, Overview } from "../lib/index.js" */
+/** @import { Inbox, Listing, Overview, Talkway } from "../lib/index.js" */
+/** @import { Hit } from "../shared/hits.js" */
 import { h, patch, row } from "../shared/dom.js";
 import { roving } from "../shared/focus.js";
 import { ticking, unmarked } from "../shared/format.js";
+import { HitList, searchBox } from "../shared/hits.js";
 import { orient } from "../shared/lines.js";
+import { linkedSeq, linkTo } from "../shared/session.js";
 import { avatar, button, pill } from "../shared/widgets.js";
+import { t } from "../shared/words.js";
 import { handlingOf } from "./handling.js";
-
-/** A search goes through every conversation, so it waits for a pause in the typing. */
-const TYPING_MS = 200;
-
-/** @param {string} id */
-export function linkTo(id) {
-  return `#${new URLSearchParams({ conversation: id })}`;
-}
 
 /** @param {Overview} overview */
 export function titleOf(overview) {
@@ -40,36 +36,32 @@ export class ConversationList {
   #all;
   #listing;
   #search = "";
-  /** @type {ReturnType<typeof setTimeout> | undefined} */
-  #typing;
-  #filter = h("input", {
-    type: "search",
-    placeholder: "Filter",
-    "aria-label": "Filter conversations",
-    maxlength: 200,
-  });
+  #hits;
+  /** @type {Map<string, Listing>} These bring the hits' conversations into the inbox. */
+  #lookups = new Map();
+  #filter = searchBox("Filter conversations", (text) => this.#find(text));
   #items = h("div", { class: "items", tabindex: -1 });
   #rest = h("div", { class: "rest" });
+  #scrolls = h("div", { class: "scrolls" }, this.#items, this.#rest);
   element = h(
     "nav",
     { class: "list", "aria-label": "Conversations" },
     h("header", {}, h("h2", {}, "Conversations"), this.#filter),
-    h("div", { class: "scrolls" }, this.#items, this.#rest),
+    this.#scrolls,
   );
 
   /**
+   * @param {Talkway} client
    * @param {Inbox} inbox
    * @param {() => void} redraw
    */
-  constructor(inbox, redraw) {
+  constructor(client, inbox, redraw) {
     this.#redraw = redraw;
     this.#inbox = inbox;
     this.#listing = this.#all = inbox.list();
-    this.#filter.oninput = () => {
-      clearTimeout(this.#typing);
-      this.#typing = setTimeout(() => this.#find(this.#filter.value.trim()), TYPING_MS);
-    };
-    roving(this.#items, ".item");
+    this.#hits = new HitList(client, { overviewOf: (id) => this.#overviewOf(id), redraw });
+    this.#scrolls.append(this.#hits.element);
+    roving(this.#scrolls, ".item");
   }
 
   /** @param {string | undefined} current */
@@ -87,6 +79,10 @@ export class ConversationList {
         ]);
       }),
     );
+    this.#hits.draw(
+      rows.map(({ id }) => id),
+      (key, hit) => hitRow(key, hit, hit.overview.id === current && hit.seq === linkedSeq()),
+    );
     const note = this.#note(rows.length);
     const isLonger = this.#inbox.loaded && listing.more && !note;
     patch(this.#rest, [
@@ -98,19 +94,47 @@ export class ConversationList {
   /** @param {string} search */
   #find(search) {
     if (this.#listing !== this.#all) this.#listing.close();
+    for (const lookup of this.#lookups.values()) lookup.close();
+    this.#lookups.clear();
+    this.#hits.find(search);
     this.#search = search;
     this.#listing = search ? this.#inbox.list({ search }) : this.#all;
     this.#redraw();
   }
 
+  /** @param {string} id */
+  #overviewOf(id) {
+    const overview = this.#inbox.get(id);
+    if (!overview && !this.#lookups.has(id)) this.#lookups.set(id, this.#inbox.list({ id }));
+    return overview;
+  }
+
   /** @param {number} found */
   #note(found) {
     const { loading, error } = this.#listing;
-    if (error) return "The rest can't be fetched just now. Trying again…";
-    if (loading) return this.#search ? "Searching…" : !found && "Loading…";
+    const [hits, lookups] = [this.#hits, [...this.#lookups.values()]];
+    if (error || lookups.some((it) => it.error))
+      return "The rest can't be fetched just now. Trying again…";
+    if (loading) return this.#search ? t("searching") : !found && "Loading…";
     if (this.#search && !this.#inbox.live) return "Offline, so there may be more that match.";
-    return !found && (this.#search ? "Nothing matches." : "No conversations yet.");
+    if (found || hits.count) return false;
+    if (hits.loading || lookups.some((it) => it.loading)) return t("searching");
+    return !hits.more && (this.#search ? t("nothingMatches") : "No conversations yet.");
   }
+}
+
+/**
+ * @param {string} key
+ * @param {Hit} hit
+ * @param {boolean} active
+ */
+function hitRow(key, { overview, seq, excerpt, quote }, active) {
+  const title = titleOf(overview);
+  return row(key, [], () => h("a", { class: "item", href: linkTo(overview.id, seq) }), [
+    row("content", [title, excerpt, active], () =>
+      h("div", { "aria-current": active && "true" }, h("b", {}, title), quote()),
+    ),
+  ]);
 }
 
 /**

@@ -3,10 +3,10 @@ import { h, patch, perFrame, row } from "../shared/dom.js";
 import { nameOf, number } from "../shared/format.js";
 import { icon } from "../shared/icons.js";
 import { Markdown } from "../shared/markdown.js";
-import { connect, fragment, signedIn } from "../shared/session.js";
+import { connect, fragment, linkedSeq, linkTo, signedIn } from "../shared/session.js";
 import { themeSwitch } from "../shared/theme.js";
 import { avatar, button, connectionStatus, lockedOut, placeholder } from "../shared/widgets.js";
-import { ConversationList, linkTo } from "./conversations.js";
+import { ConversationList } from "./conversations.js";
 import { InboxPane } from "./inbox.js";
 import "./words.js";
 import { Workspace } from "./workspace.js";
@@ -36,7 +36,7 @@ function open(client, actor) {
   const inbox = client.inbox();
   const markdown = new Markdown(client);
   const redraw = perFrame(draw);
-  const list = new ConversationList(inbox, redraw);
+  const list = new ConversationList(client, inbox, redraw);
   const inboxPane = new InboxPane({ client, inbox, answer }, redraw);
   /** @type {Workspace | undefined} */
   let workspace;
@@ -71,6 +71,7 @@ function open(client, actor) {
       workspace = id ? new Workspace(client, id, inbox, markdown) : undefined;
     }
     show(id ? "workspace" : "inbox");
+    workspace?.openAt(linkedSeq());
     redraw();
   }
 
@@ -113,7 +114,8 @@ function open(client, actor) {
   addEventListener("hashchange", route);
   // A link to the conversation that is open already changes no fragment.
   main.addEventListener("click", ({ target }) => {
-    if (/** @type {Element} */ (target).closest("a[href^='#']")) show("workspace");
+    const link = /** @type {Element} */ (target).closest("a[href^='#']");
+    if (link?.getAttribute("href") === location.hash) route();
   });
   header.prepend(skips);
   header.append(h("span", { class: "me" }, avatar(actor), h("span", {}, nameOf(actor))));

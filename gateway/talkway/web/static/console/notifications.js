@@ -3,8 +3,8 @@ import { mayDecide } from "../lib/index.js";
 import { h } from "../shared/dom.js";
 import { Notice } from "../shared/errors.js";
 import { number } from "../shared/format.js";
+import { fragment, linkTo } from "../shared/session.js";
 import { attempt } from "../shared/widgets.js";
-import { linkTo } from "./conversations.js";
 
 /** After one notification, what arrives within this time shares the next. */
 const QUIET_MS = 5000;
@@ -93,7 +93,7 @@ export class Notifications {
   /** @param {Need} need */
   #isForMe({ overview: { id, assignee }, wait }) {
     const { actor } = this.#client;
-    if (document.hasFocus() && location.hash === linkTo(id)) return false;
+    if (document.hasFocus() && fragment().get("conversation") === id) return false;
     return wait ? mayDecide(this.#client, wait) : !assignee || assignee === actor?.id;
   }
 

@@ -58,6 +58,8 @@ export class Workspace {
     this.#panel,
   );
   #handledByMe = false;
+  /** @type {number | undefined} */
+  #openedAt;
   /** @type {Mode | undefined} What the operator has chosen for an empty box. */
   #chosenMode;
   /** @type {unknown[]} What the hidden views were last drawn after. */
@@ -112,6 +114,16 @@ export class Workspace {
     this.#log.close();
     this.#conversation.close();
     this.#presence.close();
+  }
+
+  /** @param {number | undefined} seq The record that the page's link names. */
+  openAt(seq) {
+    // Someone who is reading back stays there when they follow a link to this conversation.
+    if (!seq && !this.#openedAt) return;
+    this.#openedAt = seq;
+    this.#views.select("transcript");
+    this.#log.openAt(seq);
+    this.#redraw();
   }
 
   /** Puts the focus in the box. */

@@ -100,6 +100,15 @@ export function patch(parent, rows) {
   }
 }
 
+/**
+ * The element of one of the rows that `parent` was last patched with.
+ * @param {Element} parent
+ * @param {string} key
+ */
+export function childOf(parent, key) {
+  return /** @type {HTMLElement | undefined} */ (patched.get(parent)?.get(key)?.element);
+}
+
 /** A background tab has no frames, and must not keep what was erased until someone looks. */
 const BACKGROUND_DRAW_MS = 1000;
 

@@ -62,21 +62,27 @@ export function eventFor(options, record, regenerable) {
 }
 
 /**
- * Staff can still read it: it may be why a call was skipped.
+ * Staff can still read it: it may be why a call was skipped. A customer can once a search has found it.
  * @param {LogOptions} options
  * @param {MessageWithdrawn} withdrawal
+ * @param {boolean} isFound
  */
-export function withdrawalRow({ conversation, inspect }, { id, author, message, replacement }) {
-  if (!inspect) return;
+export function withdrawalRow({ conversation, inspect }, withdrawal, isFound) {
+  if (!inspect && !isFound) return;
+  const { id, author, message, replacement } = withdrawal;
   const old = conversation.transcript.get(message)?.record;
   const deed = isResent(conversation, message)
     ? "sent a waiting message again"
     : `${replacement ? "replaced" : "withdrew"} a waiting message`;
-  const title = `${nameOf(author)} ${deed}`;
-  return row(id, [old], () => {
+  const title = inspect
+    ? `${nameOf(author)} ${deed}`
+    : t(replacement ? "wasReplaced" : "wasWithdrawn");
+  return row(id, [old, isFound], () => {
     if (old?.kind !== "user-message") return line("close", `${title}.`);
     const parts = old.content.map((part) => partElement(part, conversation));
-    return line("close", folded(title, h("div", {}, old.redacted ? t("erasedMessage") : parts)));
+    const details = folded(title, h("div", {}, old.redacted ? t("erasedMessage") : parts));
+    details.open = isFound;
+    return line("close", details);
   });
 }
 

@@ -36,6 +36,8 @@ export class Folds {
   #onToggle;
   /** @type {Map<string, boolean>} Whether each is open, by a call that it had when first drawn. */
   #open = new Map();
+  /** @type {string | undefined} */
+  #wanted;
 
   /**
    * @param {LogOptions} options
@@ -44,6 +46,11 @@ export class Folds {
   constructor(options, onToggle) {
     this.#options = options;
     this.#onToggle = onToggle;
+  }
+
+  /** @param {string | undefined} id Opens the fold that hides this record, now or once one does. */
+  unfold(id) {
+    this.#wanted = id;
   }
 
   /** @param {Item[]} items */
@@ -71,7 +78,9 @@ export class Folds {
     const inner = items.slice(first, end);
     // It grows at both ends, as new records come and older pages load.
     const key = (calls.find(({ call }) => this.#open.has(call.id)) ?? calls[0]).call.id;
-    const isOpen = this.#open.get(key) ?? false;
+    const isWanted = inner.some((it) => it.entry.record.id === this.#wanted && !staysInSight(it));
+    if (isWanted) this.#wanted = undefined;
+    const isOpen = isWanted || (this.#open.get(key) ?? false);
     this.#open.set(key, isOpen);
     const line = this.#lineRow(key, isOpen, calls);
     // While it is closed, the line stands at the newest step, where a reader who follows it looks.

@@ -15,6 +15,7 @@ import { isHandingOver } from "./handovers.js";
 import { messageRow } from "./messages.js";
 import { revisions } from "./revisions.js";
 import { Scrolling } from "./scrolling.js";
+import { Spotlight } from "./spotlight.js";
 import { unsentEditRow, unsentRows } from "./unsent.js";
 import { branchOf, pagerRow } from "./versions.js";
 import { button, iconButton, lockedOut } from "./widgets.js";
@@ -68,6 +69,7 @@ export class Log {
   /** @type {string | undefined} The newest record when they did. Any news ends their browsing. */
   #chosenAt;
   #folds;
+  #spotlight;
   #unlisten;
   #nearTop = new IntersectionObserver(
     (seen) =>
@@ -89,6 +91,15 @@ export class Log {
     };
     const draw = () => this.draw();
     this.#folds = new Folds(options, (line) => this.#scrolling.keep(line, draw));
+    this.#spotlight = new Spotlight(options, ({ chosen, ids }) => {
+      [this.#chosen, this.#chosenAt] = [chosen, this.#newest()];
+      const call = ids.find(
+        (id) => options.conversation.transcript.get(id)?.record.kind === "tool-call",
+      );
+      this.#folds.unfold(call ?? ids[0]);
+      this.draw();
+    });
+    this.element.append(this.#spotlight.element);
     this.#unlisten = [
       options.conversation.on("draft", perFrame(grow)),
       options.conversation.on("progress", perFrame(draw)),
@@ -99,9 +110,17 @@ export class Log {
   close() {
     for (const unlisten of this.#unlisten) unlisten();
     this.#nearTop.disconnect();
+    this.#spotlight.aim(undefined);
+  }
+
+  /** @param {number | undefined} seq The record to go to at the next drawing. Without one, the newest. */
+  openAt(seq) {
+    if (!seq) this.showNewest();
+    this.#spotlight.aim(seq);
   }
 
   showNewest() {
+    this.#spotlight.giveWay();
     this.#chosen.clear();
     this.#scrolling.follow();
   }
@@ -119,6 +138,8 @@ export class Log {
     ]);
     if (draft && this.#draft?.element.parentNode) this.#draft.show(draft);
     else this.#draft = this.#draftId = undefined;
+    const found = this.#spotlight.mark(this.#rows);
+    if (found) this.#scrolling.show(found);
     this.#announce(transcript.entries);
   }
 
@@ -205,7 +226,9 @@ export class Log {
     const options = this.#options;
     const regenerable = offers.regenerable === record.id;
     if (record.kind === "wait") return waitRow(options, record, children);
-    if (record.kind === "message-withdrawn") return withdrawalRow(options, record);
+    if (record.kind === "message-withdrawn") {
+      return withdrawalRow(options, record, this.#spotlight.isOn(record.id));
+    }
     if (!("content" in record)) {
       const create = eventFor(options, record, regenerable);
       return create && row(record.id, [record, regenerable], create);

@@ -17,6 +17,8 @@ export class Scrolling {
   #glideEnds = 0;
   /** @type {{row: HTMLElement, top: number} | undefined} */
   #anchor;
+  /** @type {HTMLElement | undefined} The anchor until the next input, since rows above may grow. */
+  #shown;
 
   /**
    * @param {HTMLElement} scroller
@@ -34,8 +36,12 @@ export class Scrolling {
       if (scroller.scrollTop > this.#top) this.#following ||= this.#below < NEAR_PX;
       this.#settle();
     });
+    const onInput = () => {
+      this.#glideEnds = 0;
+      this.#shown = undefined;
+    };
     for (const input of ["wheel", "pointerdown", "keydown"]) {
-      scroller.addEventListener(input, () => (this.#glideEnds = 0), { passive: true });
+      scroller.addEventListener(input, onInput, { passive: true });
     }
     const sizes = new ResizeObserver(() => {
       // A hidden list forgets its position.
@@ -47,6 +53,7 @@ export class Scrolling {
   }
 
   follow() {
+    this.#shown = undefined;
     this.#following = true;
     this.#settle();
   }
@@ -68,6 +75,16 @@ export class Scrolling {
     this.#scroller.scrollTop = row.offsetTop - place;
     this.#following = this.#below < 1;
     this.#anchor = undefined;
+    this.#settle();
+  }
+
+  /** @param {HTMLElement} row Comes to the middle, or to the top if it is too tall for that. */
+  show(row) {
+    const room = this.#scroller.clientHeight - row.offsetHeight;
+    this.#scroller.scrollTop = row.offsetTop - Math.max(room / 2, NEAR_PX);
+    this.#following = this.#below < 1;
+    this.#anchor = undefined;
+    this.#shown = row;
     this.#settle();
   }
 
@@ -94,7 +111,9 @@ export class Scrolling {
   #firstInView() {
     const rows = /** @type {HTMLElement[]} */ ([...this.#rows.children]);
     // The first row may be the button for older ones, which stays on top.
-    const row = rows.slice(1).find((row) => row.offsetTop + row.offsetHeight > this.#top);
+    const row = this.#shown?.isConnected
+      ? this.#shown
+      : rows.slice(1).find((row) => row.offsetTop + row.offsetHeight > this.#top);
     return row && { row, top: row.offsetTop };
   }
 }

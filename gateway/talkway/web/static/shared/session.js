@@ -5,6 +5,20 @@ export function fragment() {
   return new URLSearchParams(location.hash.slice(1));
 }
 
+/**
+ * @param {string} conversation
+ * @param {number} [seq] The record at which it opens.
+ */
+export function linkTo(conversation, seq) {
+  return `#${new URLSearchParams({ conversation, ...(seq && { seq: `${seq}` }) })}`;
+}
+
+/** The record that the page's link names, if any. */
+export function linkedSeq() {
+  const seq = Number(fragment().get("seq"));
+  return Number.isSafeInteger(seq) && seq > 0 ? seq : undefined;
+}
+
 /** Connects with the link's token, which moves from the address bar into this tab's storage. */
 export function connect() {
   const key = `talkway:token:${location.pathname}`;

@@ -36,6 +36,37 @@ export function branchOf(transcript, chosen, entries = transcript.entries) {
 }
 
 /**
+ * The versions to choose so that a record shows, and the entries from the outermost down to its own.
+ * @param {Transcript} transcript
+ * @param {string} id
+ * @param {Entry[]} [entries]
+ * @returns {{chosen: Map<string, number>, path: Entry[]} | undefined}
+ */
+export function wayTo(transcript, id, entries = transcript.entries) {
+  const path = pathTo(id, entries);
+  if (path) return { chosen: new Map(), path };
+  for (const { record } of entries) {
+    for (const [index, [first, ...rest]] of earlierVersions(transcript, record).entries()) {
+      const path = pathTo(id, [first]);
+      const way = path ? { chosen: new Map(), path } : wayTo(transcript, id, rest);
+      if (way) return { ...way, chosen: way.chosen.set(record.id, index) };
+    }
+  }
+}
+
+/**
+ * @param {string} id
+ * @param {Entry[]} entries
+ * @returns {Entry[] | undefined}
+ */
+function pathTo(id, entries) {
+  for (const entry of entries) {
+    const rest = entry.record.id === id ? [] : pathTo(id, entry.children);
+    if (rest) return [entry, ...rest];
+  }
+}
+
+/**
  * Oldest first, as far back as the transcript is loaded.
  * @param {Transcript} transcript
  * @param {LogRecord} record

@@ -30,6 +30,19 @@ const WORDS = {
   closed: "Disconnected",
   hereNow: "Here now: {names}",
 
+  // Search
+  searchChats: "Search your conversations",
+  searchHint: "Search",
+  searching: "Searching…",
+  nothingMatches: "Nothing matches.",
+  searchHits: "Found in conversations",
+  moreHits: "Show more results",
+  searchDown: "Messages can't be searched just now.",
+  seekingHit: "Finding the message…",
+  hitIsGone: "That message can't be shown.",
+  wasWithdrawn: "This message was withdrawn",
+  wasReplaced: "This message was replaced",
+
   // People. `{role}` is one of the next three, and `{id}` would be the token's `sub`.
   unnamed: "{role}",
   customer: "Customer",
