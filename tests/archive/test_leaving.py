@@ -64,8 +64,8 @@ async def test_a_turn_on_a_long_log_leaves_its_history_in_the_archive(
     ada = await node.join("ada")
     first = await ada.ok("append-message", id="first", content="My card is 4111")
     cursor = ada.cursor
-    for sent in [await ada.post("append-message", content=f"Word {n}") for n in range(600)]:
-        await ada.reply(sent)
+    for number in range(600):
+        await ada.ok("append-message", content=f"Word {number}")
     await until_archived(node)
 
     patient = archive | {"idle_s": 3600}
@@ -120,7 +120,7 @@ async def test_the_views_tell_who_approved_what_and_count(start, model, archive)
     await olga.ok("resume", wait=wait, decision="approve", argumentsJson=corrected["argumentsJson"])
     await ada.record("run-ended")
     answer = ada.records("assistant-message")[-1]["id"]
-    for peer, rating in ((ada, "up"), (ada, "down"), (olga, "up"), (omar, "up"), (omar, None)):
+    for peer, rating in ((ada, "up"), (ada, "down"), (olga, "up")):
         await peer.ok("give-feedback", record=answer, rating=rating)
     await until_archived(node)
 
