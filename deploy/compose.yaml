@@ -7,6 +7,9 @@ services:
     command: ["serve", "--host", "0.0.0.0", "--workers", "2"]
     environment:
       TALKWAY_STORE: redis://redis:6379/0
+      TALKWAY_ARCHIVE__URL: postgresql://talkway@postgres/talkway
+      # No port of PostgreSQL is published. Set a password of your own before you publish one.
+      PGPASSWORD: &password ${POSTGRES_PASSWORD:-talkway}
       TALKWAY_AUTH__SECRET: ${TALKWAY_AUTH__SECRET:?make one with openssl rand -hex 32, and keep it}
       # These pass through if they are set.
       TALKWAY_MODEL__API:
@@ -17,6 +20,8 @@ services:
       - 127.0.0.1:8000:8000
     depends_on:
       redis:
+        condition: service_healthy
+      postgres:
         condition: service_healthy
     stop_grace_period: 30s # server.drain_s, and ten seconds more
     ulimits:
@@ -46,5 +51,20 @@ services:
       retries: 60
     restart: unless-stopped
 
+  postgres:
+    image: postgres:17
+    environment:
+      POSTGRES_USER: talkway
+      POSTGRES_PASSWORD: *password
+    volumes:
+      - postgres:/var/lib/postgresql/data
+    healthcheck:
+      # Over TCP, which the image opens only after its first setup.
+      test: ["CMD", "pg_isready", "--host", "127.0.0.1", "--username", "talkway"]
+      interval: 2s
+      retries: 60
+    restart: unless-stopped
+
 volumes:
   redis:
+  postgres:

@@ -1,6 +1,9 @@
 """A conversation that has left Redis, as its people and its operator find it."""
 
+import asyncio
 import json
+import re
+from pathlib import Path
 
 import pytest
 
@@ -13,6 +16,7 @@ from tests.support.inbox import until_counted
 from tests.support.model import Call
 from tests.support.waiting import eventually
 
+MANUAL = Path(__file__).parents[2] / "docs" / "archive.md"
 APPROVED = [{"name": "pay", "approval": {"quorum": 2, "editable": ["euros"]}}]
 
 
@@ -64,8 +68,9 @@ async def test_a_turn_on_a_long_log_leaves_its_history_in_the_archive(
     ada = await node.join("ada")
     first = await ada.ok("append-message", id="first", content="My card is 4111")
     cursor = ada.cursor
-    for number in range(600):
-        await ada.ok("append-message", content=f"Word {number}")
+    for start_at in range(0, 600, 20):
+        numbers = range(start_at, start_at + 20)
+        await asyncio.gather(*(ada.ok("append-message", content=f"Word {n}") for n in numbers))
     await until_archived(node)
 
     patient = archive | {"idle_s": 3600}
@@ -142,3 +147,5 @@ async def test_the_views_tell_who_approved_what_and_count(start, model, archive)
     counts = [day[name] for name in ("agent", "model", "promptTokens", "completionTokens")]
     columns = "agent, model, prompt_tokens, completion_tokens"
     assert await view(f"{columns} FROM talkway_usage") == [tuple(counts)]
+    [examples] = re.findall(r"```sql\n(.*?);\n```", MANUAL.read_text(), re.DOTALL)
+    assert [len(await query(archive["url"], text)) for text in examples.split(";")] == [3, 1, 1]

@@ -32,6 +32,7 @@ FLAGS = {
     "export": "file --config --tenant --owner",
     "import": "file --config",
     "erase": "--owner --config --tenant --scope --yes",
+    "restore": "--config",
 }
 
 ROUTES = """
@@ -59,6 +60,7 @@ ROUTES = """
     /v1/memory/{scope}
     /v1/memory/{scope}/{name}
     /v1/owners/{owner:path}
+    /v1/search
     /v1/usage
     /v1/ws
 """

@@ -17,12 +17,12 @@ from talkway_store.archive.tier import Changes, Position, Receipt, Tier
 from talkway_store.archive.writes import Copy
 from talkway_store.indexing import Description, Indexer
 from talkway_store.sql import index
-from talkway_store.sql.steps import once, rows_of
+from talkway_store.sql.steps import Steps, T, once, rows_of
 from talkway_store.values import START, Key, StoreUnavailable
 
 log = structlog.get_logger()
 
-BEAT_MS = 10_000
+BEAT_MS = 2000
 _LOGS_AT_ONCE = 128
 _VALUES_AT_ONCE = 500
 _BLOB_BYTES_AT_ONCE = 16 << 20
@@ -76,7 +76,7 @@ class Follower:
         found = await self._live.changes({key: stored[key].position for key in keys})
         copies = [copy for key in found if (copy := await self._plan(key, stored[key], found[key]))]
         await self._add_blobs(copies)
-        written = copies and await self._archive.write(
+        written = copies and await self._write(
             writes.copy_logs(self._archive.dialect, copies, self._live.now()),
             erases=any(copy.erases for copy in copies),
         )
@@ -91,6 +91,10 @@ class Follower:
         await self._live.release([key for key in keys if key not in settled])
         has_blobs = any(c.ending and len(c.blobs) < len(c.ending.blobs) for c in written)
         return has_blobs or len(receipts) < len(copies) or 0 < len(found) < len(keys)
+
+    async def _write(self, steps: Steps[T], *, erases: bool = False) -> T:
+        store = (await self._live.identity()).store  # A restore gives it another.
+        return await self._archive.write(writes.fenced(store, steps), erases=erases)
 
     async def _copy_each(self, keys: Sequence[Key]) -> bool:
         """A log that fails by its own fault doesn't hold up the others."""
@@ -155,7 +159,7 @@ class Follower:
         revision = self._tables_revision  # As with a log, it is from before the live store is read.
         if not (changes := await self._live.table_changes(_VALUES_AT_ONCE)):
             return False
-        is_written, self._tables_revision = await self._archive.write(
+        is_written, self._tables_revision = await self._write(
             writes.copy_tables(revision, changes), erases=not all(each.values for each in changes)
         )
         if is_written:
@@ -194,7 +198,7 @@ class Follower:
         """
         if self._archive.is_down or self._live.now() - self._beat >= BEAT_MS:
             beat = await self._live.beat()
-            await self._archive.write(rows_of(once("UPDATE talkway_archive SET beat = $1", beat)))
+            await self._write(rows_of(once("UPDATE talkway_archive SET beat = $1", beat)))
             self._beat = beat
 
     async def _take_in(self) -> bool:

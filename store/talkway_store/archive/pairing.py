@@ -8,7 +8,7 @@ import asyncio
 import secrets
 from collections.abc import AsyncIterator
 
-from talkway_store.archive.connection import NOT_ITS_ARCHIVE, Connection
+from talkway_store.archive.connection import ANOTHER_STORES, NOT_ITS_ARCHIVE, Connection
 from talkway_store.archive.follower import BEAT_MS
 from talkway_store.archive.schema import Label
 from talkway_store.archive.tier import Identity, Stub, Tier
@@ -16,8 +16,9 @@ from talkway_store.archive.writes import read_summary
 from talkway_store.sql.steps import once, rows_of
 from talkway_store.values import Cursor, Key, StoreError, StoreUnavailable
 
-_MOST_LOST_MS = 6 * BEAT_MS
+_MOST_LOST_MS = 60_000
 """A failover loses less. A Redis that lacks more has come from a backup."""
+_LISTENING_S = 2 * BEAT_MS / 1000
 _ROWS_AT_ONCE = 200
 
 
@@ -41,7 +42,7 @@ async def pair(live: Tier, archive: Connection, *, create: bool) -> list[str]:
         store = await live.name(secrets.token_hex(8))
         claim = "UPDATE talkway_archive SET store = $1 WHERE store IN ($1, $2) RETURNING 1"
         if not await archive.write(rows_of(once(claim, store, label.store))):
-            raise _another_stores()
+            raise StoreError(ANOTHER_STORES)
         await live.beat()
         await live.pair(label.id)
     live.require(label.id)
@@ -52,7 +53,7 @@ def _require_partners(identity: Identity, label: Label) -> None:
     if identity.is_restoring:
         raise StoreError("This Redis is only partly restored. Run `talkway restore` to its end.")
     if identity.archive not in ("", label.id):
-        raise _another_stores() if label.store else StoreError(NOT_ITS_ARCHIVE)
+        raise StoreError(ANOTHER_STORES if label.store else NOT_ITS_ARCHIVE)
     if identity.archive and label.beat - identity.beat > _MOST_LOST_MS:
         raise StoreError(
             "This Redis is older than its archive, as one from a backup would be. "
@@ -61,17 +62,10 @@ def _require_partners(identity: Identity, label: Label) -> None:
     if label.store in ("", identity.store) or (identity.is_empty and label.is_empty):
         return
     if not identity.is_empty:
-        raise _another_stores()
+        raise StoreError(ANOTHER_STORES)
     raise StoreError(
         "This Redis is empty, and the archive is not. If Redis has lost its data, run "
         "`talkway restore`. If not, check `store`, redis.prefix and archive.url."
-    )
-
-
-def _another_stores() -> StoreError:
-    return StoreError(
-        "The archive belongs to another store. Check `store`, redis.prefix and archive.url: "
-        "each Redis needs an archive of its own."
     )
 
 
@@ -86,15 +80,21 @@ async def restore(live: Tier, archive: Connection) -> AsyncIterator[int]:
         raise StoreError("The archive has nothing to restore. Check archive.url.")
     if not (identity.is_empty or (identity.is_restoring and identity.archive == label.id)):
         raise StoreError(
-            "This Redis isn't empty, and nothing was changed. Restore into an empty one, or under "
-            "another redis.prefix."
+            "This Redis isn't empty, and nothing was changed. Restore into an empty one."
         )
+    if live.now() - label.beat < _MOST_LOST_MS:
+        await asyncio.sleep(_LISTENING_S)
+        if (await archive.open()).beat != label.beat:
+            raise StoreError(
+                "A gateway on another Redis is using this archive, and nothing was changed. "
+                "Stop it first. To rehearse a restore, use a copy of the archive."
+            )
     await live.begin_restore(label.id)
+    store = await live.name(secrets.token_hex(8))
+    await archive.write(rows_of(once("UPDATE talkway_archive SET store = $1", store)))
     async for count in _restore_logs(live, archive):
         yield count
     await _restore_values(live, archive)
-    store = await live.name(label.store)
-    await archive.write(rows_of(once("UPDATE talkway_archive SET store = $1", store)))
     await live.beat()
     await live.pair(label.id, restored=True)
 

@@ -52,7 +52,8 @@ class RedisTier(RedisStore):
 
     async def identity(self) -> Identity:
         first = self._layout.first
-        await checks.check_server(self._client, first)
+        if not self._client.archive:  # It is the first call, and comes before `open`.
+            await checks.check_server(self._client, first)
         keys = (first + name for name in (b"id", b"archive", b"restoring", b"beat"))
         found = await self._client.command(first, "MGET", *keys)
         store, archive, restoring, beat = ((each or b"").decode() for each in found)

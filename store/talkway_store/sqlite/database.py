@@ -3,6 +3,7 @@
 import asyncio
 import os
 import sqlite3
+import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -117,13 +118,13 @@ class Database:
         for pragma in ("synchronous = FULL", "fullfsync = ON", "secure_delete = ON"):
             db.execute(f"PRAGMA {pragma}")
         with db:
-            db.execute("BEGIN IMMEDIATE")
-            if is_blank(db) and not _application_of(db):
+            db.execute("BEGIN IMMEDIATE" if is_blank(db) else "BEGIN")
+            if is_blank(db) and not _application_of(db):  # Another process may have been first.
                 db.execute(f"PRAGMA application_id = {self._application_id}")
             if _application_of(db) != self._application_id:
                 raise StoreError(f"{self._path} is another program's database: name a new file.")
             self._prepare(db)
-        db.execute("PRAGMA journal_mode = WAL")
+        _use_wal(db)
         self._wal_holds_erased = as_gateway  # The last one may have died before it could scrub.
 
     def _lock_out_other_gateways(self) -> None:
@@ -187,6 +188,17 @@ def is_blank(db: sqlite3.Connection) -> bool:
 
 def _application_of(db: sqlite3.Connection) -> int:
     return int(db.execute("PRAGMA application_id").fetchone()[0])
+
+
+def _use_wal(db: sqlite3.Connection) -> None:
+    """For this switch, SQLite doesn't wait for another process that is opening the new file."""
+    deadline = time.monotonic() + BUSY_TIMEOUT_S
+    while time.monotonic() < deadline:
+        with suppress(sqlite3.OperationalError):
+            db.execute("PRAGMA journal_mode = WAL")
+            return
+        time.sleep(0.01)
+    db.execute("PRAGMA journal_mode = WAL")
 
 
 def _empty_wal(db: sqlite3.Connection, *, patient: bool) -> bool:

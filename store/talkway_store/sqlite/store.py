@@ -39,7 +39,6 @@ def _prepare(db: Connection) -> None:
         run(db, rows_of(script(__package__, "schema.sql")))
         db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
     check_format(db.execute("PRAGMA user_version").fetchone()[0])
-    unindexed.add_index(db)
 
 
 class SqliteStore:
@@ -57,6 +56,8 @@ class SqliteStore:
 
     async def open(self, listener: Listener | None = None, *, create: bool = True) -> list[str]:
         await self._database.open(as_gateway=listener is not None, create=create)
+        if create:
+            await self._database.write(unindexed.add_index)
         self._listener = listener
         if listener:
             self._noticing = asyncio.create_task(self._notice(listener, await self._version()))

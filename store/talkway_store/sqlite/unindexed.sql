@@ -13,8 +13,8 @@ CREATE TRIGGER entry_rewritten AFTER UPDATE ON entries BEGIN
     DELETE FROM talkway_passages WHERE (log, seq) = (new.log, new.seq);
     REPLACE INTO unindexed (log, seq) VALUES (new.log, new.seq);
 END;
-CREATE TRIGGER log_deleted AFTER DELETE ON overviews BEGIN
-    DELETE FROM talkway_passages WHERE log = old.log;
-    DELETE FROM talkway_headings WHERE log = old.log;
-    DELETE FROM unindexed WHERE log = old.log;
+CREATE TRIGGER log_deleted AFTER INSERT ON logs WHEN new.deleted BEGIN
+    DELETE FROM talkway_passages WHERE log = new.id;
+    DELETE FROM talkway_headings WHERE log = new.id;
+    DELETE FROM unindexed WHERE log = new.id;
 END;

@@ -12,6 +12,11 @@ from tests.support.archives import query
 from tests.support.waiting import free_port
 
 
+@pytest.fixture(autouse=True)
+def _no_listening(monkeypatch):
+    monkeypatch.setattr(pairing, "_LISTENING_S", 0)
+
+
 @pytest.fixture
 def wipe(redis, prefix):
     return lambda: redis.command("DEL", *redis.command("KEYS", f"{prefix}:*"))
@@ -157,6 +162,32 @@ async def test_a_restore_needs_an_empty_redis_and_a_full_archive(used, unopened,
         await restore(unopened())
     with pytest.raises(StoreError, match="nothing to restore"):
         await restore(unopened(archive=await new_archive(), prefix="empty"))
+
+
+async def test_a_restore_takes_the_archive_only_from_a_store_that_has_stopped(
+    used, unopened, tiered, prefix, archive, monkeypatch
+):
+    elsewhere = {"prefix": f"new-{prefix}"}
+    restoring = unopened(**elsewhere)
+    look = restoring._archive.open
+
+    async def while_a_gateway_beats():
+        await query(archive, "UPDATE talkway_archive SET beat = beat + 1")
+        return await look()
+
+    monkeypatch.setattr(restoring._archive, "open", while_a_gateway_beats)
+    with pytest.raises(StoreError, match="another Redis is using"):
+        await restore(restoring)
+
+    assert await restore(unopened(**elsewhere)) == 1
+    restored = await tiered(**elsewhere)
+    await grow(restored, b"new")
+    await settle(restored)
+    await grow(used, b"old")
+    for call in (used.catch_up(), tiered()):
+        with pytest.raises(StoreError, match="belongs to another store"):
+            await call
+    assert await payloads(restored) == [b"first", b"new"]
 
 
 async def test_a_cluster_is_taken_in_and_restored(connect, cluster, tiered, unopened, prefix):
