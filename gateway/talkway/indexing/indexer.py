@@ -9,11 +9,10 @@ from datetime import datetime
 from pydantic import ValidationError
 
 from talkway.base.blobs import CONTENT, blob_name, call_of
-from talkway.base.clock import to_ms
-from talkway.indexing.texts import Searchable, owner_text, searchable, without_escapes
+from talkway.base.clock import from_ms, to_ms
+from talkway.indexing.texts import KINDS, Searchable, owner_text, searchable, without_escapes
 from talkway.indexing.words import stretches, terms_of
 from talkway_protocol.base import WireModel
-from talkway_protocol.erasure import erased
 from talkway_protocol.privacy import Audience
 from talkway_protocol.records import RECORD
 from talkway_store import Description, Heading, Passage, ReadBlob
@@ -25,8 +24,8 @@ READERS: dict[Audience, int] = {"user": 1, "agent": 2, "operator": 4}
 class _Envelope(WireModel):
     """What the records of every release have."""
 
-    kind: str
-    at: datetime
+    kind: str = ""
+    at: datetime = from_ms(0)
 
 
 class Owned(WireModel):
@@ -40,24 +39,20 @@ class Owned(WireModel):
 
 class RecordIndexer:
     async def describe(self, payload: bytes, read_blob: ReadBlob) -> Description:
-        try:
-            record = RECORD.validate_json(payload)
-        except ValidationError:
-            # It is archived like any other, but can't be found.
-            with suppress(ValidationError):
-                envelope = _Envelope.model_validate_json(payload)
-                return Description(envelope.kind, to_ms(envelope.at))
-            return Description("", 0)
+        envelope = _Envelope.model_validate_json(payload)
         readers = defaultdict[Searchable, int](int)
-        for audience, bit in READERS.items():
-            readers[searchable(audience, erased(record) if record.redacted else record)] |= bit
+        if envelope.kind in KINDS:
+            with suppress(ValidationError):  # A newer release's is archived, but can't be found.
+                record = RECORD.validate_json(payload)
+                for audience, bit in READERS.items():
+                    readers[searchable(audience, record)] |= bit
         passages = []
         for seen, bits in readers.items():
             async for text in texts_of(seen, read_blob):
                 if terms := terms_of(text):
                     passages.append(Passage(bits, terms))
                 await asyncio.sleep(0)
-        return Description(record.kind, to_ms(record.at), passages)
+        return Description(envelope.kind, to_ms(envelope.at), passages)
 
     def heading(self, overview: bytes) -> Heading:
         owned = Owned.model_validate_json(overview)

@@ -1,7 +1,7 @@
 """What can be found of a record. It is masked first, so search needs no rule on who sees what."""
 
 import re
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 from talkway.context.results import result_text, spilled_to
 from talkway_protocol import records as r
@@ -10,6 +10,11 @@ from talkway_protocol.privacy import Audience
 from talkway_protocol.visibility import seen_by
 
 Titled = r.ConversationCreated | r.ConversationUpdated | r.ConversationTitled
+_Message = r.Posted | r.Note | r.AssistantMessage
+_Found = _Message | Titled | r.ToolCall | r.Correction | r.ToolResult
+
+KINDS = frozenset(model.model_fields["kind"].default for model in get_args(_Found))
+"""Most records are of another, and need not be parsed."""
 
 _ESCAPE = re.compile(r'\\([\\"/bfnrt])')
 
@@ -21,25 +26,23 @@ class Searchable(NamedTuple):
 
 
 def searchable(audience: Audience, record: r.Record) -> Searchable:
-    match seen := seen_by(audience, record):
-        case r.UserMessage() | r.Notice() | r.OperatorMessage() | r.Note() | r.AssistantMessage():
-            files = [part for part in seen.content if isinstance(part, FilePart)]
-            texts = [part.text for part in seen.content if isinstance(part, TextPart)]
-            return Searchable(
-                "\n".join(texts + [file.name for file in files]),
-                tuple(dict.fromkeys(file.file_id for file in files if file.type == "file")),
-            )
-        case r.ConversationCreated() | r.ConversationUpdated() | r.ConversationTitled():
-            return Searchable(seen.title or "")
-        case r.ToolCall():
-            return Searchable(f"{seen.name} {_readable(seen.arguments_json)}")
-        case r.Correction():
-            return Searchable(_readable(seen.arguments_json))
-        case r.ToolResult():
-            file_id = spilled_to(seen)
-            return (
-                Searchable("", (file_id,)) if file_id else Searchable(_readable(seen.result_json))
-            )
+    seen = None if record.redacted else seen_by(audience, record)
+    if isinstance(seen, _Message):
+        files = [part for part in seen.content if isinstance(part, FilePart)]
+        texts = [part.text for part in seen.content if isinstance(part, TextPart)]
+        return Searchable(
+            "\n".join(texts + [file.name for file in files]),
+            tuple(dict.fromkeys(file.file_id for file in files if file.type == "file")),
+        )
+    if isinstance(seen, Titled):
+        return Searchable(seen.title or "")
+    if isinstance(seen, r.ToolCall):
+        return Searchable(f"{seen.name} {_readable(seen.arguments_json)}")
+    if isinstance(seen, r.Correction):
+        return Searchable(_readable(seen.arguments_json))
+    if isinstance(seen, r.ToolResult):
+        file_id = spilled_to(seen)
+        return Searchable("", (file_id,)) if file_id else Searchable(_readable(seen.result_json))
     return Searchable()
 
 
