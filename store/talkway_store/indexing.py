@@ -1,7 +1,9 @@
 """What a search index holds and answers. Only an `Indexer` knows what the payloads say."""
 
-from collections.abc import Awaitable, Callable, Collection, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Sequence
 from typing import NamedTuple, Protocol
+
+from talkway_store.values import Entry, Key
 
 ReadBlob = Callable[[str], Awaitable[bytes | None]]
 """Gives one of a log's blobs by its name."""
@@ -36,6 +38,9 @@ class Indexer(Protocol):
     async def describe(self, payload: bytes, read_blob: ReadBlob) -> Description: ...
 
     def heading(self, overview: bytes) -> Heading: ...
+
+    async def overview(self, key: Key, entries: AsyncIterator[Entry]) -> bytes:
+        """What the last append of these entries stored, worked out again. Empty if it can't be."""
 
 
 class Query(NamedTuple):

@@ -53,6 +53,9 @@ class Words:
         options, terms = _parsed(overview)
         return Heading(options.get("owner", ""), 0, Passage(1, terms))
 
+    async def overview(self, key, entries):
+        return [entry.payload async for entry in entries][-1]
+
 
 def _parsed(payload):
     words = payload[:200].decode(errors="replace").split()

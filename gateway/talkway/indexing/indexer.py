@@ -10,12 +10,15 @@ from pydantic import ValidationError
 
 from talkway.base.blobs import CONTENT, blob_name, call_of
 from talkway.base.clock import from_ms, to_ms
+from talkway.conversation import published
+from talkway.conversation.fold import fold
+from talkway.conversation.state import State
 from talkway.indexing.texts import KINDS, Searchable, owner_text, searchable, without_escapes
 from talkway.indexing.words import stretches, terms_of
 from talkway_protocol.base import WireModel
 from talkway_protocol.privacy import Audience
-from talkway_protocol.records import RECORD
-from talkway_store import Description, Heading, Passage, ReadBlob
+from talkway_protocol.records import RECORD, Record
+from talkway_store import Description, Entry, Heading, Key, Passage, ReadBlob
 
 READERS: dict[Audience, int] = {"user": 1, "agent": 2, "operator": 4}
 """Each audience's bit. Indexes have stored them."""
@@ -58,6 +61,19 @@ class RecordIndexer:
         owned = Owned.model_validate_json(overview)
         terms = terms_of(owner_text(owned.owner, owned.owner_name))
         return Heading(owned.owner, to_ms(owned.active_at), Passage(sum(READERS.values()), terms))
+
+    async def overview(self, key: Key, entries: AsyncIterator[Entry]) -> bytes:
+        state, tag, appended = State(), "", list[Record]()
+        async for cursor, payload in entries:
+            try:
+                record = RECORD.validate_json(payload)
+            except ValidationError:
+                return b""
+            if cursor.tag != tag:
+                tag, appended = cursor.tag, []
+            appended.append(record)
+            state = fold(state, record)
+        return published.overview(key.conversation, state, appended).to_json()
 
 
 async def texts_of(seen: Searchable, read_blob: ReadBlob) -> AsyncIterator[str]:

@@ -15,10 +15,11 @@ from talkway_store.archive.connection import Connection
 from talkway_store.archive.reads import Stored
 from talkway_store.archive.tier import Changes, Position, Receipt, Tier
 from talkway_store.archive.writes import Copy
+from talkway_store.common import TAIL_BYTES, TAIL_ENTRIES
 from talkway_store.indexing import Description, Indexer
 from talkway_store.sql import index
 from talkway_store.sql.steps import Steps, T, once, rows_of
-from talkway_store.values import START, Key, StoreUnavailable
+from talkway_store.values import START, Entry, Key, StoreUnavailable
 
 log = structlog.get_logger()
 
@@ -119,6 +120,10 @@ class Follower:
             if (await self._archive.read(reads.stored([key])))[key] == stored:
                 log.warning("archive_incomplete", **key._asdict())
             return None
+        if changes.rewound and base.seq and ending and not ending.overview:
+            # A failover has left a stub, and the archive has the overview of a lost append.
+            overview = await self._indexer.overview(key, self._entries(key, base.seq))
+            ending = ending._replace(overview=overview)
         head, after = Position(base, base) if changes.rewound else stored.position
         staged = changes.entries[-1].cursor if changes.entries else after
         copy = Copy(
@@ -140,6 +145,18 @@ class Follower:
         for seq, payload in copy.rewrites.items():
             await self._describe(copy, seq, payload)
         return copy
+
+    async def _entries(self, key: Key, last: int) -> AsyncIterator[Entry]:
+        first = 1
+        while first <= last:
+            end = min(first + TAIL_ENTRIES - 1, last)
+            try:
+                page = await self._archive.read(reads.entries(key, first, end, TAIL_BYTES, False))
+            except reads.Missing:
+                raise StoreUnavailable("The log changed while it was read.") from None
+            for entry in page:
+                yield entry
+            first += len(page)
 
     async def _describe(self, copy: Copy, seq: int, payload: bytes) -> Description:
         description = await self._indexer.describe(payload, partial(self._get_blob, copy.key))

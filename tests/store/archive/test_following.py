@@ -171,6 +171,22 @@ async def test_what_a_failover_lost_leaves_the_archive_too(tiered, redis, prefix
     assert (await payloads(after), await after.all_ids(KEY)) == ([b"kept"], {"kept": b"1"})
 
 
+async def test_a_failover_to_a_stub_leaves_no_overview_of_a_lost_append(tiered, redis, prefix):
+    store, large = await tiered(), b"kept " * 1000  # Too large for a stub.
+    await grow(store, large, overview=large)
+    await settle(store)
+    replica = {key: redis.command("DUMP", key) for key in redis.command("KEYS", f"{prefix}:*")}
+    await grow(store, b"lost", overview=b"lost")
+    await settle(store)
+    redis.command("DEL", *redis.command("KEYS", f"{prefix}:*"))
+    for key, dump in replica.items():
+        redis.command("RESTORE", key, 0, dump)
+
+    after = await tiered()
+    await settle(after)
+    assert await after.overviews([KEY]) == [large]
+
+
 async def test_an_archive_from_a_backup_is_filled_again_before_a_log_leaves(tiered, archive, parts):
     patient = await tiered(idle_s=1e10)
     cursor = await grow(patient, b"secret")
