@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
 from typing import Any
 
 import structlog
@@ -18,8 +19,8 @@ from talkway.base.clock import monotonic
 from talkway.base.tasks import Tasks
 from talkway.config.loading import require_known_tools
 from talkway.config.settings import Settings
+from talkway.data import upkeep
 from talkway.data.erasing import Retention
-from talkway.data.upkeep import keep_up
 from talkway.files import Files
 from talkway.hooks import Hooks
 from talkway.hub import Hub, Ports
@@ -101,7 +102,9 @@ class Gateway:
             self.tasks.spawn(self._webhooks.run())
             self.tasks.spawn(self.metrics.follow(self.load))
             self.tasks.spawn(Retention(self.hub, self.store, self.settings.retention_days).run())
-            self.tasks.spawn(keep_up(self.store, self.metrics))
+            self.tasks.spawn(upkeep.keep_up(self.store))
+            if self.settings.archive:
+                self.tasks.every(upkeep.PAUSE_S, partial(upkeep.show_lag, self.store, self.metrics))
             yield
 
     @asynccontextmanager

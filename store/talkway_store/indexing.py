@@ -15,6 +15,8 @@ class Passage(NamedTuple):
     readers: int
     """A bit for each kind of reader that may find it."""
     terms: Collection[str]
+    part: int = 0
+    """Comes back in a match, so that nobody has to look through all of a long text."""
 
 
 class Description(NamedTuple):
@@ -62,3 +64,4 @@ class Match(NamedTuple):
     """Grows with the entry's time."""
     conversation: str
     seq: int
+    part: int

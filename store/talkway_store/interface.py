@@ -192,7 +192,7 @@ class Index(Protocol):
     async def search(self, query: Query) -> list[Match]:
         """The newest first. Only the last page is short. Raises `NoIndex` if there is none.
 
-        The index lags, so it may name what has been erased, and an entry may come twice in a row.
+        The index lags, so it may name what has been erased, and an entry comes once for each part.
         """
 
     async def catch_up(self) -> bool:
@@ -201,9 +201,8 @@ class Index(Protocol):
         Nothing else drives them. Any number of nodes may call it at once.
         """
 
-    @property
-    def lag_ms(self) -> int:
-        """The age of the oldest write that the archive lacked at the last `catch_up`."""
+    async def lag_ms(self) -> int:
+        """The age of the oldest append that the archive lacks. 0 with none, or no archive."""
 
 
 class Store(Logs, Schedule, Catalog, Bus, Index, Protocol):

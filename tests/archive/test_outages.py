@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 
+import asyncpg
 import pytest
 
 from talkway_store.sql import postgres
@@ -76,6 +77,16 @@ async def test_live_conversations_go_on_without_the_archive(start, fault, monkey
             assert len(await late.records("old")) > 3
 
 
+async def test_the_lag_shows_while_a_copy_is_stuck(start, shared_postgres):
+    url = await shared_postgres.new_schema()
+    node, blocker = await start(archive={"url": url}), await asyncpg.connect(url)
+    await blocker.execute("BEGIN; LOCK talkway_logs IN SHARE MODE")
+    await (await node.join("ada")).ask("Hello")
+    await eventually(lambda: lags(node, lambda seconds: seconds > 0.5))
+    await blocker.close()
+    await eventually(lambda: lags(node, lambda seconds: seconds == 0))
+
+
 async def has(url, text):
     return text in await everything_in(url)
 
@@ -90,8 +101,14 @@ async def test_redis_is_lost_and_restored(start, model, talkway, archive, own_re
     built = await sample.build(node, model)
     await until_archived(node)
     await until_archived(node, tenant=sample.TENANT)
-    monkeypatch.setattr(node.gateway.store, "catch_up", asyncio.Event().wait)
-    await eventually(lambda: lags(node, lambda seconds: seconds == 0))
+    has_stopped = asyncio.Event()
+
+    async def never():
+        has_stopped.set()
+        await asyncio.Event().wait()
+
+    monkeypatch.setattr(node.gateway.store, "catch_up", never)
+    await has_stopped.wait()
     ahead = await node.join("ada")
     await ahead.ok("append-message", content="This is in the lag")
     await ahead.record("user-message", answer=False, nth=2)

@@ -24,7 +24,7 @@ async def track(parcel: str) -> str:
 @pytest.fixture(params=["store", "sqlite", "postgres"])
 async def node(request, start, tmp_path, monkeypatch):
     """It indexes only when a test says so."""
-    monkeypatch.setattr("talkway.gateway.keep_up", lambda *_: asyncio.sleep(0))
+    monkeypatch.setattr(upkeep, "keep_up", lambda *_: asyncio.sleep(0))
     if request.param == "store":
         tables = {"store": f"sqlite:///{tmp_path}/talkway.db"}
     else:

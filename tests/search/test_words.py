@@ -3,12 +3,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from talkway.indexing import words
-from talkway.indexing.words import excerpt, phrases_of, stretches, terms_of
+from talkway.indexing.words import excerpt, phrases_of, stretches, terms_of, terms_wanted
 
 
 def finds(query, text):
     """The index must propose whatever the excerpt then confirms."""
-    wanted = {term for typed in query.split() for term in terms_of(typed)}
+    wanted = terms_wanted(query)
     confirmed = [part for part in stretches(text) if excerpt(part, phrases_of(query))]
     assert all(wanted <= terms_of(part) for part in confirmed)
     return bool(confirmed)
@@ -35,6 +35,13 @@ def finds(query, text):
         ("Ada.L+x@Example.com", "<ada.l+x@example.com>"),
         ("example.com", "ada@example.com"),
         ("don't", "I don\u2019t"),
+        ("don't", "I don\u02bct"),
+        ("hawaii gudrun", "Hawai\u02bbi, Guðrún"),
+        ("20417", "\u0662\u0660\u0664\u0661\u0667"),
+        ("میخواهم", "می\u200cخواهم"),
+        ("علی کتاب", "علي كتاب"),
+        ("रिफंड", "रिफ़ंड"),
+        ("退款", "我想要退\n款"),
         ("lookup", "lookup_order"),
         ("退款", "我想要退款谢谢"),
         ("款", "我想要退款谢谢"),
@@ -70,6 +77,10 @@ def test_a_word_is_found_as_people_type_it(query, text):
 )
 def test_another_word_is_not(query, text):
     assert not finds(query, text)
+
+
+def test_the_index_proposes_no_text_that_has_the_parts_of_a_number_apart():
+    assert not terms_wanted("A-17") <= terms_of("B-17 is of class A")
 
 
 def test_an_excerpt_is_one_short_line_around_the_match():

@@ -94,7 +94,7 @@ def erase(
                 jobs_for_deletion=jobs,
             )
             erased = await erasing.erase_owner(hub, store, tenant, owner, scope or ())
-            if settings.archive:
+            if settings.archive:  # Memory notes leave it only as it catches up.
                 await upkeep.finish(store)
             return erased
 

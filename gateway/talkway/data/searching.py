@@ -5,6 +5,7 @@ now, so an index that lags shows nothing that was erased, and nothing of a forme
 """
 
 import asyncio
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
 
@@ -13,7 +14,7 @@ from talkway.conversation.actor import Actor
 from talkway.hub import Budget, Log
 from talkway.indexing.indexer import READERS, Owned, texts_of
 from talkway.indexing.texts import Titled, owner_text, searchable
-from talkway.indexing.words import Phrase, excerpt, phrases_of, terms_of
+from talkway.indexing.words import Phrase, excerpt, phrases_of, terms_wanted
 from talkway_protocol.errors import TalkwayError
 from talkway_protocol.records import Record
 from talkway_protocol.search import SearchPage, SearchResult
@@ -40,7 +41,7 @@ async def search(
     query = Query(
         actor.tenant,
         # With no word, it still tells whether there is an index.
-        {term for typed in text.split() for term in terms_of(typed)} or {""},
+        terms_wanted(text) or {""},
         READERS[actor.audience],
         limit + 1,
         before,
@@ -56,14 +57,13 @@ async def search(
             matches = await store.search(query)
         except NoIndex as error:
             raise TalkwayError("no_search", str(error)) from None
-        distinct = list(dict.fromkeys(matches)) if phrases else []
-        for match, result in await _Trial(store, actor, budget, phrases).results(distinct):
+        for match, result in await _Trial(store, actor, budget, phrases).results(matches):
             if result and len(results) == limit:
                 return SearchPage(results=list(results.values()), next=str(query.below))
             query = query._replace(below=match.place)
             if result:
                 results.setdefault((result.conversation, result.seq), result)
-        if len(matches) < query.limit or not phrases:
+        if len(matches) < query.limit:
             return SearchPage(results=list(results.values()))
     return SearchPage(results=list(results.values()), next=str(query.below))
 
@@ -79,14 +79,20 @@ class _Trial:
         self._reading = asyncio.Semaphore(_READ_AT_ONCE)
 
     async def results(self, matches: Sequence[Match]) -> list[tuple[Match, SearchResult | None]]:
-        keys = [Key(self._actor.tenant, match.conversation) for match in matches]
+        """One for each record, however many of its parts matched."""
+        parts = defaultdict[Match, set[int]](set)
+        for match in matches:
+            parts[match._replace(part=0)].add(match.part)
+        keys = [Key(self._actor.tenant, match.conversation) for match in parts]
         overviews = await self._store.overviews(keys)
         if b"" in overviews:
             raise StoreUnavailable("The archive is down.")
-        results = await asyncio.gather(*map(self._result, keys, matches, overviews))
-        return list(zip(matches, results, strict=True))
+        results = await asyncio.gather(*map(self._result, keys, parts, parts.values(), overviews))
+        return list(zip(parts, results, strict=True))
 
-    async def _result(self, key: Key, match: Match, overview: bytes | None) -> SearchResult | None:
+    async def _result(
+        self, key: Key, match: Match, parts: set[int], overview: bytes | None
+    ) -> SearchResult | None:
         owned = overview and Owned.model_validate_json(overview)
         if not (owned and self._actor.can_access(key.conversation, owned.owner)):
             return None
@@ -98,7 +104,7 @@ class _Trial:
             if record is None:
                 return None
             if match.seq:
-                shown = await self._excerpt(key, record, owned)
+                shown = await self._excerpt(key, record, parts, owned)
             else:
                 shown = excerpt(owner_text(owned.owner, owned.owner_name), self._phrases)
         if shown is None:
@@ -107,11 +113,17 @@ class _Trial:
             conversation=key.conversation, record=record.id, seq=record.seq, excerpt=shown
         )
 
-    async def _excerpt(self, key: Key, record: Record, owned: Owned) -> str | None:
+    async def _excerpt(self, key: Key, record: Record, parts: set[int], owned: Owned) -> str | None:
         if isinstance(record, Titled) and record.title != owned.title:
             return None
         seen = await self._budget.run(partial(searchable, self._actor.audience, record))
-        async for text in texts_of(seen, partial(self._store.get_blob, key)):
-            if shown := await self._budget.run(partial(excerpt, text, self._phrases)):
+        async for part, text in texts_of(seen, partial(self._read_blob, key)):
+            find = partial(excerpt, text, self._phrases)
+            if part in parts and (shown := await self._budget.run(find)):
                 return shown
         return None
+
+    async def _read_blob(self, key: Key, name: str) -> bytes | None:
+        data = await self._store.get_blob(key, name)
+        self._budget.charge_transfer(len(data or b""))
+        return data

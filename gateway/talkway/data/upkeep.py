@@ -13,17 +13,23 @@ PAUSE_S = 1.0
 """Writes gather meanwhile, since a round costs much the same for one as for a hundred."""
 
 
-async def keep_up(store: Store, metrics: Metrics) -> None:
+async def keep_up(store: Store) -> None:
+    cause = ""
     while True:
         has_more = False
         try:
-            has_more = await store.catch_up()
-        except StoreUnavailable:
-            pass  # The store logs an outage, and the lag shows it.
+            has_more, cause = await store.catch_up(), ""
+        except StoreUnavailable as error:
+            if cause != (cause := str(error)):
+                log.warning("upkeep_postponed", advice=cause)
         except Exception as error:
             log.error("upkeep_failed", exc_info=error)
-        metrics.archive_lag_s.set(store.lag_ms / 1000)
         await asyncio.sleep(0 if has_more else PAUSE_S)
+
+
+async def show_lag(store: Store, metrics: Metrics) -> None:
+    """Apart from `keep_up`, so that it shows when that is stuck."""
+    metrics.archive_lag_s.set(await store.lag_ms() / 1000)
 
 
 async def finish(store: Store) -> None:

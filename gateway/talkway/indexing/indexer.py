@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import AsyncIterator
 from contextlib import suppress
 from datetime import datetime
+from itertools import count
 
 from pydantic import ValidationError
 
@@ -51,9 +52,9 @@ class RecordIndexer:
                     readers[searchable(audience, record)] |= bit
         passages = []
         for seen, bits in readers.items():
-            async for text in texts_of(seen, read_blob):
+            async for part, text in texts_of(seen, read_blob):
                 if terms := terms_of(text):
-                    passages.append(Passage(bits, terms))
+                    passages.append(Passage(bits, terms, part))
                 await asyncio.sleep(0)
         return Description(envelope.kind, to_ms(envelope.at), passages)
 
@@ -76,11 +77,12 @@ class RecordIndexer:
         return published.overview(key.conversation, state, appended).to_json()
 
 
-async def texts_of(seen: Searchable, read_blob: ReadBlob) -> AsyncIterator[str]:
-    """A query matches a record if it matches one of these."""
+async def texts_of(seen: Searchable, read_blob: ReadBlob) -> AsyncIterator[tuple[int, str]]:
+    """A query matches a record if it matches one of these. Each comes with its number."""
+    numbers = count()
     for stretch in stretches(seen.text):
-        yield stretch
+        yield next(numbers), stretch
     for file_id in seen.files:
         text = (await read_blob(blob_name(file_id, CONTENT)) or b"").decode(errors="replace")
         for stretch in stretches(without_escapes(text) if call_of(file_id) else text):
-            yield stretch
+            yield next(numbers), stretch

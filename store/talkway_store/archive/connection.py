@@ -15,10 +15,6 @@ NOT_ITS_ARCHIVE = (
     "This Redis keeps its history in another archive than the one that archive.url names. "
     "Set archive.url to that one."
 )
-ANOTHER_STORES = (
-    "The archive belongs to another store. Check `store`, redis.prefix and archive.url: "
-    "each Redis needs an archive of its own."
-)
 
 
 class Connection:

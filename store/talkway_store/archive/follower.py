@@ -10,7 +10,7 @@ from functools import partial
 
 import structlog
 
-from talkway_store.archive import reads, writes
+from talkway_store.archive import pairing, reads, writes
 from talkway_store.archive.connection import Connection
 from talkway_store.archive.reads import Stored
 from talkway_store.archive.tier import Changes, Position, Receipt, Tier
@@ -23,7 +23,6 @@ from talkway_store.values import START, Entry, Key, StoreUnavailable
 
 log = structlog.get_logger()
 
-BEAT_MS = 2000
 _LOGS_AT_ONCE = 128
 _VALUES_AT_ONCE = 500
 _BLOB_BYTES_AT_ONCE = 16 << 20
@@ -41,7 +40,6 @@ class Follower:
         idle_ms: int,
         get_blob: Callable[[Key, str], Awaitable[bytes | None]],
     ) -> None:
-        self.lag_ms = 0
         self.suspects_loss = True
         """A failover may have taken from the live store what the archive has already."""
         self._live = live
@@ -55,19 +53,22 @@ class Follower:
         self._has_taken_in = False
 
     async def catch_up(self) -> bool:
-        keys, self.lag_ms = await self._live.take_behind(_LOGS_AT_ONCE, _HOLD_MS)
+        has_more = await self._copy_logs()
+        has_more |= await self._evict()
+        has_more |= await self._recheck()
+        await self._keep_beat()
+        # Only when idle, so that a full Redis gets room before it is given more notes.
+        has_more = has_more or await self._take_in()
+        return await self._copy_tables() or has_more
+
+    async def _copy_logs(self) -> bool:
+        keys, _ = await self._live.take_behind(_LOGS_AT_ONCE, _HOLD_MS)
         try:
-            has_more = await self._copy_each(keys) or len(keys) > _LOGS_AT_ONCE // 2
+            return await self._copy_each(keys) or len(keys) > _LOGS_AT_ONCE // 2
         except StoreUnavailable:
             with suppress(StoreUnavailable):
                 await self._live.release(keys)
             raise
-        has_more |= await self._copy_tables()
-        has_more |= await self._evict()
-        has_more |= await self._recheck()
-        await self._keep_beat()
-        # Last, so that a full Redis gets room before it is given more notes.
-        return has_more or await self._take_in()
 
     async def copy(self, keys: Sequence[Key]) -> bool:
         """One step for each. True if any needs another for what had been written before."""
@@ -81,6 +82,9 @@ class Follower:
             writes.copy_logs(self._archive.dialect, copies, self._live.now()),
             erases=any(copy.erases for copy in copies),
         )
+        for copy in written:
+            if not copy.deleted and copy.cut_after is not None:
+                log.warning("archive_rewound", **copy.key._asdict())
         receipts = [
             Receipt(c.key, c.position.head, end.stamp, c.active_at, [*c.blobs, *end.dropped])
             for c in written
@@ -90,12 +94,16 @@ class Follower:
         # One that can't be copied stays held, so that it isn't tried again at once.
         settled = {each.key for each in receipts} | (found.keys() - {copy.key for copy in copies})
         await self._live.release([key for key in keys if key not in settled])
-        has_blobs = any(c.ending and len(c.blobs) < len(c.ending.blobs) for c in written)
-        return has_blobs or len(receipts) < len(copies) or 0 < len(found) < len(keys)
+        has_blobs_left = any(c.ending and len(c.blobs) < len(c.ending.blobs) for c in written)
+        were_left_out = 0 < len(found) < len(keys)
+        return has_blobs_left or were_left_out or len(receipts) < len(copies)
 
     async def _write(self, steps: Steps[T], *, erases: bool = False) -> T:
-        store = (await self._live.identity()).store  # A restore gives it another.
-        return await self._archive.write(writes.fenced(store, steps), erases=erases)
+        steps = pairing.fenced(await self._live.identity(), steps)
+        try:
+            return await self._archive.write(steps, erases=erases)
+        except pairing.Unpaired as error:
+            raise StoreUnavailable(str(error)) from None
 
     async def _copy_each(self, keys: Sequence[Key]) -> bool:
         """A log that fails by its own fault doesn't hold up the others."""
@@ -209,14 +217,14 @@ class Follower:
         return bool(keys)
 
     async def _keep_beat(self) -> None:
-        """The live store first, so that its beat is older only if it has lost time.
+        """The archive gets the live store's last one, so it is ahead only if that has lost time.
 
         This is also what finds that the archive is back, when nothing else needs it.
         """
-        if self._archive.is_down or self._live.now() - self._beat >= BEAT_MS:
-            beat = await self._live.beat()
-            await self._write(rows_of(once("UPDATE talkway_archive SET beat = $1", beat)))
-            self._beat = beat
+        if self._archive.is_down or self._live.now() - self._beat >= pairing.BEAT_MS:
+            last = (await self._live.identity()).beat
+            await self._write(rows_of(once("UPDATE talkway_archive SET beat = $1", last)))
+            self._beat = await self._live.beat()
 
     async def _take_in(self) -> bool:
         if not self._has_taken_in:

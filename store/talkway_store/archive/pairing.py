@@ -8,22 +8,40 @@ import asyncio
 import secrets
 from collections.abc import AsyncIterator
 
-from talkway_store.archive.connection import ANOTHER_STORES, NOT_ITS_ARCHIVE, Connection
-from talkway_store.archive.follower import BEAT_MS
+import structlog
+
+from talkway_store.archive.connection import NOT_ITS_ARCHIVE, Connection
 from talkway_store.archive.schema import Label
 from talkway_store.archive.tier import Identity, Stub, Tier
 from talkway_store.archive.writes import read_summary
-from talkway_store.sql.steps import once, rows_of
+from talkway_store.sql.steps import Steps, T, once, rows_of
 from talkway_store.values import Cursor, Key, StoreError, StoreUnavailable
 
+log = structlog.get_logger()
+
+BEAT_MS = 2000
+"""How often each node stores the time in both."""
 _MOST_LOST_MS = 60_000
 """A failover loses less. A Redis that lacks more has come from a backup."""
 _LISTENING_S = 2 * BEAT_MS / 1000
 _ROWS_AT_ONCE = 200
 
+_ANOTHER_STORES = (
+    "The archive belongs to another store. Check `store`, redis.prefix and archive.url: "
+    "each Redis needs an archive of its own."
+)
+_OLDER = (
+    "This Redis is older than its archive, as one from a backup would be. "
+    "Empty it, and run `talkway restore`."
+)
 
-async def pair(live: Tier, archive: Connection, *, create: bool) -> list[str]:
-    """Pairs the two if neither has a partner, and `create` allows it. Returns warnings."""
+
+class Unpaired(Exception):
+    """The live store may no longer write to the archive. The message says why."""
+
+
+async def pair(live: Tier, archive: Connection, *, create: bool) -> None:
+    """Pairs the two if neither has a partner, and `create` allows it."""
     try:
         label = await archive.open()
     except StoreUnavailable as error:
@@ -33,36 +51,46 @@ async def pair(live: Tier, archive: Connection, *, create: bool) -> list[str]:
         # Live conversations must not depend on the archive, even at a restart.
         archive.unchecked_id, archive.is_down = identity.archive, True
         live.require(identity.archive)
-        return [f"The archive is down, so its conversations and files are unavailable. {error}"]
+        log.warning("archive_down", advice=str(error))
+        return
     identity = await live.identity()  # After the label, since a beat reaches the live store first.
     _require_partners(identity, label)
     if not identity.archive:
         if not create:
-            return []
+            return
         store = await live.name(secrets.token_hex(8))
         claim = "UPDATE talkway_archive SET store = $1 WHERE store IN ($1, $2) RETURNING 1"
         if not await archive.write(rows_of(once(claim, store, label.store))):
-            raise StoreError(ANOTHER_STORES)
+            raise StoreError(_ANOTHER_STORES)
         await live.beat()
         await live.pair(label.id)
     live.require(label.id)
-    return []
+
+
+def fenced(identity: Identity, steps: Steps[T]) -> Steps[T]:
+    """The archive is cut back to what the live store holds, so only its present one may write.
+
+    That rules out one from before a restore, and one that has come back from an old snapshot.
+    """
+    [(store, beat)] = yield once("SELECT store, beat FROM talkway_archive")
+    if store != identity.store:
+        raise Unpaired(_ANOTHER_STORES)
+    if beat - identity.beat > _MOST_LOST_MS:
+        raise Unpaired(_OLDER)
+    return (yield from steps)
 
 
 def _require_partners(identity: Identity, label: Label) -> None:
     if identity.is_restoring:
         raise StoreError("This Redis is only partly restored. Run `talkway restore` to its end.")
     if identity.archive not in ("", label.id):
-        raise StoreError(ANOTHER_STORES if label.store else NOT_ITS_ARCHIVE)
+        raise StoreError(_ANOTHER_STORES if label.store else NOT_ITS_ARCHIVE)
     if identity.archive and label.beat - identity.beat > _MOST_LOST_MS:
-        raise StoreError(
-            "This Redis is older than its archive, as one from a backup would be. "
-            "Empty it, and run `talkway restore`."
-        )
+        raise StoreError(_OLDER)
     if label.store in ("", identity.store) or (identity.is_empty and label.is_empty):
         return
     if not identity.is_empty:
-        raise StoreError(ANOTHER_STORES)
+        raise StoreError(_ANOTHER_STORES)
     raise StoreError(
         "This Redis is empty, and the archive is not. If Redis has lost its data, run "
         "`talkway restore`. If not, check `store`, redis.prefix and archive.url."

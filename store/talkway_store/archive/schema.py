@@ -35,7 +35,11 @@ def migrations(dialect: Dialect) -> list[list[Statement]]:
 def migrate(dialect: Dialect) -> Steps[Label]:
     """In one transaction, so a crash leaves the version before."""
     if dialect == "postgres":  # Gateways start together. SQLite has one writer anyway.
-        yield once(f"SELECT pg_advisory_xact_lock({_LOCK})")
+        [(encoding, _)] = yield once(
+            f"SELECT getdatabaseencoding(), pg_advisory_xact_lock({_LOCK})"
+        )
+        if encoding != "UTF8":
+            raise StoreError(f"The archive's database is {encoding}: create one with UTF8.")
     version, known = 0, migrations(dialect)
     if (yield once(_EXISTS[dialect])):
         [(version,)] = yield once("SELECT version FROM talkway_archive")

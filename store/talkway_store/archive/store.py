@@ -33,6 +33,7 @@ from talkway_store.values import (
 
 _SHORT_LOG = TAIL_ENTRIES
 """So many entries come back whole with the next append, and then need no archive."""
+_PATIENCE_S, _SLOWEST_BYTES_A_S = 4, 2_000_000
 _ERASING_S = 2
 """How long an erasure's reply waits for the archive to carry it out."""
 
@@ -59,9 +60,9 @@ class TieredStore:
     async def open(self, listener: Listener | None = None, *, create: bool = True) -> list[str]:
         self._listener = listener
         try:
-            warnings = await pairing.pair(self._live, self._archive, create=create)
+            await pairing.pair(self._live, self._archive, create=create)
             relay = listener and _Relay(listener, self._follower)
-            return warnings + await self._live.open(relay, create=create)
+            return await self._live.open(relay, create=create)
         except BaseException:
             await self.close()
             raise
@@ -224,7 +225,13 @@ class TieredStore:
             [extent] = await self._live.extents([key])
             if name in extent.dropped or name in extent.blobs:
                 raise StoreUnavailable("The archive is behind.")
-        return not extent.deleted and await self._archive.write(writes.put_blob(key, name, data))
+        if extent.deleted:
+            return False
+        try:
+            async with asyncio.timeout(_PATIENCE_S + len(data) / _SLOWEST_BYTES_A_S):
+                return await self._archive.write(writes.put_blob(key, name, data))
+        except TimeoutError:
+            raise StoreUnavailable("The archive didn't take the file in time.") from None
 
     async def get_blob(self, key: Key, name: str) -> bytes | None:
         [extent] = await self._live.extents([key])
@@ -262,9 +269,8 @@ class TieredStore:
 
     # Index
 
-    @property
-    def lag_ms(self) -> int:
-        return self._follower.lag_ms
+    async def lag_ms(self) -> int:
+        return (await self._live.take_behind(0, 1))[1]
 
     async def search(self, query: Query) -> list[Match]:
         return await self._archive.read(index.search(self._archive.dialect, query))

@@ -4,13 +4,12 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from talkway_store.archive.connection import ANOTHER_STORES
 from talkway_store.archive.tier import Ending, Position, Summary, TableChange
 from talkway_store.common import MAX_SEQ
 from talkway_store.indexing import Heading
 from talkway_store.sql import index
-from talkway_store.sql.steps import Dialect, Steps, T, each, once
-from talkway_store.values import Entry, Key, StoreError
+from talkway_store.sql.steps import Dialect, Steps, each, once
+from talkway_store.values import Entry, Key
 
 _PUT_BLOB = (
     "INSERT INTO talkway_blobs VALUES ($1, $2, $3)"
@@ -52,13 +51,6 @@ class Copy:
     @property
     def erases(self) -> bool:
         return bool(self.deleted or self.rewrites or (self.ending and self.ending.dropped))
-
-
-def fenced(store: str, steps: Steps[T]) -> Steps[T]:
-    """After a restore elsewhere, the old live store's nodes must not cut the new one's logs."""
-    if not (yield once("SELECT 1 FROM talkway_archive WHERE store = $1", store)):
-        raise StoreError(ANOTHER_STORES)
-    return (yield from steps)
 
 
 def copy_logs(dialect: Dialect, copies: Sequence[Copy], now: int) -> Steps[list[Copy]]:

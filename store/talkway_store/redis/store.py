@@ -82,7 +82,8 @@ class RedisStore(RedisLogs, RedisSchedule, RedisCatalog):
 
     # Index
 
-    lag_ms = 0
+    async def lag_ms(self) -> int:
+        return 0
 
     async def search(self, query: Query) -> list[Match]:
         raise NoIndex("With Redis, search needs an archive: set archive.url.")

@@ -7,7 +7,7 @@ CREATE INDEX talkway_headings_by_owner ON talkway_headings (tenant, owner);
 
 CREATE TABLE talkway_passages (
     place bigint NOT NULL, log bigint NOT NULL, seq bigint NOT NULL,
-    readers integer NOT NULL, terms tsvector NOT NULL
+    part integer NOT NULL, readers integer NOT NULL, terms tsvector NOT NULL
 );
 CREATE INDEX talkway_passages_by_entry ON talkway_passages (log, seq);
 CREATE INDEX talkway_passages_in_order ON talkway_passages (place);

@@ -26,24 +26,24 @@ _ADD: dict[Dialect, str] = {
         INSERT INTO talkway_passages VALUES ((
             SELECT coalesce(max(id) + 1, $1) FROM talkway_passages
             WHERE id BETWEEN $1 AND $1 + {_PLACES_A_MS - 1}
-        ), $2, $3, $4, $5)""",
+        ), $2, $3, $4, $5, $6)""",
     "postgres": f"""
         INSERT INTO talkway_passages VALUES (
             $1 + $2::bigint * 7919 % {_PLACES_A_MS // 2} + $3::bigint % {_PLACES_A_MS // 2},
-            $2, $3, $4, array_to_tsvector(string_to_array($5, ' '))
+            $2, $3, $4, $5, array_to_tsvector(string_to_array($6, ' '))
         )""",
 }
 
 # Each takes the terms, the place to stay below, the reader and the limit.
 _IN_FTS5 = """
     SELECT (SELECT min(id) FROM talkway_passages WHERE (log, seq) = (p.log, p.seq)),
-        conversation, seq
+        conversation, seq, part
     FROM talkway_terms($1) CROSS JOIN talkway_passages p ON p.id = talkway_terms.rowid
     CROSS JOIN talkway_headings USING (log)
     WHERE talkway_terms.rowid < $2 AND readers & $3 AND {scope}
     ORDER BY talkway_terms.rowid DESC LIMIT $4"""
 _AMONG_THE_NEWEST = f"""
-    SELECT place, conversation, seq FROM (
+    SELECT place, conversation, seq, part FROM (
         SELECT * FROM talkway_passages WHERE place < $2
         ORDER BY place DESC LIMIT $4::bigint * {_RECENT_FOR_A_MATCH}
     ) p CROSS JOIN LATERAL (
@@ -54,10 +54,11 @@ _AMONG_THE_NEWEST = f"""
 # Left to itself, the planner may walk all passages in order, for words that never come together.
 _IN_GIN = """
     WITH p AS MATERIALIZED (
-        SELECT place, log, seq FROM talkway_passages
+        SELECT place, log, seq, part FROM talkway_passages
         WHERE terms @@ $1::text::tsquery AND readers & $3 <> 0
     )
-    SELECT place, conversation, seq FROM (SELECT * FROM p WHERE place < $2 ORDER BY place DESC) p
+    SELECT place, conversation, seq, part
+    FROM (SELECT * FROM p WHERE place < $2 ORDER BY place DESC) p
     CROSS JOIN LATERAL (
         SELECT conversation FROM talkway_headings WHERE log = p.log AND {scope} LIMIT 1
     ) h
@@ -69,6 +70,7 @@ class Row(NamedTuple):
 
     at: int
     seq: int
+    part: int
     readers: int
     terms: str
 
@@ -95,6 +97,7 @@ def add(dialect: Dialect, rows: Iterable[tuple[int, Row]]) -> Statement:
                 row.at * _PLACES_A_MS,
                 log,
                 row.seq,
+                row.part,
                 row.readers,
                 f"{_term_of(log)} {row.terms}".strip(),
             )
@@ -183,7 +186,7 @@ def _scope(query: Query, *, ranges: bool) -> tuple[str, list[str]]:
 
 def _row(tenant: str, at: int, seq: int, passage: Passage) -> Row:
     terms = " ".join(_digests(tenant, passage.terms))
-    return Row(min(max(at, 0), _LAST_MS), seq, passage.readers, terms)
+    return Row(min(max(at, 0), _LAST_MS), seq, passage.part, passage.readers, terms)
 
 
 def _digests(tenant: str, terms: Collection[str]) -> list[str]:

@@ -8,7 +8,7 @@ CREATE INDEX talkway_headings_by_owner ON talkway_headings (tenant, owner);
 -- An id starts with its entry's time, since FTS5 gives matches quickly only in the order of ids.
 CREATE TABLE talkway_passages (
     id INTEGER PRIMARY KEY, log INTEGER NOT NULL, seq INTEGER NOT NULL,
-    readers INTEGER NOT NULL, terms TEXT NOT NULL
+    part INTEGER NOT NULL, readers INTEGER NOT NULL, terms TEXT NOT NULL
 );
 CREATE INDEX talkway_passages_by_entry ON talkway_passages (log, seq);
 

@@ -13,8 +13,10 @@ TIMEOUT_S = 4.0
 _WRITE_TIMEOUT_S = 60.0
 """Once a transaction has begun. It may delete a very long log."""
 
-# A gateway that is paused in a transaction must not keep the others from its rows.
-_BEGIN = "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '10s'"
+# A gateway that is paused in a transaction must not keep the others from its rows for long.
+_BEGIN = (
+    "BEGIN; SET LOCAL idle_in_transaction_session_timeout = 10000; SET LOCAL lock_timeout = 3000"
+)
 
 _BAD_SETUP = (
     asyncpg.InvalidAuthorizationSpecificationError,
@@ -30,6 +32,8 @@ class PostgresDriver:
     dialect: Dialect = "postgres"
 
     def __init__(self, url: str) -> None:
+        if url.partition("?")[0].count("@") > 1:  # Else a part of it would be looked up as a host.
+            raise StoreError("In archive.url, write each @ of the password as %40.")
         self._url = url
         self._pool: asyncpg.Pool[asyncpg.Record] | None = None
 

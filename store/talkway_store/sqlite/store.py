@@ -44,8 +44,6 @@ def _prepare(db: Connection) -> None:
 class SqliteStore:
     """With one gateway there is no news to send, and topics stay inside the process."""
 
-    lag_ms = 0
-
     def __init__(self, url: str, indexer: Indexer | None = None) -> None:
         self._database = Database(url, b"Tlkw", _prepare)
         self._indexer = indexer
@@ -295,6 +293,9 @@ class SqliteStore:
 
     async def search(self, query: Query) -> list[Match]:
         return await self._database.read(lambda db: run(db, index.search("sqlite", query)))
+
+    async def lag_ms(self) -> int:
+        return 0
 
     async def catch_up(self) -> bool:
         if not self._indexer:

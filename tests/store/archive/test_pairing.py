@@ -8,7 +8,7 @@ import pytest
 from talkway_store import NO_DRAFT, START, Key, NoStore, StoreError, StoreUnavailable, create_store
 from talkway_store.archive import pairing
 from tests.store.kit import HOUR_MS, KEY, Words, change, grow, open_draft, payloads, settle
-from tests.support.archives import query
+from tests.support.archives import everything_in, query
 from tests.support.waiting import free_port
 
 
@@ -83,6 +83,40 @@ async def test_a_redis_from_a_backup_and_a_newer_archive_are_refused(tiered, arc
     await query(archive, "UPDATE talkway_archive SET version = 99")
     with pytest.raises(StoreError, match="archive has version 99"):
         await tiered()
+
+
+async def test_a_redis_that_goes_back_under_a_running_node_cuts_nothing(
+    used, redis, prefix, archive
+):
+    beat = used.now() - HOUR_MS
+    redis.command("DEL", *redis.command("KEYS", f"{prefix}:*/c1/*"))
+    redis.command("SET", f"{prefix}:{{0}}:beat", beat)
+    await grow(used, b"another history")
+    for _ in range(2):
+        with pytest.raises(StoreUnavailable, match="older than its archive"):
+            await used.catch_up()
+        await used._live.take_behind(9, HOUR_MS)  # The next round has only the beat to keep.
+        used._follower._beat = 0
+    assert int(redis.command("GET", f"{prefix}:{{0}}:beat")) == beat
+    assert "first" in await everything_in(archive)
+
+
+async def test_live_logs_outlast_an_archive_that_is_lost_for_good(
+    used, tiered, redis, prefix, new_archive
+):
+    live = Key("acme", "live")
+    patient = await tiered(idle_s=1e10)
+    await grow(patient, b"kept", key=live, ids={"id": b"1"})
+    await settle(patient)
+    redis.command("DEL", f"{prefix}:{{0}}:archive")
+    store = await tiered(archive=await new_archive())
+    await settle(store)
+    assert (await payloads(store, live), await store.all_ids(live)) == ([b"kept"], {"id": b"1"})
+    with pytest.raises(StoreUnavailable):
+        await payloads(store)
+    assert await store.delete(KEY)
+    await settle(store)
+    assert await store.lag_ms() == 0
 
 
 async def test_a_restore_brings_back_all_but_the_lag(store, unopened, tiered, wipe, monkeypatch):
@@ -210,6 +244,7 @@ async def test_a_cluster_is_taken_in_and_restored(connect, cluster, tiered, unop
         ("postgresql://nobody:hunter2@127.0.0.1:{port}/postgres", 'role "nobody" does not exist'),
         ("POSTGRES://talkway:hunter2@127.0.0.1:{port}/missing", '"missing" does not exist'),
         ("postgresql://talkway:hunter2@127.0.0.1:{closed}/postgres", "Can't use PostgreSQL"),
+        ("postgresql://a:hunter2@x@127.0.0.1:{port}/x", "%40"),
         ("sqlite://archive.db", "names a file"),
     ],
 )
@@ -223,3 +258,12 @@ async def test_a_bad_url_names_its_cause_and_not_its_password(
     with pytest.raises(StoreError, match=advice) as refusal:
         await open_it()
     assert "hunter2" not in str(refusal.value)
+
+
+async def test_a_database_that_cannot_hold_every_name_is_refused(redis, prefix, shared_postgres):
+    await query(
+        shared_postgres.url, f'CREATE DATABASE "{prefix}" ENCODING LATIN1 TEMPLATE template0'
+    )
+    archive = shared_postgres.url_of(prefix)
+    with pytest.raises(StoreError, match="is LATIN1"):
+        await create_store(redis.url, prefix=prefix, archive=archive, indexer=Words()).open()

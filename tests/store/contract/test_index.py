@@ -41,7 +41,7 @@ async def test_pages_miss_and_repeat_nothing_within_one_millisecond(store, monke
         while page := await store.search(query):
             matches += page
             query = query._replace(below=page[-1].place)
-        assert len({match[1:] for match in matches}) == len(matches) == count
+        assert len({match[1:3] for match in matches}) == len(matches) == count
 
 
 @pytest.mark.parametrize("few_logs", [0, 200])
