@@ -43,10 +43,10 @@ class Owned(WireModel):
 
 class RecordIndexer:
     async def describe(self, payload: bytes, read_blob: ReadBlob) -> Description:
-        envelope = _Envelope.model_validate_json(payload)
-        readers = defaultdict[Searchable, int](int)
-        if envelope.kind in KINDS:
-            with suppress(ValidationError):  # A newer release's is archived, but can't be found.
+        envelope, readers = _Envelope(), defaultdict[Searchable, int](int)
+        with suppress(ValidationError):  # A newer release's is archived, but can't be found.
+            envelope = _Envelope.model_validate_json(payload)
+            if envelope.kind in KINDS:
                 record = RECORD.validate_json(payload)
                 for audience, bit in READERS.items():
                     readers[searchable(audience, record)] |= bit
