@@ -8,10 +8,12 @@ import sys
 import asyncpg
 import pytest
 
+from talkway.hub.commits import sweeper
 from talkway_store.sql import postgres
 from tests.data import sample
 from tests.support.archives import everything_in, until_archived
 from tests.support.gateway import environment_of
+from tests.support.model import Call
 from tests.support.postgres import PostgresServer
 from tests.support.proxy import Proxy
 from tests.support.waiting import eventually
@@ -75,6 +77,50 @@ async def test_live_conversations_go_on_without_the_archive(start, fault, monkey
             assert not await has(server.url, "card is")
             await eventually(lambda: not late.gateway.store._archive.is_down)
             assert len(await late.records("old")) > 3
+
+
+async def test_what_needs_the_archive_waits_and_holds_up_nothing_else(
+    start, model, shared_postgres, monkeypatch
+):
+    async def dump() -> str:
+        """Dumps."""
+        return "word " * 100_000
+
+    monkeypatch.setattr(sweeper, "_AT_ONCE", 1)
+    tools = [{"name": "pay", "approval": {"expires_in_s": 2}}]
+    async with Proxy(shared_postgres.port) as proxy:
+        url = (await shared_postgres.new_schema()).replace(
+            f":{shared_postgres.port}", f":{proxy.port}"
+        )
+        node = await start([sample.pay, dump], archive={"url": url, "idle_s": 0.05}, tools=tools)
+        old, filed, large, live = [
+            await node.join("ada", conversation=name) for name in ("old", "filed", "large", "live")
+        ]
+        model.reply(Call("pay", {"euros": 1}))
+        await old.ok("send-message", content="Pay me")
+        await old.record("run-released")
+        await until_archived(node, "old")
+        node.gateway.store._follower._idle_ms = 3_600_000
+        async with node.http("ada") as http:
+            path, headers = "/v1/conversations/filed/files", {"Content-Type": "text/plain"}
+            file = (await http.post(path, content=b"The invoice", headers=headers)).json()
+        await filed.ok("append-message", content=[file])
+
+        proxy.cut()
+        await filed.ok("send-message", content="What does it say?")
+        model.reply(Call("dump", {}))
+        await large.ok("send-message", content="Dump it")
+        await large.record("tool-started")
+        model.reply(Call("pay", {"euros": 2}))
+        assert (await live.ask("Pay me too"))["outcome"] == "completed"
+        assert [peer.records("run-ended") for peer in (old, filed, large)] == [[], [], []]
+
+        proxy.restore()
+        for peer in (old, filed, large):
+            assert (await peer.record("run-ended"))["outcome"] == "completed"
+        assert [each["status"] for each in large.records("tool-result")] == ["ok"]
+        assert any("The invoice" in prompt.text for prompt in model.prompts)
+        assert len(filed.records("run-claimed")) == 1
 
 
 async def test_the_lag_shows_while_a_copy_is_stuck(start, shared_postgres):
