@@ -1,13 +1,11 @@
 """One node's connection to the in-memory server, which can stall, break and lose messages."""
 
-import asyncio
-import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextvars import copy_context
 from fnmatch import fnmatchcase
-from typing import Any, TypeVar
 
-from loadtests.simulate.pipes import Gate, Pipe
+from loadtests.simulate.link import Link
+from loadtests.simulate.pipes import Pipe
 from loadtests.simulate.server import Server, now
 from talkway_store import (
     Append,
@@ -23,27 +21,21 @@ from talkway_store import (
     Listener,
     News,
     StoreError,
-    StoreUnavailable,
     Tail,
 )
 from talkway_store.common import check_append, id_patterns, tell
+from talkway_store.indexing import Match, Query
+from talkway_store.values import NoIndex
 
-T = TypeVar("T")
 
-
-class MemoryStore:
+class MemoryStore(Link):
     def __init__(self, server: Server) -> None:
-        self.outward, self.inward = Gate(), Gate()
+        super().__init__("The store")
         self.hears_news = True
         """While False, news is lost and nothing says so."""
         self._server = server
-        self._requests = Pipe(self.outward)
-        self._replies = Pipe(self.inward, copy_context())
         self._messages = Pipe(self.inward, copy_context())
-        self._unanswered: dict[asyncio.Future[Any], float] = {}
         self._listener: Listener | None = None
-        self._is_open = False
-        self._outages = 0
         self._subscription_outages = 0
 
     async def open(self, listener: Listener | None = None, *, create: bool = True) -> list[str]:
@@ -63,16 +55,14 @@ class MemoryStore:
         for listeners in self._server.listeners.values():
             listeners.pop(self, None)
 
-    # Faults. They may overlap, so outages are counted.
+    # Faults
 
     def disconnect(self) -> None:
-        """A request that is under way may still land, but gets no reply."""
-        self._outages += 1
-        self.time_out(0)
+        super().disconnect()
         self.drop_subscription()
 
     def reconnect(self) -> None:
-        self._outages -= 1
+        super().reconnect()
         self.restore_subscription()
 
     def drop_subscription(self) -> None:
@@ -82,12 +72,6 @@ class MemoryStore:
     def restore_subscription(self) -> None:
         self._subscription_outages -= 1
         self._notify("on_gap")
-
-    def time_out(self, after_s: float) -> None:
-        """Fails the calls that have waited this long."""
-        for reply, since in list(self._unanswered.items()):
-            if time.monotonic() - since >= after_s and not reply.done():
-                reply.set_exception(StoreUnavailable("The store didn't answer."))
 
     # What the server calls
 
@@ -242,20 +226,17 @@ class MemoryStore:
     async def publish(self, topic: str, message: bytes) -> None:
         await self._call(self._server.publish, topic, message)
 
-    async def _call(self, step: Callable[..., T], *arguments: Any) -> T:
-        if self._outages or not self._is_open:
-            await asyncio.sleep(0.001)
-            raise StoreUnavailable("The store can't be reached.")
-        reply: asyncio.Future[T] = asyncio.get_running_loop().create_future()
-        self._unanswered[reply] = time.monotonic()
-        self._requests.put(self._serve, reply, step, arguments)
-        try:
-            return await reply
-        finally:
-            del self._unanswered[reply]
+    # Index
 
-    def _serve(self, reply: asyncio.Future[T], step: Callable[..., T], arguments: Any) -> None:
-        self._replies.put(_answer, reply, step(*arguments))
+    async def search(self, query: Query) -> list[Match]:
+        raise NoIndex("This store can't search: set archive.url.")
+
+    async def catch_up(self) -> bool:
+        return False
+
+    @property
+    def lag_ms(self) -> int:
+        return 0
 
     def _notify(self, callback: str, *arguments: object) -> None:
         if self._listener and not self._subscription_outages:
@@ -264,8 +245,3 @@ class MemoryStore:
     def _deliver(self, callback: str, arguments: tuple[object, ...]) -> None:
         if self._listener:
             tell(getattr(self._listener, callback), *arguments)
-
-
-def _answer(reply: asyncio.Future[T], result: T) -> None:
-    if not reply.done():
-        reply.set_result(result)
