@@ -1,4 +1,4 @@
-"""Breaks three gateways and their Redis under load, and checks the nine promises."""
+"""Breaks three gateways and their Redis and archive under load, and checks the nine promises."""
 
 import argparse
 import sys

@@ -6,20 +6,23 @@ from functools import partial
 
 import orjson
 
-from loadtests.chaos.checks.history import erased_text_is_nowhere
+from loadtests.chaos.checks.archive import archive_equals_the_log
+from loadtests.chaos.checks.history import erased_markers, erased_text_is_nowhere
 from loadtests.chaos.checks.progress import is_answered, loose_ends
 from loadtests.chaos.clients import Client
-from loadtests.chaos.deployment import Deployment, eventually
-from loadtests.chaos.evidence import VISITOR, Copies, Deletion, Witness, files_of
+from loadtests.chaos.deployment import WAIT_S, Deployment, eventually
+from loadtests.chaos.evidence import INSIDE, VISITOR, Archived, Copies, Deletion, Witness, files_of
 from loadtests.chaos.inspection import Observer, read_log, read_spent, stored_texts
 from loadtests.chaos.mix import People
 from loadtests.chaos.roster import TENANTS
 from loadtests.chaos.script import Script, Scripts
-from talkway_store import Key
+from loadtests.chaos.searches import Searcher
+from talkway_store import Key, StoreUnavailable
 
 _THINK_S = 0.1
 _TEND_S = 0.5
 _SAMPLE_S = 0.7
+_LONGEST_PAUSE_S = 4
 _ACTIONS = (15, 100)
 _LAST_TRIES = 5
 """The faults go on, and each may fail a run."""
@@ -48,6 +51,8 @@ class Conversation:
                 self._clients[name] = Client(witness, key, deployment, rng)
         self._people = People(self._clients, script)
         self._observer = Observer(key, deployment, rng)
+        self._known_losses = 0
+        self._searcher = Searcher(key, self._clients, script, deployment)
 
     async def live(self, ending: asyncio.Event) -> None:
         """Fills in the script's evidence. Once `ending` is set, the people stop early."""
@@ -62,6 +67,7 @@ class Conversation:
             self._script.calm = True
             if await eventually(self._is_at_rest):
                 await self._look_for_copies()
+                await self._look_into_the_archive()
                 await self._ask_once_more()
                 await eventually(self._read_spent)
             else:
@@ -80,7 +86,9 @@ class Conversation:
     async def _act(self, ending: asyncio.Event) -> None:
         rng = self._rng
         async with asyncio.TaskGroup() as group:
-            sampling = group.create_task(self._keep_sampling())
+            chores = [group.create_task(self._keep_sampling())]
+            if self._deployment.archive:
+                chores.append(group.create_task(self._searcher.keep_searching()))
             self._people.begin()
             await eventually(self._is_created)
             for _ in range(rng.randint(*_ACTIONS)):
@@ -92,7 +100,37 @@ class Conversation:
                     await self._upload()
                 if rng.random() < 0.005:
                     self._observer.reconnect()
-            sampling.cancel()
+                if self._deployment.archive:
+                    await self._maybe_pause()
+            for chore in chores:
+                chore.cancel()
+
+    async def _maybe_pause(self) -> None:
+        if len(self._evidence.losses) > self._known_losses:
+            self._known_losses = len(self._evidence.losses)
+            if self._rng.random() < 0.6:
+                # The next write would mend much of what a failover has left in the archive.
+                await asyncio.sleep(_LONGEST_PAUSE_S)
+        chance = 0.15 if self._people.has_an_open_approval() else 0.04
+        if self._rng.random() < chance and await self._let_it_leave():
+            dice = self._rng.random()
+            if dice < 0.4:
+                self._people.redact()
+            elif dice < 0.6 and self._people.has_an_open_approval():
+                await asyncio.sleep(WAIT_S)  # It must expire with no command to bring it back.
+
+    async def _let_it_leave(self) -> bool:
+        """Nobody writes until it has left the live store. False if that takes too long."""
+        archive, seen = self._deployment.archive, self._evidence.evictions
+        assert archive
+        with suppress(TimeoutError, StoreUnavailable):
+            async with asyncio.timeout(_LONGEST_PAUSE_S):
+                while not (seq := await archive.left_at(self.key)):
+                    await asyncio.sleep(_THINK_S)
+            newest = (await read_log(self._deployment.store, self.key, seq))[:1]
+            seen += [record for record in newest if record not in seen]
+            return True
+        return False
 
     async def _is_created(self) -> bool:
         return not self._clients["shop"].unanswered
@@ -104,7 +142,8 @@ class Conversation:
 
     async def _upload(self) -> None:
         marker = self._script.marker("file")
-        status, body = await self._request("POST", f"/files?name={marker}.txt", marker.encode())
+        text = f"{marker} {INSIDE}{marker}"
+        status, body = await self._request("POST", f"/files?name={marker}.txt", text.encode())
         if status == 200:
             self._people.uploads.append(orjson.loads(body))
 
@@ -149,6 +188,26 @@ class Conversation:
         for name in dict.fromkeys(p["fileId"] for record in evidence.log for p in files_of(record)):
             copies.downloads[name] = await self._status_of("GET", f"/files/{name}")
 
+    async def _look_into_the_archive(self) -> None:
+        if not (archive := self._deployment.archive):
+            return
+        evidence = self._evidence
+
+        async def has_caught_up() -> bool:
+            """A title may still come, so the log is read again each time."""
+            await self._read_log()
+            written = self._deployment.written_log(self.key) or evidence.log
+            evidence.archived = archived = Archived(await archive.log(self.key), {}, written)
+            if any(archive_equals_the_log(evidence)):
+                return False
+            archived.texts = await archive.texts(self.key, erased_markers(evidence))
+            return True
+
+        if await eventually(has_caught_up):
+            await self._searcher.look_for_what_is_stored()
+        elif not evidence.archived:
+            evidence.errors.append("the archive never answered")
+
     async def _ask_once_more(self) -> None:
         asker = self._clients["olga" if self._script.lavish else "ada"]  # One with tokens left.
         for _ in range(_LAST_TRIES):
@@ -167,7 +226,10 @@ class Conversation:
 
     async def _delete(self) -> None:
         ada, rng = self._clients["ada"], self._rng
-        if rng.random() < 0.3:  # In the middle of an answer.
+        archive = self._deployment.archive
+        if archive and rng.random() < 0.5:
+            await self._let_it_leave()
+        elif rng.random() < 0.3:  # In the middle of an answer.
             ada.send("send-message", content=self._people.content())
             await asyncio.sleep(rng.uniform(0, 0.1))
         if rng.random() < 0.3:
@@ -176,6 +238,8 @@ class Conversation:
             self._evidence.errors.append(f"deleting gave {status}")
         late = ada.send("append-message", content=self._people.content())
         self._evidence.deletion = deletion = Deletion({}, [], {})
+        if archive:
+            await self._searcher.look_for_what_is_deleted()
 
         async def is_over() -> bool:
             subscribers = (each for each in self._clients.values() if each.witness.subscribes)
@@ -183,6 +247,8 @@ class Conversation:
             deletion.untold = [client.witness.sub for client in untold]
             deletion.texts = await stored_texts(self._deployment.store, self.key)
             deletion.texts |= self._observer.inbox_text()
+            if archive:
+                deletion.texts |= await archive.texts(self.key)
             with suppress(IndexError):
                 deletion.late_reply = late.replies[-1]
             return ada.is_done_with(late) and not any([*deletion.untold, *deletion.texts.values()])

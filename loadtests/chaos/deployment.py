@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from typing import Any, Protocol, TypeVar
 
+from loadtests.chaos.archive import Archive
 from loadtests.chaos.evidence import BUDGET, GATED, IDEMPOTENT, INSTRUCTIONS, Json, Loss
 from loadtests.chaos.hooks import HOOKS
 from loadtests.chaos.roster import CLIENT_TOOL, IN_THE_FILE, SUMMARIZER, Profile
@@ -20,6 +21,8 @@ PATIENCE_S = 90.0
 """What takes longer is stuck. The Python client alone may wait 15 s before each reconnect."""
 WAIT_S = 3
 """How long each wait stays open."""
+IDLE_S = 0.2
+"""With an archive, a conversation leaves the live store after a rest this long."""
 
 _SECRET = "a secret for the chaos test, of 32 bytes or more"
 _TOKEN_LIFE_S = 365 * 86_400
@@ -100,6 +103,7 @@ class Deployment(Protocol):
     urls: Sequence[str]
     store: Store
     """The checker's own connection, which passes no gateway."""
+    archive: Archive | None
 
     async def dial(self, url: str) -> Socket:
         """Raises `OSError` if the gateway is out of reach."""
@@ -113,6 +117,9 @@ class Deployment(Protocol):
         """Until `replicate`, a failover may take the log's newest writes, and adds to `losses`."""
 
     def replicate(self, key: Key) -> None: ...
+
+    def written_log(self, key: Key) -> list[Json] | None:
+        """As its appends left it, without asking the archive. None if that can't be known."""
 
     def take_deleted_log(self, key: Key) -> list[Json] | None:
         """All that it had at its deletion, with nothing erased. None if that can't be known."""

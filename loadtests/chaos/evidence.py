@@ -9,6 +9,7 @@ from loadtests.chaos.roster import TENANTS
 
 Json = dict[str, Any]
 Purpose = Literal["plain", "reused-id", "unauthorized", "other-arguments", "last"]
+Occasion = Literal["at random", "after a redaction", "at the end", "after the deletion"]
 Prompt = list[tuple[str, str]]
 """The role and text of each turn that a model was shown."""
 
@@ -32,6 +33,10 @@ BUILT_IN = "tw_agent"
 """The id of the gateway's own worker."""
 VISITOR = "vic"
 """The only one whose token names no conversation, and who has access just as its owner."""
+STRANGER, FOREIGNER = "eve", "fay"
+"""They only search: a user who has no conversation, and an operator of the other tenant."""
+INSIDE = "inside"
+"""With a file's marker after it, a word that is in the file's text and not in its name."""
 GATED = ("pay", "refund", "credit")
 IDEMPOTENT = ("look",)
 MARKER = re.compile(r"(?:word|file)\d+x\d+z")
@@ -103,6 +108,14 @@ class Loss:
     claims: list[str] = field(default_factory=list)
     """Those under which a piece of a draft was lost."""
     blobs: list[str] = field(default_factory=list)
+    """Those that are gone. An archive loses none, but nor does it bring an erased one back."""
+    still_erased: list[Json] = field(default_factory=list)
+    """Records that a lost redaction rewrote, as they were before it.
+
+    Only the archive had them, so they stay erased if it has carried that redaction out.
+    """
+    moves: list[str] = field(default_factory=list)
+    """The steps of archiving that were undone."""
 
 
 @dataclass(slots=True)
@@ -124,6 +137,30 @@ class Copies:
     """By the name of the place."""
     downloads: dict[str, int] = field(default_factory=dict)
     """The HTTP status of each file."""
+
+
+@dataclass(slots=True)
+class Search:
+    sub: str
+    role: str
+    words: str
+    at: float
+    """When it was sent."""
+    results: list[Json]
+    occasion: Occasion = "at random"
+    wanted: str | None = None
+    """The id of a record that it must find."""
+
+
+@dataclass(slots=True)
+class Archived:
+    """What the archive's own tables held once it had caught up."""
+
+    log: list[Json]
+    texts: dict[str, str]
+    """By the name of the place."""
+    written: list[Json]
+    """The log at that time. The simulation knows it without asking the archive."""
 
 
 @dataclass(slots=True)
@@ -191,6 +228,12 @@ class Evidence:
     """The error codes with which the model or the agent failed on purpose."""
     samples: list[Sample] = field(default_factory=list)
     copies: Copies = field(default_factory=Copies)
+    evictions: list[Json] = field(default_factory=list)
+    """Its newest record, each time that it was seen to have left the live store."""
+    unarchived: list[str] = field(default_factory=list)
+    """What left the live store while the archive lacked it. Only the simulation can tell."""
+    searches: list[Search] = field(default_factory=list)
+    archived: Archived | None = None
     spent: Spent | None = None
     usage: Tally | None = None
     deletion: Deletion | None = None

@@ -1,4 +1,4 @@
-"""Three gateways and a Redis, with a proxy on every link, and the ways to break them."""
+"""Three gateways, Redis and PostgreSQL, with a proxy on every link, and the ways to break them."""
 
 import asyncio
 from collections import defaultdict
@@ -9,10 +9,11 @@ from pathlib import Path
 
 from redis import RedisError
 
-from loadtests.chaos.deployment import GATEWAYS
+from loadtests.chaos.deployment import GATEWAYS, IDLE_S
 from loadtests.chaos.evidence import Json
 from loadtests.chaos.workload import Fault, between
 from tests.support.gateway import NodeProcess, settings_for
+from tests.support.postgres import PostgresServer
 from tests.support.proxy import Proxy
 from tests.support.redis import RedisServer
 
@@ -27,6 +28,8 @@ class Site:
     front: Proxy
     back: Proxy
     redis: RedisServer
+    postgres: PostgresServer | None
+    to_archive: Proxy | None
     busy: defaultdict[object, asyncio.Lock] = field(repr=False)
     """One fault at a time for each part. All sites share it."""
 
@@ -44,17 +47,24 @@ class Site:
 
 
 @asynccontextmanager
-async def sites_in(directory: Path, tables: Json) -> AsyncIterator[list[Site]]:
+async def sites_in(
+    directory: Path, tables: Json, *, has_archive: bool
+) -> AsyncIterator[list[Site]]:
     async with AsyncExitStack() as stack:
         # With `everysec`, Redis may hold a confirmed write back while its disk is busy.
         redis = stack.enter_context(RedisServer(directory / "redis", "--appendfsync", "always"))
+        postgres = stack.enter_context(PostgresServer()) if has_archive else None
         sites, busy = [], defaultdict(asyncio.Lock)
         for _ in range(GATEWAYS):
             back = await stack.enter_async_context(Proxy(redis.port))
+            to_archive = postgres and await stack.enter_async_context(Proxy(postgres.port))
+            if postgres and to_archive:
+                url = postgres.url.replace(f":{postgres.port}/", f":{to_archive.port}/")
+                tables = tables | {"archive": {"url": url, "idle_s": IDLE_S}}
             settings = settings_for(directory, store=f"redis://127.0.0.1:{back.port}/0", **tables)
             node = stack.enter_context(NodeProcess(directory, settings))
             front = await stack.enter_async_context(Proxy(node.port))
-            sites.append(Site(node, front, back, redis, busy))
+            sites.append(Site(node, front, back, redis, postgres, to_archive, busy))
         await asyncio.gather(*(site.node.start() for site in sites))
         yield sites
 
@@ -106,12 +116,35 @@ async def stall_store(site: Site, seconds: float) -> None:
 
 async def lose_store_replies(site: Site, seconds: float) -> None:
     """Writes land, and the gateway never hears so."""
+    await _lose_replies(site.busy[site.back], site.back, seconds / 5)
 
+
+async def kill_postgres(site: Site, seconds: float) -> None:
+    assert site.postgres
+    async with site.busy[site.postgres]:
+        await asyncio.to_thread(site.postgres.kill)
+        await asyncio.sleep(seconds / 5)
+        await asyncio.to_thread(site.postgres.start)
+
+
+async def stall_archive(site: Site, seconds: float) -> None:
+    link = site.to_archive
+    assert link
+    await between(site.busy[link], link.stall, seconds, link.restore)
+
+
+async def lose_archive_replies(site: Site, seconds: float) -> None:
+    link = site.to_archive
+    assert link
+    await _lose_replies(site.busy[link], link, seconds / 2)
+
+
+async def _lose_replies(busy: asyncio.Lock, link: Proxy, seconds: float) -> None:
     def lose() -> None:
-        site.back.drop()
-        site.back.restore()
+        link.drop()
+        link.restore()
 
-    await between(site.busy[site.back], site.back.stall_replies, seconds / 5, lose)
+    await between(busy, link.stall_replies, seconds, lose)
 
 
 FAULTS: tuple[Fault[Site], ...] = (
@@ -126,3 +159,4 @@ FAULTS: tuple[Fault[Site], ...] = (
     stall_store,
     lose_store_replies,
 )
+ARCHIVE_FAULTS: tuple[Fault[Site], ...] = (kill_postgres, stall_archive, lose_archive_replies)

@@ -99,7 +99,7 @@ class Observer:
         except StoreUnavailable:
             return False
         is_current = [r["at"] for r in log if sees(self._role, r)] == [held["at"]]
-        if status != 200 or not is_current or losses != len(evidence.losses):
+        if status != 200 or not (is_current and overview) or losses != len(evidence.losses):
             return False
         preview = orjson.loads(overview)["preview"]
         at_gateway = orjson.loads(body)

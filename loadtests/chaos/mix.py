@@ -75,7 +75,7 @@ class People:
             self._configure: 4,
             self._instruct: 5,
             self._compact: 4 * self._compacts,
-            self._redact: 6,
+            self.redact: 6,
             self._repeat: 2,
             self._reuse_id: 1,
             self._read_history: 1,
@@ -134,6 +134,9 @@ class People:
         waiting = self._open("user-message") + self._open("notice")
         stands = bool(waiting) and not self._open("run-started")
         return handover["to"] == "human" if handover else stands
+
+    def has_an_open_approval(self) -> bool:
+        return any(wait["reason"] == "approval" for wait in self._open("wait"))
 
     def content(self) -> list[Json]:
         forgery = f" {FORGERY}" if self._rng.random() < 0.05 else ""
@@ -311,7 +314,7 @@ class People:
         if any("contextStrategy" in each for each in settings):
             self._olga.send("compact")
 
-    def _redact(self) -> None:
+    def redact(self) -> None:
         """A kind first, so that the rare ones get their turn."""
         by_kind: dict[str, list[str]] = {}
         for record in self._olga.records[-100:]:

@@ -5,8 +5,9 @@ from collections.abc import Iterable, Iterator
 
 from pydantic import TypeAdapter
 
-from loadtests.chaos.evidence import Evidence, Json, Sent, Witness, text_of
+from loadtests.chaos.evidence import Evidence, Json, Sent, Witness, sees, text_of
 from talkway_protocol import Record, Transcript
+from talkway_protocol.visibility import seen_by
 
 Identity = tuple[int, str, str]
 
@@ -37,6 +38,26 @@ def unerased(evidence: Evidence, log: list[Json]) -> list[Json]:
     staff = (witness for witness in evidence.witnesses if witness.role != "user")
     shown = {identity(r): r for each in staff for r in shown_to(each) if "redacted" not in r}
     return [shown.get(identity(r), r) if "redacted" in r else r for r in log]
+
+
+def seen_by_users(record: Json) -> Json:
+    """Empty if they see nothing of it."""
+    seen = seen_by("user", _RECORDS.validate_python([record])[0])
+    return seen.to_wire() if seen and sees("user", record) else {}
+
+
+def lasting_acks(evidence: Evidence) -> Iterator[tuple[Sent, float]]:
+    """The commands that no failover undid, each with the time of its first `ack`."""
+    lost_ids = {record["id"] for record in lost(evidence)}
+    for _, sent in writes(evidence):
+        if sent.acked_at is not None and sent.command["id"] not in lost_ids:
+            yield sent, sent.acked_at
+
+
+def displaced_since(evidence: Evidence, sub: str) -> float | None:
+    """When a change that gave the conversation to another than `sub` was first acknowledged."""
+    times = (at for sent, at in lasting_acks(evidence) if sent.command.get("owner", sub) != sub)
+    return min(times, default=None)
 
 
 def displacement(log: list[Json], sub: str) -> Json | None:

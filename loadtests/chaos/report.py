@@ -8,7 +8,15 @@ import orjson
 
 from loadtests.chaos.checks import CHECKS, violations
 from loadtests.chaos.evidence import BUILT_IN, MASK, VISITOR, Evidence, Json, sources_of
-from loadtests.chaos.queries import confirmed, displacement, frames_of, lost, writes
+from loadtests.chaos.queries import (
+    confirmed,
+    displacement,
+    frames_of,
+    lost,
+    record_at,
+    still_open,
+    writes,
+)
 
 _EXAMPLES = 3
 _OVERTAKEN = "sent a new message"
@@ -25,6 +33,7 @@ _WORKERS_COMMANDS = {
     "run-ended": "end-run",
 }
 """By the kind of record that each stores."""
+_RETURNS = {"user-message": "a message", "redaction": "a redaction", "resume": "a decision"}
 
 
 class Report:
@@ -46,6 +55,7 @@ class Report:
             self.counts[name].update(items)
         self._chain(
             orjson.dumps([evidence.log, evidence.witnesses, evidence.executions, evidence.prompts])
+            + orjson.dumps([evidence.evictions, evidence.searches])
         )
 
     def merge(self, other: "Report") -> None:
@@ -160,6 +170,12 @@ def _counted(evidence: Evidence) -> dict[str, Iterable[str]]:
         "compactions": [*of("compaction-completed", "kind"), *of("compaction-failed", "kind")],
         "erased records": (record["kind"] for record in evidence.log if "redacted" in record),
         "lost records": (record["kind"] for record in lost(evidence)),
+        "evictions": (_state_at(evidence.log, newest) for newest in evidence.evictions),
+        "returns": _returns(evidence),
+        "undone by failovers": (move for loss in evidence.losses for move in loss.moves),
+        "searches": (search.occasion for search in evidence.searches),
+        "search results": (f"for {s.role}" for s in evidence.searches for _ in s.results),
+        "archives compared": ("logs" for _ in filter(None, [evidence.archived])),
         "states compared": (
             "with a run" if s.at_gateway["run"] else "idle" for s in evidence.samples
         ),
@@ -183,6 +199,23 @@ def _fates_of_steering(evidence: Evidence) -> Iterator[str]:
             case "run-steered":
                 fates |= dict.fromkeys(record["causes"], f"taken by {worker}")
     yield from fates.values()
+
+
+def _state_at(log: list[Json], newest: Json) -> str:
+    opened = still_open(log[: newest["seq"]])
+    if any(record.get("reason") == "approval" for record in opened):
+        return "with an open approval"
+    return "with something else open" if opened else "idle"
+
+
+def _returns(evidence: Evidence) -> Iterator[str]:
+    """The first write after each eviction."""
+    for newest in evidence.evictions:
+        if record := record_at(evidence.log, newest["seq"] + 1):
+            is_expiry = record.get("decision") == "expired"
+            yield "an expiry" if is_expiry else _RETURNS.get(record["kind"], "another write")
+        elif evidence.deletion:
+            yield "the deletion"
 
 
 def _workers_command(record: Json) -> str | None:

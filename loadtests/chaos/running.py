@@ -7,13 +7,20 @@ from pathlib import Path
 
 import httpx
 
+from loadtests.chaos.archive import Archive
 from loadtests.chaos.counterparts import counterparts
+from loadtests.chaos.deployment import IDLE_S
 from loadtests.chaos.evidence import Json, Loss
-from loadtests.chaos.faults import FAULTS, Site, sites_in
+from loadtests.chaos.faults import ARCHIVE_FAULTS, FAULTS, Site, sites_in
 from loadtests.chaos.report import Report
 from loadtests.chaos.workload import Workload
 from loadtests.sockets import Socket
+from talkway.config.running import RedisConfig
+from talkway.indexing import RecordIndexer
 from talkway_store import Key, create_store
+from talkway_store.archive.store import TieredStore
+from talkway_store.redis.tier import RedisTier
+from talkway_store.sql.postgres import PostgresDriver
 
 _HTTP_TIMEOUT_S = 2
 
@@ -25,13 +32,13 @@ async def run(
     workload = Workload(seed)
     async with (
         counterparts(workload.scripts, hooks_answers=workload.hooks_answers) as tables,
-        sites_in(directory, tables) as sites,
+        sites_in(directory, tables, has_archive=workload.has_archive) as sites,
         _Processes(sites).opened() as deployment,
     ):
         await workload.run(
             deployment,
             sites,
-            FAULTS,
+            FAULTS + ARCHIVE_FAULTS * workload.has_archive,
             conversations=conversations,
             fault_every_s=every_s,
             is_enough=lambda: workload.report.counts["faults"].total() >= faults,
@@ -45,7 +52,13 @@ class _Processes:
 
     def __init__(self, sites: list[Site]) -> None:
         self.urls = [site.url for site in sites]
-        self.store = create_store(sites[0].redis.url)
+        redis, postgres = sites[0].redis, sites[0].postgres
+        self.store, self.archive = create_store(redis.url), None
+        if postgres:
+            live = RedisTier(redis.url, **RedisConfig().model_dump())
+            driver = PostgresDriver(postgres.url)
+            self.store = TieredStore(live, driver, RecordIndexer(), round(IDLE_S * 1000))
+            self.archive = Archive(live, driver)
         self._http = httpx.AsyncClient(timeout=_HTTP_TIMEOUT_S, verify=False, trust_env=False)
 
     @asynccontextmanager
@@ -75,6 +88,9 @@ class _Processes:
 
     def replicate(self, key: Key) -> None:
         """It has each write on its disk already."""
+
+    def written_log(self, key: Key) -> list[Json] | None:
+        return None
 
     def take_deleted_log(self, key: Key) -> list[Json] | None:
         return None

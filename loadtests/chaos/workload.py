@@ -36,6 +36,8 @@ class Workload:
         self.scripts = Scripts(Evidence(f"seed {seed}"))
         self.hooks_answers = seed % 2 == 1
         """An answer hook sends every token along another path, so half of the seeds have none."""
+        self.has_archive = seed % 4 in (1, 2)
+        """Likewise, and so that four seeds in a row have each combination."""
         self._usage = Tally()
         self._seed = seed
         self._numbers = count()

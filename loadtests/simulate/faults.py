@@ -1,17 +1,12 @@
-"""The ways to break a simulated gateway, its network and the store."""
+"""The ways to break a simulated gateway, its network, the store and the archive."""
 
 import asyncio
-import random
 from functools import partial
 
-import orjson
-
-from loadtests.chaos.evidence import Loss
 from loadtests.chaos.workload import Fault, between
-from loadtests.simulate.nodes import Cluster, Site
-from loadtests.simulate.server import UNREPLICATED_WRITES, Log
-from loadtests.simulate.store import MemoryStore
-from talkway_store import Key
+from loadtests.simulate.failovers import lose_archived_tail, lose_tail
+from loadtests.simulate.link import Link
+from loadtests.simulate.nodes import Site
 
 _STORE_TIMEOUT_S = 2
 _STEPS = 10
@@ -71,27 +66,12 @@ async def cut_store(site: Site, seconds: float) -> None:
 
 async def stall_store(site: Site, seconds: float) -> None:
     """A write whose call has timed out still lands afterwards."""
-    async with site.busy["back"]:
-        store = site.process.store
-        store.outward.shut()
-        store.inward.shut()
-        for _ in range(_STEPS):
-            await asyncio.sleep(seconds / _STEPS)
-            store.time_out(_STORE_TIMEOUT_S)
-        store.outward.open()
-        store.inward.open()
+    await _stall(site.busy["back"], site.process.store, seconds)
 
 
 async def lose_store_replies(site: Site, seconds: float) -> None:
     """Writes land, and the gateway never hears so."""
-    store = site.process.store
-
-    def lose() -> None:
-        store.disconnect()
-        store.inward.open()
-        store.reconnect()
-
-    await between(site.busy["back"], store.inward.shut, seconds / 5, lose)
+    await _lose_replies(site.busy["back"], site.process.store, seconds / 5)
 
 
 async def drop_pub_sub(site: Site, seconds: float) -> None:
@@ -105,34 +85,45 @@ async def lose_news(site: Site, seconds: float) -> None:
     await between(site.busy["bus"], partial(hear, False), seconds, partial(hear, True))
 
 
-async def lose_tail(site: Site, seconds: float) -> None:
-    """A failover to a replica that lacks the last few writes."""
-    stores: list[MemoryStore] = [each.process.store for each in site.cluster.sites.values()]
-    for store in stores:
-        store.disconnect()
-    _rewind(site.cluster, random.randint(1, UNREPLICATED_WRITES))
-    await asyncio.sleep(seconds / 10)
-    for store in stores:
-        store.reconnect()
+async def stop_archive(site: Site, seconds: float) -> None:
+    """It is down for all nodes, and for any that starts meanwhile."""
+    cluster = site.cluster
+    await between(cluster.database.busy, cluster.stop_archive, seconds / 2, cluster.start_archive)
 
 
-def _rewind(cluster: Cluster, writes: int) -> None:
-    server = cluster.server
-    states: dict[Key, list[Log]] = {}
-    for key, before in list(server.unreplicated)[-writes:]:
-        if key in cluster.exposed:
-            states.setdefault(key, []).append(before)
-    server.unreplicated.clear()
-    for key, (kept, *undone) in states.items():
-        last, server.logs[key] = server.logs[key], kept
-        drafts = [log.head.draft for log in (*undone, last) if log.pieces]
-        loss = Loss(
-            log=[orjson.loads(entry.payload) for entry in last.entries],
-            kept=len(kept.entries),
-            claims=[draft.fence for draft in drafts if draft != kept.head.draft],
-            blobs=[name for name in last.blobs if name not in kept.blobs],
-        )
-        cluster.exposed[key].append(loss)
+async def lock_archive(site: Site, seconds: float) -> None:
+    """It answers reads and searches from rows that grow stale, since no write gets through."""
+    database = site.cluster.database
+    await between(database.busy, database.unlocked.clear, seconds, database.unlocked.set)
+
+
+async def stall_archive(site: Site, seconds: float) -> None:
+    """A copy of old text can land after another node has copied its erasure."""
+    await _stall(site.busy["archive"], site.process.archive, seconds)
+
+
+async def lose_archive_replies(site: Site, seconds: float) -> None:
+    await _lose_replies(site.busy["archive"], site.process.archive, seconds / 2)
+
+
+async def _stall(busy: asyncio.Lock, link: Link, seconds: float) -> None:
+    async with busy:
+        link.outward.shut()
+        link.inward.shut()
+        for _ in range(_STEPS):
+            await asyncio.sleep(seconds / _STEPS)
+            link.time_out(_STORE_TIMEOUT_S)
+        link.outward.open()
+        link.inward.open()
+
+
+async def _lose_replies(busy: asyncio.Lock, link: Link, seconds: float) -> None:
+    def lose() -> None:
+        link.disconnect()
+        link.inward.open()
+        link.reconnect()
+
+    await between(busy, link.inward.shut, seconds, lose)
 
 
 FAULTS: tuple[Fault[Site], ...] = (
@@ -148,4 +139,11 @@ FAULTS: tuple[Fault[Site], ...] = (
     drop_pub_sub,
     lose_news,
     lose_tail,
+)
+ARCHIVE_FAULTS: tuple[Fault[Site], ...] = (
+    stop_archive,
+    lock_archive,
+    stall_archive,
+    lose_archive_replies,
+    lose_archived_tail,
 )

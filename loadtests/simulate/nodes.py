@@ -9,18 +9,22 @@ from typing import Any
 from unittest.mock import patch
 from urllib.parse import urlsplit
 
+import orjson
 from starlette.types import ASGIApp, Message, Scope
 
-from loadtests.chaos.deployment import GATEWAYS
+from loadtests.chaos.archive import Archive
+from loadtests.chaos.deployment import GATEWAYS, IDLE_S
 from loadtests.chaos.evidence import Json, Loss
+from loadtests.simulate.database import MemoryDriver
 from loadtests.simulate.pipes import Gate, Pipe
-from loadtests.simulate.server import Server
 from loadtests.simulate.sockets import ClientConnection, MemorySocket
-from loadtests.simulate.store import MemoryStore
+from loadtests.simulate.tier import MemoryTier
 from loadtests.simulate.watched import WatchedServer
 from loadtests.simulate.world import PROCESS
 from talkway import Settings, create_app
-from talkway_store import Key
+from talkway.indexing import RecordIndexer
+from talkway_store import Key, Store
+from talkway_store.archive.store import TieredStore
 
 _HTTP_TIMEOUT_S = 2
 
@@ -30,7 +34,7 @@ CURRENT: ContextVar["Process | None"] = ContextVar("gateway", default=None)
 class Process:
     """One life of a gateway, from its start to its crash or its shutdown."""
 
-    def __init__(self, server: Server, settings: Settings, tools: Sequence[Any]) -> None:
+    def __init__(self, cluster: "Cluster", settings: Settings, tools: Sequence[Any]) -> None:
         self.running = Gate()
         """Shut while it is paused."""
         self.accepts = False
@@ -40,8 +44,8 @@ class Process:
         self._context = Context()
         self._context.run(PROCESS.set, self.running)
         self._context.run(CURRENT.set, self)
-        self.store = self._context.run(MemoryStore, server)
-        with patch.object(Settings, "create_store", lambda _: self.store):
+        self.store, self.archive, store = self._context.run(cluster.new_store)
+        with patch.object(Settings, "create_store", lambda _: store):
             self.app: ASGIApp = self._context.run(create_app, settings, tools=tools)
         self._stopping = asyncio.Event()
 
@@ -60,6 +64,7 @@ class Process:
         """It is cut off first, so that nothing that it does on the way out has an effect."""
         self.accepts, self.has_crashed = False, True
         self.store.disconnect()
+        self.archive.disconnect()
         await self._end()
 
     def cut_sockets(self) -> None:
@@ -154,13 +159,20 @@ class Site:
 class Cluster:
     """The simulation's `Deployment`."""
 
-    def __init__(self, server: WatchedServer, tables: Json, tools: Sequence[Any]) -> None:
+    def __init__(
+        self, server: WatchedServer, tables: Json, tools: Sequence[Any], *, has_archive: bool
+    ) -> None:
         settings = Settings.model_validate(tables)
         self.server = server
-        self.store = MemoryStore(self.server)
+        self.database = server.database
+        self._has_archive = has_archive
+        self._stopped: list[MemoryDriver] = []
+        """While the archive is down, the connections to mend."""
+        live, driver, self.store = self.new_store()
+        self.archive = Archive(live, driver) if has_archive else None
         self.exposed: dict[Key, list[Loss]] = {}
         self.sites = {
-            f"gateway-{number}": Site(self, lambda: Process(self.server, settings, tools))
+            f"gateway-{number}": Site(self, lambda: Process(self, settings, tools))
             for number in range(GATEWAYS)
         }
         self.urls = [f"http://{host}" for host in self.sites]
@@ -173,6 +185,24 @@ class Cluster:
     async def stop(self) -> None:
         for site in self.sites.values():
             await site.process.stop()
+        self.database.connection.close()
+
+    def new_store(self) -> tuple[MemoryTier, MemoryDriver, Store]:
+        """One node's connections to the server and the archive, and its `Store` on them."""
+        live, driver = MemoryTier(self.server), MemoryDriver(self.database)
+        if self._stopped:
+            self._cut_off(driver)
+        if not self._has_archive:
+            return live, driver, live
+        return live, driver, TieredStore(live, driver, RecordIndexer(), round(IDLE_S * 1000))
+
+    def stop_archive(self) -> None:
+        for site in self.sites.values():
+            self._cut_off(site.process.archive)
+
+    def start_archive(self) -> None:
+        while self._stopped:
+            self._stopped.pop().reconnect()
 
     async def dial(self, url: str) -> MemorySocket:
         return self._site(url).dial()
@@ -194,8 +224,15 @@ class Cluster:
     def replicate(self, key: Key) -> None:
         del self.exposed[key]
 
+    def written_log(self, key: Key) -> list[Json] | None:
+        return [orjson.loads(entry.payload) for entry in self.server.find(key).written]
+
     def take_deleted_log(self, key: Key) -> list[Json] | None:
         return self.server.deleted_logs.pop(key, None)
+
+    def _cut_off(self, driver: MemoryDriver) -> None:
+        driver.disconnect()
+        self._stopped.append(driver)
 
     def _site(self, url: str) -> Site:
         return self.sites[url.split("/")[2]]

@@ -6,6 +6,7 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NoReturn
+from unittest.mock import patch
 
 import structlog
 import websockets.asyncio.client
@@ -15,13 +16,16 @@ from loadtests.chaos.report import Report
 from loadtests.chaos.workload import Workload
 from loadtests.simulate import world
 from loadtests.simulate.counterparts import ScriptedProvider, tools
-from loadtests.simulate.faults import FAULTS
+from loadtests.simulate.faults import ARCHIVE_FAULTS, FAULTS
 from loadtests.simulate.nodes import CURRENT, Cluster
 from loadtests.simulate.watched import WatchedServer
 from talkway.agent import providers
+from talkway_store.archive import store as tiered
 
 _CONVERSATIONS = 16
 _FAULT_EVERY_S = 0.8
+_SHORT_LOG = 60
+"""Entries that come back whole. With the real bound, no log here would stay in the archive."""
 
 
 def simulate(seed: int, commands: int) -> Report:
@@ -36,8 +40,8 @@ def simulate(seed: int, commands: int) -> Report:
 
 async def _simulate(workload: Workload, commands: int) -> None:
     tables = settings("http://model.invalid", {}, hooks_answers=workload.hooks_answers)
-    server = WatchedServer(workload.scripts.strays.copies.texts)
-    cluster = Cluster(server, tables, tools(workload.scripts))
+    server = WatchedServer(workload.scripts.strays)
+    cluster = Cluster(server, tables, tools(workload.scripts), has_archive=workload.has_archive)
     with (
         world.substituted(websockets.asyncio.client, "connect", cluster.connect),
         world.substituted(
@@ -45,13 +49,14 @@ async def _simulate(workload: Workload, commands: int) -> None:
             "create_provider",
             lambda model: ScriptedProvider(workload.scripts, model.name),
         ),
+        patch.object(tiered, "_SHORT_LOG", _SHORT_LOG),
         _gateway_errors(workload.scripts.strays.errors),
     ):
         await cluster.start()
         await workload.run(
             cluster,
             list(cluster.sites.values()),
-            FAULTS,
+            FAULTS + ARCHIVE_FAULTS * workload.has_archive,
             conversations=min(_CONVERSATIONS, 2 + commands // 1000),
             fault_every_s=_FAULT_EVERY_S,
             is_enough=lambda: workload.commands() >= commands,

@@ -1,12 +1,12 @@
 """The data that the nodes of an in-memory store share. Each method is one atomic step."""
 
 import re
-import time
 from collections import Counter, defaultdict, deque
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Protocol
+from dataclasses import replace
+from itertools import count
 
+from loadtests.simulate.log import Log, Notes, Subscriber, now
 from talkway_store import (
     NO_DRAFT,
     START,
@@ -24,66 +24,18 @@ from talkway_store import (
     Key,
     Listed,
     News,
-    Piece,
     Tail,
 )
+from talkway_store.archive.tier import Archived, Identity
 
-UNREPLICATED_WRITES = 12
-"""The most that a failover can lose."""
+_UNREPLICATED_WRITES = 400
+"""A failover can lose none but these."""
 _TAIL_ENTRIES = 512
 _TAIL_BYTES = 1 << 20
 _NEWS_BYTES = 65_536
 
 
-class Subscriber(Protocol):
-    def hear(self, news: News) -> None: ...
-    def receive(self, topic: str, message: bytes) -> None: ...
-
-
-@dataclass(slots=True)
-class Log:
-    """A write replaces a collection and never changes one, so a shallow copy is a snapshot."""
-
-    head: Head = Head(START, NO_DRAFT, False)  # noqa: RUF009
-    entries: Sequence[Entry] = ()
-    pieces: Sequence[Piece] = ()
-    ids: dict[str, bytes] = field(default_factory=dict)
-    blobs: dict[str, bytes] = field(default_factory=dict)
-    deadlines: dict[str, int] = field(default_factory=dict)
-    listings: dict[str, int] = field(default_factory=dict)
-    jobs: dict[str, tuple[int, Job]] = field(default_factory=dict)
-    """Each with the time at which it is due."""
-    amounts: dict[tuple[str, str], int] = field(default_factory=dict)
-    """Its part of the tenant's counters. Kept here, so that a failover loses it with its append."""
-    overview: bytes = b""
-    checkpoint: Entry | None = None
-    reserved_by: Subscriber | None = None
-    reserved_until: int = 0
-
-    def holds(self, cursor: Cursor) -> bool:
-        if not 0 < cursor.seq <= len(self.entries):
-            return cursor == START
-        return self.entries[cursor.seq - 1].cursor == cursor
-
-    def admits(self, node: Subscriber) -> bool:
-        return not self.head.deleted and (self.reserved_by is node or self.reserved_until <= now())
-
-    def read(self, first: int, last: int, max_bytes: int, newest: bool) -> list[Entry]:
-        wanted = self.entries[max(first, 1) - 1 : max(last, 0)]
-        page: list[Entry] = []
-        for entry in reversed(wanted) if newest else wanted:
-            max_bytes -= len(entry.payload)
-            if max_bytes < 0 and page:
-                break
-            page.append(entry)
-        return page[::-1] if newest else page
-
-
 _EMPTY, _TOMBSTONE = Log(), Log(Head(START, NO_DRAFT, True))
-
-
-def now() -> int:
-    return int(time.time() * 1000)
 
 
 class Server:
@@ -96,27 +48,36 @@ class Server:
         # Dicts and not sets, whose order would differ from one process to the next.
         self.watchers: defaultdict[Key, dict[Subscriber, None]] = defaultdict(dict)
         self.listeners: defaultdict[str, dict[Subscriber, None]] = defaultdict(dict)
-        self.unreplicated: deque[tuple[Key, Log]] = deque(maxlen=UNREPLICATED_WRITES)
+        self.unreplicated: deque[tuple[Key, Log]] = deque(maxlen=_UNREPLICATED_WRITES)
         """The newest writes, each with its log as it was before."""
+        self.identity = Identity("", "", is_restoring=False, is_empty=True, beat=0)
+        self.tables_behind: dict[tuple[str, str, str | None], int] = {}
+        """The values that the archive may lack, each with a number for its last change."""
+        self._table_changes = count()
 
     def find(self, key: Key) -> Log:
         return self.logs.get(key) or (_TOMBSTONE if key in self.tombstones else _EMPTY)
 
     def append(self, node: Subscriber, key: Key, change: Append) -> bool:
         log, expected, close = self.find(key), change.expected, change.close_draft
+        if log.is_stub or expected.seq < log.base.seq:
+            raise Archived
         if log.holds(Cursor(expected.seq + 1, change.tag)) and log.holds(expected):
             return True
         if not log.admits(node):
             return False
         if log.head.cursor != expected or (close and close.expected != log.head.draft):
-            if change.reserve_ms and log.entries:
+            if change.reserve_ms and log.head.cursor.seq:
                 log.reserved_by, log.reserved_until = node, now() + change.reserve_ms
             return False
         if not all(name in log.deadlines and log.deadlines[name] <= now() for name in change.due):
             return False
         numbered = enumerate(change.payloads, expected.seq + 1)
         added = [Entry(Cursor(seq, change.tag), payload) for seq, payload in numbered]
-        self._write(key, _appended(log, key, change, added))
+        log = _appended(log, key, change, added)
+        self.write(key, self._noted(log, list(change.ids), change.rewrites, change.drop_blobs))
+        for table, name in change.amounts:
+            self._note_table(key.tenant, table, name)
         small = sum(map(len, change.payloads)) <= _NEWS_BYTES
         self._spread(node, Appended(key, expected, added * small, close and close.mark_after))
         for topic, message in change.announcements:
@@ -139,7 +100,7 @@ class Server:
         if not (is_next and log.admits(node) and log.holds(after)):
             return DraftOutcome(False, log.head.draft, log.head.cursor.seq)
         head = Head(log.head.cursor, DraftMark(fence, piece.next_chunk), False)
-        self._write(key, replace(log, head=head, pieces=[*log.pieces, piece]))
+        self.write(key, replace(log, head=head, pieces=[*log.pieces, piece]))
         self._spread(node, Drafted(key, head.cursor.seq, fence, piece))
         return DraftOutcome(True, head.draft, head.cursor.seq)
 
@@ -150,9 +111,11 @@ class Server:
             return True
         if expected not in (None, self.find(key).head.cursor):
             return False
-        amounts = self.logs.pop(key, _EMPTY).amounts
-        if jobs or amounts:
-            self.logs[key] = Log(_TOMBSTONE.head, jobs=_due_now(key, jobs), amounts=amounts)
+        log = self._noted(self.logs.pop(key, _EMPTY))
+        notes = log.notes and Notes(log.notes.since, log.notes.stamp)
+        if jobs or log.amounts or notes:
+            due = _due_now(key, jobs)
+            self.logs[key] = Log(_TOMBSTONE.head, jobs=due, amounts=log.amounts, notes=notes)
         self.tombstones.add(key)
         self.tenants.add(key.tenant)
         self._spread(node, Deleted(key))
@@ -192,6 +155,7 @@ class Server:
         log = self.find(job.key)
         if job.name in log.jobs and log.jobs[job.name][1].payload == job.payload:
             log.jobs = {name: each for name, each in log.jobs.items() if name != job.name}
+            self.logs[job.key] = self._noted(log)
 
     def listed(self, tenant: str, name: str, below: tuple[int, str] | None) -> list[Listed]:
         rows = (
@@ -207,20 +171,21 @@ class Server:
     def put_blob(self, key: Key, name: str, data: bytes) -> bool:
         log = self.find(key)
         if not log.head.deleted:
-            self._write(key, replace(log, blobs=log.blobs | {name: data}))
+            self.write(key, self._noted(replace(log, blobs=log.blobs | {name: data})))
         return not log.head.deleted
 
     def drop_blobs(self, key: Key, names: Sequence[str]) -> None:
-        if log := self.logs.get(key):
+        if not (log := self.find(key)).head.deleted and (log.blobs or self.identity.archive):
             kept = {name: data for name, data in log.blobs.items() if name not in names}
-            self._write(key, replace(log, blobs=kept))
+            self.write(key, self._noted(replace(log, blobs=kept), dropped=names))
 
     def drop_early_blobs(self, key: Key) -> None:
-        if not self.find(key).entries and key not in self.tombstones:
+        if not self.find(key).head.cursor.seq and key not in self.tombstones:
             self.logs.pop(key, None)
 
     def put_value(self, tenant: str, table: str, name: str, value: bytes | None) -> None:
         self.values.pop((tenant, table, name), None)
+        self._note_table(tenant, table, name)
         if value is not None:
             self.values[tenant, table, name] = value
             self.tenants.add(tenant)
@@ -251,6 +216,8 @@ class Server:
         for name in self.table(tenant, table):
             if is_dropped(table, name):
                 self.put_value(tenant, table, name, None)
+        for name in [None] if names is None else names:
+            self._note_table(tenant, table, name)
         # Also from the snapshots, since a failover here loses only writes to logs.
         for key, log in (*self.logs.items(), *self.unreplicated):
             if key.tenant == tenant:
@@ -276,10 +243,23 @@ class Server:
         for node in self.listeners.get(topic, ()):
             node.receive(topic, message)
 
-    def _write(self, key: Key, log: Log) -> None:
+    def write(self, key: Key, log: Log) -> None:
         self.unreplicated.append((key, self.logs.get(key) or Log()))
         self.logs[key] = log
         self.tenants.add(key.tenant)
+
+    def _noted(
+        self,
+        log: Log,
+        ids: Sequence[str] = (),
+        rewrites: Mapping[int, bytes] | None = None,
+        dropped: Sequence[str] = (),
+    ) -> Log:
+        return log.noted(ids, rewrites, dropped) if self.identity.archive else log
+
+    def _note_table(self, tenant: str, table: str, name: str | None) -> None:
+        if self.identity.archive:
+            self.tables_behind[tenant, table, name] = next(self._table_changes)
 
     def _spread(self, writer: Subscriber, news: News) -> None:
         for node in self.watchers.get(news.key, ()):
@@ -292,21 +272,31 @@ def _due_now(key: Key, jobs: Mapping[str, bytes]) -> dict[str, tuple[int, Job]]:
 
 
 def _appended(log: Log, key: Key, change: Append, added: list[Entry]) -> Log:
-    entries, head, close = [*log.entries, *added], added[-1].cursor, change.close_draft
-    for seq, payload in change.rewrites.items():
-        entries[seq - 1] = Entry(entries[seq - 1].cursor, payload)
+    head, close = added[-1].cursor, change.close_draft
     amounts = Counter(log.amounts)
     amounts.update(change.amounts)
-    return Log(
+    return replace(
+        log,
         head=Head(head, close.mark_after if close else log.head.draft, False),
-        entries=entries,
+        entries=_rewritten(log.entries, change.rewrites) + added,
+        written=_rewritten(log.written, change.rewrites) + added,
         pieces=() if close else log.pieces,
         ids={**log.ids, **change.ids},
         blobs={name: data for name, data in log.blobs.items() if name not in change.drop_blobs},
         deadlines={n: max(at, log.deadlines.get(n, at)) for n, at in change.deadlines.items()},
         listings=dict(change.listings),
+        narrowed=change.narrowed,
         jobs=log.jobs | _due_now(key, change.jobs),
         amounts=dict(amounts),
         overview=change.overview,
+        written_overview=change.overview,
         checkpoint=log.checkpoint if change.checkpoint is None else Entry(head, change.checkpoint),
+        reserved_by=None,
+        reserved_until=0,
     )
+
+
+def _rewritten(entries: Sequence[Entry], rewrites: Mapping[int, bytes]) -> list[Entry]:
+    if not rewrites:
+        return list(entries)
+    return [Entry(cursor, rewrites.get(cursor.seq, payload)) for cursor, payload in entries]

@@ -5,8 +5,9 @@ from contextvars import copy_context
 from fnmatch import fnmatchcase
 
 from loadtests.simulate.link import Link
+from loadtests.simulate.log import now
 from loadtests.simulate.pipes import Pipe
-from loadtests.simulate.server import Server, now
+from loadtests.simulate.server import Server
 from talkway_store import (
     Append,
     Cursor,
@@ -234,8 +235,7 @@ class MemoryStore(Link):
     async def catch_up(self) -> bool:
         return False
 
-    @property
-    def lag_ms(self) -> int:
+    async def lag_ms(self) -> int:
         return 0
 
     def _notify(self, callback: str, *arguments: object) -> None:

@@ -1,11 +1,14 @@
 """The evidence of one small conversation in which every promise held."""
 
 from collections import Counter
+from copy import deepcopy
+from dataclasses import replace
 
 from loadtests.chaos.evidence import (
     FORGERY,
     INSTRUCTIONS,
     PRIVATE,
+    Archived,
     Connection,
     Copies,
     Deletion,
@@ -13,6 +16,7 @@ from loadtests.chaos.evidence import (
     Execution,
     Nuisance,
     Sample,
+    Search,
     Sent,
     Spent,
     Tally,
@@ -94,6 +98,21 @@ def sent(kind, name, *replies, purpose="plain", **fields):
     return Sent(command, at=1, connection=1, replies=framed, purpose=purpose)
 
 
+def found(name, excerpt):
+    seq = next(each["seq"] for each in log() if each["id"] == name)
+    return {"conversation": "c0", "record": name, "seq": seq, "excerpt": excerpt}
+
+
+def searches():
+    return [
+        Search("ada", "user", ERASED, 3, [found("card", ERASED)]),
+        Search("olga", "operator", ERASED, 5, [], "after a redaction"),
+        Search("olga", "operator", PRIVATE, 5, [found("note", PRIVATE)]),
+        Search("ada", "user", LATER, 6, [found("more", LATER)], "at the end", wanted="more"),
+        Search("olga", "operator", LATER, 7, [], "after the deletion"),
+    ]
+
+
 def story():
     forbidden, closed = {"code": "forbidden"}, {"code": "wait_closed", "resume": {"id": "yes"}}
     approve = {"wait": "wait", "decision": "approve"}
@@ -109,6 +128,7 @@ def story():
         sent("resume", "yes", {"seq": 10, "closed": True}, **approve),
         sent("resume", "no", closed, wait="wait", decision="deny"),
         sent("resume", "less", {"code": "invalid"}, purpose="other-arguments", **approve),
+        replace(sent("redact", "erase", {"seq": 15}, record="card"), acked_at=4),
     ]
     stored = log()
     stored[13] |= {"content": [], "redacted": True}
@@ -130,6 +150,8 @@ def story():
         read_for={"0.0": [("user", "Pay")]},
         samples=[Sample(log()[-1], {"run": None}, {"run": None}, preview=LATER)],
         copies=Copies(len(stored), {"the store": f"{LATER} {FILE['name']}"}, {"upload": 200}),
+        searches=searches(),
+        archived=Archived(deepcopy(stored), {"the archive": LATER}, deepcopy(stored)),
         spent=Spent(len(stored), "conversation", {"conversation": TOKENS}),
         usage=Tally(Counter(prompt=TOKENS), Counter(prompt=TOKENS)),
         deletion=Deletion({"the store": ""}, [], {"code": "deleted"}),

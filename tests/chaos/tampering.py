@@ -2,7 +2,16 @@
 
 from dataclasses import replace
 
-from loadtests.chaos.evidence import BUDGET, PROGRESS, VISITOR, Connection, Loss, Witness
+from loadtests.chaos.evidence import (
+    BUDGET,
+    PROGRESS,
+    STRANGER,
+    VISITOR,
+    Connection,
+    Loss,
+    Search,
+    Witness,
+)
 from tests.chaos.story import (
     ADA,
     CORRECTED,
@@ -11,6 +20,7 @@ from tests.chaos.story import (
     PAGE,
     STEERING,
     WORKER,
+    found,
     log,
     record,
     says,
@@ -29,6 +39,7 @@ class Tampering:
         self.before, self.after = (connection.frames for connection in self.ada.connections)
         self.executions = self.evidence.executions
         self.copies, self.deletion = self.evidence.copies, self.evidence.deletion
+        self.archived, self.searches = self.evidence.archived, self.evidence.searches
         [self.sample] = self.evidence.samples
 
     def change(self, name, /, **fields):
@@ -195,3 +206,22 @@ class Tampering:
         visitor = self.displace()
         visitor.connections[0].frames.pop()
         self.evidence.witnesses = [visitor]  # The others haven't seen the new records.
+
+    def find(self, sub, words, name, *, excerpt=None, at=6, **changes):
+        role = "user" if sub in ("ada", VISITOR, STRANGER) else "operator"
+        result = found(name, excerpt or words) | changes
+        self.searches.append(Search(sub, role, words, at, [result]))
+
+    def lose_a_redaction(self, name):
+        """The archive has erased `hello`, and a failover took the redaction of this record."""
+        erased = {"content": [], "redacted": True}
+        self.archived.log[1] |= erased
+        self.lose("gone", "redaction", 16, record=name)
+        [loss] = self.evidence.losses
+        [target] = (each for each in loss.log if each["id"] == name)
+        loss.still_erased.append(dict(target))
+        target |= erased
+
+    def keep_in_the_client(self, title):
+        self.lose_a_redaction("more")
+        self.sample.in_client.update(title=title)

@@ -7,12 +7,15 @@ import pytest
 from loadtests.chaos.checks import CHECKS, violations
 from loadtests.chaos.evidence import (
     BUDGET,
+    FOREIGNER,
     FORGERY,
+    INSIDE,
     INSTRUCTIONS,
     NOTICE,
     PRIVATE,
     PROGRESS,
     SECRET,
+    STRANGER,
     VETO,
     VISITOR,
     Connection,
@@ -68,6 +71,7 @@ CORRUPTIONS = {
     "clients_have_the_gateways_state": {
         "another value": lambda t: t.sample.in_client.update(run={"id": "run"}),
         "a field that it lacks": lambda t: t.sample.at_gateway.update(title="Order"),
+        "more than a lost redaction erased": lambda t: t.keep_in_the_client(f"{LATER} {STEERING}"),
     },
     "nothing_is_skipped_or_repeated": {
         "no reset after a lost record": Tampering.show_a_lost_record,
@@ -283,6 +287,38 @@ CORRUPTIONS = {
         "rewritten": lambda t: t.change("note", content=says("")),
         "a page": lambda t: t.ada.sent[4].replies[0]["records"][1].update(content=says("")),
     },
+    "only_what_is_archived_leaves": {"an id": lambda t: t.evidence.unarchived.append("an id")},
+    "archive_equals_the_log": {
+        "a record less": lambda t: t.archived.log.pop(),
+        "a lost record": lambda t: t.archived.log.append(t.lose("gone", "note", 16)["record"]),
+        "not erased": lambda t: t.archived.log[13].update(log()[13]),
+        "erased, and another's redaction was lost": lambda t: t.lose_a_redaction("ask"),
+    },
+    "archive_keeps_nothing_erased": {
+        "a word": lambda t: t.archived.texts.update(index=ERASED),
+        "a file": lambda t: (
+            t.add("redaction", record="more"),
+            t.archived.texts.update(files=INSIDE + FILE["name"]),
+        ),
+    },
+    "erased_text_is_not_found": {
+        "a match": lambda t: t.find("olga", ERASED, "card", excerpt="..."),
+        "an excerpt": lambda t: t.find("olga", "file", "card", excerpt=ERASED),
+        "after the deletion": lambda t: t.searches[-1].results.extend(t.searches[-2].results),
+    },
+    "searches_keep_to_their_token": {
+        "a note": lambda t: t.find("ada", PRIVATE, "note"),
+        "a hidden argument": lambda t: t.find("ada", "euros", "call", excerpt="pay"),
+        "another's conversation": lambda t: t.find(STRANGER, LATER, "more"),
+        "another tenant's": lambda t: t.find(FOREIGNER, LATER, "more"),
+        "another's under the same id": lambda t: t.find("olga", "Pay", "ask", excerpt="word1x1z"),
+        "a record of no log": lambda t: t.find("olga", "Pay", "ask", record="other"),
+        "a former owner": lambda t: (t.displace(), t.find(VISITOR, "Pay", "ask")),
+    },
+    "stored_text_is_found": {
+        "no result": lambda t: t.searches[3].results.clear(),
+        "only a copy": lambda t: t.searches[3].results[0].update(record="answer"),
+    },
     "loose_ends": {
         "a command": lambda t: t.reply(t.olga.sent[0], code="unavailable"),
         "a client": lambda t: t.after.pop(),
@@ -372,10 +408,26 @@ EXCUSES = {
             t.show_progress(t.ada, "start"),
         ),
     },
-    "sources_are_the_tools": {"cited": Tampering.cite},
+    "sources_are_the_tools": {
+        "cited": Tampering.cite,
+        "erased by a lost redaction": lambda t: (
+            t.cite(in_answer=None),
+            t.evidence.losses.append(Loss(log()[:2], 2, still_erased=[{"id": "result"}])),
+        ),
+    },
     "sources_go_with_their_result": {"gone": lambda t: t.erase_the_cited_result(in_answer=None)},
     "former_owners_get_nothing": {"what came before": Tampering.displace},
     "replaced_requests_end": {"a wait that has ended": lambda t: t.edit_after(13)},
+    "archive_equals_the_log": {"a lost redaction": lambda t: t.lose_a_redaction("hello")},
+    "clients_have_the_gateways_state": {"a lost redaction": lambda t: t.keep_in_the_client(LATER)},
+    "erased_text_is_not_found": {
+        "sent before the ack": lambda t: t.find("olga", ERASED, "card", at=3.9)
+    },
+    "searches_keep_to_their_token": {
+        "an argument, for staff": lambda t: t.find("olga", "euros", "call"),
+        "a file's text": lambda t: t.find("ada", INSIDE + "file0x3z", "more"),
+        "while still the owner": lambda t: (t.displace(), t.find(VISITOR, "Pay", "ask", at=4)),
+    },
     "files_stay": {
         "a lost upload": lambda t: (
             t.evidence.losses.append(Loss(log(), 16, blobs=["upload/bytes"])),
@@ -429,7 +481,7 @@ def test_the_report_names_a_violation_and_ends_with_the_counts():
     lines = [" ".join(line.split()) for line in report.lines()]
     assert "promise 5 gated_tools_wait_for_approval 1" in lines
     assert lines[-1] == "violations 1"
-    by_people = ["append-message", "send-message", "add-note", "resume"]
+    by_people = ["append-message", "send-message", "add-note", "resume", "redact"]
     by_the_worker = ["claim-run", "finish-message", "start-tool", "report-result", "end-run"]
     assert report.counts["acknowledged commands"] == dict.fromkeys(by_people + by_the_worker, 1)
 

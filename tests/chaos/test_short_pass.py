@@ -1,9 +1,9 @@
 import pytest
 
-from loadtests.chaos.faults import FAULTS
+from loadtests.chaos.faults import ARCHIVE_FAULTS, FAULTS
 from loadtests.chaos.running import run
 
-KINDS_OF_FAULT = len(FAULTS) + 1  # The workload adds the death of a worker.
+KINDS_OF_FAULT = len(FAULTS + ARCHIVE_FAULTS) + 1  # The workload adds the death of a worker.
 
 
 @pytest.mark.timeout(400)
@@ -14,3 +14,7 @@ async def test_the_promises_hold_through_each_kind_of_fault(tmp_path):
     assert report.counts["acknowledged commands"]["append-message"]
     assert report.counts["runs"]["completed"] >= 3
     assert report.counts["states compared"].total() >= 3
+    assert report.counts["evictions"]
+    assert report.counts["returns"]
+    assert report.counts["archives compared"].total() >= 3
+    assert report.counts["search results"]

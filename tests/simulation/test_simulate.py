@@ -10,24 +10,29 @@ from typing import get_args
 
 import pytest
 
-from loadtests.chaos.evidence import SECRET
+from loadtests.chaos.evidence import SECRET, Evidence, Occasion
 from loadtests.chaos.report import Report
 from loadtests.chaos.roster import TENANTS, agents_of
 from loadtests.simulate import world
 from loadtests.simulate.__main__ import main
-from loadtests.simulate.faults import FAULTS
+from loadtests.simulate.faults import ARCHIVE_FAULTS, FAULTS
 from loadtests.simulate.running import simulate
 from loadtests.simulate.server import Server
 from loadtests.simulate.watched import WatchedServer
+from talkway.data import searching
+from talkway.indexing import indexer
+from talkway.indexing.texts import searchable
 from talkway_protocol.commands import WritingCommand
 from talkway_store import START, DraftWrite, Key, Piece
+from talkway_store.sql import index
+from talkway_store.sql.steps import each
 
 COMMANDS = 6000
 
 
 @pytest.fixture(scope="module")
 def report():
-    """Of seeds with an answer hook and without, and enough of them for the rarer refusals."""
+    """Of seeds with and without an answer hook and an archive, and enough for rarer refusals."""
     merged = Report()
     for seed in (1, 2, 3, 4):
         merged.merge(simulate(seed, COMMANDS // 4))
@@ -36,7 +41,8 @@ def report():
 
 def test_the_promises_hold_through_each_kind_of_fault(report):
     assert not report.violations, "\n".join(report.lines())
-    assert set(report.counts["faults"]) > {fault.__name__.replace("_", " ") for fault in FAULTS}
+    kinds = {fault.__name__.replace("_", " ") for fault in FAULTS + ARCHIVE_FAULTS}
+    assert set(report.counts["faults"]) > kinds
     assert report.counts["lost records"]
 
 
@@ -68,6 +74,17 @@ def test_the_features_that_meet_are_all_used(report):
     assert used["states compared"] == {"idle", "with a run"}
     assert "compaction-completed" in used["compactions"]
     assert len(used["erased records"]) >= 6
+
+
+def test_conversations_leave_and_come_back_and_are_searched(report):
+    used = {name: set(tally) for name, tally in report.counts.items()}
+    assert used["evictions"] >= {"idle", "with an open approval"}
+    assert used["returns"] >= {"a message", "a redaction", "an expiry", "the deletion"}
+    assert used["undone by failovers"] == {"confirmation", "eviction", "return"}
+    assert used["searches"] == set(get_args(Occasion))
+    assert used["search results"] == {"for user", "for operator"}
+    compared, deleted = (report.counts[n] for n in ("archives compared", "deleted conversations"))
+    assert 0 < compared.total() < deleted.total()
 
 
 def test_a_seed_gives_one_digest_in_any_process(report):
@@ -111,12 +128,12 @@ def test_another_seed_gives_another_digest():
 
 
 def test_hooked_text_is_found_even_in_a_write_that_the_store_refuses():
-    leaks, piece = {}, Piece(0, 1, SECRET[0].encode())
-    outcome = WatchedServer(leaks).write_draft(
+    strays, piece = Evidence("strays"), Piece(0, 1, SECRET[0].encode())
+    outcome = WatchedServer(strays).write_draft(
         None, DraftWrite(Key("t", "c"), "claim", piece, START)
     )
     assert not outcome[0]
-    assert list(leaks.values()) == [SECRET[0]]
+    assert list(strays.copies.texts.values()) == [SECRET[0]]
 
 
 def test_a_violation_fails_the_run_and_says_how_to_replay_it(monkeypatch, capsys):
@@ -132,3 +149,14 @@ def test_a_violation_fails_the_run_and_says_how_to_replay_it(monkeypatch, capsys
     assert any("the store's log still has" in line for line in lines)
     assert replay == "To replay: scripts/loadtest simulate --seed 4 --commands 600"
     assert json.loads(last)["violations"] > 0
+
+
+def test_an_index_that_keeps_erased_words_and_shows_notes_to_users_is_caught(monkeypatch):
+    for module in (indexer, searching):
+        monkeypatch.setattr(module, "searchable", lambda _, record: searchable("operator", record))
+    monkeypatch.setattr(index, "remove", lambda ranges: each("", []))
+    assert set(simulate(seed=2, commands=600).violations) == {
+        "archive_keeps_nothing_erased",
+        "deleted_is_gone",
+        "searches_keep_to_their_token",
+    }

@@ -16,10 +16,10 @@ from loadtests.chaos.evidence import (
     hooked_words_in,
 )
 from loadtests.chaos.queries import (
+    displaced_since,
     displacement,
     histories,
     identity,
-    lost,
     record_at,
     shown_to,
     writes,
@@ -74,10 +74,7 @@ def former_owners_get_nothing(evidence: Evidence) -> Iterator[str]:
             kinds = [frame["type"] for frame in connection.frames]
             if "unsubscribed" in kinds[:-1]:
                 yield f"{VISITOR} got {kinds} on one subscription"
-        lost_ids = {record["id"] for record in lost(evidence)}
-        changes = (sent for _, sent in writes(evidence) if sent.command["id"] not in lost_ids)
-        times = (s.acked_at for s in changes if s.command.get("owner", VISITOR) != VISITOR)
-        if (since := min(filter(None, times), default=None)) is None:
+        if (since := displaced_since(evidence, VISITOR)) is None:
             continue
         for connection in visitor.connections:
             if connection.at > since and connection.frames:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from itertools import groupby, pairwise
 
 from loadtests.chaos.evidence import (
+    MARKER,
     VISITOR,
     Evidence,
     Sent,
@@ -99,14 +100,23 @@ def a_socket_keeps_its_order(evidence: Evidence) -> Iterator[str]:
 
 
 def clients_have_the_gateways_state(evidence: Evidence) -> Iterator[str]:
+    """A failover can lose a redaction and leave its erasure, of which a client is never told."""
+    untold = _markers_in([loss.still_erased for loss in evidence.losses])
     for sample in evidence.samples:
         ours, theirs = sample.in_client, sample.at_gateway
         for name in ours | theirs:
-            if ours.get(name) != theirs.get(name):
+            if ours.get(name) == theirs.get(name):
+                continue
+            words = _markers_in(ours.get(name)) ^ _markers_in(theirs.get(name))
+            if not (words and words <= untold):
                 yield (
                     f"at record {sample.newest['seq']}, {name} is {ours.get(name)} in the client "
                     f"and {theirs.get(name)} at the gateway"
                 )
+
+
+def _markers_in(value: object) -> set[str]:
+    return set(MARKER.findall(repr(value)))
 
 
 def nothing_is_skipped_or_repeated(evidence: Evidence) -> Iterator[str]:

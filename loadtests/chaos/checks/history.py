@@ -111,11 +111,9 @@ def _is_escalated(log: list[Json]) -> bool:
 
 
 def erased_text_is_nowhere(evidence: Evidence) -> Iterator[str]:
-    redacted_at = {r["record"]: r["seq"] for r in evidence.log[::-1] if r["kind"] == "redaction"}
-    if not redacted_at:
+    if not (erased_at := erased_markers(evidence)):
         return
     holders = _holders(evidence)
-    erased_at = _erased_at(evidence.log, holders, redacted_at)
     for place, text in evidence.copies.texts.items():
         for marker in sorted(erased_at.keys() & MARKER.findall(text)):
             if erased_at[marker] <= evidence.copies.seq:
@@ -149,13 +147,14 @@ def _edits_one_of(record: Json, messages: list[Json]) -> bool:
     return is_message and any(each["id"] in record["causes"] for each in messages)
 
 
-def _erased_at(
-    log: list[Json], holders: dict[str, list[int]], redacted_at: dict[str, int]
-) -> dict[str, int]:
+def erased_markers(evidence: Evidence) -> dict[str, int]:
     """For each erased marker, the `seq` of the redaction after which no copy may be left."""
+    log = evidence.log
+    if not (redacted_at := {r["record"]: r["seq"] for r in log[::-1] if r["kind"] == "redaction"}):
+        return {}
     started_at = {record["id"]: record["seq"] for record in log if record["kind"] == "run-started"}
     erased_at = {}
-    for marker, seqs in holders.items():
+    for marker, seqs in _holders(evidence).items():
         records = [log[seq - 1] for seq in seqs]
         # A title only repeats, though a failover can put it before the answer that it quotes.
         first = [r for r in records if r["kind"] != "conversation-titled"][:1]

@@ -56,9 +56,12 @@ def _running_after(evidence: Evidence) -> dict[Identity, frozenset[str]]:
 
 def sources_are_the_tools(evidence: Evidence) -> Iterator[str]:
     """An answer has all that its run's tools have cited since the last, and nothing else."""
+    # With an archive, a failover can lose a redaction and leave its erasure.
+    still_erased = {record["id"] for loss in evidence.losses for record in loss.still_erased}
     for history in histories(evidence):
         log = unerased(evidence, history)
         erased = {record["record"] for record in log if record["kind"] == "redaction"}
+        erased |= still_erased
         with_calls = {record["causes"][0] for record in log if record["kind"] == "tool-call"}
         cited: dict[str, list[str]] = {}
         for record in log:
