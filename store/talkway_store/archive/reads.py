@@ -120,9 +120,10 @@ def checkpoint(key: Key, base: Cursor) -> Steps[Entry | None]:
     return None
 
 
-def overviews(keys: Sequence[Key]) -> Steps[dict[Key, bytes]]:
-    rows = yield each(f"SELECT tenant, conversation, overview {_BY_KEY}", keys)
-    return {Key(tenant, conversation): overview or b"" for tenant, conversation, overview in rows}
+def overviews(keys: Sequence[Key]) -> Steps[dict[Key, Entry]]:
+    """Each with the head that it is of."""
+    rows = yield each(f"SELECT tenant, conversation, seq, tag, overview {_BY_KEY}", keys)
+    return {Key(*row[:2]): Entry(Cursor(*row[2:4]), row[4] or b"") for row in rows}
 
 
 def whole(key: Key, head: Cursor) -> Steps[Whole | None]:

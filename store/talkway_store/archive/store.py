@@ -92,7 +92,7 @@ class TieredStore:
         if (head := extent.head) != change.expected:
             cursors = (Cursor(change.expected.seq + 1, change.tag), change.expected)
             return all([(await self.tail(key, each, NO_DRAFT)).continues for each in cursors])
-        overview = (await self._archive.read(reads.overviews([key]))).get(key, b"")
+        overview = (await self._true_overviews([key])).get(key, b"")
         whole = await self._read(key, reads.whole(key, head)) if head.seq <= _SHORT_LOG else None
         await self._live.bring_back(key, head, overview, whole)
         with suppress(Archived):
@@ -206,9 +206,19 @@ class TieredStore:
         """A list also has live conversations, so it doesn't fail or wait with the archive."""
         if keys and not self._archive.is_down:
             with suppress(StoreUnavailable):
-                return await self._archive.read(reads.overviews(keys))
+                return await self._true_overviews(keys)
         self._has_withheld_overviews |= bool(keys)
         return {}
+
+    async def _true_overviews(self, keys: Sequence[Key]) -> dict[Key, bytes]:
+        """After a failover, the archive may have one of a lost append. That is mended first."""
+        found = await self._archive.read(reads.overviews(keys))
+        extents = zip(found, await self._live.extents(list(found)), strict=True)
+        if cut := [k for k, each in extents if found[k].cursor.seq > each.head.seq > 0]:
+            await self._live.mark_behind(cut)
+            await self._follower.copy(cut)
+            found |= await self._archive.read(reads.overviews(cut))
+        return {key: overview for key, (_, overview) in found.items()}
 
     def _on_archive_back(self) -> None:
         if self._listener and self._has_withheld_overviews:

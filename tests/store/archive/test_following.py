@@ -183,6 +183,7 @@ async def test_a_failover_to_a_stub_leaves_no_overview_of_a_lost_append(tiered, 
         redis.command("RESTORE", key, 0, dump)
 
     after = await tiered()
+    assert await after.overviews([KEY]) == [large]
     await settle(after)
     assert await after.overviews([KEY]) == [large]
 

@@ -217,7 +217,9 @@ async def test_a_restore_takes_the_archive_only_from_a_store_that_has_stopped(
     restored = await tiered(**elsewhere)
     await grow(restored, b"new")
     await settle(restored)
-    await grow(used, b"old")
+    with pytest.raises(StoreError, match="belongs to another store"):
+        await grow(used, b"old")  # The archive's log has gone on without it.
+    await grow(used, b"old", key=Key("acme", "other"))
     for call in (used.catch_up(), tiered()):
         with pytest.raises(StoreError, match="belongs to another store"):
             await call
