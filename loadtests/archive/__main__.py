@@ -59,6 +59,6 @@ if __name__ == "__main__":
     parser.add_argument("--part", choices=_PARTS, nargs="+", default=_PARTS, help="only these")
     parser.add_argument("--searches", type=int, default=200, help="of each kind")
     parser.add_argument("--long-records", type=int, default=100_000, help="of history's longer log")
-    parser.add_argument("--rounds", type=int, default=3, help="cpu's figures are their median")
+    parser.add_argument("--rounds", type=int, default=5, help="cpu's figures are their median")
     sys.stdout.reconfigure(line_buffering=True)
     sys.exit(not rig.run(main(parser.parse_args())))

@@ -26,24 +26,25 @@ _TOKENS, _TOKENS_PER_S = 150, 50
 
 
 async def measure(templates: Templates, database: str, rounds: int) -> bool:
-    runs = {None: list[Counter[str]](), database: list[Counter[str]]()}
-    for number in range(rounds):
-        for archive in list(runs)[:: -1 if number % 2 else 1]:
-            runs[archive].append(await _turn_ms(templates, archive))
-    medians = []
-    for archive, own in runs.items():
-        totals = [run.total() for run in own]
-        medians.append(statistics.median(totals))
+    """The two run side by side, since a machine's speed drifts by more than they differ."""
+    pairs = []
+    for _ in range(rounds):
+        ready = asyncio.Barrier(2)
+        sides = (_turn_ms(templates, archive, ready) for archive in (None, database))
+        pairs.append(await asyncio.gather(*sides))
+    for side, own in zip(("without", "with"), zip(*pairs, strict=True), strict=True):
+        total = statistics.median(run.total() for run in own)
         parts = (f"{name} {statistics.median(run[name] for run in own):.1f}" for name in own[0])
-        print(
-            f"A turn's CPU {'with' if archive else 'without'} the archive: {medians[-1]:.1f} ms "
-            f"({', '.join(parts)}), from {min(totals):.1f} to {max(totals):.1f}"
-        )
-    print(f"Their ratio: {medians[1] / medians[0]:.2f} (target: {_MOST_RATIO})")
-    return medians[1] / medians[0] <= _MOST_RATIO
+        print(f"A turn's CPU {side} the archive: {total:.1f} ms ({', '.join(parts)})")
+    ratios = [archived.total() / plain.total() for plain, archived in pairs]
+    ratio, spread = statistics.median(ratios), f"from {min(ratios):.2f} to {max(ratios):.2f}"
+    print(f"Their ratio: {ratio:.2f}, {spread} (target: {_MOST_RATIO})")
+    return ratio <= _MOST_RATIO
 
 
-async def _turn_ms(templates: Templates, database: str | None) -> Counter[str]:
+async def _turn_ms(
+    templates: Templates, database: str | None, ready: asyncio.Barrier
+) -> Counter[str]:
     """By server, on fresh ones."""
     corpus, rng = Corpus(templates), random.Random(4)
 
@@ -67,6 +68,7 @@ async def _turn_ms(templates: Templates, database: str | None) -> Counter[str]:
             sockets = [(await rig.join(node, chat.id))[0] for chat in corpus.chats]
             readings = []
             for turns in (1, _TURNS):  # The first is a warm-up.
+                await ready.wait()
                 await asyncio.gather(*(talk(number, turns) for number in range(_CONVERSATIONS)))
                 await servers.until_copied()
                 readings.append(_cpu_s(servers))
