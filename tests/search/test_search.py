@@ -117,6 +117,20 @@ async def test_a_long_file_is_one_result(node):
     assert await found(node, "again", limit=1, before=before) == ["first"]
 
 
+async def test_a_small_page_skips_and_repeats_no_record(node):
+    app = await node.connect("backend", "app")
+    await app.ok("create-conversation", owner="carol", title="Plans of carol")
+    await app.ok("append-message", id="long", content="x-y-z carol " + "x-y y-z " * 8000)
+    await app.ok("append-message", id="mirrored", content="x-y y-z " * 8000 + "x-y-z")
+    await app.ok("update-conversation", owner="carol.b")
+    await upkeep.finish(node.gateway.store)
+    for words, seqs in (("x-y-z", [3, 2]), ("carol", [2, 1])):
+        pages = [await page(node, words, limit=1)]
+        while before := pages[-1].get("next"):
+            pages.append(await page(node, words, limit=1, before=before))
+        assert [each["seq"] for one in pages for each in one["results"]] == seqs
+
+
 @pytest.mark.parametrize("change", ["redact", "delete", "give away"])
 async def test_a_stale_index_shows_nothing_from_the_ack_on(node, monkeypatch, change):
     ada, app = await node.join("ada"), await node.connect("backend", "app")
@@ -141,7 +155,9 @@ async def test_a_stale_index_shows_nothing_from_the_ack_on(node, monkeypatch, ch
 
 
 async def test_a_query_is_text(node):
-    await (await node.join("ada")).ok("append-message", id="m", content="cats and dogs")
+    await (await node.join("ada")).ok(
+        "append-message", id="m", content="cats \u0640\u0640 and dogs"
+    )
     for query in ['"cats', "cats*", "(cats) AND dogs", "-cats", "cats:", "cats\0", "'cats';--"]:
         assert await found(node, query) == ["m"]
     for query in ["cats OR mice", "cat*", "NEAR(cats dogs)", "%", " ", "*", "🙂", "\\", "log1"]:

@@ -6,7 +6,7 @@ now, so an index that lags shows nothing that was erased, and nothing of a forme
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from functools import partial
 
 from talkway.base.errors import UnknownRecord
@@ -22,6 +22,7 @@ from talkway_store import Key, Match, NoIndex, Query, Store, StoreUnavailable
 
 _MOST_TRIED = 500
 """A search gives a short page and goes on, not a long wait."""
+_EVERY_PART = range(1 << 31)
 _READ_AT_ONCE = 4
 """So that one search leaves the store's connections to others."""
 
@@ -37,7 +38,7 @@ async def search(
     before: int | None,
 ) -> SearchPage:
     """The newest first."""
-    phrases = phrases_of(text)
+    trial = _Trial(store, actor, budget, phrases_of(text))
     query = Query(
         actor.tenant,
         # With no word, it still tells whether there is an index.
@@ -51,21 +52,22 @@ async def search(
     if conversation:
         # As if it had no match, so that nobody learns which conversations exist.
         query = query._replace(among=[conversation] * actor.can_access(conversation, None))
-    results: dict[tuple[str, int], SearchResult] = {}
+    results: list[SearchResult] = []
     for _ in range(0, _MOST_TRIED, query.limit):
         try:
             matches = await store.search(query)
         except NoIndex as error:
             raise TalkwayError("no_search", str(error)) from None
-        for match, result in await _Trial(store, actor, budget, phrases).results(matches):
+        is_full = len(matches) == query.limit
+        for match, result in await trial.results(matches, is_cut=is_full):
             if result and len(results) == limit:
-                return SearchPage(results=list(results.values()), next=str(query.below))
+                return SearchPage(results=results, next=str(query.below))
             query = query._replace(below=match.place)
             if result:
-                results.setdefault((result.conversation, result.seq), result)
-        if len(matches) < query.limit:
-            return SearchPage(results=list(results.values()))
-    return SearchPage(results=list(results.values()), next=str(query.below))
+                results.append(result)
+        if not is_full:
+            return SearchPage(results=results)
+    return SearchPage(results=results, next=str(query.below))
 
 
 class _Trial:
@@ -78,8 +80,10 @@ class _Trial:
         self._phrases = phrases
         self._reading = asyncio.Semaphore(_READ_AT_ONCE)
 
-    async def results(self, matches: Sequence[Match]) -> list[tuple[Match, SearchResult | None]]:
-        """One for each record, however many of its parts matched."""
+    async def results(
+        self, matches: Sequence[Match], *, is_cut: bool
+    ) -> list[tuple[Match, SearchResult | None]]:
+        """One for each record. If the matches are cut off, the last may have more parts."""
         parts = defaultdict[Match, set[int]](set)
         for match in matches:
             parts[match._replace(part=0)].add(match.part)
@@ -88,13 +92,15 @@ class _Trial:
         if b"" in overviews:
             raise StoreUnavailable("The archive is down.")
         results = await asyncio.gather(*map(self._result, keys, parts, parts.values(), overviews))
+        if is_cut and results[-1] is None:
+            results[-1] = await self._result(keys[-1], matches[-1], _EVERY_PART, overviews[-1])
         return list(zip(parts, results, strict=True))
 
     async def _result(
-        self, key: Key, match: Match, parts: set[int], overview: bytes | None
+        self, key: Key, match: Match, parts: Container[int], overview: bytes | None
     ) -> SearchResult | None:
         owned = overview and Owned.model_validate_json(overview)
-        if not (owned and self._actor.can_access(key.conversation, owned.owner)):
+        if not (owned and self._phrases and self._actor.can_access(key.conversation, owned.owner)):
             return None
         async with self._reading:
             try:
@@ -103,17 +109,20 @@ class _Trial:
                 return None
             if record is None:
                 return None
-            if match.seq:
-                shown = await self._excerpt(key, record, parts, owned)
-            else:
-                shown = excerpt(owner_text(owned.owner, owned.owner_name), self._phrases)
+            shown = await self._excerpt(key, record, parts, owned)
+        if match.seq == 0:
+            # The owner matched. If the first record does too, it has a match of its own.
+            owner = owner_text(owned.owner, owned.owner_name)
+            shown = None if shown else excerpt(owner, self._phrases)
         if shown is None:
             return None
         return SearchResult(
             conversation=key.conversation, record=record.id, seq=record.seq, excerpt=shown
         )
 
-    async def _excerpt(self, key: Key, record: Record, parts: set[int], owned: Owned) -> str | None:
+    async def _excerpt(
+        self, key: Key, record: Record, parts: Container[int], owned: Owned
+    ) -> str | None:
         if isinstance(record, Titled) and record.title != owned.title:
             return None
         seen = await self._budget.run(partial(searchable, self._actor.audience, record))

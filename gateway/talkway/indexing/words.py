@@ -102,7 +102,8 @@ def excerpt(text: str, phrases: Sequence[Phrase]) -> str | None:
         if at is None:
             return None
         starts.append(at)
-    found = list(islice(_pattern_for(text).finditer(text), min(starts) + 1))
+    typed = (each for each in _pattern_for(text).finditer(text) if folded(each[0]))
+    found = list(islice(typed, min(starts) + 1))
     match_at = found[-1].start()
     if len(text) <= _EXCERPT or match_at <= _LEAD:
         start = 0
@@ -115,7 +116,7 @@ def excerpt(text: str, phrases: Sequence[Phrase]) -> str | None:
 def _words(text: str) -> list[str]:
     typed = _pattern_for(text).findall(text)
     plain = {word: folded(word) for word in set(typed)}
-    return [plain[word] for word in typed]
+    return [plain[word] for word in typed if plain[word]]  # Nothing is left of a row of tatweels.
 
 
 def _pattern_for(text: str) -> regex.Pattern[str]:

@@ -168,7 +168,7 @@ class Follower:
 
     async def _describe(self, copy: Copy, seq: int, payload: bytes) -> Description:
         description = await self._indexer.describe(payload, partial(self._get_blob, copy.key))
-        copy.passages += await index.rows_for(copy.key.tenant, seq, description)
+        copy.passages += await index.rows_for(copy.key, seq, description)
         return description
 
     async def _add_blobs(self, copies: Sequence[Copy]) -> None:
@@ -221,7 +221,7 @@ class Follower:
 
         This is also what finds that the archive is back, when nothing else needs it.
         """
-        if self._archive.is_down or self._live.now() - self._beat >= pairing.BEAT_MS:
+        if self._archive.is_down or abs(self._live.now() - self._beat) >= pairing.BEAT_MS:
             last = (await self._live.identity()).beat
             await self._write(rows_of(once("UPDATE talkway_archive SET beat = $1", last)))
             self._beat = await self._live.beat()

@@ -59,7 +59,9 @@ async def pair(live: Tier, archive: Connection, *, create: bool) -> None:
         if not create:
             return
         store = await live.name(secrets.token_hex(8))
-        claim = "UPDATE talkway_archive SET store = $1 WHERE store IN ($1, $2) RETURNING 1"
+        claim = (
+            "UPDATE talkway_archive SET store = $1, beat = 0 WHERE store IN ($1, $2) RETURNING 1"
+        )
         if not await archive.write(rows_of(once(claim, store, label.store))):
             raise StoreError(_ANOTHER_STORES)
         await live.beat()
@@ -119,7 +121,7 @@ async def restore(live: Tier, archive: Connection) -> AsyncIterator[int]:
             )
     await live.begin_restore(label.id)
     store = await live.name(secrets.token_hex(8))
-    await archive.write(rows_of(once("UPDATE talkway_archive SET store = $1", store)))
+    await archive.write(rows_of(once("UPDATE talkway_archive SET store = $1, beat = 0", store)))
     async for count in _restore_logs(live, archive):
         yield count
     await _restore_values(live, archive)

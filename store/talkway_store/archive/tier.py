@@ -140,7 +140,7 @@ class Identity(NamedTuple):
     is_restoring: bool
     is_empty: bool
     beat: int
-    """The last time that `beat` stored, or 0."""
+    """The last time that `beat` stored in all parts of the store, or 0. It never falls."""
 
 
 class Tier(Store, Protocol):

@@ -33,6 +33,7 @@ _CHANGES_BYTES = 2 * TAIL_BYTES
 _SCANNED_KEYS = 1000
 
 _PAIR = Script("tier/pair")
+_BEAT = Script("tier/beat")
 _NAME = Script("tier/name")
 _INTAKE = Script("tier/intake")
 _MARK = Script("tier/mark")
@@ -54,11 +55,15 @@ class RedisTier(RedisStore):
         first = self._layout.first
         if not self._client.archive:  # It is the first call, and comes before `open`.
             await checks.check_server(self._client, first)
-        keys = (first + name for name in (b"id", b"archive", b"restoring", b"beat"))
+        keys = (first + name for name in (b"id", b"archive", b"restoring"))
         found = await self._client.command(first, "MGET", *keys)
-        store, archive, restoring, beat = ((each or b"").decode() for each in found)
+        store, archive, restoring = ((each or b"").decode() for each in found)
         is_empty = not (archive or await self.tenants())
-        return Identity(store, archive or restoring, bool(restoring), is_empty, int(beat or 0))
+        # Each server of a Cluster can lose time by itself.
+        homes = self._layout.homes
+        beats = await together(self._client.command(h, "GET", h + b"beat") for h in homes)
+        beat = min(int(each or 0) for each in beats)
+        return Identity(store, archive or restoring, bool(restoring), is_empty, beat)
 
     async def name(self, store: str) -> str:
         return str((await self._client.script(self._layout.first, _NAME, store)).decode())
@@ -84,8 +89,8 @@ class RedisTier(RedisStore):
         self._client.archive = archive
 
     async def beat(self) -> int:
-        await self._set(beat=(now := self.now()))
-        return now
+        await together(self._client.script(home, _BEAT) for home in self._layout.homes)
+        return self.now()
 
     async def unnoted(self) -> AsyncIterator[None]:
         client, layout = self._client, self._layout

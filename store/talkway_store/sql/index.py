@@ -8,6 +8,7 @@ import asyncio
 from collections.abc import Collection, Iterable, Sequence
 from hashlib import blake2s
 from typing import NamedTuple
+from zlib import crc32
 
 from talkway_store.common import id_ranges
 from talkway_store.indexing import Description, Heading, Match, Passage, Query
@@ -22,16 +23,15 @@ _RECENT_FOR_A_MATCH = 200
 """So many of the newest passages are tried for each match wanted, before GIN is asked."""
 
 _ADD: dict[Dialect, str] = {
+    # An id must be unique, so it is the next free one of its millisecond.
     "sqlite": f"""
         INSERT INTO talkway_passages VALUES ((
-            SELECT coalesce(max(id) + 1, $1) FROM talkway_passages
-            WHERE id BETWEEN $1 AND $1 + {_PLACES_A_MS - 1}
+            SELECT coalesce(max(id) + 1, $1 & -{_PLACES_A_MS}) FROM talkway_passages
+            WHERE id BETWEEN $1 & -{_PLACES_A_MS} AND $1 | {_PLACES_A_MS - 1}
         ), $2, $3, $4, $5, $6)""",
-    "postgres": f"""
-        INSERT INTO talkway_passages VALUES (
-            $1 + $2::bigint * 7919 % {_PLACES_A_MS // 2} + $3::bigint % {_PLACES_A_MS // 2},
-            $2, $3, $4, $5, array_to_tsvector(string_to_array($6, ' '))
-        )""",
+    "postgres": """
+        INSERT INTO talkway_passages
+        VALUES ($1, $2, $3, $4, $5, array_to_tsvector(string_to_array($6, ' ')))""",
 }
 
 # Each takes the terms, the place to stay below, the reader and the limit.
@@ -68,7 +68,7 @@ _IN_GIN = """
 class Row(NamedTuple):
     """A passage, ready to be stored."""
 
-    at: int
+    place: int
     seq: int
     part: int
     readers: int
@@ -79,11 +79,11 @@ def schema(dialect: Dialect) -> Statement:
     return script(__package__, f"index.{dialect}.sql")
 
 
-async def rows_for(tenant: str, seq: int, description: Description) -> list[Row]:
+async def rows_for(key: Key, seq: int, description: Description) -> list[Row]:
     """Other tasks get a turn after each passage, since a file may have hundreds."""
     rows = []
     for passage in description.passages:
-        rows.append(_row(tenant, description.at, seq, passage))
+        rows.append(_row(key, description.at, seq, passage))
         await asyncio.sleep(0)
     return rows
 
@@ -94,7 +94,7 @@ def add(dialect: Dialect, rows: Iterable[tuple[int, Row]]) -> Statement:
         _ADD[dialect],
         (
             (
-                row.at * _PLACES_A_MS,
+                row.place,
                 log,
                 row.seq,
                 row.part,
@@ -102,7 +102,7 @@ def add(dialect: Dialect, rows: Iterable[tuple[int, Row]]) -> Statement:
                 f"{_term_of(log)} {row.terms}".strip(),
             )
             # FTS5 writes out its buffer whenever an id is less than the one before.
-            for log, row in sorted(rows, key=lambda pair: pair[1].at)
+            for log, row in sorted(rows, key=lambda pair: pair[1].place)
         ),
     )
 
@@ -119,7 +119,7 @@ def remove_headings(logs: Sequence[int]) -> Steps[None]:
 
 def put_headings(dialect: Dialect, headings: Sequence[tuple[int, Key, Heading]]) -> Steps[None]:
     """Leaves alone those that haven't changed."""
-    rows = {log: _row(key.tenant, h.at, 0, h.passage) for log, key, h in headings}
+    rows = {log: _row(key, h.at, 0, h.passage) for log, key, h in headings}
     query = "SELECT log, owner, terms FROM talkway_headings WHERE log = $1"
     stored = set(map(tuple, (yield each(query, ((log,) for log in rows)))))
     changed = {
@@ -184,9 +184,18 @@ def _scope(query: Query, *, ranges: bool) -> tuple[str, list[str]]:
     return " AND ".join(conditions), values
 
 
-def _row(tenant: str, at: int, seq: int, passage: Passage) -> Row:
-    terms = " ".join(_digests(tenant, passage.terms))
-    return Row(min(max(at, 0), _LAST_MS), seq, passage.part, passage.readers, terms)
+def _row(key: Key, at: int, seq: int, passage: Passage) -> Row:
+    terms = " ".join(_digests(key.tenant, passage.terms))
+    # Clients see a place, so it holds nothing that they don't know, such as a count of logs.
+    half = _PLACES_A_MS // 2
+    within_ms = crc32(key.conversation.encode()) % half + seq % half
+    return Row(
+        min(max(at, 0), _LAST_MS) * _PLACES_A_MS + within_ms,
+        seq,
+        passage.part,
+        passage.readers,
+        terms,
+    )
 
 
 def _digests(tenant: str, terms: Collection[str]) -> list[str]:

@@ -37,7 +37,7 @@ async def index_some(
     described = {}
     for entry in waiting:
         description = await indexer.describe(entry.payload, partial(get_blob, entry.key))
-        described[entry] = await index.rows_for(entry.key.tenant, entry.seq, description)
+        described[entry] = await index.rows_for(entry.key, entry.seq, description)
     if described:
         await database.write(lambda db: run(db, _store(indexer, described)))
     return more

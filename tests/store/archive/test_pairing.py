@@ -101,6 +101,24 @@ async def test_a_redis_that_goes_back_under_a_running_node_cuts_nothing(
     assert "first" in await everything_in(archive)
 
 
+async def test_any_server_of_a_cluster_can_be_too_old(tiered, cluster, prefix):
+    store = await tiered(cluster.url)
+    await settle(store)
+    home = f"{prefix}:{{9}}:".encode()
+    await store._live._client.command(home, "SET", home + b"beat", store.now() - HOUR_MS)
+    with pytest.raises(StoreError, match="older than its archive"):
+        await tiered(cluster.url)
+
+
+async def test_a_clock_that_is_set_back_is_no_loss(used, tiered, unopened, redis, prefix, wipe):
+    redis.command("SET", f"{prefix}:{{0}}:beat", used.now() + HOUR_MS)
+    for _ in range(3):
+        await settle(await tiered())
+    wipe()
+    assert await restore(unopened()) == 1
+    assert await payloads(await tiered()) == [b"first"]
+
+
 async def test_live_logs_outlast_an_archive_that_is_lost_for_good(
     used, tiered, redis, prefix, new_archive
 ):
