@@ -50,7 +50,7 @@ def run():
 
 async def test_the_clients_first_program_draws_an_answer(start, run):
     node = await start()
-    code, editing, _, _ = blocks("javascript-client.md")
+    code, editing, *_ = blocks("javascript-client.md")
     drawing = """
         const { promise, resolve } = Promise.withResolvers();
         const drawAnswerSoFar = () => {};

@@ -58,7 +58,7 @@ async def test_the_app_built_by_hand_gates_its_function_and_takes_the_decision_s
 
 
 async def test_the_clients_first_program_prints_an_answer(tmp_path, model):
-    [code] = blocks("python-client.md", "python")
+    code, *_ = blocks("python-client.md", "python")
     printed = []
     async with running(settings_for(tmp_path, model)) as node:
         code = code.replace("http://127.0.0.1:8000", node.url)
