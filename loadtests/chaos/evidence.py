@@ -114,6 +114,8 @@ class Loss:
 
     Only the archive had them, so they stay erased if it has carried that redaction out.
     """
+    half_erased: list[Json] = field(default_factory=list)
+    """Those records between two lost redactions. The archive may have carried out only one."""
     moves: list[str] = field(default_factory=list)
     """The steps of archiving that were undone."""
 

@@ -67,6 +67,14 @@ def _undo(cluster: Cluster, writes: Sequence[tuple[Key, Log]]) -> None:
                 for old, new in zip(kept.written[: kept.base.seq], last.written, strict=False)
                 if old != new
             ],
+            half_erased=[
+                orjson.loads(between.payload)
+                for log in undone
+                for old, between, new in zip(
+                    kept.written[: kept.base.seq], log.written, last.written, strict=False
+                )
+                if between not in (old, new)
+            ],
             moves=list(_moves([kept, *undone])),
         )
         cluster.exposed[key].append(loss)

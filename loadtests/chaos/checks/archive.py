@@ -42,7 +42,8 @@ def archive_equals_the_log(evidence: Evidence) -> Iterator[str]:
 def _is_erased_for_good(evidence: Evidence, kept: Json | None, written: Json | None) -> bool:
     """A failover can lose a redaction that the archive has carried out on its only copy."""
     return any(
-        written in loss.still_erased and kept == record_at(loss.log, written["seq"])
+        written in loss.still_erased
+        and kept in (record_at(loss.log, written["seq"]), *loss.half_erased)
         for loss in evidence.losses
         if written
     )
