@@ -51,7 +51,8 @@ async def search(
     )
     if conversation:
         # As if it had no match, so that nobody learns which conversations exist.
-        query = query._replace(among=[conversation] * actor.can_access(conversation, None))
+        among = [conversation] if actor.can_access(conversation, None) else []
+        query = query._replace(among=among)
     results: list[SearchResult] = []
     for _ in range(0, _MOST_TRIED, query.limit):
         try:

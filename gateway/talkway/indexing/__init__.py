@@ -1,5 +1,5 @@
 """What search finds: the texts of each record, for each audience, and the words of a text."""
 
-from talkway.indexing.indexer import READERS, RecordIndexer
+from talkway.indexing.indexer import RecordIndexer
 
-__all__ = ["READERS", "RecordIndexer"]
+__all__ = ["RecordIndexer"]

@@ -77,9 +77,13 @@ def fenced(identity: Identity, steps: Steps[T]) -> Steps[T]:
     [(store, beat)] = yield once("SELECT store, beat FROM talkway_archive")
     if store != identity.store:
         raise Unpaired(_ANOTHER_STORES)
-    if beat - identity.beat > _MOST_LOST_MS:
+    if _is_older(identity, beat):
         raise Unpaired(_OLDER)
     return (yield from steps)
+
+
+def _is_older(identity: Identity, archives_beat: int) -> bool:
+    return archives_beat - identity.beat > _MOST_LOST_MS
 
 
 def _require_partners(identity: Identity, label: Label) -> None:
@@ -87,7 +91,7 @@ def _require_partners(identity: Identity, label: Label) -> None:
         raise StoreError("This Redis is only partly restored. Run `talkway restore` to its end.")
     if identity.archive not in ("", label.id):
         raise StoreError(_ANOTHER_STORES if label.store else NOT_ITS_ARCHIVE)
-    if identity.archive and label.beat - identity.beat > _MOST_LOST_MS:
+    if identity.archive and _is_older(identity, label.beat):
         raise StoreError(_OLDER)
     if label.store in ("", identity.store) or (identity.is_empty and label.is_empty):
         return

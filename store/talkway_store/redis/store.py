@@ -117,14 +117,9 @@ class RedisStore(RedisLogs, RedisSchedule, RedisCatalog):
                 await self._send_unwatches()
 
     async def _send_unwatches(self) -> None:
-        async def unwatch(home: bytes, positions: list[int]) -> list[None]:
-            logs = (self._layout.place(keys[position]).log for position in positions)
-            await self._client.script(home, _UNWATCH, self._channel, *logs)
-            return []
-
         async with self._unwatching:
             keys = list(self._leaving)
-            await self._on_logs(keys, unwatch)
+            await self._on_each(keys, _UNWATCH, self._channel)
             self._leaving.difference_update(keys)
 
     def _hear(self, listener: Listener, message: bytes) -> None:

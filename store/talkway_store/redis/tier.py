@@ -171,7 +171,8 @@ class RedisTier(RedisStore):
         changes = []
         for (tenant, table), named in by_table.items():
             names = [name for name, _ in named if name is not None]
-            values = _joined(await self._parts(tenant, table, names * (len(names) == len(named))))
+            is_whole = len(names) < len(named)
+            values = _joined(await self._parts(tenant, table, () if is_whole else names))
             for each, note in named:
                 own = values if each is None else {n: values[n] for n in [each] if n in values}
                 changes.append(TableChange(tenant, table, each, own, note))
