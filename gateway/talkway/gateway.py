@@ -10,6 +10,7 @@ import structlog
 
 from talkway.agent.generation import Generator
 from talkway.agent.inputs import Inputs
+from talkway.agent.inputs.recaller import Recaller
 from talkway.agent.run import Runner
 from talkway.agent.titles import Titles
 from talkway.agent.tools import Toolbox
@@ -146,4 +147,5 @@ class Gateway:
             tools=self._toolbox.specs,
             files=self.files,
             memory=self.memory,
+            recaller=Recaller(),
         )

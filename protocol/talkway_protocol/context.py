@@ -130,6 +130,10 @@ class InputAccount(Classified):
     omitted: Kept[list[Omission]] = []
     trimmed: Kept[list[Omission]] = []
     """Stretches within which shown records lost a part, by exclusion, clipping or a refusal."""
+    recalled: Kept[list[SeqRange] | None] = None
+    """The records that came back as data, for matching the request. Each keeps its place above."""
+    recalled_in_part: Kept[list[SeqRange] | None] = None
+    """Those of `recalled` that are long, and of which only the matching passages came back."""
     carried: Derived[Carried | None] = None
     """What code keeps of the records that the window left out."""
     blocks: Kept[list[InputBlock] | None] = None

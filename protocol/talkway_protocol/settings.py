@@ -22,6 +22,8 @@ class CompactionMode(StrEnum):
 CompactionMethod = Literal["summary", "hosted-inline", "hosted-endpoint"]
 WhenBusy = Literal["queue", "reject", "interrupt", "steer"]
 
+MOST_RECALL_TOKENS = 32_000
+
 
 class WindowingConfig(WireModel):
     max_messages: int = Field(default=100, ge=1)
@@ -59,6 +61,10 @@ class ConversationSettings(WireModel):
     selective_exclusion_config: SelectiveExclusionConfig = SelectiveExclusionConfig()
     when_busy: WhenBusy = "queue"
     memory_scopes: list[Id] = Field(default=[], max_length=16)
+    recall_tokens: int = Field(default=0, ge=0, le=MOST_RECALL_TOKENS)
+    """How much each input gets back of what has left it, by how well that matches the request."""
+    recall_tool: bool = False
+    """Whether the model gets the tool `search_history`."""
 
 
 _THRESHOLDS = {"thresholdPercent", "thresholdTokens"}

@@ -12,7 +12,7 @@ from PIL import Image
 from talkway import tool
 from talkway.agent import bisection
 from talkway.agent.providers import retries
-from talkway.context.lookback import recalled
+from talkway.context.lookback import remembered
 from talkway.context.spec import Learned
 from talkway.conversation.internal import RecordModelCall
 from tests.context.history import History, words
@@ -299,7 +299,7 @@ def test_what_was_learned_is_tried_again_after_a_days_pause():
     last = history.records.pop()
     for pause, shrunk_to in ((timedelta(hours=23), 500), (timedelta(hours=25), None)):
         records = [*history.records, last.model_copy(update={"at": last.at + pause})]
-        assert recalled(records, history.spec()).shrunk_to == shrunk_to
+        assert remembered(records, history.spec()).shrunk_to == shrunk_to
 
 
 async def test_one_refused_message_leaves_hosted_compaction_on_for_the_others(join, model):

@@ -81,7 +81,7 @@ export const POLICIES = {
     derived: {"providerState": {}},
   },
   "model-call": {
-    kept: ["model", "shown", "summarized", "compaction", "omitted", "trimmed", "blocks", "readFromSeq", "estimate", "thresholdTokens", "windowTokens", "shrunkToTokens", "mediaBytes", "withheld", "id", "seq", "author", "causes", "at", "redacted", "skippable", "kind", "run"],
+    kept: ["model", "shown", "summarized", "compaction", "omitted", "trimmed", "recalled", "recalledInPart", "blocks", "readFromSeq", "estimate", "thresholdTokens", "windowTokens", "shrunkToTokens", "mediaBytes", "withheld", "id", "seq", "author", "causes", "at", "redacted", "skippable", "kind", "run"],
     derived: {"carried": null},
   },
   "run-ended": {

@@ -176,8 +176,8 @@
 /**
  * @typedef {{contextStrategy?: ContextStrategy, windowingConfig?: WindowingConfig,
  *   compactionConfig?: CompactionConfig, selectiveExclusionConfig?: SelectiveExclusionConfig,
- *   whenBusy?: "queue" | "reject" | "interrupt" | "steer",
- *   memoryScopes?: string[]}} ConversationSettings
+ *   whenBusy?: "queue" | "reject" | "interrupt" | "steer", memoryScopes?: string[],
+ *   recallTokens?: number, recallTool?: boolean}} ConversationSettings
  */
 
 /**
@@ -349,10 +349,10 @@
 
 /**
  * @typedef {RecordOf<"model-call", {model?: string, shown: SeqRange[], summarized: SeqRange[],
- *   compaction?: string, omitted: Omission[], trimmed: Omission[], carried?: Carried,
- *   blocks?: InputBlock[], readFromSeq?: number, estimate?: Estimate, thresholdTokens?: number,
- *   windowTokens?: number, shrunkToTokens?: number, mediaBytes?: number, withheld?: InputItem[],
- *   run: string}>} ModelCall
+ *   compaction?: string, omitted: Omission[], trimmed: Omission[], recalled?: SeqRange[],
+ *   recalledInPart?: SeqRange[], carried?: Carried, blocks?: InputBlock[], readFromSeq?: number,
+ *   estimate?: Estimate, thresholdTokens?: number, windowTokens?: number, shrunkToTokens?: number,
+ *   mediaBytes?: number, withheld?: InputItem[], run: string}>} ModelCall
  */
 
 /**

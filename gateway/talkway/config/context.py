@@ -4,6 +4,7 @@ from pydantic import BeforeValidator, Field
 
 from talkway.config.section import AnyCase, Seconds, Section
 from talkway_protocol.settings import (
+    MOST_RECALL_TOKENS,
     CompactionConfig,
     CompactionMethod,
     CompactionMode,
@@ -40,6 +41,8 @@ class ContextDefaults(Section):
     exclude_reasoning: bool = False
     except_current_run: bool = False
     when_busy: Annotated[WhenBusy, AnyCase] = "queue"
+    recall_tokens: int = Field(default=0, ge=0, le=MOST_RECALL_TOKENS)
+    recall_tool: bool = False
 
     def over(self, inherited: "ContextDefaults") -> "ContextDefaults":
         is_percent = "threshold_percent" in self.model_fields_set
@@ -60,6 +63,8 @@ class ContextDefaults(Section):
             ),
             selective_exclusion_config=SelectiveExclusionConfig(**exclusions),
             when_busy=self.when_busy,
+            recall_tokens=self.recall_tokens,
+            recall_tool=self.recall_tool,
         )
 
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 
 from talkway.context.carrying import carried_turns
-from talkway.context.selection import SelectedInput
+from talkway.context.selection import Recall, SelectedInput
 from talkway.context.withholding import REFUSED, cleared_data
 from talkway_protocol.content import FilePart
 from talkway_protocol.context import Carried, InputAccount, InputItem, Omission, SeqRange
@@ -27,6 +27,7 @@ def account_for(selected: SelectedInput, counted: int) -> InputAccount:
     for first, last, fate in stretches:
         ranges[fate].append((first, last))
     shown, summarized = ranges.pop(_SHOWN, []), ranges.pop(_SUMMARIZED, [])
+    recall = selected.recall if cleared_data(selected.recall.turns, spec) else Recall()
     return InputAccount(
         model=spec.model,
         shown=shown,
@@ -34,6 +35,8 @@ def account_for(selected: SelectedInput, counted: int) -> InputAccount:
         compaction=spec.base.id if spec.base else None,
         omitted=[Omission(reason=reason, ranges=each) for reason, each in ranges.items()],
         trimmed=_trimmed(selected),
+        recalled=ranges_of(recall.seqs) or None,
+        recalled_in_part=ranges_of(recall.in_part) or None,
         carried=_carried(selected),
         read_from_seq=_first_in_window(selected),
         estimate=selected.estimator.estimate(counted),

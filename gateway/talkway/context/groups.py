@@ -101,7 +101,7 @@ class _Reader:
             self._add(entry)
         for entry in self._transcript.superseded:
             self._leave_out(entry, "superseded")
-            self._recall_tools(entry)
+            self._report_tools(entry)
         dialogue.request = [g for g in dialogue.groups if g.record.id in self._request_ids]
         return dialogue
 
@@ -269,7 +269,7 @@ class _Reader:
             if result := self._calls.result(call):
                 group.seqs.append(result.seq)
 
-    def _recall_tools(self, replaced: Entry) -> None:
+    def _report_tools(self, replaced: Entry) -> None:
         """An answer can be replaced, but not what its tools did."""
         calls = [r for r in replaced.walk() if isinstance(r, ToolCall) and self._calls.ran(r)]
         # A call stands by itself only if its message is older than any input reaches.

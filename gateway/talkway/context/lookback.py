@@ -55,7 +55,7 @@ def last_answered(records: Sequence[Record]) -> ModelCall | None:
     return None
 
 
-def recalled(records: Sequence[Record], spec: InputSpec) -> Learned:
+def remembered(records: Sequence[Record], spec: InputSpec) -> Learned:
     """What made the last input acceptable, unless that was long ago or for another model."""
     call = last_answered(records)
     if call is None or (call.model, call.window_tokens) != (spec.model, spec.window):

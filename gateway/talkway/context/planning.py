@@ -55,8 +55,8 @@ class CompactionPlan:
 
 
 def is_over_threshold(selected: SelectedInput) -> bool:
-    threshold = selected.spec.threshold
-    return threshold is not None and selected.estimator.tokens(selected.demand) > threshold
+    threshold, counted = selected.spec.threshold, selected.demand + selected.recall_room
+    return threshold is not None and selected.estimator.tokens(counted) > threshold
 
 
 def plan_summary(selected: SelectedInput) -> CompactionPlan | None:
@@ -148,7 +148,7 @@ def _count(selected: SelectedInput, opening: list[Turn], groups: list[Group]) ->
 
 def _history_tokens(selected: SelectedInput) -> float:
     threshold = selected.spec.threshold or selected.spec.room
-    return max(threshold / _correction(selected) - selected.fixed, 0)
+    return max(threshold / _correction(selected) - selected.fixed - selected.recall_room, 0)
 
 
 def _correction(selected: SelectedInput) -> float:

@@ -11,7 +11,7 @@ from talkway.context.counting import Counter
 from talkway.context.estimating import Estimator, estimator_for
 from talkway.context.groups import Dialogue, Group, read_dialogue
 from talkway.context.labels import GUIDANCE, as_json, data_turn, summary_turn
-from talkway.context.lookback import anchor_of, has_originals, has_whole_runs, recalled
+from talkway.context.lookback import anchor_of, has_originals, has_whole_runs, remembered
 from talkway.context.spec import InputSpec, Learned
 from talkway.context.withholding import cleared, data_item, items_of
 from talkway_protocol.context import Carried, Compaction, InputItem
@@ -22,6 +22,15 @@ from talkway_protocol.settings import ContextStrategy
 _NOTHING_TO_SHOW = data_turn("notice", "Nothing newer can be shown. Go on from here.")
 _CARRIED_LABEL = carried_turns(Carried(identifiers=[""]))
 _MEMORY_SHARE = 4
+
+
+@dataclass(frozen=True, slots=True)
+class Recall:
+    """What comes back of the records that an input leaves out."""
+
+    turns: Sequence[Turn] = ()
+    seqs: Sequence[int] = ()
+    in_part: Sequence[int] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,6 +57,9 @@ class SelectedInput:
     """Memory, the summary and what is carried."""
     client_context: list[Turn]
     closing: list[Turn]
+    recall_room: int
+    """The tokens that are kept free for `recall`."""
+    recall: Recall = Recall()
 
     @property
     def counter(self) -> Counter:
@@ -76,14 +88,14 @@ class SelectedInput:
     @property
     def items(self) -> list[InputItem]:
         data = [
-            *map(data_item, self.opening),
+            *map(data_item, [*self.opening, *self.recall.turns]),
             *([self.context_item] if self.client_context else []),
         ]
         return [*dict.fromkeys(data), *(item for group in self.kept for item in items_of(group))]
 
     @property
     def instructions(self) -> str:
-        return _instructions(self.spec, guided=bool(self.opening))
+        return _instructions(self.spec, guided=bool(self.opening or self.spec.recall_tokens))
 
     @property
     def is_settled(self) -> bool:
@@ -107,7 +119,7 @@ class SelectedInput:
 def select(records: Sequence[Record], spec: InputSpec, counter: Counter) -> SelectedInput:
     """`records` is a newest stretch of the log. `is_settled` says whether it was long enough."""
     if spec.learned == Learned():
-        spec = replace(spec, learned=recalled(records, spec))
+        spec = replace(spec, learned=remembered(records, spec))
     dialogue = read_dialogue(records, spec)
     estimator = estimator_for(records, spec, counter)
     pinned = _pinned(dialogue, spec)
@@ -123,6 +135,9 @@ def select(records: Sequence[Record], spec: InputSpec, counter: Counter) -> Sele
     fixed = preamble + counter.turns([*memory, *client_context, *closing])
 
     candidates = windowing.newest(groups, pinned, spec)
+    recall_room = _recall_room(candidates, pinned, room - fixed, spec, counter)
+    if spec.strategy is not ContextStrategy.NONE:  # There, recall gets only what is left over.
+        room -= recall_room
     candidates = _clip_oversized(candidates, pinned, room - fixed, spec, counter)
     sizes = {group: counter.turns(group.turns) for group in candidates}
     summary = summary_turns(spec.base)
@@ -160,6 +175,7 @@ def select(records: Sequence[Record], spec: InputSpec, counter: Counter) -> Sele
         opening=[*memory, *summary, *carried_turns(shown_carried)],
         client_context=client_context,
         closing=closing,
+        recall_room=recall_room,
     )
 
 
@@ -207,6 +223,17 @@ def _pinned(dialogue: Dialogue, spec: InputSpec) -> frozenset[str]:
 def _missing(groups: list[Group], kept: list[Group]) -> list[Group]:
     ids = {group.record.id for group in kept}
     return [group for group in groups if group.record.id not in ids]
+
+
+def _recall_room(
+    groups: list[Group], pinned: frozenset[str], free: int, spec: InputSpec, counter: Counter
+) -> int:
+    """At most half of what the pinned groups leave. If they are too large, they are clipped."""
+    if not spec.recall_budget:
+        return 0
+    needed = sum(counter.turns(group.turns) for group in groups if group.record.id in pinned)
+    left = free - needed if needed <= free else free // 2
+    return max(min(spec.recall_budget, left // 2), 0)
 
 
 def _clip_oversized(

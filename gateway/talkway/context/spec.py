@@ -46,6 +46,7 @@ class InputSpec:
     reserved_tokens: int = 0
     """Kept free for them as far as leaving history out can."""
     carry_tokens: int = 1000
+    recall_tokens: int = 0
     learned: Learned = Learned()
     """If it is empty, `select` takes what the log remembers."""
 
@@ -104,6 +105,11 @@ class InputSpec:
     def carry_budget(self) -> int:
         share = (self.threshold or self.room) // 8
         return min(self.carry_tokens, max(share, _LEAST_CARRY_TOKENS))
+
+    @property
+    def recall_budget(self) -> int:
+        """Under compaction, it must leave a summary and the recent messages below the threshold."""
+        return min(self.recall_tokens, self.threshold // 4 if self.threshold else self.aim // 2)
 
     def covers(self, seq: int) -> bool:
         """Whether the compaction in force stands in for the message at `seq`."""

@@ -111,6 +111,8 @@ class Rules:
     redact_roles: frozenset[Role] = STAFF
     summarizer: str | None = None
     """Its model's name. Without one, nothing can be compacted."""
+    has_index: bool = False
+    """Without a search index, nothing can be recalled."""
     lease: timedelta = timedelta(seconds=10)
     idle: timedelta = timedelta(seconds=300)
     unclaimed: timedelta = timedelta(seconds=300)

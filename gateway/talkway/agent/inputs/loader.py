@@ -10,7 +10,7 @@ from talkway.config.context import ContextConfig
 from talkway.config.model import ModelConfig
 from talkway.context.selection import SelectedInput
 from talkway.context.spec import InputSpec, Learned
-from talkway.conversation import handovers
+from talkway.conversation import handovers, lookups
 from talkway.conversation.rules import Agent, Rules
 from talkway.conversation.state import State
 from talkway.files import Files
@@ -99,19 +99,20 @@ class Loader:
         agent, settings = snapshot.agent, snapshot.settings
         # A copy, since an MCP server may change them while this is in use.
         tools = [tool for tool in self.tools if agent.has_tool(tool.name)]
-        hand_over = handovers.tool_for(state, snapshot.rules)
+        hubs_own = (each.tool_for(state, snapshot.rules) for each in (handovers, lookups))
         record = await log.at(state.instructions_seq)
         own = record.text if isinstance(record, SystemInstructions) else ""
         return InputSpec(
             settings=settings,
             instructions="\n\n".join(filter(str.strip, [agent.instructions, own])),
             instructions_seq=state.instructions_seq or None,
-            tools=(*tools, *([hand_over] if hand_over else [])),
+            tools=(*tools, *filter(None, hubs_own)),
             model=snapshot.model_name or agent.model_name,
             context_window=model.context_window if model else None,
             output_tokens=model.least_output_tokens if model else 0,
             reserved_tokens=model.reserved_output_tokens if model else 0,
             carry_tokens=self.context.carry_tokens,
+            recall_tokens=settings.recall_tokens if snapshot.rules.has_index else 0,
             learned=snapshot.learned,
             run=state.run.id if state.run else None,
             waiting=frozenset(request.id for request in state.queue),

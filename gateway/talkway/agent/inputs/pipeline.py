@@ -10,6 +10,7 @@ from talkway.agent.inputs.attachments import Attachments, attachments
 from talkway.agent.inputs.compacting import NOTHING_TO_COMPACT, Compactor, has_ended
 from talkway.agent.inputs.hosted import Hosted
 from talkway.agent.inputs.loader import Loader, Snapshot
+from talkway.agent.inputs.recaller import Recaller
 from talkway.agent.inputs.summarizer import Summarizer
 from talkway.agent.inputs.tokens import Tokens
 from talkway.config.context import ContextConfig
@@ -24,6 +25,7 @@ from talkway.context.withholding import items_of
 from talkway.conversation.actor import HUB, Actor
 from talkway.conversation.claims import claim_lost, holds
 from talkway.conversation.internal import RecordModelCall, TakeSteering
+from talkway.conversation.lookups import Found
 from talkway.conversation.rules import Rules
 from talkway.conversation.state import State
 from talkway.files import Files
@@ -84,8 +86,10 @@ class Inputs:
         tools: Sequence[ToolSpec],
         files: Files,
         memory: Memory,
+        recaller: Recaller,
     ) -> None:
         self._hub = hub
+        self._recaller = recaller
         self._loader = Loader(
             models=models,
             context=context,
@@ -178,7 +182,7 @@ class Inputs:
         while True:
             if not peek and live.state.run and live.state.run.steering:
                 await self._hub.submit(live.key, TakeSteering(claim))
-            ready = await self._compacted(live, now)
+            ready = await self._with_recall(await self._compacted(live, now))
             if with_media and (model := self._loader.model_of(ready.snapshot)):
                 ready = replace(ready, media=await self._media(live.key, ready, model))
             account = ready.account(self._hub.rules.record_bytes)
@@ -198,7 +202,13 @@ class Inputs:
             await live.sync()
             if live.state.owner is None:
                 raise TalkwayError("not_found", f"There is no conversation {key.conversation}.")
-            return await self._render(Snapshot(log=live.log, state=live.state, rules=live.rules))
+            snapshot = Snapshot(log=live.log, state=live.state, rules=live.rules)
+            return await self._with_recall(await self._render(snapshot))
+
+    async def search_history(self, live: LiveConversation, query: str, share: float) -> Found:
+        snapshot = Snapshot(log=live.log, state=live.state, rules=live.rules)
+        selected = await self._loader.select(snapshot, self.hosted.method(snapshot))
+        return await self._recaller.search(snapshot, selected, query, share)
 
     async def note_inline_compaction(
         self, live: LiveConversation, ready: ReadyInput, item: JsonObject
@@ -228,6 +238,13 @@ class Inputs:
         method = self.hosted.method(snapshot)
         selected = await self._loader.select(snapshot, method)
         return ReadyInput(snapshot, method, selected, await asyncio.to_thread(render, selected))
+
+    async def _with_recall(self, ready: ReadyInput) -> ReadyInput:
+        recall = await self._recaller.recall(ready.snapshot, ready.selected, ready.estimate.counted)
+        if not recall.turns:
+            return ready
+        selected = replace(ready.selected, recall=recall)
+        return replace(ready, selected=selected, rendered=await asyncio.to_thread(render, selected))
 
     async def _compact(self, live: LiveConversation, ready: ReadyInput) -> bool:
         """Whether the input must be built again. Raises if a compaction that it needs fails."""
