@@ -21,7 +21,7 @@ from talkway.config.auth import AuthConfig
 from talkway.config.hooks import HookConfig
 from talkway.config.loading import SettingsError, require_known_tools
 from talkway.config.model import ModelConfig
-from talkway.config.settings import Settings
+from talkway.config.settings import NO_RECALL, Settings
 from talkway.config.tools import McpServerConfig
 from talkway.context.counting import BY_BYTES
 from talkway.context.spec import window_of
@@ -114,14 +114,16 @@ async def _outcome_of(check: Awaitable[_Outcome], timeout_s: float) -> _Outcome:
 
 async def _store(settings: Settings) -> _Outcome:
     store = settings.create_store()
+    warnings = [NO_RECALL] if settings.wants_recall and not store.has_index else []
+    found = "It opens and answers."
     try:
-        warnings = await store.open(create=False)
+        warnings += await store.open(create=False)
         await store.ping()
     except NoStore:
-        return "ok", "It is empty. The first gateway to start will set it up."
+        found = "It is empty. The first gateway to start will set it up."
     finally:
         await store.close()
-    return ("warn", " ".join(warnings)) if warnings else ("ok", "It opens and answers.")
+    return ("warn", " ".join(warnings)) if warnings else ("ok", found)
 
 
 async def _secret(config: AuthConfig) -> _Outcome:

@@ -19,7 +19,7 @@ from talkway.auth import Authenticator
 from talkway.base.clock import monotonic
 from talkway.base.tasks import Tasks
 from talkway.config.loading import require_known_tools
-from talkway.config.settings import Settings
+from talkway.config.settings import NO_RECALL, Settings
 from talkway.data import upkeep
 from talkway.data.erasing import Retention
 from talkway.files import Files
@@ -48,7 +48,7 @@ class Gateway:
         self.agent: BuiltInAgent | None = None
         self.draining = False
         self._toolbox = Toolbox(settings.tools, settings.mcp_servers, functions)
-        rules = settings.rules(self._toolbox.policies)
+        rules = settings.rules(self._toolbox.policies, has_index=self.store.has_index)
         self.roster = settings.roster()
         self._hooks = Hooks(settings.hooks)
         self._webhooks = Webhooks(settings.webhooks, self.store)
@@ -73,6 +73,8 @@ class Gateway:
             resources.push_async_callback(self.store.close)
             for warning in await self.store.open(self.hub.listener):
                 log.warning("store_durability", advice=warning)
+            if self.settings.wants_recall and not self.store.has_index:
+                log.warning("recall_off", advice=NO_RECALL)
             await resources.enter_async_context(self.auth.running())
             await resources.enter_async_context(self._toolbox)
             require_known_tools(self.roster, self.hub.rules)
@@ -147,5 +149,5 @@ class Gateway:
             tools=self._toolbox.specs,
             files=self.files,
             memory=self.memory,
-            recaller=Recaller(),
+            recaller=Recaller(self.files, self.metrics),
         )

@@ -1,7 +1,7 @@
 """All that the in-memory server has of one conversation."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
@@ -76,6 +76,9 @@ class Log:
                 break
             page.append(entry)
         return page[::-1] if newest else page
+
+    def pick(self, seqs: Collection[int]) -> list[Entry]:
+        return [entry for seq in sorted(set(seqs)) for entry in self.read(seq, seq, 0, False)]
 
     def noted(
         self,

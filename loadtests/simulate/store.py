@@ -1,8 +1,9 @@
 """One node's connection to the in-memory server, which can stall, break and lose messages."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextvars import copy_context
 from fnmatch import fnmatchcase
+from typing import NoReturn
 
 from loadtests.simulate.link import Link
 from loadtests.simulate.log import now
@@ -25,7 +26,6 @@ from talkway_store import (
     Tail,
 )
 from talkway_store.common import check_append, id_patterns, tell
-from talkway_store.indexing import Match, Query
 from talkway_store.values import NoIndex
 
 
@@ -98,6 +98,9 @@ class MemoryStore(Link):
         self, key: Key, first: int, last: int, *, max_bytes: int, newest: bool = False
     ) -> list[Entry]:
         return await self._call(lambda: self._server.find(key).read(first, last, max_bytes, newest))
+
+    async def pick(self, key: Key, seqs: Collection[int]) -> list[Entry]:
+        return await self._call(lambda: self._server.find(key).pick(seqs))
 
     async def checkpoint(self, key: Key) -> Entry | None:
         return await self._call(lambda: self._server.find(key).checkpoint)
@@ -229,8 +232,12 @@ class MemoryStore(Link):
 
     # Index
 
-    async def search(self, query: Query) -> list[Match]:
+    has_index = False
+
+    async def search(self, *_: object) -> NoReturn:
         raise NoIndex("This store can't search: set archive.url.")
+
+    postings = beside = search
 
     async def catch_up(self) -> bool:
         return False

@@ -1,6 +1,6 @@
 """The in-memory store as the live store over an archive."""
 
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 
 from loadtests.simulate import archiving
 from loadtests.simulate.log import now
@@ -67,6 +67,10 @@ class MemoryTier(MemoryStore):
     ) -> tuple[list[Entry], Lower]:
         log = await self._call(self._server.find, key)
         return log.read(first, last, max_bytes, newest), archiving.lower(log)
+
+    async def upper_pick(self, key: Key, seqs: Collection[int]) -> tuple[list[Entry], Lower]:
+        log = await self._call(self._server.find, key)
+        return log.pick(seqs), archiving.lower(log)
 
     async def upper_checkpoint(self, key: Key) -> tuple[Entry | None, Cursor]:
         log = await self._call(self._server.find, key)

@@ -1,7 +1,19 @@
 """Where conversations are kept: one contract, on SQLite or Redis. It knows no product rule."""
 
 from talkway_store.factory import create_store
-from talkway_store.indexing import Description, Heading, Indexer, Match, Passage, Query, ReadBlob
+from talkway_store.indexing import (
+    Description,
+    Heading,
+    Indexer,
+    Match,
+    Passage,
+    Posting,
+    Postings,
+    Query,
+    ReadBlob,
+    ReadEntries,
+    Scope,
+)
 from talkway_store.interface import Bus, Catalog, Listener, Logs, Schedule, Store
 from talkway_store.values import (
     NO_DRAFT,
@@ -60,9 +72,13 @@ __all__ = [
     "NoStore",
     "Passage",
     "Piece",
+    "Posting",
+    "Postings",
     "Query",
     "ReadBlob",
+    "ReadEntries",
     "Schedule",
+    "Scope",
     "Space",
     "Store",
     "StoreError",

@@ -1,12 +1,16 @@
 """What a search index holds and answers. Only an `Indexer` knows what the payloads say."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple, Protocol
 
-from talkway_store.values import Entry, Key
+from talkway_store.common import TAIL_BYTES
+from talkway_store.values import START, Cursor, Entry, Key
 
 ReadBlob = Callable[[str], Awaitable[bytes | None]]
 """Gives one of a log's blobs by its name."""
+ReadEntries = Callable[[int, int], Awaitable[Sequence[Entry]]]
+"""Gives a log's entries from one `seq` to another. Of many, it gives the newest."""
 
 
 class Passage(NamedTuple):
@@ -17,6 +21,8 @@ class Passage(NamedTuple):
     terms: Collection[str]
     part: int = 0
     """Comes back in a match, so that nobody has to look through all of a long text."""
+    size: int = 0
+    """Comes back in a posting."""
 
 
 class Description(NamedTuple):
@@ -26,6 +32,8 @@ class Description(NamedTuple):
     at: int
     """Orders the matches, and tells how long a log has been at rest."""
     passages: Sequence[Passage] = ()
+    replaces: Sequence[tuple[int, int]] = ()
+    """Ranges of earlier entries. They come back with the log's postings."""
 
 
 class Heading(NamedTuple):
@@ -37,12 +45,29 @@ class Heading(NamedTuple):
 
 
 class Indexer(Protocol):
-    async def describe(self, payload: bytes, read_blob: ReadBlob) -> Description: ...
+    async def describe(
+        self, payload: bytes, read_blob: ReadBlob, read_entries: ReadEntries
+    ) -> Description: ...
 
     def heading(self, overview: bytes) -> Heading: ...
 
     async def overview(self, key: Key, entries: AsyncIterator[Entry]) -> bytes:
         """What the last append of these entries stored, worked out again. Empty if it can't be."""
+
+
+class Readable(Protocol):
+    """The part of a store that an indexer needs."""
+
+    async def get_blob(self, key: Key, name: str) -> bytes | None: ...
+
+    async def read(
+        self, key: Key, first: int, last: int, *, max_bytes: int, newest: bool = False
+    ) -> list[Entry]: ...
+
+
+async def describe(indexer: Indexer, store: Readable, key: Key, payload: bytes) -> Description:
+    read_entries = partial(store.read, key, max_bytes=TAIL_BYTES, newest=True)
+    return await indexer.describe(payload, partial(store.get_blob, key), read_entries)
 
 
 class Query(NamedTuple):
@@ -65,3 +90,32 @@ class Match(NamedTuple):
     conversation: str
     seq: int
     part: int
+
+
+class Scope(NamedTuple):
+    """Some of one log's passages."""
+
+    key: Key
+    readers: int
+    """Those that have any of these bits."""
+    before: int
+    """Those of the entries below this `seq`."""
+
+
+class Posting(NamedTuple):
+    """Names a passage of a log. They sort in the log's order."""
+
+    seq: int
+    part: int
+    size: int
+
+
+class Postings(NamedTuple):
+    through: Cursor = START
+    """The index knows the log up to here. After a failover, the log may not have this cursor."""
+    passages: int = 0
+    """How many the scope has. Past a thousand it is an estimate."""
+    by_term: Mapping[str, Sequence[Posting]] = {}
+    """The passages that have each term. In a long log, common terms are absent or cut short."""
+    replaced: Sequence[tuple[int, int]] = ()
+    """All of the log's `Description.replaces`."""

@@ -3,10 +3,10 @@
 Any call may raise `StoreUnavailable`, and does so within a few seconds instead of hanging.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Protocol
 
-from talkway_store.indexing import Match, Query
+from talkway_store.indexing import Match, Posting, Postings, Query, Scope
 from talkway_store.values import (
     Append,
     Cursor,
@@ -55,6 +55,9 @@ class Logs(Protocol):
 
         As many as fit in `max_bytes`, but one at least. `newest` keeps the end of the range.
         """
+
+    async def pick(self, key: Key, seqs: Collection[int]) -> list[Entry]:
+        """Those of these entries that exist, oldest first, in as few round trips as one `read`."""
 
     async def checkpoint(self, key: Key) -> Entry | None: ...
 
@@ -189,11 +192,21 @@ class Bus(Protocol):
 
 
 class Index(Protocol):
+    @property
+    def has_index(self) -> bool:
+        """Without one, `search`, `postings` and `beside` raise `NoIndex`."""
+
     async def search(self, query: Query) -> list[Match]:
-        """The newest first. Only the last page is short. Raises `NoIndex` if there is none.
+        """The newest first. Only the last page is short.
 
         The index lags, so it may name what has been erased, and an entry comes once for each part.
         """
+
+    async def postings(self, scope: Scope, terms: Sequence[str]) -> Postings:
+        """Of many terms it takes the rarest, and of those that are equally rare the first."""
+
+    async def beside(self, scope: Scope, places: Sequence[Posting], reach: int) -> set[Posting]:
+        """The `reach` passages before each of these, and as many after it."""
 
     async def catch_up(self) -> bool:
         """Does a bounded share of the indexing and archiving. True if more is waiting.

@@ -42,12 +42,13 @@ class Ears:
 class Words:
     """An indexer of payloads such as `at=5 readers=2 blob=name some words`, or of any others."""
 
-    async def describe(self, payload, read_blob):
+    async def describe(self, payload, read_blob, read_entries):
         options, terms = _parsed(payload)
         if "blob" in options:
             terms += (await read_blob(options["blob"]) or b"").decode().split()
-        passage = Passage(int(options.get("readers", 1)), terms)
-        return Description("kind", int(options.get("at", 0)), [passage])
+        passage = Passage(int(options.get("readers", 1)), terms, size=len(payload))
+        replaces = [(seq, seq) for seq in [int(options.get("replaces", 0))] if seq]
+        return Description("kind", int(options.get("at", 0)), [passage], replaces)
 
     def heading(self, overview):
         options, terms = _parsed(overview)

@@ -31,6 +31,11 @@ from talkway_store import Store, create_store
 # Meant for answers, such as a forced tool choice, or for one API's route.
 _NOT_INHERITED = frozenset({"extra_body", "chain_responses"})
 
+NO_RECALL = (
+    "recall_tokens and recall_tool do nothing, since there is no search index. "
+    "With Redis, set archive.url."
+)
+
 
 class Settings(Section):
     store: str = Field(default="sqlite:///talkway.db", repr=False)
@@ -92,6 +97,11 @@ class Settings(Section):
             raise ValueError("limits.frame_bytes must exceed record_bytes and open_wait_bytes")
         return self
 
+    @property
+    def wants_recall(self) -> bool:
+        defaults = (agent.defaults for agent in self.roster().agents().values())
+        return any(each.recall_tokens or each.recall_tool for each in defaults)
+
     def create_store(self) -> Store:
         options = self.redis.model_dump()
         if self.archive:
@@ -108,7 +118,7 @@ class Settings(Section):
             max_steps=self.runs.max_steps,
         )
 
-    def rules(self, tools: Mapping[str, ToolPolicy]) -> Rules:
+    def rules(self, tools: Mapping[str, ToolPolicy], *, has_index: bool = False) -> Rules:
         roster = self.roster()
         return Rules(
             agents=roster.agents(),
@@ -119,6 +129,7 @@ class Settings(Section):
             users_delete=self.auth.users_delete,
             redact_roles=frozenset(self.auth.redact_roles),
             summarizer=self.summarizer.name if self.summarizer else None,
+            has_index=has_index,
             lease=timedelta(seconds=self.runs.lease_s),
             idle=timedelta(seconds=self.runs.idle_s),
             unclaimed=timedelta(seconds=self.runs.unclaimed_s),

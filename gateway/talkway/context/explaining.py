@@ -54,6 +54,8 @@ def _fates(account: InputAccount) -> Iterator[tuple[str, Sequence[SeqRange]]]:
     for verb, omissions in (("left out", account.omitted), ("trimmed", account.trimmed)):
         for each in omissions:
             yield f"{verb}, {each.reason} ({_REASONS[each.reason]})", each.ranges
+    yield "recalled", account.recalled or []
+    yield "recalled only in part", account.recalled_in_part or []
 
 
 def _range(first: int, last: int) -> str:

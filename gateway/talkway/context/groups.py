@@ -8,6 +8,7 @@ from talkway.context.calls import Calls, input_call
 from talkway.context.counting import clip_characters
 from talkway.context.labels import as_json, data_turn, defused, labelled
 from talkway.context.spec import InputSpec
+from talkway.conversation.lookups import is_lookup
 from talkway_protocol.content import FilePart, PersonPart, ReasoningPart, TextPart
 from talkway_protocol.model_input import AssistantTurn, Turn, UserTurn
 from talkway_protocol.records import (
@@ -272,6 +273,8 @@ class _Reader:
     def _report_tools(self, replaced: Entry) -> None:
         """An answer can be replaced, but not what its tools did."""
         calls = [r for r in replaced.walk() if isinstance(r, ToolCall) and self._calls.ran(r)]
+        # A lookup did nothing, and its result may repeat what has been replaced with it.
+        calls = [call for call in calls if not is_lookup(self._calls.result(call))]
         # A call stands by itself only if its message is older than any input reaches.
         if not calls or isinstance(replaced.record, ToolCall):
             return

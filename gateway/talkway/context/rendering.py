@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from talkway.context.accounting import account_for
+from talkway.context.recalling import request_of
 from talkway.context.selection import SelectedInput
 from talkway.context.withholding import cleared_data
 from talkway_protocol.base import JsonObject
@@ -72,10 +73,13 @@ def _in_order(selected: SelectedInput) -> Iterator[tuple[Turn, bool]]:
     yield from ((turn, False) for turn in cleared_data(selected.opening, spec))
     if place is None:
         yield from ((turn, False) for turn in context)
+    request = request_of(selected)[:1] if selected.recall.turns else []
     for group in selected.shown:
         record = group.record
         if record is place:
             yield from ((turn, False) for turn in context)
+        if group in request:
+            yield from ((turn, False) for turn in cleared_data(selected.recall.turns, spec))
         in_progress = isinstance(record, AssistantMessage) and record.run == spec.run
         yield from ((turn, in_progress) for turn in group.turns)
     yield from ((turn, False) for turn in selected.closing)

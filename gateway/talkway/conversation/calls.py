@@ -5,7 +5,7 @@ import json
 import orjson
 from pydantic_core import to_json
 
-from talkway.conversation import checks, citations, handovers
+from talkway.conversation import checks, citations, handovers, lookups
 from talkway.conversation.actor import HUB
 from talkway.conversation.claims import held_run
 from talkway.conversation.lifecycles import CALL, CUT_SHORT, NEVER_RAN, CallEvent, advance
@@ -61,6 +61,18 @@ def hand_over(
         refusal = error.code
         close(tx, call, "error", failure(error.message))
     return as_claimed(tx.state, call), refusal
+
+
+def look_up(tx: Transaction, message: AssistantMessage, new: c.NewCall) -> ClaimedCall:
+    """The hub has searched beforehand. Users get no copies, as they may not see the originals."""
+    call = tx.add(_record_of(tx, message, new, visible=False))
+    try:
+        found = lookups.found_for(new, tx.facts.lookups)
+    except ValueError as error:
+        close(tx, call, "error", failure(str(error)))
+    else:
+        close(tx, call, "ok", found.result_json, *found.quoted)
+    return as_claimed(tx.state, call)
 
 
 def add_unrun(tx: Transaction, message: AssistantMessage, new: c.NewCall) -> ToolCall:

@@ -1,6 +1,14 @@
 """Rules for one step of a run: what its model was shown, and the message that came of it."""
 
-from talkway.conversation import budgets, calls, citations, compactions, handovers, steering
+from talkway.conversation import (
+    budgets,
+    calls,
+    citations,
+    compactions,
+    handovers,
+    lookups,
+    steering,
+)
 from talkway.conversation.actor import HUB
 from talkway.conversation.claims import held_run
 from talkway.conversation.clipping import fitted
@@ -91,6 +99,8 @@ def _open_calls(
         elif new.name == handovers.TOOL and tx.agent.hands_to:
             call, refusal = calls.hand_over(tx, message, new)
             stop = refusal if refusal in final else stop
+        elif new.name == lookups.TOOL and lookups.tool_for(tx.state, tx.rules):
+            call = calls.look_up(tx, message, new)
         else:
             call = calls.open_call(tx, message, new)
         opened.append(call)

@@ -1,12 +1,21 @@
 """Rules for `search_history`, which the hub runs itself, for any worker."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
+
+import orjson
+from pydantic import BaseModel, ValidationError
 
 from talkway.conversation.rules import Rules
 from talkway.conversation.state import State
+from talkway_protocol.commands import FinishMessage, NewCall
 from talkway_protocol.model_input import ToolSpec
+from talkway_protocol.records import ToolResult
 
 TOOL = "search_history"
+MOST_IN_A_MESSAGE = 4
+
+_RESULT_START = '{"recalled":'
 
 _SPEC = ToolSpec(
     name=TOOL,
@@ -25,12 +34,53 @@ _SPEC = ToolSpec(
 
 
 class Found(NamedTuple):
-    result_json: str
+    entries: list[dict[str, str]]
     quoted: list[str]
-    """The ids of the records whose words it repeats."""
+    """The ids of the records whose words they repeat."""
+
+    @property
+    def result_json(self) -> str:
+        return f"{_RESULT_START}{orjson.dumps(self.entries).decode()}}}"
+
+
+Lookups = Mapping[str, Found | None]
+"""By query. None if the index was down."""
+
+
+class _Arguments(BaseModel):
+    query: str
 
 
 def tool_for(state: State, rules: Rules) -> ToolSpec | None:
     """A tool of that name in the settings comes first."""
     is_wanted = rules.agent(state.answering).settings_with(state.settings).recall_tool
     return _SPEC if is_wanted and rules.has_index and TOOL not in rules.tools else None
+
+
+def queries_in(command: FinishMessage) -> list[str]:
+    queries = (_query_of(call) for call in command.calls if call.name == TOOL)
+    return list(dict.fromkeys(filter(None, queries)))[:MOST_IN_A_MESSAGE]
+
+
+def found_for(call: NewCall, lookups: Lookups) -> Found:
+    """Raises `ValueError`, in words for the model."""
+    if not (query := _query_of(call)):
+        raise ValueError("Invalid arguments: query must be text, and not empty.")
+    if query not in lookups:
+        raise ValueError(f"One message can search {MOST_IN_A_MESSAGE} times. Ask again.")
+    if (found := lookups[query]) is None:
+        raise ValueError("The history can't be searched right now. Go on without it.")
+    return found
+
+
+def is_lookup(result: ToolResult | None) -> bool:
+    if result is None or result.author.role != "system":
+        return False
+    return (result.result_json or "").startswith(_RESULT_START)
+
+
+def _query_of(call: NewCall) -> str | None:
+    try:
+        return _Arguments.model_validate_json(call.arguments_json).query.strip()
+    except ValidationError:
+        return None

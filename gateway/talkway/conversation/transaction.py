@@ -8,6 +8,7 @@ from typing import TypedDict, TypeVar
 from talkway.conversation.actor import HUB, Actor
 from talkway.conversation.draft import Draft
 from talkway.conversation.fold import fold
+from talkway.conversation.lookups import Lookups
 from talkway.conversation.rules import Agent, Rules
 from talkway.conversation.schemas import Check, Finding
 from talkway.conversation.spending import Counter, Spending
@@ -38,6 +39,8 @@ class Facts:
     """Those of `named_records(command)` that exist."""
     findings: Mapping[Check, Finding] = field(default_factory=dict)
     """Of the schema checks that were made beforehand."""
+    lookups: Lookups = field(default_factory=dict)
+    """What the command's calls of `search_history` have found."""
     spent: Mapping[Counter, int] = field(default_factory=dict)
     """The tokens so far, of each budget that bears on the command."""
 

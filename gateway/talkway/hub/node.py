@@ -9,6 +9,7 @@ from talkway.base.tasks import Tasks
 from talkway.config.limits import Limits
 from talkway.conversation.actor import Actor
 from talkway.conversation.deadlines import UNCLAIMED
+from talkway.conversation.lookups import Found
 from talkway.conversation.rules import Rules
 from talkway.conversation.screening import HookEvent
 from talkway.conversation.state import State
@@ -51,6 +52,9 @@ class Inputs(Protocol):
 
     async def model_input(self, live: LiveConversation, command: GetModelInput) -> ModelInputAck:
         """The input of a worker's next generation."""
+
+    async def search_history(self, live: LiveConversation, query: str, share: float) -> Found:
+        """What the tool finds, in that share of the room for results. Raises `StoreUnavailable`."""
 
 
 class Files(Protocol):

@@ -1,4 +1,4 @@
-"""What search finds: the texts of each record, for each audience, and the words of a text."""
+"""What search and recall find of each record, what a word is, and how passages are ranked."""
 
 from talkway.indexing.indexer import RecordIndexer
 

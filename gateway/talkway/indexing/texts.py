@@ -12,8 +12,9 @@ from talkway_protocol.visibility import seen_by
 Titled = r.ConversationCreated | r.ConversationUpdated | r.ConversationTitled
 _Message = r.Posted | r.Note | r.AssistantMessage
 _Found = _Message | Titled | r.ToolCall | r.Correction | r.ToolResult
+_Replacing = r.RunStarted | r.MessageWithdrawn
 
-KINDS = frozenset(model.model_fields["kind"].default for model in get_args(_Found))
+KINDS = frozenset(model.model_fields["kind"].default for model in get_args(_Found | _Replacing))
 """Most records are of another, and need not be parsed."""
 
 _ESCAPE = re.compile(r'\\([\\"/bfnrt])')

@@ -11,6 +11,7 @@ import regex
 
 LONGEST_QUERY = 200
 _STRETCH = 16_000
+_STEM = 4
 _EXCERPT, _LEAD = 160, 40
 
 # U+02BC is a letter that is typed as an apostrophe.
@@ -28,6 +29,7 @@ _WORD = regex.compile(
 )
 _ASCII_WORD = regex.compile(r"[0-9A-Za-z]+")
 _IS_UNSPACED = regex.compile(_UNSPACED, regex.V1).match
+_IS_MARKED = regex.compile(r"[\p{L}\p{M}]+").fullmatch
 _BREAK = regex.compile(rf"[^\p{{L}}\p{{N}}\p{{M}}{_INVISIBLE}]|{_UNSPACED}", regex.V1)
 # What people leave out: accents, the points of Hebrew and Arabic, the nukta, the tatweel and the
 # okina. Other marks, such as the vowels of India's scripts, make another word.
@@ -76,6 +78,12 @@ def terms_of(text: str) -> set[str]:
             terms.update(words, map(" ".join, pairwise([last, *words] if is_joined else words)))
             last = words[-1]
     return terms
+
+
+def with_stems(terms: set[str]) -> set[str]:
+    """A word's stem is its start. That is crude, but needs no language."""
+    words = (term for term in terms if len(term) >= _STEM and (term.isalpha() or _IS_MARKED(term)))
+    return terms.union(f"~{word[:_STEM]}" for word in words)
 
 
 def terms_wanted(query: str) -> set[str]:

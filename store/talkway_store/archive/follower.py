@@ -4,19 +4,18 @@ Every node follows. A copy reads the archive's revision of a log, then the live 
 only if that revision still stands. So a node that was slow can't put old text over an erasure.
 """
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
-from functools import partial
 
 import structlog
 
-from talkway_store.archive import pairing, reads, writes
+from talkway_store.archive import pairing, reads, reindexing, writes
 from talkway_store.archive.connection import Connection
 from talkway_store.archive.reads import Stored
 from talkway_store.archive.tier import Changes, Position, Receipt, Tier
 from talkway_store.archive.writes import Copy
 from talkway_store.common import TAIL_BYTES, TAIL_ENTRIES
-from talkway_store.indexing import Description, Indexer
+from talkway_store.indexing import Description, Indexer, Readable, describe
 from talkway_store.sql import index
 from talkway_store.sql.steps import Steps, T, once, rows_of
 from talkway_store.values import START, Entry, Key, StoreUnavailable
@@ -38,7 +37,7 @@ class Follower:
         archive: Connection,
         indexer: Indexer,
         idle_ms: int,
-        get_blob: Callable[[Key, str], Awaitable[bytes | None]],
+        store: Readable,
     ) -> None:
         self.suspects_loss = True
         """A failover may have taken from the live store what the archive has already."""
@@ -46,11 +45,12 @@ class Follower:
         self._archive = archive
         self._indexer = indexer
         self._idle_ms = idle_ms
-        self._get_blob = get_blob
+        self._store = store
         self._tables_revision = 0
         self._beat = 0
         self._intake: AsyncIterator[None] | None = None
         self._has_taken_in = False
+        self._may_have_stale = True
 
     async def catch_up(self) -> bool:
         has_more = await self._copy_logs()
@@ -58,7 +58,7 @@ class Follower:
         has_more |= await self._recheck()
         await self._keep_beat()
         # Only when idle, so that a full Redis gets room before it is given more notes.
-        has_more = has_more or await self._take_in()
+        has_more = has_more or await self._take_in() or await self._reindex()
         return await self._copy_tables() or has_more
 
     async def _copy_logs(self) -> bool:
@@ -167,9 +167,23 @@ class Follower:
             first += len(page)
 
     async def _describe(self, copy: Copy, seq: int, payload: bytes) -> Description:
-        description = await self._indexer.describe(payload, partial(self._get_blob, copy.key))
+        description = await describe(self._indexer, self._store, copy.key, payload)
         copy.passages += await index.rows_for(copy.key, seq, description)
         return description
+
+    async def _reindex(self) -> bool:
+        if not self._may_have_stale:
+            return False
+        with suppress(reads.Missing):  # The log has been cut or deleted meanwhile.
+            if stale := await self._archive.read(reindexing.next_stale()):
+                rows = []
+                for cursor, payload in stale.entries:
+                    description = await describe(self._indexer, self._store, stale.key, payload)
+                    rows += await index.rows_for(stale.key, cursor.seq, description)
+                await self._write(reindexing.store(self._archive.dialect, stale, rows))
+            self._may_have_stale = stale is not None
+            return self._may_have_stale
+        return False
 
     async def _add_blobs(self, copies: Sequence[Copy]) -> None:
         """Those that the live store had before there was an archive."""

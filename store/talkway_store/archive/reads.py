@@ -5,7 +5,9 @@ from typing import NamedTuple
 
 from talkway_store.archive.tier import Position, Whole
 from talkway_store.common import TAIL_BYTES
-from talkway_store.sql.steps import Steps, each, once
+from talkway_store.indexing import Postings, Scope
+from talkway_store.sql import ranking
+from talkway_store.sql.steps import Dialect, Steps, each, once
 from talkway_store.values import Cursor, Entry, Key
 
 LOG = "(SELECT id FROM talkway_logs WHERE tenant = $1 AND conversation = $2)"
@@ -81,6 +83,20 @@ def entries(key: Key, first: int, last: int, max_bytes: int, newest: bool) -> St
             break
         first, last = (first, low - 1) if newest else (high + 1, last)
     return found
+
+
+def picked(key: Key, seqs: Sequence[int]) -> Steps[list[Entry]]:
+    """As a store's `pick`, for entries that must exist."""
+    rows = yield each(f"SELECT seq, tag, payload {_ENTRIES}", ((*key, seq, seq) for seq in seqs))
+    if len(rows) < len(seqs):
+        raise Missing
+    return [Entry(Cursor(seq, tag), payload) for seq, tag, payload in rows]
+
+
+def postings(dialect: Dialect, scope: Scope, terms: Sequence[str]) -> Steps[Postings]:
+    for log, *staged in (yield once(f"SELECT id, staged_seq, staged_tag {_BY_KEY}", *scope.key)):
+        return (yield from ranking.postings(dialect, log, Cursor(*staged), scope, terms))
+    return Postings()
 
 
 def holds(key: Key, cursor: Cursor) -> Steps[bool]:

@@ -29,7 +29,10 @@ def migrations(dialect: Dialect) -> list[list[Statement]]:
         return script(__package__, f"migrations/{name}.{dialect}.sql")
 
     first_row = once("INSERT INTO talkway_archive VALUES (0, $1, '', 0, 0)", secrets.token_hex(8))
-    return [[file("1-tables"), index.schema(dialect), file("1-views"), first_row]]
+    return [
+        [file("1-tables"), index.schema(dialect), file("1-views"), first_row],
+        [index.schema_for_ranking(), script(__package__, "migrations/2-stale.sql")],
+    ]
 
 
 def migrate(dialect: Dialect) -> Steps[Label]:

@@ -5,7 +5,7 @@ the archive is asked only for the rest, and is never believed about an erasure.
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from contextlib import suppress
 
 from talkway_store.archive import pairing, reads, writes
@@ -13,9 +13,9 @@ from talkway_store.archive.connection import Connection
 from talkway_store.archive.follower import Follower
 from talkway_store.archive.tier import Archived, Lower, Tier
 from talkway_store.common import TAIL_BYTES, TAIL_ENTRIES, tell
-from talkway_store.indexing import Indexer, Match, Query
+from talkway_store.indexing import Indexer, Match, Posting, Postings, Query, Scope
 from talkway_store.interface import Listener
-from talkway_store.sql import index
+from talkway_store.sql import index, ranking
 from talkway_store.sql.steps import Driver, Steps, T
 from talkway_store.values import (
     NO_DRAFT,
@@ -39,10 +39,12 @@ _ERASING_S = 2
 
 
 class TieredStore:
+    has_index = True
+
     def __init__(self, live: Tier, driver: Driver, indexer: Indexer, idle_ms: int) -> None:
         self._live = live
         self._archive = Connection(driver, self._on_archive_back)
-        self._follower = Follower(live, self._archive, indexer, idle_ms, self.get_blob)
+        self._follower = Follower(live, self._archive, indexer, idle_ms, self)
         self._listener: Listener | None = None
         self._has_withheld_overviews = False
         # These never need the archive.
@@ -132,11 +134,17 @@ class TieredStore:
         is_joined = older[-1].cursor.seq == base
         return _fitting(older + upper if is_joined else older, max_bytes, newest)
 
+    async def pick(self, key: Key, seqs: Collection[int]) -> list[Entry]:
+        upper, lower = await self._live.upper_pick(key, seqs)
+        below = sorted({seq for seq in seqs if 0 < seq <= lower.base.seq})
+        older = await self._read(key, reads.picked(key, below)) if below else []
+        return _rewritten(older, lower) + upper
+
     async def _lower_entries(
         self, key: Key, lower: Lower, first: int, last: int, max_bytes: int, newest: bool
     ) -> list[Entry]:
         entries = await self._read(key, reads.entries(key, first, last, max_bytes, newest))
-        return [Entry(cursor, lower.rewrites.get(cursor.seq, old)) for cursor, old in entries]
+        return _rewritten(entries, lower)
 
     async def checkpoint(self, key: Key) -> Entry | None:
         saved, base = await self._live.upper_checkpoint(key)
@@ -285,6 +293,12 @@ class TieredStore:
     async def search(self, query: Query) -> list[Match]:
         return await self._archive.read(index.search(self._archive.dialect, query))
 
+    async def postings(self, scope: Scope, terms: Sequence[str]) -> Postings:
+        return await self._archive.read(reads.postings(self._archive.dialect, scope, terms))
+
+    async def beside(self, scope: Scope, places: Sequence[Posting], reach: int) -> set[Posting]:
+        return await self._archive.read(ranking.beside(scope, places, reach))
+
     async def catch_up(self) -> bool:
         return await self._follower.catch_up()
 
@@ -305,6 +319,10 @@ class _Relay:
     def on_gap(self) -> None:
         self._follower.suspects_loss = True
         self._listener.on_gap()
+
+
+def _rewritten(entries: Sequence[Entry], lower: Lower) -> list[Entry]:
+    return [Entry(cursor, lower.rewrites.get(cursor.seq, old)) for cursor, old in entries]
 
 
 def _fitting(entries: list[Entry], max_bytes: int, newest: bool) -> list[Entry]:

@@ -187,6 +187,9 @@ class Tier(Store, Protocol):
     ) -> tuple[list[Entry], Lower]:
         """As `read`, for the part of the range after the base."""
 
+    async def upper_pick(self, key: Key, seqs: Collection[int]) -> tuple[list[Entry], Lower]:
+        """As `pick`, for those after the base."""
+
     async def upper_checkpoint(self, key: Key) -> tuple[Entry | None, Cursor]:
         """With the base."""
 

@@ -76,7 +76,7 @@ def copy_logs(dialect: Dialect, copies: Sequence[Copy], now: int) -> Steps[list[
         " ON CONFLICT (log) DO UPDATE SET seq = $2, tag = $3, payload = $4",
         ((log, *saved.cursor, saved.payload) for log, _, e in endings if (saved := e.checkpoint)),
     )
-    yield index.add(dialect, ((log, row) for log, copy in logs.items() for row in copy.passages))
+    yield from index.add(dialect, [(log, row) for log, c in logs.items() for row in c.passages])
     headings = [(log, copy.key, copy.heading) for log, copy in logs.items() if copy.heading]
     yield from index.put_headings(dialect, headings)
     return list(logs.values())
@@ -96,12 +96,12 @@ def _erase(logs: Mapping[int, Copy]) -> Steps[None]:
     cuts = [(log, copy.cut_after) for log, copy in logs.items() if copy.cut_after is not None]
     for table in ("talkway_entries", "talkway_ids", "talkway_checkpoints"):
         yield each(f"DELETE FROM {table} WHERE log = $1 AND seq > $2", cuts)
-    yield index.remove((log, seq + 1, MAX_SEQ) for log, seq in cuts)
+    yield from index.remove([(log, seq + 1, MAX_SEQ) for log, seq in cuts])
     yield from index.remove_headings([log for log, seq in cuts if seq == 0])
 
     rewrites = [(log, *pair) for log, copy in logs.items() for pair in copy.rewrites.items()]
     yield each("UPDATE talkway_entries SET payload = $3 WHERE log = $1 AND seq = $2", rewrites)
-    yield index.remove((log, seq, seq) for log, seq, _ in rewrites)
+    yield from index.remove([(log, seq, seq) for log, seq, _ in rewrites])
 
     deleted = ((log,) for log, copy in logs.items() if copy.deleted)
     yield each("DELETE FROM talkway_blobs WHERE log = $1", deleted)

@@ -1,5 +1,5 @@
 import asyncio
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import chain
 
@@ -31,6 +31,7 @@ _ARCHIVED = -1
 _APPEND = Script("append")
 _TAIL = Script("tail")
 _READ = Script("read")
+_PICK = Script("pick")
 _CHECKPOINT = Script("checkpoint")
 _WRITE_DRAFTS = Script("write_drafts")
 _CONFIRM = Script("confirm")
@@ -106,6 +107,17 @@ class RedisLogs(Node):
         if newest:
             start, entries = start - len(entries) + 1, entries[::-1]
         return codec.read_entries(start, entries), codec.read_lower(*lower)
+
+    async def pick(self, key: Key, seqs: Collection[int]) -> list[Entry]:
+        entries, lower = await self.upper_pick(key, seqs)
+        _require_whole(lower.base)
+        return entries
+
+    async def upper_pick(self, key: Key, seqs: Collection[int]) -> tuple[list[Entry], Lower]:
+        wanted = sorted({seq for seq in seqs if 0 < seq <= MAX_SEQ}) or [MAX_SEQ]
+        texts, lower = await self._on_log(key, _PICK, *wanted)
+        found = [codec.read_entry(*pair) for pair in zip(wanted, texts, strict=True) if pair[1]]
+        return found, codec.read_lower(*lower)
 
     async def checkpoint(self, key: Key) -> Entry | None:
         return (await self.upper_checkpoint(key))[0]

@@ -6,7 +6,7 @@ from functools import partial
 from redis.exceptions import RedisError
 
 from talkway_store.common import tell
-from talkway_store.indexing import Match, Query
+from talkway_store.indexing import Match, Posting, Postings, Query, Scope
 from talkway_store.interface import Listener
 from talkway_store.redis import checks, codec
 from talkway_store.redis.catalog import RedisCatalog
@@ -22,6 +22,8 @@ UPKEEP_EVERY_S = 1.0
 _TIME = Script("time")
 _WATCH = Script("watch")
 _UNWATCH = Script("unwatch")
+
+_NO_INDEX = "With Redis, search needs an archive: set archive.url."
 
 
 class RedisStore(RedisLogs, RedisSchedule, RedisCatalog):
@@ -82,11 +84,19 @@ class RedisStore(RedisLogs, RedisSchedule, RedisCatalog):
 
     # Index
 
+    has_index = False
+
     async def lag_ms(self) -> int:
         return 0
 
     async def search(self, query: Query) -> list[Match]:
-        raise NoIndex("With Redis, search needs an archive: set archive.url.")
+        raise NoIndex(_NO_INDEX)
+
+    async def postings(self, scope: Scope, terms: Sequence[str]) -> Postings:
+        raise NoIndex(_NO_INDEX)
+
+    async def beside(self, scope: Scope, places: Sequence[Posting], reach: int) -> set[Posting]:
+        raise NoIndex(_NO_INDEX)
 
     async def catch_up(self) -> bool:
         return False

@@ -5,7 +5,7 @@ match alike, and what an engine keeps of a deleted row until it next tidies up c
 """
 
 import asyncio
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from hashlib import blake2s
 from typing import NamedTuple
 from zlib import crc32
@@ -28,10 +28,10 @@ _ADD: dict[Dialect, str] = {
         INSERT INTO talkway_passages VALUES ((
             SELECT coalesce(max(id) + 1, $1 & -{_PLACES_A_MS}) FROM talkway_passages
             WHERE id BETWEEN $1 & -{_PLACES_A_MS} AND $1 | {_PLACES_A_MS - 1}
-        ), $2, $3, $4, $5, $6)""",
+        ), $2, $3, $4, $5, $6, $7)""",
     "postgres": """
         INSERT INTO talkway_passages
-        VALUES ($1, $2, $3, $4, $5, array_to_tsvector(string_to_array($6, ' ')))""",
+        VALUES ($1, $2, $3, $4, $5, array_to_tsvector(string_to_array($6, ' ')), $7)""",
 }
 
 # Each takes the terms, the place to stay below, the reader and the limit.
@@ -65,56 +65,68 @@ _IN_GIN = """
     ORDER BY place DESC LIMIT $4"""
 
 
-class Row(NamedTuple):
-    """A passage, ready to be stored."""
-
+class _Passage(NamedTuple):
     place: int
     seq: int
     part: int
     readers: int
     terms: str
+    size: int
+
+
+class _Replacement(NamedTuple):
+    seq: int
+    first: int
+    last: int
+
+
+Row = _Passage | _Replacement
+"""A piece of a description, ready to be stored."""
 
 
 def schema(dialect: Dialect) -> Statement:
     return script(__package__, f"index.{dialect}.sql")
 
 
+def schema_for_ranking() -> Statement:
+    """Follows `schema`. What was indexed before it must be indexed again."""
+    return script(__package__, "ranking.sql")
+
+
 async def rows_for(key: Key, seq: int, description: Description) -> list[Row]:
     """Other tasks get a turn after each passage, since a file may have hundreds."""
-    rows = []
+    rows: list[Row] = [_Replacement(seq, *each) for each in description.replaces]
     for passage in description.passages:
         rows.append(_row(key, description.at, seq, passage))
         await asyncio.sleep(0)
     return rows
 
 
-def add(dialect: Dialect, rows: Iterable[tuple[int, Row]]) -> Statement:
+def add(dialect: Dialect, rows: Sequence[tuple[int, Row]]) -> Steps[None]:
     """Takes each with its log's id. An entry's rows come together."""
-    return each(
+    passages = [(log, row) for log, row in rows if isinstance(row, _Passage)]
+    # FTS5 writes out its buffer whenever an id is less than the one before.
+    passages.sort(key=lambda pair: pair[1].place)
+    yield each(
         _ADD[dialect],
         (
-            (
-                row.place,
-                log,
-                row.seq,
-                row.part,
-                row.readers,
-                f"{_term_of(log)} {row.terms}".strip(),
-            )
-            # FTS5 writes out its buffer whenever an id is less than the one before.
-            for log, row in sorted(rows, key=lambda pair: pair[1].place)
+            (place, log, seq, part, readers, f"{term_of(log)} {terms}".strip(), size)
+            for log, (place, seq, part, readers, terms, size) in passages
         ),
     )
+    replacements = ((log, *row) for log, row in rows if isinstance(row, _Replacement))
+    yield each("INSERT INTO talkway_replaced VALUES ($1, $2, $3, $4)", replacements)
 
 
-def remove(ranges: Iterable[tuple[int, int, int]]) -> Statement:
+def remove(ranges: Sequence[tuple[int, int, int]]) -> Steps[None]:
     """Takes a log's id, and the first and the last `seq`."""
-    return each("DELETE FROM talkway_passages WHERE log = $1 AND seq BETWEEN $2 AND $3", ranges)
+    for table in ("talkway_passages", "talkway_replaced"):
+        yield each(f"DELETE FROM {table} WHERE log = $1 AND seq BETWEEN $2 AND $3", ranges)
 
 
 def remove_headings(logs: Sequence[int]) -> Steps[None]:
     yield each("DELETE FROM talkway_headings WHERE log = $1", ((log,) for log in logs))
-    yield remove((log, 0, 0) for log in logs)
+    yield from remove([(log, 0, 0) for log in logs])
 
 
 def put_headings(dialect: Dialect, headings: Sequence[tuple[int, Key, Heading]]) -> Steps[None]:
@@ -129,7 +141,7 @@ def put_headings(dialect: Dialect, headings: Sequence[tuple[int, Key, Heading]])
     }
     yield from remove_headings([log for log, *_ in stored if log in changed])
     yield each("INSERT INTO talkway_headings VALUES ($1, $2, $3, $4, $5)", changed.values())
-    yield add(dialect, ((log, rows[log]) for log in changed))
+    yield from add(dialect, [(log, rows[log]) for log in changed])
 
 
 def search(dialect: Dialect, query: Query) -> Steps[list[Match]]:
@@ -139,7 +151,7 @@ def search(dialect: Dialect, query: Query) -> Steps[list[Match]]:
     if logs is not None:
         if not logs:
             return []
-        terms.append(f"({either.join(map(_term_of, logs))})")
+        terms.append(f"({either.join(map(term_of, logs))})")
     scope, values = _scope(query, ranges=logs is None)
     below = _PLACES_A_MS * (_LAST_MS + 1) if query.below is None else query.below
     arguments = (both.join(terms), below, query.reader, query.limit, *values)
@@ -184,25 +196,30 @@ def _scope(query: Query, *, ranges: bool) -> tuple[str, list[str]]:
     return " AND ".join(conditions), values
 
 
-def _row(key: Key, at: int, seq: int, passage: Passage) -> Row:
+def _row(key: Key, at: int, seq: int, passage: Passage) -> _Passage:
     terms = " ".join(_digests(key.tenant, passage.terms))
     # Clients see a place, so it holds nothing that they don't know, such as a count of logs.
     half = _PLACES_A_MS // 2
     within_ms = crc32(key.conversation.encode()) % half + seq % half
-    return Row(
+    return _Passage(
         min(max(at, 0), _LAST_MS) * _PLACES_A_MS + within_ms,
         seq,
         passage.part,
         passage.readers,
         terms,
+        passage.size,
     )
 
 
 def _digests(tenant: str, terms: Collection[str]) -> list[str]:
+    return sorted({digest_of(tenant, term) for term in terms})
+
+
+def digest_of(tenant: str, term: str) -> str:
     """Two terms may share one, which only brings up a match that the reader then finds false."""
-    start = tenant.encode() + b"\0"
-    return sorted({blake2s(start + term.encode(), digest_size=6).hexdigest() for term in terms})
+    return blake2s(f"{tenant}\0{term}".encode(), digest_size=6).hexdigest()
 
 
-def _term_of(log: int) -> str:
+def term_of(log: int) -> str:
+    """Each of a log's passages has it."""
     return f"log{log}"

@@ -1,14 +1,14 @@
 import asyncio
 import secrets
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from sqlite3 import Connection
 from typing import Any
 
-from talkway_store.common import FORMAT_VERSION, check_append, check_format, tell
-from talkway_store.indexing import Indexer, Match, Query
+from talkway_store.common import FORMAT_VERSION, MAX_SEQ, check_append, check_format, tell
+from talkway_store.indexing import Indexer, Match, Posting, Postings, Query, Scope
 from talkway_store.interface import Listener
-from talkway_store.sql import index
+from talkway_store.sql import index, ranking
 from talkway_store.sql.sqlite import run
 from talkway_store.sql.steps import rows_of, script
 from talkway_store.sqlite import lists, logs, tables, unindexed
@@ -119,6 +119,13 @@ class SqliteStore:
         return await self._database.read(
             lambda db: logs.read(db, logs.find(db, key), first, last, max_bytes, newest)
         )
+
+    async def pick(self, key: Key, seqs: Collection[int]) -> list[Entry]:
+        def pick(db: Connection) -> list[Entry]:
+            log, wanted = logs.find(db, key), sorted({seq for seq in seqs if seq <= MAX_SEQ})
+            return [entry for seq in wanted for entry in logs.read(db, log, seq, seq, 0)]
+
+        return await self._database.read(pick)
 
     async def checkpoint(self, key: Key) -> Entry | None:
         query = f"SELECT seq, tag, payload FROM checkpoints WHERE log = {LOG}"
@@ -291,8 +298,16 @@ class SqliteStore:
 
     # Index
 
+    has_index = True
+
     async def search(self, query: Query) -> list[Match]:
         return await self._database.read(lambda db: run(db, index.search("sqlite", query)))
+
+    async def postings(self, scope: Scope, terms: Sequence[str]) -> Postings:
+        return await self._database.read(lambda db: unindexed.postings(db, scope, terms))
+
+    async def beside(self, scope: Scope, places: Sequence[Posting], reach: int) -> set[Posting]:
+        return await self._database.read(lambda db: run(db, ranking.beside(scope, places, reach)))
 
     async def lag_ms(self) -> int:
         return 0
@@ -300,7 +315,7 @@ class SqliteStore:
     async def catch_up(self) -> bool:
         if not self._indexer:
             return False
-        return await unindexed.index_some(self._database, self._indexer, self.get_blob)
+        return await unindexed.index_some(self._database, self._indexer, self)
 
     # Bus
 

@@ -1,15 +1,15 @@
 """Indexes a store's entries after their commit, so that no append waits for it."""
 
-from collections.abc import Awaitable, Callable
-from functools import partial
+from collections.abc import Sequence
 from sqlite3 import Connection
 from typing import NamedTuple
 
 from talkway_store.common import TAIL_BYTES, TAIL_ENTRIES
-from talkway_store.indexing import Indexer
-from talkway_store.sql import index
+from talkway_store.indexing import Indexer, Postings, Readable, Scope, describe
+from talkway_store.sql import index, ranking
 from talkway_store.sql.sqlite import run
 from talkway_store.sql.steps import Steps, each, rows_of, script
+from talkway_store.sqlite import logs
 from talkway_store.sqlite.database import Database
 from talkway_store.values import Key
 
@@ -24,19 +24,32 @@ class _Waiting(NamedTuple):
 
 def add_index(db: Connection) -> None:
     """The index is made from the logs alone, so a file has the same format with it or without."""
-    if not db.execute("SELECT 1 FROM sqlite_master WHERE name = 'unindexed'").fetchall():
-        run(db, rows_of(index.schema("sqlite")))
-        run(db, rows_of(script(__package__, "unindexed.sql")))
+    additions = {
+        "unindexed": [index.schema("sqlite"), script(__package__, "unindexed.sql")],
+        "talkway_replaced": [index.schema_for_ranking(), script(__package__, "reindex.sql")],
+    }
+    for table, statements in additions.items():
+        if not db.execute("SELECT 1 FROM sqlite_master WHERE name = ?", (table,)).fetchall():
+            for statement in statements:
+                run(db, rows_of(statement))
 
 
-async def index_some(
-    database: Database, indexer: Indexer, get_blob: Callable[[Key, str], Awaitable[bytes | None]]
-) -> bool:
+def postings(db: Connection, scope: Scope, terms: Sequence[str]) -> Postings:
+    log = logs.find(db, scope.key)
+    [(waiting,)] = db.execute("SELECT min(seq) FROM unindexed WHERE log = ?", (log.id,))
+    last = waiting - 1 if waiting else log.head.cursor.seq
+    if not (log.id and last):
+        return Postings()
+    [(through, _)] = logs.read(db, log, last, last, 0)
+    return run(db, ranking.postings("sqlite", log.id, through, scope, terms))
+
+
+async def index_some(database: Database, indexer: Indexer, store: Readable) -> bool:
     """True if more is waiting."""
     waiting, more = await database.read(_oldest)
     described = {}
     for entry in waiting:
-        description = await indexer.describe(entry.payload, partial(get_blob, entry.key))
+        description = await describe(indexer, store, entry.key, entry.payload)
         described[entry] = await index.rows_for(entry.key, entry.seq, description)
     if described:
         await database.write(lambda db: run(db, _store(indexer, described)))
@@ -64,7 +77,7 @@ def _store(indexer: Indexer, described: dict[_Waiting, list[index.Row]]) -> Step
     current = set((yield each("SELECT id FROM unindexed WHERE id = $1", ids)))
     yield each("DELETE FROM unindexed WHERE id = $1", ids)
     entries = [entry for entry in described if (entry.id,) in current]
-    yield index.add("sqlite", ((entry.log, row) for entry in entries for row in described[entry]))
+    yield from index.add("sqlite", [(each.log, row) for each in entries for row in described[each]])
     keys = {entry.log: entry.key for entry in entries}
     overviews = yield each("SELECT * FROM overviews WHERE log = $1", ((log,) for log in keys))
     headings = [(log, keys[log], indexer.heading(overview)) for log, overview in overviews]

@@ -3,7 +3,6 @@ CREATE TABLE unindexed (
     id INTEGER PRIMARY KEY AUTOINCREMENT, log INTEGER NOT NULL, seq INTEGER NOT NULL,
     UNIQUE (log, seq)
 );
-INSERT INTO unindexed (log, seq) SELECT log, seq FROM entries ORDER BY rowid;
 
 CREATE TRIGGER entry_added AFTER INSERT ON entries BEGIN
     INSERT INTO unindexed (log, seq) VALUES (new.log, new.seq);

@@ -99,12 +99,13 @@ def cache_mark(config: ModelConfig, request: ModelRequest) -> JsonObject:
     """What ends each user's turn, if it needs marking as a place to reuse a cached prompt from.
 
     GPT-5.6 and later cache only up to a mark, and set theirs at the request's end. Client context
-    comes before that, and the next request may not have it.
+    and what is recalled come before that, and the next request may not have them.
     """
     if not (_CACHES_AT_MARKS.search(config.name) and request.allows("prompt_cache_breakpoint")):
         return {}
     turns = (turn for turn in request.input.messages if isinstance(turn, UserTurn))
-    is_needed = any(is_labelled(part, "client-context") for turn in turns for part in turn.content)
+    parts = (part for turn in turns for part in turn.content)
+    is_needed = any(is_labelled(p, "client-context") or is_labelled(p, "recalled") for p in parts)
     return {"prompt_cache_breakpoint": {"mode": "explicit"}} if is_needed else {}
 
 

@@ -17,6 +17,7 @@ from talkway.conversation.deadlines import next_expiry
 from talkway.conversation.decide import AnyCommand, authorize, decide
 from talkway.conversation.draft import Draft
 from talkway.conversation.internal import Expire, InternalCommand, Lapse
+from talkway.conversation.lookups import Lookups
 from talkway.conversation.names import causes_of, names_of
 from talkway.conversation.rules import Rules
 from talkway.conversation.schemas import Check, Finding
@@ -85,7 +86,7 @@ class Batch:
         return was_claimed or has_passed or self.state.shared.run != self.before.shared.run
 
     def add_internal(self, command: InternalCommand) -> Ack:
-        tx = self._decide(command, None, {})
+        tx = self._decide(command, None, {}, {})
         if isinstance(command, Lapse) and tx.records:
             self.due.append(command.deadline)
         return tx.ack
@@ -106,8 +107,9 @@ class Batch:
         actor: Actor,
         fingerprint: str,
         findings: Mapping[Check, Finding] | None = None,
+        lookups: Lookups | None = None,
     ) -> Ack:
-        tx = self._decide(command, actor, findings or {})
+        tx = self._decide(command, actor, findings or {}, lookups or {})
         if tx.records:
             fields = tx.ack.model_dump(mode="json", exclude_none=True, exclude={"type"})
             is_record = command.id in self.ids
@@ -118,7 +120,11 @@ class Batch:
         return self.ids.get(name) or self._indexed.get(name)
 
     def _decide(
-        self, command: AnyCommand, actor: Actor | None, findings: Mapping[Check, Finding]
+        self,
+        command: AnyCommand,
+        actor: Actor | None,
+        findings: Mapping[Check, Finding],
+        lookups: Lookups,
     ) -> Transaction:
         facts = Facts(
             rules=self._rules,
@@ -128,6 +134,7 @@ class Batch:
             draft=Draft() if self.closes_draft else self._draft,
             named=self._named,
             findings=findings,
+            lookups=lookups,
             conversation=self._conversation,
             spent=self._spent,
         )

@@ -221,7 +221,9 @@ class _Committer:
                 if self._debts.applies(submission, batch.state, self._live.rules)
                 else None
             )
-            or batch.add(command, actor, submission.fingerprint, submission.findings)
+            or batch.add(
+                command, actor, submission.fingerprint, submission.findings, submission.lookups
+            )
         )
 
     def _append_for(self, batch: Batch) -> Append:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from talkway.conversation.actor import Actor
 from talkway.conversation.decide import AnyCommand
+from talkway.conversation.lookups import Lookups
 from talkway.conversation.schemas import Check, Finding
 from talkway.hub.commits.redaction import RedactionScan
 from talkway_protocol.commands import Cancel, Redact, ResumeWait
@@ -34,6 +35,7 @@ class Submission:
     """Each step that it has taken, and the log's newest redaction at the time."""
     scan: RedactionScan | None = None
     findings: dict[Check, Finding] = field(default_factory=dict)
+    lookups: Lookups = field(default_factory=dict)
 
     held_at: int | None = None
     """The head at which a cause was last missing. Its lane goes on without it."""

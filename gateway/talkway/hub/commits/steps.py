@@ -6,10 +6,11 @@ command by raising `TalkwayError`.
 """
 
 from abc import ABC, abstractmethod
+from contextlib import suppress
 
 import orjson
 
-from talkway.conversation import screening
+from talkway.conversation import lookups, screening
 from talkway.conversation.checks import checks_for
 from talkway.conversation.claims import holds
 from talkway.conversation.manage import agent_for, require_existing_or_creator
@@ -25,6 +26,7 @@ from talkway.hub.node import Node
 from talkway_protocol.base import WireModel
 from talkway_protocol.commands import (
     ClaimedCommand,
+    FinishMessage,
     PostNotice,
     Redact,
     ReportResult,
@@ -32,6 +34,7 @@ from talkway_protocol.commands import (
     WritingCommand,
 )
 from talkway_protocol.content import FilePart
+from talkway_store import StoreUnavailable
 
 
 class Step(ABC):
@@ -59,6 +62,7 @@ class Chain:
             _ResolveFiles,
             _SpillResult,
             _CheckSchemas,
+            _SearchHistory,
             _ScanForRedaction,
             _Admit,
         )
@@ -177,6 +181,30 @@ class _CheckSchemas(Step):
     def _missing(self, submission: Submission, state: State, rules: Rules) -> list[Check]:
         checks = checks_for(state, rules, submission.command)
         return [check for check in checks if check not in submission.findings]
+
+
+class _SearchHistory(Step):
+    """Finds the results of a message's calls of `search_history`, so they are stored with it."""
+
+    repeats_after_redaction = True  # It may have erased what they quote.
+
+    def applies(self, submission: Submission, state: State, rules: Rules) -> bool:
+        command = submission.command
+        if not (isinstance(command, FinishMessage) and lookups.queries_in(command)):
+            return False
+        return holds(state, submission.actor, command.claim) and bool(
+            lookups.tool_for(state, rules)
+        )
+
+    async def run(self, submission: Submission, live: LiveConversation) -> None:
+        assert isinstance(submission.command, FinishMessage)
+        queries = lookups.queries_in(submission.command)
+        submission.lookups = found = dict.fromkeys(queries)
+        with suppress(StoreUnavailable):  # The model is told, and its message is stored.
+            for query in queries:
+                found[query] = await self.node.ports.inputs.search_history(
+                    live, query, 1 / len(queries)
+                )
 
 
 class _ScanForRedaction(Step):

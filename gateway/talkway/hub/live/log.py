@@ -1,6 +1,6 @@
 """Reads one conversation's records, and its index of ids, from the store."""
 
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Iterable, Sequence
 from typing import NamedTuple
 
 import orjson
@@ -125,6 +125,10 @@ class Log:
         entries = await self.entries(seq, seq)
         return self.parse(entries[0].payload) if entries else None
 
+    async def pick(self, seqs: Collection[int]) -> dict[int, Record]:
+        entries = await self.store.pick(self.key, seqs) if seqs else []
+        return {each.seq: each for entry in entries if (each := self.parse(entry.payload))}
+
     async def cursor_at(self, seq: int) -> Cursor:
         entries = await self.entries(seq, seq)
         return entries[0].cursor if entries else START
@@ -137,6 +141,14 @@ class Log:
         """The record with this id, or with another of its `names_of`."""
         indexed = await self.look_up(name)
         return await self.at(indexed.seq) if indexed and indexed.is_record else None
+
+    async def find_all(self, names: Iterable[str]) -> list[Record]:
+        """As `find`, in two round trips."""
+        if not (wanted := sorted(set(names))):
+            return []
+        tail = await self.store.tail(self.key, _NOWHERE, NO_DRAFT, wanted)
+        found = map(Indexed.from_bytes, tail.ids.values())
+        return list((await self.pick([each.seq for each in found if each.is_record])).values())
 
     async def page(
         self,

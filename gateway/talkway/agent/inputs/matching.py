@@ -1,0 +1,115 @@
+"""Asks the search index which passages of a conversation match a text.
+
+The index lags, so the newest records are matched from the log, by the same rules.
+"""
+
+import asyncio
+from bisect import bisect
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import accumulate
+from typing import TypeVar
+
+from talkway.context.recalling import Reach
+from talkway.hub import Log
+from talkway.indexing import ranking
+from talkway.indexing.passages import FileText, Origin, passages_of
+from talkway.indexing.replacing import replaced_by
+from talkway.indexing.words import terms_of, with_stems
+from talkway_protocol.context import SeqRange
+from talkway_protocol.records import Record
+from talkway_store import Posting, Scope, StoreUnavailable
+
+_T = TypeVar("_T")
+
+_PATIENCE_S = 2
+_RANKED_A_SEED = 10
+_MOST_UNINDEXED_RECORDS = 2000
+_MOST_UNINDEXED_PASSAGES = 10_000
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Search:
+    log: Log
+    newest: Sequence[Record]
+    """The end of the log, which has been read already."""
+    file_text: FileText
+    reach: Reach
+    origins: Origin
+    terms: Sequence[str]
+    seeds: int
+    """So many of the best matches share their scores."""
+
+
+async def matches(search: Search) -> list[Posting]:
+    """The best first. Raises `StoreUnavailable` if the index is down, slow or far behind."""
+    log, reach = search.log, search.reach
+    scope = Scope(log.key, int(search.origins), reach.before)
+    found = await _in_time(log.store.postings(scope, search.terms))
+    if await log.cursor_at(found.through.seq) != found.through:
+        raise StoreUnavailable("The index has records that a failover has lost.")
+    unindexed = await _records_after(found.through.seq, search)
+    read_entries = partial(log.entries, newest=True)
+    replaced = [each for record in unindexed for each in await replaced_by(record, read_entries)]
+    is_replaced = _within([*found.replaced, *replaced])
+
+    def is_open(seq: int) -> bool:
+        return seq < reach.before and seq not in reach.barred and not is_replaced(seq)
+
+    by_term = {
+        term: [posting for posting in postings if is_open(posting.seq)]
+        for term, postings in (found.by_term or dict.fromkeys(search.terms, ())).items()
+    }
+    fresh = await _add_postings(by_term, [r for r in unindexed if is_open(r.seq)], search)
+    scores = ranking.scored(by_term, found.passages + len(fresh))
+    if not (seeds := ranking.best(scores, search.seeds)):
+        return []
+    scope = scope._replace(before=min(reach.before, found.through.seq + 1))
+    nearby = await _in_time(log.store.beside(scope, seeds, len(ranking.SHARES)))
+    totals = ranking.shared(scores, seeds, [*nearby, *fresh])
+    return [
+        posting
+        for posting in ranking.best(totals, search.seeds * _RANKED_A_SEED)
+        if is_open(posting.seq)
+    ]
+
+
+async def _in_time(reply: Awaitable[_T]) -> _T:
+    try:
+        return await asyncio.wait_for(reply, _PATIENCE_S)
+    except TimeoutError:
+        raise StoreUnavailable(f"The index didn't answer within {_PATIENCE_S} s.") from None
+
+
+async def _records_after(seq: int, search: Search) -> list[Record]:
+    """All of them, since any may be an edit."""
+    first_at_hand = search.newest[0].seq
+    if first_at_hand - seq > _MOST_UNINDEXED_RECORDS:
+        raise StoreUnavailable("The index is far behind this conversation.")
+    between = [record async for record in search.log.scan(seq + 1, first_at_hand - 1)]
+    return between + [record for record in search.newest if record.seq > seq]
+
+
+async def _add_postings(
+    by_term: dict[str, list[Posting]], records: Sequence[Record], search: Search
+) -> list[Posting]:
+    """Returns all the passages of these records, whether they match or not."""
+    postings: list[Posting] = []
+    for record in reversed(records):
+        async for part, _, text in passages_of(record, search.file_text, search.origins):
+            if len(postings) == _MOST_UNINDEXED_PASSAGES:
+                return postings
+            postings.append(Posting(record.seq, part, len(text.encode())))
+            for term in with_stems(terms_of(text)) & by_term.keys():
+                by_term[term].append(postings[-1])
+            await asyncio.sleep(0)
+    return postings
+
+
+def _within(ranges: Iterable[SeqRange]) -> Callable[[int], bool]:
+    """They may overlap, and a conversation may have thousands."""
+    in_order = sorted(ranges)
+    firsts = [first for first, _ in in_order]
+    furthest = [0, *accumulate((last for _, last in in_order), max)]
+    return lambda seq: furthest[bisect(firsts, seq)] >= seq

@@ -1,0 +1,66 @@
+"""Orders a conversation's passages by how well they match a request. docs/recall.md has why."""
+
+import math
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from heapq import nlargest
+from statistics import fmean
+
+from talkway.indexing.words import terms_of, with_stems
+from talkway_store import Posting
+
+SHARES = (0.4, 0.4, 0.2, 0.2, 0.1, 0.1)
+"""Of its score, what a passage gives to each of the next ones, on both sides."""
+
+_LENGTH_WEIGHT = 0.16
+"""As BM25's with k1 = 1.2 and b = 0.3, where a term counts once."""
+_QUERY_CHARACTERS = 1000
+
+
+def terms_asked(request: str) -> list[str]:
+    """Of a long request, those of its two ends. The longest come first, as they tend to be rare."""
+    if len(request) > 2 * _QUERY_CHARACTERS:
+        request = f"{request[:_QUERY_CHARACTERS]} {request[-_QUERY_CHARACTERS:]}"
+    return sorted(with_stems(terms_of(request)), key=lambda term: (-len(term), term))
+
+
+def scored(by_term: Mapping[str, Collection[Posting]], passages: int) -> dict[Posting, float]:
+    """Rarity counts twice, so that one telling word outweighs several that any question has."""
+    sums = defaultdict[Posting, float](float)
+    for postings in by_term.values():
+        rarity = math.log((max(passages, len(postings)) + 1) / (len(postings) + 0.5))
+        for posting in postings:
+            sums[posting] += rarity**2
+    usual = fmean([posting.size for posting in sums] or [1])
+    return {p: total / (1 + _LENGTH_WEIGHT * (p.size / usual - 1)) for p, total in sums.items()}
+
+
+def best(scores: Mapping[Posting, float], count: int) -> list[Posting]:
+    """Of two that are equal, the newer comes first."""
+    return nlargest(count, scores, key=lambda posting: (scores[posting], posting))
+
+
+def shared(
+    scores: Mapping[Posting, float], seeds: Collection[Posting], nearby: Collection[Posting]
+) -> dict[Posting, float]:
+    """An answer often lacks the words of its question, but stands near something that has them.
+
+    The `seeds` share their scores, and `nearby` has the passages around each of them.
+    """
+    in_order = sorted({*seeds, *nearby})
+    totals = defaultdict(float, scores)
+    for seed in seeds:
+        place = bisect_left(in_order, seed)
+        earlier = in_order[max(place - len(SHARES), 0) : place]
+        for side in (earlier[::-1], in_order[place + 1 : place + 1 + len(SHARES)]):
+            for neighbour, share in zip(side, SHARES, strict=False):
+                totals[neighbour] += scores[seed] * share
+    return totals
+
+
+def better_half(text: str, terms: Collection[str]) -> str:
+    """For a passage that is too long for a small budget. The halves overlap."""
+    third = len(text) // 3
+    halves = text[: -third or None], text[third:]
+    return max(halves, key=lambda h: sum(map(len, with_stems(terms_of(h)).intersection(terms))))
