@@ -64,9 +64,10 @@ async def _show_cost(scene: Scene, conversations: Sequence[Conversation], record
             assert ('kind="recalled"' in sent) == bool(tokens), question
             timings.append(ms)
     added = [recalled - without for without, recalled in zip(*took_ms.values(), strict=True)]
+    usual, slow = statistics.median(added), rig.percentile(added, 95)
     print(
         f"  at {records:,} records a turn takes {statistics.median(took_ms[0]):.0f} ms, and recall "
-        f"adds {statistics.median(added):.0f} ms at the median and {rig.percentile(added, 95):.0f} at p95"
+        f"adds {usual:.0f} ms at the median and {slow:.0f} at p95"
     )
 
 

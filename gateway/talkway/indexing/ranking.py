@@ -38,7 +38,7 @@ def scored(by_term: Mapping[str, Collection[Posting]], passages: int) -> dict[Po
 
 def best(scores: Mapping[Posting, float], count: int) -> list[Posting]:
     """Of two that are equal, the newer comes first."""
-    return nlargest(count, scores, key=lambda posting: (scores[posting], posting))
+    return [posting for _, posting in nlargest(count, zip(scores.values(), scores, strict=True))]
 
 
 def shared(

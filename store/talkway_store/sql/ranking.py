@@ -17,36 +17,38 @@ _COUNTED = 1000
 _SAMPLES, _SAMPLE_SIZE = 16, 12
 _MOST_TERMS = 48
 _MOST_OF_A_TERM = 1000
-_MOST_POSTINGS = 2500
+_MOST_POSTINGS = 2000
+_TOO_COMMON = 10_000
 
 # Each of these takes the log, the readers and the `seq` to stay below.
-_IN_SCOPE = "FROM talkway_passages WHERE log = $1 AND readers & $2 <> 0 AND seq < $3"
+_FOR_READERS = "FROM talkway_passages WHERE log = $1 AND readers & $2 <> 0"
+_IN_SCOPE = f"{_FOR_READERS} AND seq < $3"
 _COUNT = f"""
     SELECT count(*), min(seq) FROM (SELECT seq {_IN_SCOPE} ORDER BY seq DESC LIMIT {_COUNTED}) p"""
 _SAMPLE = f"""
     SELECT CAST(terms AS text) {_IN_SCOPE} AND seq >= $4 ORDER BY seq, part LIMIT {_SAMPLE_SIZE}"""
+# With two upper bounds, SQLite would start from the wrong one.
 _BESIDE = f"""
     SELECT * FROM (
-        SELECT seq, part, size {_IN_SCOPE} AND (seq, part) < ($4, $5)
+        SELECT seq, part, size {_FOR_READERS} AND (seq, part) < ($4, $5)
         ORDER BY seq DESC, part DESC LIMIT $6
     ) earlier UNION ALL SELECT * FROM (
         SELECT seq, part, size {_IN_SCOPE} AND (seq, part) > ($4, $5) ORDER BY seq, part LIMIT $6
     ) later"""
 
-# Each takes the query, the readers, the `seq` to stay below, and a number to give back.
+# Each takes the query, the readers, the `seq` to stay below, the lowest, and a number to give back.
 _POSTINGS: dict[Dialect, str] = {
     "sqlite": f"""
-        SELECT $4, seq, part, size
+        SELECT $5, seq, part, size
         FROM talkway_terms($1) CROSS JOIN talkway_passages ON id = talkway_terms.rowid
-        WHERE readers & $2 AND seq < $3
-        ORDER BY talkway_terms.rowid DESC LIMIT {_MOST_OF_A_TERM}""",
+        WHERE readers & $2 AND seq < $3 AND seq >= $4 LIMIT {_MOST_OF_A_TERM}""",
     # With the limit in sight, the planner would walk the table and hope for early matches.
     "postgres": f"""
         WITH p AS MATERIALIZED (
             SELECT seq, part, size, readers FROM talkway_passages WHERE terms @@ $1::text::tsquery
         )
-        SELECT $4::integer, seq, part, size FROM p
-        WHERE readers & $2 <> 0 AND seq < $3 LIMIT {_MOST_OF_A_TERM}""",
+        SELECT $5::integer, seq, part, size FROM p
+        WHERE readers & $2 <> 0 AND seq < $3 AND seq >= $4 LIMIT {_MOST_OF_A_TERM}""",
 }
 
 
@@ -64,7 +66,10 @@ def postings(
     expected = yield from _expected(within, count, digests.keys())
     chosen = _rarest(list(digests), expected)
     both = " AND " if dialect == "sqlite" else " & "
-    queries = ((both.join([d, term_of(log)]), *within[1:], n) for n, d in enumerate(chosen))
+    queries = (
+        (both.join([digest, term_of(log)]), *within[1:], _lowest(within[2], expected[digest]), n)
+        for n, digest in enumerate(chosen)
+    )
     found = defaultdict[int, list[Posting]](list)
     for number, seq, part, size in (yield each(_POSTINGS[dialect], queries)):
         found[number].append(Posting(seq, part, size))
@@ -94,12 +99,18 @@ def _expected(within: tuple[int, int, int], count: int, digests: Set[str]) -> St
     return Counter({digest: times * count // len(sample) for digest, times in seen.items()})
 
 
+def _lowest(before: int, expected: int) -> int:
+    """Of a term with too many postings, the newest are taken."""
+    wanted = _MOST_OF_A_TERM * 3 // 4
+    return before - before * wanted // max(expected, wanted)
+
+
 def _rarest(digests: Sequence[str], expected: Counter[str]) -> list[str]:
     chosen: list[str] = []
     room = _MOST_POSTINGS
     for digest in sorted(digests, key=expected.__getitem__)[:_MOST_TERMS]:
         room -= expected[digest]
-        if room < 0 and chosen:
+        if room < 0 and (chosen or expected[digest] > _TOO_COMMON):
             break
         chosen.append(digest)
     return chosen

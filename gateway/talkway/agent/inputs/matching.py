@@ -59,7 +59,9 @@ async def matches(search: Search) -> list[Posting]:
 
     by_term = {
         term: [posting for posting in postings if is_open(posting.seq)]
-        for term, postings in (found.by_term or dict.fromkeys(search.terms, ())).items()
+        for term, postings in (
+            found.by_term if found.passages else dict.fromkeys(search.terms, ())
+        ).items()
     }
     fresh = await _add_postings(by_term, [r for r in unindexed if is_open(r.seq)], search)
     scores = ranking.scored(by_term, found.passages + len(fresh))

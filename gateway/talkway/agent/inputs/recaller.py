@@ -33,7 +33,7 @@ _LOOKUP_TOKENS = 2000
 """Of a result, unless `recall_tokens` is more."""
 _RECORD_BYTES_A_TOKEN = 32
 """A result must fit its record, with its escapes and the ids of what it quotes."""
-_READ_BYTES_A_TOKEN = 6
+_READ_BYTES_A_TOKEN = 5
 """More is read than can fit, since only then is its real cost known."""
 _LABEL_BYTES = 24
 _TOKENS_A_SEED, _FEWEST_SEEDS, _MOST_SEEDS = 50, 20, 200
