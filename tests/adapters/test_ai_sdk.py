@@ -404,3 +404,17 @@ async def test_a_refusal_reaches_the_chat_as_its_error(node, stock, transport):
         state = await chat.call("sendMessage", {"text": "Let me in"})
         assert (state["status"], state["error"].partition(":")[0]) == ("error", code)
     assert [r["kind"] for r in await node.records()].count("user-message") == 1
+
+
+@both_transports
+async def test_a_lookup_streams_as_a_private_call(start, model, stock, transport):
+    node = await start(context={"recall_tool": True})
+    chat = await stock.chat(node, transport)
+    model.reply(Say("Noted."), ROLLBACK)
+    await chat.call("sendMessage", {"text": "Go"})
+    model.reply(Call("search_history", {"query": "version"}))
+    state = await chat.call("sendMessage", {"text": "Which is it now?"})
+    assert '"version\\":41' in said_to(model)[-1].replace(" ", "")
+    assert (texts(state)[-1], tools(state)[-1]["type"]) == (DEFAULT_ANSWER, "tool-search_history")
+    assert "version" not in json.dumps([state, await history(node)])
+    await assert_history_is_as_streamed(node, chat)

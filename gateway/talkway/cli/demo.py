@@ -59,7 +59,7 @@ def demo(
 
 def _settings(store: str, secret: str, model: dict[str, Any]) -> Settings:
     # Low, so that a few turns show a compaction.
-    threshold = 800 if model["name"] == script.NAME else 1500
+    threshold = 1200 if model["name"] == script.NAME else 2000
     tables = {
         "store": store,
         # Or it would join a real deployment in that Redis, and answer its customers.
@@ -72,6 +72,8 @@ def _settings(store: str, secret: str, model: dict[str, Any]) -> Settings:
             "strategy": "compaction",
             "threshold_tokens": threshold,
             "keep_recent": 2,
+            "recall_tokens": threshold // 4,
+            "recall_tool": True,
             "when_busy": "steer",
         },
     }

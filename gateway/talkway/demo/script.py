@@ -5,13 +5,17 @@ import re
 from itertools import takewhile
 from typing import NamedTuple
 
+from talkway.context.labels import is_labelled
+from talkway.conversation import lookups
 from talkway_protocol.base import JsonObject
+from talkway_protocol.content import TextPart
 
 NAME = "scripted-demo"
 _LABEL = "(Scripted, no model) "
 """It comes first, so that a stopped answer and a preview have it too."""
 _ROLLBACK = re.compile(r"roll\s*back(?:\s+(?:the\s+)?([\w-]+))?", re.IGNORECASE)
 _CHECK = re.compile(r"check (all|every)", re.IGNORECASE)
+_RECALL = re.compile(r"what did I say about (.+)", re.IGNORECASE)
 _SERVICES = 35
 
 _TOUR = """\
@@ -23,6 +27,7 @@ the same order. Some things to try:
 - Reload this page while I'm answering. Nothing is lost or repeated.
 - Take the conversation over in the console, reply as a person, and hand it back.
 - Keep talking, and watch the older turns get compacted in the console's context view.
+- Then ask `what did I say about checkout?`, and I'll search what has left my input.
 
 For real answers, start the demo with `--base-url` and `--model`."""
 
@@ -47,10 +52,14 @@ def answer(messages: list[JsonObject]) -> Answer:
         return step
     last = messages[-1]
     text = _text_of(last)
+    if last["role"] == "tool" and _called(messages[-2]) == lookups.TOOL:
+        return Answer(_LABEL + _findings(text))
     if last["role"] == "tool":
         approved = "approvedBy" in text
         outcome = "was approved, and it's done." if approved else "was not approved, so I left it."
         return Answer(f"{_LABEL}The rollback {outcome}")
+    if asked := _RECALL.search(text):
+        return Answer("", lookups.TOOL, {"query": asked[1]})
     if asked := _ROLLBACK.search(text):
         service = asked[1] or "checkout"
         promise = f"{_LABEL}I'll roll back `{service}` once an operator agrees."
@@ -61,14 +70,26 @@ def answer(messages: list[JsonObject]) -> Answer:
     return Answer(_LABEL + _TOUR)
 
 
+def _findings(result: str) -> str:
+    if not result.startswith('{"recalled"'):
+        return "I couldn't search. With Redis, that needs an archive."
+    found = json.loads(result)["recalled"]
+    said = [each["text"] for each in found if each["author"].startswith("user")]
+    return "\n- ".join(["I found these words of yours:", *said]) if said else "I found nothing."
+
+
+def _called(message: JsonObject) -> str | None:
+    return next((call["function"]["name"] for call in message.get("tool_calls") or ()), None)
+
+
 def _next_check(messages: list[JsonObject]) -> Answer | None:
     """None unless the newest answer was a step of the long run."""
     since = [*takewhile(lambda message: message["role"] != "assistant", reversed(messages))]
-    calls = messages[-len(since) - 1].get("tool_calls") if len(since) < len(messages) else None
-    if not calls or calls[0]["function"]["name"] != "check":
+    if len(since) == len(messages) or _called(newest := messages[-len(since) - 1]) != "check":
         return None
-    step = json.loads(calls[0]["function"]["arguments"])
-    said = " ".join(_text_of(message) for message in since if message["role"] == "user").lower()
+    step = json.loads(newest["tool_calls"][0]["function"]["arguments"])
+    texts = (_text_of(message) for message in since if message["role"] == "user")
+    said = " ".join(text for text in texts if not is_labelled(TextPart(text=text))).lower()
     named = re.findall("staging|production", said)
     if said and not named and (_ROLLBACK.search(said) or _CHECK.search(said)):
         return None  # The run was stopped, and this is another request.

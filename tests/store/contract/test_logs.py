@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from talkway_store import NO_DRAFT, START, Cursor, DraftClose, Entry, Head, Key, Tail
-from tests.store.kit import HOUR_MS, KEY, change, grow, head, open_draft, payloads, piece
+from tests.store.kit import HOUR_MS, KEY, change, grow, head, open_draft, payloads, piece, settle
 from tests.support.waiting import eventually
 
 
@@ -95,6 +95,17 @@ async def test_a_long_tail_comes_in_pages(store, count, size):
         cursor = pages[-1][-1].cursor
     assert len(pages) == 3
     assert [entry.payload for page in pages for entry in page] == stored
+
+
+async def test_a_pick_gives_the_entries_that_exist_once_each_and_in_order(store):
+    assert await store.pick(KEY, [1]) == []
+    await grow(store, b"1", b"2", b"3", b"4")
+    await settle(store)
+    await grow(store, b"5", b"6", rewrites={2: b"erased"})
+    whole = await store.read(KEY, 1, 6, max_bytes=10**6)
+    assert await store.pick(KEY, [6, 2, 0, -1, 4, 2, 7, 10**30]) == whole[1::2]
+    assert whole[1].payload == b"erased"
+    assert await store.pick(KEY, []) == await store.pick(Key("acme", "other"), [1]) == []
 
 
 async def test_a_read_keeps_to_its_range_and_its_bytes(store):

@@ -34,3 +34,6 @@ async def test_the_demos_links_lead_through_an_approval_and_a_steered_run_that_a
     await expect(said(chat).last).to_contain_text("35 services on production")
     await write(chat, "no, use staging")
     await expect(said(chat).last).to_contain_text("The last ones were on staging", timeout=90_000)
+
+    await write(chat, "What did I say about checkout?")
+    await expect(said(chat).last).to_contain_text(re.compile(r"yours:\s*roll back checkout"))
