@@ -14,14 +14,16 @@ from pydantic import AnyUrl, SecretStr
 
 from talkway.agent.inputs.summarizer import Summarizer
 from talkway.agent.providers import Finished, ModelRequest, ProviderError, create_provider
+from talkway.agent.providers.embeddings import Embeddings
 from talkway.agent.tools import Toolbox, ToolSetupError
 from talkway.auth import Authenticator, sign_as_configured
 from talkway.base.errors import describe
 from talkway.config.auth import AuthConfig
+from talkway.config.embeddings import EmbeddingsConfig
 from talkway.config.hooks import HookConfig
 from talkway.config.loading import SettingsError, require_known_tools
 from talkway.config.model import ModelConfig
-from talkway.config.settings import NO_RECALL, Settings
+from talkway.config.settings import NO_EMBEDDINGS, NO_RECALL, Settings
 from talkway.config.tools import McpServerConfig
 from talkway.context.counting import BY_BYTES
 from talkway.context.spec import window_of
@@ -94,6 +96,8 @@ async def run_checks(settings: Settings, timeout_s: float) -> AsyncIterator[Find
     if settings.summarizer:
         # Not before the model: a server with one slot would keep its short answer waiting.
         start("summarizer", partial(_summarizer, settings.summarizer), listed)
+    if settings.embeddings:
+        start("embeddings", partial(_embeddings, settings.embeddings))
     for check in checks:
         yield await check
 
@@ -115,6 +119,7 @@ async def _outcome_of(check: Awaitable[_Outcome], timeout_s: float) -> _Outcome:
 async def _store(settings: Settings) -> _Outcome:
     store = settings.create_store()
     warnings = [NO_RECALL] if settings.wants_recall and not store.has_index else []
+    warnings += [NO_EMBEDDINGS] if settings.embeddings and not store.has_index else []
     found = "It opens and answers."
     try:
         warnings += await store.open(create=False)
@@ -238,6 +243,12 @@ async def _summarizer(config: ModelConfig) -> _Outcome:
     except SummaryError as error:
         return "FAIL", f"{error} [summarizer] can name another model than {config.name}."
     return "ok", f"{config.name} writes a valid summary."
+
+
+async def _embeddings(config: EmbeddingsConfig) -> _Outcome:
+    async with aclosing(Embeddings(config)) as embeddings:
+        await embeddings.probe()
+    return "ok", f"{config.name} gives vectors of {embeddings.dimensions:,} dimensions."
 
 
 def _for_one_try(config: ModelConfig) -> ModelConfig:

@@ -10,6 +10,8 @@ import structlog
 
 from talkway.agent.generation import Generator
 from talkway.agent.inputs import Inputs
+from talkway.agent.inputs.embedder import Embedder
+from talkway.agent.inputs.meanings import Meanings
 from talkway.agent.inputs.recaller import Recaller
 from talkway.agent.run import Runner
 from talkway.agent.titles import Titles
@@ -19,7 +21,7 @@ from talkway.auth import Authenticator
 from talkway.base.clock import monotonic
 from talkway.base.tasks import Tasks
 from talkway.config.loading import require_known_tools
-from talkway.config.settings import NO_RECALL, Settings
+from talkway.config.settings import NO_EMBEDDINGS, NO_RECALL, Settings
 from talkway.data import upkeep
 from talkway.data.erasing import Retention
 from talkway.files import Files
@@ -75,11 +77,14 @@ class Gateway:
                 log.warning("store_durability", advice=warning)
             if self.settings.wants_recall and not self.store.has_index:
                 log.warning("recall_off", advice=NO_RECALL)
+            if self.settings.embeddings and not self.store.has_index:
+                log.warning("embeddings_off", advice=NO_EMBEDDINGS)
             await resources.enter_async_context(self.auth.running())
             await resources.enter_async_context(self._toolbox)
             require_known_tools(self.roster, self.hub.rules)
             hooks = await resources.enter_async_context(self._hooks)
-            inputs = await resources.enter_async_context(self._inputs())
+            meanings = self._meanings(resources)
+            inputs = await resources.enter_async_context(self._inputs(meanings))
             on_commit = [inputs.on_commit]
             if summarizer := self.settings.summarizer:
                 titles = Titles(self.hub, self.tasks, hooks, summarizer)
@@ -106,6 +111,8 @@ class Gateway:
             self.tasks.spawn(self.metrics.follow(self.load))
             self.tasks.spawn(Retention(self.hub, self.store, self.settings.retention_days).run())
             self.tasks.spawn(upkeep.keep_up(self.store))
+            if meanings:
+                self.tasks.spawn(Embedder(meanings, self.store, self.hub, self.files).run())
             if self.settings.archive:
                 self.tasks.every(upkeep.PAUSE_S, partial(upkeep.show_lag, self.store, self.metrics))
             yield
@@ -117,7 +124,7 @@ class Gateway:
             resources.push_async_callback(self.store.close)
             await self.store.open(create=False)
             await resources.enter_async_context(self._toolbox)
-            yield await resources.enter_async_context(self._inputs())
+            yield await resources.enter_async_context(self._inputs(self._meanings(resources)))
 
     async def drain(self) -> None:
         """Sends the clients to other nodes, and lets the runs finish or pass on."""
@@ -140,7 +147,14 @@ class Gateway:
             runs=self.agent.active_runs if self.agent else 0,
         )
 
-    def _inputs(self) -> Inputs:
+    def _meanings(self, resources: AsyncExitStack) -> Meanings | None:
+        if not (self.settings.embeddings and self.store.has_index):
+            return None
+        meanings = Meanings(self.settings.embeddings, self.store, self.metrics)
+        resources.push_async_callback(meanings.embeddings.aclose)
+        return meanings
+
+    def _inputs(self, meanings: Meanings | None) -> Inputs:
         return Inputs(
             self.hub,
             models=self.roster.models,
@@ -149,5 +163,5 @@ class Gateway:
             tools=self._toolbox.specs,
             files=self.files,
             memory=self.memory,
-            recaller=Recaller(self.files, self.metrics),
+            recaller=Recaller(self.files, self.metrics, meanings),
         )

@@ -52,6 +52,7 @@ class Metrics:
         self.refusals = counter("refusals", "Commands refused.", "code")
         self.conflicts = counter("append_conflicts", "Appends that had to be decided again.")
         self.failed_recalls = counter("recalls_failed", "Recalls that the index couldn't serve.")
+        self.failed_embeddings = counter("embeddings_failed", "Failed requests for vectors.")
         self.archive_lag_s = Gauge(
             "talkway_archive_lag_seconds",
             "The age of the oldest write that the archive lacks.",

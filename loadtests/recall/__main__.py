@@ -75,11 +75,13 @@ def _plain(text: str) -> str:
     return " ".join(text.split())
 
 
-async def main(path: Path, databases: Sequence[str], records: int, only: str | None) -> None:
+async def main(
+    path: Path, databases: Sequence[str], records: int, only: str | None, **tables: object
+) -> None:
     conversations = load(path)
     for database in databases:
         print(database, flush=True)
-        async with scene_on(database) as scene:
+        async with scene_on(database, **tables) as scene:
             if only != "cost":
                 await _show_evidence(scene, conversations)
             if only != "evidence":
@@ -92,9 +94,13 @@ if __name__ == "__main__":
     parser.add_argument("--database", choices=DATABASES, help="without it, both")
     parser.add_argument("--records", type=int, default=100_000, help="of the log that is timed")
     parser.add_argument("--only", choices=("evidence", "cost"))
+    parser.add_argument("--embeddings-url", help="the base URL of a server with /embeddings")
+    parser.add_argument("--embeddings-model", help="its model's name")
     given = parser.parse_args()
-    rig.run(
-        main(
-            given.path, [given.database] if given.database else DATABASES, given.records, given.only
-        )
-    )
+    if bool(given.embeddings_url) != bool(given.embeddings_model):
+        parser.error("--embeddings-url and --embeddings-model go together")
+    # A busy machine must not turn a measure of both rankings into one of the words alone.
+    endpoint = {"base_url": given.embeddings_url, "name": given.embeddings_model, "timeout_s": 30}
+    tables = {"embeddings": endpoint} if given.embeddings_url else {}
+    databases = [given.database] if given.database else DATABASES
+    rig.run(main(given.path, databases, given.records, given.only, **tables))

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from loadtests import rig
 from loadtests.sockets import Socket
+from tests.support.archives import query
 from tests.support.gateway import NodeProcess, settings_for
 from tests.support.model import MockModel
 from tests.support.postgres import PostgresServer
@@ -22,12 +23,15 @@ WINDOW_MESSAGES, RECALL_TOKENS = 40, 2000
 
 _AT_ONCE = 50
 _IDLE_S = 3
-_PATIENCE_S = 900
+_PATIENCE_S = 3600
+_UNEMBEDDED = "SELECT 1 FROM talkway_passages WHERE model = '' LIMIT 1"
 
 
 class Scene(NamedTuple):
     node: NodeProcess
     model: MockModel
+    vectors_url: str | None
+    """Of the database, if it gets vectors."""
 
 
 @asynccontextmanager
@@ -42,14 +46,16 @@ async def scene_on(database: str, **more: Any) -> AsyncIterator[Scene]:
                 tables["store"] = stack.enter_context(RedisServer(directory)).url
                 url = stack.enter_context(PostgresServer()).url
                 tables["archive"] = {"url": url, "idle_s": _IDLE_S}
-            yield Scene(await stack.enter_context(NodeProcess(directory, tables)).start(), model)
+            node = await stack.enter_context(NodeProcess(directory, tables)).start()
+            url = tables["archive"]["url"] if "archive" in tables else tables["store"]
+            yield Scene(node, model, url if "embeddings" in tables else None)
 
 
 class Chat:
     """One conversation, in which each question takes the place of the one before."""
 
     def __init__(self, scene: Scene) -> None:
-        self._node, self._model = scene
+        self._node, self._model, self._vectors_url = scene
         self._id = secrets.token_hex(8)
         self._question: str | None = None
         self._sockets: dict[str, Socket] = {}
@@ -69,6 +75,8 @@ class Chat:
         async with asyncio.timeout(_PATIENCE_S):
             while not (await self._node.get("/v1/search", q=mark))["results"]:
                 await asyncio.sleep(0.2)
+            while self._vectors_url and await query(self._vectors_url, _UNEMBEDDED):
+                await asyncio.sleep(1)
         await asyncio.sleep(_IDLE_S + 2)
 
     async def recall(self, tokens: int) -> None:

@@ -237,7 +237,7 @@ class MemoryStore(Link):
     async def search(self, *_: object) -> NoReturn:
         raise NoIndex("This store can't search: set archive.url.")
 
-    postings = beside = search
+    postings = beside = take_unembedded = put_vectors = vectors = search
 
     async def catch_up(self) -> bool:
         return False

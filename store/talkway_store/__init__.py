@@ -13,6 +13,7 @@ from talkway_store.indexing import (
     ReadBlob,
     ReadEntries,
     Scope,
+    Unembedded,
 )
 from talkway_store.interface import Bus, Catalog, Listener, Logs, Schedule, Store
 from talkway_store.values import (
@@ -84,5 +85,6 @@ __all__ = [
     "StoreError",
     "StoreUnavailable",
     "Tail",
+    "Unembedded",
     "create_store",
 ]

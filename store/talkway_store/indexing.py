@@ -23,6 +23,8 @@ class Passage(NamedTuple):
     """Comes back in a match, so that nobody has to look through all of a long text."""
     size: int = 0
     """Comes back in a posting."""
+    wants_vector: bool = False
+    """Only one passage of each part may."""
 
 
 class Description(NamedTuple):
@@ -108,6 +110,18 @@ class Posting(NamedTuple):
     seq: int
     part: int
     size: int
+
+
+class Unembedded(NamedTuple):
+    """A passage that wants a vector, and that one node holds while it makes that."""
+
+    key: Key
+    log: int
+    """The index's own name for the key."""
+    seq: int
+    part: int
+    is_replaced: bool
+    held_until: int = 0
 
 
 class Postings(NamedTuple):

@@ -6,7 +6,7 @@ Any call may raise `StoreUnavailable`, and does so within a few seconds instead 
 from collections.abc import Collection, Mapping, Sequence
 from typing import Protocol
 
-from talkway_store.indexing import Match, Posting, Postings, Query, Scope
+from talkway_store.indexing import Match, Posting, Postings, Query, Scope, Unembedded
 from talkway_store.values import (
     Append,
     Cursor,
@@ -194,7 +194,7 @@ class Bus(Protocol):
 class Index(Protocol):
     @property
     def has_index(self) -> bool:
-        """Without one, `search`, `postings` and `beside` raise `NoIndex`."""
+        """Without one, all but `catch_up` and `lag_ms` raise `NoIndex`."""
 
     async def search(self, query: Query) -> list[Match]:
         """The newest first. Only the last page is short.
@@ -207,6 +207,18 @@ class Index(Protocol):
 
     async def beside(self, scope: Scope, places: Sequence[Posting], reach: int) -> set[Posting]:
         """The `reach` passages before each of these, and as many after it."""
+
+    async def take_unembedded(self, model: str, limit: int, hold_ms: int) -> list[Unembedded]:
+        """Passages that `model` hasn't tried: first the newest of those that none has.
+
+        No other call gets them for `hold_ms`.
+        """
+
+    async def put_vectors(self, model: str, made: Mapping[Unembedded, bytes | None]) -> None:
+        """None settles a passage without one. Skips any that was removed or taken again since."""
+
+    async def vectors(self, scope: Scope, model: str, limit: int) -> dict[Posting, bytes]:
+        """Those that `model` has made, among the newest `limit` passages of the scope."""
 
     async def catch_up(self) -> bool:
         """Does a bounded share of the indexing and archiving. True if more is waiting.

@@ -1,9 +1,9 @@
 import re
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, HttpUrl, JsonValue, SecretStr, field_validator
+from pydantic import Field, HttpUrl, JsonValue
 
-from talkway.config.section import AnyCase, Seconds, Section, fit_for_a_header
+from talkway.config.section import AnyCase, ApiKey, Seconds, Section
 from talkway.context.spec import window_of
 
 Api = Literal["chat-completions", "responses", "anthropic"]
@@ -31,7 +31,7 @@ class ModelConfig(Section):
 
     base_url: HttpUrl
     name: str = Field(min_length=1)
-    api_key: SecretStr | None = None
+    api_key: ApiKey = None
     context_window: int | None = None
     """In tokens. Without a positive figure, 128,000 is assumed."""
     max_output_tokens: int = Field(default=32_000, ge=1)
@@ -52,11 +52,6 @@ class ModelConfig(Section):
     chain_responses: bool = False
     """Whether to let a Responses route store turns, and send `previous_response_id`."""
     api: Annotated[Api, AnyCase] = Field(default_factory=_default_api)
-
-    @field_validator("api_key")
-    @classmethod
-    def _fits_a_header(cls, key: SecretStr | None) -> SecretStr | None:
-        return (key and fit_for_a_header(key)) or None
 
     @property
     def least_output_tokens(self) -> int:

@@ -1,6 +1,6 @@
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, SecretStr
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, SecretStr
 
 Seconds = Annotated[float, Field(gt=0, le=1e9)]
 
@@ -13,6 +13,12 @@ def fit_for_a_header(secret: SecretStr) -> SecretStr:
     if not (text.isascii() and text.isprintable()):
         raise ValueError("must be printable ASCII, on one line")
     return SecretStr(text)
+
+
+ApiKey = Annotated[
+    SecretStr | None, AfterValidator(lambda key: (key and fit_for_a_header(key)) or None)
+]
+"""An empty one is none."""
 
 
 class Section(BaseModel):

@@ -9,6 +9,7 @@ from pydantic import Field, model_validator
 from talkway.config.agents import AgentConfig, AgentName
 from talkway.config.auth import AuthConfig
 from talkway.config.context import ContextConfig
+from talkway.config.embeddings import EmbeddingsConfig
 from talkway.config.hooks import HookConfig
 from talkway.config.limits import Limits
 from talkway.config.model import ModelConfig
@@ -31,10 +32,9 @@ from talkway_store import Store, create_store
 # Meant for answers, such as a forced tool choice, or for one API's route.
 _NOT_INHERITED = frozenset({"extra_body", "chain_responses"})
 
-NO_RECALL = (
-    "recall_tokens and recall_tool do nothing, since there is no search index. "
-    "With Redis, set archive.url."
-)
+_NO_INDEX = "since there is no search index. With Redis, set archive.url."
+NO_RECALL = f"recall_tokens and recall_tool do nothing, {_NO_INDEX}"
+NO_EMBEDDINGS = f"[embeddings] does nothing, {_NO_INDEX}"
 
 
 class Settings(Section):
@@ -48,6 +48,7 @@ class Settings(Section):
     model: ModelConfig | None = None
     models: dict[Id, ModelConfig] = {}
     summarizer: ModelConfig | None = None
+    embeddings: EmbeddingsConfig | None = None
     agent: AgentConfig = AgentConfig()
     agents: dict[AgentName, AgentConfig] = {}
     context: ContextConfig = ContextConfig()

@@ -90,9 +90,10 @@ async def _passages(record: Record, read_blob: ReadBlob) -> list[Passage]:
     passages = []
     for (part, text), bits in readers.items():
         if terms := terms_of(text):
-            terms = with_stems(terms) if bits & EVERY_ORIGIN.value else terms
+            is_for_model = bool(bits & EVERY_ORIGIN.value)
             # Interned, since a file repeats its words in thousands of passages.
-            passages.append(Passage(bits, tuple(map(intern, terms)), part, len(text.encode())))
+            kept = tuple(map(intern, with_stems(terms) if is_for_model else terms))
+            passages.append(Passage(bits, kept, part, len(text.encode()), is_for_model))
         await asyncio.sleep(0)
     return passages
 

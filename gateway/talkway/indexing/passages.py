@@ -13,6 +13,7 @@ from talkway.conversation.lookups import is_lookup
 from talkway.indexing.texts import searchable, without_escapes
 from talkway_protocol import records as r
 from talkway_protocol.content import FilePart, TextPart
+from talkway_protocol.settings import ConversationSettings
 
 FileText = Callable[[str], Awaitable[str]]
 
@@ -34,6 +35,15 @@ class Origin(IntFlag):
 
 
 EVERY_ORIGIN = Origin.MESSAGE | Origin.FILE | Origin.RESULT
+
+
+def origins_under(settings: ConversationSettings) -> Origin:
+    origins, exclusion = EVERY_ORIGIN, settings.selective_exclusion_config
+    if exclusion.exclude_files:
+        origins &= ~Origin.FILE
+    if exclusion.exclude_tool_results:
+        origins &= ~Origin.RESULT
+    return origins
 
 
 class Text(NamedTuple):

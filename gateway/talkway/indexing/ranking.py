@@ -15,14 +15,18 @@ SHARES = (0.4, 0.4, 0.2, 0.2, 0.1, 0.1)
 
 _LENGTH_WEIGHT = 0.16
 """As BM25's with k1 = 1.2 and b = 0.3, where a term counts once."""
-_QUERY_CHARACTERS = 1000
+_QUERY_CHARACTERS = 2000
+
+
+def both_ends(request: str, most: int) -> str:
+    """A long request tends to have its question first or last."""
+    return request if len(request) <= most else f"{request[: most // 2]} {request[-most // 2 :]}"
 
 
 def terms_asked(request: str) -> list[str]:
-    """Of a long request, those of its two ends. The longest come first, as they tend to be rare."""
-    if len(request) > 2 * _QUERY_CHARACTERS:
-        request = f"{request[:_QUERY_CHARACTERS]} {request[-_QUERY_CHARACTERS:]}"
-    return sorted(with_stems(terms_of(request)), key=lambda term: (-len(term), term))
+    """The longest come first, as they tend to be rare."""
+    terms = with_stems(terms_of(both_ends(request, _QUERY_CHARACTERS)))
+    return sorted(terms, key=lambda term: (-len(term), term))
 
 
 def scored(by_term: Mapping[str, Collection[Posting]], passages: int) -> dict[Posting, float]:
@@ -56,6 +60,16 @@ def shared(
         for side in (earlier[::-1], in_order[place + 1 : place + 1 + len(SHARES)]):
             for neighbour, share in zip(side, SHARES, strict=False):
                 totals[neighbour] += scores[seed] * share
+    return totals
+
+
+def blended(*rankings: Mapping[Posting, float]) -> dict[Posting, float]:
+    """Their scales differ, so the best of each counts as 1."""
+    totals = defaultdict[Posting, float](float)
+    for scores in rankings:
+        top = max(scores.values(), default=0) or 1
+        for posting, score in scores.items():
+            totals[posting] += score / top
     return totals
 
 

@@ -3,7 +3,7 @@
 import secrets
 from typing import NamedTuple
 
-from talkway_store.sql import index
+from talkway_store.sql import index, vectors
 from talkway_store.sql.steps import Dialect, Statement, Steps, once, script
 from talkway_store.values import StoreError
 
@@ -31,7 +31,11 @@ def migrations(dialect: Dialect) -> list[list[Statement]]:
     first_row = once("INSERT INTO talkway_archive VALUES (0, $1, '', 0, 0)", secrets.token_hex(8))
     return [
         [file("1-tables"), index.schema(dialect), file("1-views"), first_row],
-        [index.schema_for_ranking(), script(__package__, "migrations/2-stale.sql")],
+        [
+            index.schema_for_ranking(),
+            vectors.schema(dialect),
+            script(__package__, "migrations/2-stale.sql"),
+        ],
     ]
 
 

@@ -13,9 +13,9 @@ from talkway_store.archive.connection import Connection
 from talkway_store.archive.follower import Follower
 from talkway_store.archive.tier import Archived, Lower, Tier
 from talkway_store.common import TAIL_BYTES, TAIL_ENTRIES, tell
-from talkway_store.indexing import Indexer, Match, Posting, Postings, Query, Scope
+from talkway_store.indexing import Indexer, Match, Posting, Postings, Query, Scope, Unembedded
 from talkway_store.interface import Listener
-from talkway_store.sql import index, ranking
+from talkway_store.sql import index, ranking, vectors
 from talkway_store.sql.steps import Driver, Steps, T
 from talkway_store.values import (
     NO_DRAFT,
@@ -298,6 +298,20 @@ class TieredStore:
 
     async def beside(self, scope: Scope, places: Sequence[Posting], reach: int) -> set[Posting]:
         return await self._archive.read(ranking.beside(scope, places, reach))
+
+    async def take_unembedded(self, model: str, limit: int, hold_ms: int) -> list[Unembedded]:
+        dialect, now = self._archive.dialect, self.now()
+        if found := await self._archive.read(vectors.waiting(dialect, model, limit, now)):
+            return await self._archive.write(
+                vectors.hold(dialect, model, found, now, now + hold_ms)
+            )
+        return []
+
+    async def put_vectors(self, model: str, made: Mapping[Unembedded, bytes | None]) -> None:
+        await self._archive.write(vectors.put(self._archive.dialect, model, made))
+
+    async def vectors(self, scope: Scope, model: str, limit: int) -> dict[Posting, bytes]:
+        return await self._archive.read(vectors.newest(scope, model, limit))
 
     async def catch_up(self) -> bool:
         return await self._follower.catch_up()

@@ -1,12 +1,12 @@
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 
 from redis.exceptions import RedisError
 
 from talkway_store.common import tell
-from talkway_store.indexing import Match, Posting, Postings, Query, Scope
+from talkway_store.indexing import Match, Posting, Postings, Query, Scope, Unembedded
 from talkway_store.interface import Listener
 from talkway_store.redis import checks, codec
 from talkway_store.redis.catalog import RedisCatalog
@@ -96,6 +96,15 @@ class RedisStore(RedisLogs, RedisSchedule, RedisCatalog):
         raise NoIndex(_NO_INDEX)
 
     async def beside(self, scope: Scope, places: Sequence[Posting], reach: int) -> set[Posting]:
+        raise NoIndex(_NO_INDEX)
+
+    async def take_unembedded(self, model: str, limit: int, hold_ms: int) -> list[Unembedded]:
+        raise NoIndex(_NO_INDEX)
+
+    async def put_vectors(self, model: str, made: Mapping[Unembedded, bytes | None]) -> None:
+        raise NoIndex(_NO_INDEX)
+
+    async def vectors(self, scope: Scope, model: str, limit: int) -> dict[Posting, bytes]:
         raise NoIndex(_NO_INDEX)
 
     async def catch_up(self) -> bool:

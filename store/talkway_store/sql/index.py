@@ -28,10 +28,11 @@ _ADD: dict[Dialect, str] = {
         INSERT INTO talkway_passages VALUES ((
             SELECT coalesce(max(id) + 1, $1 & -{_PLACES_A_MS}) FROM talkway_passages
             WHERE id BETWEEN $1 & -{_PLACES_A_MS} AND $1 | {_PLACES_A_MS - 1}
-        ), $2, $3, $4, $5, $6, $7)""",
+        ), $2, $3, $4, $5, $6, $7, $8, NULL, 0)""",
     "postgres": """
-        INSERT INTO talkway_passages
-        VALUES ($1, $2, $3, $4, $5, array_to_tsvector(string_to_array($6, ' ')), $7)""",
+        INSERT INTO talkway_passages VALUES (
+            $1, $2, $3, $4, $5, array_to_tsvector(string_to_array($6, ' ')), $7, $8, NULL, 0
+        )""",
 }
 
 # Each takes the terms, the place to stay below, the reader and the limit.
@@ -72,6 +73,7 @@ class _Passage(NamedTuple):
     readers: int
     terms: str
     size: int
+    model: str | None
 
 
 class _Replacement(NamedTuple):
@@ -110,8 +112,8 @@ def add(dialect: Dialect, rows: Sequence[tuple[int, Row]]) -> Steps[None]:
     yield each(
         _ADD[dialect],
         (
-            (place, log, seq, part, readers, f"{term_of(log)} {terms}".strip(), size)
-            for log, (place, seq, part, readers, terms, size) in passages
+            (place, log, seq, part, readers, f"{term_of(log)} {terms}".strip(), size, model)
+            for log, (place, seq, part, readers, terms, size, model) in passages
         ),
     )
     replacements = ((log, *row) for log, row in rows if isinstance(row, _Replacement))
@@ -208,6 +210,7 @@ def _row(key: Key, at: int, seq: int, passage: Passage) -> _Passage:
         passage.readers,
         terms,
         passage.size,
+        "" if passage.wants_vector else None,
     )
 
 

@@ -6,9 +6,9 @@ from sqlite3 import Connection
 from typing import Any
 
 from talkway_store.common import FORMAT_VERSION, MAX_SEQ, check_append, check_format, tell
-from talkway_store.indexing import Indexer, Match, Posting, Postings, Query, Scope
+from talkway_store.indexing import Indexer, Match, Posting, Postings, Query, Scope, Unembedded
 from talkway_store.interface import Listener
-from talkway_store.sql import index, ranking
+from talkway_store.sql import index, ranking, vectors
 from talkway_store.sql.sqlite import run
 from talkway_store.sql.steps import rows_of, script
 from talkway_store.sqlite import lists, logs, tables, unindexed
@@ -308,6 +308,20 @@ class SqliteStore:
 
     async def beside(self, scope: Scope, places: Sequence[Posting], reach: int) -> set[Posting]:
         return await self._database.read(lambda db: run(db, ranking.beside(scope, places, reach)))
+
+    async def take_unembedded(self, model: str, limit: int, hold_ms: int) -> list[Unembedded]:
+        now = self.now()
+        waiting = vectors.waiting("sqlite", model, limit, now)
+        if found := await self._database.read(lambda db: run(db, waiting)):
+            holding = vectors.hold("sqlite", model, found, now, now + hold_ms)
+            return await self._database.write(lambda db: run(db, holding))
+        return []
+
+    async def put_vectors(self, model: str, made: Mapping[Unembedded, bytes | None]) -> None:
+        await self._database.write(lambda db: run(db, vectors.put("sqlite", model, made)))
+
+    async def vectors(self, scope: Scope, model: str, limit: int) -> dict[Posting, bytes]:
+        return await self._database.read(lambda db: run(db, vectors.newest(scope, model, limit)))
 
     async def lag_ms(self) -> int:
         return 0

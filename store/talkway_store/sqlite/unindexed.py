@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from talkway_store.common import TAIL_BYTES, TAIL_ENTRIES
 from talkway_store.indexing import Indexer, Postings, Readable, Scope, describe
-from talkway_store.sql import index, ranking
+from talkway_store.sql import index, ranking, vectors
 from talkway_store.sql.sqlite import run
 from talkway_store.sql.steps import Steps, each, rows_of, script
 from talkway_store.sqlite import logs
@@ -26,7 +26,11 @@ def add_index(db: Connection) -> None:
     """The index is made from the logs alone, so a file has the same format with it or without."""
     additions = {
         "unindexed": [index.schema("sqlite"), script(__package__, "unindexed.sql")],
-        "talkway_replaced": [index.schema_for_ranking(), script(__package__, "reindex.sql")],
+        "talkway_replaced": [
+            index.schema_for_ranking(),
+            vectors.schema("sqlite"),
+            script(__package__, "reindex.sql"),
+        ],
     }
     for table, statements in additions.items():
         if not db.execute("SELECT 1 FROM sqlite_master WHERE name = ?", (table,)).fetchall():

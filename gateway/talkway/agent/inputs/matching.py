@@ -5,7 +5,8 @@ The index lags, so the newest records are matched from the log, by the same rule
 
 import asyncio
 from bisect import bisect
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate
@@ -40,12 +41,36 @@ class Search:
     terms: Sequence[str]
     seeds: int
     """So many of the best matches share their scores."""
+    nearest: Callable[[Scope], Awaitable[Mapping[Posting, float]]] | None
+    """Scores passages by their meaning."""
 
 
 async def matches(search: Search) -> list[Posting]:
     """The best first. Raises `StoreUnavailable` if the index is down, slow or far behind."""
+    scope = Scope(search.log.key, int(search.origins), search.reach.before)
+    meaning = asyncio.create_task(_by_meaning(search, scope))
+    try:
+        by_words, is_open = await _by_words(search, scope)
+        by_meaning = await meaning
+    finally:
+        meaning.cancel()
+    open_ones = (
+        {p: s for p, s in each.items() if is_open(p.seq)} for each in (by_words, by_meaning)
+    )
+    return ranking.best(ranking.blended(*open_ones), search.seeds * _RANKED_A_SEED)
+
+
+async def _by_meaning(search: Search, scope: Scope) -> Mapping[Posting, float]:
+    with suppress(StoreUnavailable):
+        return await search.nearest(scope) if search.nearest else {}
+    return {}
+
+
+async def _by_words(
+    search: Search, scope: Scope
+) -> tuple[Mapping[Posting, float], Callable[[int], bool]]:
+    """The scores, and which records may come back."""
     log, reach = search.log, search.reach
-    scope = Scope(log.key, int(search.origins), reach.before)
     found = await _in_time(log.store.postings(scope, search.terms))
     if await log.cursor_at(found.through.seq) != found.through:
         raise StoreUnavailable("The index has records that a failover has lost.")
@@ -66,15 +91,10 @@ async def matches(search: Search) -> list[Posting]:
     fresh = await _add_postings(by_term, [r for r in unindexed if is_open(r.seq)], search)
     scores = ranking.scored(by_term, found.passages + len(fresh))
     if not (seeds := ranking.best(scores, search.seeds)):
-        return []
+        return {}, is_open
     scope = scope._replace(before=min(reach.before, found.through.seq + 1))
     nearby = await _in_time(log.store.beside(scope, seeds, len(ranking.SHARES)))
-    totals = ranking.shared(scores, seeds, [*nearby, *fresh])
-    return [
-        posting
-        for posting in ranking.best(totals, search.seeds * _RANKED_A_SEED)
-        if is_open(posting.seq)
-    ]
+    return ranking.shared(scores, seeds, [*nearby, *fresh]), is_open
 
 
 async def _in_time(reply: Awaitable[_T]) -> _T:

@@ -6,12 +6,14 @@ that lags shows nothing that was erased.
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import accumulate
 
 import structlog
 
 from talkway.agent.inputs.loader import Snapshot
 from talkway.agent.inputs.matching import Search, matches
+from talkway.agent.inputs.meanings import Meanings
 from talkway.context import recalling
 from talkway.context.counting import Counter
 from talkway.context.recalling import Quote, Reach
@@ -19,10 +21,9 @@ from talkway.context.selection import Recall, SelectedInput
 from talkway.conversation.lookups import Found
 from talkway.files import Files
 from talkway.indexing import ranking
-from talkway.indexing.passages import EVERY_ORIGIN, Origin, passage, text_of_part
+from talkway.indexing.passages import origins_under, passage, text_of_part
 from talkway.metrics import Metrics
 from talkway_protocol.records import ToolCall, ToolResult
-from talkway_protocol.settings import SelectiveExclusionConfig
 from talkway_store import Posting, StoreUnavailable
 
 log = structlog.get_logger()
@@ -42,7 +43,8 @@ _SHORTEST_QUOTE = 60
 
 
 class Recaller:
-    def __init__(self, files: Files, metrics: Metrics) -> None:
+    def __init__(self, files: Files, metrics: Metrics, meanings: Meanings | None) -> None:
+        self._meanings = meanings
         self._files = files
         self._metrics = metrics
         self._last_failure = ""
@@ -55,8 +57,9 @@ class Recaller:
         if not (reach := request and recalling.reach_of_input(selected, request)):
             return Recall()
         words, cost = recalling.words_of(request), recalling.tokens_in_input
+        run = selected.spec.run
         try:
-            quotes = await self._quotes(snapshot, selected, reach, words, tokens, cost)
+            quotes = await self._quotes(snapshot, selected, reach, words, tokens, cost, run)
         except StoreUnavailable:
             return Recall()
         return recalling.as_recall(quotes)
@@ -84,6 +87,7 @@ class Recaller:
         words: str,
         tokens: int,
         cost: _Cost,
+        run: str | None = None,
     ) -> list[Quote]:
         texts = dict(selected.spec.file_texts)
 
@@ -92,14 +96,16 @@ class Recaller:
                 texts[file_id] = await self._files.text(snapshot.log.key, file_id)
             return texts[file_id]
 
+        meanings = self._meanings
         search = Search(
             log=snapshot.log,
             newest=selected.records,
             file_text=file_text,
             reach=reach,
-            origins=_origins(selected.spec.settings.selective_exclusion_config),
+            origins=origins_under(selected.spec.settings),
             terms=ranking.terms_asked(words),
             seeds=min(max(tokens // _TOKENS_A_SEED, _FEWEST_SEEDS), _MOST_SEEDS),
+            nearest=partial(meanings.nearest, request=words, run=run) if meanings else None,
         )
         try:
             ranked = await matches(search) if search.terms else []
@@ -112,15 +118,6 @@ class Recaller:
             raise
         self._last_failure = ""
         return _fitting(quotes, search.terms, tokens, cost, selected.counter)
-
-
-def _origins(exclusion: SelectiveExclusionConfig) -> Origin:
-    origins = EVERY_ORIGIN
-    if exclusion.exclude_files:
-        origins &= ~Origin.FILE
-    if exclusion.exclude_tool_results:
-        origins &= ~Origin.RESULT
-    return origins
 
 
 def _first(ranked: Sequence[Posting], most_bytes: int) -> list[Posting]:

@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from contextlib import aclosing, asynccontextmanager, suppress
 from dataclasses import asdict, replace
 from datetime import UTC, datetime
@@ -13,6 +13,7 @@ import httpx
 import structlog
 from httpx_aiohttp import HttpxAiohttpClient
 from httpx_sse import EventSource, ServerSentEvent, SSEError
+from pydantic import HttpUrl, SecretStr
 
 from talkway.agent.providers import failures, responses
 from talkway.agent.providers.dialect import Dialect, Reader
@@ -40,13 +41,8 @@ class HttpProvider:
         self._config = config
         self._dialect = dialect
         self._quirks, self._quirks_until = Quirks(), 0.0
-        self._api_key = config.api_key.get_secret_value() if config.api_key else None
-        # Reading a token is most of its cost, and aiohttp does that for less than httpx's own.
-        self._client = HttpxAiohttpClient(
-            headers={"content-type": "application/json", "accept-encoding": "identity"}
-            | dialect.headers(self._api_key),
-            timeout=httpx.Timeout(None, connect=min(config.timeout_s, CONNECT_TIMEOUT_S)),
-            limits=httpx.Limits(max_connections=None, max_keepalive_connections=20),
+        self._endpoint = Endpoint(
+            config.base_url, config.api_key, dialect.headers, config.timeout_s
         )
 
     async def stream(self, request: ModelRequest) -> AsyncGenerator[Token | Finished, None]:
@@ -81,7 +77,7 @@ class HttpProvider:
         retries = 0
         while True:
             try:
-                async with self._post(responses.COMPACT_PATH, body) as (response, _):
+                async with self._endpoint.post(responses.COMPACT_PATH, body) as (response, _):
                     return responses.read_compacted(self._config, await response.aread())
             except ProviderError as error:
                 if error.blame == "content":
@@ -91,7 +87,7 @@ class HttpProvider:
                 retries += 1
 
     async def aclose(self) -> None:
-        await self._client.aclose()
+        await self._endpoint.aclose()
 
     async def _waited(self, error: ProviderError, retries: int) -> bool:
         """False if the same request isn't worth sending again."""
@@ -133,7 +129,7 @@ class HttpProvider:
         self, body: JsonObject, reader: Reader
     ) -> AsyncGenerator[Token | Finished, None]:
         async with (
-            self._post(self._dialect.path, body) as (response, meter),
+            self._endpoint.post(self._dialect.path, body) as (response, meter),
             aclosing(EventSource(response).aiter_sse()) as events,
         ):
             async for event in events:
@@ -145,14 +141,39 @@ class HttpProvider:
                     break
         yield reader.finish()
 
+
+class Endpoint:
+    """A provider's server, with its key."""
+
+    def __init__(
+        self,
+        base_url: HttpUrl,
+        api_key: SecretStr | None,
+        headers: Callable[[str | None], dict[str, str]],
+        timeout_s: float,
+    ) -> None:
+        self._base_url = base_url
+        self._timeout_s = timeout_s
+        self._api_key = api_key.get_secret_value() if api_key else None
+        # Reading a token is most of its cost, and aiohttp does that for less than httpx's own.
+        self._client = HttpxAiohttpClient(
+            headers={"content-type": "application/json", "accept-encoding": "identity"}
+            | headers(self._api_key),
+            timeout=httpx.Timeout(None, connect=min(timeout_s, CONNECT_TIMEOUT_S)),
+            limits=httpx.Limits(max_connections=None, max_keepalive_connections=20),
+        )
+
+    async def aclose(self) -> None:
+        await self._client.aclose()
+
     @asynccontextmanager
-    async def _post(
+    async def post(
         self, path: str, body: JsonObject
     ) -> AsyncIterator[tuple[httpx.Response, "_Meter"]]:
         """Gives a 200. Any other reply, and any trouble while reading it, is a `ProviderError`."""
-        url = _url(str(self._config.base_url), path)
+        url = _url(str(self._base_url), path)
         request = self._client.build_request("POST", url, content=json.dumps(body))
-        response, timeout_s = None, self._config.timeout_s
+        response, timeout_s = None, self._timeout_s
         try:
             async with asyncio.timeout(timeout_s):  # aiohttp doesn't time a write.
                 response = await self._client.send(request, stream=True)

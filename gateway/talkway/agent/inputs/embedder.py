@@ -1,0 +1,92 @@
+"""Gives the index's passages their vectors. It follows the index, so nothing waits for it."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+
+import structlog
+
+from talkway.agent.inputs.loader import Snapshot
+from talkway.agent.inputs.meanings import Meanings
+from talkway.agent.providers import ProviderError
+from talkway.agent.providers.embeddings import TIMEOUT_S
+from talkway.data import upkeep
+from talkway.files import Files
+from talkway.hub import Hub
+from talkway.indexing.passages import origins_under, passage, text_of_part
+from talkway.indexing.vectors import signs
+from talkway_protocol.errors import TalkwayError
+from talkway_store import Key, Store, StoreUnavailable, Unembedded
+
+log = structlog.get_logger()
+
+RETRY_S = 10
+HOLD_MS = 2 * TIMEOUT_S * 1000
+"""A batch that fails is tried again this much later, and others have their turn meanwhile."""
+_BATCH = 32
+
+
+class Embedder:
+    def __init__(self, meanings: Meanings, store: Store, hub: Hub, files: Files) -> None:
+        self._meanings = meanings
+        self._embeddings = meanings.embeddings
+        self._store = store
+        self._hub = hub
+        self._files = files
+
+    async def run(self) -> None:
+        while True:
+            try:
+                # No passage is held until the server answers, and its dimensions are known.
+                await self._embeddings.probe()
+                while True:
+                    await asyncio.sleep(0 if await self._embed_some() else upkeep.PAUSE_S)
+            except ProviderError as error:
+                self._meanings.note_failure(error.message)
+            except StoreUnavailable:
+                pass  # The upkeep reports it.
+            except Exception as error:
+                log.error("embedding_failed", exc_info=error)
+            await asyncio.sleep(RETRY_S)
+
+    async def _embed_some(self) -> bool:
+        """False if there was nothing to do."""
+        dimensions = self._embeddings.dimensions
+        model = self._embeddings.model(dimensions)
+        by_log = defaultdict[Key, list[Unembedded]](list)
+        for each in await self._store.take_unembedded(model, _BATCH, HOLD_MS):
+            by_log[each.key].append(each)
+        texts: dict[Unembedded, str] = {}
+        for key, passages in by_log.items():
+            with suppress(TalkwayError, StoreUnavailable):  # The other logs may be readable.
+                texts |= await self._texts(key, passages)
+        asked = {each: text for each, text in texts.items() if text.strip()}
+        made = dict(zip(asked, await self._embeddings.vectors([*asked.values()]), strict=True))
+        by_model = defaultdict[str, dict[Unembedded, bytes | None]](dict)
+        for each in texts:
+            if vector := made.get(each):
+                by_model[self._embeddings.model(len(vector))][each] = signs(vector)
+            else:
+                by_model[model][each] = None
+            if each in made and not vector:
+                log.warning("passage_not_embedded", **each.key._asdict(), seq=each.seq)
+        for name, vectors in by_model.items():
+            await self._store.put_vectors(name, vectors)
+        return bool(texts)
+
+    async def _texts(self, key: Key, passages: Sequence[Unembedded]) -> dict[Unembedded, str]:
+        """From the log as it is now, since the index lags. Empty if a model may not get it."""
+        with self._hub.holding(key) as live:
+            await live.sync()
+            settings = Snapshot(log=live.log, state=live.state, rules=live.rules).settings
+            records = await live.log.pick({each.seq for each in passages if not each.is_replaced})
+        origins, texts = origins_under(settings), dict.fromkeys(passages, "")
+        last, words = None, ""
+        for each in sorted(passages):
+            record = records.get(each.seq)
+            if record and (text := text_of_part(record, each.part)) and text.origin in origins:
+                if text != last:
+                    last, words = text, await text.read(lambda id: self._files.text(key, id))
+                texts[each] = passage(words, each.part)
+        return texts
