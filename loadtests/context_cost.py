@@ -19,26 +19,32 @@ _SMALL = 1000
 _TURNS = 60
 _RECORDS_A_TURN = 6
 _AT_ONCE = 20
-_TEXT = "Order ORD-{:06d} has not arrived, and I would like to know what happens next."
+TEXT = "Order ORD-{:06d} has not arrived, and I would like to know what happens next."
 
 
-async def _fill(node: NodeProcess, conversation: str, strategy: str, records: int) -> None:
+async def append_messages(
+    node: NodeProcess, conversation: str, strategy: str, records: int
+) -> None:
     shop = await rig.connect(node, "shop", "app")
     settings = {"contextStrategy": f"CONTEXT_STRATEGY_{strategy.upper()}"}
     await rig.call(shop, "configure", conversation=conversation, settings=settings)
-    for first in range(0, records - _TURNS * _RECORDS_A_TURN, _AT_ONCE):
+    for first in range(0, records, _AT_ONCE):
         for number in range(first, first + _AT_ONCE):
-            content = _TEXT.format(number)
+            content = TEXT.format(number)
             rig.post(shop, "append-message", conversation=conversation, content=content)
         for _ in range(_AT_ONCE):
             await shop.expect("ack")
     shop.close()
+
+
+async def _fill(node: NodeProcess, conversation: str, strategy: str, records: int) -> None:
+    await append_messages(node, conversation, strategy, records - _TURNS * _RECORDS_A_TURN)
     peer = await node.join("shop", "app", conversation)
     if strategy == "compaction":
         await peer.ok("compact")
         await peer.record("compaction-completed")
     for number in range(_TURNS):
-        assert (await peer.ask(_TEXT.format(number)))["outcome"] == "completed"
+        assert (await peer.ask(TEXT.format(number)))["outcome"] == "completed"
 
 
 async def main(large: int, rounds: int) -> None:

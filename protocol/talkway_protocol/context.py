@@ -34,11 +34,22 @@ class Summary(WireModel):
     """What to do next."""
 
 
+class CarriedEarlier(WireModel):
+    """What an earlier `model-call` carried, without what the later one lists itself."""
+
+    seq: int
+    decisions: int = 0
+    """How many of the newest are still carried."""
+    identifiers: int = 0
+
+
 class Carried(WireModel):
     """What code, not a model, keeps of the records that left the input. Oldest first."""
 
     decisions: list[str] = []
     identifiers: list[str] = []
+    earlier: CarriedEarlier | None = None
+    """In a `model-call`, what comes before both lists and isn't stored again."""
     texts: dict[str, str] | None = None
     """In a `model-call`, those of its `blocks`, by kind. In here, every release erases them."""
 
@@ -57,6 +68,10 @@ class CompactionFields(Classified):
     """The lowest `seq` not covered. A message that waited can put it below `through_seq`."""
     uncovered: Kept[list[SeqRange] | None] = None
     """The messages below `through_seq` that the transcript has after `through`."""
+    seen_seq: Kept[int | None] = None
+    """The highest `seq` that its outcome may repeat. Without it, that is any earlier record."""
+    partial: Kept[Literal[True] | None] = None
+    """It is one piece of a longer history. The next compaction goes on from it."""
     tokens_before: Kept[int | None] = None
     tokens_after: Kept[int | None] = None
     duration_ms: Kept[int | None] = None
@@ -110,7 +125,10 @@ class InputBlock(Classified):
     kind: Kept[str]
     """Such as `instructions`, `tools`, `memory`, `summary`, `carried` or `client-context`."""
     text_seq: Kept[int | None] = None
-    """Of an earlier `model-call` that has its text in `carried`. Without it, this one has."""
+    """Of an earlier `model-call` that has its text in `carried`. Without it, this one has.
+
+    The kind `carried` has no text of its own if that is just the decisions and identifiers.
+    """
     shortened: Kept[Literal[True] | None] = None
     """The model got more than there was room to record."""
 

@@ -6,9 +6,11 @@ from typing import Any, TypeVar, get_origin
 from pydantic.fields import FieldInfo
 
 from talkway_protocol.base import Classified
+from talkway_protocol.context import CompactionFields, CompactionStatus
 from talkway_protocol.privacy import Policy, models_in, policies
 from talkway_protocol.records import (
     AssistantMessage,
+    CompactionCompleted,
     Correction,
     Handover,
     Record,
@@ -27,7 +29,20 @@ def scrubbed(record: _R, redaction: Redaction) -> _R:
     if isinstance(record, AssistantMessage) and redaction.record in cited_by(record):
         content = [part for part in record.content if part.type != "source"]
         record = record.model_copy(update={"content": content})
+    if isinstance(record, CompactionCompleted) and is_spared(record, redaction):
+        return record
     return without_derived(record) if record.seq >= redaction.record_seq else record
+
+
+def is_spared(compaction: CompactionFields, redaction: Redaction) -> bool:
+    """Whether it can't repeat what is erased. A failure doesn't say how far its work had read."""
+    has_failed = compaction.status is CompactionStatus.FAILED
+    return not has_failed and spares(redaction, compaction.seen_seq)
+
+
+def spares(redaction: Redaction, seen_seq: int | None) -> bool:
+    """The first release wrote neither number, so what it wrote spares nothing and isn't spared."""
+    return bool(seen_seq and redaction.spares_seq and seen_seq <= redaction.spares_seq)
 
 
 def quoted_by(record: Record) -> list[str]:

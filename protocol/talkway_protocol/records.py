@@ -130,6 +130,8 @@ class Redaction(BaseRecord):
     kind: Literal["redaction"] = "redaction"
     record: Kept[str]
     record_seq: Kept[int] = 0
+    spares_seq: Kept[int | None] = None
+    """A compaction whose `seen_seq` is no higher can't have seen the record, and stays whole."""
 
 
 # What people write

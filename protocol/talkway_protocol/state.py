@@ -9,7 +9,7 @@ from typing import Any, Literal
 from talkway_protocol import records as r
 from talkway_protocol.content import text_of
 from talkway_protocol.context import Compaction, CompactionStatus
-from talkway_protocol.erasure import erased, without_derived
+from talkway_protocol.erasure import erased, is_spared, without_derived
 from talkway_protocol.frames import (
     KEPT_COMPACTIONS,
     ConversationState,
@@ -62,9 +62,9 @@ def is_blocked(state: ConversationState) -> bool:
 
 
 def scrubbed_compaction(compaction: Compaction, redaction: r.Redaction) -> Compaction:
-    """No summary is used after a redaction, so none is kept."""
-    is_target = compaction.record == redaction.record
-    return erased(compaction) if is_target else without_derived(compaction)
+    if compaction.record == redaction.record:
+        return erased(compaction)
+    return compaction if is_spared(compaction, redaction) else without_derived(compaction)
 
 
 def _run_event(state: ConversationState, record: r.Record) -> RunEvent | None:

@@ -125,10 +125,13 @@ class Transcript:
 
     def _erase(self, redaction: Redaction) -> None:
         affected = [self.get(redaction.record), *self._quoting.get(redaction.record, ())]
+        later = []
         while self._with_derived and self._with_derived[-1].record.seq >= redaction.record_seq:
-            affected.append(self._with_derived.pop())
-        for entry in filter(None, affected):
+            later.append(self._with_derived.pop())
+        for entry in filter(None, affected + later):
             entry.record = scrubbed(entry.record, redaction)
+        # A summary that this redaction spares may go with the next.
+        self._with_derived += (entry for entry in reversed(later) if has_derived(entry.record))
 
     def _place(self, entry: Entry) -> None:
         record = entry.record

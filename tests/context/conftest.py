@@ -2,6 +2,7 @@ import contextlib
 
 import pytest
 
+from talkway.agent.inputs import backlog
 from tests.support.gateway import running, settings_for
 
 
@@ -16,3 +17,9 @@ async def start(tmp_path, model):
             return await stack.enter_async_context(running(settings, tools=functions))
 
         yield start
+
+
+@pytest.fixture
+def short_stretches(monkeypatch):
+    """So that a log of 200 records is a long one."""
+    monkeypatch.setattr(backlog, "STRETCH", 10)

@@ -5,7 +5,8 @@ import json
 from dataclasses import replace
 from datetime import UTC, datetime
 
-from talkway.agent.inputs.reading import read_and_select
+from talkway.agent.inputs.reading import read_and_select, select_oldest
+from talkway.context.blocks import with_blocks
 from talkway.context.counting import BY_BYTES
 from talkway.context.planning import plan_summary
 from talkway.context.rendering import render
@@ -71,7 +72,7 @@ def said(turn):
 class History:
     def __init__(self, settings=None, **spec):
         self.state, self.records, self.file_texts = State(), [], {}
-        self.records_read = 0
+        self.records_read = self.longest_read = 0
         self.base = InputSpec(**{"instructions": "Be brief.", "tools": TOOLS} | spec)
         self._seqs, self._numbers = {}, itertools.count(1)
         if settings:
@@ -155,10 +156,18 @@ class History:
 
     async def answer_from_newest(self, content="Fine."):
         """Like `answer`, but it doesn't lay the whole log out."""
-        claim, rendered = self.claim(), render(await self.read_and_select())
-        self.do(RecordModelCall(claim, rendered.account, self.state.seq))
+        self.claim()
+        selected = await self.read_and_select()
+        self.record_call(selected)
         self.say(content)
         self.ask(c.EndRun, AGENT, outcome="completed")
+        return selected
+
+    def record_call(self, selected):
+        """As the gateway stores it."""
+        rendered, records = render(selected), [*selected.spec.older.values(), *selected.records]
+        account = with_blocks(rendered.account, rendered.input, records, RULES.record_bytes)
+        return self.do(RecordModelCall(self.claim(), account, self.state.seq)).records[0]
 
     def turn(self, question, answer="Fine.", **fields):
         message = self.send(question)
@@ -204,8 +213,12 @@ class History:
         """From as little of the log as the gateway would read."""
         return await read_and_select(self, self.state.seq, self.spec(), BY_BYTES)
 
+    async def select_oldest(self, backlog):
+        return await select_oldest(self, self.state.seq, self.spec(), BY_BYTES, backlog)
+
     async def between(self, first, last):
         self.records_read += last - first + 1
+        self.longest_read = max(self.longest_read, last - first + 1)
         return self.records[first - 1 : last]
 
     async def named(self, ids):

@@ -10,7 +10,6 @@ from talkway.context.labels import is_labelled
 from talkway.context.planning import is_over_threshold, plan_summary
 from talkway.context.rendering import render
 from talkway.context.summarizing import SummaryError
-from talkway.conversation.internal import RecordModelCall
 from talkway_protocol import commands as c
 from talkway_protocol.content import text_of
 from talkway_protocol.errors import TalkwayError
@@ -155,7 +154,7 @@ class Scene:
         if rendered is None:
             h.ask(c.EndRun, AGENT, outcome="failed")
             return
-        h.do(RecordModelCall(h.claim(), rendered.account, h.state.seq))
+        h.record_call(await h.read_and_select())
         steps = [Think("Let me see.")] * dice.randint(0, 1)
         steps += [Say(self.text()[:1500], "")] * (dice.random() < 0.8)
         if dice.random() < 0.2:  # While the model writes.

@@ -1,6 +1,6 @@
 // What a redaction leaves of a log. `talkway_protocol.erasure` is the reference for these rules.
 
-/** @import { JsonObject, LogRecord, Redaction } from "./wire.js" */
+/** @import { CompactionFields, JsonObject, LogRecord, Redaction } from "./wire.js" */
 import { POLICIES } from "./policies.js";
 
 /**
@@ -14,7 +14,18 @@ export function scrubbed(record, redaction) {
   if (record.kind === "assistant-message" && citedBy(record).includes(redaction.record)) {
     record = { ...record, content: record.content.filter((part) => part.type !== "source") };
   }
+  if (record.kind === "compaction-completed" && isSpared(record, redaction)) return record;
   return record.seq >= redaction.recordSeq ? withoutDerived(record, record.kind) : record;
+}
+
+/**
+ * Whether a compaction can't repeat what is erased. A failure doesn't say how far its work had
+ * read, and the first release wrote neither number.
+ * @param {Pick<CompactionFields, "status" | "seenSeq">} compaction
+ * @param {Redaction} redaction
+ */
+export function isSpared({ status, seenSeq }, { sparesSeq = 0 }) {
+  return status !== "COMPACTION_STATUS_FAILED" && (seenSeq || Infinity) <= sparesSeq;
 }
 
 /**

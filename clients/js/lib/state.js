@@ -3,7 +3,7 @@
 
 /** @import { Compaction, CompactionRecord, JsonObject, LogRecord } from "./wire.js" */
 /** @import { ConversationTitled, ConversationUpdated, Redaction, Run, State } from "./wire.js" */
-import { erased, withoutDerived } from "./erasure.js";
+import { erased, isSpared, withoutDerived } from "./erasure.js";
 import { steeringAfter } from "./steering.js";
 
 const KEPT_COMPACTIONS = 5;
@@ -203,9 +203,11 @@ function withCompaction(state, record) {
 function scrubbedState({ title, titleSeq = 1, titleGenerated, run, compactions }, redaction) {
   const seq = redaction.recordSeq;
   const losesTitle = seq === titleSeq || (titleGenerated && seq < titleSeq);
-  /** @type {(compaction: Compaction) => Compaction} No summary is used again, so none is kept. */
-  const scrub = (compaction) =>
-    (compaction.record === redaction.record ? erased : withoutDerived)(compaction, "Compaction");
+  /** @type {(compaction: Compaction) => Compaction} */
+  const scrub = (compaction) => {
+    if (compaction.record === redaction.record) return erased(compaction, "Compaction");
+    return isSpared(compaction, redaction) ? compaction : withoutDerived(compaction, "Compaction");
+  };
   return {
     title: losesTitle ? undefined : title,
     run: run?.id === redaction.record ? erased(run, "Run") : run,

@@ -117,7 +117,7 @@ export class Transcript {
     for (const quoted of [...quotedBy(record), ...citedBy(record)]) {
       this.#quoting.set(quoted, [...(this.#quoting.get(quoted) ?? []), entry]);
     }
-    if (withoutDerived(record, record.kind) !== record) this.#withDerived.push(entry);
+    this.#noteDerived(entry);
     if (record.kind === "redaction") {
       this.#erase(record);
     } else if (record.kind === "feedback") {
@@ -148,6 +148,14 @@ export class Transcript {
     ]) {
       if (entry) entry.record = scrubbed(entry.record, redaction);
     }
+    // A summary that this redaction spares may go with the next.
+    for (const entry of later) this.#noteDerived(entry);
+  }
+
+  /** @param {Entry} entry */
+  #noteDerived(entry) {
+    const { record } = entry;
+    if (withoutDerived(record, record.kind) !== record) this.#withDerived.push(entry);
   }
 
   /** @param {Entry} entry */

@@ -75,7 +75,13 @@
 
 /**
  * What code, not a model, keeps of the records that left the input. Oldest first.
- * @typedef {{decisions: string[], identifiers: string[], texts?: JsonObject}} Carried
+ * @typedef {{decisions: string[], identifiers: string[], earlier?: CarriedEarlier,
+ *   texts?: JsonObject}} Carried
+ */
+
+/**
+ * What an earlier `model-call` carried, without what the later one lists itself.
+ * @typedef {{seq: number, decisions: number, identifiers: number}} CarriedEarlier
  */
 
 /**
@@ -113,17 +119,18 @@
 
 /**
  * @typedef {{status: CompactionStatus, mode: string, method: string, through?: string,
- *   throughSeq: number, readFromSeq: number, uncovered?: SeqRange[], tokensBefore?: number,
- *   tokensAfter?: number, durationMs?: number, usage?: Usage, error?: Failure, summary?: Summary,
- *   carried?: Carried, id: string, record?: string}} Compaction
+ *   throughSeq: number, readFromSeq: number, uncovered?: SeqRange[], seenSeq?: number,
+ *   partial?: true, tokensBefore?: number, tokensAfter?: number, durationMs?: number,
+ *   usage?: Usage, error?: Failure, summary?: Summary, carried?: Carried, id: string,
+ *   record?: string}} Compaction
  */
 
 /**
  * @typedef {RecordOf<"compaction-completed", {status: CompactionStatus, mode: string,
  *   method: string, through?: string, throughSeq: number, readFromSeq: number,
- *   uncovered?: SeqRange[], tokensBefore?: number, tokensAfter?: number, durationMs?: number,
- *   usage?: Usage, error?: Failure, summary?: Summary, carried?: Carried,
- *   compaction: string}>} CompactionCompleted
+ *   uncovered?: SeqRange[], seenSeq?: number, partial?: true, tokensBefore?: number,
+ *   tokensAfter?: number, durationMs?: number, usage?: Usage, error?: Failure, summary?: Summary,
+ *   carried?: Carried, compaction: string}>} CompactionCompleted
  */
 
 /**
@@ -140,8 +147,9 @@
 /**
  * @typedef {RecordOf<"compaction-failed", {status: CompactionStatus, mode: string, method: string,
  *   through?: string, throughSeq: number, readFromSeq: number, uncovered?: SeqRange[],
- *   tokensBefore?: number, tokensAfter?: number, durationMs?: number, usage?: Usage,
- *   error?: Failure, summary?: Summary, carried?: Carried, compaction: string}>} CompactionFailed
+ *   seenSeq?: number, partial?: true, tokensBefore?: number, tokensAfter?: number,
+ *   durationMs?: number, usage?: Usage, error?: Failure, summary?: Summary, carried?: Carried,
+ *   compaction: string}>} CompactionFailed
  */
 
 /** @typedef {"COMPACTION_MODE_SYNC" | "COMPACTION_MODE_ASYNC"} CompactionMode */
@@ -149,8 +157,9 @@
 /**
  * @typedef {RecordOf<"compaction-started", {status: CompactionStatus, mode: string, method: string,
  *   through?: string, throughSeq: number, readFromSeq: number, uncovered?: SeqRange[],
- *   tokensBefore?: number, tokensAfter?: number, durationMs?: number, usage?: Usage,
- *   error?: Failure, summary?: Summary, carried?: Carried, compaction: string}>} CompactionStarted
+ *   seenSeq?: number, partial?: true, tokensBefore?: number, tokensAfter?: number,
+ *   durationMs?: number, usage?: Usage, error?: Failure, summary?: Summary, carried?: Carried,
+ *   compaction: string}>} CompactionStarted
  */
 
 /**
@@ -447,7 +456,10 @@
  *   record: string}} Redact
  */
 
-/** @typedef {RecordOf<"redaction", {record: string, recordSeq: number}>} Redaction */
+/**
+ * @typedef {RecordOf<"redaction", {record: string, recordSeq: number,
+ *   sparesSeq?: number}>} Redaction
+ */
 
 /** @typedef {{id: string, type: "refresh", token: string}} Refresh */
 

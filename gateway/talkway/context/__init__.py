@@ -11,5 +11,6 @@ Each stage is made from the one before it:
 `lookback` says how far back the records must go, and `windowing` where a window starts. `planning`
 says what to compact of a `SelectedInput`, and `summarizing` words a summariser's requests. After a
 provider's refusal, `learning` says what to try, and `withholding` takes the offending items out.
-`accounting` and `blocks` write down what was sent.
+`accounting`, `blocks` and `differences` write down what was sent. `stretches` cuts up a log that is
+too long to hold.
 """

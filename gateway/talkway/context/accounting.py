@@ -85,8 +85,11 @@ def _fates(selected: SelectedInput) -> Iterator[_Stretch]:
 
     first = selected.records[0].seq
     around = covered if first > 1 or selected.spec.base or selected.dropped else "not-for-model"
-    if first > 1:
-        yield 1, first - 1, around
+    unread = selected.spec.first_uncovered if selected.has_backlog else first
+    if unread > 1:
+        yield 1, unread - 1, around
+    if unread < first:
+        yield unread, first - 1, (around := _WINDOW)
     for record in selected.records:
         around = fate = fates.get(record.seq, around)
         reason = selected.dialogue.unshown.get(record.seq)

@@ -5,7 +5,9 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from pydantic_core import to_json
 
+from talkway.context.carrying import carried_text
 from talkway.context.clipping import fair_share
+from talkway.context.differences import as_difference
 from talkway.context.labels import Kind, is_labelled, unlabelled
 from talkway.conversation.rules import RECORD_OVERHEAD
 from talkway_protocol.content import TextPart
@@ -36,12 +38,15 @@ def with_blocks(
         blocks.append(InputBlock(kind="hosted-compaction"))
     texts = {}
     for kind, text in whole.items():
+        if kind == "carried" and text == carried_text(account.carried):
+            blocks.append(InputBlock(kind=kind))
+            continue
         start = _start_of(text, share)
         holder = _holder(reversed(records), kind, start)
         blocks.append(InputBlock(kind=kind, text_seq=holder, shortened=start != text or None))
         if holder is None:
             texts[kind] = start
-    carried = account.carried
+    carried = account.carried and as_difference(account.carried, records)
     if texts:
         carried = (carried or Carried()).model_copy(update={"texts": texts})
     full = account.model_copy(update={"blocks": blocks, "carried": carried})

@@ -54,10 +54,14 @@ def carry(
 
 
 def carried_turns(carried: Carried | None) -> list[Turn]:
+    return [data_turn("carried", text)] if (text := carried_text(carried)) else []
+
+
+def carried_text(carried: Carried | None) -> str:
     lines = list(carried.decisions) if carried else []
     if carried and carried.identifiers:
         lines.append("Identifiers: " + " ".join(carried.identifiers))
-    return [data_turn("carried", "\n".join(lines))] if lines else []
+    return "\n".join(lines)
 
 
 def _newest_within(items: Iterable[str], tokens: int, counter: Counter) -> tuple[list[str], int]:

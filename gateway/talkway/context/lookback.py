@@ -29,19 +29,37 @@ _FORGOTTEN_AFTER = timedelta(days=1)
 
 
 def anchor_of(records: Sequence[Record]) -> ModelCall | None:
-    """The newest `model-call`, if what it carried may be built on.
+    """The newest `model-call`, if what it carried may be built on."""
+    call = next(_calls(records), None)
+    # The first release, which wrote no `blocks`, takes a difference for all that is carried.
+    own = next((each for each in _calls(records) if each.blocks is not None), None)
+    if own and own.carried and own.carried.earlier:
+        call = own
+    return call if call and may_build_on(call, records) else None
 
-    After a redaction, an edit or a change of exclusions it may repeat what must not be shown.
-    """
-    for call in reversed(records):
-        if isinstance(call, ModelCall):
-            seen = _last_accounted(call)
-            unseen = [record for record in records if record.seq > seen]
-            if call.compaction or call.redacted or any(map(_hides_something, unseen)):
-                return None
-            replaced = (_first_replaced(record, records) for record in unseen)
-            return None if any(seq and seq <= _last_carried(call) for seq in replaced) else call
-    return None
+
+def may_build_on(call: ModelCall, records: Sequence[Record]) -> bool:
+    """After a redaction, an edit or a change of exclusions it may carry what must not be shown."""
+    if call.compaction or call.redacted:
+        return False
+    seen = last_accounted(call)
+    return not any(_outdates(record, call, records) for record in records if record.seq > seen)
+
+
+def may_outdate_a_call(record: Record) -> bool:
+    """Beside a change of exclusions, `may_build_on` needs only these."""
+    return isinstance(record, Redaction) or bool(getattr(record, "supersedes", None))
+
+
+def changes_exclusions(record: Record) -> bool:
+    if isinstance(record, SettingsChanged):
+        return "selectiveExclusionConfig" in record.settings
+    return isinstance(record, Handover) and record.agent is not None  # That one's may differ.
+
+
+def last_accounted(call: ModelCall) -> int:
+    ranges = [*call.shown, *call.summarized, *(r for o in call.omitted for r in o.ranges)]
+    return max((last for _, last in ranges), default=0)
 
 
 def last_answered(records: Sequence[Record]) -> ModelCall | None:
@@ -75,15 +93,21 @@ def left_the_window(call: ModelCall) -> list[SeqRange]:
     return [each for omission in left for each in omission.ranges]
 
 
-def first_needed(records: Sequence[Record], spec: InputSpec) -> int | None:
-    """The `seq` to read back to at least. None if `records` don't show that yet."""
-    if spec.strategy is ContextStrategy.COMPACTION:
-        return spec.base.read_from_seq if spec.base else 1
+def first_needed(records: Sequence[Record], spec: InputSpec, near: int, further: int) -> int:
+    """The `seq` to read back to before selecting, or `further` if `records` don't show it yet.
+
+    It is before `near` only as far as a window has reached, so a long backlog stays unread.
+    """
     if spec.strategy is ContextStrategy.NONE:
-        return records[0].seq if records else None
-    if anchor := anchor_of(records):
+        return records[0].seq if records else further
+    call = next(_calls(records), None)
+    if spec.strategy is ContextStrategy.COMPACTION:
+        needed = spec.first_uncovered
+    elif anchor := anchor_of(records):
         return anchor.read_from_seq
-    return 1 if any(isinstance(record, ModelCall) for record in records) else None
+    else:
+        needed = 1 if call else further
+    return max(needed, min(near, call.read_from_seq) if call else near)
 
 
 def has_whole_runs(shown: Sequence[Record], records: Sequence[Record], spec: InputSpec) -> bool:
@@ -94,7 +118,7 @@ def has_whole_runs(shown: Sequence[Record], records: Sequence[Record], spec: Inp
     """
     at_hand = {record.id: record for record in records}
     runs = {record.run for record in shown if isinstance(record, AssistantMessage | Wait)}
-    if spec.base:
+    if spec.base and records[0].seq <= spec.first_uncovered:
         # Its `read_from_seq` already takes in every message that it doesn't cover.
         runs.clear()
     runs.update(record.id for record in shown if isinstance(record, RunStarted))
@@ -129,9 +153,9 @@ def attached_files(records: Iterable[Record], spec: InputSpec) -> Iterator[FileP
             yield from (p for p in record.content if isinstance(p, FilePart) and p.type == "file")
 
 
-def _last_accounted(call: ModelCall) -> int:
-    ranges = [*call.shown, *call.summarized, *(r for o in call.omitted for r in o.ranges)]
-    return max((last for _, last in ranges), default=0)
+def _calls(records: Sequence[Record]) -> Iterator[ModelCall]:
+    """Newest first."""
+    return (record for record in reversed(records) if isinstance(record, ModelCall))
 
 
 def _last_carried(call: ModelCall) -> int:
@@ -139,15 +163,12 @@ def _last_carried(call: ModelCall) -> int:
     return max((last for _, last in left_the_window(call)), default=0)
 
 
-def _first_replaced(record: Record, records: Sequence[Record]) -> int | None:
-    if isinstance(record, RunStarted) and record.supersedes:
-        return next((run.seq for run in records if run.id == record.supersedes), records[0].seq)
-    return record.supersedes_seq if isinstance(record, UserMessage) else None
-
-
-def _hides_something(record: Record) -> bool:
-    if isinstance(record, SettingsChanged):
-        return "selectiveExclusionConfig" in record.settings
-    if isinstance(record, Handover):
-        return record.agent is not None  # That one's exclusions may differ.
-    return isinstance(record, Redaction)
+def _outdates(record: Record, call: ModelCall, records: Sequence[Record]) -> bool:
+    match record:
+        case Redaction():
+            return record.record_seq <= call.seq
+        case UserMessage(supersedes_seq=int(first)):
+            return first <= _last_carried(call)
+        case RunStarted(supersedes=call.run):  # Any other that it replaces came after the call.
+            return next((r.seq for r in records if r.id == call.run), 1) <= _last_carried(call)
+    return changes_exclusions(record)

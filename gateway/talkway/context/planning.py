@@ -1,5 +1,6 @@
 """When to compact, and where to cut."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from talkway.context.accounting import ranges_of
@@ -12,7 +13,9 @@ from talkway.context.withholding import cleared
 from talkway_protocol.base import JsonObject
 from talkway_protocol.context import Carried, CompactionFields, CompactionStatus, Summary
 from talkway_protocol.model_input import OpaqueTurn, Turn
+from talkway_protocol.records import Record
 from talkway_protocol.settings import CompactionMethod
+from talkway_protocol.transcript import Transcript
 
 SMALLEST_PREFIX_TOKENS = 500
 # Shares of what the threshold leaves for history. With what is carried they stay well under it.
@@ -20,6 +23,7 @@ _KEPT_SHARE = 0.4
 _SUMMARY_SHARE = 0.2
 # A report of usage is believed only this far when it comes to dropping recent messages.
 _MOST_CORRECTION = 2.0
+_LEAST_PIECE_TOKENS = 8000
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -33,10 +37,23 @@ class CompactionPlan:
     summary_tokens: int
     """How long a summary to ask for."""
 
+    @property
+    def piece_tokens(self) -> int:
+        """A piece stays near the usual size, which `stale_after_s` is known to allow for."""
+        return max(2 * (self.selected.spec.threshold or 0), _LEAST_PIECE_TOKENS)
+
+    def up_to(self, count: int) -> "CompactionPlan":
+        """For only the first groups of `prefix`."""
+        is_all = count == len(self.prefix)
+        return self if is_all else _plan(self.selected, count, self.pending.method, partial=True)
+
     def summarized(self, summary: Summary) -> CompactionFields:
         """The completed compaction. Raises `SummaryError` if it would gain nothing."""
         counted = self._count_with(summary_turn(summary))
-        if counted >= _whole(self.selected):
+        base = self.selected.spec.base
+        # One piece may be short, and the gain is that of them all.
+        is_piece = self.pending.partial or (base and base.partial)
+        if counted >= _whole(self.selected) and not is_piece:
             raise SummaryError("The summary is no shorter than what it would replace.")
         return self._completed(counted, method="summary", summary=summary)
 
@@ -61,19 +78,29 @@ def is_over_threshold(selected: SelectedInput) -> bool:
 
 def plan_summary(selected: SelectedInput) -> CompactionPlan | None:
     """Keeps the recent messages that fit well below the threshold. None if the rest is small."""
+    cut = len(selected.uncovered) if selected.spec.stretch_end else _before_recent(selected)
+    return _worth_it(selected, cut, "summary")
+
+
+def first_recent_seq(selected: SelectedInput) -> int:
+    """From here on, messages may have to stay verbatim."""
+    recent = selected.uncovered[_before_recent(selected) :]
+    return min((group.record.seq for group in recent), default=selected.records[-1].seq)
+
+
+def _before_recent(selected: SelectedInput) -> int:
     groups, pinned = selected.uncovered, selected.pinned
-    sizes = [selected.counter.turns(group.turns) for group in groups]
     messages = selected.spec.settings.compaction_config.keep_recent
     tokens = _history_tokens(selected) * _KEPT_SHARE
     cut = len(groups)
     while cut:
         group = groups[cut - 1]
         messages -= group.is_message
-        tokens -= sizes[cut - 1]
+        tokens -= selected.counter.turns(group.turns)
         if (messages < 0 or tokens < 0) and group.record.id not in pinned:
             break
         cut -= 1
-    return _worth_it(selected, cut, "summary")
+    return cut
 
 
 def plan_hosted(selected: SelectedInput) -> CompactionPlan | None:
@@ -87,28 +114,39 @@ def plan_hosted(selected: SelectedInput) -> CompactionPlan | None:
     for index, group in enumerate(groups[:cut]):
         tokens -= counter.turns(group.turns)
         if tokens < 0:
-            return _worth_it(selected, index, "hosted-endpoint")
+            return _worth_it(selected, index, "hosted-endpoint", partial=True)
     return _worth_it(selected, cut, "hosted-endpoint")
 
 
 def plan_whole(selected: SelectedInput) -> CompactionPlan | None:
     """Covers all of an input that the provider has compacted by itself."""
-    return _plan(selected, len(selected.uncovered), "hosted-inline") if selected.uncovered else None
+    if selected.has_backlog or not selected.uncovered:
+        return None
+    return _plan(selected, len(selected.uncovered), "hosted-inline")
 
 
-def _worth_it(selected: SelectedInput, cut: int, method: CompactionMethod) -> CompactionPlan | None:
+def _worth_it(
+    selected: SelectedInput, cut: int, method: CompactionMethod, *, partial: bool = False
+) -> CompactionPlan | None:
+    if selected.spec.stretch_end:  # However little it has, more follows.
+        return _plan(selected, cut, method, partial=True) if cut else None
     leaving = (g for g in selected.uncovered[:cut] if g.record.id not in selected.pinned)
     tokens = sum(selected.counter.turns(group.turns) for group in leaving)
-    return _plan(selected, cut, method) if tokens >= SMALLEST_PREFIX_TOKENS else None
+    is_small = tokens < SMALLEST_PREFIX_TOKENS
+    return None if is_small else _plan(selected, cut, method, partial=partial)
 
 
-def _plan(selected: SelectedInput, cut: int, method: CompactionMethod) -> CompactionPlan:
+def _plan(
+    selected: SelectedInput, cut: int, method: CompactionMethod, *, partial: bool = False
+) -> CompactionPlan:
     spec, base = selected.spec, selected.spec.base
     prefix, rest = cleared(selected.uncovered[:cut], spec), selected.uncovered[cut:]
     seqs = [seq for group in prefix for seq in (group.record.seq, *group.seqs)]
     through_seq = max(*seqs, base.through_seq if base else 0)
     later = [group.record.seq for group in rest]
     later += [seq for seq, why in selected.dialogue.unshown.items() if why == "waiting"]
+    if spec.stretch_end:
+        later += (s for s in range(spec.stretch_end + 1, through_seq + 1) if not spec.covers(s))
     uncovered = [seq for seq in later if seq <= through_seq]
     last = prefix[-1]
     last_seq = max([last.record.seq, *last.seqs])
@@ -120,6 +158,8 @@ def _plan(selected: SelectedInput, cut: int, method: CompactionMethod) -> Compac
         through_seq=through_seq,
         read_from_seq=min(uncovered, default=through_seq + 1),
         uncovered=ranges_of(uncovered) or None,
+        seen_seq=_last_seen(selected, prefix, through_seq, method),
+        partial=partial or None,
         tokens_before=selected.estimator.tokens(_whole(selected)),
     )
     return CompactionPlan(
@@ -129,6 +169,27 @@ def _plan(selected: SelectedInput, cut: int, method: CompactionMethod) -> Compac
         carried=carry(base.carried if base else None, prefix, spec.carry_budget, selected.counter),
         summary_tokens=int(_history_tokens(selected) * _SUMMARY_SHARE),
     )
+
+
+def _last_seen(
+    selected: SelectedInput, prefix: Sequence[Group], through_seq: int, method: CompactionMethod
+) -> int | None:
+    if method == "hosted-inline":
+        return None  # The provider had the whole input, and its own answer.
+    spec = selected.spec
+    seen = [through_seq, (spec.base and spec.base.seen_seq) or 0]
+    if method == "hosted-endpoint":
+        seen.append(spec.instructions_seq or 0)
+    # A replaced answer covers no record, but reports what its tools did.
+    if replaced := [group.record for group in prefix if not group.seqs]:
+        seen.append(_last_under(replaced, selected.records))
+    return max(seen)
+
+
+def _last_under(answers: Sequence[Record], records: Sequence[Record]) -> int:
+    transcript = Transcript(records)
+    entries = filter(None, (transcript.get(answer.id) for answer in answers))
+    return max(record.seq for entry in entries for record in entry.walk())
 
 
 def _whole(selected: SelectedInput) -> int:

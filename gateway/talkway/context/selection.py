@@ -8,6 +8,7 @@ from talkway.context import windowing
 from talkway.context.carrying import carried_turns, carry
 from talkway.context.clipping import clip_group, clip_turn
 from talkway.context.counting import Counter
+from talkway.context.differences import carried_by
 from talkway.context.estimating import Estimator, estimator_for
 from talkway.context.groups import Dialogue, Group, read_dialogue
 from talkway.context.labels import GUIDANCE, as_json, data_turn, summary_turn
@@ -98,8 +99,21 @@ class SelectedInput:
         return _instructions(self.spec, guided=bool(self.opening or self.spec.recall_tokens))
 
     @property
+    def has_backlog(self) -> bool:
+        """Whether there are records before `records` that no compaction covers."""
+        compacts = self.spec.strategy is ContextStrategy.COMPACTION
+        return compacts and bool(self.records) and self.records[0].seq > self.spec.first_uncovered
+
+    @property
+    def lacks_carried(self) -> bool:
+        """Whether nothing says what a window carries of the records before `records`."""
+        if self.spec.strategy is not ContextStrategy.WINDOWING or self.spec.gathered:
+            return False
+        return bool(self.records) and self.records[0].seq > 1 and not anchor_of(self.records)
+
+    @property
     def is_settled(self) -> bool:
-        """Whether older records would change nothing."""
+        """Whether older records would change nothing but what is carried."""
         if not self.records or self.records[0].seq == 1:
             return True
         if self.spec.strategy is ContextStrategy.NONE:
@@ -108,9 +122,10 @@ class SelectedInput:
         if self.spec.run and not (self.dialogue.latest_message or self.dialogue.follows_notice):
             return False  # its client context counts, however old it is
         shown = [group.record for group in self.kept]
-        is_full = bool(self.dropped) or self.spec.base is not None
+        is_full = bool(self.dropped) or (self.spec.base is not None and not self.has_backlog)
         return (
             is_full
+            and self.spec.waiting <= {record.id for record in self.records}
             and has_originals(self.records)
             and has_whole_runs(shown, self.records, self.spec)
         )
@@ -263,10 +278,12 @@ def _fit_summary(summary: list[Turn], free: int, counter: Counter) -> list[Turn]
 def _carried(
     records: Sequence[Record], spec: InputSpec, dropped: list[Group], counter: Counter
 ) -> Carried | None:
-    before = spec.base.carried if spec.base else None
-    if spec.strategy is ContextStrategy.WINDOWING and (anchor := anchor_of(records)):
+    before, first = spec.base.carried if spec.base else None, 1
+    if spec.gathered:
+        before, first = spec.gathered
+    elif spec.strategy is ContextStrategy.WINDOWING and (anchor := anchor_of(records)):
         # The last call has already gathered what had left by then.
-        before, first = anchor.carried, anchor.read_from_seq
-        dropped = [group for group in dropped if group.record.seq >= first]
+        before, first = carried_by(anchor, [*spec.older.values(), *records]), anchor.read_from_seq
+    dropped = [group for group in dropped if group.record.seq >= first]
     carried = carry(before, cleared(dropped, spec), spec.carry_budget, counter)
     return carried if carried.decisions or carried.identifiers else None

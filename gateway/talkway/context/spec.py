@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
-from talkway_protocol.context import Compaction, InputItem
+from talkway_protocol.context import Carried, Compaction, InputItem
 from talkway_protocol.model_input import ToolSpec
 from talkway_protocol.records import Record
 from talkway_protocol.settings import ContextStrategy, ConversationSettings
@@ -29,6 +30,13 @@ class Learned:
 
     def without(self, items: Iterable[InputItem]) -> "Learned":
         return replace(self, withheld=self.withheld.union(items))
+
+
+class Gathered(NamedTuple):
+    """What is carried of all the records before a `seq`."""
+
+    carried: Carried
+    until: int
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -61,6 +69,10 @@ class InputSpec:
     file_texts: Mapping[str, str] = field(default_factory=dict)
     older: Mapping[str, Record] = field(default_factory=dict)
     """Single records from before the stretch that was read, by id."""
+    gathered: Gathered | None = None
+    """For a window whose last `model-call` can't be built on."""
+    stretch_end: int | None = None
+    """Set if the records are an older stretch, which is read only to be compacted or carried."""
 
     @property
     def strategy(self) -> ContextStrategy:
@@ -70,6 +82,10 @@ class InputSpec:
     def base(self) -> Compaction | None:
         """The compaction in force. Other strategies ignore one that a default left behind."""
         return self.compaction if self.strategy is ContextStrategy.COMPACTION else None
+
+    @property
+    def first_uncovered(self) -> int:
+        return self.base.read_from_seq if self.base else 1
 
     @property
     def window(self) -> int:

@@ -52,10 +52,21 @@ class SummaryError(Exception):
 
 
 class Pieces:
-    """Hands out a prefix in requests that fit. Each builds on the summary of those before."""
+    """Hands out the start of a prefix: the whole groups that fit a request, within `tokens`.
 
-    def __init__(self, prefix: Iterable[Group], summary_tokens: int, counter: Counter) -> None:
-        self._lines = deque(line for g in prefix for turn in g.turns for line in _lines(turn))
+    A group that is larger takes several requests, each with the summary of those before.
+    """
+
+    def __init__(
+        self, prefix: Sequence[Group], tokens: int, summary_tokens: int, counter: Counter
+    ) -> None:
+        self._prefix = prefix
+        self._most_tokens = tokens
+        self.groups = 0
+        """How many have been begun."""
+        self._tokens = 0
+        self._lines: deque[str] = deque()
+        """What is left of those."""
         self.taken: list[str] = []
         """The lines of the last piece."""
         self._counter = counter
@@ -63,7 +74,7 @@ class Pieces:
         self._instructions = _INSTRUCTIONS.format(words=words)
 
     def __bool__(self) -> bool:
-        return bool(self._lines)
+        return bool(self._lines) or not self.groups
 
     def take(self, so_far: Summary | None, room: int, largest: int) -> ModelInput:
         """A request within `room` tokens, whose piece takes `largest` at most."""
@@ -85,7 +96,7 @@ class Pieces:
     def put_back(self, lines: Sequence[str]) -> int:
         """Has the next piece begin with these, and returns their size."""
         self._lines.extendleft(reversed(lines))
-        return sum(self._counter.text(line) + 1 for line in lines)
+        return self._size(lines)
 
     def halves(self, lines: Sequence[str]) -> list[Sequence[str]]:
         """None of one short line."""
@@ -94,9 +105,24 @@ class Pieces:
         is_long = self._counter.text(line := lines[0]) > _SMALLEST_PIECE_TOKENS
         return [[line[: len(line) // 2]], [line[len(line) // 2 :]]] if is_long else []
 
+    def _size(self, lines: Iterable[str]) -> int:
+        return sum(self._counter.text(line) + 1 for line in lines)
+
+    def _begin_group(self, free: int) -> bool:
+        """The next that says something. Only the first may be larger than `free`."""
+        while not self._lines and self.groups < len(self._prefix):
+            lines = [line for turn in self._prefix[self.groups].turns for line in _lines(turn)]
+            size = self._size(lines)
+            if self._tokens and size > min(free, self._most_tokens - self._tokens):
+                break
+            self._lines += lines
+            self._tokens += size
+            self.groups += 1
+        return bool(self._lines)
+
     def _fill(self, tokens: int) -> Iterator[str]:
         free = tokens
-        while self._lines:
+        while self._lines or self._begin_group(free):
             line = self._lines[0]
             size = self._counter.text(line) + 1
             if size <= free:

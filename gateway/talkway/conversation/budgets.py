@@ -42,6 +42,8 @@ def counters_for(
         return set()
     people = [run.principal for run in (state.run, state.last_run) if run]
     users = {state.owner or "", *(person.id for person in people), by.id if by else ""}
+    if isinstance(command, StartCompaction):
+        users.add(payer_of(state, command.asker))
     return {counter_of(each, now, conversation, user) for each in rules.budgets for user in users}
 
 

@@ -12,12 +12,19 @@ from talkway_protocol import commands as c
 from talkway_protocol.acks import CompactAck
 from talkway_protocol.base import Failure, Usage
 from talkway_protocol.context import CompactionFields, CompactionStatus
+from talkway_protocol.erasure import is_spared, without_derived
 from talkway_protocol.errors import TalkwayError
-from talkway_protocol.records import CompactionCompleted, CompactionFailed, CompactionStarted
+from talkway_protocol.records import (
+    CompactionCompleted,
+    CompactionFailed,
+    CompactionStarted,
+    Redaction,
+)
 from talkway_protocol.settings import ContextStrategy
 
 _CUT_SHORT = ("superseded", "redacted", "stale", "lease_lapsed", "bad_summary")
 """With these failures a model was at work, though it may have reported nothing."""
+_REDACTED = "A record was redacted while it was being summarised."
 
 
 def require_summarizer(tx: Transaction) -> None:
@@ -31,14 +38,19 @@ def compact(tx: Transaction, command: c.Compact) -> CompactAck:
         raise TalkwayError("invalid", f"compact needs {ContextStrategy.COMPACTION}.")
     config = tx.settings.compaction_config
     fields = CompactionFields(
-        status=CompactionStatus.PENDING, mode=config.mode, method=config.method
+        status=CompactionStatus.PENDING,
+        mode=config.mode,
+        method=config.method,
+        seen_seq=tx.state.seq,  # It is yet to be planned.
     )
     return _start(tx, tx.stamp(command.id), fields)
 
 
 def start(tx: Transaction, command: StartCompaction) -> CompactAck:
     require_unrevised(tx, command.read_at)
-    return _start(tx, tx.stamp(), command.fields)
+    if tx.state.summaries and tx.state.summaries[-1].seq > command.read_at:
+        raise TalkwayError("stale_input", "Another compaction has completed meanwhile.")
+    return _start(tx, tx.stamp(by=command.asker), command.fields)
 
 
 def require_unrevised(tx: Transaction, read_at: int) -> None:
@@ -66,12 +78,28 @@ def end(tx: Transaction, command: EndCompaction) -> None:
     is_pending = pending and pending.id == command.compaction
     advance(COMPACTION, "pending" if is_pending else "idle", command.fields.status)
     assert pending
-    completed = command.fields.status is CompactionStatus.COMPLETED
+    fields = command.fields
+    completed = fields.status is CompactionStatus.COMPLETED
+    if tx.state.redaction_seq > tx.state.compaction_started_seq:
+        # The redaction spared it for what it had set out to read.
+        if not completed:
+            fields = without_derived(fields)
+        elif not (fields.seen_seq and fields.seen_seq <= (pending.seen_seq or 0)):
+            raise TalkwayError("redacted", _REDACTED)
     record = (CompactionCompleted if completed else CompactionFailed)(
-        **tx.stamp(causes=[pending.id], by=HUB), **_values(command.fields), compaction=pending.id
+        **tx.stamp(causes=[pending.id], by=HUB), **_values(fields), compaction=pending.id
     )
-    _charge(tx, command.fields)
+    _charge(tx, fields)
     tx.add(record)
+
+
+def last_seen_by(record: CompactionCompleted) -> int:
+    return record.seen_seq or record.seq
+
+
+def make_way_for_redaction(tx: Transaction, redaction: Redaction) -> None:
+    if (pending := tx.state.pending_compaction) and not is_spared(pending, redaction):
+        fail_pending(tx, "redacted", _REDACTED)
 
 
 def fail_pending(tx: Transaction, code: str, message: str) -> None:

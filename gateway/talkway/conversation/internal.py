@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from talkway_protocol.base import Failure, Usage
+from talkway_protocol.base import Author, Failure, Usage
 from talkway_protocol.context import CompactionFields, InputAccount
 
 
@@ -39,6 +39,8 @@ class StartCompaction:
     fields: CompactionFields
     read_at: int
     """The head at which it was planned."""
+    asker: Author | None = None
+    """Who sent the `compact` of which this is a later piece."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,14 +8,17 @@ from talkway.conversation.internal import SetTitle
 from talkway.conversation.rules import DEFAULT_AGENT, Rules
 from talkway.conversation.spending import payer
 from talkway.conversation.state import State
-from talkway.conversation.transaction import Transaction
+from talkway.conversation.transaction import Stamp, Transaction
 from talkway_protocol import commands as c
 from talkway_protocol.acks import WriteAck
 from talkway_protocol.errors import TalkwayError
 from talkway_protocol.records import (
+    CompactionCompleted,
     ConversationCreated,
     ConversationTitled,
     ConversationUpdated,
+    Feedback,
+    Note,
     Record,
     Redaction,
     SettingsChanged,
@@ -126,6 +129,18 @@ def redact(tx: Transaction, command: c.Redact) -> WriteAck:
     undecided += (call.correction for call in tx.state.calls.values() if call.correction)
     if target.id in tx.state.calls or target.id in {each.id for each in undecided}:
         raise TalkwayError("busy", "This record belongs to an open call or wait. End that first.")
-    compactions.fail_pending(tx, "redacted", "A record was redacted while it was being summarised.")
-    stamp = tx.stamp(command.id, causes=[target.id])
-    return WriteAck(seq=tx.add(Redaction(**stamp, record=target.id, record_seq=target.seq)).seq)
+    redaction = redaction_of(target, tx.stamp(command.id, causes=[target.id]))
+    compactions.make_way_for_redaction(tx, redaction)
+    return WriteAck(seq=tx.add(redaction.model_copy(update={"seq": tx.state.seq + 1})).seq)
+
+
+def redaction_of(target: Record, stamp: Stamp) -> Redaction:
+    """A record is only quoted by later ones, so a summary that ends before it hasn't seen it."""
+    match target:
+        case Note() | Feedback():  # No model reads these.
+            spares_seq = stamp["seq"]
+        case CompactionCompleted():  # Whatever builds on it has seen as much.
+            spares_seq = compactions.last_seen_by(target) - 1
+        case _:
+            spares_seq = target.seq - 1
+    return Redaction(**stamp, record=target.id, record_seq=target.seq, spares_seq=spares_seq)

@@ -155,14 +155,14 @@ class OpenCall:
         return self.replaced and not self.has_started
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class SummaryRef:
+class SummaryRef(NamedTuple):
     """Points to a `compaction-completed` record whose summary still holds."""
 
-    id: str
+    number: int
+    """One more than that of the one before it."""
     seq: int
     through_seq: int
-    read_from_seq: int
+    seen_seq: int | None
 
 
 class Preview(NamedTuple):
@@ -218,9 +218,10 @@ class State:
     redaction_seq: int = 0
 
     compaction_started_at: datetime | None = None
+    compaction_started_seq: int = 0
     compaction_payer: str = ""
     summaries: tuple[SummaryRef, ...] = ()
-    """The newest few, oldest first, so that an edit can fall back on an earlier one."""
+    """What an edit or a redaction can fall back on, oldest first: the newest, and ever fewer."""
 
     @property
     def owner(self) -> str | None:
@@ -293,9 +294,9 @@ class State:
         return [call for call in self.calls.values() if call.record.run == run]
 
 
-_STATE_VERSION = 11
+_STATE_VERSION = 12
 """Raise it whenever `State` or `fold` changes."""
-RECORDS_DIGEST = "0e35845b"
+RECORDS_DIGEST = "aad32fdd"
 """Stands for all the forms that a record can take. A test says when it must change, and to what."""
 _CHECKPOINT_VERSION = f"{_STATE_VERSION}-{RECORDS_DIGEST}:".encode()
 """A node folds the log itself after any other, and so finds the records that it can't read."""

@@ -1,11 +1,19 @@
-"""Carries compactions out. Each is a task of its own, so that no run or socket ends it."""
+"""Carries compactions out, in tasks of their own, so that no run or socket ends them.
+
+A long history is compacted in pieces from its oldest end. Each is stored as a compaction that the
+next builds on, so a failure loses one at most.
+"""
 
 import asyncio
 import contextlib
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
 
 import structlog
 
+from talkway.agent.inputs.backlog import Backlog
 from talkway.agent.inputs.hosted import Hosted
 from talkway.agent.inputs.loader import Loader, Snapshot
 from talkway.agent.inputs.summarizer import Summarizer
@@ -16,6 +24,7 @@ from talkway.base.tasks import Tasks, through_outages
 from talkway.context.planning import (
     SMALLEST_PREFIX_TOKENS,
     CompactionPlan,
+    first_recent_seq,
     plan_hosted,
     plan_summary,
 )
@@ -25,17 +34,43 @@ from talkway.conversation.internal import EndCompaction, StartCompaction
 from talkway.conversation.state import State
 from talkway.hub import Hub, LiveConversation
 from talkway_protocol.acks import CompactAck
-from talkway_protocol.base import Failure, Usage
+from talkway_protocol.base import Author, Failure, Usage
 from talkway_protocol.context import CompactionFields, CompactionStatus
 from talkway_protocol.errors import TalkwayError
-from talkway_protocol.settings import CompactionMethod
+from talkway_protocol.settings import CompactionMethod, ContextStrategy
+from talkway_store import Key
 
 log = structlog.get_logger()
 
-NOTHING_TO_COMPACT = "nothing_to_compact"
+OVERTAKEN = ("busy", "stale_input")
+"""The refusals after which a compaction is planned again."""
+_NOTHING_TO_COMPACT = "nothing_to_compact"
 
 _Work = Callable[[list[Usage]], Awaitable[CompactionFields]]
 """Gives the completed compaction, and notes what it spends on the way."""
+
+
+class _Piece(NamedTuple):
+    """A pending compaction."""
+
+    compaction: str
+    work: _Work
+
+
+@dataclass(slots=True)
+class _Job:
+    """What lasts from one piece to the next."""
+
+    live: LiveConversation
+    snapshot: Snapshot
+    method: CompactionMethod
+    asker: Author | None = None
+    backlog: Backlog | None = None
+    """Set once the history has turned out longer than a window."""
+    largest: int | None = None
+
+    def now(self) -> Snapshot:
+        return replace(self.snapshot, state=self.live.state, rules=self.live.rules, unsent=())
 
 
 class Compactor:
@@ -45,30 +80,34 @@ class Compactor:
         self._summarizer = summarizer
         self._hosted = hosted
         self._tasks = Tasks()
+        self._jobs: dict[Key, asyncio.Task[None]] = {}
 
     async def stop(self) -> None:
         """What is still pending fails when its lease lapses."""
         await self._tasks.stop()
 
-    async def plan(
-        self, snapshot: Snapshot, selected: SelectedInput, method: CompactionMethod
-    ) -> CompactionPlan | None:
-        """None if there is too little to compact."""
-        if method == "hosted-endpoint" and (plan := await asyncio.to_thread(plan_hosted, selected)):
-            return plan
-        base = selected.spec.base
-        if base and base.provider_state:
-            if method == "hosted-endpoint" and not selected.dropped:
-                return None
-            # A summariser can't build on an opaque item, so it reads what that stood for.
-            selected = await self._loader.select(snapshot, "summary")
-        return await asyncio.to_thread(plan_summary, selected)
+    def under_way(self, key: Key) -> asyncio.Task[None] | None:
+        """Also between two pieces, when the log has none pending."""
+        task = self._jobs.get(key)
+        return task if task and not task.done() else None
 
-    async def start(self, live: LiveConversation, snapshot: Snapshot, plan: CompactionPlan) -> str:
-        """Returns its id. Refused with `busy` or `stale_input` if the log has overtaken `plan`."""
-        return await self._start(
-            live, snapshot, plan, lambda spent: self._do(snapshot, plan, spent)
-        )
+    async def compact(
+        self,
+        live: LiveConversation,
+        snapshot: Snapshot,
+        selected: SelectedInput,
+        method: CompactionMethod,
+    ) -> asyncio.Task[None] | None:
+        """None if there is too little to compact. The task raises if a piece fails.
+
+        Refused with one of `OVERTAKEN` if the log has overtaken `selected`.
+        """
+        job = _Job(live, replace(snapshot, learned=selected.spec.learned), method)
+        if selected.has_backlog:  # Even to plan takes a while then, and a turn may not wait.
+            return self._spawn(job, None)
+        if not (plan := await self._plan(job, snapshot, selected)):
+            return None
+        return await self._begin(job, snapshot, plan, partial(self._do, job, snapshot, plan))
 
     async def record(
         self,
@@ -82,37 +121,101 @@ class Compactor:
         async def done(spent: list[Usage]) -> CompactionFields:
             return outcome
 
-        await live.until(has_ended(await self._start(live, snapshot, plan, done)))
+        job = _Job(live, snapshot, outcome.method)
+        await asyncio.shield(await self._begin(job, snapshot, plan, done))
 
-    def carry_out(self, live: LiveConversation, compaction: str) -> None:
+    def carry_out(self, live: LiveConversation, compaction: str, asker: Author) -> None:
         """For one that `compact` started, before anything was planned."""
+        snapshot = Snapshot(log=live.log, state=live.state, rules=live.rules)
+        job = _Job(live, snapshot, self._hosted.method(snapshot), asker)
 
         async def plan_and_do(spent: list[Usage]) -> CompactionFields:
-            snapshot = Snapshot(log=live.log, state=live.state, rules=live.rules)
-            method = self._hosted.method(snapshot)
-            plan = await self.plan(snapshot, await self._loader.select(snapshot, method), method)
-            if plan is None:
+            if not (plan := await self._plan(job, snapshot)):
                 raise _nothing_to_compact()
-            return await self._do(snapshot, plan, spent)
+            return await self._do(job, snapshot, plan, spent)
 
-        self._tasks.spawn(self._supervise(live, compaction, plan_and_do))
+        self._spawn(job, _Piece(compaction, plan_and_do))
 
-    async def _start(
-        self, live: LiveConversation, snapshot: Snapshot, plan: CompactionPlan, work: _Work
-    ) -> str:
-        async def start() -> str:
-            command = StartCompaction(plan.pending, read_at=snapshot.head)
-            ack = await self._hub.submit(live.key, command)
-            assert isinstance(ack, CompactAck)
-            self._tasks.spawn(self._supervise(live, ack.compaction, work))
-            return ack.compaction
+    async def _begin(
+        self, job: _Job, snapshot: Snapshot, plan: CompactionPlan, work: _Work
+    ) -> asyncio.Task[None]:
+        async def begin() -> asyncio.Task[None]:
+            return self._spawn(job, _Piece(await self._start(job, snapshot, plan), work))
 
         # Shielded, or a cancelled run could leave a pending compaction that nobody works on.
-        return await asyncio.shield(self._tasks.spawn(start()))
+        return await asyncio.shield(self._tasks.spawn(begin()))
+
+    def _spawn(self, job: _Job, first: _Piece | None) -> asyncio.Task[None]:
+        def forget(task: asyncio.Task[None]) -> None:
+            if self._jobs.get(job.live.key) is task:
+                del self._jobs[job.live.key]
+
+        task = self._jobs[job.live.key] = self._tasks.spawn(self._work_through(job, first))
+        task.add_done_callback(forget)
+        return task
+
+    async def _work_through(self, job: _Job, first: _Piece | None) -> None:
+        live = job.live
+        with self._hub.holding(live.key):
+            piece = first or await self._next(job)
+            while piece:
+                await self._supervise(live, *piece)
+                await live.until(has_ended(piece.compaction))
+                goes_on = _is_partial(live.state, piece.compaction)
+                piece = await self._next(job) if goes_on else None
+
+    async def _next(self, job: _Job) -> _Piece | None:
+        """None if too little is left, or another has taken over."""
+        while not job.live.state.pending_compaction:
+            snapshot = job.now()
+            compacts = snapshot.settings.context_strategy is ContextStrategy.COMPACTION
+            if not (compacts and (plan := await self._plan(job, snapshot))):
+                break
+            try:
+                compaction = await self._start(job, snapshot, plan)
+            except TalkwayError as error:
+                if error.code not in OVERTAKEN:
+                    raise
+            else:
+                return _Piece(compaction, partial(self._do, job, snapshot, plan))
+        return None
+
+    async def _plan(
+        self, job: _Job, snapshot: Snapshot, selected: SelectedInput | None = None
+    ) -> CompactionPlan | None:
+        """None if there is too little to compact."""
+        if job.method != "hosted-endpoint" or self._hosted.method(snapshot) != job.method:
+            job.method = "summary"
+        selected = selected or await self._select(job, snapshot)
+        is_hosted = job.method == "hosted-endpoint"
+        if is_hosted and (plan := await asyncio.to_thread(plan_hosted, selected)):
+            return plan
+        base = selected.spec.base
+        if base and base.provider_state:
+            if is_hosted and not (selected.dropped or selected.spec.stretch_end):
+                return None
+            # A summariser can't build on an opaque item, so it reads what that stood for.
+            job.method = "summary"
+            selected = await self._select(job, snapshot)
+        return await asyncio.to_thread(plan_summary, selected)
+
+    async def _select(self, job: _Job, snapshot: Snapshot) -> SelectedInput:
+        if not job.backlog:
+            selected = await self._loader.select(snapshot, job.method)
+            if not selected.has_backlog:
+                return selected
+            job.backlog = Backlog(first_recent_seq(selected))
+        return await self._loader.select_oldest(snapshot, job.method, job.backlog)
+
+    async def _start(self, job: _Job, snapshot: Snapshot, plan: CompactionPlan) -> str:
+        command = StartCompaction(plan.pending, read_at=snapshot.head, asker=job.asker)
+        ack = await self._hub.submit(job.live.key, command)
+        assert isinstance(ack, CompactAck)
+        return ack.compaction
 
     async def _supervise(self, live: LiveConversation, compaction: str, work: _Work) -> None:
         """Keeps the lease, and stops the work once the compaction has ended in any way."""
-        with self._hub.holding(live.key), self._hub.renewing(live.key, compaction):
+        with self._hub.renewing(live.key, compaction):
             working = self._tasks.spawn(self._conclude(live, compaction, work))
             ended = self._tasks.spawn(live.until(has_ended(compaction)))
             try:
@@ -144,7 +247,7 @@ class Compactor:
                 )
 
     async def _do(
-        self, snapshot: Snapshot, plan: CompactionPlan, spent: list[Usage]
+        self, job: _Job, snapshot: Snapshot, plan: CompactionPlan, spent: list[Usage]
     ) -> CompactionFields:
         if plan.pending.method == "hosted-endpoint":
             try:
@@ -154,21 +257,32 @@ class Compactor:
                     self._hosted.refused(snapshot)
                 elif error.code != "context_too_long":
                     raise
-            readable = await self._loader.select(snapshot, "summary")
-            if not (fallback := await asyncio.to_thread(plan_summary, readable)):
+            job.method = "summary"
+            if not (fallback := await self._plan(job, snapshot)):
                 raise _nothing_to_compact()
             plan = fallback
-        summary = await self._summarizer.summarize(plan, spent)
-        return await asyncio.to_thread(plan.summarized, summary)
+        summary, groups, job.largest = await self._summarizer.summarize(plan, spent, job.largest)
+        return await asyncio.to_thread(lambda: plan.up_to(groups).summarized(summary))
 
 
 def has_ended(compaction: str) -> Callable[[State], bool]:
     return lambda state: not state.pending_compaction or state.pending_compaction.id != compaction
 
 
+def _is_partial(state: State, compaction: str) -> bool:
+    """Whether it has completed and left more to do. Raises if it has failed."""
+    ended = next((each for each in state.shared.compactions if each.id == compaction), None)
+    error = ended and ended.error
+    # After an edit or a redaction the input is another, and may need no compaction.
+    if error and error.code not in ("superseded", "redacted", _NOTHING_TO_COMPACT):
+        message = f"The conversation couldn't be compacted. {error.message}"
+        raise TalkwayError("compaction_failed", message, compaction=compaction)
+    return bool(ended and ended.partial and not error)
+
+
 def _nothing_to_compact() -> TalkwayError:
     message = f"Under {SMALLEST_PREFIX_TOKENS} tokens precede the recent messages."
-    return TalkwayError(NOTHING_TO_COMPACT, message)
+    return TalkwayError(_NOTHING_TO_COMPACT, message)
 
 
 def _failure(error: Exception) -> Failure:

@@ -3,7 +3,8 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from talkway.agent.inputs.reading import read_and_select
+from talkway.agent.inputs.backlog import Backlog
+from talkway.agent.inputs.reading import read_and_select, select_oldest
 from talkway.agent.inputs.tokens import Tokens
 from talkway.agent.providers.history import own_state
 from talkway.config.context import ContextConfig
@@ -11,6 +12,7 @@ from talkway.config.model import ModelConfig
 from talkway.context.selection import SelectedInput
 from talkway.context.spec import InputSpec, Learned
 from talkway.conversation import handovers, lookups
+from talkway.conversation.compactions import last_seen_by
 from talkway.conversation.rules import Agent, Rules
 from talkway.conversation.state import State
 from talkway.files import Files
@@ -71,28 +73,36 @@ class Loader:
 
     async def select(self, snapshot: Snapshot, method: CompactionMethod) -> SelectedInput:
         spec = await self._spec(snapshot)
-        usable: set[CompactionMethod] = {"summary"}
-        if method != "summary":
-            usable.add("hosted-endpoint")
         if method == "hosted-inline" and not self.context.drop_before_compaction:
-            whole = await self._select_after_summary(usable, snapshot, spec)
+            whole = await self._select(snapshot, spec, {"summary", "hosted-endpoint"})
             if not whole.dropped:
                 return whole
-        if method != "summary":
-            usable.add("hosted-inline")
-        return await self._select_after_summary(usable, snapshot, spec)
+        return await self._select(snapshot, spec, _usable_with(method))
 
-    async def _select_after_summary(
-        self, usable: Collection[CompactionMethod], snapshot: Snapshot, spec: InputSpec
+    async def select_oldest(
+        self, snapshot: Snapshot, method: CompactionMethod, backlog: Backlog
     ) -> SelectedInput:
-        if spec.strategy is ContextStrategy.COMPACTION:
-            spec = replace(
-                spec, compaction=await _newest_compaction(usable, snapshot, self.model_of(snapshot))
-            )
+        """The next stretch to compact. It leaves out what is yet to be stored."""
+        spec = await self._with_base(snapshot, await self._spec(snapshot), _usable_with(method))
+        source = _Stored(snapshot.log, self.files)
+        return await select_oldest(source, snapshot.head, spec, self.tokens.counter, backlog)
+
+    async def _select(
+        self, snapshot: Snapshot, spec: InputSpec, usable: Collection[CompactionMethod]
+    ) -> SelectedInput:
+        spec = await self._with_base(snapshot, spec, usable)
         source = _Stored(snapshot.log, self.files)
         return await read_and_select(
             source, snapshot.head, spec, self.tokens.counter, snapshot.unsent
         )
+
+    async def _with_base(
+        self, snapshot: Snapshot, spec: InputSpec, usable: Collection[CompactionMethod]
+    ) -> InputSpec:
+        if spec.strategy is not ContextStrategy.COMPACTION:
+            return spec
+        newest = await _newest_compaction(usable, snapshot, self.model_of(snapshot))
+        return replace(spec, compaction=newest)
 
     async def _spec(self, snapshot: Snapshot) -> InputSpec:
         state, log, model = snapshot.state, snapshot.log, self.model_of(snapshot)
@@ -120,6 +130,10 @@ class Loader:
         )
 
 
+def _usable_with(method: CompactionMethod) -> Collection[CompactionMethod]:
+    return {"summary"} if method == "summary" else {"summary", "hosted-endpoint", "hosted-inline"}
+
+
 async def _newest_compaction(
     usable: Collection[CompactionMethod], snapshot: Snapshot, model: ModelConfig | None
 ) -> Compaction | None:
@@ -130,7 +144,7 @@ async def _newest_compaction(
             continue
         # An opaque item means nothing to another agent's model.
         if record.summary or (model and own_state(model, record.provider_state)):
-            return record.as_compaction()
+            return record.as_compaction().model_copy(update={"seen_seq": last_seen_by(record)})
     return None
 
 

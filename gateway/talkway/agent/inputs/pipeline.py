@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Self
 
 from talkway.agent.inputs.attachments import Attachments, attachments
-from talkway.agent.inputs.compacting import NOTHING_TO_COMPACT, Compactor, has_ended
+from talkway.agent.inputs.compacting import OVERTAKEN, Compactor, has_ended
 from talkway.agent.inputs.hosted import Hosted
 from talkway.agent.inputs.loader import Loader, Snapshot
 from talkway.agent.inputs.recaller import Recaller
@@ -22,7 +22,7 @@ from talkway.context.rendering import RenderedInput, render
 from talkway.context.selection import SelectedInput
 from talkway.context.spec import Learned
 from talkway.context.withholding import items_of
-from talkway.conversation.actor import HUB, Actor
+from talkway.conversation.actor import Actor
 from talkway.conversation.claims import claim_lost, holds
 from talkway.conversation.internal import RecordModelCall, TakeSteering
 from talkway.conversation.lookups import Found
@@ -41,10 +41,8 @@ from talkway_protocol.records import CompactionStarted, Record
 from talkway_protocol.settings import CompactionMethod, CompactionMode, ContextStrategy
 from talkway_store import Key
 
-# What the log has overtaken is planned again.
-_OVERTAKEN = ("busy", "stale_input")
-# The first may be another's, or cover only what a provider could take in one call.
-_MOST_COMPACTIONS = 4
+# One may be another's, or be overtaken. Those that finish a piece of a long history don't count.
+_MOST_ATTEMPTS = 4
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,7 +70,8 @@ class ReadyInput:
         account, selected = self.rendered.account, self.selected
         account = without_media(account, selected, "too-large", self.media.shed)
         account = without_media(account, selected, "unsupported", self.media.unsupported)
-        return with_blocks(account, self.rendered.input, selected.records, record_bytes)
+        records = [*selected.spec.older.values(), *selected.records]
+        return with_blocks(account, self.rendered.input, records, record_bytes)
 
 
 class Inputs:
@@ -153,8 +152,8 @@ class Inputs:
     def on_commit(self, live: LiveConversation, records: Sequence[Record]) -> None:
         """Carries out what `compact` starts. Without a summariser here, its lease lapses."""
         for record in records:
-            if isinstance(record, CompactionStarted) and record.author != HUB and self._compactor:
-                self._compactor.carry_out(live, record.id)
+            if isinstance(record, CompactionStarted) and not record.through and self._compactor:
+                self._compactor.carry_out(live, record.id, record.author)
 
     async def prepare(
         self,
@@ -227,11 +226,14 @@ class Inputs:
         return await attachments(self._loader.files, key, turns, model, room, max(own, 1))
 
     async def _compacted(self, live: LiveConversation, now: Callable[[], Snapshot]) -> ReadyInput:
-        ready = await self._render(now())
-        for _ in range(_MOST_COMPACTIONS):
-            if not (ready.needs_compaction and await self._compact(live, ready)):
+        ready, attempts = await self._render(now()), 0
+        while attempts < _MOST_ATTEMPTS and ready.needs_compaction:
+            before = ready.selected.spec.base
+            if not await self._compact(live, ready):
                 break
             ready = await self._render(now())
+            base = ready.selected.spec.base
+            attempts += not (base and base.partial and base != before)
         return ready
 
     async def _render(self, snapshot: Snapshot) -> ReadyInput:
@@ -252,29 +254,21 @@ class Inputs:
         waits = selected.spec.settings.compaction_config.mode is CompactionMode.SYNC
         if live.state.summaries != snapshot.state.summaries:
             return True  # one has completed since the log was read
+        compactor = self._compactor
+        if others := compactor and compactor.under_way(live.key):
+            if waits:
+                await asyncio.wait([others])
+            return waits
         if pending := live.state.pending_compaction:
             if waits:
                 await live.until(has_ended(pending.id))
             return waits
-        compactor = self._compactor
-        if not compactor or not (plan := await compactor.plan(snapshot, selected, ready.method)):
-            return False
         try:
-            compaction = await compactor.start(live, snapshot, plan)
+            own = compactor and await compactor.compact(live, snapshot, selected, ready.method)
         except TalkwayError as error:
-            if error.code not in _OVERTAKEN:
+            if error.code not in OVERTAKEN:
                 raise
             return True
-        if waits:
-            await live.until(has_ended(compaction))
-            _require_success(live, compaction)
-        return waits
-
-
-def _require_success(live: LiveConversation, compaction: str) -> None:
-    compactions = live.state.shared.compactions
-    error = next((each.error for each in compactions if each.id == compaction), None)
-    # After an edit or a redaction the input is another, and may need no compaction.
-    if error and error.code not in ("superseded", "redacted", NOTHING_TO_COMPACT):
-        message = f"The conversation couldn't be compacted. {error.message}"
-        raise TalkwayError("compaction_failed", message, compaction=compaction)
+        if own and waits:
+            await asyncio.shield(own)
+        return bool(own) and waits

@@ -1,30 +1,17 @@
 """Reads a log back only as far as an input needs."""
 
 import asyncio
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Protocol
 
+from talkway.agent.inputs import backlog
+from talkway.agent.inputs.source import Source, earlier_carriers, with_references
 from talkway.context import lookback
 from talkway.context.counting import Counter
-from talkway.context.results import spilled_to
+from talkway.context.differences import last_carrier
 from talkway.context.selection import SelectedInput, select
 from talkway.context.spec import InputSpec
-from talkway_protocol.records import Record, ToolResult
-
-_FIRST_PAGE = 32
-# A result that is too large is clipped to a quarter of the room.
-_WINDOWS_OF_RESULTS = 4
-
-
-class Source(Protocol):
-    """What is stored of one conversation."""
-
-    async def between(self, first: int, last: int) -> list[Record]: ...
-
-    async def named(self, ids: Collection[str]) -> Mapping[str, Record]: ...
-
-    async def text_of(self, file_id: str) -> str: ...
+from talkway_protocol.records import Record
 
 
 async def read_and_select(
@@ -33,41 +20,44 @@ async def read_and_select(
     spec: InputSpec,
     counter: Counter,
     unsent: Sequence[Record] = (),
+    *,
+    at_least_from: int | None = None,
 ) -> SelectedInput:
     """`unsent` are records that would follow `head`, to see what they would lead to."""
     records: list[Record] = [*unsent]
-    older: dict[str, Record] = {}
-    texts: dict[str, str] = {}
-    first, wanted = head + 1, head
+    known = spec
+    first, wanted = head + 1, at_least_from or head
     while True:
-        # A little further than asked for, which mostly takes in the start of the oldest run.
-        start = max(wanted - _FIRST_PAGE, 1)
+        start = max(wanted - backlog.MARGIN, 1)
         records[:0] = await source.between(start, first - 1) if start < first else []
-        first = start
-        needed = lookback.first_needed(records, spec) if first > 1 else 1
-        if needed is None or needed < first:
-            wanted = needed or 2 * first - head
+        first, doubled = start, 2 * start - head
+        needed = lookback.first_needed(records, spec, head - backlog.STRETCH, doubled)
+        if first > 1 and needed < first:
+            wanted = needed
             continue
-        while found := await source.named(lookback.missing_ids(records, older.values())):
-            older |= found
-        for part in lookback.attached_files(records, spec):
-            if part.file_id not in texts:
-                texts[part.file_id] = await source.text_of(part.file_id)
-        await _add_spilled_results(source, records, spec, texts)
-        known = replace(spec, older=older, file_texts=texts)
+        known = await with_references(source, records, known)
+        calls = [lookback.anchor_of(records), last_carrier(records)]
+        carriers = await earlier_carriers(source, calls, [*known.older.values(), *records])
+        known = replace(known, older={**known.older, **{call.id: call for call in carriers}})
         selected = await asyncio.to_thread(select, records, known, counter)
+        if selected.is_settled and selected.lacks_carried:
+            learned = replace(spec, learned=selected.spec.learned)
+            gathered = await backlog.gather(source, first, head, learned, counter)
+            known = replace(known, gathered=gathered)
+            selected = await asyncio.to_thread(select, records, known, counter)
         if selected.is_settled:
             return selected
-        wanted = 2 * first - head
+        wanted = max(doubled, spec.first_uncovered) if selected.has_backlog else doubled
 
 
-async def _add_spilled_results(
-    source: Source, records: Sequence[Record], spec: InputSpec, texts: dict[str, str]
-) -> None:
-    """The newest, as many as an input could show. An older one has only its excerpt."""
-    room = spec.most_characters * _WINDOWS_OF_RESULTS
-    for record in reversed(records):
-        if room > 0 and isinstance(record, ToolResult) and (file_id := spilled_to(record)):
-            if file_id not in texts:
-                texts[file_id] = await source.text_of(file_id)
-            room -= min(len(texts[file_id]), spec.most_characters)
+async def select_oldest(
+    source: Source, head: int, spec: InputSpec, counter: Counter, history: backlog.Backlog
+) -> SelectedInput:
+    """From the oldest stretch that has something which no compaction covers."""
+    first = spec.first_uncovered
+    while (stretch := await history.stretch(source, first, head, spec)).last < head:
+        selected = await asyncio.to_thread(select, stretch.records, stretch.spec, counter)
+        if selected.uncovered:
+            return selected
+        first = stretch.last + 1
+    return await read_and_select(source, head, spec, counter, at_least_from=first)

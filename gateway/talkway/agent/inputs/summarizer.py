@@ -1,8 +1,10 @@
-"""Has a model summarise a prefix, in as many pieces as its window needs."""
+"""Has a model summarise as much of a prefix as its window holds."""
 
 import asyncio
 import contextlib
 from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
 
 from talkway.agent.providers import Finished, ModelRequest, ProviderError, accepts, create_provider
 from talkway.base.unicode import mend
@@ -28,6 +30,14 @@ _MOST_TRIALS = 64
 _LEFT_OUT = "[Something is left out here.]"
 
 
+class Summarized(NamedTuple):
+    summary: Summary
+    groups: int
+    """How many of the prefix it has read."""
+    largest: int
+    """The tokens that a request may hold, as far as refusals have shown."""
+
+
 class Summarizer:
     def __init__(self, config: ModelConfig) -> None:
         # A summary is asked for once. There is no reason for a provider to keep it.
@@ -38,7 +48,9 @@ class Summarizer:
     async def aclose(self) -> None:
         await self._provider.aclose()
 
-    async def summarize(self, plan: CompactionPlan, spent: list[Usage]) -> Summary:
+    async def summarize(
+        self, plan: CompactionPlan, spent: list[Usage], largest: int | None
+    ) -> Summarized:
         """Raises `SummaryError` or `ProviderError`. What it spent until then is in `spent`.
 
         A line that the provider objects to is left out, or it would fail every later compaction.
@@ -46,8 +58,8 @@ class Summarizer:
         base = plan.selected.spec.base
         summary = base.summary if base else None
         length = min(plan.summary_tokens, self._output_tokens * 2 // 3)
-        pieces = await asyncio.to_thread(Pieces, plan.prefix, length, plan.selected.counter)
-        largest, shrinks = self._room, 0
+        afresh = partial(Pieces, plan.prefix, plan.piece_tokens, length, plan.selected.counter)
+        pieces, largest, shrinks, has_begun = afresh(), largest or self._room, 0, False
         while pieces:
             piece = await asyncio.to_thread(pieces.take, summary, self._room, largest)
             try:
@@ -66,8 +78,11 @@ class Summarizer:
                 if lines == pieces.taken:
                     # Its window may be smaller than the settings say, or than we assumed.
                     largest, shrinks = size // 2, shrinks + 1
+                    pieces = pieces if has_begun else afresh()
+                    continue
+            has_begun = True
         assert summary
-        return summary
+        return Summarized(summary, pieces.groups, largest)
 
     async def _without_offenders(self, pieces: Pieces, lines: list[str]) -> list[str]:
         """Returns `lines` as they are if each part of them passes by itself."""

@@ -7,11 +7,11 @@ from talkway.conversation.fold.changes import with_run
 from talkway.conversation.spending import payer_of
 from talkway.conversation.state import Queued, Run, State, SummaryRef
 from talkway_protocol import records as r
-from talkway_protocol.erasure import erased, scrubbed
-from talkway_protocol.frames import KEPT_COMPACTIONS
+from talkway_protocol.erasure import erased, scrubbed, spares
 from talkway_protocol.settings import merged
 
 _KEPT_OWNERS = 4
+_ADJACENT_SUMMARIES = 8
 
 
 def updated(state: State, record: r.ConversationUpdated) -> State:
@@ -82,20 +82,31 @@ def redacted(state: State, record: r.Redaction) -> State:
         queue=blanked(state.queue),
         revised_seq=record.seq,
         redaction_seq=record.seq,
-        summaries=(),
+        summaries=tuple(
+            ref
+            for ref in state.summaries
+            if ref.seq < record.record_seq or spares(record, ref.seen_seq)
+        ),
     )
 
 
 def compaction_started(state: State, record: r.CompactionStarted) -> State:
     user = payer_of(state, record.author)
-    return replace(state, compaction_started_at=record.at, compaction_payer=user)
+    return replace(
+        state,
+        compaction_started_at=record.at,
+        compaction_started_seq=record.seq,
+        compaction_payer=user,
+    )
 
 
 def compaction_completed(state: State, record: r.CompactionCompleted) -> State:
-    summary = SummaryRef(
-        id=record.compaction,
-        seq=record.seq,
-        through_seq=record.through_seq,
-        read_from_seq=record.read_from_seq,
-    )
-    return replace(state, summaries=(*state.summaries, summary)[-KEPT_COMPACTIONS:])
+    number = state.summaries[-1].number + 1 if state.summaries else 1
+
+    def stays(ref: SummaryRef) -> bool:
+        """Their distance doubles as their age does, so falling back redoes a quarter too much."""
+        distance = 1 << ((number - ref.number) // _ADJACENT_SUMMARIES).bit_length()
+        return ref.number % distance == 0
+
+    newest = SummaryRef(number, record.seq, record.through_seq, record.seen_seq)
+    return replace(state, summaries=(*filter(stays, state.summaries), newest))

@@ -1,9 +1,12 @@
 """Works out what a redaction must change in the store, while the log goes on growing."""
 
 import asyncio
+import sys
 from dataclasses import replace
 from typing import Self
 
+from talkway.conversation.manage import redaction_of
+from talkway.conversation.transaction import Stamp
 from talkway.hub.live.conversation import LiveConversation
 from talkway.hub.live.log import Indexed, Log, log_changed
 from talkway.hub.node import Files
@@ -23,14 +26,8 @@ class RedactionScan:
         self._log = log
         self._files = files
         self._target = target
-        self._redaction = Redaction(
-            id="",
-            seq=0,
-            author=target.author,
-            at=target.at,
-            record=target.id,
-            record_seq=target.seq,
-        )
+        stamp = Stamp(id="", seq=sys.maxsize, author=target.author, causes=[], at=target.at)
+        self._redaction = redaction_of(target, stamp)
         """Stands in for the record that is yet to be decided."""
         # A provider's state repeats a call's arguments, and sits in the message before the call.
         self._message = target.causes[0] if isinstance(target, ToolCall) else None

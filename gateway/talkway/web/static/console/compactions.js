@@ -22,8 +22,6 @@ export function compactionsOf(log, state) {
   const logged = new Map();
   for (const record of log) {
     if ("throughSeq" in record) logged.set(record.compaction, { ...record, id: record.compaction });
-    // The gateway drops every summary then, since any may repeat what was erased.
-    if (record.kind === "redaction") logged.forEach((compaction) => delete compaction.summary);
   }
   return [...state.compactions.filter(({ id }) => !logged.has(id)), ...logged.values()];
 }
