@@ -128,9 +128,13 @@ class Scene:
     def compact(self):
         self.do("olga", c.Compact)
 
-    def summarize(self):
+    def summarize_all(self):
+        """It has read further than it set out to."""
+        self.summarize(seen_seq=self.state.seq)
+
+    def summarize(self, **fields):
         started = self.state.shared.compactions[-1]
-        done = started.model_copy(update={"status": CompactionStatus.COMPLETED})
+        done = started.model_copy(update={"status": CompactionStatus.COMPLETED} | fields)
         self.decide(EndCompaction(started.id, done))
 
     def claim(self):
@@ -344,6 +348,9 @@ COMPACTIONS = [
     ("append compact", "expire", "compaction-failed"),
     ("append:a compact", "edit:a", "compaction-failed user-message run-started"),
     ("append:a compact", "redact:a", "compaction-failed redaction"),
+    ("append compact append:a", "redact:a", "redaction"),
+    ("append compact append:a redact:a", "summarize", "compaction-completed"),
+    ("append compact append:a redact:a", "summarize_all", "redacted"),
 ]
 REDACTIONS = [
     ("append", "redact:nothing", "not_found"),

@@ -10,11 +10,12 @@ from pathlib import Path
 import pytest
 
 from talkway_client import Client
+from tests.context.talking import overflow, summaries
 from tests.examples.programs import ROOT, program
 from tests.support.deploying import Deployer, steer_half_way
 from tests.support.gateway import NodeProcess, token
 from tests.support.inbox import open_approvals, pages, until_counted
-from tests.support.model import Call, Hold, Say, said_to
+from tests.support.model import SUMMARY, Call, Hold, Say, said_to
 from tests.support.peer import text_of
 from tests.support.tools import endpoint
 
@@ -24,9 +25,11 @@ SECRET = "ZX-4111-QQ"
 
 
 def without_newer_fields(record):
-    known = {name: value for name, value in record.items() if name != "blocks"}
+    known = {name: value for name, value in record.items() if name not in ("blocks", "sparesSeq")}
     if "carried" in known:
-        known["carried"] = {k: v for k, v in known["carried"].items() if k != "texts"}
+        known["carried"] = {
+            k: v for k, v in known["carried"].items() if k not in ("texts", "earlier")
+        }
     return known
 
 
@@ -154,6 +157,44 @@ async def test_the_old_node_erases_the_texts_of_a_model_call_without_knowing_the
     call = next(record for record in await new.records() if record["kind"] == "model-call")
     assert "blocks" not in call  # The stored record was rewritten, and not only masked.
     assert SECRET not in json.dumps(call)
+
+
+@pytest.mark.parametrize("summariser", [0, 1], ids=["old-summary", "new-summary"])
+@pytest.mark.parametrize("redactor", [0, 1], ids=["old-redaction", "new-redaction"])
+async def test_a_summary_is_spared_only_between_newer_nodes(nodes, model, summariser, redactor):
+    apps = [await node.join("shop", "app") for node in nodes]
+    config = {"thresholdTokens": 2000, "keepRecent": 1}
+    settings = {"contextStrategy": "CONTEXT_STRATEGY_COMPACTION", "compactionConfig": config}
+    app = apps[summariser]
+    await app.ok("configure", settings=settings)
+    for content in (f"{SECRET} {overflow()}", overflow(), overflow()):
+        await app.ok("append-message", content=content)
+    await app.ok("append-message", id="last", content="Recent.")
+    model.reply(Say(json.dumps(SUMMARY | {"goal": SECRET})), json=True)
+    await app.ok("compact")
+    await app.record("compaction-completed")
+
+    await apps[redactor].ok("redact", record="last")
+    assert (await apps[1].ask(overflow()))["outcome"] == "completed"
+    assert len(summaries(model)) == (1 if summariser and redactor else 2)
+
+    await apps[redactor].ok("redact", record=app.records("user-message")[0]["id"])
+    for each in apps:
+        assert (await each.ask("And now?"))["outcome"] == "completed"
+        assert SECRET not in model.prompts[-1].text
+    assert SECRET not in json.dumps([await node.records() for node in nodes])
+
+
+async def test_what_is_carried_outlasts_a_turn_on_the_old_node(nodes, model):
+    old, new = [await node.join("shop", "app") for node in nodes]
+    await new.ok("configure", settings={"windowingConfig": {"maxMessages": 2}})
+    for content in ("About ORD-4711", "Well?", "Well?", "Well?"):
+        await new.ask(content)
+    assert new.records("model-call")[-1]["carried"]["earlier"]
+    assert (await old.ask("And ORD-17?"))["outcome"] == "completed"
+    for _ in range(2):
+        await new.ask("Well?")
+    assert "ORD-4711 ORD-17" in model.prompts[-1].text
 
 
 async def test_each_release_of_the_client_works_with_the_other_gateway(nodes, released, model):

@@ -88,6 +88,11 @@ def project(log):
     }
 
 
+_BOUNDS = {"redaction": "sparesSeq"} | {
+    f"compaction-{stage}": "seenSeq" for stage in ("started", "completed", "failed")
+}
+
+
 class Writer:
     """Writes a random log whose links are plausible, though not always what a gateway allows."""
 
@@ -99,6 +104,8 @@ class Writer:
 
     def add(self, kind, **fields):
         record_id = f"{kind}-{len(self.outlines)}"
+        if name := _BOUNDS.get(kind):
+            fields[name] = self.random.choice([None, self.random.randint(0, len(self.outlines))])
         self.outlines.append({"kind": kind, "id": record_id, **fields})
         return record_id
 

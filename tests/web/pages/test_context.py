@@ -5,7 +5,7 @@ import re
 import pytest
 from playwright.async_api import expect
 
-from tests.context.talking import answers, compacting, fill, lookup, overflow, summaries
+from tests.context.talking import answers, compacting, fill, lookup, overflow, seqs, summaries
 from tests.files.samples import PNG
 from tests.files.uploading import upload
 from tests.support.model import SUMMARY, Call, Hold, Say, refusal
@@ -212,3 +212,50 @@ async def test_a_text_that_only_a_much_earlier_request_holds_is_shown(start):
     page = await context_view(site)
 
     await expect(section(page, "Memory")).to_contain_text("Gold plan")
+
+
+async def pad(peer):
+    """More than a page loads."""
+    for _ in range(250):
+        await peer.ok("append-message", content="Nothing new.")
+
+
+async def test_what_is_carried_is_put_together_from_earlier_requests(start, model):
+    site = await start(context={"max_messages": 2})
+    ada, olga = await site.node.join("ada"), await site.node.join("olga", "operator")
+    await ada.ask(" ".join(f"ORD-{number}" for number in range(12)))
+    for text in ("Well?", "And ORD-3 and ORD-77?", "Well?", "Well?"):
+        await ada.ask(text)
+    await pad(ada)
+    await ada.ask("And now?")
+    page = await context_view(site)
+
+    carried = dict(BLOCK.findall(model.prompts[-1].text))["carried"]
+    assert carried.endswith("ORD-11 ORD-3 ORD-77")
+    assert "ORD-" not in str(olga.records("model-call")[-1])
+    await expect(section(page, "Carried forward").locator("pre")).to_have_text(carried)
+
+
+async def test_it_lists_what_was_recalled_however_old_until_that_is_erased(start, model):
+    site = await start(context={"max_messages": 2, "recall_tokens": 2000})
+    ada, olga = await site.node.join("ada"), await site.node.join("olga", "operator")
+    await ada.ok("append-message", id="fact", content="«fact» We deploy on Thursday night.")
+    await pad(ada)
+    filler = "Lorem ipsum dolor. " * 600
+    await ada.ok("append-message", content=f"«long» {filler} We deploy by hand. {filler}")
+    await pad(ada)
+    await ada.ask("When do we deploy?")
+    page = await context_view(site)
+
+    assert "Thursday night" in dict(BLOCK.findall(model.prompts[-1].text))["recalled"]
+    recalled = section(page, "Recalled")
+    await expect(recalled).to_contain_text("Thursday night")
+    assert await marks_in(page, "Recalled") == ["«fact»", "«long»"]
+    count = len(seqs(olga.records("model-call")[-1]["recalled"]))
+    await expect(recalled.get_by_role("listitem")).to_have_count(count)
+    in_part = recalled.get_by_role("listitem").filter(has_text="Only the matching passages")
+    await expect(in_part).to_contain_text(["«long»"])
+
+    await olga.ok("redact", record="fact")
+    await expect(recalled).to_contain_text("Erased")
+    assert "Thursday" not in await page.content()

@@ -1,9 +1,10 @@
 /** @import { Compaction, LogRecord, ModelCall } from "../lib/index.js" */
 /** @import { Fate } from "./fates.js" */
+/** @import { Find } from "./older.js" */
 import { h } from "../shared/dom.js";
 import { number, words } from "../shared/format.js";
 import { pill } from "../shared/widgets.js";
-import { blocksOf, remark } from "./blocks.js";
+import { blocksOf, LOADING, remark } from "./blocks.js";
 import { describe } from "./describe.js";
 import { fatesOf, within } from "./fates.js";
 
@@ -24,6 +25,7 @@ const TRIMS = new Map([
   ["too-large", "No room for its file"],
   ["unsupported", "File not sent"],
   ["no-text", "File has no text"],
+  ["recalled-in-part", "Only the matching passages"],
 ]);
 
 /**
@@ -31,10 +33,34 @@ const TRIMS = new Map([
  * @param {ModelCall} call
  * @param {LogRecord[]} log
  * @param {Compaction[]} compactions
+ * @param {Find} find
  */
-export function accountOf(call, log, compactions) {
+export function accountOf(call, log, compactions, find) {
   const groups = [...fatesOf(call, log)].map(([reason, fate]) => group(reason, fate, call));
-  return h("div", { class: "card account" }, blocksOf(call, log, compactions), groups);
+  const blocks = blocksOf(call, compactions, find);
+  return h("div", { class: "card account" }, blocks, recalledGroup(call, find), groups);
+}
+
+/**
+ * These records are in their own groups too.
+ * @param {ModelCall} call
+ * @param {Find} find
+ */
+function recalledGroup({ recalled = [], recalledInPart = [] }, find) {
+  const seqs = recalled.flatMap(([first, last]) =>
+    Array.from({ length: last - first + 1 }, (_, index) => first + index),
+  );
+  if (!seqs.length) return false;
+  const records = seqs.flatMap((seq) => find(seq) ?? []);
+  const parts = [{ reason: "recalled-in-part", ranges: recalledInPart }];
+  const items = records.map((record) => item(record, parts));
+  return h(
+    "details",
+    { open: true, "aria-label": "Recalled" },
+    h("summary", {}, "Recalled", pill("accent", number(seqs.length))),
+    records.length < seqs.length && remark(LOADING),
+    h("ol", {}, items),
+  );
 }
 
 /**

@@ -1,6 +1,7 @@
 // What a request held beside records: instructions, tools, memory, a summary and what is carried.
 
-/** @import { Compaction, InputBlock, LogRecord, ModelCall } from "../lib/index.js" */
+/** @import { Carried, Compaction, InputBlock, ModelCall } from "../lib/index.js" */
+/** @import { Find } from "./older.js" */
 import { h } from "../shared/dom.js";
 import { words } from "../shared/format.js";
 import { isJson, jsonBlock } from "../shared/json.js";
@@ -21,38 +22,61 @@ const TEXTLESS = new Map([
 ]);
 const FOLDED = new Set(["instructions", "tools"]);
 const UNLOADED = "Load earlier records to see it.";
+export const LOADING = "Loading…";
 const ERASED = "Its text was erased with a record that it might repeat.";
 
 /**
  * @param {ModelCall} call
- * @param {LogRecord[]} log
  * @param {Compaction[]} compactions
+ * @param {Find} find
  */
-export function blocksOf(call, log, compactions) {
+export function blocksOf(call, compactions, find) {
   if (!call.blocks) return unrecordedBlocks(call, compactions);
-  return call.blocks.map((block) => section(block.kind, ...contentOf(block, call, log)));
-}
-
-/**
- * Whether a record that has one of its texts is older than those loaded.
- * @param {ModelCall} call
- * @param {LogRecord[]} log
- */
-export function lacksTexts({ blocks = [] }, log) {
-  return blocks.some(({ textSeq }) => textSeq && textSeq < log[0].seq);
+  return call.blocks.map((block) => section(block.kind, ...contentOf(block, call, find)));
 }
 
 /**
  * @param {InputBlock} block
  * @param {ModelCall} call
- * @param {LogRecord[]} log
+ * @param {Find} find
  */
-function contentOf({ kind, textSeq = 0, shortened }, call, log) {
-  const holder = textSeq ? log.find(({ seq }) => seq === textSeq) : call;
-  const text = holder?.kind === "model-call" ? holder.carried?.texts?.[kind] : undefined;
-  if (text === undefined) return [remark(TEXTLESS.get(kind) ?? (holder ? ERASED : UNLOADED))];
+function contentOf({ kind, textSeq, shortened }, call, find) {
+  const holder = textSeq ? find(textSeq) : call;
+  const carried = holder?.kind === "model-call" ? holder.carried : undefined;
+  const text = carried?.texts?.[kind];
+  if (text === undefined && kind === "carried" && carried) {
+    const whole = wholeOf(carried, find);
+    return [whole ? textView(kind, carriedText(whole)) : remark(LOADING)];
+  }
+  if (text === undefined) return [remark(TEXTLESS.get(kind) ?? (holder ? ERASED : LOADING))];
   const rest = shortened ? [remark("The model got more than there was room to record.")] : [];
   return [textView(kind, text), ...rest];
+}
+
+/**
+ * With what it leaves to earlier calls. `talkway.context.differences` is the reference.
+ * @param {Carried} own
+ * @param {Find} find
+ * @returns {Carried | undefined} Nothing until those are loaded.
+ */
+function wholeOf(own, find) {
+  const { earlier } = own;
+  if (!earlier) return own;
+  const call = find(earlier.seq);
+  const before = call?.kind === "model-call" && call.carried && wholeOf(call.carried, find);
+  if (!before) return undefined;
+  /** @param {"decisions" | "identifiers"} list */
+  const joined = (list) => {
+    const others = before[list].filter((item) => !own[list].includes(item));
+    return [...(earlier[list] ? others.slice(-earlier[list]) : []), ...own[list]];
+  };
+  return { decisions: joined("decisions"), identifiers: joined("identifiers") };
+}
+
+/** @param {Partial<Carried>} carried */
+function carriedText({ decisions = [], identifiers = [] }) {
+  const lines = [...decisions, identifiers.length && `Identifiers: ${identifiers.join(" ")}`];
+  return lines.filter(Boolean).join("\n");
 }
 
 /**
@@ -72,9 +96,7 @@ function textView(kind, text) {
  */
 function unrecordedBlocks(call, compactions) {
   const compaction = compactions.find(({ id }) => id === call.compaction);
-  const { decisions = [], identifiers = [] } = call.carried ?? compaction?.carried ?? {};
-  const carried = [...decisions, identifiers.length && `Identifiers: ${identifiers.join(" ")}`];
-  const text = carried.filter(Boolean).join("\n");
+  const text = carriedText(call.carried ?? compaction?.carried ?? {});
   const isHosted = compaction && compaction.method !== "summary";
   const kind = isHosted ? "hosted-compaction" : "summary";
   const summary = compaction?.summary

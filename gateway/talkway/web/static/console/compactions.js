@@ -37,6 +37,7 @@ export function compactionCard(compaction) {
     words(compaction.mode.replace("COMPACTION_MODE_", "")),
     compaction.method,
     compaction.throughSeq && `through #${compaction.throughSeq}`,
+    compaction.partial && "one piece",
     durationMs !== undefined && `${(durationMs / 1000).toFixed(1)} s`,
   ];
   return h(

@@ -5,9 +5,9 @@ import { Notice } from "../shared/errors.js";
 import { number, words } from "../shared/format.js";
 import { button, placeholder } from "../shared/widgets.js";
 import { accountOf } from "./account.js";
-import { lacksTexts } from "./blocks.js";
 import { tokenChart } from "./chart.js";
 import { compactionCard, compactionsOf } from "./compactions.js";
+import { OlderRecords } from "./older.js";
 
 /** How full the model's context is, how it was compacted, and what each request held. */
 export class ContextView {
@@ -17,8 +17,7 @@ export class ContextView {
   #redraw;
   /** @type {string | undefined} A `model-call` record. Without one, the view follows the newest. */
   #selected;
-  /** @type {LogRecord | undefined} The oldest record when earlier ones were last asked for. */
-  #askedBefore;
+  #older;
   #picker = h("select", { "aria-label": "Request" });
 
   /**
@@ -28,6 +27,7 @@ export class ContextView {
   constructor(conversation, redraw) {
     this.#conversation = conversation;
     this.#redraw = redraw;
+    this.#older = new OlderRecords(conversation, redraw);
     this.#picker.onchange = () => this.#choose(this.#picker.value);
   }
 
@@ -52,11 +52,8 @@ export class ContextView {
     const compact = () => conversation.request({ type: "compact" });
     const compacts = state.settings.contextStrategy === "CONTEXT_STRATEGY_COMPACTION";
     const older = () => conversation.loadOlder(1000);
-    if (turn && lacksTexts(turn.call, log) && this.#askedBefore !== log[0]) {
-      this.#askedBefore = log[0];
-      // If it fails, the button is still there.
-      older().catch(() => {});
-    }
+    const redaction = log.findLast(({ kind }) => kind === "redaction");
+    this.#older.forgetUnless(transcript, redaction);
     const text = "Each request to the model appears here, with what it held.";
 
     patch(
@@ -78,8 +75,8 @@ export class ContextView {
       more && row("older", [], () => button({ class: "link" }, older, "Load earlier records")),
       turn && row("shown", [], () => section("What the model was shown", this.#picker)),
       turn &&
-        row("account", [turn.call, transcript, log.findLast((r) => r.kind === "redaction")], () =>
-          accountOf(turn.call, log, compactions),
+        row("account", [turn.call, transcript, redaction, this.#older.found], () =>
+          accountOf(turn.call, log, compactions, this.#older.finder(log)),
         ),
       row("compactions", [compacts], () =>
         section("Compactions", compacts && button({ class: "button" }, compact, "Compact now")),
@@ -91,6 +88,7 @@ export class ContextView {
         ),
       !compactions.length && row("never", [], () => h("p", { class: "quiet" }, "None so far.")),
     ]);
+    if (turn) this.#older.load();
   }
 
   /** @param {string} id */
