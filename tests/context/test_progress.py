@@ -1,5 +1,6 @@
 """A compaction keeps what it has finished, and a redaction ends only what may repeat it."""
 
+import asyncio
 import itertools
 import json
 import re
@@ -106,13 +107,34 @@ async def test_every_attempt_gets_further(start, model, fault):
     olga = await (await start(context=context, summarizer=SMALL)).join("olga", "operator")
     await pile_up(olga, 18)
     replies = []
-    while len(replies) < 5 and "ack" not in replies:
+    while len(replies) < 8 and "ack" not in replies:
         replies.append((await olga.call("send-message", content="Go."))["type"])
     assert replies[0] == "error"
     assert replies[-1] == "ack"
     assert {r["error"]["code"] for r in olga.records("compaction-failed")} == {
         "stale" if fault == "stale" else "provider_unavailable"
     }
+
+
+async def test_pieces_that_take_too_long_get_smaller(start, model):
+    model.respond(lambda prompt: Hold() if len(MARK.findall(prompt.text)) > 9 else GOOD, json=True)
+    context = compacting(threshold_tokens=6000, stale_after_s=1)
+    olga = await (await start(context=context)).join("olga", "operator")
+    await pile_up(olga, 14)
+    assert await olga.refused("send-message", content="Go.") == "compaction_failed"
+    assert (await olga.ask("Go."))["outcome"] == "completed"
+
+
+async def test_two_sends_that_wait_share_the_pieces(start, model):
+    tables = {"context": compacting(), "model": {"context_window": 4000, "max_output_tokens": 200}}
+    node = await start(**tables)
+    ada, tab = await node.join("ada"), await node.join("ada")
+    await pile_up(ada, 40)
+    await asyncio.gather(*(peer.ok("send-message", content="Go.") for peer in (ada, tab)))
+    await ada.record("run-ended")
+    read = marks_read(summaries(model))
+    assert read == marks(0, len(read))
+    assert len(read) >= 38
 
 
 async def test_a_node_that_stops_loses_one_piece(start, model):
@@ -135,7 +157,7 @@ async def test_a_long_log_is_read_in_stretches_and_summarised_once(start, model,
     held = []
 
     def select(records, *more):
-        held.append(len(records))
+        held.append(sum(record.kind == "user-message" for record in records))
         return real(records, *more)
 
     real = reading.select
@@ -144,14 +166,14 @@ async def test_a_long_log_is_read_in_stretches_and_summarised_once(start, model,
     limits = {"context_window": 4000, "max_output_tokens": 200}
     node = await start(context=context, model=limits, summarizer={"context_window": 100_000})
     olga = await node.join("olga", "operator")
-    await pile_up(olga, 200)
+    await pile_up(olga, 120)
     await (olga.ok("compact") if how == "compact" else olga.ask("Go."))
     await caught_up(olga)
     await olga.ask("And now?")
 
     said = (re.findall(r"(old\d+)\. lor", p.text) for p in (*summaries(model), answers(model)[-1]))
-    assert list(itertools.chain(*said)) == marks(0, 200)
-    assert max(held) < 130
+    assert list(itertools.chain(*said)) == marks(0, 120)
+    assert max(held) < 70
     assert not olga.records("compaction-failed")
     if how == "sync":
         assert all(not call["omitted"] for call in olga.records("model-call"))

@@ -37,10 +37,10 @@ class CompactionPlan:
     summary_tokens: int
     """How long a summary to ask for."""
 
-    @property
-    def piece_tokens(self) -> int:
-        """A piece stays near the usual size, which `stale_after_s` is known to allow for."""
-        return max(2 * (self.selected.spec.threshold or 0), _LEAST_PIECE_TOKENS)
+    def piece_tokens(self, recent: Sequence[CompactionFields]) -> int:
+        """A piece has the usual size of a compaction, and less after some have taken too long."""
+        stale = sum(each.error.code == "stale" for each in recent if each.error)
+        return max(self.selected.spec.threshold or 0, _LEAST_PIECE_TOKENS) >> stale
 
     def up_to(self, count: int) -> "CompactionPlan":
         """For only the first groups of `prefix`."""

@@ -261,8 +261,10 @@ class Compactor:
             if not (fallback := await self._plan(job, snapshot)):
                 raise _nothing_to_compact()
             plan = fallback
-        summary, groups, job.largest = await self._summarizer.summarize(plan, spent, job.largest)
-        return await asyncio.to_thread(lambda: plan.up_to(groups).summarized(summary))
+        tokens = plan.piece_tokens(snapshot.state.shared.compactions)
+        done = await self._summarizer.summarize(plan, tokens, job.largest, spent)
+        job.largest = done.largest
+        return await asyncio.to_thread(lambda: plan.up_to(done.groups).summarized(done.summary))
 
 
 def has_ended(compaction: str) -> Callable[[State], bool]:

@@ -41,7 +41,7 @@ from talkway_protocol.records import CompactionStarted, Record
 from talkway_protocol.settings import CompactionMethod, CompactionMode, ContextStrategy
 from talkway_store import Key
 
-# One may be another's, or be overtaken. Those that finish a piece of a long history don't count.
+# One may be another's, or be overtaken. Each piece of a long history starts the count anew.
 _MOST_ATTEMPTS = 4
 
 
@@ -233,7 +233,7 @@ class Inputs:
                 break
             ready = await self._render(now())
             base = ready.selected.spec.base
-            attempts += not (base and base.partial and base != before)
+            attempts = 0 if base and base.partial and base != before else attempts + 1
         return ready
 
     async def _render(self, snapshot: Snapshot) -> ReadyInput:

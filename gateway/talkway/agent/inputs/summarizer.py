@@ -49,7 +49,7 @@ class Summarizer:
         await self._provider.aclose()
 
     async def summarize(
-        self, plan: CompactionPlan, spent: list[Usage], largest: int | None
+        self, plan: CompactionPlan, tokens: int, largest: int | None, spent: list[Usage]
     ) -> Summarized:
         """Raises `SummaryError` or `ProviderError`. What it spent until then is in `spent`.
 
@@ -58,7 +58,7 @@ class Summarizer:
         base = plan.selected.spec.base
         summary = base.summary if base else None
         length = min(plan.summary_tokens, self._output_tokens * 2 // 3)
-        afresh = partial(Pieces, plan.prefix, plan.piece_tokens, length, plan.selected.counter)
+        afresh = partial(Pieces, plan.prefix, tokens, length, plan.selected.counter)
         pieces, largest, shrinks, has_begun = afresh(), largest or self._room, 0, False
         while pieces:
             piece = await asyncio.to_thread(pieces.take, summary, self._room, largest)
