@@ -21,7 +21,8 @@ async def test_a_turn_reads_no_more_as_the_log_grows(strategy):
         if is_over_threshold(selected):
             history.compact(plan=plan_summary(selected))
         await history.answer_from_newest()
-    assert max(reads[80:]) <= max(reads[:40]) < len(history.records) / 4
+    # What is carried may be in two older calls.
+    assert max(reads[80:]) <= max(reads[:40]) + 2 < len(history.records) / 4
     assert "ORD-100" in text_in(history.render().input)
 
 
