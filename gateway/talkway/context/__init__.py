@@ -8,6 +8,7 @@ Each stage is made from the one before it:
     RenderedInput   the turns in order, and the account of each record   rendering.py
     ReadyInput      that, after any compaction that it needed            agent/inputs/pipeline.py
 
+`recalling` says what may come back of the records that have left, and words it.
 `lookback` says how far back the records must go, and `windowing` where a window starts. `planning`
 says what to compact of a `SelectedInput`, and `summarizing` words a summariser's requests. After a
 provider's refusal, `learning` says what to try, and `withholding` takes the offending items out.

@@ -12,6 +12,7 @@ from talkway_protocol.model_input import UserTurn
 
 _MOST_STRETCHES = 400
 _MOST_TRIMMED_STRETCHES = 16
+_MOST_WITHHELD_THAT_LEFT = 32
 _SHOWN, _SUMMARIZED, _WINDOW = "shown", "summarized", "window"
 
 _Stretch = tuple[int, int, str]
@@ -147,9 +148,13 @@ def _trimming(reason: str, seqs: set[int]) -> Omission:
 
 
 def _withheld(selected: SelectedInput) -> list[InputItem] | None:
-    """What has left the input need not be remembered."""
-    withheld = selected.spec.learned.withheld
-    return [item for item in (selected.items if withheld else ()) if item in withheld] or None
+    """What has left the input need not be remembered, unless it could be recalled."""
+    spec, withheld = selected.spec, selected.spec.learned.withheld
+    shown = [item for item in (selected.items if withheld else ()) if item in withheld]
+    may_return = spec.recall_tokens or spec.settings.recall_tool
+    left = [item for item in withheld.difference(shown) if item.seq and may_return]
+    left.sort(key=lambda item: (item.seq, item.kind, item.index))
+    return [*left[-_MOST_WITHHELD_THAT_LEFT:], *shown] or None
 
 
 def _first_in_window(selected: SelectedInput) -> int:

@@ -8,7 +8,7 @@ from pydantic_core import to_json
 from talkway.context.carrying import carried_text
 from talkway.context.clipping import fair_share
 from talkway.context.differences import as_difference
-from talkway.context.labels import Kind, is_labelled, unlabelled
+from talkway.context.labels import Kind, data_in, is_labelled
 from talkway.conversation.rules import RECORD_OVERHEAD
 from talkway_protocol.content import TextPart
 from talkway_protocol.context import Carried, InputAccount, InputBlock
@@ -61,8 +61,7 @@ def _texts(sent: ModelInput) -> Mapping[str, str]:
     for part in parts:
         if isinstance(part, TextPart) and is_labelled(part):
             for kind in (kind for kind in _KINDS if is_labelled(part, kind)):
-                # Its first line tells the model what such a block is.
-                found[kind].append(unlabelled(part).partition("\n")[2])
+                found[kind].append(data_in(part))
     return {kind: "\n".join(texts) for kind, texts in found.items()}
 
 

@@ -73,6 +73,11 @@ def unlabelled(part: TextPart) -> str:
     return part.text.partition("\n")[2].rpartition("\n")[0]
 
 
+def data_in(part: TextPart) -> str:
+    """The text that was labelled."""
+    return unlabelled(part).partition("\n")[2]
+
+
 def data_turn(kind: Kind, text: str) -> UserTurn:
     return UserTurn(content=[labelled(kind, text)])
 

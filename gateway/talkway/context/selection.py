@@ -150,7 +150,7 @@ def select(records: Sequence[Record], spec: InputSpec, counter: Counter) -> Sele
     fixed = preamble + counter.turns([*memory, *client_context, *closing])
 
     candidates = windowing.newest(groups, pinned, spec)
-    recall_room = _recall_room(candidates, pinned, room - fixed, spec, counter)
+    recall_room = _recall_room(candidates, pinned, preamble, fixed, spec, counter)
     if spec.strategy is not ContextStrategy.NONE:  # There, recall gets only what is left over.
         room -= recall_room
     candidates = _clip_oversized(candidates, pinned, room - fixed, spec, counter)
@@ -241,14 +241,22 @@ def _missing(groups: list[Group], kept: list[Group]) -> list[Group]:
 
 
 def _recall_room(
-    groups: list[Group], pinned: frozenset[str], free: int, spec: InputSpec, counter: Counter
+    groups: list[Group],
+    pinned: frozenset[str],
+    preamble: int,
+    fixed: int,
+    spec: InputSpec,
+    counter: Counter,
 ) -> int:
-    """At most half of what the pinned groups leave. If they are too large, they are clipped."""
-    if not spec.recall_budget:
+    """It gives way to a large request, by halves, since each change moves what is clipped."""
+    if (room := min(spec.recall_budget, (spec.aim - preamble) // 2)) <= 0:
         return 0
+    free = spec.aim - fixed
     needed = sum(counter.turns(group.turns) for group in groups if group.record.id in pinned)
-    left = free - needed if needed <= free else free // 2
-    return max(min(spec.recall_budget, left // 2), 0)
+    left = free - needed if needed <= free else free // 2  # If not, they are clipped.
+    while room and left - room < room // 2:
+        room //= 2
+    return room
 
 
 def _clip_oversized(

@@ -125,7 +125,9 @@ class InputSpec:
     @property
     def recall_budget(self) -> int:
         """Under compaction, it must leave a summary and the recent messages below the threshold."""
-        return min(self.recall_tokens, self.threshold // 4 if self.threshold else self.aim // 2)
+        return (
+            min(self.recall_tokens, self.threshold // 4) if self.threshold else self.recall_tokens
+        )
 
     def covers(self, seq: int) -> bool:
         """Whether the compaction in force stands in for the message at `seq`."""
