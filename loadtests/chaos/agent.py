@@ -79,6 +79,8 @@ class Agent:
         if not by_command:
             reply = reply.with_handover_call(script)
         streams = not (script and script.chance(0.15))
+        if streams and reply.reasoning:
+            await run.think(reply.reasoning)
         for word in reply.words if streams else ():
             await run.write(word)
             await asyncio.sleep(TOKEN_S)

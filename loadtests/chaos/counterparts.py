@@ -13,7 +13,17 @@ from loadtests.chaos.deployment import TOOLS, settings
 from loadtests.chaos.hooks import HOOKS
 from loadtests.chaos.roster import SUMMARIZER
 from loadtests.chaos.script import TOKEN_S, Reply, Scripts
-from tests.support.model import Call, HttpError, MockModel, NoUsage, Pause, Prompt, ReportUsage, Say
+from tests.support.model import (
+    Call,
+    HttpError,
+    MockModel,
+    NoUsage,
+    Pause,
+    Prompt,
+    ReportUsage,
+    Say,
+    Think,
+)
 from tests.support.tools import Received, endpoint
 
 
@@ -46,7 +56,8 @@ def _steps(
     reply = respond([("system", prompt.system), *turns])
     if reply.refusal:
         return [HttpError(next(statuses), body={"error": {"message": reply.refusal}})]
-    steps: list[object] = [step for word in reply.words for step in (Say(word), Pause(TOKEN_S))]
+    steps: list[object] = [Think(reply.reasoning)] if reply.reasoning else []
+    steps += (step for word in reply.words for step in (Say(word), Pause(TOKEN_S)))
     steps += (Call(name, arguments) for name, arguments in reply.calls)
     if not (usage := reply.usage):
         return [*steps, NoUsage()]

@@ -209,6 +209,16 @@ class Nuisance:
 
 
 @dataclass(slots=True)
+class Outage:
+    """A turn that recalls and looks up, with the archive out from before its start."""
+
+    kind: str
+    agent: str
+    records: list[Json]
+    """All that its conversation had before the archive came back."""
+
+
+@dataclass(slots=True)
 class Evidence:
     name: str
     tenant: str = TENANTS[0]
@@ -242,6 +252,7 @@ class Evidence:
     errors: list[str] = field(default_factory=list)
     """Requests that the model had to refuse, and errors that a gateway or a client logged."""
     nuisance: Nuisance | None = None
+    outages: list[Outage] = field(default_factory=list)
 
 
 def is_final(reply: Json) -> bool:

@@ -2,8 +2,14 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import (
+    AbstractContextManager,
+    AsyncExitStack,
+    asynccontextmanager,
+    contextmanager,
+    suppress,
+)
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -139,6 +145,24 @@ async def lose_archive_replies(site: Site, seconds: float) -> None:
     await _lose_replies(site.busy[link], link, seconds / 2)
 
 
+def archive_down(sites: Sequence[Site]) -> AbstractContextManager[None]:
+    return _without_archive(sites, Proxy.cut)
+
+
+def archive_silent(sites: Sequence[Site]) -> AbstractContextManager[None]:
+    return _without_archive(sites, Proxy.stall)
+
+
+@contextmanager
+def _without_archive(sites: Sequence[Site], begin: Callable[[Proxy], None]) -> Iterator[None]:
+    links = [site.to_archive for site in sites if site.to_archive]
+    for link in links:
+        begin(link)
+    yield
+    for link in links:
+        link.restore()
+
+
 async def _lose_replies(busy: asyncio.Lock, link: Proxy, seconds: float) -> None:
     def lose() -> None:
         link.drop()
@@ -160,3 +184,4 @@ FAULTS: tuple[Fault[Site], ...] = (
     lose_store_replies,
 )
 ARCHIVE_FAULTS: tuple[Fault[Site], ...] = (kill_postgres, stall_archive, lose_archive_replies)
+OUTAGES = (archive_down, archive_silent)

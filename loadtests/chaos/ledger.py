@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from loadtests.chaos.evidence import Json, Tally, text_of
+from loadtests.chaos.evidence import Json, Tally
 from loadtests.chaos.roster import SUMMARIZER, Profile
 
 _BYTES_A_TOKEN = 4
@@ -147,7 +147,8 @@ def person_behind(principal: Json) -> str:
 def _with_completion(charge: Charge, message: Json, calls: list[Json]) -> Charge:
     if charge.completion:
         return charge
-    text = text_of(message) + "".join(c["name"] + c.get("argumentsJson", "") for c in calls)
+    text = "".join(part.get("text", "") for part in message["content"])  # With its reasoning.
+    text += "".join(c["name"] + c.get("argumentsJson", "") for c in calls)
     unknown = _LONGEST_ANSWER * any("redacted" in record for record in [message, *calls])
     return charge._replace(completion=-(-len(text.encode()) // _BYTES_A_TOKEN), unknown=unknown)
 

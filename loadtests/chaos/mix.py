@@ -29,6 +29,8 @@ _WITH_REMARKS = ("comment", "metadata")
 _DERIVED = ("checkpoint", "summary")
 _WITH_COPIES = ("user-message", "file", "cited", "resume", "tool-call", "run-ended")
 """Their text is the likeliest to be repeated or overlooked."""
+_RECALL_TOKENS = (80, 300, 2000)
+"""From a quote or two to all that matches."""
 _FIRST_AGENTS = ("own", "default", "default", "own", "billing", "desk", "desk", "default", "own")
 
 
@@ -97,6 +99,10 @@ class People:
                 "compactionConfig": {"mode": mode, "keepRecent": 2},
             }
             self._shop.send("configure", settings=settings)
+        if self._script.recalls:
+            window = {"windowingConfig": {"maxMessages": self._rng.randint(2, 4)}}
+            recall = {"recallTokens": self._rng.choice(_RECALL_TOKENS), "recallTool": True}
+            self._shop.send("configure", settings=window | recall)
 
     def act(self) -> None:
         if sum(len(client.unanswered) for client in self._clients.values()) >= _MOST_UNANSWERED:
@@ -303,6 +309,9 @@ class People:
             {"windowingConfig": {"maxMessages": rng.randint(2, 12)}},
             {"selectiveExclusionConfig": {"excludeToolResults": rng.random() < 0.3}},
         ]
+        if self._script.recalls:
+            tokens = rng.choice([0, *_RECALL_TOKENS])
+            choices.append({"recallTokens": tokens, "recallTool": rng.random() < 0.8})
         self._olga.send("configure", settings=rng.choice(choices))
 
     def _instruct(self) -> None:

@@ -157,7 +157,7 @@ def drafts_of(witness: Witness) -> Iterator[tuple[str, str, str]]:
             if frame["type"] == "record":
                 if frame["record"]["kind"] == "run-claimed":
                     claim = frame["record"]["id"]
-            elif frame["type"] in ("draft", "delta"):
+            elif frame["type"] in ("draft", "delta") and frame.get("partType") != "reasoning":
                 texts[claim, frame["message"]] += frame.get("text") or text_of(frame)
             elif frame["type"] == "reset":
                 yield from ((*key, text) for key, text in texts.items())

@@ -17,10 +17,12 @@ from loadtests.chaos.queries import (
     still_open,
     writes,
 )
+from loadtests.chaos.quotes import lookups_in, seqs_in
 
 _EXAMPLES = 3
 _OVERTAKEN = "sent a new message"
 """In the result of a call that a steering message cancelled."""
+_INDEX_DOWN = "can't be searched"
 _WORKERS_COMMANDS = {
     "run-claimed": "claim-run",
     "assistant-message": "finish-message",
@@ -55,7 +57,7 @@ class Report:
             self.counts[name].update(items)
         self._chain(
             orjson.dumps([evidence.log, evidence.witnesses, evidence.executions, evidence.prompts])
-            + orjson.dumps([evidence.evictions, evidence.searches])
+            + orjson.dumps([evidence.evictions, evidence.searches, evidence.outages])
         )
 
     def merge(self, other: "Report") -> None:
@@ -175,6 +177,16 @@ def _counted(evidence: Evidence) -> dict[str, Iterable[str]]:
         "undone by failovers": (move for loss in evidence.losses for move in loss.moves),
         "searches": (search.occasion for search in evidence.searches),
         "search results": (f"for {s.role}" for s in evidence.searches for _ in s.results),
+        "recalls": (
+            worker for record, worker in _with_workers(evidence.log) if "recalled" in record
+        ),
+        "recalled records": (
+            record_at(evidence.log, seq)["kind"]
+            for call in by_kind["model-call"]
+            for seq in seqs_in(call.get("recalled", []))
+        ),
+        "lookups": _fates_of_lookups(evidence.log),
+        "turns with no archive": (f"{each.kind} for {each.agent}" for each in evidence.outages),
         "archives compared": ("logs" for _ in filter(None, [evidence.archived])),
         "states compared": (
             "with a run" if s.at_gateway["run"] else "idle" for s in evidence.samples
@@ -185,11 +197,9 @@ def _counted(evidence: Evidence) -> dict[str, Iterable[str]]:
 def _fates_of_steering(evidence: Evidence) -> Iterator[str]:
     """Of each message that was stored with `steers`, or sent for that."""
     asked = {s.command["id"] for _, s in writes(evidence) if s.command.get("whenBusy") == "steer"}
-    fates, worker = {}, ""
-    for record in evidence.log:
+    fates = {}
+    for record, worker in _with_workers(evidence.log):
         match record["kind"]:
-            case "run-claimed":
-                worker = "built-in" if record["author"]["id"] == BUILT_IN else "own"
             case "user-message" if record.get("steers"):
                 fates[record["id"]] = "left for the next run"
             case "user-message" if record["id"] in asked and "during" in record:
@@ -199,6 +209,28 @@ def _fates_of_steering(evidence: Evidence) -> Iterator[str]:
             case "run-steered":
                 fates |= dict.fromkeys(record["causes"], f"taken by {worker}")
     yield from fates.values()
+
+
+def _fates_of_lookups(log: list[Json]) -> Iterator[str]:
+    workers = {record["id"]: worker for record, worker in _with_workers(log)}
+    redacted = {record["record"] for record in log if record["kind"] == "redaction"}
+    for result in lookups_in(log):
+        quoted = result["causes"][1:]
+        if result["status"] != "ok":
+            yield "index down" if _INDEX_DOWN in result.get("resultJson", "") else "not run"
+        elif not redacted.isdisjoint(quoted):
+            yield "erased with a source"
+        else:
+            yield f"found for {workers[result['id']]}" if quoted else "found nothing"
+
+
+def _with_workers(log: list[Json]) -> Iterator[tuple[Json, str]]:
+    """Each record, with the kind of worker that claimed a run last."""
+    worker = ""
+    for record in log:
+        if record["kind"] == "run-claimed":
+            worker = "built-in" if record["author"]["id"] == BUILT_IN else "own"
+        yield record, worker
 
 
 def _state_at(log: list[Json], newest: Json) -> str:

@@ -6,6 +6,7 @@ TENANTS = ("acme", "globex")
 HUMAN = "human"
 CLIENT_TOOL = "locate"
 HAND_OVER = "hand_over"
+LOOKUP = "search_history"
 SUMMARIZER = "summarizer"
 """A model of its own, since not every request for a summary asks for JSON."""
 

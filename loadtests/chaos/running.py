@@ -11,7 +11,7 @@ from loadtests.chaos.archive import Archive
 from loadtests.chaos.counterparts import counterparts
 from loadtests.chaos.deployment import IDLE_S
 from loadtests.chaos.evidence import Json, Loss
-from loadtests.chaos.faults import ARCHIVE_FAULTS, FAULTS, Site, sites_in
+from loadtests.chaos.faults import ARCHIVE_FAULTS, FAULTS, OUTAGES, Site, sites_in
 from loadtests.chaos.report import Report
 from loadtests.chaos.workload import Workload
 from loadtests.sockets import Socket
@@ -39,6 +39,7 @@ async def run(
             deployment,
             sites,
             FAULTS + ARCHIVE_FAULTS * workload.has_archive,
+            OUTAGES * workload.has_archive,
             conversations=conversations,
             fault_every_s=every_s,
             is_enough=lambda: workload.report.counts["faults"].total() >= faults,

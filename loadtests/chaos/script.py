@@ -23,7 +23,7 @@ from loadtests.chaos.evidence import (
     conversation_of,
     masked,
 )
-from loadtests.chaos.roster import CLIENT_TOOL, HAND_OVER, HUMAN, agents_of
+from loadtests.chaos.roster import CLIENT_TOOL, HAND_OVER, HUMAN, LOOKUP, agents_of
 from talkway_protocol.base import Usage
 from talkway_protocol.model_input import ModelInput
 
@@ -34,6 +34,11 @@ PLAIN_ANSWER = "Hello again "
 
 _STEPS = 3
 _SPEAKER = re.compile(r"You are (\w+)\.")
+_QUERIES = ("order", "about", "parcel", "done", "operators", "thinking", "txt", "nothing")
+"""Words of each kind of text, also of those that no lookup may find.
+
+A query has no older marker, since a redaction doesn't reach what a model has written itself.
+"""
 _SUMMARY_USAGE = Usage(prompt_tokens=700, completion_tokens=70)
 
 
@@ -51,6 +56,10 @@ class Script:
     """Its answers soon use up a budget, so it has users of its own."""
     forgetful: bool = False
     """Its own agents often go on from the input that they have, and so take no steering."""
+    recalls: bool = False
+    """It has recall on, and its model reasons and searches the history."""
+    looks_first: bool = False
+    """Its model searches the history before each answer, even when calm."""
     calm: bool = False
     """Once set, the model only answers."""
     _markers: int = 0
@@ -81,6 +90,7 @@ class Reply:
     """The words of a provider that refuses the request."""
     usage: Usage | None = None
     hands_to: str | None = None
+    reasoning: str | None = None
 
     def with_handover_call(self, script: Script | None) -> "Reply":
         if script and self.hands_to:
@@ -170,6 +180,13 @@ def reply_to(prompt: Prompt, script: Script | None) -> Reply:
             is_bad = "parameters" in TOOLS.get(name, ()) and script.chance(0.2)
             euros = f'"{script.marker()}"' if is_bad else f"{rng.randint(1, 500)}.50"
             reply.calls.append((name, arguments(euros, script.marker())))
+    if script.recalls and script.chance(0.3):
+        reply.reasoning = f"Thinking of the order {script.marker()}"
+    if (script.recalls and script.chance(0.35)) or (script.looks_first and prompt[-1][0] != "tool"):
+        for _ in range(1 + script.chance(0.2)):
+            query = " ".join([*rng.sample(_QUERIES, 5), script.marker()])
+            call = LOOKUP, json.dumps({"query": query})
+            reply.calls.insert(rng.randint(0, len(reply.calls)), call)
     script.evidence.arguments += (text for _, text in reply.calls)
     return reply
 

@@ -12,6 +12,7 @@ from loadtests.chaos.deployment import PATIENCE_S, Deployment
 from loadtests.chaos.evidence import Evidence, Tally
 from loadtests.chaos.ledger import add_usage, charges
 from loadtests.chaos.nuisances import disturb
+from loadtests.chaos.outages import Cause, ask_during
 from loadtests.chaos.queries import writes
 from loadtests.chaos.report import Report
 from loadtests.chaos.roster import TENANTS, agents_of
@@ -48,6 +49,7 @@ class Workload:
         deployment: Deployment,
         sites: Sequence[T],
         faults: Sequence[Fault[T]],
+        outages: Sequence[Cause[T]],
         *,
         conversations: int,
         fault_every_s: float,
@@ -68,9 +70,13 @@ class Workload:
                         group.create_task(self._converse(deployment, ending))
                     await self._storm(sites, faults, fault_every_s, is_enough)
                     ending.set()
+                self._usage.counted = await read_usage(deployment)
+                for cause in outages:
+                    self.scripts.strays.outages += await ask_during(
+                        cause, sites, deployment, self.scripts, self._numbers
+                    )
                 for task in serving:
                     task.cancel()
-        self._usage.counted = await read_usage(deployment)
         self.scripts.strays.usage = self._usage
         self.scripts.strays.nuisance = await disturb(deployment)
 
@@ -92,7 +98,7 @@ class Workload:
             script = Script(number, evidence, random.Random(evidence.name), self.hooks_answers)
             # By turns, so that a short run has each.
             script.restless, script.lavish = number % 7 == 1, number % 5 == 2
-            script.forgetful = number % 4 == 3
+            script.forgetful, script.recalls = number % 4 == 3, number % 3 != 2
             conversation = Conversation(script, self.scripts, deployment)
             async with asyncio.timeout(_LONGEST_LIFE_S):
                 await conversation.live(ending)

@@ -25,6 +25,8 @@ class ScriptedProvider:
         if reply.refusal:
             blame = None if self._summarizes else "content"  # It starts a bisection.
             raise ProviderError("provider_refused", "The provider refused.", reply.refusal, blame)
+        if reply.reasoning:
+            yield Token("reasoning", reply.reasoning)
         for word in reply.words:
             yield Token("text", word)
             await asyncio.sleep(TOKEN_S)

@@ -1,6 +1,8 @@
 """The ways to break a simulated gateway, its network, the store and the archive."""
 
 import asyncio
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 
 from loadtests.chaos.workload import Fault, between
@@ -106,6 +108,24 @@ async def lose_archive_replies(site: Site, seconds: float) -> None:
     await _lose_replies(site.busy["archive"], site.process.archive, seconds / 2)
 
 
+@contextmanager
+def archive_down(sites: Sequence[Site]) -> Iterator[None]:
+    sites[0].cluster.stop_archive()
+    yield
+    sites[0].cluster.start_archive()
+
+
+@contextmanager
+def archive_silent(sites: Sequence[Site]) -> Iterator[None]:
+    """No call even times out, so whoever waits for one must give up by themselves."""
+    gates = [site.process.archive.outward for site in sites]
+    for gate in gates:
+        gate.shut()
+    yield
+    for gate in gates:
+        gate.open()
+
+
 async def _stall(busy: asyncio.Lock, link: Link, seconds: float) -> None:
     async with busy:
         link.outward.shut()
@@ -147,3 +167,4 @@ ARCHIVE_FAULTS: tuple[Fault[Site], ...] = (
     lose_archive_replies,
     lose_archived_tail,
 )
+OUTAGES = (archive_down, archive_silent)

@@ -16,7 +16,7 @@ from loadtests.chaos.report import Report
 from loadtests.chaos.workload import Workload
 from loadtests.simulate import world
 from loadtests.simulate.counterparts import ScriptedProvider, tools
-from loadtests.simulate.faults import ARCHIVE_FAULTS, FAULTS
+from loadtests.simulate.faults import ARCHIVE_FAULTS, FAULTS, OUTAGES
 from loadtests.simulate.nodes import CURRENT, Cluster
 from loadtests.simulate.watched import WatchedServer
 from talkway.agent import providers
@@ -57,6 +57,7 @@ async def _simulate(workload: Workload, commands: int) -> None:
             cluster,
             list(cluster.sites.values()),
             FAULTS + ARCHIVE_FAULTS * workload.has_archive,
+            OUTAGES * workload.has_archive,
             conversations=min(_CONVERSATIONS, 2 + commands // 1000),
             fault_every_s=_FAULT_EVERY_S,
             is_enough=lambda: workload.commands() >= commands,

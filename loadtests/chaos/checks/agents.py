@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from loadtests.chaos.evidence import BUDGET, BUILT_IN, Evidence, Json, Tally
 from loadtests.chaos.ledger import Charge, charges, counter_name, payers, person_behind, with_agents
 from loadtests.chaos.queries import confirmed, histories, unerased, writes
-from loadtests.chaos.roster import HAND_OVER, HUMAN, agents_of
+from loadtests.chaos.roster import HAND_OVER, HUMAN, LOOKUP, agents_of
 
 _MOST_HANDOVERS = 4
 
@@ -16,14 +16,17 @@ def agents_keep_to_their_own(evidence: Evidence) -> Iterator[str]:
     agents = agents_of(evidence.tenant)
     for log in histories(evidence):
         tools = {record["id"]: record["name"] for record in log if record["kind"] == "tool-call"}
+        may_look_up = False
         for record, name in with_agents(log):
+            may_look_up = record.get("settings", {}).get("recallTool", may_look_up)
             if not (agent := agents.get(name)):
                 continue
             match record["kind"]:
                 case "tool-started" | "wait" if record.get("call") in tools:
                     is_own = tools[record["call"]] in agent.tools
                 case "tool-result" if record["status"] == "ok" and record["call"] in tools:
-                    is_own = tools[record["call"]] in (*agent.tools, HAND_OVER)
+                    hubs = (HAND_OVER, LOOKUP) if may_look_up else (HAND_OVER,)
+                    is_own = tools[record["call"]] in agent.tools + hubs
                 case "model-call":
                     is_own = record["model"] == agent.model
                 case "run-claimed":

@@ -24,6 +24,7 @@ from loadtests.chaos.queries import (
     shown_to,
     writes,
 )
+from loadtests.chaos.quotes import unattributed
 
 
 def authority_comes_from_the_token(evidence: Evidence) -> Iterator[str]:
@@ -40,7 +41,8 @@ def authority_comes_from_the_token(evidence: Evidence) -> Iterator[str]:
 def text_keeps_its_role(evidence: Evidence) -> Iterator[str]:
     for prompt in evidence.prompts:
         for role, text in prompt:
-            misplaced = role != "user" and (FORGERY in text or "Order " in text)
+            spoken = unattributed(role, text, "user", "operator")
+            misplaced = role != "user" and (FORGERY in spoken or "Order " in spoken)
             uninstructed = role == "system" and not text.startswith(INSTRUCTIONS)
             if misplaced or uninstructed or PRIVATE in text:
                 yield f"the model was shown as {role}: {text[:200]!r}"

@@ -40,15 +40,17 @@ def history_stays(evidence: Evidence) -> Iterator[str]:
                 continue
             erased = ("redacted" in record or "redacted" in now) and may_be_erased(record)
             is_answer = record["kind"] == "assistant-message"
+            if is_answer and now and witness.role == "user":
+                now = _without("reasoning", now)
             if is_answer and now and not targets.isdisjoint(record["causes"][1:]):
-                record, now = _without_sources(record), _without_sources(now)
+                record, now = _without("source", record), _without("source", now)
             names = _SAME_FOR_ALL if erased else (*_SAME_FOR_ALL, "content")
             if any(record.get(name) != now.get(name) for name in names):
                 yield f"{witness.sub} read {record}, which has become {now}"
 
 
-def _without_sources(answer: Json) -> Json:
-    return answer | {"content": [part for part in answer["content"] if part["type"] != "source"]}
+def _without(kind: str, answer: Json) -> Json:
+    return answer | {"content": [part for part in answer["content"] if part["type"] != kind]}
 
 
 def regenerating_keeps_messages(evidence: Evidence) -> Iterator[str]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from loadtests.chaos.evidence import MARKER, NOTICE, Evidence, Json, text_of
 from loadtests.chaos.queries import confirmed, histories, track_open, unerased, writes
+from loadtests.chaos.quotes import unattributed, without_quotes
 
 _LABELLED = re.compile(r"<talkway-data .*?</talkway-data>", re.DOTALL)
 
@@ -74,7 +75,7 @@ class _Inputs:
         prompt = self._read_for.get(text_of(answer).partition(" ")[0])
         if prompt is None or message["id"] in self._erased:
             return False
-        return not any(self.markers[message["id"]] in text for _, text in prompt)
+        return not any(self.markers[message["id"]] in text for _, text in without_quotes(prompt))
 
 
 def _marker(command: Json) -> str | None:
@@ -127,6 +128,7 @@ def requests_are_answered_once(evidence: Evidence) -> Iterator[str]:
 def notices_are_only_data(evidence: Evidence) -> Iterator[str]:
     for role, text in dict.fromkeys(turn for prompt in evidence.prompts for turn in prompt):
         # The summariser gets one labelled transcript, whose lines name their speakers.
-        is_spoken = NOTICE in _LABELLED.sub("", text) or f'user: "{NOTICE}' in text
-        if is_spoken or (NOTICE in text and role != "user"):
+        rest = unattributed(role, text, "app", "agent")
+        is_spoken = NOTICE in _LABELLED.sub("", rest) or f'user: "{NOTICE}' in rest
+        if is_spoken or (NOTICE in rest and role != "user"):
             yield f"the model was shown a notice as {role}: {text[:200]!r}"
