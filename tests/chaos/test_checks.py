@@ -22,6 +22,16 @@ from loadtests.chaos.evidence import (
     Loss,
 )
 from loadtests.chaos.report import Report
+from tests.chaos.recalling import (
+    ANSWER,
+    ANSWERED,
+    BY_ADA,
+    QUOTE,
+    THOUGHT,
+    Recalling,
+    block,
+    outage,
+)
 from tests.chaos.story import (
     CORRECTED,
     ERASED,
@@ -40,10 +50,15 @@ from tests.chaos.story import (
 from tests.chaos.tampering import Tampering
 
 _RUN = {"id": "other", "agent": "default", "principal": OLGA}
+_FOREIGN = BY_ADA, "Order word1x5z"
 
 
 def _labelled(text):
     return f'<talkway-data kind="posted">\n{text}\n</talkway-data>'
+
+
+def _asked(tampering):
+    return Recalling(tampering).ask()
 
 
 CORRUPTIONS = {
@@ -347,9 +362,81 @@ CORRUPTIONS = {
         "no bound on a queue": lambda t: t.evidence.nuisance.flood_replies.update(ack=1),
         "no bound on a hold": lambda t: t.nuisance(flooded=6),
     },
+    "recall_quotes_the_dialogue": {
+        "a note": lambda t: _asked(t).recall("note"),
+        "a note, looked up": lambda t: _asked(t).look_up("note"),
+        "an unlisted note": lambda t: _asked(t).recall("old", quotes=[QUOTE, (BY_ADA, PRIVATE)]),
+        "reasoning": lambda t: _asked(t).recall("said", quotes=[("assistant", THOUGHT)]),
+        "reasoning, looked up": lambda t: _asked(t).look_up(
+            "said", quotes=[("assistant", THOUGHT)]
+        ),
+        "another conversation": lambda t: _asked(t).recall("old", quotes=[_FOREIGN]),
+        "another conversation, looked up": lambda t: _asked(t).look_up("old", quotes=[_FOREIGN]),
+        "another author": lambda t: _asked(t).recall("said", quotes=[(BY_ADA, ANSWER)]),
+        "listed and not given": lambda t: _asked(t).recall("old", "said", quotes=[QUOTE]),
+        "an older input's": lambda t: Recalling(t).recall("old").ask(),
+        "no cause of its lookup": lambda t: _asked(t).look_up("old", quotes=[QUOTE, ANSWERED]),
+        "another lookup": lambda t: _asked(t).look_up("old").recall("found", quotes=[QUOTE]),
+        "shown to a user": lambda t: _asked(t).look_up("old").tell_the_user(),
+    },
+    "recall_skips_what_waits": {
+        "sent during the run": lambda t: _asked(t).interject().recall("late"),
+        "appended during the run": lambda t: _asked(t).interject(answer=False).look_up("late"),
+        "left by the run": lambda t: Recalling(t).interject().ask().look_up("late"),
+    },
+    "recall_skips_what_is_gone": {
+        "edited": lambda t: Recalling(t).ask(supersedes="old").recall("old"),
+        "the answer to it": lambda t: Recalling(t).ask(supersedes="old").look_up("said"),
+        "regenerated": lambda t: Recalling(t).regenerate().recall("said"),
+        "withdrawn": lambda t: (
+            Recalling(t).interject().add("no", "message-withdrawn", message="late").look_up("late")
+        ),
+        "erased": lambda t: _asked(t).redact("old").recall("old"),
+        "erased, and looked up": lambda t: _asked(t).redact("old").look_up("old"),
+        "through an older lookup": lambda t: (
+            Recalling(t).look_up("said").redact("said").ask().show_the_lookup()
+        ),
+    },
+    "redactions_reach_lookups": {"kept": lambda t: _asked(t).look_up("old", "said").redact("said")},
+    "recall_adds_only_what_left": {
+        "listed as shown": lambda t: _asked(t).recall("old", shown=[[1, 30]]),
+        "shown": lambda t: _asked(t).recall("old", beside=QUOTE[1]),
+    },
+    "turns_outlast_the_archive": {
+        "failed": lambda t: outage(t, outcome="failed"),
+        "held up": lambda t: outage(t, outcome=None),
+        "told that there is nothing": lambda t: outage(t, lookup="ok"),
+    },
 }
 
 EXCUSES = {
+    "recall_quotes_the_dialogue": {
+        "messages": lambda t: _asked(t).recall("posted", "old", "said").look_up("old", "said"),
+        "a file": lambda t: _asked(t).recall("more", quotes=[(BY_ADA, f"{INSIDE}file0x3z")]),
+    },
+    "recall_skips_what_waits": {
+        "answered": lambda t: _asked(t).recall("old"),
+        "taken": lambda t: (
+            _asked(t).interject().add("take", "run-steered", causes=["late"]).look_up("late")
+        ),
+    },
+    "recall_skips_what_is_gone": {
+        "erased later": lambda t: _asked(t).recall("old").redact("old"),
+        "the question of a regenerated answer": lambda t: Recalling(t).regenerate().look_up("old"),
+    },
+    "redactions_reach_lookups": {
+        "erased": lambda t: _asked(t).look_up("old").redact("old").erase_the_lookup(),
+        "another record": lambda t: _asked(t).look_up("old").redact("said"),
+    },
+    "recall_adds_only_what_left": {
+        "clipped": lambda t: _asked(t).recall(
+            "old", shown=[[1, 30]], trimmed=[{"reason": "clipped", "ranges": [[1, 30]]}]
+        ),
+        "in a summary too": lambda t: _asked(t).recall(
+            "old", beside=block(QUOTE).replace("recalled", "summary")
+        ),
+    },
+    "turns_outlast_the_archive": {"answered": outage},
     "acknowledged_is_stored": {
         "a lost record": lambda t: (
             t.lose("note", "note", 15, content=says(PRIVATE)),

@@ -36,12 +36,13 @@ def history_stays(evidence: Evidence) -> Iterator[str]:
     for witness in evidence.witnesses:
         pages = [reply.get("records", ()) for sent in witness.sent for reply in sent.replies]
         for record in [*shown_to(witness), *(record for page in pages for record in page)]:
-            if record == (now := stored.get(identity(record), {})):
+            now = stored.get(identity(record), {})
+            if witness.role == "user" and "content" in now:
+                now = _without("reasoning", now)
+            if record == now:
                 continue
             erased = ("redacted" in record or "redacted" in now) and may_be_erased(record)
             is_answer = record["kind"] == "assistant-message"
-            if is_answer and now and witness.role == "user":
-                now = _without("reasoning", now)
             if is_answer and now and not targets.isdisjoint(record["causes"][1:]):
                 record, now = _without("source", record), _without("source", now)
             names = _SAME_FOR_ALL if erased else (*_SAME_FOR_ALL, "content")
