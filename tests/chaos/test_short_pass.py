@@ -18,3 +18,5 @@ async def test_the_promises_hold_through_each_kind_of_fault(tmp_path):
     assert report.counts["returns"]
     assert report.counts["archives compared"].total() >= 3
     assert report.counts["search results"]
+    assert report.counts["recalls"]
+    assert report.counts["turns with no archive"].total() == 4

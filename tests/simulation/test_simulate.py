@@ -19,6 +19,7 @@ from loadtests.simulate.faults import ARCHIVE_FAULTS, FAULTS
 from loadtests.simulate.running import simulate
 from loadtests.simulate.server import Server
 from loadtests.simulate.watched import WatchedServer
+from talkway.agent.inputs import matching
 from talkway.data import searching
 from talkway.indexing import indexer
 from talkway.indexing.texts import searchable
@@ -85,6 +86,14 @@ def test_conversations_leave_and_come_back_and_are_searched(report):
     assert used["search results"] == {"for user", "for operator"}
     compared, deleted = (report.counts[n] for n in ("archives compared", "deleted conversations"))
     assert 0 < compared.total() < deleted.total()
+
+
+def test_both_kinds_of_agent_recall_and_look_up_also_with_the_archive_out(report):
+    used = {name: set(tally) for name, tally in report.counts.items()}
+    assert used["recalls"] == {"built-in", "own"}
+    assert used["recalled records"] >= {"user-message", "assistant-message", "tool-result"}
+    assert used["lookups"] >= {"found for built-in", "found for own", "not run"}
+    assert len(used["turns with no archive"]) == 4
 
 
 def test_a_seed_gives_one_digest_in_any_process(report):
@@ -160,3 +169,10 @@ def test_an_index_that_keeps_erased_words_and_shows_notes_to_users_is_caught(mon
         "deleted_is_gone",
         "searches_keep_to_their_token",
     }
+
+
+def test_recall_that_ignores_edits_and_waits_for_a_silent_archive_is_caught(monkeypatch):
+    monkeypatch.setattr(matching, "_within", lambda ranges: lambda seq: False)
+    monkeypatch.setattr(matching, "_in_time", lambda reply: reply)
+    found = simulate(seed=2, commands=600).violations
+    assert set(found) == {"recall_skips_what_is_gone", "turns_outlast_the_archive"}
