@@ -13,7 +13,7 @@ import orjson
 from starlette.types import ASGIApp, Message, Scope
 
 from loadtests.chaos.archive import Archive
-from loadtests.chaos.deployment import GATEWAYS, IDLE_S
+from loadtests.chaos.deployment import GATEWAYS, IDLE_S, PATIENCE_S
 from loadtests.chaos.evidence import Json, Loss
 from loadtests.simulate.database import MemoryDriver
 from loadtests.simulate.pipes import Gate, Pipe
@@ -90,7 +90,12 @@ class Process:
         self.cut_sockets()
         for task in self._tasks:
             task.cancel()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
+        ended = asyncio.gather(*self._tasks, return_exceptions=True)
+        # The load goes on until each fault is over, so waiting on would never end the seed.
+        if not (await asyncio.wait([ended], timeout=PATIENCE_S))[0]:
+            alive = (task for task in asyncio.all_tasks() if task.cancelling())
+            names = sorted({task.get_coro().__qualname__ for task in alive})
+            raise RuntimeError(f"These went on after they were cancelled: {names}")
 
 
 class Site:
