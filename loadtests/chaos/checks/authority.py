@@ -41,7 +41,7 @@ def authority_comes_from_the_token(evidence: Evidence) -> Iterator[str]:
 def text_keeps_its_role(evidence: Evidence) -> Iterator[str]:
     for prompt in evidence.prompts:
         for role, text in prompt:
-            spoken = unattributed(role, text, "user", "operator")
+            spoken = unattributed(role, text, "user", "operator", "app")
             misplaced = role != "user" and (FORGERY in spoken or "Order " in spoken)
             uninstructed = role == "system" and not text.startswith(INSTRUCTIONS)
             if misplaced or uninstructed or PRIVATE in text:
