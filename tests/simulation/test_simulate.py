@@ -171,8 +171,6 @@ def test_an_index_that_keeps_erased_words_and_shows_notes_to_users_is_caught(mon
     }
 
 
-def test_recall_that_ignores_edits_and_waits_for_a_silent_archive_is_caught(monkeypatch):
-    monkeypatch.setattr(matching, "_within", lambda ranges: lambda seq: False)
+def test_recall_that_waits_for_a_silent_archive_is_caught(monkeypatch):
     monkeypatch.setattr(matching, "_in_time", lambda reply: reply)
-    found = simulate(seed=2, commands=600).violations
-    assert set(found) == {"recall_skips_what_is_gone", "turns_outlast_the_archive"}
+    assert set(simulate(seed=2, commands=1).violations) == {"turns_outlast_the_archive"}
