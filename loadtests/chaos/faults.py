@@ -184,4 +184,5 @@ FAULTS: tuple[Fault[Site], ...] = (
     lose_store_replies,
 )
 ARCHIVE_FAULTS: tuple[Fault[Site], ...] = (kill_postgres, stall_archive, lose_archive_replies)
-OUTAGES = (archive_down, archive_silent)
+OUTAGES = (archive_silent, archive_down)
+"""In this order, since a node that has just been refused may not wait for the archive at all."""

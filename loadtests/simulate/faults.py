@@ -167,4 +167,5 @@ ARCHIVE_FAULTS: tuple[Fault[Site], ...] = (
     lose_archive_replies,
     lose_archived_tail,
 )
-OUTAGES = (archive_down, archive_silent)
+OUTAGES = (archive_silent, archive_down)
+"""In this order, since a node that has just been refused may not wait for the archive at all."""

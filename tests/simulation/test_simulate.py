@@ -26,7 +26,6 @@ from talkway.indexing.texts import searchable
 from talkway_protocol.commands import WritingCommand
 from talkway_store import START, DraftWrite, Key, Piece
 from talkway_store.sql import index
-from talkway_store.sql.steps import each
 
 COMMANDS = 6000
 
@@ -163,7 +162,14 @@ def test_a_violation_fails_the_run_and_says_how_to_replay_it(monkeypatch, capsys
 def test_an_index_that_keeps_erased_words_and_shows_notes_to_users_is_caught(monkeypatch):
     for module in (indexer, searching):
         monkeypatch.setattr(module, "searchable", lambda _, record: searchable("operator", record))
-    monkeypatch.setattr(index, "remove", lambda ranges: each("", []))
+    remove = index.remove
+
+    def keeping_passages(ranges):
+        for statement in remove(ranges):
+            if "talkway_passages" not in statement.text:
+                yield statement
+
+    monkeypatch.setattr(index, "remove", keeping_passages)
     assert set(simulate(seed=2, commands=600).violations) == {
         "archive_keeps_nothing_erased",
         "deleted_is_gone",
