@@ -22,8 +22,6 @@ export function compactionsOf(log, state) {
   const logged = new Map();
   for (const record of log) {
     if ("throughSeq" in record) logged.set(record.compaction, { ...record, id: record.compaction });
-    // The gateway drops every summary then, since any may repeat what was erased.
-    if (record.kind === "redaction") logged.forEach((compaction) => delete compaction.summary);
   }
   return [...state.compactions.filter(({ id }) => !logged.has(id)), ...logged.values()];
 }
@@ -39,6 +37,7 @@ export function compactionCard(compaction) {
     words(compaction.mode.replace("COMPACTION_MODE_", "")),
     compaction.method,
     compaction.throughSeq && `through #${compaction.throughSeq}`,
+    compaction.partial && "one piece",
     durationMs !== undefined && `${(durationMs / 1000).toFixed(1)} s`,
   ];
   return h(
