@@ -19,13 +19,13 @@ from loadtests.simulate.faults import ARCHIVE_FAULTS, FAULTS
 from loadtests.simulate.running import simulate
 from loadtests.simulate.server import Server
 from loadtests.simulate.watched import WatchedServer
+from talkway.agent.inputs import matching
 from talkway.data import searching
 from talkway.indexing import indexer
 from talkway.indexing.texts import searchable
 from talkway_protocol.commands import WritingCommand
 from talkway_store import START, DraftWrite, Key, Piece
 from talkway_store.sql import index
-from talkway_store.sql.steps import each
 
 COMMANDS = 6000
 
@@ -85,6 +85,14 @@ def test_conversations_leave_and_come_back_and_are_searched(report):
     assert used["search results"] == {"for user", "for operator"}
     compared, deleted = (report.counts[n] for n in ("archives compared", "deleted conversations"))
     assert 0 < compared.total() < deleted.total()
+
+
+def test_both_kinds_of_agent_recall_and_look_up_also_with_the_archive_out(report):
+    used = {name: set(tally) for name, tally in report.counts.items()}
+    assert used["recalls"] == {"built-in", "own"}
+    assert used["recalled records"] >= {"user-message", "assistant-message", "tool-result"}
+    assert used["lookups"] >= {"found for built-in", "found for own", "not run"}
+    assert len(used["turns with no archive"]) == 4
 
 
 def test_a_seed_gives_one_digest_in_any_process(report):
@@ -154,9 +162,21 @@ def test_a_violation_fails_the_run_and_says_how_to_replay_it(monkeypatch, capsys
 def test_an_index_that_keeps_erased_words_and_shows_notes_to_users_is_caught(monkeypatch):
     for module in (indexer, searching):
         monkeypatch.setattr(module, "searchable", lambda _, record: searchable("operator", record))
-    monkeypatch.setattr(index, "remove", lambda ranges: each("", []))
+    remove = index.remove
+
+    def keeping_passages(ranges):
+        for statement in remove(ranges):
+            if "talkway_passages" not in statement.text:
+                yield statement
+
+    monkeypatch.setattr(index, "remove", keeping_passages)
     assert set(simulate(seed=2, commands=600).violations) == {
         "archive_keeps_nothing_erased",
         "deleted_is_gone",
         "searches_keep_to_their_token",
     }
+
+
+def test_recall_that_waits_for_a_silent_archive_is_caught(monkeypatch):
+    monkeypatch.setattr(matching, "_in_time", lambda reply: reply)
+    assert set(simulate(seed=2, commands=1).violations) == {"turns_outlast_the_archive"}
