@@ -203,7 +203,7 @@ class Index(Protocol):
         """
 
     async def postings(self, scope: Scope, terms: Sequence[str]) -> Postings:
-        """Of many terms it takes the rarest, and of those that are equally rare the first."""
+        """Its work is bounded by the number of terms, and not by the length of the log."""
 
     async def beside(self, scope: Scope, places: Sequence[Posting], reach: int) -> set[Posting]:
         """The `reach` passages before each of these, and as many after it."""

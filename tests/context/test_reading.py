@@ -2,11 +2,15 @@
 
 import pytest
 
+from talkway.context.counting import BY_BYTES
 from talkway.context.planning import is_over_threshold, plan_summary
+from talkway.context.rendering import render
+from talkway.context.selection import select
 from talkway.conversation.internal import RecordModelCall, StartCompaction
 from talkway_protocol import commands as c
 from talkway_protocol.errors import TalkwayError
 from tests.context.history import COMPACTION, OLGA, History, text_in, words
+from tests.context.talking import seqs
 
 
 @pytest.mark.parametrize("strategy", ["CONTEXT_STRATEGY_WINDOWING", COMPACTION])
@@ -51,3 +55,17 @@ def test_a_model_call_cannot_carry_what_was_redacted_after_it_was_built():
     with pytest.raises(TalkwayError, match="stale_input"):
         history.do(command)
     assert "4111" not in text_in(history.render().input)
+
+
+def test_a_result_whose_message_is_unread_doesnt_count_as_shown():
+    history = History({"windowingConfig": {"maxMessages": 3}})
+    history.send("Look it up.")
+    message, *_ = history.say("", ("lookup", {}))
+    history.append("Meanwhile.")
+    history.run_tools()
+    [result] = (record for record in history.records if record.kind == "tool-result")
+    history.answer()
+    history.send("Next.")
+    account = render(select(history.records[message.seq + 1 :], history.spec(), BY_BYTES)).account
+    assert result.seq - 2 in seqs(account.shown)
+    assert result.seq not in seqs(account.shown)

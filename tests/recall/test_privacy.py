@@ -5,7 +5,7 @@ import json
 import pytest
 
 from talkway.data import upkeep
-from tests.recall.chatting import FACT, LABEL, both, chatter, looked_up, recalled, upload
+from tests.recall.chatting import FACT, LABEL, both, chatter, looked_up, upload
 from tests.support.model import Call, Hold, Say, Think
 
 KEPT = "The deploy needs a ticket."
@@ -74,16 +74,11 @@ async def test_what_is_excluded_stays_out(indexed, settle, model, setting):
     await ada.ask([{"type": "text", "text": "Which carrier?"}, file])
     await chatter(ada)
     await settle(node)
-    await (await node.join("shop", "app")).ok(
-        "configure", settings={"selectiveExclusionConfig": {setting: True}}
-    )
+    settings = {"selectiveExclusionConfig": {setting: True, "exceptCurrentRun": True}}
+    await (await node.join("shop", "app")).ok("configure", settings=settings)
     left = ("Zephyr", "Boreas")[setting == "excludeToolResults"]
-    block = await recalled(ada, model, "carrier")
-    assert [name for name in ("Zephyr", "Boreas") if name in block] == [left]
-    await looked_up(ada, model, "carrier")
-    result = (await node.records())[-5:]
-    [stored] = [record["resultJson"] for record in result if record["kind"] == "tool-result"]
-    assert [name for name in ("Zephyr", "Boreas") if name in stored] == [left]
+    for text in await both(ada, model, "carrier"):
+        assert [name for name in ("Zephyr", "Boreas") if name in text] == [left]
 
 
 @on_sqlite

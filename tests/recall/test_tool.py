@@ -62,6 +62,23 @@ async def test_bad_and_many_calls_get_errors_and_results_fit_their_records(index
     assert all(texts_in(each["resultJson"]) for each in olga.records("tool-result", status="ok"))
 
 
+@on_sqlite
+async def test_the_same_query_counts_each_time(indexed, model):
+    olga = await (await indexed()).join("olga", "operator")
+    model.reply(*[Call("search_history", {"query": "deploy"})] * 6)
+    await olga.ask("Look.")
+    assert [result["status"] for result in olga.records("tool-result")] == ["ok"] * 4 + [
+        "error"
+    ] * 2
+
+
+@on_sqlite
+async def test_a_model_that_gets_no_results_isnt_offered_it(indexed, model):
+    ada = await (await indexed({"exclude_tool_results": True})).join("ada")
+    await ada.ask("Hello.")
+    assert "search_history" not in [each["name"] for each in model.prompts[-1].tools]
+
+
 async def test_a_tool_of_that_name_in_the_settings_comes_first(start, model, tmp_path):
     @tool()
     async def search_history(query: str):

@@ -38,7 +38,7 @@ async def remedy(
             # One picture was too large by itself, so the others were shed for nothing.
             learned = replace(spec.learned, media_bytes=None) if is_media else spec.learned
             return learned.without(offenders)
-    if spec.strategy is ContextStrategy.NONE:
+    if spec.strategy is ContextStrategy.NONE and not ready.selected.recall.turns:
         raise refusal
     return with_fewer_tokens(ready.selected, tokens)
 

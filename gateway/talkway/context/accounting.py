@@ -9,6 +9,7 @@ from talkway.context.withholding import REFUSED, cleared_data
 from talkway_protocol.content import FilePart
 from talkway_protocol.context import Carried, InputAccount, InputItem, Omission, SeqRange
 from talkway_protocol.model_input import UserTurn
+from talkway_protocol.records import ToolResult
 
 _MOST_STRETCHES = 400
 _MOST_TRIMMED_STRETCHES = 16
@@ -91,9 +92,12 @@ def _fates(selected: SelectedInput) -> Iterator[_Stretch]:
         yield 1, unread - 1, around
     if unread < first:
         yield unread, first - 1, (around := _WINDOW)
+    older = around
     for record in selected.records:
         around = fate = fates.get(record.seq, around)
         reason = selected.dialogue.unshown.get(record.seq)
+        if isinstance(record, ToolResult) and record.seq not in fates and not reason:
+            fate = older  # Its message is older than the records at hand.
         # Among records that have left the input, only a waiting message is listed apart.
         if reason and record.seq not in fates and _stands_out(selected, record.seq, reason, around):
             fate = reason

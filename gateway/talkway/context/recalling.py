@@ -1,22 +1,28 @@
 """What may come back of the records that an input leaves out, and in what words."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import UTC
 from itertools import groupby
 
 from talkway.context.counting import Counter
 from talkway.context.groups import Group
-from talkway.context.labels import as_json, data_turn, defused, is_labelled
+from talkway.context.labels import as_json, data_in, data_turn, defused, is_labelled
 from talkway.context.selection import Recall, SelectedInput
 from talkway.conversation.lookups import Found
-from talkway_protocol.content import TextPart
+from talkway_protocol.content import FilePart, TextPart
 from talkway_protocol.erasure import quoted_by
 from talkway_protocol.model_input import ToolTurn, UserTurn
-from talkway_protocol.records import AssistantMessage, Record, ToolResult
+from talkway_protocol.records import (
+    AssistantMessage,
+    Notice,
+    Posted,
+    Record,
+    ToolResult,
+    UserMessage,
+)
 
 _LONGEST_NAME = 80
-_GAP = "…"
 _ENTRY_TOKENS = 20
 """What a result takes for a quote beside its author and text."""
 
@@ -27,8 +33,13 @@ class Reach:
 
     before: int
     barred: frozenset[int]
-    seen: str = ""
-    """What the input has of its clipped records. Their other passages may come back."""
+    seen: Mapping[int, str] = field(default_factory=dict)
+    """What the input has of its clipped records, by `seq`. Their other passages may come back."""
+    files: frozenset[str] = frozenset()
+    """The ids of those that the input has whole, whichever records name them too."""
+
+    def has(self, seq: int, file_id: str | None, text: str) -> bool:
+        return file_id in self.files or defused(text) in self.seen.get(seq, "")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -60,12 +71,10 @@ class Quote:
 
 
 def request_of(selected: SelectedInput) -> list[Group]:
-    """Outside a run, the latest message stands for it."""
-    latest = selected.dialogue.latest_message
-    if selected.spec.run:
-        ids = {group.record.id for group in selected.dialogue.request}
-    else:
-        ids = {latest.id} if latest else set()
+    """Outside a run, the latest message or notice stands for it."""
+    if not selected.spec.run:
+        return [g for g in selected.shown if isinstance(g.record, UserMessage | Notice)][-1:]
+    ids = {group.record.id for group in selected.dialogue.request}
     return [group for group in selected.shown if group.record.id in ids]
 
 
@@ -73,25 +82,37 @@ def words_of(request: Iterable[Group]) -> str:
     """Without its files' texts, which would drown the question."""
     turns = (turn for group in request for turn in group.turns if isinstance(turn, UserTurn))
     parts = (part for turn in turns for part in turn.content if isinstance(part, TextPart))
-    return "\n".join(
-        part.text.split("\n", 2)[2].rpartition("\n")[0] if is_labelled(part) else part.text
-        for part in parts
-        if not is_labelled(part, "file")
-    )
+    asked = (part for part in parts if not is_labelled(part, "file"))
+    return "\n".join(data_in(part) if is_labelled(part) else part.text for part in asked)
 
 
-def reach_of_input(selected: SelectedInput, request: Sequence[Group]) -> Reach | None:
-    """None if nothing is left out. It ends at the request, so a run's steps all get the same."""
-    newest = max(group.record.seq for group in request)
-    clipped = [g for g in selected.shown if "clipped" in g.trimmed and g.record.seq <= newest]
-    whole = {group.record.id for group in selected.shown if group not in clipped}
-    shown, left = set[int](), set[int]()
-    for group in selected.dialogue.groups:
-        (shown if group.record.id in whole else left).update(group.seqs)
+def room_in(selected: SelectedInput, counted: int) -> int:
+    """The tokens for recall, in an input that takes `counted` without it."""
+    aim = min(selected.spec.aim, selected.spec.learned.shrunk_to or selected.spec.aim)
+    return min(selected.recall_room, min(aim, selected.estimator.countable(aim)) - counted)
+
+
+def reach_of_input(selected: SelectedInput) -> Reach | None:
+    """None if nothing is left out, or nothing is asked."""
+    if not (request := request_of(selected)):
+        return None
+    # What the run adds is out of reach, so that its steps all get the same.
+    run = [record for record in selected.records if record.id == selected.spec.run]
+    asked_at = max(record.seq for record in [*run, *(group.record for group in request)])
+    clipped = [g for g in selected.shown if "clipped" in g.trimmed and g.record.seq <= asked_at]
+    whole = {group.record.id: group for group in selected.shown if group not in clipped}
+    shown = {seq for group in whole.values() for seq in group.seqs}
+    left = {seq for group in selected.dialogue.groups for seq in group.seqs} - shown
     if not left and selected.records[0].seq == 1:
         return None
-    before = min(max(min(shown, default=1), max(left, default=0) + 1), newest + 1)
-    return Reach(before, _barred(selected) | shown, "\n".join(_texts(clipped)))
+    # Mostly the window's start, so that the index needn't have the newest records.
+    whole_from = max(min(shown, default=1), max(left, default=0) + 1)
+    return Reach(
+        before=min(whole_from, asked_at + 1),
+        barred=_barred(selected) | shown,
+        seen={seq: text for g in clipped for text in ["\n".join(_texts(g))] for seq in g.seqs},
+        files=_files(whole.values()) - _files(clipped),
+    )
 
 
 def reach_of_lookup(selected: SelectedInput) -> Reach:
@@ -100,15 +121,13 @@ def reach_of_lookup(selected: SelectedInput) -> Reach:
     return Reach(selected.records[-1].seq + 1, _barred(selected) | asked)
 
 
-def is_seen(text: str, reach: Reach) -> bool:
-    return defused(text) in reach.seen
-
-
 def tokens_in_input(quote: Quote, days: set[str], counter: Counter) -> int:
     """What it adds to a block that has quotes of these days. Without any, the label counts too."""
     label = 0 if days else counter.turns([data_turn("recalled", "")])
     heading = 0 if quote.day in days else counter.text(_heading(quote.day)) + 1
-    return label + heading + counter.text(defused(_line([quote])) + "\n")
+    # With the space at its ends, which stays if it is joined to its neighbours.
+    line = _line(quote.author, quote.text if quote.is_whole else _marked(quote.text))
+    return label + heading + counter.text(defused(line) + "\n")
 
 
 def tokens_in_result(quote: Quote, _: set[str], counter: Counter) -> int:
@@ -120,7 +139,7 @@ def as_recall(quotes: Sequence[Quote]) -> Recall:
         return Recall()
     lines = []
     for day, runs in groupby(_runs(quotes), lambda run: run[0].day):
-        lines += [_heading(day), *map(_line, runs)]
+        lines += [_heading(day), *(_line(run[0].author, _text(run)) for run in runs)]
     return Recall(
         turns=[data_turn("recalled", "\n".join(lines))],
         seqs=sorted({quote.record.seq for quote in quotes}),
@@ -141,11 +160,16 @@ def _barred(selected: SelectedInput) -> frozenset[int]:
     """What isn't for the model or not yet, and what its provider has refused."""
     refused = {item.seq for item in selected.spec.learned.withheld}
     groups = (group for group in selected.dialogue.groups if group.record.seq in refused)
-    return frozenset(selected.dialogue.unshown).union(*(group.seqs for group in groups))
+    return frozenset(selected.dialogue.unshown).union(refused, *(g.seqs for g in groups))
 
 
-def _texts(groups: Iterable[Group]) -> Iterator[str]:
-    for turn in (turn for group in groups for turn in group.turns):
+def _files(groups: Iterable[Group]) -> frozenset[str]:
+    parts = (part for g in groups if isinstance(g.record, Posted) for part in g.record.content)
+    return frozenset(part.file_id for part in parts if isinstance(part, FilePart))
+
+
+def _texts(group: Group) -> Iterator[str]:
+    for turn in group.turns:
         if isinstance(turn, ToolTurn):
             yield turn.text
         elif turn.role != "opaque":
@@ -168,16 +192,20 @@ def _runs(quotes: Iterable[Quote]) -> list[list[Quote]]:
 
 def _text(run: Sequence[Quote]) -> str:
     text = "".join(quote.text for quote in run).strip()
-    return text if run[0].is_whole else f"{_GAP} {text} {_GAP}"
+    return text if run[0].is_whole else _marked(text)
+
+
+def _marked(passage: str) -> str:
+    return f"… {passage} …"
 
 
 def _heading(day: str) -> str:
     return f"[{day}]"
 
 
-def _line(run: Sequence[Quote]) -> str:
+def _line(author: str, text: str) -> str:
     """Further lines are indented, so that none can pass for another author's."""
-    return f"{run[0].author}: " + "\n  ".join(_text(run).splitlines())
+    return f"{author}: " + "\n  ".join(text.splitlines())
 
 
 def _one_line(name: str) -> str:

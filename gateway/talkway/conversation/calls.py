@@ -67,7 +67,7 @@ def look_up(tx: Transaction, message: AssistantMessage, new: c.NewCall) -> Claim
     """The hub has searched beforehand. Users get no copies, as they may not see the originals."""
     call = tx.add(_record_of(tx, message, new, visible=False))
     try:
-        found = lookups.found_for(new, tx.facts.lookups)
+        found = lookups.found_for(new, tx.facts.lookups, tx.records)
     except ValueError as error:
         close(tx, call, "error", failure(str(error)))
     else:

@@ -58,14 +58,18 @@ class Text(NamedTuple):
         if self.file_id is None:
             return self.words
         text = await file_text(self.file_id)
-        return without_escapes(text) if self.origin is Origin.RESULT else text
+        # With its name in the first passage, that finds a file's start.
+        return without_escapes(text) if self.origin is Origin.RESULT else f"{self.name}\n{text}"
 
 
 def texts_for_model(record: r.Record) -> list[Text]:
     """No note or reasoning. Nor a partial answer or a lookup's copies, which may be outdated."""
     if record.redacted:
         return []
-    if isinstance(record, r.ToolResult) and not is_lookup(record):
+    if isinstance(record, r.ToolResult):
+        is_stock_phrase = record.author.role == "system" and record.status not in ("ok", "denied")
+        if is_stock_phrase or is_lookup(record):
+            return []
         words, files = searchable("agent", record)
         return [Text(Origin.RESULT, words, *files)]
     if not isinstance(record, r.Posted | r.AssistantMessage):

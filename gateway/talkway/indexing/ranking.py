@@ -15,7 +15,7 @@ SHARES = (0.4, 0.4, 0.2, 0.2, 0.1, 0.1)
 
 _LENGTH_WEIGHT = 0.16
 """As BM25's with k1 = 1.2 and b = 0.3, where a term counts once."""
-_QUERY_CHARACTERS = 2000
+_QUERY_CHARACTERS, _MOST_TERMS = 4000, 256
 
 
 def both_ends(request: str, most: int) -> str:
@@ -24,9 +24,11 @@ def both_ends(request: str, most: int) -> str:
 
 
 def terms_asked(request: str) -> list[str]:
-    """The longest come first, as they tend to be rare."""
-    terms = with_stems(terms_of(both_ends(request, _QUERY_CHARACTERS)))
-    return sorted(terms, key=lambda term: (-len(term), term))
+    """Each costs a look into the index, so of a long request only its ends count."""
+    characters = _QUERY_CHARACTERS
+    while len(terms := with_stems(terms_of(both_ends(request, characters)))) > _MOST_TERMS:
+        characters = characters * 3 // 4
+    return sorted(terms)
 
 
 def scored(by_term: Mapping[str, Collection[Posting]], passages: int) -> dict[Posting, float]:

@@ -15,9 +15,11 @@ from talkway_store.values import Cursor
 
 _COUNTED = 1000
 _SAMPLES, _SAMPLE_SIZE = 16, 12
-_MOST_TERMS = 48
 _MOST_OF_A_TERM = 1000
 _MOST_POSTINGS = 2000
+"""As far as the sample foresees them."""
+_MOST_ROWS = 16_000
+"""Whatever the sample has missed."""
 _TOO_COMMON = 10_000
 
 # Each of these takes the log, the readers and the `seq` to stay below.
@@ -36,19 +38,19 @@ _BESIDE = f"""
         SELECT seq, part, size {_IN_SCOPE} AND (seq, part) > ($4, $5) ORDER BY seq, part LIMIT $6
     ) later"""
 
-# Each takes the query, the readers, the `seq` to stay below, the lowest, and a number to give back.
+# Each takes the query, the readers, the bounds of `seq`, a limit, and a number to give back.
 _POSTINGS: dict[Dialect, str] = {
-    "sqlite": f"""
-        SELECT $5, seq, part, size
+    "sqlite": """
+        SELECT $6, seq, part, size
         FROM talkway_terms($1) CROSS JOIN talkway_passages ON id = talkway_terms.rowid
-        WHERE readers & $2 AND seq < $3 AND seq >= $4 LIMIT {_MOST_OF_A_TERM}""",
+        WHERE readers & $2 AND seq < $3 AND seq >= $4 LIMIT $5""",
     # With the limit in sight, the planner would walk the table and hope for early matches.
-    "postgres": f"""
+    "postgres": """
         WITH p AS MATERIALIZED (
             SELECT seq, part, size, readers FROM talkway_passages WHERE terms @@ $1::text::tsquery
         )
-        SELECT $5::integer, seq, part, size FROM p
-        WHERE readers & $2 <> 0 AND seq < $3 AND seq >= $4 LIMIT {_MOST_OF_A_TERM}""",
+        SELECT $6::integer, seq, part, size FROM p
+        WHERE readers & $2 <> 0 AND seq < $3 AND seq >= $4 LIMIT $5""",
 }
 
 
@@ -59,17 +61,18 @@ def postings(
     within = (log, scope.readers, min(scope.before, through.seq + 1))
     replaced = yield once("SELECT first_seq, last_seq FROM talkway_replaced WHERE log = $1", log)
     [(count, lowest)] = yield once(_COUNT, *within)
-    if count == _COUNTED:
-        count = count * within[2] // (within[2] - lowest)
+    if count == _COUNTED:  # No more than one for each older entry, since these may be one file.
+        count += min(lowest * count // (within[2] - lowest), lowest)
 
     digests = {digest_of(scope.key.tenant, term): term for term in terms}
     expected = yield from _expected(within, count, digests.keys())
     chosen = _rarest(list(digests), expected)
     both = " AND " if dialect == "sqlite" else " & "
-    queries = (
-        (both.join([digest, term_of(log)]), *within[1:], _lowest(within[2], expected[digest]), n)
-        for n, digest in enumerate(chosen)
-    )
+    limit = min(_MOST_OF_A_TERM, _MOST_ROWS // max(len(chosen), 1))
+    queries = []
+    for number, digest in enumerate(chosen):
+        first = _first_seq(within[2], expected[digest], limit)
+        queries.append((both.join([digest, term_of(log)]), *within[1:], first, limit, number))
     found = defaultdict[int, list[Posting]](list)
     for number, seq, part, size in (yield each(_POSTINGS[dialect], queries)):
         found[number].append(Posting(seq, part, size))
@@ -99,16 +102,16 @@ def _expected(within: tuple[int, int, int], count: int, digests: Set[str]) -> St
     return Counter({digest: times * count // len(sample) for digest, times in seen.items()})
 
 
-def _lowest(before: int, expected: int) -> int:
+def _first_seq(before: int, expected: int, limit: int) -> int:
     """Of a term with too many postings, the newest are taken."""
-    wanted = _MOST_OF_A_TERM * 3 // 4
+    wanted = limit * 3 // 4
     return before - before * wanted // max(expected, wanted)
 
 
 def _rarest(digests: Sequence[str], expected: Counter[str]) -> list[str]:
     chosen: list[str] = []
     room = _MOST_POSTINGS
-    for digest in sorted(digests, key=expected.__getitem__)[:_MOST_TERMS]:
+    for digest in sorted(digests, key=expected.__getitem__):
         room -= expected[digest]
         if room < 0 and (chosen or expected[digest] > _TOO_COMMON):
             break

@@ -99,7 +99,8 @@ async def _by_words(
 
 async def _in_time(reply: Awaitable[_T]) -> _T:
     try:
-        return await asyncio.wait_for(reply, _PATIENCE_S)
+        async with asyncio.timeout(_PATIENCE_S):
+            return await reply
     except TimeoutError:
         raise StoreUnavailable(f"The index didn't answer within {_PATIENCE_S} s.") from None
 

@@ -32,6 +32,8 @@ _Cost = Callable[[Quote, set[str], Counter], int]
 
 _LOOKUP_TOKENS = 2000
 """Of a result, unless `recall_tokens` is more."""
+_SHARE_OF_RESULTS = 0.25
+"""Of the window or the threshold, for all the results of one message."""
 _RECORD_BYTES_A_TOKEN = 32
 """A result must fit its record, with its escapes and the ids of what it quotes."""
 _READ_BYTES_A_TOKEN = 5
@@ -51,12 +53,10 @@ class Recaller:
 
     async def recall(self, snapshot: Snapshot, selected: SelectedInput, counted: int) -> Recall:
         """`counted` is what the input takes without it."""
-        aim = min(selected.spec.aim, selected.estimator.countable(selected.spec.aim))
-        tokens = min(selected.recall_room, aim - counted)
-        request = recalling.request_of(selected) if tokens > 0 else []
-        if not (reach := request and recalling.reach_of_input(selected, request)):
+        tokens = recalling.room_in(selected, counted)
+        if tokens <= 0 or not (reach := recalling.reach_of_input(selected)):
             return Recall()
-        words, cost = recalling.words_of(request), recalling.tokens_in_input
+        words, cost = recalling.words_of(recalling.request_of(selected)), recalling.tokens_in_input
         run = selected.spec.run
         try:
             quotes = await self._quotes(snapshot, selected, reach, words, tokens, cost, run)
@@ -72,7 +72,7 @@ class Recaller:
         tokens = min(
             max(spec.recall_tokens, _LOOKUP_TOKENS),
             snapshot.rules.record_bytes // _RECORD_BYTES_A_TOKEN,
-            int((spec.threshold or spec.aim) * share) // 4,
+            int((spec.threshold or spec.aim) * _SHARE_OF_RESULTS * share),
         )
         reach, cost = recalling.reach_of_lookup(selected), recalling.tokens_in_result
         return recalling.as_found(
@@ -129,22 +129,27 @@ async def _read(postings: Sequence[Posting], search: Search) -> list[Quote]:
     records = await search.log.pick({posting.seq for posting in postings})
     calls = await search.log.find_all(r.call for r in records.values() if isinstance(r, ToolResult))
     tools = {call.id: call.name for call in calls if isinstance(call, ToolCall)}
-    quotes, files = [], dict[str | None, str]()
+    quotes, files = dict[object, Quote](), dict[str, str]()
     for seq, part, _ in postings:
         record = records.get(seq)
         text = text_of_part(record, part) if record else None
         if not (record and text and text.origin in search.origins):
             continue
-        if text.file_id and text.file_id not in files and len(files) < _MOST_FILES:
+        if text.file_id and text.file_id not in files:
+            if len(files) == _MOST_FILES:
+                continue
             files[text.file_id] = await text.read(search.file_text)
-        words = files.get(text.file_id, text.words)
-        if (quoted := passage(words, part)).strip() and not recalling.is_seen(quoted, search.reach):
+        words = files[text.file_id] if text.file_id else text.words
+        if (quoted := passage(words, part)).strip() and not search.reach.has(
+            seq, text.file_id, quoted
+        ):
             source = tools.get(record.call) if isinstance(record, ToolResult) else text.name
-            is_whole = quoted == words
-            quotes.append(
-                Quote(record=record, part=part, text=quoted, is_whole=is_whole, source=source)
+            quote = Quote(
+                record=record, part=part, text=quoted, is_whole=quoted == words, source=source
             )
-    return quotes
+            # A file that was attached again is quoted once.
+            quotes.setdefault((text.file_id, quoted) if text.file_id else (seq, part), quote)
+    return list(quotes.values())
 
 
 def _fitting(

@@ -201,7 +201,7 @@ class _SearchHistory(Step):
         queries = lookups.queries_in(submission.command)
         submission.lookups = found = dict.fromkeys(queries)
         with suppress(StoreUnavailable):  # The model is told, and its message is stored.
-            for query in queries:
+            for query in found:
                 found[query] = await self.node.ports.inputs.search_history(
                     live, query, 1 / len(queries)
                 )
