@@ -54,12 +54,16 @@ class Text(NamedTuple):
     name: str | None = None
     """Of an attachment."""
 
+    @property
+    def heading(self) -> str:
+        """Stands before an attachment's words, so that its name finds its start."""
+        return f"{self.name}\n" if self.name else ""
+
     async def read(self, file_text: FileText) -> str:
         if self.file_id is None:
             return self.words
         text = await file_text(self.file_id)
-        # With its name in the first passage, that finds a file's start.
-        return without_escapes(text) if self.origin is Origin.RESULT else f"{self.name}\n{text}"
+        return without_escapes(text) if self.origin is Origin.RESULT else self.heading + text
 
 
 def texts_for_model(record: r.Record) -> list[Text]:

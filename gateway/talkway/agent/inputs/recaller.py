@@ -140,13 +140,12 @@ async def _read(postings: Sequence[Posting], search: Search) -> list[Quote]:
                 continue
             files[text.file_id] = await text.read(search.file_text)
         words = files[text.file_id] if text.file_id else text.words
-        if (quoted := passage(words, part)).strip() and not search.reach.has(
-            seq, text.file_id, quoted
-        ):
+        found = passage(words, part)
+        quoted = found.removeprefix(text.heading)  # The quote's label has the name.
+        if quoted.strip() and not search.reach.has(seq, text.file_id, quoted):
             source = tools.get(record.call) if isinstance(record, ToolResult) else text.name
-            quote = Quote(
-                record=record, part=part, text=quoted, is_whole=quoted == words, source=source
-            )
+            is_whole = found == words
+            quote = Quote(record=record, part=part, text=quoted, is_whole=is_whole, source=source)
             # A file that was attached again is quoted once.
             quotes.setdefault((text.file_id, quoted) if text.file_id else (seq, part), quote)
     return list(quotes.values())
