@@ -4,7 +4,6 @@ import math
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Collection, Mapping
-from heapq import nlargest
 from statistics import fmean
 
 from talkway.indexing.words import terms_of, with_stems
@@ -44,7 +43,8 @@ def scored(by_term: Mapping[str, Collection[Posting]], passages: int) -> dict[Po
 
 def best(scores: Mapping[Posting, float], count: int) -> list[Posting]:
     """Of two that are equal, the newer comes first."""
-    return [posting for _, posting in nlargest(count, zip(scores.values(), scores, strict=True))]
+    newest_first = sorted(scores, reverse=True)
+    return sorted(newest_first, key=scores.__getitem__, reverse=True)[:count]
 
 
 def shared(

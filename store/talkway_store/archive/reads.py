@@ -87,7 +87,8 @@ def entries(key: Key, first: int, last: int, max_bytes: int, newest: bool) -> St
 
 def picked(key: Key, seqs: Sequence[int]) -> Steps[list[Entry]]:
     """As a store's `pick`, for entries that must exist."""
-    rows = yield each(f"SELECT seq, tag, payload {_ENTRIES}", ((*key, seq, seq) for seq in seqs))
+    query = f"SELECT seq, tag, payload FROM talkway_entries WHERE log = {LOG} AND seq = $3"
+    rows = yield each(query, ((*key, seq) for seq in seqs))
     if len(rows) < len(seqs):
         raise Missing
     return [Entry(Cursor(seq, tag), payload) for seq, tag, payload in rows]

@@ -14,9 +14,9 @@ from talkway_store.sql.steps import Dialect, Steps, each, once
 from talkway_store.values import Cursor
 
 _COUNTED = 1000
-_SAMPLES, _SAMPLE_SIZE = 16, 12
+_SAMPLES, _SAMPLE_SIZE = 16, 16
 _MOST_OF_A_TERM = 1000
-_MOST_POSTINGS = 2000
+_MOST_POSTINGS = 1000
 """As far as the sample foresees them."""
 _MOST_ROWS = 16_000
 """Whatever the sample has missed."""
@@ -33,9 +33,10 @@ _SAMPLE = f"""
 _BESIDE = f"""
     SELECT * FROM (
         SELECT seq, part, size {_FOR_READERS} AND (seq, part) < ($4, $5)
-        ORDER BY seq DESC, part DESC LIMIT $6
+        ORDER BY seq DESC, part DESC LIMIT {{reach}}
     ) earlier UNION ALL SELECT * FROM (
-        SELECT seq, part, size {_IN_SCOPE} AND (seq, part) > ($4, $5) ORDER BY seq, part LIMIT $6
+        SELECT seq, part, size {_IN_SCOPE} AND (seq, part) > ($4, $5)
+        ORDER BY seq, part LIMIT {{reach}}
     ) later"""
 
 # Each takes the query, the readers, the bounds of `seq`, a limit, and a number to give back.
@@ -87,8 +88,9 @@ def postings(
 def beside(scope: Scope, places: Sequence[Posting], reach: int) -> Steps[set[Posting]]:
     query = "SELECT log FROM talkway_headings WHERE tenant = $1 AND conversation = $2"
     logs = yield once(query, *scope.key)
+    text = _BESIDE.format(reach=reach)  # As a parameter, PostgreSQL would plan each run anew.
     within = [(log, scope.readers, scope.before) for (log,) in logs]
-    rows = yield each(_BESIDE, ((*w, seq, part, reach) for w in within for seq, part, _ in places))
+    rows = yield each(text, ((*w, seq, part) for w in within for seq, part, _ in places))
     return {Posting(*row) for row in rows}
 
 

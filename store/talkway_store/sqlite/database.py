@@ -117,6 +117,8 @@ class Database:
         db = self._db = sqlite3.connect(self._path, BUSY_TIMEOUT_S, isolation_level=None)
         for pragma in ("synchronous = FULL", "fullfsync = ON", "secure_delete = ON"):
             db.execute(f"PRAGMA {pragma}")
+        # In KiB. At the default of 2 MiB, ranking a long log's passages takes twice as long.
+        db.execute("PRAGMA cache_size = -32768")
         with db:
             db.execute("BEGIN IMMEDIATE" if is_blank(db) else "BEGIN")
             if is_blank(db) and not _application_of(db):  # Another process may have been first.

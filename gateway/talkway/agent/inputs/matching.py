@@ -25,7 +25,7 @@ from talkway_store import Posting, Scope, StoreUnavailable
 _T = TypeVar("_T")
 
 _PATIENCE_S = 2
-_RANKED_A_SEED = 10
+_RANKED_A_SEED = 6
 _MOST_UNINDEXED_RECORDS = 2000
 _MOST_UNINDEXED_PASSAGES = 10_000
 
@@ -82,16 +82,14 @@ async def _by_words(
     def is_open(seq: int) -> bool:
         return seq < reach.before and seq not in reach.barred and not is_replaced(seq)
 
-    by_term = {
-        term: [posting for posting in postings if is_open(posting.seq)]
-        for term, postings in (
-            found.by_term if found.passages else dict.fromkeys(search.terms, ())
-        ).items()
-    }
+    # The index leaves out the terms that it finds common, but an empty one can't tell.
+    indexed = found.by_term if found.passages else dict.fromkeys(search.terms, ())
+    by_term = {term: [p for p in postings if is_open(p.seq)] for term, postings in indexed.items()}
     fresh = await _add_postings(by_term, [r for r in unindexed if is_open(r.seq)], search)
     scores = ranking.scored(by_term, found.passages + len(fresh))
-    if not (seeds := ranking.best(scores, search.seeds)):
+    if not (ranked := ranking.best(scores, search.seeds * _RANKED_A_SEED)):
         return {}, is_open
+    scores, seeds = {posting: scores[posting] for posting in ranked}, ranked[: search.seeds]
     scope = scope._replace(before=min(reach.before, found.through.seq + 1))
     nearby = await _in_time(log.store.beside(scope, seeds, len(ranking.SHARES)))
     return ranking.shared(scores, seeds, [*nearby, *fresh]), is_open
