@@ -72,6 +72,10 @@ class CompactionFields(Classified):
     """The highest `seq` that its outcome may repeat. Without it, that is any earlier record."""
     partial: Kept[Literal[True] | None] = None
     """It is one piece of a longer history. The next compaction goes on from it."""
+    piece_tokens: Kept[int | None] = None
+    """The gateway's count of the messages that it reads."""
+    piece_limit: Kept[int | None] = None
+    """The most tokens that the next piece may read, since a larger one took too long."""
     tokens_before: Kept[int | None] = None
     tokens_after: Kept[int | None] = None
     duration_ms: Kept[int | None] = None

@@ -8,10 +8,12 @@ import re
 import pytest
 
 from talkway.agent.inputs import reading
+from talkway.context.planning import plan_hosted
 from talkway_store import Key
+from tests.context.history import COMPACTION, History
 from tests.context.talking import answers, compacting, fill, overflow, seqs, summaries
 from tests.context.test_hosted import HOSTED
-from tests.support.model import SUMMARY, Hold, HttpError, ReportUsage, Say
+from tests.support.model import SUMMARY, Hold, HttpError, NoUsage, ReportUsage, Say
 
 MARK = re.compile(r"\bold\d+\b")
 SMALL = {"name": "small", "context_window": 2400, "max_output_tokens": 200, "max_retries": 0}
@@ -123,6 +125,100 @@ async def test_pieces_that_take_too_long_get_smaller(start, model):
     await pile_up(olga, 14)
     assert await olga.refused("send-message", content="Go.") == "compaction_failed"
     assert (await olga.ask("Go."))["outcome"] == "completed"
+
+
+@pytest.mark.parametrize("how", ["stale", "timeout"])
+async def test_half_of_what_was_too_slow_is_the_size_of_all_later_pieces(start, model, how):
+    model.respond(lambda prompt: Hold() if len(marks_read([prompt])) > 1 else GOOD, model="small")
+    context = compacting(stale_after_s=1 if how == "stale" else 600)
+    summarizer = SMALL | {"timeout_s": 1 if how == "timeout" else 120}
+    olga = await (await start(context=context, summarizer=summarizer)).join("olga", "operator")
+    await pile_up(olga, 14)
+    assert await olga.refused("send-message", content="Go.") == "compaction_failed"
+    assert (await olga.ask("Go."))["outcome"] == "completed"
+    [failed] = olga.records("compaction-failed")
+    pieces = olga.records("compaction-completed")
+    assert {piece["pieceLimit"] for piece in pieces} == {failed["pieceTokens"] // 2}
+    assert len(pieces) > 10
+
+    await olga.ask(overflow())
+    await fill(olga, "later")
+    assert "pieceLimit" not in olga.records("compaction-completed")[-1]
+
+
+async def test_an_outage_leaves_the_size_of_a_piece_alone(start, model):
+    model.reply(HttpError(503), model="small")
+    olga = await (await start(context=compacting(), summarizer=SMALL)).join("olga", "operator")
+    await pile_up(olga, 6)
+    assert await olga.refused("send-message", content="Go.") == "compaction_failed"
+    assert "pieceLimit" not in await olga.record("compaction-failed")
+
+
+async def test_compact_reads_less_after_it_went_stale(start, model):
+    model.reply(Hold(), json=True)
+    olga = await (await start(context=compacting(stale_after_s=1))).join("olga", "operator")
+    await pile_up(olga, 10)
+    await olga.ok("compact")
+    await olga.record("compaction-failed")
+    await olga.ok("compact")
+    await caught_up(olga)
+    slow, second, *_ = (len(marks_read([prompt])) for prompt in summaries(model))
+    assert second <= slow // 2
+
+
+def test_a_hosted_piece_is_cut_to_the_learned_size():
+    history = History({"contextStrategy": COMPACTION})
+    for _ in range(8):
+        history.turn(overflow())
+    whole = plan_hosted(history.select()).first_piece(None, None, 0).pending
+    half = plan_hosted(history.select()).first_piece(None, whole.piece_tokens // 2, 0).pending
+    assert (whole.partial, half.partial) == (None, True)
+    assert 0 < half.piece_tokens <= whole.piece_tokens // 2
+
+
+async def test_a_piece_that_reports_nothing_is_charged_its_own_size(start, model):
+    model.reply(Hold(), model="small")
+    model.respond(lambda prompt: [GOOD, NoUsage()], model="small")
+    budgets = [{"per": "conversation", "tokens": 25_000}]
+    node = await start(context=compacting(stale_after_s=1), summarizer=SMALL, budgets=budgets)
+    olga = await node.join("olga", "operator")
+    await pile_up(olga, 30)
+    assert await olga.refused("send-message", content="Go.") == "compaction_failed"
+    assert (await olga.ask("Go."))["outcome"] == "completed"
+
+
+@pytest.mark.parametrize("change", ["unread", "read", "regenerate"])
+async def test_compact_goes_on_after_a_change(start, model, change):
+    context = compacting(mode="async", threshold_tokens=100_000)
+    olga = await (await start(context=context, summarizer=SMALL)).join("olga", "operator")
+    await pile_up(olga, 12)
+    ended = await olga.ask("Go.")
+    model.reply(GOOD, model="small")
+    model.reply(hold := Hold(), GOOD, model="small")
+    await olga.ok("compact")
+    await hold.reached.wait()
+    if change == "regenerate":
+        await olga.ok("regenerate", run=ended["run"])
+    else:
+        await olga.ok("redact", record="old9" if change == "unread" else "old0")
+    hold.release()
+    await caught_up(olga)
+    codes = [record["error"]["code"] for record in olga.records("compaction-failed")]
+    assert codes == {"unread": [], "read": ["redacted"], "regenerate": ["superseded"]}[change]
+
+
+@pytest.mark.usefixtures("short_stretches")
+async def test_a_window_carries_what_a_backlog_had_left_out(start, model):
+    model.respond(lambda prompt: HttpError(401), json=True)
+    limits = {"context_window": 4000, "max_output_tokens": 200}
+    node = await start(context=compacting(mode="async"), model=limits)
+    olga = await node.join("olga", "operator")
+    await olga.ok("append-message", content="It is ORD-4711.")
+    await pile_up(olga, 100)
+    await olga.ask("Go.")
+    await olga.ok("configure", settings={"contextStrategy": "CONTEXT_STRATEGY_WINDOWING"})
+    await olga.ask("Go.")
+    assert "ORD-4711" in answers(model)[-1].text
 
 
 async def test_two_sends_that_wait_share_the_pieces(start, model):

@@ -110,17 +110,17 @@ export const POLICIES = {
     kept: ["id", "seq", "author", "causes", "at", "redacted", "skippable", "kind", "wait", "decision", "visible"],
   },
   "compaction-started": {
-    kept: ["status", "mode", "method", "through", "throughSeq", "readFromSeq", "uncovered", "seenSeq", "partial", "tokensBefore", "tokensAfter", "durationMs", "usage", "id", "seq", "author", "causes", "at", "redacted", "skippable", "compaction", "kind"],
+    kept: ["status", "mode", "method", "through", "throughSeq", "readFromSeq", "uncovered", "seenSeq", "partial", "pieceTokens", "pieceLimit", "tokensBefore", "tokensAfter", "durationMs", "usage", "id", "seq", "author", "causes", "at", "redacted", "skippable", "compaction", "kind"],
     nested: {"error": "Failure"},
     derived: {"summary": null, "carried": null, "providerState": {}},
   },
   "compaction-completed": {
-    kept: ["status", "mode", "method", "through", "throughSeq", "readFromSeq", "uncovered", "seenSeq", "partial", "tokensBefore", "tokensAfter", "durationMs", "usage", "id", "seq", "author", "causes", "at", "redacted", "skippable", "compaction", "kind"],
+    kept: ["status", "mode", "method", "through", "throughSeq", "readFromSeq", "uncovered", "seenSeq", "partial", "pieceTokens", "pieceLimit", "tokensBefore", "tokensAfter", "durationMs", "usage", "id", "seq", "author", "causes", "at", "redacted", "skippable", "compaction", "kind"],
     nested: {"error": "Failure"},
     derived: {"summary": null, "carried": null, "providerState": {}},
   },
   "compaction-failed": {
-    kept: ["status", "mode", "method", "through", "throughSeq", "readFromSeq", "uncovered", "seenSeq", "partial", "tokensBefore", "tokensAfter", "durationMs", "usage", "id", "seq", "author", "causes", "at", "redacted", "skippable", "compaction", "kind"],
+    kept: ["status", "mode", "method", "through", "throughSeq", "readFromSeq", "uncovered", "seenSeq", "partial", "pieceTokens", "pieceLimit", "tokensBefore", "tokensAfter", "durationMs", "usage", "id", "seq", "author", "causes", "at", "redacted", "skippable", "compaction", "kind"],
     nested: {"error": "Failure"},
     derived: {"summary": null, "carried": null, "providerState": {}},
   },
@@ -128,7 +128,7 @@ export const POLICIES = {
     kept: ["id", "seq", "author", "causes", "at", "redacted", "skippable", "kind"],
   },
   "Compaction": {
-    kept: ["status", "mode", "method", "through", "throughSeq", "readFromSeq", "uncovered", "seenSeq", "partial", "tokensBefore", "tokensAfter", "durationMs", "usage", "id", "record"],
+    kept: ["status", "mode", "method", "through", "throughSeq", "readFromSeq", "uncovered", "seenSeq", "partial", "pieceTokens", "pieceLimit", "tokensBefore", "tokensAfter", "durationMs", "usage", "id", "record"],
     nested: {"error": "Failure"},
     derived: {"summary": null, "carried": null, "providerState": {}},
   },

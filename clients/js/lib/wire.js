@@ -120,17 +120,18 @@
 /**
  * @typedef {{status: CompactionStatus, mode: string, method: string, through?: string,
  *   throughSeq: number, readFromSeq: number, uncovered?: SeqRange[], seenSeq?: number,
- *   partial?: true, tokensBefore?: number, tokensAfter?: number, durationMs?: number,
- *   usage?: Usage, error?: Failure, summary?: Summary, carried?: Carried, id: string,
- *   record?: string}} Compaction
+ *   partial?: true, pieceTokens?: number, pieceLimit?: number, tokensBefore?: number,
+ *   tokensAfter?: number, durationMs?: number, usage?: Usage, error?: Failure, summary?: Summary,
+ *   carried?: Carried, id: string, record?: string}} Compaction
  */
 
 /**
  * @typedef {RecordOf<"compaction-completed", {status: CompactionStatus, mode: string,
  *   method: string, through?: string, throughSeq: number, readFromSeq: number,
- *   uncovered?: SeqRange[], seenSeq?: number, partial?: true, tokensBefore?: number,
- *   tokensAfter?: number, durationMs?: number, usage?: Usage, error?: Failure, summary?: Summary,
- *   carried?: Carried, compaction: string}>} CompactionCompleted
+ *   uncovered?: SeqRange[], seenSeq?: number, partial?: true, pieceTokens?: number,
+ *   pieceLimit?: number, tokensBefore?: number, tokensAfter?: number, durationMs?: number,
+ *   usage?: Usage, error?: Failure, summary?: Summary, carried?: Carried,
+ *   compaction: string}>} CompactionCompleted
  */
 
 /**
@@ -147,9 +148,9 @@
 /**
  * @typedef {RecordOf<"compaction-failed", {status: CompactionStatus, mode: string, method: string,
  *   through?: string, throughSeq: number, readFromSeq: number, uncovered?: SeqRange[],
- *   seenSeq?: number, partial?: true, tokensBefore?: number, tokensAfter?: number,
- *   durationMs?: number, usage?: Usage, error?: Failure, summary?: Summary, carried?: Carried,
- *   compaction: string}>} CompactionFailed
+ *   seenSeq?: number, partial?: true, pieceTokens?: number, pieceLimit?: number,
+ *   tokensBefore?: number, tokensAfter?: number, durationMs?: number, usage?: Usage,
+ *   error?: Failure, summary?: Summary, carried?: Carried, compaction: string}>} CompactionFailed
  */
 
 /** @typedef {"COMPACTION_MODE_SYNC" | "COMPACTION_MODE_ASYNC"} CompactionMode */
@@ -157,9 +158,9 @@
 /**
  * @typedef {RecordOf<"compaction-started", {status: CompactionStatus, mode: string, method: string,
  *   through?: string, throughSeq: number, readFromSeq: number, uncovered?: SeqRange[],
- *   seenSeq?: number, partial?: true, tokensBefore?: number, tokensAfter?: number,
- *   durationMs?: number, usage?: Usage, error?: Failure, summary?: Summary, carried?: Carried,
- *   compaction: string}>} CompactionStarted
+ *   seenSeq?: number, partial?: true, pieceTokens?: number, pieceLimit?: number,
+ *   tokensBefore?: number, tokensAfter?: number, durationMs?: number, usage?: Usage,
+ *   error?: Failure, summary?: Summary, carried?: Carried, compaction: string}>} CompactionStarted
  */
 
 /**

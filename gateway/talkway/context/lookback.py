@@ -40,7 +40,8 @@ def anchor_of(records: Sequence[Record]) -> ModelCall | None:
 
 def may_build_on(call: ModelCall, records: Sequence[Record]) -> bool:
     """After a redaction, an edit or a change of exclusions it may carry what must not be shown."""
-    if call.compaction or call.redacted:
+    # Under compaction it may have carried nothing of a backlog.
+    if call.compaction or call.threshold_tokens or call.redacted:
         return False
     seen = last_accounted(call)
     return not any(_outdates(record, call, records) for record in records if record.seq > seen)

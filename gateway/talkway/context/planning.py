@@ -1,14 +1,14 @@
 """When to compact, and where to cut."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from talkway.context.accounting import ranges_of
 from talkway.context.carrying import carried_turns, carry
 from talkway.context.groups import Group
 from talkway.context.labels import summary_turn
 from talkway.context.selection import SelectedInput, summary_turns
-from talkway.context.summarizing import SummaryError
+from talkway.context.summarizing import SummaryError, transcript_tokens
 from talkway.context.withholding import cleared
 from talkway_protocol.base import JsonObject
 from talkway_protocol.context import Carried, CompactionFields, CompactionStatus, Summary
@@ -37,15 +37,35 @@ class CompactionPlan:
     summary_tokens: int
     """How long a summary to ask for."""
 
-    def piece_tokens(self, recent: Sequence[CompactionFields]) -> int:
-        """A piece has the usual size of a compaction, and less after some have taken too long."""
-        stale = sum(each.error.code == "stale" for each in recent if each.error)
-        return max(self.selected.spec.threshold or 0, _LEAST_PIECE_TOKENS) >> stale
+    def first_piece(self, room: int | None, limit: int | None, halvings: int) -> "CompactionPlan":
+        """As much of `prefix` as one request should hold, and one message at least.
+
+        `room` is the summariser's, and None for a hosted one, which `plan_hosted` has fitted.
+        `limit` is what slow pieces have taught, and `halvings` are yet to be applied to it.
+        """
+        sizes = [self._size(group) for group in self.prefix]
+        usual = max(self.selected.spec.threshold or 0, _LEAST_PIECE_TOKENS)
+        most = sum(sizes) if room is None else min(room, usual)
+        count = _fitting(sizes, min(most, limit or most))
+        for _ in range(halvings):
+            limit = max(sum(sizes[:count]) // 2, 1)
+            count = _fitting(sizes, limit)
+        return self._cut(count, sum(sizes[:count]), limit)
 
     def up_to(self, count: int) -> "CompactionPlan":
         """For only the first groups of `prefix`."""
+        tokens = sum(map(self._size, self.prefix[:count]))
+        return self._cut(count, tokens, self.pending.piece_limit)
+
+    def _cut(self, count: int, tokens: int, limit: int | None) -> "CompactionPlan":
         is_all = count == len(self.prefix)
-        return self if is_all else _plan(self.selected, count, self.pending.method, partial=True)
+        plan = self if is_all else _plan(self.selected, count, self.pending.method, partial=True)
+        sized = plan.pending.model_copy(update={"piece_tokens": tokens, "piece_limit": limit})
+        return replace(plan, pending=sized)
+
+    def _size(self, group: Group) -> int:
+        counter, is_hosted = self.selected.counter, self.pending.method != "summary"
+        return counter.turns(group.turns) if is_hosted else transcript_tokens(group, counter)
 
     def summarized(self, summary: Summary) -> CompactionFields:
         """The completed compaction. Raises `SummaryError` if it would gain nothing."""
@@ -69,6 +89,16 @@ class CompactionPlan:
         after = round(counted * _correction(self.selected))
         common = {"status": CompactionStatus.COMPLETED, "carried": self.carried}
         return self.pending.model_copy(update=common | outcome | {"tokens_after": after})
+
+
+def _fitting(sizes: Sequence[int], tokens: int) -> int:
+    """The first that says something counts however large it is."""
+    total = 0
+    for index, size in enumerate(sizes):
+        if total and size and total + size > tokens:
+            return index
+        total += size
+    return len(sizes)
 
 
 def is_over_threshold(selected: SelectedInput) -> bool:

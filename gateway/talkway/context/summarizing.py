@@ -1,4 +1,4 @@
-"""What a summariser is asked, piece by piece, and which of its answers are accepted."""
+"""What a summariser is asked, request by request, and which of its answers are accepted."""
 
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
@@ -41,9 +41,9 @@ SUMMARY_SCHEMA: JsonObject = {
 # The newest few are part of a conversation's state, which must stay small.
 MOST_SUMMARY_BYTES = 32 * 1024
 _MOST_WORDS = 2000
-_SMALLEST_PIECE_TOKENS = 100
+_SMALLEST_REQUEST_TOKENS = 100
 _FEWEST_WORDS = 60
-# The summariser's own count of a piece may be higher than ours.
+# The summariser's own count of a request may be higher than ours.
 _FILLED = 0.85
 
 
@@ -51,24 +51,21 @@ class SummaryError(Exception):
     """Why there is no summary. The message quotes nothing, so anyone may read it."""
 
 
-class Pieces:
-    """Hands out the start of a prefix: the whole groups that fit a request, within `tokens`.
+class Requests:
+    """Hands out the start of a prefix: the whole groups that fit a request.
 
     A group that is larger takes several requests, each with the summary of those before.
     """
 
-    def __init__(
-        self, prefix: Sequence[Group], tokens: int, summary_tokens: int, counter: Counter
-    ) -> None:
+    def __init__(self, prefix: Sequence[Group], summary_tokens: int, counter: Counter) -> None:
         self._prefix = prefix
-        self._most_tokens = tokens
         self.groups = 0
         """How many have been begun."""
-        self._tokens = 0
+        self._has_text = False
         self._lines: deque[str] = deque()
         """What is left of those."""
         self.taken: list[str] = []
-        """The lines of the last piece."""
+        """The lines of the last request."""
         self._counter = counter
         words = min(max(summary_tokens // 2, _FEWEST_WORDS), _MOST_WORDS)
         self._instructions = _INSTRUCTIONS.format(words=words)
@@ -76,47 +73,46 @@ class Pieces:
     def __bool__(self) -> bool:
         return bool(self._lines) or not self.groups
 
+    def free(self, so_far: Summary | None, room: int) -> int:
+        """The tokens that a request of `room` has left for messages."""
+        return int((room - self._counter.input(self.request(so_far, []))) * _FILLED)
+
     def take(self, so_far: Summary | None, room: int, largest: int) -> ModelInput:
-        """A request within `room` tokens, whose piece takes `largest` at most."""
-        overhead = self._counter.input(self.request(so_far, []))
-        free = int((room - overhead) * _FILLED)
-        if free < _SMALLEST_PIECE_TOKENS:
+        """A request within `room` tokens, whose messages take `largest` at most."""
+        if (free := self.free(so_far, room)) < _SMALLEST_REQUEST_TOKENS:
+            overhead = self._counter.input(self.request(so_far, []))
             raise SummaryError(
                 f"The summariser has room for {room:,} tokens of input, "
                 f"and its instructions and the summary so far take {overhead:,}."
             )
-        self.taken = list(self._fill(max(min(free, largest), _SMALLEST_PIECE_TOKENS)))
+        self.taken = list(self._fill(max(min(free, largest), _SMALLEST_REQUEST_TOKENS)))
         return self.request(so_far, self.taken)
 
     def request(self, so_far: Summary | None, lines: Sequence[str]) -> ModelInput:
         earlier: list[Turn] = [summary_turn(so_far)] if so_far else []
-        piece = data_turn("transcript", "\n".join(lines))
-        return ModelInput(instructions=self._instructions, messages=[*earlier, piece])
+        transcript = data_turn("transcript", "\n".join(lines))
+        return ModelInput(instructions=self._instructions, messages=[*earlier, transcript])
 
     def put_back(self, lines: Sequence[str]) -> int:
-        """Has the next piece begin with these, and returns their size."""
+        """Has the next request begin with these, and returns their size."""
         self._lines.extendleft(reversed(lines))
-        return self._size(lines)
+        return _size(lines, self._counter)
 
     def halves(self, lines: Sequence[str]) -> list[Sequence[str]]:
         """None of one short line."""
         if len(lines) > 1:
             return [lines[: len(lines) // 2], lines[len(lines) // 2 :]]
-        is_long = self._counter.text(line := lines[0]) > _SMALLEST_PIECE_TOKENS
+        is_long = self._counter.text(line := lines[0]) > _SMALLEST_REQUEST_TOKENS
         return [[line[: len(line) // 2]], [line[len(line) // 2 :]]] if is_long else []
-
-    def _size(self, lines: Iterable[str]) -> int:
-        return sum(self._counter.text(line) + 1 for line in lines)
 
     def _begin_group(self, free: int) -> bool:
         """The next that says something. Only the first may be larger than `free`."""
         while not self._lines and self.groups < len(self._prefix):
             lines = [line for turn in self._prefix[self.groups].turns for line in _lines(turn)]
-            size = self._size(lines)
-            if self._tokens and size > min(free, self._most_tokens - self._tokens):
+            if self._has_text and _size(lines, self._counter) > free:
                 break
             self._lines += lines
-            self._tokens += size
+            self._has_text = self._has_text or bool(lines)
             self.groups += 1
         return bool(self._lines)
 
@@ -129,21 +125,30 @@ class Pieces:
                 free -= size
                 yield self._lines.popleft()
             elif size > tokens:
-                # No piece could hold it, so it goes on in the next.
+                # No request could hold it, so it goes on in the next.
                 middle = len(self._lines.popleft()) // 2
                 self._lines.extendleft([line[middle:], line[:middle]])
             else:
                 return
 
 
-def sample_piece() -> ModelInput:
+def transcript_tokens(group: Group, counter: Counter) -> int:
+    """What it takes of a request."""
+    return _size((line for turn in group.turns for line in _lines(turn)), counter)
+
+
+def _size(lines: Iterable[str], counter: Counter) -> int:
+    return sum(counter.text(line) + 1 for line in lines)
+
+
+def sample_request() -> ModelInput:
     """A request like any other, for trying a summariser."""
-    piece = data_turn("transcript", 'user: "Where is order 17?"\nassistant: "It ships today."')
-    return ModelInput(instructions=_INSTRUCTIONS.format(words=_FEWEST_WORDS), messages=[piece])
+    transcript = data_turn("transcript", 'user: "Where is order 17?"\nassistant: "It ships today."')
+    return ModelInput(instructions=_INSTRUCTIONS.format(words=_FEWEST_WORDS), messages=[transcript])
 
 
 def summary_lines(summary: Summary) -> list[str]:
-    """Its entries as lines of a piece, so that one of them can be left out."""
+    """Its entries as lines of a request, so that one of them can be left out."""
     return [
         f"earlier summary, {key}: {as_json(entry)}"
         for key, value in summary.to_wire().items()

@@ -1,5 +1,6 @@
 """Rules for compactions. Their stages are in `lifecycles`, and their plans in `talkway.context`."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from talkway.conversation import budgets
@@ -42,6 +43,7 @@ def compact(tx: Transaction, command: c.Compact) -> CompactAck:
         mode=config.mode,
         method=config.method,
         seen_seq=tx.state.seq,  # It is yet to be planned.
+        piece_limit=learned_limit(tx.state.shared.compactions),
     )
     return _start(tx, tx.stamp(command.id), fields)
 
@@ -111,7 +113,32 @@ def fail_pending(tx: Transaction, code: str, message: str) -> None:
             "error": Failure(code=code, message=message),
             "duration_ms": round(duration.total_seconds() * 1000),
         }
-        end(tx, EndCompaction(pending.id, pending.model_copy(update=failure)))
+        failed = pending.model_copy(update=failure)
+        end(tx, EndCompaction(pending.id, too_slow(failed) if code == "stale" else failed))
+
+
+def too_slow(failed: CompactionFields) -> CompactionFields:
+    """Has the next piece read half as much as this one did."""
+    size = failed.piece_tokens
+    return failed.model_copy(update={"piece_limit": max(size // 2, 1)}) if size else failed
+
+
+def learned_limit(recent: Sequence[CompactionFields]) -> int | None:
+    """Each compaction hands it on to the next, until the history is caught up with."""
+    last = recent[-1] if recent else None
+    if last is None or (last.status is CompactionStatus.COMPLETED and not last.partial):
+        return None
+    return last.piece_limit
+
+
+def unsized_stales(recent: Sequence[CompactionFields]) -> int:
+    """How many in a row went stale with no size on their record, as those of `compact` do."""
+    count = 0
+    for each in recent:
+        if each.status is not CompactionStatus.PENDING:
+            is_stale = each.error and each.error.code == "stale"
+            count = count + 1 if is_stale and each.piece_tokens is None else 0
+    return count
 
 
 def _charge(tx: Transaction, fields: CompactionFields) -> None:
@@ -121,9 +148,17 @@ def _charge(tx: Transaction, fields: CompactionFields) -> None:
         return
     if usage is None:
         written = budgets.estimate([fields.summary.to_json().decode()] if fields.summary else [])
-        usage = Usage(prompt_tokens=fields.tokens_before or 0, completion_tokens=written)
+        usage = Usage(prompt_tokens=_estimated_prompt(tx, fields), completion_tokens=written)
     model = tx.rules.summarizer if fields.method == "summary" else tx.agent.model_name
     budgets.charge(tx, model, usage, tx.state.compaction_payer)
+
+
+def _estimated_prompt(tx: Transaction, fields: CompactionFields) -> int:
+    """Its messages and the summary so far. The first release stored only `tokens_before`."""
+    if fields.piece_tokens is None:
+        return fields.tokens_before or 0
+    earlier = [each.summary for each in tx.state.shared.compactions if each.summary][-1:]
+    return fields.piece_tokens + budgets.estimate([each.to_json().decode() for each in earlier])
 
 
 def _values(fields: CompactionFields) -> dict[str, Any]:

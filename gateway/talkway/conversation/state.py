@@ -296,7 +296,7 @@ class State:
 
 _STATE_VERSION = 12
 """Raise it whenever `State` or `fold` changes."""
-RECORDS_DIGEST = "aad32fdd"
+RECORDS_DIGEST = "2bbadb72"
 """Stands for all the forms that a record can take. A test says when it must change, and to what."""
 _CHECKPOINT_VERSION = f"{_STATE_VERSION}-{RECORDS_DIGEST}:".encode()
 """A node folds the log itself after any other, and so finds the records that it can't read."""

@@ -30,6 +30,7 @@ from talkway.context.planning import (
 )
 from talkway.context.selection import SelectedInput
 from talkway.context.summarizing import SummaryError
+from talkway.conversation.compactions import learned_limit, too_slow, unsized_stales
 from talkway.conversation.internal import EndCompaction, StartCompaction
 from talkway.conversation.state import State
 from talkway.hub import Hub, LiveConversation
@@ -45,6 +46,7 @@ log = structlog.get_logger()
 OVERTAKEN = ("busy", "stale_input")
 """The refusals after which a compaction is planned again."""
 _NOTHING_TO_COMPACT = "nothing_to_compact"
+_REVISED = ("superseded", "redacted")
 
 _Work = Callable[[list[Usage]], Awaitable[CompactionFields]]
 """Gives the completed compaction, and notes what it spends on the way."""
@@ -68,6 +70,9 @@ class _Job:
     backlog: Backlog | None = None
     """Set once the history has turned out longer than a window."""
     largest: int | None = None
+    planned: CompactionFields | None = None
+    """The newest piece. Its record may differ, if it was stored before it was planned."""
+    has_pieces: bool = False
 
     def now(self) -> Snapshot:
         return replace(self.snapshot, state=self.live.state, rules=self.live.rules, unsent=())
@@ -159,9 +164,13 @@ class Compactor:
         with self._hub.holding(live.key):
             piece = first or await self._next(job)
             while piece:
-                await self._supervise(live, *piece)
+                await self._supervise(job, *piece)
                 await live.until(has_ended(piece.compaction))
-                goes_on = _is_partial(live.state, piece.compaction)
+                ended = _outcome(live.state, piece.compaction)
+                goes_on = bool(ended and ended.partial and not ended.error)
+                if ended and ended.error and ended.error.code in _REVISED:
+                    # The recent messages may be others now.
+                    goes_on, job.backlog = job.has_pieces or bool(job.backlog), None
                 piece = await self._next(job) if goes_on else None
 
     async def _next(self, job: _Job) -> _Piece | None:
@@ -183,7 +192,21 @@ class Compactor:
     async def _plan(
         self, job: _Job, snapshot: Snapshot, selected: SelectedInput | None = None
     ) -> CompactionPlan | None:
-        """None if there is too little to compact."""
+        """The next piece. None if there is too little to compact."""
+        if not (whole := await self._plan_whole(job, snapshot, selected)):
+            return None
+        is_summary = whole.pending.method == "summary"
+        room = self._summarizer.room_for(whole, job.largest) if is_summary else None
+        recent = snapshot.state.shared.compactions
+        plan = await asyncio.to_thread(
+            whole.first_piece, room, learned_limit(recent), unsized_stales(recent)
+        )
+        job.planned, job.has_pieces = plan.pending, job.has_pieces or bool(plan.pending.partial)
+        return plan
+
+    async def _plan_whole(
+        self, job: _Job, snapshot: Snapshot, selected: SelectedInput | None
+    ) -> CompactionPlan | None:
         if job.method != "hosted-endpoint" or self._hosted.method(snapshot) != job.method:
             job.method = "summary"
         selected = selected or await self._select(job, snapshot)
@@ -213,10 +236,11 @@ class Compactor:
         assert isinstance(ack, CompactAck)
         return ack.compaction
 
-    async def _supervise(self, live: LiveConversation, compaction: str, work: _Work) -> None:
+    async def _supervise(self, job: _Job, compaction: str, work: _Work) -> None:
         """Keeps the lease, and stops the work once the compaction has ended in any way."""
+        live = job.live
         with self._hub.renewing(live.key, compaction):
-            working = self._tasks.spawn(self._conclude(live, compaction, work))
+            working = self._tasks.spawn(self._conclude(job, compaction, work))
             ended = self._tasks.spawn(live.until(has_ended(compaction)))
             try:
                 await asyncio.wait([working, ended], return_when=asyncio.FIRST_COMPLETED)
@@ -224,7 +248,8 @@ class Compactor:
                 working.cancel()
                 ended.cancel()
 
-    async def _conclude(self, live: LiveConversation, compaction: str, work: _Work) -> None:
+    async def _conclude(self, job: _Job, compaction: str, work: _Work) -> None:
+        live = job.live
         pending, began = live.state.pending_compaction, monotonic()
         if pending is None or pending.id != compaction:
             return
@@ -241,10 +266,12 @@ class Compactor:
         except Exception as error:
             failure = _failure(error)
             log.warning("compaction_failed", conversation=live.key.conversation, code=failure.code)
+            sizes = (job.planned or pending).model_dump(include={"piece_tokens", "piece_limit"})
+            failed = pending.model_copy(
+                update={"status": CompactionStatus.FAILED, "error": failure, **sizes}
+            )
             with contextlib.suppress(TalkwayError):  # it has ended in another way
-                await end(
-                    pending.model_copy(update={"status": CompactionStatus.FAILED, "error": failure})
-                )
+                await end(too_slow(failed) if _has_timed_out(error) else failed)
 
     async def _do(
         self, job: _Job, snapshot: Snapshot, plan: CompactionPlan, spent: list[Usage]
@@ -261,8 +288,7 @@ class Compactor:
             if not (fallback := await self._plan(job, snapshot)):
                 raise _nothing_to_compact()
             plan = fallback
-        tokens = plan.piece_tokens(snapshot.state.shared.compactions)
-        done = await self._summarizer.summarize(plan, tokens, job.largest, spent)
+        done = await self._summarizer.summarize(plan, job.largest, spent)
         job.largest = done.largest
         return await asyncio.to_thread(lambda: plan.up_to(done.groups).summarized(done.summary))
 
@@ -271,15 +297,20 @@ def has_ended(compaction: str) -> Callable[[State], bool]:
     return lambda state: not state.pending_compaction or state.pending_compaction.id != compaction
 
 
-def _is_partial(state: State, compaction: str) -> bool:
-    """Whether it has completed and left more to do. Raises if it has failed."""
+def _outcome(state: State, compaction: str) -> CompactionFields | None:
+    """Raises if it has failed in a way that a waiting turn must hear of."""
     ended = next((each for each in state.shared.compactions if each.id == compaction), None)
     error = ended and ended.error
     # After an edit or a redaction the input is another, and may need no compaction.
-    if error and error.code not in ("superseded", "redacted", _NOTHING_TO_COMPACT):
+    if error and error.code not in (*_REVISED, _NOTHING_TO_COMPACT):
         message = f"The conversation couldn't be compacted. {error.message}"
         raise TalkwayError("compaction_failed", message, compaction=compaction)
-    return bool(ended and ended.partial and not error)
+    return ended
+
+
+def _has_timed_out(error: Exception) -> bool:
+    """Its code is that of any outage, which says nothing about the size of a piece."""
+    return isinstance(error, ProviderError) and isinstance(error.__context__, TimeoutError)
 
 
 def _nothing_to_compact() -> TalkwayError:

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 from collections.abc import Sequence
-from functools import partial
 from typing import NamedTuple
 
 from talkway.agent.providers import Finished, ModelRequest, ProviderError, accepts, create_provider
@@ -14,10 +13,10 @@ from talkway.context.planning import CompactionPlan
 from talkway.context.summarizing import (
     MOST_SUMMARY_BYTES,
     SUMMARY_SCHEMA,
-    Pieces,
+    Requests,
     SummaryError,
     parse_summary,
-    sample_piece,
+    sample_request,
     summary_lines,
 )
 from talkway_protocol.base import Usage
@@ -48,69 +47,75 @@ class Summarizer:
     async def aclose(self) -> None:
         await self._provider.aclose()
 
+    def room_for(self, plan: CompactionPlan, largest: int | None) -> int:
+        """The tokens of messages that one request can hold."""
+        free = self._requests(plan).free(_summary_so_far(plan), self._room)
+        return min(free, largest or free)
+
+    def _requests(self, plan: CompactionPlan) -> Requests:
+        length = min(plan.summary_tokens, self._output_tokens * 2 // 3)
+        return Requests(plan.prefix, length, plan.selected.counter)
+
     async def summarize(
-        self, plan: CompactionPlan, tokens: int, largest: int | None, spent: list[Usage]
+        self, plan: CompactionPlan, largest: int | None, spent: list[Usage]
     ) -> Summarized:
         """Raises `SummaryError` or `ProviderError`. What it spent until then is in `spent`.
 
         A line that the provider objects to is left out, or it would fail every later compaction.
         """
-        base = plan.selected.spec.base
-        summary = base.summary if base else None
-        length = min(plan.summary_tokens, self._output_tokens * 2 // 3)
-        afresh = partial(Pieces, plan.prefix, tokens, length, plan.selected.counter)
-        pieces, largest, shrinks, has_begun = afresh(), largest or self._room, 0, False
-        while pieces:
-            piece = await asyncio.to_thread(pieces.take, summary, self._room, largest)
+        summary, requests = _summary_so_far(plan), self._requests(plan)
+        largest, shrinks, has_begun = largest or self._room, 0, False
+        while requests:
+            asked = await asyncio.to_thread(requests.take, summary, self._room, largest)
             try:
-                summary = await self._ask(piece, spent)
+                summary = await self._ask(asked, spent)
             except ProviderError as error:
                 if error.blame in (None, "unclear") or shrinks == _MOST_SHRINKS:
                     raise
-                lines = pieces.taken
+                lines = requests.taken
                 if error.blame == "content":
-                    if not await self._accepts(sample_piece()):
+                    if not await self._accepts(sample_request()):
                         raise
-                    if summary and not await self._accepts(pieces.request(summary, [])):
+                    if summary and not await self._accepts(requests.request(summary, [])):
                         lines, summary = [*summary_lines(summary), *lines], None
-                    lines = await self._without_offenders(pieces, lines)
-                size = pieces.put_back(lines)
-                if lines == pieces.taken:
+                    lines = await self._without_offenders(requests, lines)
+                size = requests.put_back(lines)
+                if lines == requests.taken:
                     # Its window may be smaller than the settings say, or than we assumed.
                     largest, shrinks = size // 2, shrinks + 1
-                    pieces = pieces if has_begun else afresh()
+                    requests = requests if has_begun else self._requests(plan)
                     continue
             has_begun = True
         assert summary
-        return Summarized(summary, pieces.groups, largest)
+        return Summarized(summary, requests.groups, largest)
 
-    async def _without_offenders(self, pieces: Pieces, lines: list[str]) -> list[str]:
+    async def _without_offenders(self, requests: Requests, lines: list[str]) -> list[str]:
         """Returns `lines` as they are if each part of them passes by itself."""
         batches: list[Sequence[str]] = [lines]
         kept, trials, has_offender = list[str](), 0, False
         while batches:
             batch, trials = batches.pop(), trials + 1
-            if await self._accepts(pieces.request(None, batch)):
+            if await self._accepts(requests.request(None, batch)):
                 kept += batch
-            elif trials < _MOST_TRIALS and (halves := pieces.halves(batch)):
+            elif trials < _MOST_TRIALS and (halves := requests.halves(batch)):
                 batches += reversed(halves)
             else:
                 kept.append(_LEFT_OUT)
                 has_offender = has_offender or list(batch) != [_LEFT_OUT]
         return kept if has_offender else lines
 
-    async def _accepts(self, piece: ModelInput) -> bool:
-        request = ModelRequest(input=piece, input_tokens=BY_BYTES.input(piece))
+    async def _accepts(self, asked: ModelInput) -> bool:
+        request = ModelRequest(input=asked, input_tokens=BY_BYTES.input(asked))
         return await accepts(self._provider, request)
 
     async def probe(self) -> None:
         """One small request in the real format. Raises `SummaryError` or `ProviderError`."""
-        await self._ask(sample_piece(), [])
+        await self._ask(sample_request(), [])
 
-    async def _ask(self, piece: ModelInput, spent: list[Usage]) -> Summary:
+    async def _ask(self, asked: ModelInput, spent: list[Usage]) -> Summary:
         text, truncated = "", True
-        tokens = BY_BYTES.input(piece)
-        request = ModelRequest(input=piece, input_tokens=tokens, response_schema=SUMMARY_SCHEMA)
+        tokens = BY_BYTES.input(asked)
+        request = ModelRequest(input=asked, input_tokens=tokens, response_schema=SUMMARY_SCHEMA)
         async with contextlib.aclosing(self._provider.stream(request)) as events:
             async for event in events:
                 if isinstance(event, Finished):
@@ -121,3 +126,8 @@ class Summarizer:
                 elif event.part_type == "text":
                     text += event.text
         return parse_summary(mend(text), truncated=truncated)
+
+
+def _summary_so_far(plan: CompactionPlan) -> Summary | None:
+    base = plan.selected.spec.base
+    return base.summary if base else None
