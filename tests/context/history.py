@@ -6,6 +6,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from talkway.agent.inputs.reading import read_and_select, select_oldest
+from talkway.agent.inputs.source import Sized
 from talkway.context.blocks import with_blocks
 from talkway.context.counting import BY_BYTES
 from talkway.context.planning import plan_summary
@@ -215,6 +216,10 @@ class History:
 
     async def select_oldest(self, backlog):
         return await select_oldest(self, self.state.seq, self.spec(), BY_BYTES, backlog)
+
+    async def some(self, first, last, *, newest):
+        first, last = (max(first, last - 9), last) if newest else (first, min(last, first + 9))
+        return [Sized(r.seq, r, len(r.to_json())) for r in await self.between(first, last)]
 
     async def between(self, first, last):
         self.records_read += last - first + 1

@@ -7,12 +7,13 @@ import re
 
 import pytest
 
-from talkway.agent.inputs import reading
+from talkway.agent.inputs import backlog, reading
 from talkway.context.planning import plan_hosted
 from talkway_store import Key
 from tests.context.history import COMPACTION, History
 from tests.context.talking import answers, compacting, fill, overflow, seqs, summaries
 from tests.context.test_hosted import HOSTED
+from tests.files.uploading import upload
 from tests.support.model import SUMMARY, Hold, HttpError, NoUsage, ReportUsage, Say
 
 MARK = re.compile(r"\bold\d+\b")
@@ -273,6 +274,32 @@ async def test_a_long_log_is_read_in_stretches_and_summarised_once(start, model,
     assert not olga.records("compaction-failed")
     if how == "sync":
         assert all(not call["omitted"] for call in olga.records("model-call"))
+
+
+@pytest.mark.parametrize("strategy", ["compaction", "windowing"])
+@pytest.mark.parametrize("what", ["files", "texts"])
+async def test_large_messages_are_held_a_few_at_a_time(start, model, monkeypatch, what, strategy):
+    held = []
+
+    async def with_references(source, records, spec):
+        held.append(sum(record.kind == "user-message" for record in records))
+        return await real(source, records, spec)
+
+    real = reading.with_references
+    for module in (reading, backlog):
+        monkeypatch.setattr(module, "with_references", with_references)
+    limits = {"context_window": 16_000, "max_output_tokens": 200}
+    node = await start(context={"strategy": strategy}, model=limits)
+    ada = await node.join("ada")
+    await ada.ok("append-message", content="Hello.")
+    for number in range(24):
+        text = f"old{number}. ORD-{number} " + "lorem ipsum " * 4000
+        file = what == "files" and await upload(node, text.encode(), "text/plain", "a.txt")
+        await ada.ok("append-message", content=[file] if file else text)
+    assert (await ada.ask("Go."))["outcome"] == "completed"
+    assert max(held) <= 12
+    assert "ORD-0" in answers(model)[-1].text
+    assert set(marks_read(model.prompts)) >= set(marks(0, 24) if strategy == "compaction" else [])
 
 
 @pytest.mark.usefixtures("short_stretches")

@@ -150,8 +150,13 @@ def attached_files(records: Iterable[Record], spec: InputSpec) -> Iterator[FileP
     if exclusion.exclude_files and not exclusion.except_current_run:
         return
     for record in records:
-        if isinstance(record, Posted):
-            yield from (p for p in record.content if isinstance(p, FilePart) and p.type == "file")
+        yield from files_of(record)
+
+
+def files_of(record: Record | None) -> list[FilePart]:
+    """Those whose text is read with it."""
+    parts = record.content if isinstance(record, Posted) else ()
+    return [part for part in parts if isinstance(part, FilePart) and part.type == "file"]
 
 
 def _calls(records: Sequence[Record]) -> Iterator[ModelCall]:

@@ -13,6 +13,7 @@ _ASSUMED_WINDOW_TOKENS = 128_000
 _DEFAULT_THRESHOLD_PERCENT = 80
 _LEAST_CARRY_TOKENS = 150
 _MOST_CHARACTERS_A_TOKEN = 8
+_LEAST_STRETCH_BYTES = 128 * 1024
 
 
 def window_of(configured: int | None) -> int:
@@ -95,6 +96,11 @@ class InputSpec:
     def most_characters(self) -> int:
         """No longer text could ever be shown whole."""
         return self.window * _MOST_CHARACTERS_A_TOKEN
+
+    @property
+    def stretch_bytes(self) -> int:
+        """How much of the log to read at a time. More text would not fit a window anyway."""
+        return max(self.most_characters, _LEAST_STRETCH_BYTES)
 
     @property
     def room(self) -> int:

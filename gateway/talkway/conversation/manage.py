@@ -131,6 +131,7 @@ def redact(tx: Transaction, command: c.Redact) -> WriteAck:
         raise TalkwayError("busy", "This record belongs to an open call or wait. End that first.")
     redaction = redaction_of(target, tx.stamp(command.id, causes=[target.id]))
     compactions.make_way_for_redaction(tx, redaction)
+    # That may have added a `compaction-failed`, which took the `seq` of the stamp.
     return WriteAck(seq=tx.add(redaction.model_copy(update={"seq": tx.state.seq + 1})).seq)
 
 

@@ -4,7 +4,7 @@ import asyncio
 from dataclasses import replace
 from typing import NamedTuple
 
-from talkway.agent.inputs.source import Source, earlier_carriers, with_references
+from talkway.agent.inputs.source import Source, earlier_carriers, read_page, with_references
 from talkway.context import lookback
 from talkway.context.carrying import carry
 from talkway.context.counting import Counter
@@ -17,7 +17,7 @@ from talkway_protocol.context import Carried
 from talkway_protocol.records import ModelCall, Record
 
 STRETCH = 1000
-"""In records. One is longer where a run is."""
+"""In records. One is shorter where they are large, and longer where a run is."""
 MARGIN = 32
 """Reading begins this much earlier, which mostly takes in the start of the oldest run."""
 
@@ -39,13 +39,19 @@ class Backlog:
         self._searched = range(0)
 
     async def stretch(self, source: Source, first: int, head: int, spec: InputSpec) -> Stretch:
-        records: list[Record] = []
-        read_to, last = max(first - MARGIN, 1) - 1, None
+        most_bytes, until = spec.stretch_bytes, min(self._until, head)
+        margin = await read_page(source, max(first - MARGIN, 1), first - 1, most_bytes, newest=True)
+        records, read_to, last = margin.records, first - 1, None
         while last is None:
             end = max(read_to, first) + max(STRETCH, len(records))
-            end = end if end + STRETCH <= min(self._until, head) else head
-            records += await source.between(read_to + 1, end)
-            read_to, last = end, head if end == head else last_pause(records, first, spec.waiting)
+            end = end if end + STRETCH <= until else head
+            page = await read_page(source, read_to + 1, end, most_bytes)
+            records += page.records
+            if (read_to := page.last) < until:
+                last = last_pause(records, first, spec.waiting)
+            else:
+                records += await source.between(read_to + 1, head)
+                last = head
         if last < head:
             records = [record for record in records if record.seq <= last]
             await self._search(source, last + 1, head)
@@ -56,10 +62,10 @@ class Backlog:
     async def _search(self, source: Source, first: int, head: int) -> None:
         if first not in self._searched or self._searched[-1] > head:
             self._revisions, self._searched = [], range(first, first)
-        for start in range(self._searched.stop, head + 1, STRETCH):
-            end = min(start + STRETCH - 1, head)
-            self._revisions += revisions_among(await source.between(start, end))
-            self._searched = range(self._searched.start, end + 1)
+        while (start := self._searched.stop) <= head:
+            found = await source.some(start, head, newest=False)
+            self._revisions += revisions_among(each.record for each in found if each.record)
+            self._searched = range(self._searched.start, found[-1].seq + 1)
 
 
 async def gather(
@@ -88,8 +94,11 @@ def _carry(before: Carried, stretch: Stretch, seqs: range, counter: Counter) -> 
 
 async def _newest_anchor(source: Source, head: int) -> ModelCall | None:
     later: list[Record] = []
-    for end in range(head, 0, -STRETCH):
-        for record in reversed(await source.between(max(end - STRETCH + 1, 1), end)):
+    end = head
+    while end:
+        found = await source.some(1, end, newest=True)
+        end = found[0].seq - 1
+        for record in (each.record for each in reversed(found) if each.record):
             if isinstance(record, ModelCall) and lookback.may_build_on(record, later):
                 meanwhile = await source.between(lookback.last_accounted(record) + 1, record.seq)
                 if lookback.may_build_on(record, meanwhile):

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from talkway.agent.inputs.backlog import Backlog
 from talkway.agent.inputs.reading import read_and_select, select_oldest
+from talkway.agent.inputs.source import Sized
 from talkway.agent.inputs.tokens import Tokens
 from talkway.agent.providers.history import own_state
 from talkway.config.context import ContextConfig
@@ -22,6 +23,8 @@ from talkway_protocol.context import Compaction
 from talkway_protocol.model_input import ToolSpec
 from talkway_protocol.records import CompactionCompleted, Record, SystemInstructions
 from talkway_protocol.settings import CompactionMethod, ContextStrategy, ConversationSettings
+
+_AT_ONCE = 500
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -152,6 +155,16 @@ async def _newest_compaction(
 class _Stored:
     log: Log
     files: Files
+
+    async def some(self, first: int, last: int, *, newest: bool) -> list[Sized]:
+        # A few at a time, since parsing them holds the event loop.
+        if newest:
+            first = max(first, last - _AT_ONCE + 1)
+        entries = await self.log.entries(first, min(last, first + _AT_ONCE - 1), newest=newest)
+        if not entries or (newest and entries[-1].cursor.seq < last):
+            await self.between(last, last)  # The log has lost its end, and this raises.
+            return await self.some(first, last, newest=newest)
+        return [Sized(e.cursor.seq, self.log.parse(e.payload), len(e.payload)) for e in entries]
 
     async def between(self, first: int, last: int) -> list[Record]:
         return [record async for record in self.log.scan(first, last)]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from talkway.agent.inputs import backlog
-from talkway.agent.inputs.source import Source, earlier_carriers, with_references
+from talkway.agent.inputs.source import Source, earlier_carriers, read_page, with_references
 from talkway.context import lookback
 from talkway.context.counting import Counter
 from talkway.context.differences import last_carrier
@@ -25,13 +25,16 @@ async def read_and_select(
 ) -> SelectedInput:
     """`unsent` are records that would follow `head`, to see what they would lead to."""
     records: list[Record] = [*unsent]
-    known = spec
+    known, size, near = spec, 0, head - backlog.STRETCH
     first, wanted = head + 1, at_least_from or head
     while True:
         start = max(wanted - backlog.MARGIN, 1)
-        records[:0] = await source.between(start, first - 1) if start < first else []
-        first, doubled = start, 2 * start - head
-        needed = lookback.first_needed(records, spec, head - backlog.STRETCH, doubled)
+        page = await read_page(source, start, first - 1, max(spec.stretch_bytes, size), newest=True)
+        records[:0] = page.records
+        first, size = page.first, size + page.size
+        near = max(near, first) if size >= spec.stretch_bytes else near
+        doubled = 2 * first - head
+        needed = min(lookback.first_needed(records, spec, near, doubled), at_least_from or first)
         if first > 1 and needed < first:
             wanted = needed
             continue

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from talkway.context import differences, lookback
 from talkway.context.results import spilled_to
@@ -13,12 +13,47 @@ from talkway_protocol.records import ModelCall, Record, ToolResult
 _WINDOWS_OF_RESULTS = 4
 
 
+class Sized(NamedTuple):
+    seq: int
+    record: Record | None
+    """None if it is of a kind that this release passes over."""
+    size: int
+
+
+class Page(NamedTuple):
+    records: list[Record]
+    first: int
+    last: int
+    size: int
+
+
 class Source(Protocol):
+    async def some(self, first: int, last: int, *, newest: bool) -> list[Sized]:
+        """One at least, from the start of a range or its `newest` end. Oldest first."""
+
     async def between(self, first: int, last: int) -> list[Record]: ...
 
     async def named(self, ids: Collection[str]) -> Mapping[str, Record]: ...
 
     async def text_of(self, file_id: str) -> str: ...
+
+
+async def read_page(
+    source: Source, first: int, last: int, most_bytes: int, *, newest: bool = False
+) -> Page:
+    """The start of a range, or its `newest` end, until records and files reach `most_bytes`."""
+    records, size, start, end = list[Record](), 0, first, last
+    while start <= end and size < most_bytes:
+        found = await source.some(start, end, newest=newest)
+        for seq, record, stored in reversed(found) if newest else found:
+            records += [record] if record else []
+            size += stored + sum(part.size for part in lookback.files_of(record))
+            start, end = (start, seq - 1) if newest else (seq + 1, end)
+            if size >= most_bytes:
+                break
+    if newest:
+        return Page(records[::-1], end + 1, last, size)
+    return Page(records, first, start - 1, size)
 
 
 async def with_references(source: Source, records: Sequence[Record], spec: InputSpec) -> InputSpec:

@@ -26,6 +26,7 @@ class RedactionScan:
         self._log = log
         self._files = files
         self._target = target
+        # Its real `seq` isn't known yet, only that it comes after every record that is read.
         stamp = Stamp(id="", seq=sys.maxsize, author=target.author, causes=[], at=target.at)
         self._redaction = redaction_of(target, stamp)
         """Stands in for the record that is yet to be decided."""

@@ -58,7 +58,7 @@ export class OlderRecords {
     try {
       while (wanted.length) await this.#fetchNewest(wanted, found);
     } catch {
-      return; // The next draw tries again.
+      return; // They stay missing until something else causes a draw, which asks again.
     } finally {
       this.#loading = false;
     }
