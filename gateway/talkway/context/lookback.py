@@ -40,7 +40,8 @@ def anchor_of(records: Sequence[Record]) -> ModelCall | None:
 
 def may_build_on(call: ModelCall, records: Sequence[Record]) -> bool:
     """After a redaction, an edit or a change of exclusions it may carry what must not be shown."""
-    if call.compaction or call.redacted:
+    # Under compaction it may have carried nothing of a backlog.
+    if call.compaction or call.threshold_tokens or call.redacted:
         return False
     seen = last_accounted(call)
     return not any(_outdates(record, call, records) for record in records if record.seq > seen)
@@ -149,8 +150,13 @@ def attached_files(records: Iterable[Record], spec: InputSpec) -> Iterator[FileP
     if exclusion.exclude_files and not exclusion.except_current_run:
         return
     for record in records:
-        if isinstance(record, Posted):
-            yield from (p for p in record.content if isinstance(p, FilePart) and p.type == "file")
+        yield from files_of(record)
+
+
+def files_of(record: Record | None) -> list[FilePart]:
+    """Those whose text is read with it."""
+    parts = record.content if isinstance(record, Posted) else ()
+    return [part for part in parts if isinstance(part, FilePart) and part.type == "file"]
 
 
 def _calls(records: Sequence[Record]) -> Iterator[ModelCall]:
