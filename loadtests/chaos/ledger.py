@@ -110,7 +110,7 @@ def charges(log: list[Json], agents: dict[str, Profile]) -> list[Charge]:
             case "conversation-titled" | "compaction-completed" | "compaction-failed" if usage:
                 found[seq] = charge
             case "compaction-failed" if code in _CUT_SHORT:
-                found[seq] = charge._replace(prompt=record.get("tokensBefore", 0))
+                found[seq] = charge._replace(prompt=record.get("pieceTokens", 0))
     return list(found.values())
 
 

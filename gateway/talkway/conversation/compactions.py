@@ -148,17 +148,11 @@ def _charge(tx: Transaction, fields: CompactionFields) -> None:
         return
     if usage is None:
         written = budgets.estimate([fields.summary.to_json().decode()] if fields.summary else [])
-        usage = Usage(prompt_tokens=_estimated_prompt(tx, fields), completion_tokens=written)
+        # The first release stored only `tokens_before`.
+        read = fields.piece_tokens or fields.tokens_before or 0
+        usage = Usage(prompt_tokens=read, completion_tokens=written)
     model = tx.rules.summarizer if fields.method == "summary" else tx.agent.model_name
     budgets.charge(tx, model, usage, tx.state.compaction_payer)
-
-
-def _estimated_prompt(tx: Transaction, fields: CompactionFields) -> int:
-    """Its messages and the summary so far. The first release stored only `tokens_before`."""
-    if fields.piece_tokens is None:
-        return fields.tokens_before or 0
-    earlier = [each.summary for each in tx.state.shared.compactions if each.summary][-1:]
-    return fields.piece_tokens + budgets.estimate([each.to_json().decode() for each in earlier])
 
 
 def _values(fields: CompactionFields) -> dict[str, Any]:
