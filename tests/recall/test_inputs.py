@@ -1,15 +1,28 @@
 """`recall_tokens`, through a gateway."""
 
+import asyncio
 import itertools
 import json
 import re
+import sys
 
 import pytest
 
 from talkway.data import upkeep
 from tests.context.history import words
 from tests.context.talking import answers, seqs
-from tests.recall.chatting import FACT, LABEL, QUESTION, append, block_in, chatter, recalled, upload
+from tests.recall.chatting import (
+    FACT,
+    LABEL,
+    QUESTION,
+    SMALL_WINDOW,
+    append,
+    block_in,
+    chatter,
+    recalled,
+    upload,
+)
+from tests.support.gateway import SECRET, environment_of
 from tests.support.model import APIS, Call, HttpError, Say, Think
 
 on_sqlite = pytest.mark.parametrize("indexed", ["store"], indirect=True)
@@ -196,3 +209,24 @@ async def test_a_provider_that_refuses_what_is_recalled_gets_the_turn_without_it
     assert await recalled(ada, model) == ""
     first, second = [await olga.record("model-call", nth=nth) for nth in (1, 2)]
     assert ("recalled" in first, "recalled" in second) == (True, False)
+
+
+async def test_talkway_context_shows_it_beside_a_running_gateway(indexed, model):
+    node = await indexed()
+    ada = await node.join("ada")
+    fact = await ada.ok("append-message", content=FACT)
+    await chatter(ada, 60)
+    await ada.ask(QUESTION)
+    await upkeep.finish(node.gateway.store)
+    tables = node.gateway.settings.model_dump(
+        include={"store", "redis", "archive"}, exclude_none=True
+    )
+    tables |= {"auth": {"secret": SECRET}, "context": SMALL_WINDOW}
+    process = await asyncio.create_subprocess_exec(
+        *(sys.executable, "-m", "talkway", "context", "c"),
+        env=environment_of(tables),
+        stdout=asyncio.subprocess.PIPE,
+    )
+    printed = (await process.communicate())[0].decode()
+    assert f"  recalled: {fact['seq']}-" in printed
+    assert re.search(rf"{LABEL}.*{FACT}.*{QUESTION}", printed, re.S)
