@@ -87,7 +87,10 @@ def test_conversations_leave_and_come_back_and_are_searched(report):
     assert 0 < compared.total() < deleted.total()
 
 
-def test_both_kinds_of_agent_recall_and_look_up_also_with_the_archive_out(report):
+def test_both_kinds_of_agent_recall_and_look_up_also_with_the_archive_out():
+    # Only a seed with an archive recalls, and a lookup that finds something is rare.
+    report = simulate(5, COMMANDS // 2)
+    assert not report.violations, "\n".join(report.lines())
     used = {name: set(tally) for name, tally in report.counts.items()}
     assert used["recalls"] == {"built-in", "own"}
     assert used["recalled records"] >= {"user-message", "assistant-message", "tool-result"}
