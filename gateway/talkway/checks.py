@@ -23,7 +23,7 @@ from talkway.config.embeddings import EmbeddingsConfig
 from talkway.config.hooks import HookConfig
 from talkway.config.loading import SettingsError, require_known_tools
 from talkway.config.model import ModelConfig
-from talkway.config.settings import NO_EMBEDDINGS, NO_RECALL, Settings
+from talkway.config.settings import Settings
 from talkway.config.tools import McpServerConfig
 from talkway.context.counting import BY_BYTES
 from talkway.context.spec import window_of
@@ -118,8 +118,7 @@ async def _outcome_of(check: Awaitable[_Outcome], timeout_s: float) -> _Outcome:
 
 async def _store(settings: Settings) -> _Outcome:
     store = settings.create_store()
-    warnings = [NO_RECALL] if settings.wants_recall and not store.has_index else []
-    warnings += [NO_EMBEDDINGS] if settings.embeddings and not store.has_index else []
+    warnings = [advice for _, advice in settings.index_warnings(store)]
     found = "It opens and answers."
     try:
         warnings += await store.open(create=False)

@@ -21,7 +21,7 @@ from talkway.auth import Authenticator
 from talkway.base.clock import monotonic
 from talkway.base.tasks import Tasks
 from talkway.config.loading import require_known_tools
-from talkway.config.settings import NO_EMBEDDINGS, NO_RECALL, Settings
+from talkway.config.settings import Settings
 from talkway.data import upkeep
 from talkway.data.erasing import Retention
 from talkway.files import Files
@@ -75,10 +75,8 @@ class Gateway:
             resources.push_async_callback(self.store.close)
             for warning in await self.store.open(self.hub.listener):
                 log.warning("store_durability", advice=warning)
-            if self.settings.wants_recall and not self.store.has_index:
-                log.warning("recall_off", advice=NO_RECALL)
-            if self.settings.embeddings and not self.store.has_index:
-                log.warning("embeddings_off", advice=NO_EMBEDDINGS)
+            for event, advice in self.settings.index_warnings(self.store):
+                log.warning(event, advice=advice)
             await resources.enter_async_context(self.auth.running())
             await resources.enter_async_context(self._toolbox)
             require_known_tools(self.roster, self.hub.rules)

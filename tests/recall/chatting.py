@@ -3,6 +3,8 @@
 import json
 import secrets
 
+import pytest
+
 from talkway.agent.tools import tool
 from tests.support.model import Call
 
@@ -10,6 +12,8 @@ SMALL_WINDOW = {"max_messages": 4, "recall_tokens": 400, "recall_tool": True, "c
 FACT = "We deploy on Thursday night, after the backups."
 QUESTION = "When are we deploying?"
 LABEL = '<talkway-data kind="recalled">'
+
+on_sqlite = pytest.mark.parametrize("indexed", ["store"], indirect=True)
 
 
 @tool()

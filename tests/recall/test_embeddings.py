@@ -16,14 +16,13 @@ from talkway.data import upkeep
 from talkway_store import Key, Scope
 from talkway_store.sql import index
 from talkway_store.sql.sqlite import run
-from tests.recall.chatting import FACT, append, block_in, both, chatter, recalled, upload
+from tests.recall.chatting import FACT, append, block_in, both, chatter, on_sqlite, recalled, upload
 from tests.support.archives import archives, query
 from tests.support.embeddings import KEY, MockEmbeddings, error
 from tests.support.model import Call, Hold, Say, Think
 from tests.support.waiting import eventually
 
 KEPT = "The deploy needs a ticket."
-on_sqlite = pytest.mark.parametrize("indexed", ["store"], indirect=True)
 on_postgres = pytest.mark.parametrize("indexed", ["postgres"], indirect=True)
 
 

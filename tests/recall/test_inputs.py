@@ -19,13 +19,12 @@ from tests.recall.chatting import (
     append,
     block_in,
     chatter,
+    on_sqlite,
     recalled,
     upload,
 )
 from tests.support.gateway import SECRET, environment_of
 from tests.support.model import APIS, Call, HttpError, Say, Think
-
-on_sqlite = pytest.mark.parametrize("indexed", ["store"], indirect=True)
 
 
 async def test_what_left_the_window_comes_back_as_data_before_the_request(indexed, settle, model):

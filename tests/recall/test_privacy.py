@@ -5,11 +5,10 @@ import json
 import pytest
 
 from talkway.data import upkeep
-from tests.recall.chatting import FACT, LABEL, both, chatter, looked_up, upload
+from tests.recall.chatting import FACT, LABEL, both, chatter, looked_up, on_sqlite, upload
 from tests.support.model import Call, Hold, Say, Think
 
 KEPT = "The deploy needs a ticket."
-on_sqlite = pytest.mark.parametrize("indexed", ["store"], indirect=True)
 
 
 async def assert_only_kept(peer, model):

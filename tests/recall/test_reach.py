@@ -14,12 +14,11 @@ from tests.recall.chatting import (
     block_in,
     both,
     chatter,
+    on_sqlite,
     recalled,
     upload,
 )
 from tests.support.model import Call, Hold, HttpError, Say
-
-on_sqlite = pytest.mark.parametrize("indexed", ["store"], indirect=True)
 
 
 def text(words):

@@ -15,11 +15,9 @@ from talkway_store.sql import index
 from talkway_store.sql.steps import script
 from tests.data import sample
 from tests.data.stores import OwnRedis, OwnSqlite
-from tests.recall.chatting import FACT, both, chatter, looked_up
+from tests.recall.chatting import FACT, both, chatter, looked_up, on_sqlite
 from tests.support.archives import query
 from tests.support.model import Call
-
-on_sqlite = pytest.mark.parametrize("indexed", ["store"], indirect=True)
 
 
 async def nothing(*_):

@@ -19,13 +19,12 @@ from tests.recall.chatting import (
     both,
     chatter,
     looked_up,
+    on_sqlite,
     recalled,
     texts_in,
 )
 from tests.support.model import Call
 from tests.support.postgres import PostgresServer
-
-on_sqlite = pytest.mark.parametrize("indexed", ["store"], indirect=True)
 
 
 async def test_it_gives_the_matches_in_order_with_author_and_date(indexed, settle, model):

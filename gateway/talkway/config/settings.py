@@ -1,6 +1,6 @@
 """All of `talkway.toml`, and what the rules and the store take from it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from datetime import timedelta
 from typing import Any, Self
 
@@ -98,10 +98,15 @@ class Settings(Section):
             raise ValueError("limits.frame_bytes must exceed record_bytes and open_wait_bytes")
         return self
 
-    @property
-    def wants_recall(self) -> bool:
+    def index_warnings(self, store: Store) -> Iterator[tuple[str, str]]:
+        """A log's event and its advice, for each setting that needs an index that `store` lacks."""
+        if store.has_index:
+            return
         defaults = (agent.defaults for agent in self.roster().agents().values())
-        return any(each.recall_tokens or each.recall_tool for each in defaults)
+        if any(each.recall_tokens or each.recall_tool for each in defaults):
+            yield "recall_off", NO_RECALL
+        if self.embeddings:
+            yield "embeddings_off", NO_EMBEDDINGS
 
     def create_store(self) -> Store:
         options = self.redis.model_dump()
