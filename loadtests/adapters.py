@@ -13,12 +13,12 @@ from typing import Any
 import h11
 import orjson
 
+from harness.gateway import NodeProcess, token
 from loadtests import rig
 from loadtests.compare.generator import WORKLOADS, measure
 from loadtests.compare.system import Publisher
 from loadtests.compare.systems.talkway import Talkway
 from loadtests.sockets import Socket
-from tests.support.gateway import NodeProcess, token
 
 _TARGET = 1.5
 _LONGEST_S = 20

@@ -17,11 +17,11 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
+from harness.browser import chromium
+from harness.gateway import NodeProcess, token
+from harness.serving import serving
+from harness.waiting import PATIENCE_S
 from loadtests import rig
-from tests.support.browser import chromium
-from tests.support.gateway import NodeProcess, token
-from tests.support.serving import serving
-from tests.support.waiting import PATIENCE_S
 
 _TOOL_START_MS = 50
 _INBOX_MS = 100

@@ -8,10 +8,10 @@ import statistics
 from collections.abc import Sequence
 from itertools import cycle, islice
 
+from harness.browser import Tabs, chromium
+from harness.gateway import NodeProcess, token
+from harness.peer import Peer
 from loadtests import rig
-from tests.support.browser import Tabs, chromium
-from tests.support.gateway import NodeProcess, token
-from tests.support.peer import Peer
 
 _PAGES = {"chat": ("ada", "user"), "console": ("olga", "operator")}
 _ANSWER = "Open **Billing**, and then:\n\n- choose the `period`\n- choose *Export*\n\n" * 3

@@ -4,9 +4,9 @@ import argparse
 import asyncio
 import time
 
+from harness.gateway import NodeProcess
+from harness.redis import RedisServer
 from loadtests import rig
-from tests.support.gateway import NodeProcess
-from tests.support.redis import RedisServer
 
 _TEXT = "x" * 100
 _CASES = {"100 conversations": 100, "1 conversation": 1}

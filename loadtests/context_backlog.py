@@ -10,11 +10,11 @@ import re
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from harness.gateway import NodeProcess, running, settings_for
+from harness.model import MockModel
 from loadtests import rig
 from loadtests.context_cost import TEXT, append_messages
 from talkway.base.logs import configure_logs
-from tests.support.gateway import NodeProcess, running, settings_for
-from tests.support.model import MockModel
 
 _STRATEGIES = ("compaction", "windowing")
 _TURNS = 600

@@ -7,12 +7,12 @@ import argparse
 import statistics
 import time
 
+from harness.gateway import SECRET, NodeProcess
+from harness.model import MockModel
 from loadtests import rig
 from talkway import Settings
 from talkway.gateway import Gateway
 from talkway_store import Key
-from tests.support.gateway import SECRET, NodeProcess
-from tests.support.model import MockModel
 
 _STRATEGIES = ("windowing", "compaction")
 _SMALL = 1000

@@ -10,12 +10,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from harness.gateway import running, settings_for
+from harness.model import Call, MockModel, Say
+from harness.peer import Peer
 from loadtests import rig
 from talkway.agent.tools import tool
 from talkway.base.logs import configure_logs
-from tests.support.gateway import running, settings_for
-from tests.support.model import Call, MockModel, Say
-from tests.support.peer import Peer
 
 _WINDOW = 16_000
 _TURNS_AN_IDENTIFIER = 5

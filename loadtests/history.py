@@ -6,9 +6,9 @@ import json
 import statistics
 import time
 
+from harness.gateway import NodeProcess
+from harness.model import MockModel
 from loadtests import rig
-from tests.support.gateway import NodeProcess
-from tests.support.model import MockModel
 
 _SIZES = (1000, 100_000)
 _FORGETTING_S = 4.5

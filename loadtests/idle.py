@@ -3,9 +3,9 @@
 import argparse
 import asyncio
 
+from harness.gateway import NodeProcess
 from loadtests import rig
 from loadtests.sockets import Socket
-from tests.support.gateway import NodeProcess
 
 _WARM_UP_CONVERSATIONS = 50
 

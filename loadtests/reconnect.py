@@ -6,8 +6,8 @@ import json
 import sys
 import time
 
+from harness.gateway import NodeProcess
 from loadtests import rig
-from tests.support.gateway import NodeProcess
 
 _FORGETTING_S = 5
 """After this the nodes hold nothing of the conversations, as after a restart."""

@@ -12,9 +12,9 @@ from typing import Any, NamedTuple, TypeVar
 import psutil
 import uvloop
 
+from harness.gateway import SECRET, NodeProcess, token
+from harness.redis import RedisServer
 from loadtests.sockets import Socket
-from tests.support.gateway import SECRET, NodeProcess, token
-from tests.support.redis import RedisServer
 
 T = TypeVar("T")
 

@@ -8,11 +8,11 @@ import time
 from itertools import count
 from typing import Any
 
+from harness.gateway import NodeProcess
+from harness.model import Call, MockModel, Pause, Say
+from harness.tools import endpoint
 from loadtests import rig
 from loadtests.sockets import Socket
-from tests.support.gateway import NodeProcess
-from tests.support.model import Call, MockModel, Pause, Say
-from tests.support.tools import endpoint
 
 _AT_ONCE = 20
 _SAMPLES = 10

@@ -4,10 +4,10 @@ import secrets
 
 import pytest
 
-from tests.support.gateway import NodeProcess, running, settings_for
-from tests.support.model import MockModel
-from tests.support.postgres import PostgresServer
-from tests.support.redis import RedisServer
+from harness.gateway import NodeProcess, running, settings_for
+from harness.model import MockModel
+from harness.postgres import PostgresServer
+from harness.redis import RedisServer
 
 
 @pytest.hookimpl(wrapper=True)

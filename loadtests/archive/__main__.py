@@ -8,13 +8,13 @@ import gc
 import sys
 import time
 
+from harness.archives import DATABASES
+from harness.model import MockModel
 from loadtests import rig
 from loadtests.archive import joins, searches, storage, turns
 from loadtests.archive.corpus import Corpus
 from loadtests.archive.servers import servers_for
 from loadtests.archive.templates import Templates, record_templates
-from tests.support.archives import DATABASES
-from tests.support.model import MockModel
 
 _OF_A_DEPLOYMENT = ("memory", "search", "join", "restore")
 """These share one filled deployment, so each of them also prints `memory`."""

@@ -8,13 +8,13 @@ import time
 from datetime import timedelta
 from itertools import chain
 
+from harness.gateway import NodeProcess
+from harness.model import MockModel
 from loadtests import rig
 from loadtests.archive.corpus import Chat, Corpus
 from loadtests.archive.servers import servers_for
 from loadtests.archive.templates import Templates
 from loadtests.sockets import Socket
-from tests.support.gateway import NodeProcess
-from tests.support.model import MockModel
 
 _MOST_MS = 50
 _MOST_RATIO = 2

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import httpx
 
+from harness.gateway import NodeProcess, token
 from loadtests import rig
 from loadtests.archive.corpus import Corpus, Place
 from loadtests.archive.texts import CHINESE, LATIN
-from tests.support.gateway import NodeProcess, token
 
 _MOST_MS = 100
 _PAGE = 20

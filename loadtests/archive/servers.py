@@ -11,14 +11,14 @@ from typing import Any
 
 from redis import Redis
 
+from harness.gateway import SECRET, NodeProcess, environment_of
+from harness.model import MockModel
+from harness.postgres import PostgresServer, query
+from harness.redis import RedisServer
 from talkway import Settings
 from talkway.data import importing
 from talkway.data.lines import Line
 from talkway_store.redis.layout import Layout
-from tests.support.gateway import SECRET, NodeProcess, environment_of
-from tests.support.model import MockModel
-from tests.support.postgres import PostgresServer, query
-from tests.support.redis import RedisServer
 
 _YEAR_S = 365 * 86_400
 _PATIENCE_S = 3600

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import orjson
 
+from harness.gateway import SECRET, NodeProcess
+from harness.model import Call, MockModel, Say
 from loadtests import rig
 from loadtests.archive import texts
 from loadtests.archive.servers import run_talkway, tables_for
-from tests.support.gateway import SECRET, NodeProcess
-from tests.support.model import Call, MockModel, Say
 
 QUESTION_WORDS, ANSWER_WORDS = 20, 60
 """On average."""

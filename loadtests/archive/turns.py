@@ -9,13 +9,13 @@ from itertools import chain
 
 import psutil
 
+from harness.model import MockModel, Pause, Say
 from loadtests import rig
 from loadtests.archive import texts
 from loadtests.archive.corpus import Corpus
 from loadtests.archive.joins import ask
 from loadtests.archive.servers import Servers, servers_for
 from loadtests.archive.templates import Templates
-from tests.support.model import MockModel, Pause, Say
 
 _MOST_RATIO = 1.1
 _CONVERSATIONS = 20

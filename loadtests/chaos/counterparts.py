@@ -8,12 +8,7 @@ from urllib.parse import urlencode
 
 from starlette.responses import JSONResponse, Response
 
-from loadtests.chaos import evidence
-from loadtests.chaos.deployment import TOOLS, settings
-from loadtests.chaos.hooks import HOOKS
-from loadtests.chaos.roster import SUMMARIZER
-from loadtests.chaos.script import TOKEN_S, Reply, Scripts
-from tests.support.model import (
+from harness.model import (
     Call,
     HttpError,
     MockModel,
@@ -24,7 +19,12 @@ from tests.support.model import (
     Say,
     Think,
 )
-from tests.support.tools import Received, endpoint
+from harness.tools import Received, endpoint
+from loadtests.chaos import evidence
+from loadtests.chaos.deployment import TOOLS, settings
+from loadtests.chaos.hooks import HOOKS
+from loadtests.chaos.roster import SUMMARIZER
+from loadtests.chaos.script import TOKEN_S, Reply, Scripts
 
 
 @asynccontextmanager

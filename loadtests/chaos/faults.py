@@ -15,13 +15,13 @@ from pathlib import Path
 
 from redis import RedisError
 
+from harness.gateway import NodeProcess, settings_for
+from harness.postgres import PostgresServer
+from harness.proxy import Proxy
+from harness.redis import RedisServer
 from loadtests.chaos.deployment import GATEWAYS, IDLE_S
 from loadtests.chaos.evidence import Json
 from loadtests.chaos.workload import Fault, between
-from tests.support.gateway import NodeProcess, settings_for
-from tests.support.postgres import PostgresServer
-from tests.support.proxy import Proxy
-from tests.support.redis import RedisServer
 
 _STARTS = 20
 

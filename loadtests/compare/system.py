@@ -10,9 +10,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple, Self
 
+from harness.redis import RedisServer
+from harness.waiting import eventually
 from loadtests.sockets import Socket
-from tests.support.redis import RedisServer
-from tests.support.waiting import eventually
 
 ROOT = Path(__file__).parents[2]
 PEERS = Path(__file__).parent / "peers"

@@ -7,12 +7,12 @@ from statistics import median
 
 import aiohttp
 
+from harness.model import MockModel
 from loadtests import rig
 from loadtests.neighbours.cases import CASES, SLOTS
 from loadtests.neighbours.probe import Readings, watching
 from loadtests.neighbours.scene import Load, Miss, Scene, turn_s
 from talkway.config.limits import MIB
-from tests.support.model import MockModel
 
 _LONGEST_HOLD_S = 0.1
 _MOST_GROWTH = 10

@@ -8,12 +8,12 @@ from collections.abc import Awaitable, Callable
 from itertools import count
 from typing import Any
 
+from harness.gateway import token
+from harness.model import Call, Hold, Prompt
 from loadtests import rig
 from loadtests.neighbours.scene import LOAD_S, Load, Scene, at_a_rate, repeating
 from loadtests.sockets import Socket
 from talkway.config.limits import MIB
-from tests.support.gateway import token
-from tests.support.model import Call, Hold, Prompt
 
 SLOTS = 100
 """`runs.max_concurrent`"""

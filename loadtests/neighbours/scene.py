@@ -10,10 +10,10 @@ from typing import Any
 
 import aiohttp
 
+from harness.gateway import NodeProcess, token
+from harness.model import MockModel
 from loadtests import rig
 from loadtests.sockets import Socket
-from tests.support.gateway import NodeProcess, token
-from tests.support.model import MockModel
 
 LOAD_S = 2
 _LONGEST_TURN_S = 3

@@ -10,13 +10,13 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
+from harness.archives import query
+from harness.gateway import NodeProcess, settings_for
+from harness.model import MockModel
+from harness.postgres import PostgresServer
+from harness.redis import RedisServer
 from loadtests import rig
 from loadtests.sockets import Socket
-from tests.support.archives import query
-from tests.support.gateway import NodeProcess, settings_for
-from tests.support.model import MockModel
-from tests.support.postgres import PostgresServer
-from tests.support.redis import RedisServer
 
 DATABASES = ("sqlite", "postgres")
 WINDOW_MESSAGES, RECALL_TOKENS = 40, 2000

@@ -7,15 +7,15 @@ import httpx
 import pytest
 from starlette.staticfiles import StaticFiles
 
+from harness import node as npm
+from harness.browser import chromium
+from harness.gateway import running, settings_for
+from harness.programs import program
+from harness.proxy import Proxy
+from harness.serving import serving
+from harness.waiting import PATIENCE_S
 from tests.adapters.pages import build_probe
 from tests.adapters.stock import Stock
-from tests.support import node as npm
-from tests.support.browser import chromium
-from tests.support.gateway import running, settings_for
-from tests.support.programs import program
-from tests.support.proxy import Proxy
-from tests.support.serving import serving
-from tests.support.waiting import PATIENCE_S
 
 HERE = Path(__file__).parent
 

@@ -6,9 +6,9 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from tests.support import node as npm
-from tests.support.gateway import token
-from tests.support.waiting import eventually
+from harness import node as npm
+from harness.gateway import token
+from harness.waiting import eventually
 
 EXAMPLE = npm.ROOT / "examples/react-chat"
 VITE = EXAMPLE / "node_modules/.bin/vite"

@@ -8,8 +8,8 @@ import socket
 import httpx
 import websockets
 
-from tests.support.gateway import token
-from tests.support.waiting import PATIENCE_S
+from harness.gateway import token
+from harness.waiting import PATIENCE_S
 
 ENDPOINTS = ["ai-sdk/ws", "ai-sdk/chat", "ag-ui"]
 

@@ -3,8 +3,8 @@
 import asyncio
 import base64
 
+from harness.model import Call
 from talkway import ToolContext
-from tests.support.model import Call
 
 ROLLBACK = Call("rollback", {"service": "secret-api"})
 BY_THE_USER = {"approval": {"roles": ["user"]}}

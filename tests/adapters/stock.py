@@ -3,8 +3,8 @@
 import asyncio
 import secrets
 
-from tests.support.gateway import token
-from tests.support.waiting import eventually
+from harness.gateway import token
+from harness.waiting import eventually
 
 
 class Thrown(Exception):

@@ -5,6 +5,8 @@ import secrets
 
 import pytest
 
+from harness.model import DEFAULT_ANSWER, Call, Hold, HttpError, Say, Think, said_to
+from harness.peer import text_of
 from tests.adapters.scenes import (
     BY_AN_OPERATOR,
     BY_THE_USER,
@@ -17,8 +19,6 @@ from tests.adapters.scenes import (
     write,
 )
 from tests.adapters.stock import Thrown
-from tests.support.model import DEFAULT_ANSWER, Call, Hold, HttpError, Say, Think, said_to
-from tests.support.peer import text_of
 
 
 def lines(state):

@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from harness.model import DEFAULT_ANSWER, Call, Hold, HttpError, Length, Say, Think, said_to
+from harness.peer import text_of
 from tests.adapters.scenes import (
     BY_AN_OPERATOR,
     BY_THE_USER,
@@ -15,8 +17,6 @@ from tests.adapters.scenes import (
     own_agent,
     write,
 )
-from tests.support.model import DEFAULT_ANSWER, Call, Hold, HttpError, Length, Say, Think, said_to
-from tests.support.peer import text_of
 
 both_transports = pytest.mark.parametrize("transport", ["ws", "http"])
 

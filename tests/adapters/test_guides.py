@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 
+from harness import node as npm
+from harness.model import DEFAULT_ANSWER, Call, Hold, Say
 from tests.adapters.pages import EXAMPLE, Probe, blocks
 from tests.adapters.scenes import BY_AN_OPERATOR, ROLLBACK
-from tests.support import node as npm
-from tests.support.model import DEFAULT_ANSWER, Call, Hold, Say
 
 HERE = Path(__file__).parent
 RENDER = """

@@ -2,12 +2,12 @@
 
 import pytest
 
+from harness import node as npm
+from harness.gateway import token
+from harness.model import DEFAULT_ANSWER, Call, Hold, HttpError, Length, Say, said_to
+from harness.peer import text_of
 from tests.adapters.pages import EXAMPLE, Probe
 from tests.adapters.scenes import BY_AN_OPERATOR, PNG, ROLLBACK, claimed, encoded, own_agent, write
-from tests.support import node as npm
-from tests.support.gateway import token
-from tests.support.model import DEFAULT_ANSWER, Call, Hold, HttpError, Length, Say, said_to
-from tests.support.peer import text_of
 from tests.web.guards import REFUSAL, guard
 
 IMAGE = {"type": "file", "mediaType": "image/png", "filename": "a.png"} | {

@@ -5,10 +5,10 @@ import random
 
 import pytest
 
+from harness.gateway import token
+from harness.waiting import eventually
 from tests.adapters.pages import Probe
 from tests.adapters.scenes import PNG, write
-from tests.support.gateway import token
-from tests.support.waiting import eventually
 
 STEPS = 90
 PEOPLE = {

@@ -9,12 +9,12 @@ import httpx
 import pytest
 from playwright.async_api import expect
 
+from harness.gateway import NodeProcess, settings_for, token
+from harness.model import DEFAULT_ANSWER, Call, Hold, HttpError, Say, said_to
+from harness.peer import text_of
+from harness.waiting import free_port
 from tests.adapters.pages import EXAMPLE, VITE, build
 from tests.adapters.scenes import BY_AN_OPERATOR, BY_THE_USER, MANUAL, PNG, ROLLBACK, slow_rollback
-from tests.support.gateway import NodeProcess, settings_for, token
-from tests.support.model import DEFAULT_ANSWER, Call, Hold, HttpError, Say, said_to
-from tests.support.peer import text_of
-from tests.support.waiting import free_port
 
 SMALL_LIMITS = {"frame_bytes": 8192, "record_bytes": 2048, "open_wait_bytes": 2048}
 

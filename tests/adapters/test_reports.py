@@ -2,6 +2,7 @@
 
 import pytest
 
+from harness.model import DEFAULT_ANSWER, Hold, Say, said_to
 from tests.adapters.scenes import MANUAL, ROLLBACK, claimed, own_agent, slow_rollback
 from tests.adapters.test_ag_ui import add, ask, custom, lines
 from tests.adapters.test_ai_sdk import (
@@ -11,7 +12,6 @@ from tests.adapters.test_ai_sdk import (
     texts,
     tools,
 )
-from tests.support.model import DEFAULT_ANSWER, Hold, Say, said_to
 
 
 def progress(state):

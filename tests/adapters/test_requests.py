@@ -5,6 +5,8 @@ import json
 
 import pytest
 
+from harness.gateway import token
+from harness.model import DEFAULT_ANSWER, Call, Hold, Say, said_to
 from talkway.transport.adapters.visit import Visit
 from talkway_store import Key
 from tests.adapters.raw import (
@@ -19,8 +21,6 @@ from tests.adapters.raw import (
     text_in,
 )
 from tests.adapters.scenes import BY_AN_OPERATOR, ROLLBACK, encoded
-from tests.support.gateway import token
-from tests.support.model import DEFAULT_ANSWER, Call, Hold, Say, said_to
 
 everywhere = pytest.mark.parametrize("endpoint", ENDPOINTS)
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+from harness.model import DEFAULT_ANSWER, Hold, Say, said_to
 from tests.adapters import raw
 from tests.adapters.scenes import BY_THE_USER, ROLLBACK, claimed, own_agent, write
 from tests.adapters.test_ag_ui import add, ask, custom, lines, outcome, resolving
@@ -12,7 +13,6 @@ from tests.adapters.test_ai_sdk import (
     texts,
     tools,
 )
-from tests.support.model import DEFAULT_ANSWER, Hold, Say, said_to
 
 STEER = {"body": {"whenBusy": "steer"}}
 STEERED = ["Go", "On production. ", "No, staging", "On staging."]

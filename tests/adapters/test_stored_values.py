@@ -5,6 +5,8 @@ import json
 
 import pytest
 
+from harness.gateway import token
+from harness.peer import strict_json
 from talkway.conversation.actor import Actor
 from talkway.data.exporting import export
 from talkway.hub import NoOutlet
@@ -12,8 +14,6 @@ from talkway_protocol.commands import FinishMessage
 from talkway_protocol.errors import TalkwayError
 from tests.adapters.raw import ENDPOINTS, events_of, message, request, stream
 from tests.adapters.scenes import claimed, own_agent
-from tests.support.gateway import token
-from tests.support.peer import strict_json
 
 OLGA = token("olga", "operator")
 

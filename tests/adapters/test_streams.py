@@ -6,14 +6,14 @@ import contextlib
 import pytest
 import websockets
 
+from harness.gateway import Node, settings_for, token
+from harness.model import Hold, Say
+from harness.serving import serving
+from harness.waiting import eventually
 from talkway import Settings, create_app
 from talkway_store import Key
 from tests.adapters.raw import ENDPOINTS, error_in, events_of, message, request, stream, text_in
 from tests.adapters.scenes import claimed, own_agent
-from tests.support.gateway import Node, settings_for, token
-from tests.support.model import Hold, Say
-from tests.support.serving import serving
-from tests.support.waiting import eventually
 
 everywhere = pytest.mark.parametrize("endpoint", ENDPOINTS)
 over_http = pytest.mark.parametrize("endpoint", ENDPOINTS[1:])

@@ -1,7 +1,7 @@
 import pytest
 
+from harness.archives import DATABASES, archives
 from talkway.data import upkeep
-from tests.support.archives import DATABASES, archives
 
 
 @pytest.fixture(autouse=True)

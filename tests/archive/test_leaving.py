@@ -7,14 +7,14 @@ from pathlib import Path
 
 import pytest
 
+from harness.archives import everything_in, query, until_archived
+from harness.inbox import until_counted
+from harness.model import Call
+from harness.waiting import eventually
 from talkway.data.erasing import Retention
 from tests.data import sample
 from tests.data.conftest import unswept  # noqa: F401
 from tests.data.stores import OwnRedis, OwnSqlite
-from tests.support.archives import everything_in, query, until_archived
-from tests.support.inbox import until_counted
-from tests.support.model import Call
-from tests.support.waiting import eventually
 
 MANUAL = Path(__file__).parents[2] / "docs" / "archive.md"
 APPROVED = [{"name": "pay", "approval": {"quorum": 2, "editable": ["euros"]}}]

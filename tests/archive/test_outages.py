@@ -8,15 +8,15 @@ import sys
 import asyncpg
 import pytest
 
+from harness.archives import everything_in, until_archived
+from harness.gateway import environment_of
+from harness.model import Call
+from harness.postgres import PostgresServer
+from harness.proxy import Proxy
+from harness.waiting import eventually
 from talkway.hub.commits import sweeper
 from talkway_store.sql import postgres
 from tests.data import sample
-from tests.support.archives import everything_in, until_archived
-from tests.support.gateway import environment_of
-from tests.support.model import Call
-from tests.support.postgres import PostgresServer
-from tests.support.proxy import Proxy
-from tests.support.waiting import eventually
 
 
 @pytest.fixture

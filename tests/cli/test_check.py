@@ -8,12 +8,12 @@ import sys
 import pytest
 from starlette.responses import JSONResponse
 
+from harness.gateway import SECRET, environment_of, running, settings_for
+from harness.model import APIS, Call, Hold, HttpError, Length, Say, Think
+from harness.serving import serving
+from harness.tools import endpoint
+from harness.waiting import free_port
 from tests.operating.test_tokens import TRUST, published
-from tests.support.gateway import SECRET, environment_of, running, settings_for
-from tests.support.model import APIS, Call, Hold, HttpError, Length, Say, Think
-from tests.support.serving import serving
-from tests.support.tools import endpoint
-from tests.support.waiting import free_port
 from tests.tools import mcp_server
 
 MCP = {"name": "sums", "command": [sys.executable, mcp_server.__file__], "allow": ["add"]}

@@ -11,11 +11,11 @@ from pathlib import Path
 
 import pytest
 
+from harness.gateway import SECRET, Node, running, settings_for
+from harness.peer import text_of
+from harness.redis import RedisServer
+from harness.waiting import free_port
 from tests.examples.programs import links_of, program
-from tests.support.gateway import SECRET, Node, running, settings_for
-from tests.support.peer import text_of
-from tests.support.redis import RedisServer
-from tests.support.waiting import free_port
 
 TALKWAY = [sys.executable, "-m", "talkway"]
 AUTH = f'[auth]\nsecret = "{SECRET}"\n'

@@ -4,9 +4,9 @@ import secrets
 
 import pytest
 
+from harness.gateway import running, settings_for
 from talkway_client import backoff
 from tests.client.stage import POLICIES, Stage
-from tests.support.gateway import running, settings_for
 
 
 def pytest_configure(config):

@@ -3,10 +3,10 @@
 import asyncio
 from urllib.parse import urlsplit
 
+from harness.gateway import token
+from harness.proxy import Proxy
 from talkway_client import Client
 from talkway_protocol.content import text_of
-from tests.support.gateway import token
-from tests.support.proxy import Proxy
 
 POLICIES = [
     {"name": "rollback", "approval": True},

@@ -3,8 +3,8 @@ import json
 
 import pytest
 
+from harness.model import SUMMARY, Call, Hold, HttpError, Say
 from talkway_protocol.context import CompactionStatus
-from tests.support.model import SUMMARY, Call, Hold, HttpError, Say
 
 
 async def test_a_compaction_is_followed_to_its_outcome_through_a_reconnect(stage):

@@ -4,10 +4,10 @@ import asyncio
 
 import pytest
 
+from harness.model import Hold, Say
+from harness.waiting import eventually, free_port
 from talkway_client import Client, TalkwayError
 from tests.client.stage import said
-from tests.support.model import Hold, Say
-from tests.support.waiting import eventually, free_port
 
 
 async def test_a_cut_after_each_piece_of_an_answer_loses_and_repeats_nothing(stage):

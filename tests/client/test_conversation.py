@@ -4,11 +4,11 @@ import asyncio
 
 import pytest
 
+from harness.model import DEFAULT_ANSWER, Call, Hold, HttpError, Say, Think
 from talkway_client import RunFailed, TalkwayError
 from talkway_protocol.content import text_of
 from talkway_protocol.settings import ConversationSettings, WindowingConfig
 from tests.client.stage import said
-from tests.support.model import DEFAULT_ANSWER, Call, Hold, HttpError, Say, Think
 
 
 async def test_an_answer_streams_and_then_stands_in_the_transcript(stage):

@@ -7,11 +7,11 @@ from types import ModuleType
 
 import pytest
 
+from harness.model import SUMMARY, Call, HttpError, Say
+from harness.waiting import eventually
 from talkway_client import RunFailed, TalkwayError
 from talkway_client.session import Session
 from tests.client.stage import of_kind
-from tests.support.model import SUMMARY, Call, HttpError, Say
-from tests.support.waiting import eventually
 
 SECRET = "4111-1111"
 

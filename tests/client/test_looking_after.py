@@ -4,9 +4,9 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from harness.model import Call, ReportUsage, Say
 from talkway_client import RunFailed, TalkwayError
 from tests.client.stage import of_kind, said
-from tests.support.model import Call, ReportUsage, Say
 
 AGENTS = {"billing": {"description": "Invoices.", "instructions": "You do billing."}}
 

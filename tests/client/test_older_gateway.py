@@ -2,8 +2,8 @@
 
 import contextlib
 
+from harness.gateway import NodeProcess, settings_for
 from tests.client.stage import POLICIES, Stage
-from tests.support.gateway import NodeProcess, settings_for
 from tests.upgrades.test_rolling_deploy import released  # noqa: F401
 
 

@@ -4,10 +4,10 @@ import asyncio
 
 import pytest
 
+from harness.waiting import eventually
 from talkway_client import Client, TalkwayError, backoff, connection, subscription
 from talkway_protocol.content import text_of
 from tests.client.scripted import frame, joined, record, said, scripted
-from tests.support.waiting import eventually
 
 
 @pytest.fixture

@@ -2,9 +2,9 @@
 
 import pytest
 
+from harness.gateway import running, settings_for, token
+from harness.waiting import eventually
 from talkway_client import Client, TalkwayError
-from tests.support.gateway import running, settings_for, token
-from tests.support.waiting import eventually
 
 
 async def test_a_search_comes_in_pages_and_can_keep_to_one_conversation(tmp_path):

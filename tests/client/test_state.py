@@ -4,8 +4,8 @@ import asyncio
 
 import pytest
 
+from harness.model import DEFAULT_ANSWER, Call
 from tests.client.stage import said
-from tests.support.model import DEFAULT_ANSWER, Call
 
 LOCATE = {"name": "locate", "description": "Where am I?", "client": True, "approval": True}
 

@@ -5,10 +5,10 @@ from decimal import Decimal
 
 import pytest
 
+from harness.waiting import eventually
 from talkway_client import Call, Run, RunFailed, TalkwayError
 from talkway_protocol.base import Usage
 from tests.client.stage import of_kind, said
-from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.settings(model=None)
 

@@ -7,8 +7,8 @@ import json
 import pytest
 from websockets.asyncio.client import connect
 
+from harness.waiting import eventually
 from tests.client.stage import of_kind, said
-from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.settings(model=None)
 

@@ -4,9 +4,9 @@ import asyncio
 
 import pytest
 
+from harness.waiting import eventually
 from talkway_client import RunFailed, TalkwayError
 from tests.client.stage import of_kind
-from tests.support.waiting import eventually
 
 AGENTS = {"billing": {"external": True, "hands_to": ["default"]}, "legal": {"external": True}}
 pytestmark = [

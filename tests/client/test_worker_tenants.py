@@ -4,8 +4,8 @@ import asyncio
 
 import pytest
 
+from harness.waiting import eventually
 from tests.client.stage import of_kind
-from tests.support.waiting import eventually
 
 pytestmark = [pytest.mark.settings(model=None), pytest.mark.usefixtures("quiet")]
 

@@ -2,8 +2,8 @@ import contextlib
 
 import pytest
 
+from harness.gateway import running, settings_for
 from talkway.agent.inputs import backlog
-from tests.support.gateway import running, settings_for
 
 
 @pytest.fixture

@@ -6,6 +6,7 @@ import re
 
 import pytest
 
+from harness.model import APIS
 from talkway.agent.inputs.backlog import Backlog
 from talkway.context.planning import first_recent_seq, plan_hosted, plan_summary
 from talkway_protocol import commands as c
@@ -22,7 +23,6 @@ from tests.context.history import (
     words,
 )
 from tests.context.test_properties import Scene
-from tests.support.model import APIS
 
 pytestmark = pytest.mark.usefixtures("short_stretches")
 

@@ -2,8 +2,8 @@
 
 import pytest
 
+from harness.model import SUMMARY, refusal
 from tests.context.talking import answers, compacting, fill, overflow, seqs
-from tests.support.model import SUMMARY, refusal
 
 
 async def calls_of(node):

@@ -6,11 +6,11 @@ import os
 
 import pytest
 
+from harness.model import build_body, model_config
 from talkway.context.rendering import render
 from talkway.conversation.internal import RecordModelCall
 from talkway_protocol import commands as c
 from tests.context.history import AGENT, History, said, words
-from tests.support.model import build_body, model_config
 
 
 async def hold(history, turns, context=lambda number: None, tokens=40):

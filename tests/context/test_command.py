@@ -6,9 +6,9 @@ import os
 import sys
 from subprocess import PIPE
 
+from harness.gateway import environment_of, settings_for
+from harness.model import SUMMARY, Say, Think
 from tests.context.talking import compacting, fill, overflow
-from tests.support.gateway import environment_of, settings_for
-from tests.support.model import SUMMARY, Say, Think
 
 
 async def test_it_prints_the_input_and_what_is_missing_from_it(start, model, tmp_path):

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from harness.model import SUMMARY, Call, Hold, HttpError, Length, NoUsage, Say
 from tests.context.history import words
 from tests.context.talking import (
     THRESHOLD,
@@ -16,7 +17,6 @@ from tests.context.talking import (
     seqs,
     summaries,
 )
-from tests.support.model import SUMMARY, Call, Hold, HttpError, Length, NoUsage, Say
 
 SUMMARY_TEXT = SUMMARY["state"][0]
 

@@ -2,10 +2,10 @@
 
 import json
 
+from harness.model import Call
 from tests.context.talking import lookup
 from tests.files.samples import PDF, PNG, WAV, pdf
 from tests.files.uploading import download, post, upload
-from tests.support.model import Call
 
 
 async def test_text_files_and_pdfs_reach_the_model_as_labelled_text(start, model):

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
+from harness.model import SUMMARY, Call, HttpError, NoUsage, Say
 from tests.context.talking import THRESHOLD, compacting, fill, lookup, overflow, summaries
-from tests.support.model import SUMMARY, Call, HttpError, NoUsage, Say
 
 HOSTED = {"api": "responses", "hosted_compaction": True, "max_retries": 0}
 

@@ -4,10 +4,10 @@ import json
 
 import pytest
 
+from harness.gateway import running, settings_for
+from harness.model import APIS, DEFAULT_ANSWER, Call, ReportUsage, Say, Think
 from tests.context.history import COMPACTION, NONE, words
 from tests.context.talking import delete, lookup, overflow, seqs
-from tests.support.gateway import running, settings_for
-from tests.support.model import APIS, DEFAULT_ANSWER, Call, ReportUsage, Say, Think
 
 SMALL = {"context_window": 2000, "max_output_tokens": 100}
 

@@ -1,5 +1,5 @@
+from harness.model import Call
 from talkway.agent.tools import ToolContext, tool
-from tests.support.model import Call
 
 SCOPE = "/v1/memory/customer:42"
 

@@ -7,6 +7,7 @@ import re
 
 import pytest
 
+from harness.model import SUMMARY, Hold, HttpError, NoUsage, ReportUsage, Say
 from talkway.agent.inputs import backlog, reading
 from talkway.context.planning import plan_hosted
 from talkway_store import Key
@@ -14,7 +15,6 @@ from tests.context.history import COMPACTION, History
 from tests.context.talking import answers, compacting, fill, overflow, seqs, summaries
 from tests.context.test_hosted import HOSTED
 from tests.files.uploading import upload
-from tests.support.model import SUMMARY, Hold, HttpError, NoUsage, ReportUsage, Say
 
 MARK = re.compile(r"\bold\d+\b")
 SMALL = {"name": "small", "context_window": 2400, "max_output_tokens": 200, "max_retries": 0}

@@ -6,6 +6,7 @@ import re
 
 import pytest
 
+from harness.model import APIS, Call, Say, Think, build_body, check, model_config, play
 from talkway.context.labels import is_labelled
 from talkway.context.planning import is_over_threshold, plan_summary
 from talkway.context.rendering import render
@@ -27,7 +28,6 @@ from tests.context.history import (
     text_in,
     words,
 )
-from tests.support.model import APIS, Call, Say, Think, build_body, check, model_config, play
 
 OUTPUT_TOKENS = 100
 EXCLUSIONS = ["excludeImages", "excludeFiles", "excludeToolResults", "excludeReasoning"]

@@ -9,15 +9,7 @@ from datetime import timedelta
 import pytest
 from PIL import Image
 
-from talkway import tool
-from talkway.agent import bisection
-from talkway.agent.providers import retries
-from talkway.context.lookback import remembered
-from talkway.context.spec import Learned
-from talkway.conversation.internal import RecordModelCall
-from tests.context.history import History, words
-from tests.context.talking import answers, compacting, fill, overflow, seqs, summaries
-from tests.support.model import (
+from harness.model import (
     APIS,
     SUMMARY,
     Call,
@@ -30,6 +22,14 @@ from tests.support.model import (
     refusal,
     said_to,
 )
+from talkway import tool
+from talkway.agent import bisection
+from talkway.agent.providers import retries
+from talkway.context.lookback import remembered
+from talkway.context.spec import Learned
+from talkway.conversation.internal import RecordModelCall
+from tests.context.history import History, words
+from tests.context.talking import answers, compacting, fill, overflow, seqs, summaries
 
 POISON = "XYZZY-666"
 NO = HttpError(400, body="Bad request.")

@@ -2,10 +2,10 @@ import contextlib
 
 import pytest
 
+from harness.gateway import running, settings_for
+from harness.redis import RedisServer
 from talkway.data.erasing import Retention
 from tests.data.stores import OwnRedis, OwnSqlite
-from tests.support.gateway import running, settings_for
-from tests.support.redis import RedisServer
 
 
 @pytest.fixture

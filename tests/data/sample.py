@@ -9,14 +9,14 @@ import json
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from harness.archives import until_archived
+from harness.gateway import running, settings_for
+from harness.model import SUMMARY, Call, MockModel, Say, Think
+from harness.redis import RedisServer
 from talkway.data.exporting import export
 from talkway_store.common import FORMAT_VERSION, PAIRED_FORMAT_VERSION
 from tests.data.stores import OwnRedis, OwnSqlite
 from tests.files.samples import PNG
-from tests.support.archives import until_archived
-from tests.support.gateway import running, settings_for
-from tests.support.model import SUMMARY, Call, MockModel, Say, Think
-from tests.support.redis import RedisServer
 
 STORED = Path(__file__).parent / "stored" / f"format-{FORMAT_VERSION}"
 PAIRED = STORED.with_name(f"format-{PAIRED_FORMAT_VERSION}")

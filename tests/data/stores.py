@@ -6,7 +6,7 @@ import shutil
 import sqlite3
 import subprocess
 
-from tests.support.waiting import wait_until
+from harness.waiting import wait_until
 
 _READ = {
     "string": ("GET",),

@@ -2,10 +2,10 @@
 
 import asyncio
 
+from harness.model import Hold, Say
 from talkway.data.erasing import Retention
 from talkway_store import Key
 from tests.data.test_moving import talkway
-from tests.support.model import Hold, Say
 
 SECRET = "ZX-4111-QQ"
 DAY_MS = 24 * 3600 * 1000

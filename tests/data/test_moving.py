@@ -13,14 +13,14 @@ import termios
 
 import pytest
 
+from harness.gateway import SECRET, environment_of, settings_for
+from harness.model import Hold, Say
+from harness.peer import text_of
 from talkway import Settings
 from talkway.data import importing, lines, listing
 from talkway.data.exporting import export
 from talkway_store import Key, StoreUnavailable, create_store
 from tests.data import sample
-from tests.support.gateway import SECRET, environment_of, settings_for
-from tests.support.model import Hold, Say
-from tests.support.peer import text_of
 
 EXPORT = sample.STORED / "sqlite.export.jsonl"
 LINES = EXPORT.read_bytes().splitlines(keepends=True)

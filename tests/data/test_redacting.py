@@ -4,11 +4,11 @@ import json
 
 import pytest
 
+from harness.model import APIS, SUMMARY, Call, Hold, HttpError, Say, Think
 from talkway.conversation.fold import fold
 from talkway.conversation.state import State, from_checkpoint
 from talkway.hub import Log
 from talkway_store import Key
-from tests.support.model import APIS, SUMMARY, Call, Hold, HttpError, Say, Think
 
 SECRET = "ZX-4111-QQ"
 COMPACTING = {"strategy": "compaction", "keep_recent": 1}

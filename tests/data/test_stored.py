@@ -4,10 +4,10 @@ import json
 
 import pytest
 
+from harness.inbox import pages, until_counted
 from talkway.data.erasing import Retention
 from talkway_store import Key
 from tests.data import sample
-from tests.support.inbox import pages, until_counted
 
 TWO_DAYS_MS = 2 * 24 * 3600 * 1000
 

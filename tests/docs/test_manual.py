@@ -7,11 +7,11 @@ from pathlib import Path
 import pytest
 from pydantic import BaseModel
 
+from harness.gateway import SECRET, Node
+from harness.serving import serving
+from harness.tools import WEBHOOK_SECRET
 from talkway import Settings, load_settings
 from talkway.auth import Authenticator
-from tests.support.gateway import SECRET, Node
-from tests.support.serving import serving
-from tests.support.tools import WEBHOOK_SECRET
 
 ROOT = Path(__file__).parents[2]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*/*.md")])

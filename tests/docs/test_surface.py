@@ -6,8 +6,8 @@ import typer
 import talkway
 import talkway_client
 import talkway_protocol
+from harness.gateway import settings_for
 from talkway.cli import app as cli
-from tests.support.gateway import settings_for
 
 EXPORTS = {
     talkway: """

@@ -6,12 +6,12 @@ from functools import partial
 
 import pytest
 
+from harness.deploying import Deployer, steer_half_way
+from harness.gateway import SECRET, running, settings_for
+from harness.model import Call, Hold, ReportUsage, Say
+from harness.peer import text_of
+from harness.waiting import eventually
 from tests.examples.programs import program
-from tests.support.deploying import Deployer, steer_half_way
-from tests.support.gateway import SECRET, running, settings_for
-from tests.support.model import Call, Hold, ReportUsage, Say
-from tests.support.peer import text_of
-from tests.support.waiting import eventually
 
 RESULT = "api is back on its previous release"
 FRAMEWORKS = pytest.mark.parametrize(

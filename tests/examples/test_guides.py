@@ -8,12 +8,12 @@ import re
 import pytest
 
 from examples.tools_python import refund
+from harness.gateway import SECRET, Node, running, settings_for
+from harness.model import DEFAULT_ANSWER, Call
+from harness.serving import serving
 from talkway_client import Client, LiveConversation, Run
 from talkway_client.channels import Compactions, Inbox, Presence
 from tests.examples.programs import ROOT
-from tests.support.gateway import SECRET, Node, running, settings_for
-from tests.support.model import DEFAULT_ANSWER, Call
-from tests.support.serving import serving
 
 
 def page(name):

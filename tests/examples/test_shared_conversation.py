@@ -1,7 +1,7 @@
 import re
 
+from harness.waiting import free_port
 from tests.examples.programs import links_of, program
-from tests.support.waiting import free_port
 
 
 async def test_the_scene_plays_against_the_demo(tmp_path):

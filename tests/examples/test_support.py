@@ -6,12 +6,12 @@ import json
 
 import pytest
 
+from harness.gateway import NodeProcess, settings_for
+from harness.model import Call, ReportUsage, Say
 from talkway_client import TalkwayError
 from tests.client.stage import Stage, of_kind, said
 from tests.examples.programs import ROOT, program
 from tests.examples.test_guides import blocks
-from tests.support.gateway import NodeProcess, settings_for
-from tests.support.model import Call, ReportUsage, Say
 
 SUPPORT = ROOT / "examples" / "support"
 CARD = "4242 4242 4242 4242"

@@ -3,8 +3,8 @@
 import httpx
 
 from examples import tools_http, tools_python
-from tests.support.serving import serving
-from tests.support.tools import call, endpoint, toolbox
+from harness.serving import serving
+from harness.tools import call, endpoint, toolbox
 
 
 async def test_the_python_example_serves_only_its_principal():

@@ -5,11 +5,11 @@ import asyncio
 import pytest
 from PIL import Image
 
+from harness.waiting import eventually
 from talkway.data.erasing import Retention
 from talkway_store import Key, StoreUnavailable
 from tests.files.samples import PNG, WAV, pdf, picture
 from tests.files.uploading import KEY, post, upload
-from tests.support.waiting import eventually
 
 THREE_FILES = {"user_file_bytes": 3 * 256 * 1024}
 TWO_DAYS_MS = 2 * 86_400_000

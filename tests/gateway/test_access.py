@@ -4,9 +4,9 @@ import json
 
 import pytest
 
+from harness.gateway import token
+from harness.model import Call, Say, Think
 from talkway import tool
-from tests.support.gateway import token
-from tests.support.model import Call, Say, Think
 
 PRIVATE = "PRIVATE"
 

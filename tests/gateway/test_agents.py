@@ -2,10 +2,10 @@
 
 import pytest
 
+from harness.model import APIS, DEFAULT_ANSWER, Call, Hold, Say, Think
+from harness.peer import text_of
+from harness.waiting import free_port
 from talkway import SettingsError, tool
-from tests.support.model import APIS, DEFAULT_ANSWER, Call, Hold, Say, Think
-from tests.support.peer import text_of
-from tests.support.waiting import free_port
 
 TABLES = {
     "models": {"small": {"name": "cheap"}},

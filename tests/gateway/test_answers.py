@@ -2,9 +2,9 @@
 
 import pytest
 
-from tests.support.gateway import running, settings_for
-from tests.support.model import DEFAULT_ANSWER, Call, Eof, Hold, HttpError, Length, Say, Think
-from tests.support.peer import text_of
+from harness.gateway import running, settings_for
+from harness.model import DEFAULT_ANSWER, Call, Eof, Hold, HttpError, Length, Say, Think
+from harness.peer import text_of
 
 
 async def test_an_answer_streams_to_everyone_on_every_node(start, model):

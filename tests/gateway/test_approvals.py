@@ -4,9 +4,9 @@ import asyncio
 
 import pytest
 
-from tests.support.model import Call, Hold, Say
-from tests.support.peer import text_of
-from tests.support.waiting import eventually
+from harness.model import Call, Hold, Say
+from harness.peer import text_of
+from harness.waiting import eventually
 
 
 @pytest.fixture

@@ -1,8 +1,8 @@
 """Whatever a model, a worker or a user sends, the work that it causes is bounded."""
 
+from harness.model import Hold, Say
+from harness.peer import text_of
 from tests.files.samples import PNG
-from tests.support.model import Hold, Say
-from tests.support.peer import text_of
 
 
 async def upload(node, data, media_type):

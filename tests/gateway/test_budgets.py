@@ -5,11 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from talkway.conversation.spending import reset_after
-from talkway.data.usage import drop_past_periods
-from tests.adapters import raw
-from tests.context.talking import compacting, fill, overflow
-from tests.support.model import (
+from harness.model import (
     APIS,
     SUMMARY,
     Call,
@@ -20,6 +16,10 @@ from tests.support.model import (
     ReportUsage,
     Say,
 )
+from talkway.conversation.spending import reset_after
+from talkway.data.usage import drop_past_periods
+from tests.adapters import raw
+from tests.context.talking import compacting, fill, overflow
 
 COSTLY = (Say("Done."), ReportUsage(900, 100))
 
@@ -145,7 +145,7 @@ async def test_what_is_not_reported_is_estimated_and_what_was_refused_is_free(st
 async def test_an_answer_that_only_reasoned_or_was_refused_is_counted(start, model):
     model.reply(ReportUsage(10, 16_000), Length())
     model.reply(Say("forbidden" + " xxx" * 1000), NoUsage())
-    node = await start(hooks=[{"on": "answer", "function": "tests.support.hooks:mask"}])
+    node = await start(hooks=[{"on": "answer", "function": "harness.hooks:mask"}])
     ada = await node.join("ada")
     assert (await ada.ask("Hello"))["error"]["code"] == "output_limit_reached"
     assert await spent(node) == (10, 16_000)

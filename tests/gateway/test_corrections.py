@@ -6,8 +6,8 @@ from typing import Annotated
 import pytest
 from pydantic import Field
 
+from harness.model import Call
 from tests.adapters import raw
-from tests.support.model import Call
 
 ORDER = 12345678901234567890
 ASKED = json.dumps({"order": ORDER, "euros": 100, "urgent": True})

@@ -4,9 +4,9 @@ import asyncio
 
 import pytest
 
-from tests.support.model import Call, Hold, Say
-from tests.support.peer import text_of
-from tests.support.tools import endpoint
+from harness.model import Call, Hold, Say
+from harness.peer import text_of
+from harness.tools import endpoint
 
 QUICK = {"lease_s": 1}
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.support.model import Call, Hold, HttpError, Say, said_to
-from tests.support.peer import text_of
+from harness.model import Call, Hold, HttpError, Say, said_to
+from harness.peer import text_of
 
 
 def reply_with(model, *texts):

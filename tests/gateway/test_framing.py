@@ -7,7 +7,7 @@ import random
 import pytest
 from websockets.frames import Frame, Opcode
 
-from tests.support.peer import text_of
+from harness.peer import text_of
 
 
 def framed(data, chance):

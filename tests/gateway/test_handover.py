@@ -1,7 +1,7 @@
 """A person takes a conversation over, and hands it back."""
 
-from tests.support.model import DEFAULT_ANSWER, Call, Hold, Say
-from tests.support.peer import text_of
+from harness.model import DEFAULT_ANSWER, Call, Hold, Say
+from harness.peer import text_of
 
 
 async def test_no_run_starts_until_it_is_handed_back_and_then_only_for_the_unanswered(start, model):

@@ -8,17 +8,17 @@ import pytest
 from starlette.responses import Response
 from structlog.testing import capture_logs
 
+from harness.hooks import CARD, all_stored, mask
+from harness.model import APIS, Hold, Length, Say, Think
+from harness.peer import text_of
+from harness.tools import endpoint
+from harness.waiting import eventually
 from talkway.hub import LiveConversation
 from talkway_store import Key
 from tests.adapters import raw
-from tests.support.hooks import CARD, all_stored, mask
-from tests.support.model import APIS, Hold, Length, Say, Think
-from tests.support.peer import text_of
-from tests.support.tools import endpoint
-from tests.support.waiting import eventually
 
 SIGNING = "32 bytes that sign a hook's requests"
-MASKING = [{"on": on, "function": "tests.support.hooks:mask"} for on in ("user-message", "answer")]
+MASKING = [{"on": on, "function": "harness.hooks:mask"} for on in ("user-message", "answer")]
 
 
 @pytest.fixture
@@ -152,7 +152,7 @@ async def test_a_bad_reply_gives_one_line_and_counts_as_set(start, reply, proble
 
 @pytest.mark.parametrize(("name", "kind"), [("broken", "ValueError"), ("cancelled", "Cancelled")])
 async def test_a_function_that_raises_refuses_and_is_not_quoted(start, name, kind):
-    node = await start(hooks=[{"on": "user-message", "function": f"tests.support.hooks:{name}"}])
+    node = await start(hooks=[{"on": "user-message", "function": f"harness.hooks:{name}"}])
     with capture_logs() as logs:
         assert await (await node.join("ada")).refused("send-message", content=CARD) == "refused"
     assert (kind in str(logs), CARD in str(logs)) == (True, False)

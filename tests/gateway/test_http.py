@@ -2,7 +2,7 @@
 
 import httpx
 
-from tests.support.model import Call
+from harness.model import Call
 
 
 def command(kind="append-message", **fields):

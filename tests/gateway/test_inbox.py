@@ -2,10 +2,10 @@
 
 import asyncio
 
+from harness.inbox import until_counted
+from harness.model import Call
 from talkway.hub import backlog
 from talkway_store import Key
-from tests.support.inbox import until_counted
-from tests.support.model import Call
 
 GATED = [{"name": "rollback", "approval": True}]
 

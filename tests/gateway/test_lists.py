@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from tests.support.inbox import add_newer, open_approvals, pages, until_counted
-from tests.support.model import Call, Say, Think
+from harness.inbox import add_newer, open_approvals, pages, until_counted
+from harness.model import Call, Say, Think
 
 GATED = [{"name": "refund", "approval": True}]
 

@@ -2,10 +2,10 @@
 
 import pytest
 
+from harness.hooks import CARD, all_stored
+from harness.model import DEFAULT_ANSWER, Hold, ReportUsage, Say, said_to
+from harness.peer import text_of
 from tests.gateway.test_steering import transcript
-from tests.support.hooks import CARD, all_stored
-from tests.support.model import DEFAULT_ANSWER, Hold, ReportUsage, Say, said_to
-from tests.support.peer import text_of
 
 PARCEL = "Your parcel has left."
 
@@ -84,7 +84,7 @@ async def test_while_a_person_has_the_conversation_it_waits_for_them(node):
 
 @pytest.mark.parametrize("role", ["app", "agent"])
 async def test_the_answer_hook_checks_it_and_a_redaction_erases_it(start, role):
-    node = await start(hooks=[{"on": "answer", "function": "tests.support.hooks:mask"}])
+    node = await start(hooks=[{"on": "answer", "function": "harness.hooks:mask"}])
     ada, poster = await greeted(node), await node.connect("job", role)
     assert await poster.refused("post-notice", content="A forbidden word") == "refused"
     await poster.ok("post-notice", id="n", content=f"We charged {CARD}.")

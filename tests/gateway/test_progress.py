@@ -5,11 +5,11 @@ import threading
 
 import pytest
 
+from harness.hooks import all_stored
+from harness.model import Call
+from harness.waiting import eventually
 from talkway import ToolContext
 from tests.gateway.test_workers import call, take, worker_on
-from tests.support.hooks import all_stored
-from tests.support.model import Call
-from tests.support.waiting import eventually
 from tests.tools import reporting_server
 
 

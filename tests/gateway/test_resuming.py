@@ -3,10 +3,10 @@
 import asyncio
 import shutil
 
-from tests.support.model import Call, Hold, Say
-from tests.support.peer import text_of
-from tests.support.proxy import Proxy
-from tests.support.waiting import eventually
+from harness.model import Call, Hold, Say
+from harness.peer import text_of
+from harness.proxy import Proxy
+from harness.waiting import eventually
 
 
 def shown(frames):

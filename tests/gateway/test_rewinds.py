@@ -5,11 +5,11 @@ import asyncio
 import pytest
 import redis
 
+from harness.drafting import claimed
+from harness.model import Call, Hold, Say
+from harness.peer import text_of
+from harness.waiting import eventually
 from talkway.hub import LiveConversation
-from tests.support.drafting import claimed
-from tests.support.model import Call, Hold, Say
-from tests.support.peer import text_of
-from tests.support.waiting import eventually
 
 
 @pytest.fixture

@@ -2,10 +2,10 @@
 
 from collections import Counter
 
+from harness.model import Hold
 from talkway.conversation import deadlines
 from talkway.hub.commits import appends
 from talkway_protocol.slots import Person, Slots
-from tests.support.model import Hold
 
 ADA, BOB, EVE = Person("a", "ada"), Person("a", "bob"), Person("b", "eve")
 

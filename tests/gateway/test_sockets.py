@@ -7,11 +7,11 @@ import time
 import jwt
 import pytest
 
+from harness.gateway import SECRET, Node, token
+from harness.model import Hold, Say
+from harness.serving import serving
+from harness.waiting import eventually
 from talkway import Settings, create_app
-from tests.support.gateway import SECRET, Node, token
-from tests.support.model import Hold, Say
-from tests.support.serving import serving
-from tests.support.waiting import eventually
 
 
 @pytest.fixture(params=["direct", "asgi"])

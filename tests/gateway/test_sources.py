@@ -5,11 +5,11 @@ from urllib.parse import urlencode
 import pytest
 from starlette.responses import JSONResponse
 
+from harness.hooks import all_stored
+from harness.model import Call, Hold, Say
+from harness.peer import text_of
+from harness.tools import endpoint
 from talkway import ToolContext
-from tests.support.hooks import all_stored
-from tests.support.model import Call, Hold, Say
-from tests.support.peer import text_of
-from tests.support.tools import endpoint
 from tests.tools import reporting_server
 
 

@@ -7,13 +7,13 @@ import secrets
 
 import pytest
 
+from harness.deploying import CORRECTION, Deployer, steer_half_way
+from harness.model import APIS, Call, Hold, ReportUsage, Say, Think, said_to
+from harness.peer import text_of
+from harness.waiting import eventually
 from talkway.data import importing, lines
 from talkway.data.exporting import export
 from talkway_protocol.settings import ContextStrategy
-from tests.support.deploying import CORRECTION, Deployer, steer_half_way
-from tests.support.model import APIS, Call, Hold, ReportUsage, Say, Think, said_to
-from tests.support.peer import text_of
-from tests.support.waiting import eventually
 
 
 async def rollback(service: str):

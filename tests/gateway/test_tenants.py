@@ -4,11 +4,11 @@ import io
 
 import pytest
 
+from harness.model import Call
+from harness.waiting import eventually
 from talkway.data import importing, lines
 from talkway.data.exporting import export
 from talkway_store import create_store
-from tests.support.model import Call
-from tests.support.waiting import eventually
 
 TABLES = {
     "models": {"small": {"name": "cheap"}},

@@ -10,11 +10,11 @@ import jwt
 import pytest
 from starlette.responses import Response
 
+from harness.model import Call
+from harness.serving import serving
+from harness.tools import endpoint
+from harness.waiting import eventually, free_port
 from talkway import ToolContext, tool
-from tests.support.model import Call
-from tests.support.serving import serving
-from tests.support.tools import endpoint
-from tests.support.waiting import eventually, free_port
 from tests.tools.raw_mcp import SAY, RawServer
 
 SIGNING_SECRET = "the tool's own secret, of 32 bytes"

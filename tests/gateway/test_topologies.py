@@ -8,11 +8,11 @@ import secrets
 import pytest
 from redis.crc import key_slot
 
-from tests.support.model import Call, Hold, Say
-from tests.support.peer import text_of
-from tests.support.redis_setups import ClusterSetup, SentinelSetup
-from tests.support.tools import endpoint
-from tests.support.waiting import eventually
+from harness.model import Call, Hold, Say
+from harness.peer import text_of
+from harness.redis_setups import ClusterSetup, SentinelSetup
+from harness.tools import endpoint
+from harness.waiting import eventually
 
 
 @pytest.fixture

@@ -3,9 +3,9 @@
 import pytest
 from structlog.testing import capture_logs
 
-from tests.support.model import Call, Hold, HttpError, ReportUsage, Say
-from tests.support.tools import endpoint
-from tests.support.waiting import eventually
+from harness.model import Call, Hold, HttpError, ReportUsage, Say
+from harness.tools import endpoint
+from harness.waiting import eventually
 
 TITLING = {"agent": {"auto_title": True}, "summarizer": {"name": "titles", "max_retries": 0}}
 

@@ -9,10 +9,10 @@ import pytest
 from standardwebhooks import Webhook
 from starlette.responses import Response
 
-from tests.support.gateway import environment_of, running
-from tests.support.model import Call, HttpError
-from tests.support.tools import WEBHOOK_SECRET, endpoint
-from tests.support.waiting import eventually, free_port
+from harness.gateway import environment_of, running
+from harness.model import Call, HttpError
+from harness.tools import WEBHOOK_SECRET, endpoint
+from harness.waiting import eventually, free_port
 
 GATED = [{"name": "rollback", "approval": True}]
 REFUND = {

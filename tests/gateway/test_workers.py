@@ -5,8 +5,8 @@ import contextlib
 
 import pytest
 
-from tests.support.gateway import running
-from tests.support.peer import text_of
+from harness.gateway import running
+from harness.peer import text_of
 
 POLICIES = [
     {"name": "rollback", "approval": True},

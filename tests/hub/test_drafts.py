@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 
+from harness.waiting import eventually
 from talkway.conversation.actor import Actor
 from talkway.conversation.rules import RECORD_OVERHEAD
 from talkway.hub.workers.drafts import DraftWriter, Tick
@@ -12,7 +13,6 @@ from talkway_protocol.content import text_of
 from talkway_protocol.errors import TalkwayError
 from talkway_store import StoreUnavailable
 from tests.hub.conftest import Gate
-from tests.support.waiting import eventually
 
 ADA = Actor(id="ada", role="user")
 BOT = Actor(id="bot", role="agent")

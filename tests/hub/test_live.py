@@ -2,11 +2,11 @@
 
 import pytest
 
+from harness.drafting import claimed
+from harness.peer import text_of
 from talkway.hub import LiveConversation
 from talkway_store import Drafted, Key, Piece, StoreUnavailable
 from talkway_store.common import TAIL_BYTES
-from tests.support.drafting import claimed
-from tests.support.peer import text_of
 
 
 class FailsAfter:

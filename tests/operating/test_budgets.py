@@ -6,6 +6,7 @@ import time
 
 import pytest
 
+from harness.waiting import eventually
 from talkway.config.limits import MIB, Limits
 from talkway.conversation.actor import Actor
 from talkway.conversation.decide import decide
@@ -17,7 +18,6 @@ from talkway_protocol.errors import TalkwayError
 from tests.adapters.raw import events_of, message, request
 from tests.files.uploading import FILES, upload
 from tests.operating.steps import finished
-from tests.support.waiting import eventually
 
 PATHS = [
     "/v1/conversations",

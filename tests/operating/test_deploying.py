@@ -6,13 +6,13 @@ import httpx
 import pytest
 import yaml
 
+from harness.gateway import token
+from harness.model import Hold, Say
+from harness.nginx import DEPLOY, nginx
+from harness.redis import RedisServer
+from harness.waiting import PATIENCE_S, free_port
 from talkway.config.limits import MIB
 from talkway_store import create_store
-from tests.support.gateway import token
-from tests.support.model import Hold, Say
-from tests.support.nginx import DEPLOY, nginx
-from tests.support.redis import RedisServer
-from tests.support.waiting import PATIENCE_S, free_port
 
 
 @pytest.fixture

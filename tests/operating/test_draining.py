@@ -7,12 +7,12 @@ import time
 
 import httpx
 
+from harness.gateway import running, token
+from harness.model import SUMMARY, Call, Hold, Pause, Say
+from harness.peer import text_of
+from harness.tools import endpoint
+from harness.waiting import eventually, free_port
 from talkway_client import Client
-from tests.support.gateway import running, token
-from tests.support.model import SUMMARY, Call, Hold, Pause, Say
-from tests.support.peer import text_of
-from tests.support.tools import endpoint
-from tests.support.waiting import eventually, free_port
 
 PATIENT = {"drain_s": 60}
 

@@ -11,9 +11,9 @@ from socket import SO_RCVBUF, SOL_SOCKET
 import pytest
 import websockets
 
+from harness.gateway import NodeProcess, settings_for, token
+from harness.waiting import eventually
 from talkway.config.limits import KIB, MIB
-from tests.support.gateway import NodeProcess, settings_for, token
-from tests.support.waiting import eventually
 
 MEMORY_CAP = 512 * MIB
 RECORD = 256 * KIB

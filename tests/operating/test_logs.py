@@ -7,12 +7,12 @@ import sys
 
 from starlette.responses import Response
 
+from harness.gateway import SECRET, token
+from harness.model import Call, HttpError, Say, StreamError
+from harness.redis import RedisServer
+from harness.tools import WEBHOOK_SECRET, endpoint
+from harness.waiting import eventually
 from talkway.base import logs
-from tests.support.gateway import SECRET, token
-from tests.support.model import Call, HttpError, Say, StreamError
-from tests.support.redis import RedisServer
-from tests.support.tools import WEBHOOK_SECRET, endpoint
-from tests.support.waiting import eventually
 
 PLANTED = "hunter2"
 

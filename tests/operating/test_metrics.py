@@ -12,9 +12,9 @@ import pytest
 import websockets
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.support.gateway import NodeProcess, environment_of, settings_for
-from tests.support.model import Hold, ReportUsage, Say
-from tests.support.waiting import eventually, free_port
+from harness.gateway import NodeProcess, environment_of, settings_for
+from harness.model import Hold, ReportUsage, Say
+from harness.waiting import eventually, free_port
 
 
 async def scrape(node):

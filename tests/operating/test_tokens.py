@@ -15,14 +15,14 @@ from starlette.applications import Starlette
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
+from harness.gateway import SECRET
+from harness.peer import text_of
+from harness.serving import serving
+from harness.waiting import eventually
 from talkway import jwks, sign_token
 from talkway.auth import Authenticator, sign_as_configured
 from talkway.config.auth import AuthConfig
 from talkway_protocol.errors import TalkwayError
-from tests.support.gateway import SECRET
-from tests.support.peer import text_of
-from tests.support.serving import serving
-from tests.support.waiting import eventually
 
 KEYS = {
     "RS256": rsa.generate_private_key(65537, 2048),

@@ -3,11 +3,11 @@ import json
 import pytest
 from jsonschema import Draft202012Validator
 
+from harness.gateway import running, settings_for
+from harness.model import Call, Say, Think
 from talkway import tool
 from talkway_protocol.schema import json_schema
 from tests.protocol.compatibility import PUBLISHED, breaks
-from tests.support.gateway import running, settings_for
-from tests.support.model import Call, Say, Think
 
 
 def published():

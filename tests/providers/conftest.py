@@ -1,7 +1,7 @@
 import pytest
 
+from harness.model import APIS, MockModel, model_config
 from talkway.agent.providers import retries
-from tests.support.model import APIS, MockModel, model_config
 
 
 @pytest.fixture(params=APIS)

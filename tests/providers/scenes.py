@@ -2,6 +2,7 @@
 
 from contextlib import aclosing
 
+from harness.model import play
 from talkway.agent.providers import ModelRequest, create_provider
 from talkway_protocol.content import ReasoningPart, TextPart
 from talkway_protocol.model_input import (
@@ -12,7 +13,6 @@ from talkway_protocol.model_input import (
     ToolTurn,
     UserTurn,
 )
-from tests.support.model import play
 
 ROLLBACK = ToolSpec(
     name="rollback",

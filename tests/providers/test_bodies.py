@@ -2,12 +2,12 @@ import json
 
 import pytest
 
+from harness.model import APIS, Call, Length, Say, Think, build_body, check, model_config
 from talkway.agent.providers import ProviderError
 from talkway.files import ModelCopy
 from talkway_protocol.content import FilePart, TextPart
 from talkway_protocol.model_input import AssistantTurn, InputCall, OpaqueTurn, ToolTurn
 from tests.providers.scenes import changed, played, request, user
-from tests.support.model import APIS, Call, Length, Say, Think, build_body, check, model_config
 
 IMAGE = FilePart(type="image", file_id="i", media_type="image/png", name="cat.png")
 AUDIO = FilePart(type="audio", file_id="a", media_type="audio/wav", name="call.wav")

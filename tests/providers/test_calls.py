@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from harness.model import model_config, read_events
 from talkway.agent.providers import ProviderError
-from tests.support.model import model_config, read_events
 
 A, B = '{"a":1}', '{"b":2}'
 

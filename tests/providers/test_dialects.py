@@ -5,14 +5,7 @@ from contextlib import aclosing
 
 import pytest
 
-from talkway.agent.providers import ProviderError, create_provider, http
-from talkway.config.model import ModelConfig
-from talkway.context.labels import data_turn
-from talkway_protocol.base import Usage
-from talkway_protocol.content import TextPart
-from talkway_protocol.model_input import AssistantTurn
-from tests.providers.scenes import ask, played, request, said, turns_of, user
-from tests.support.model import (
+from harness.model import (
     DEFAULT_ANSWER,
     Call,
     HttpError,
@@ -25,6 +18,13 @@ from tests.support.model import (
     read_events,
     refusal,
 )
+from talkway.agent.providers import ProviderError, create_provider, http
+from talkway.config.model import ModelConfig
+from talkway.context.labels import data_turn
+from talkway_protocol.base import Usage
+from talkway_protocol.content import TextPart
+from talkway_protocol.model_input import AssistantTurn
+from tests.providers.scenes import ask, played, request, said, turns_of, user
 
 CHAT = model_config()
 ANSWER = AssistantTurn(content=[TextPart(text="Hi")])

@@ -7,10 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from talkway.agent.providers import ProviderError
-from talkway.base.unicode import mend
-from tests.providers.scenes import request, turns_of, user
-from tests.support.model import (
+from harness.model import (
     APIS,
     Call,
     Compact,
@@ -21,6 +18,9 @@ from tests.support.model import (
     model_config,
     read_events,
 )
+from talkway.agent.providers import ProviderError
+from talkway.base.unicode import mend
+from tests.providers.scenes import request, turns_of, user
 
 SCRIPT = (Compact(), Think("a"), Say("b"), Call("f", {"c": 1}), Call("g"))
 WORDS = ["", " ", "\0", "\ud83d", "{", "{}", "message", "function_call", "reasoning", "thinking"]

@@ -4,10 +4,10 @@ from contextlib import aclosing
 
 import pytest
 
+from harness.model import Call, Compact, HttpError, Say, Think, build_body, model_config
 from talkway.agent.providers import ProviderError, create_provider
 from talkway_protocol.model_input import OpaqueTurn
 from tests.providers.scenes import ask, changed, played, request, turns_of, user
-from tests.support.model import Call, Compact, HttpError, Say, Think, build_body, model_config
 
 CONFIG = model_config("responses")
 

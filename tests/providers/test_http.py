@@ -5,9 +5,7 @@ import pytest
 from pydantic import ValidationError
 from starlette.responses import JSONResponse, StreamingResponse
 
-from talkway.agent.providers import ProviderError, Token, create_provider, http
-from tests.providers.scenes import ask, request, said, turns_of, user
-from tests.support.model import (
+from harness.model import (
     DEFAULT_ANSWER,
     Call,
     Hold,
@@ -19,8 +17,10 @@ from tests.support.model import (
     events_of,
     model_config,
 )
-from tests.support.serving import serving
-from tests.support.waiting import free_port
+from harness.serving import serving
+from harness.waiting import free_port
+from talkway.agent.providers import ProviderError, Token, create_provider, http
+from tests.providers.scenes import ask, request, said, turns_of, user
 
 
 async def failure(config, asked=None):

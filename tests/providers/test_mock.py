@@ -4,11 +4,11 @@ import json
 
 import pytest
 
+from harness.model import Call, Rejected, Say, Think, build_body, check
+from harness.model.prompt import sign
 from talkway.agent.providers import ProviderError
 from talkway_protocol.context import Summary
 from tests.providers.scenes import ask, changed, played, request, said, turns_of, user
-from tests.support.model import Call, Rejected, Say, Think, build_body, check
-from tests.support.model.prompt import sign
 
 
 def items(body):

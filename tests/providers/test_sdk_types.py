@@ -13,13 +13,13 @@ from openai.types.responses.response_compact_params import ResponseCompactParams
 from openai.types.responses.response_create_params import ResponseCreateParamsStreaming
 from pydantic import TypeAdapter
 
+from harness import model as mock
+from harness.model import Call, Compact, Length, Say, Think, build_body, model_config
 from talkway.agent.providers import responses
 from talkway.files import ModelCopy
 from talkway_protocol.content import FilePart
 from talkway_protocol.context import Summary
 from tests.providers.scenes import changed, played, request, user
-from tests.support import model as mock
-from tests.support.model import Call, Compact, Length, Say, Think, build_body, model_config
 
 REQUESTS = {
     "chat-completions": CompletionCreateParamsStreaming,

@@ -1,9 +1,6 @@
 import pytest
 
-from talkway.agent.providers import ProviderError, dialect
-from talkway_protocol.base import Usage
-from tests.providers.scenes import said
-from tests.support.model import (
+from harness.model import (
     Call,
     Eof,
     Length,
@@ -18,6 +15,9 @@ from tests.support.model import (
     play,
     read_events,
 )
+from talkway.agent.providers import ProviderError, dialect
+from talkway_protocol.base import Usage
+from tests.providers.scenes import said
 
 CHAT, RESPONSES, ANTHROPIC = map(model_config, ("chat-completions", "responses", "anthropic"))
 

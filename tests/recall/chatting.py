@@ -5,8 +5,8 @@ import secrets
 
 import pytest
 
+from harness.model import Call
 from talkway.agent.tools import tool
-from tests.support.model import Call
 
 SMALL_WINDOW = {"max_messages": 4, "recall_tokens": 400, "recall_tool": True, "carry_tokens": 0}
 FACT = "We deploy on Thursday night, after the backups."

@@ -2,9 +2,9 @@ import asyncio
 
 import pytest
 
+from harness.archives import archives
 from talkway.data import upkeep
 from tests.recall.chatting import SMALL_WINDOW, order, refund
-from tests.support.archives import archives
 
 
 @pytest.fixture(params=["store", "postgres"])

@@ -7,6 +7,10 @@ import pytest
 from starlette.responses import JSONResponse
 from structlog.testing import capture_logs
 
+from harness.archives import archives, query
+from harness.embeddings import KEY, MockEmbeddings, error
+from harness.model import Call, Hold, Say, Think
+from harness.waiting import eventually
 from talkway import Settings
 from talkway.agent.inputs import embedder, meanings
 from talkway.agent.inputs.embedder import Embedder
@@ -17,10 +21,6 @@ from talkway_store import Key, Scope
 from talkway_store.sql import index
 from talkway_store.sql.sqlite import run
 from tests.recall.chatting import FACT, append, block_in, both, chatter, on_sqlite, recalled, upload
-from tests.support.archives import archives, query
-from tests.support.embeddings import KEY, MockEmbeddings, error
-from tests.support.model import Call, Hold, Say, Think
-from tests.support.waiting import eventually
 
 KEPT = "The deploy needs a ticket."
 on_postgres = pytest.mark.parametrize("indexed", ["postgres"], indirect=True)

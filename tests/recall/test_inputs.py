@@ -8,6 +8,8 @@ import sys
 
 import pytest
 
+from harness.gateway import SECRET, environment_of
+from harness.model import APIS, Call, HttpError, Say, Think
 from talkway.data import upkeep
 from tests.context.history import words
 from tests.context.talking import answers, seqs
@@ -23,8 +25,6 @@ from tests.recall.chatting import (
     recalled,
     upload,
 )
-from tests.support.gateway import SECRET, environment_of
-from tests.support.model import APIS, Call, HttpError, Say, Think
 
 
 async def test_what_left_the_window_comes_back_as_data_before_the_request(indexed, settle, model):

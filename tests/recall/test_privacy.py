@@ -4,9 +4,9 @@ import json
 
 import pytest
 
+from harness.model import Call, Hold, Say, Think
 from talkway.data import upkeep
 from tests.recall.chatting import FACT, LABEL, both, chatter, looked_up, on_sqlite, upload
-from tests.support.model import Call, Hold, Say, Think
 
 KEPT = "The deploy needs a ticket."
 

@@ -4,6 +4,7 @@ import itertools
 
 import pytest
 
+from harness.model import Call, Hold, HttpError, Say
 from talkway.data import upkeep
 from tests.context.history import words
 from tests.recall.chatting import (
@@ -18,7 +19,6 @@ from tests.recall.chatting import (
     recalled,
     upload,
 )
-from tests.support.model import Call, Hold, HttpError, Say
 
 
 def text(words):

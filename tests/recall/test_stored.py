@@ -7,6 +7,8 @@ import sqlite3
 
 import pytest
 
+from harness.archives import query
+from harness.model import Call
 from talkway.data import importing, lines, upkeep
 from talkway.data.erasing import Retention
 from talkway.data.exporting import export
@@ -16,8 +18,6 @@ from talkway_store.sql.steps import script
 from tests.data import sample
 from tests.data.stores import OwnRedis, OwnSqlite
 from tests.recall.chatting import FACT, both, chatter, looked_up, on_sqlite
-from tests.support.archives import query
-from tests.support.model import Call
 
 
 async def nothing(*_):

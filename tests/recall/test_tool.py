@@ -6,6 +6,8 @@ import json
 import pytest
 from structlog.testing import capture_logs
 
+from harness.model import Call
+from harness.postgres import PostgresServer
 from talkway import Settings
 from talkway.agent.inputs import matching
 from talkway.agent.tools import tool
@@ -23,8 +25,6 @@ from tests.recall.chatting import (
     recalled,
     texts_in,
 )
-from tests.support.model import Call
-from tests.support.postgres import PostgresServer
 
 
 async def test_it_gives_the_matches_in_order_with_author_and_date(indexed, settle, model):

@@ -4,9 +4,9 @@ import asyncio
 
 import pytest
 
+from harness.archives import archives
+from harness.model import Call, Say, Think
 from talkway.data import upkeep
-from tests.support.archives import archives
-from tests.support.model import Call, Say, Think
 
 TOOLS = [{"name": "look_up"}, {"name": "track", "visible": True}]
 

@@ -3,14 +3,14 @@ from collections import defaultdict
 
 import pytest
 
+from harness.archives import archives
+from harness.redis import RedisServer
+from harness.redis_setups import ClusterSetup, SentinelSetup
 from loadtests.simulate.server import Server
 from loadtests.simulate.store import MemoryStore
 from talkway_store import create_store
 from tests.store.kit import Ears, Words
 from tests.store.tiers import Tiers, hurry
-from tests.support.archives import archives
-from tests.support.redis import RedisServer
-from tests.support.redis_setups import ClusterSetup, SentinelSetup
 
 SERVERS = ["redis", "valkey", "sentinel", "cluster"]
 ARCHIVES = ["redis-sqlite", "redis-postgres", "cluster-postgres"]

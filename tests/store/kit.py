@@ -3,6 +3,7 @@
 import re
 import secrets
 
+from harness.waiting import eventually
 from talkway_store import (
     NO_DRAFT,
     Append,
@@ -15,7 +16,6 @@ from talkway_store import (
     Piece,
     StoreUnavailable,
 )
-from tests.support.waiting import eventually
 
 KEY = Key("acme", "c1")
 HOUR_MS = 3_600_000

@@ -5,11 +5,11 @@ from contextlib import closing
 
 import pytest
 
+from harness.waiting import eventually
 from talkway_store import START, Key, StoreError, StoreUnavailable, create_store
 from talkway_store.sqlite import database
 from talkway_store.sqlite import store as module
 from tests.store.kit import KEY, Ears, change, grow, open_draft, payloads, piece
-from tests.support.waiting import eventually
 
 
 @pytest.fixture

@@ -9,9 +9,9 @@ from typing import Annotated, Literal
 import pytest
 from pydantic import BaseModel, Field
 
+from harness.tools import CONTEXT, call, toolbox
 from talkway.agent.tools import ToolContext, ToolSetupError, tool
 from talkway.base.threads import MAX_THREADS
-from tests.support.tools import CONTEXT, call, toolbox
 
 
 class Address(BaseModel):

@@ -6,8 +6,8 @@ import jwt
 import pytest
 from starlette.responses import RedirectResponse, Response, StreamingResponse
 
-from tests.support.tools import CONTEXT, call, endpoint, toolbox
-from tests.support.waiting import free_port
+from harness.tools import CONTEXT, call, endpoint, toolbox
+from harness.waiting import free_port
 
 SECRET = "a signing secret of more than 32 bytes"
 

@@ -7,10 +7,10 @@ from starlette.datastructures import Headers
 from starlette.responses import Response
 from structlog.testing import capture_logs
 
+from harness.serving import serving
+from harness.tools import CONTEXT, call, toolbox
+from harness.waiting import eventually, free_port
 from talkway.conversation.rules import Rules
-from tests.support.serving import serving
-from tests.support.tools import CONTEXT, call, toolbox
-from tests.support.waiting import eventually, free_port
 from tests.tools import mcp_server
 
 STDIO = {"name": "local", "command": [sys.executable, mcp_server.__file__]}

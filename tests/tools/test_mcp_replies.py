@@ -8,10 +8,10 @@ import sys
 import pytest
 from starlette.responses import JSONResponse, Response
 
+from harness.serving import serving
+from harness.tools import CONTEXT, call, toolbox
+from harness.waiting import eventually
 from talkway.context.results import result_text
-from tests.support.serving import serving
-from tests.support.tools import CONTEXT, call, toolbox
-from tests.support.waiting import eventually
 from tests.tools import raw_mcp
 from tests.tools.raw_mcp import SAY, RawServer
 

@@ -4,8 +4,8 @@ from decimal import Decimal
 
 import pytest
 
+from harness.gateway import running
 from talkway_client.agent.tools import Call, invoke
-from tests.support.gateway import running
 
 
 @pytest.fixture

@@ -12,6 +12,8 @@ import pytest
 from standardwebhooks import Webhook, WebhookVerificationError
 from starlette.responses import RedirectResponse, Response
 
+from harness.tools import WEBHOOK_SECRET, endpoint
+from harness.waiting import eventually, free_port
 from talkway.base.clock import from_ms, to_ms
 from talkway.config.webhooks import WebhookConfig, WebhookEvent
 from talkway.conversation.fold import fold
@@ -35,8 +37,6 @@ from talkway_protocol.records import (
 )
 from talkway_store.factory import create_store
 from talkway_store.values import START, Append, Cursor, Key
-from tests.support.tools import WEBHOOK_SECRET, endpoint
-from tests.support.waiting import eventually, free_port
 
 KEY = Key("acme", "c1")
 ALL_EVENTS = get_args(WebhookEvent)

@@ -6,6 +6,8 @@ import json
 
 import pytest
 
+from harness.model import Hold, Say, said_to
+from harness.waiting import eventually
 from talkway.conversation.fold import skip
 from talkway.conversation.state import RECORDS_DIGEST, State, from_checkpoint, to_checkpoint
 from talkway.data import importing, lines
@@ -15,8 +17,6 @@ from talkway_protocol import json_schema
 from talkway_store import Key, create_store
 from tests.protocol.compatibility import forms
 from tests.store.kit import grow, head
-from tests.support.model import Hold, Say, said_to
-from tests.support.waiting import eventually
 
 KEY = Key("", "c")
 SKIPPABLE = {"kind": "reaction", "emoji": "+1", "skippable": True}

@@ -9,15 +9,15 @@ from pathlib import Path
 
 import pytest
 
+from harness.deploying import Deployer, steer_half_way
+from harness.gateway import NodeProcess, token
+from harness.inbox import open_approvals, pages, until_counted
+from harness.model import SUMMARY, Call, Hold, Say, said_to
+from harness.peer import text_of
+from harness.tools import endpoint
 from talkway_client import Client
 from tests.context.talking import overflow, summaries
 from tests.examples.programs import ROOT, program
-from tests.support.deploying import Deployer, steer_half_way
-from tests.support.gateway import NodeProcess, token
-from tests.support.inbox import open_approvals, pages, until_counted
-from tests.support.model import SUMMARY, Call, Hold, Say, said_to
-from tests.support.peer import text_of
-from tests.support.tools import endpoint
 
 LAST_RELEASE = "cc60774"
 PACKAGES = ("protocol", "store", "gateway", "clients/python")

@@ -3,8 +3,8 @@ from itertools import pairwise
 
 import pytest
 
+from harness import node
 from talkway_protocol.state import RUN_LIFECYCLE
-from tests.support import node
 from tests.vectors.states import ACTORS, EMPTY, WRITTEN, follow, frames_of, generated_frames
 
 

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.support import node
+from harness import node
 from tests.vectors.transcripts import WRITTEN, all_logs, log_of, project
 
 

@@ -10,11 +10,11 @@ from itertools import pairwise
 import pytest
 import websockets
 
-from tests.support import node as node_js
-from tests.support.gateway import running, settings_for, token
-from tests.support.model import DEFAULT_ANSWER, Call, Hold, Say
-from tests.support.proxy import Proxy
-from tests.support.waiting import PATIENCE_S, eventually
+from harness import node as node_js
+from harness.gateway import running, settings_for, token
+from harness.model import DEFAULT_ANSWER, Call, Hold, Say
+from harness.proxy import Proxy
+from harness.waiting import PATIENCE_S, eventually
 from tests.web.pages.site import gated_refund
 
 HEARTBEAT_S = 0.2

@@ -7,8 +7,8 @@ import tarfile
 
 import pytest
 
+from harness import node
 from tests.protocol.compatibility import PUBLISHED
-from tests.support import node
 from tests.web.wire_types import generated
 
 SCRIPTS = node.ROOT / "tests/web/js"

@@ -5,8 +5,8 @@ import zipfile
 import httpx
 import pytest
 
-from tests.support.gateway import running, settings_for
-from tests.support.node import JS_CLIENT, ROOT
+from harness.gateway import running, settings_for
+from harness.node import JS_CLIENT, ROOT
 
 PATHS = ["/chat", "/console", "/web/chat/main.js", "/web/lib/index.js"]
 

@@ -6,8 +6,8 @@ Run it as a module, after `tests.protocol.compatibility`.
 import json
 import textwrap
 
+from harness.node import JS_CLIENT
 from tests.protocol.compatibility import PUBLISHED
-from tests.support.node import JS_CLIENT
 
 _NOTICE = "// Generated from docs/protocol.schema.json by `python -m tests.web.wire_types`."
 

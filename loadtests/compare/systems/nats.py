@@ -6,9 +6,9 @@ from typing import Any
 
 from websockets.frames import Opcode
 
+from harness.waiting import free_port
 from loadtests.compare.system import Publisher, System, install_programs
 from loadtests.sockets import Socket, encode
-from tests.support.waiting import free_port
 
 _MESSAGE = re.compile(rb"MSG tokens\.[^\r]*\r\n([^\r]*)\r\n")
 

@@ -1,9 +1,9 @@
 import asyncio
 from collections.abc import Callable
 
+from harness.waiting import free_port
 from loadtests.compare.system import PEERS, Publisher, System, install_programs
 from loadtests.sockets import Socket, encode
-from tests.support.waiting import free_port
 
 
 class Nchan(System):

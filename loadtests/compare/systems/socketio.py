@@ -7,9 +7,9 @@ from collections.abc import Callable
 
 import orjson
 
+from harness.waiting import free_port
 from loadtests.compare.system import INSTALLED, PEERS, Publisher, System, install_programs
 from loadtests.sockets import Socket, encode
-from tests.support.waiting import free_port
 
 _NPM_PACKAGES = ["socket.io@4.8.4", "@socket.io/redis-streams-adapter@0.3.1", "redis@6.4.0"]
 _PYTHON_PACKAGE = "python-socketio==5.20.0"

@@ -1,8 +1,8 @@
 import pytest
 
+from harness.archives import DATABASES, archives
 from talkway_store import StoreUnavailable, create_store
 from tests.store.kit import Words
-from tests.support.archives import DATABASES, archives
 
 
 @pytest.fixture(params=DATABASES)

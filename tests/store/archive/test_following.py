@@ -5,11 +5,11 @@ import uuid
 
 import pytest
 
+from harness.archives import everything_in, query
+from harness.waiting import eventually
 from talkway_store import NO_DRAFT, START, Cursor, Key, StoreUnavailable
 from talkway_store.archive import follower
 from tests.store.kit import KEY, change, grow, head, open_draft, payloads, settle
-from tests.support.archives import everything_in, query
-from tests.support.waiting import eventually
 
 STUB = {"head", "stub"}
 LONG = [b"entry %d" % seq for seq in range(1, 1301)]

@@ -5,11 +5,11 @@ import contextlib
 
 import pytest
 
+from harness.archives import everything_in, query
+from harness.waiting import free_port
 from talkway_store import NO_DRAFT, START, Key, NoStore, StoreError, StoreUnavailable, create_store
 from talkway_store.archive import pairing
 from tests.store.kit import HOUR_MS, KEY, Words, change, grow, open_draft, payloads, settle
-from tests.support.archives import everything_in, query
-from tests.support.waiting import free_port
 
 
 @pytest.fixture(autouse=True)

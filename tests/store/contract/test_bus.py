@@ -1,5 +1,6 @@
 import pytest
 
+from harness.waiting import eventually
 from talkway_store import (
     NO_DRAFT,
     START,
@@ -12,7 +13,6 @@ from talkway_store import (
     StoreUnavailable,
 )
 from tests.store.kit import KEY, Ears, change, grow, open_draft, piece
-from tests.support.waiting import eventually
 
 
 async def test_topics_are_text_not_patterns(store, ears):

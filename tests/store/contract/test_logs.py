@@ -2,9 +2,9 @@ import asyncio
 
 import pytest
 
+from harness.waiting import eventually
 from talkway_store import NO_DRAFT, START, Cursor, DraftClose, Entry, Head, Key, Tail
 from tests.store.kit import HOUR_MS, KEY, change, grow, head, open_draft, payloads, piece, settle
-from tests.support.waiting import eventually
 
 
 async def test_an_unknown_log_is_empty(store):

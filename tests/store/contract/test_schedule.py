@@ -1,9 +1,9 @@
 import asyncio
 import time
 
+from harness.waiting import eventually
 from talkway_store import START, Job, Key
 from tests.store.kit import HOUR_MS, KEY, change, grow, head
-from tests.support.waiting import eventually
 
 
 async def test_the_time_is_milliseconds_since_the_epoch(store):

@@ -5,11 +5,11 @@ import re
 
 import pytest
 
+from harness.waiting import eventually
 from talkway_store import START, Key
 from talkway_store.redis import store as redis_store
 from talkway_store.redis.pool import POOL_SIZE
 from tests.store.kit import HOUR_MS, KEY, Ears, change, grow, open_draft, piece
-from tests.support.waiting import eventually
 
 KEYS = [Key("acme", f"c{number}") for number in range(200)]
 

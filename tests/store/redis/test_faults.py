@@ -3,11 +3,11 @@ from contextlib import contextmanager
 
 import pytest
 
+from harness.proxy import Proxy
+from harness.waiting import PATIENCE_S, eventually
 from talkway_store import START, Key, StoreUnavailable
 from talkway_store.redis import client
 from tests.store.kit import KEY, change, grow, head, open_draft, payloads, persistently, piece
-from tests.support.proxy import Proxy
-from tests.support.waiting import PATIENCE_S, eventually
 
 
 @pytest.fixture

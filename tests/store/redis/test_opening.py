@@ -1,10 +1,10 @@
 import pytest
 import trustme
 
+from harness.redis import RedisServer
+from harness.waiting import eventually, free_port
 from talkway_store import StoreError, create_store
 from tests.store.kit import Ears, grow, payloads
-from tests.support.redis import RedisServer
-from tests.support.waiting import eventually, free_port
 
 
 async def warnings_of(url):

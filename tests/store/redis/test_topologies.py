@@ -5,11 +5,11 @@ import time
 import pytest
 from redis.crc import key_slot
 
+from harness.redis_setups import ClusterSetup, Replicated, SentinelSetup
+from harness.waiting import eventually
 from talkway_store import NO_DRAFT, START, Cursor, Key, StoreUnavailable
 from talkway_store.redis import logs
 from tests.store.kit import KEY, change, grow, head, open_draft, payloads, persistently, piece
-from tests.support.redis_setups import ClusterSetup, Replicated, SentinelSetup
-from tests.support.waiting import eventually
 
 
 async def test_awaiting_replicas_needs_the_cursor_and_enough_of_them(

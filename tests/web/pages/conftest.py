@@ -5,9 +5,9 @@ import contextlib
 import pytest
 import pytest_asyncio
 
-from tests.support.browser import Tabs, chromium
-from tests.support.gateway import running, settings_for
-from tests.support.model import MockModel
+from harness.browser import Tabs, chromium
+from harness.gateway import running, settings_for
+from harness.model import MockModel
 from tests.web.pages.site import Site
 
 in_the_shared_loop = pytest_asyncio.fixture(loop_scope="session")

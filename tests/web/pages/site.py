@@ -8,9 +8,9 @@ from starlette.applications import Starlette
 from starlette.responses import HTMLResponse, PlainTextResponse
 from starlette.routing import Route
 
+from harness.gateway import token
+from harness.proxy import Proxy
 from talkway.agent.tools import ToolContext, tool
-from tests.support.gateway import token
-from tests.support.proxy import Proxy
 
 DESKTOP = {"viewport": {"width": 1280, "height": 800}}
 PHONE = {"viewport": {"width": 360, "height": 640}, "is_mobile": True, "has_touch": True}

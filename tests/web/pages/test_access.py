@@ -3,8 +3,8 @@
 import pytest
 from playwright.async_api import expect
 
-from tests.support.browser import accessibility_faults
-from tests.support.model import DEFAULT_ANSWER, Call, Hold, HttpError, Say
+from harness.browser import accessibility_faults
+from harness.model import DEFAULT_ANSWER, Call, Hold, HttpError, Say
 from tests.web.pages.site import (
     DESKTOP,
     PHONE,

@@ -4,8 +4,8 @@ import re
 import pytest
 from playwright.async_api import expect
 
-from tests.support.model import DEFAULT_ANSWER, Hold, HttpError, Length, Say
-from tests.support.waiting import eventually
+from harness.model import DEFAULT_ANSWER, Hold, HttpError, Length, Say
+from harness.waiting import eventually
 from tests.web.pages.site import attach, box, button, said, shows, transcript, write
 
 pytestmark = pytest.mark.asyncio(loop_scope="session")

@@ -3,8 +3,8 @@ import re
 import pytest
 from playwright.async_api import expect
 
-from tests.support.model import DEFAULT_ANSWER, SUMMARY, Call, Hold, HttpError, Say
-from tests.support.waiting import eventually
+from harness.model import DEFAULT_ANSWER, SUMMARY, Call, Hold, HttpError, Say
+from harness.waiting import eventually
 from tests.web.pages.site import (
     box,
     button,

@@ -5,10 +5,10 @@ import re
 import pytest
 from playwright.async_api import expect
 
+from harness.model import SUMMARY, Call, Hold, Say, refusal
 from tests.context.talking import answers, compacting, fill, lookup, overflow, seqs, summaries
 from tests.files.samples import PNG
 from tests.files.uploading import upload
-from tests.support.model import SUMMARY, Call, Hold, Say, refusal
 from tests.web.pages.site import gated_refund
 
 pytestmark = pytest.mark.asyncio(loop_scope="session")

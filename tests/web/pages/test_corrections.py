@@ -5,8 +5,8 @@ import json
 import pytest
 from playwright.async_api import expect
 
-from tests.support.browser import accessibility_faults
-from tests.support.gateway import token
+from harness.browser import accessibility_faults
+from harness.gateway import token
 from tests.web.pages.site import (
     PHONE,
     back_online,

@@ -3,8 +3,8 @@
 import pytest
 from playwright.async_api import expect
 
-from tests.support.model import DEFAULT_ANSWER, Hold, Say
-from tests.support.peer import text_of
+from harness.model import DEFAULT_ANSWER, Hold, Say
+from harness.peer import text_of
 from tests.web.pages.site import (
     attach,
     back_online,

@@ -6,11 +6,11 @@ import pytest
 from playwright.async_api import expect
 from starlette.responses import HTMLResponse, PlainTextResponse
 
-from tests.support.browser import accessibility_faults
-from tests.support.gateway import token
-from tests.support.model import DEFAULT_ANSWER, Call, Hold, Say
-from tests.support.serving import serving
-from tests.support.waiting import eventually, free_port
+from harness.browser import accessibility_faults
+from harness.gateway import token
+from harness.model import DEFAULT_ANSWER, Call, Hold, Say
+from harness.serving import serving
+from harness.waiting import eventually, free_port
 from tests.web.pages.site import (
     DESKTOP,
     PHONE,

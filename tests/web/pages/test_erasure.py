@@ -6,8 +6,8 @@ import json
 import pytest
 from playwright.async_api import expect
 
-from tests.support.model import SUMMARY, Call, HttpError, Say
-from tests.support.waiting import eventually
+from harness.model import SUMMARY, Call, HttpError, Say
+from harness.waiting import eventually
 from tests.web.pages.site import (
     behind_a_proxy,
     box,

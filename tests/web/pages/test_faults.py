@@ -3,10 +3,10 @@
 import pytest
 from playwright.async_api import expect
 
-from tests.support.gateway import NodeProcess, settings_for
-from tests.support.model import DEFAULT_ANSWER, Call, Hold, Say
-from tests.support.tools import endpoint
-from tests.support.waiting import eventually
+from harness.gateway import NodeProcess, settings_for
+from harness.model import DEFAULT_ANSWER, Call, Hold, Say
+from harness.tools import endpoint
+from harness.waiting import eventually
 from tests.web.pages.site import (
     Site,
     back_online,

@@ -3,9 +3,9 @@
 import pytest
 from playwright.async_api import expect
 
-from tests.support.browser import accessibility_faults
-from tests.support.gateway import token
-from tests.support.model import DEFAULT_ANSWER
+from harness.browser import accessibility_faults
+from harness.gateway import token
+from harness.model import DEFAULT_ANSWER
 from tests.web.pages.site import (
     back_online,
     behind_a_proxy,

@@ -5,7 +5,7 @@ import re
 import pytest
 from playwright.async_api import expect
 
-from tests.support.model import DEFAULT_ANSWER, Call, Say
+from harness.model import DEFAULT_ANSWER, Call, Say
 from tests.web import guards
 from tests.web.guards import REFUSAL, guard
 from tests.web.pages.site import DESKTOP, box, button, said, shows, transcript, write

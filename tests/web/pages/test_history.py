@@ -5,7 +5,7 @@ import re
 import pytest
 from playwright.async_api import expect
 
-from tests.support.model import DEFAULT_ANSWER, Say
+from harness.model import DEFAULT_ANSWER, Say
 from tests.web.pages.site import (
     back_online,
     behind_a_proxy,

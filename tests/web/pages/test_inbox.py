@@ -6,8 +6,8 @@ import re
 import pytest
 from playwright.async_api import expect
 
-from tests.support.inbox import add_newer, open_approvals
-from tests.support.waiting import eventually
+from harness.inbox import add_newer, open_approvals
+from harness.waiting import eventually
 from tests.web.pages.site import behind_a_proxy, box, button, connection, gated_refund, inbox, write
 
 pytestmark = pytest.mark.asyncio(loop_scope="session")

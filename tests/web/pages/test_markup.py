@@ -3,7 +3,7 @@ import json
 import pytest
 from playwright.async_api import expect
 
-from tests.support.model import SUMMARY, Call, Say, Think
+from harness.model import SUMMARY, Call, Say, Think
 from tests.web.pages.site import button, gated_refund, inbox, shows, transcript, write
 
 pytestmark = pytest.mark.asyncio(loop_scope="session")

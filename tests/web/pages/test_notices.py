@@ -3,9 +3,9 @@
 import pytest
 from playwright.async_api import expect
 
+from harness.browser import accessibility_faults
+from harness.model import DEFAULT_ANSWER, Call, Hold, Say
 from talkway.agent.tools import ToolContext, tool
-from tests.support.browser import accessibility_faults
-from tests.support.model import DEFAULT_ANSWER, Call, Hold, Say
 from tests.web.pages.site import PHONE, message, shows, transcript, write
 
 pytestmark = pytest.mark.asyncio(loop_scope="session")

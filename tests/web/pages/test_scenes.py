@@ -4,14 +4,14 @@ import httpx
 import pytest
 from playwright.async_api import expect
 
-from tests.support.browser import firefox
-from tests.support.gateway import NodeProcess, settings_for, token
-from tests.support.model import Call, Hold, Say
-from tests.support.nginx import nginx
-from tests.support.redis import RedisServer
-from tests.support.serving import serving
-from tests.support.tools import endpoint
-from tests.support.waiting import eventually, free_port
+from harness.browser import firefox
+from harness.gateway import NodeProcess, settings_for, token
+from harness.model import Call, Hold, Say
+from harness.nginx import nginx
+from harness.redis import RedisServer
+from harness.serving import serving
+from harness.tools import endpoint
+from harness.waiting import eventually, free_port
 from tests.web.pages.site import (
     DESKTOP,
     button,

@@ -6,10 +6,10 @@ import re
 import pytest
 from playwright.async_api import expect
 
-from tests.support.browser import accessibility_faults
-from tests.support.model import Call, Say
-from tests.support.serving import serving
-from tests.support.waiting import eventually
+from harness.browser import accessibility_faults
+from harness.model import Call, Say
+from harness.serving import serving
+from harness.waiting import eventually
 from tests.web.pages.site import PHONE, button, held_deploy, own_site, said, shows, transcript
 
 pytestmark = pytest.mark.asyncio(loop_scope="session")

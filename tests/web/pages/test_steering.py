@@ -3,9 +3,9 @@
 import pytest
 from playwright.async_api import expect
 
-from tests.support.browser import accessibility_faults
-from tests.support.model import DEFAULT_ANSWER, Call, Hold, Say
-from tests.support.waiting import eventually
+from harness.browser import accessibility_faults
+from harness.model import DEFAULT_ANSWER, Call, Hold, Say
+from harness.waiting import eventually
 from tests.web.pages.site import (
     PHONE,
     back_online,

@@ -7,7 +7,7 @@ import time
 import pytest
 from playwright.async_api import expect
 
-from tests.support.waiting import eventually
+from harness.waiting import eventually
 from tests.web.pages.site import said, transcript
 
 pytestmark = pytest.mark.asyncio(loop_scope="session")

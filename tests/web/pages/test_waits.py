@@ -3,7 +3,7 @@
 import pytest
 from playwright.async_api import expect
 
-from tests.support.model import DEFAULT_ANSWER, Call
+from harness.model import DEFAULT_ANSWER, Call
 from tests.web.pages.site import (
     behind_a_proxy,
     button,

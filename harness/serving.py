@@ -3,7 +3,7 @@ import contextlib
 
 import uvicorn
 
-from tests.support.waiting import eventually
+from harness.waiting import eventually
 
 
 class _QuietServer(uvicorn.Server):

@@ -1,6 +1,6 @@
 """The mock's Chat Completions. It signs reasoning as Gemini does, on the reply's first call."""
 
-from tests.support.model.prompt import (
+from harness.model.prompt import (
     Message,
     Prompt,
     SeenCall,
@@ -10,7 +10,7 @@ from tests.support.model.prompt import (
     require_known,
     sign,
 )
-from tests.support.model.steps import Call, Say, Think
+from harness.model.steps import Call, Say, Think
 
 PATH = "/v1/chat/completions"
 TOO_LONG = "This model's maximum context length is exceeded: {}"

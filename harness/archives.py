@@ -4,9 +4,9 @@ import contextlib
 import secrets
 import sqlite3
 
+from harness import postgres
+from harness.waiting import eventually
 from talkway_store import Key
-from tests.support import postgres
-from tests.support.waiting import eventually
 
 DATABASES = ["sqlite", "postgres"]
 

@@ -9,7 +9,7 @@ from starlette.applications import Starlette
 from starlette.responses import JSONResponse
 from starlette.routing import Route
 
-from tests.support.serving import serving
+from harness.serving import serving
 
 KEY = "sk-for-embeddings"
 _SYNONYMS = {"rollout": "deploy", "automobile": "car"}

@@ -3,10 +3,10 @@
 import asyncio
 from datetime import datetime
 
+from harness.model import Call
 from talkway.base.clock import from_ms
 from talkway_protocol.frames import Overview
 from talkway_store import START, Append, Key
-from tests.support.model import Call
 
 
 async def open_approvals(node, model, names):

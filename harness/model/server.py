@@ -9,12 +9,12 @@ from collections import defaultdict, deque
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 
-from tests.support.model import responses
-from tests.support.model.offline import ROUTES, check, model_config, new_reply, stream_of
-from tests.support.model.prompt import Rejected, TooLong, call_key, require
-from tests.support.model.steps import Hold, HttpError, Pause, Say, Think
-from tests.support.model.vendors import objection_to
-from tests.support.serving import serving
+from harness.model import responses
+from harness.model.offline import ROUTES, check, model_config, new_reply, stream_of
+from harness.model.prompt import Rejected, TooLong, call_key, require
+from harness.model.steps import Hold, HttpError, Pause, Say, Think
+from harness.model.vendors import objection_to
+from harness.serving import serving
 
 APIS = tuple(ROUTES)
 DEFAULT_ANSWER = "Hello from the mock model."

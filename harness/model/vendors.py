@@ -8,7 +8,7 @@ import itertools
 import json
 import re
 
-from tests.support.model.steps import HttpError
+from harness.model.steps import HttpError
 
 
 def refusal(message, status=400, **fields):

@@ -6,7 +6,7 @@ import secrets
 
 import websockets
 
-from tests.support.waiting import PATIENCE_S
+from harness.waiting import PATIENCE_S
 
 
 def strict_json(text):

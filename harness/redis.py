@@ -8,8 +8,8 @@ import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
-from tests.support import programs
-from tests.support.waiting import free_port, wait_until
+from harness import programs
+from harness.waiting import free_port, wait_until
 
 
 class RedisServer:

@@ -3,8 +3,8 @@
 from contextlib import ExitStack
 from pathlib import Path
 
-from tests.support.redis import RedisServer
-from tests.support.waiting import free_port, wait_until
+from harness.redis import RedisServer
+from harness.waiting import free_port, wait_until
 
 
 class _Setup:

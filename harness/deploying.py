@@ -2,7 +2,7 @@
 
 import asyncio
 
-from tests.support.model import Call, Say
+from harness.model import Call, Say
 
 SERVICES = 35
 CORRECTION = "No, use the staging cluster"

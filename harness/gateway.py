@@ -17,11 +17,11 @@ import sys
 
 import httpx
 
+from harness.peer import Peer
+from harness.waiting import PATIENCE_S, eventually, free_port
 from talkway import Settings, create_app, sign_token
 from talkway.server import listen, serving, url_of
 from talkway_protocol.settings import merged
-from tests.support.peer import Peer
-from tests.support.waiting import PATIENCE_S, eventually, free_port
 
 SECRET = "a secret for tests, of 32 bytes or more"
 

@@ -5,9 +5,9 @@ import fcntl
 import subprocess
 from pathlib import Path
 
-from tests.support.programs import program
+from harness.programs import program
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[1]
 JS_CLIENT = ROOT / "clients/js"
 
 

@@ -2,8 +2,8 @@
 
 import itertools
 
-from tests.support.model import chat
-from tests.support.model.prompt import (
+from harness.model import chat
+from harness.model.prompt import (
     Message,
     Prompt,
     SeenCall,
@@ -13,7 +13,7 @@ from tests.support.model.prompt import (
     require_known,
     sign,
 )
-from tests.support.model.steps import Call, Compact, Say, Think
+from harness.model.steps import Call, Compact, Say, Think
 
 PATH = "/v1/responses"
 COMPACT_PATH = "/v1/responses/compact"

@@ -13,12 +13,12 @@ from starlette.requests import ClientDisconnect
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
+from harness.peer import strict_json
+from harness.serving import serving
+from harness.waiting import eventually
 from talkway.agent.tools import Toolbox, ToolContext
 from talkway.config.tools import McpServerConfig, ToolConfig
 from talkway_protocol.base import Principal
-from tests.support.peer import strict_json
-from tests.support.serving import serving
-from tests.support.waiting import eventually
 
 WEBHOOK_SECRET = "whsec_" + base64.b64encode(b"32 bytes that sign test webhooks").decode()
 

@@ -6,9 +6,9 @@ import sys
 
 from playwright.async_api import async_playwright, expect
 
-from tests.support import node
-from tests.support.programs import program
-from tests.support.waiting import PATIENCE_S
+from harness import node
+from harness.programs import program
+from harness.waiting import PATIENCE_S
 
 expect.set_options(timeout=PATIENCE_S * 1000)
 

@@ -3,12 +3,12 @@
 import itertools
 import json
 
+from harness.model import anthropic, chat, responses
+from harness.model.prompt import Prompt, Rejected, check_prompt, require
+from harness.model.steps import Eof, Hold, Pause, Raw, Reply, StreamError
 from talkway.agent.providers import DIALECTS, ModelRequest
 from talkway.config.model import ModelConfig
 from talkway_protocol.model_input import ModelInput
-from tests.support.model import anthropic, chat, responses
-from tests.support.model.prompt import Prompt, Rejected, check_prompt, require
-from tests.support.model.steps import Eof, Hold, Pause, Raw, Reply, StreamError
 
 ROUTES = {"chat-completions": chat, "responses": responses, "anthropic": anthropic}
 

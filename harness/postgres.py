@@ -12,8 +12,8 @@ from pathlib import Path
 import asyncpg
 import psutil
 
-from tests.support import programs
-from tests.support.waiting import free_port, wait_until
+from harness import programs
+from harness.waiting import free_port, wait_until
 
 
 class PostgresServer:

@@ -2,7 +2,7 @@
 
 import json
 
-from tests.support.model.prompt import (
+from harness.model.prompt import (
     IMAGE_TYPES,
     Message,
     Prompt,
@@ -11,7 +11,7 @@ from tests.support.model.prompt import (
     require_known,
     sign,
 )
-from tests.support.model.steps import Call, Say, Think
+from harness.model.steps import Call, Say, Think
 
 PATH = "/v1/messages"
 TOO_LONG = "prompt is too long: {}"

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import trustme
 
-from tests.support.programs import program
-from tests.support.waiting import eventually, free_port
+from harness.programs import program
+from harness.waiting import eventually, free_port
 
-DEPLOY = Path(__file__).parents[2] / "deploy"
+DEPLOY = Path(__file__).parents[1] / "deploy"
 
 # What a distribution's nginx.conf provides.
 AROUND = """

@@ -37,7 +37,7 @@ raises `Rejected`, and `play(config, *steps)` gives the tokens and the `Finished
 real signatures in its `provider_state`.
 """
 
-from tests.support.model.offline import (
+from harness.model.offline import (
     build_body,
     check,
     events_of,
@@ -45,9 +45,9 @@ from tests.support.model.offline import (
     play,
     read_events,
 )
-from tests.support.model.prompt import Message, Prompt, Rejected
-from tests.support.model.server import APIS, DEFAULT_ANSWER, SUMMARY, MockModel, said_to
-from tests.support.model.steps import (
+from harness.model.prompt import Message, Prompt, Rejected
+from harness.model.server import APIS, DEFAULT_ANSWER, SUMMARY, MockModel, said_to
+from harness.model.steps import (
     Call,
     Compact,
     Eof,
@@ -62,7 +62,7 @@ from tests.support.model.steps import (
     StreamError,
     Think,
 )
-from tests.support.model.vendors import refusal
+from harness.model.vendors import refusal
 
 __all__ = [
     "APIS",
