@@ -19,7 +19,7 @@ from harness.model import (
 )
 from harness.serving import serving
 from harness.waiting import free_port
-from talkway.agent.providers import ProviderError, Token, create_provider, http
+from talkway.agent.providers import ProviderError, Token, create_provider, endpoint, sse
 from tests.providers.scenes import ask, request, said, turns_of, user
 
 
@@ -142,7 +142,7 @@ async def test_silence_has_a_limit(model):
 
 
 async def test_the_limit_on_bytes_is_for_one_event_and_not_the_stream(model, monkeypatch):
-    monkeypatch.setattr(http, "MAX_EVENT_BYTES", 500_000)
+    monkeypatch.setattr(sse, "MAX_EVENT_BYTES", 500_000)
     model.reply(Say(*["x" * 10_000] * 100))
     tokens, _ = await ask(model.config())
     assert len(tokens) == 100
@@ -213,7 +213,7 @@ async def test_requests_go_under_the_base_url_on_one_connection(api, base, targe
         aclosing(create_provider(model_config(api, base_url=url + base))) as provider,
     ):
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(http, "DRAIN_TIMEOUT_S", 30)
+            patch.setattr(endpoint, "DRAIN_TIMEOUT_S", 30)
             for _ in range(2):
                 assert len([event async for event in provider.stream(request())]) == 2
     assert seen == [(target, seen[0][1])] * 2

@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field, FiniteFloat, ValidationError
 
 from talkway.agent.providers import failures
 from talkway.agent.providers.dialect import bearer
-from talkway.agent.providers.http import Endpoint
+from talkway.agent.providers.endpoint import Endpoint
 from talkway.agent.providers.interface import ProviderError
 from talkway.config.embeddings import EmbeddingsConfig
 from talkway.indexing.vectors import Vector
@@ -66,8 +66,8 @@ class Embeddings:
 
     async def _ask(self, texts: Sequence[str]) -> list[Vector]:
         body = {"model": self._name, "input": texts}
-        async with self._endpoint.post("embeddings", body) as (response, _):
-            reply = await response.aread()
+        async with self._endpoint.post("embeddings", body) as response:
+            reply = await response.read()
         try:
             items = sorted(_Reply.model_validate_json(reply).data, key=lambda item: item.index)
         except ValidationError:

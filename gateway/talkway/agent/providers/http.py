@@ -1,35 +1,26 @@
-"""Sends a dialect's requests, with bounds on every wait and on all that is read."""
+"""Sends a dialect's requests, and asks again or in other words where that may help."""
 
 import asyncio
-import json
-from collections.abc import AsyncGenerator, AsyncIterator, Callable
-from contextlib import aclosing, asynccontextmanager, suppress
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
 from dataclasses import asdict, replace
-from datetime import UTC, datetime
-from typing import cast
 
-import aiohttp
-import httpx
 import structlog
-from httpx_aiohttp import HttpxAiohttpClient
-from httpx_sse import EventSource, ServerSentEvent, SSEError
-from pydantic import HttpUrl, SecretStr
 
 from talkway.agent.providers import failures, responses
 from talkway.agent.providers.dialect import Dialect, Reader
+from talkway.agent.providers.endpoint import Endpoint
 from talkway.agent.providers.failures import PassingError
 from talkway.agent.providers.interface import Finished, ModelRequest, ProviderError, Quirks, Token
 from talkway.agent.providers.recovery import alternatives
 from talkway.agent.providers.responses_input import of_type
-from talkway.agent.providers.retries import asked_wait_s, delay_s
+from talkway.agent.providers.retries import delay_s
+from talkway.agent.providers.sse import EventParser
 from talkway.agent.providers.templates import reshaped
 from talkway.base.clock import monotonic
 from talkway.config.model import ModelConfig
 from talkway_protocol.base import JsonObject
 
-CONNECT_TIMEOUT_S = 10
-DRAIN_TIMEOUT_S = 0.25
-MAX_EVENT_BYTES = 16 * 1024 * 1024
 QUIRKS_COUNT_S = 3600
 """A server may be upgraded, and a proxy may lead to another model."""
 
@@ -77,8 +68,8 @@ class HttpProvider:
         retries = 0
         while True:
             try:
-                async with self._endpoint.post(responses.COMPACT_PATH, body) as (response, _):
-                    return responses.read_compacted(self._config, await response.aread())
+                async with self._endpoint.post(responses.COMPACT_PATH, body) as reply:
+                    return responses.read_compacted(self._config, await reply.read())
             except ProviderError as error:
                 if error.blame == "content":
                     raise failures.hosted_unsupported(error.detail) from None
@@ -128,126 +119,13 @@ class HttpProvider:
     async def _events(
         self, body: JsonObject, reader: Reader
     ) -> AsyncGenerator[Token | Finished, None]:
-        async with (
-            self._endpoint.post(self._dialect.path, body) as (response, meter),
-            aclosing(EventSource(response).aiter_sse()) as events,
-        ):
-            async for event in events:
-                meter.reset()
-                for token in reader.feed(event.data) if event.data else ():
-                    yield token
-                if reader.ended:
-                    await _drain(events)
-                    break
+        parser = EventParser()
+        async with self._endpoint.post(self._dialect.path, body) as reply:
+            if reply.content_type != "text/event-stream":
+                raise failures.broken("it is not an event stream. Check the base URL and the API")
+            while not reader.ended and (chunk := await reply.next_chunk()):
+                for data in parser.feed(chunk):
+                    for token in () if reader.ended else reader.feed(data):
+                        yield token
+            await reply.drain()
         yield reader.finish()
-
-
-class Endpoint:
-    """A provider's server, with its key."""
-
-    def __init__(
-        self,
-        base_url: HttpUrl,
-        api_key: SecretStr | None,
-        headers: Callable[[str | None], dict[str, str]],
-        timeout_s: float,
-    ) -> None:
-        self._base_url = base_url
-        self._timeout_s = timeout_s
-        self._api_key = api_key.get_secret_value() if api_key else None
-        # Reading a token is most of its cost, and aiohttp does that for less than httpx's own.
-        self._client = HttpxAiohttpClient(
-            headers={"content-type": "application/json", "accept-encoding": "identity"}
-            | headers(self._api_key),
-            timeout=httpx.Timeout(None, connect=min(timeout_s, CONNECT_TIMEOUT_S)),
-            limits=httpx.Limits(max_connections=None, max_keepalive_connections=20),
-        )
-
-    async def aclose(self) -> None:
-        await self._client.aclose()
-
-    @asynccontextmanager
-    async def post(
-        self, path: str, body: JsonObject
-    ) -> AsyncIterator[tuple[httpx.Response, "_Meter"]]:
-        """Gives a 200. Any other reply, and any trouble while reading it, is a `ProviderError`."""
-        url = _url(str(self._base_url), path)
-        request = self._client.build_request("POST", url, content=json.dumps(body))
-        response, timeout_s = None, self._timeout_s
-        try:
-            async with asyncio.timeout(timeout_s):  # aiohttp doesn't time a write.
-                response = await self._client.send(request, stream=True)
-            async with aclosing(response):
-                meter = _Meter(cast(httpx.AsyncByteStream, response.stream), timeout_s)
-                response.stream = meter
-                response.encoding = "utf-8"
-                if response.status_code != 200:
-                    raise await self._failure(response)
-                yield response, meter
-        except SSEError:
-            raise failures.broken(
-                "it is not an event stream. Check the base URL and the API"
-            ) from None
-        except TimeoutError:
-            message = f"The model provider was silent for {timeout_s:g} s."
-            raise ProviderError("provider_unavailable", message) from None
-        # The last is httpx-aiohttp's, for a status line that isn't UTF-8.
-        except (httpx.HTTPError, aiohttp.ClientError, UnicodeEncodeError) as error:
-            if response is not None:
-                raise failures.broken("the connection was lost", type(error).__name__) from None
-            message = "The model provider cannot be reached."
-            raise PassingError("provider_unavailable", message, repr(error)) from None
-
-    async def _failure(self, response: httpx.Response) -> ProviderError:
-        text = ""
-        with suppress(TimeoutError, httpx.HTTPError, ProviderError):  # the status says enough
-            await response.aread()
-            text = response.text.replace(self._api_key, "***") if self._api_key else response.text
-        asked_s = asked_wait_s(response.headers, datetime.now(UTC))
-        advice = response.headers.get("x-should-retry", "")
-        return failures.from_response(response.status_code, text, asked_s, advice)
-
-
-def _url(base_url: str, path: str) -> httpx.URL:
-    """Keeps the query. Anthropic's SDKs leave `/v1` out of a base URL, and OpenAI's put it in."""
-    base = httpx.URL(base_url)
-    root = base.path.rstrip("/")
-    if path.startswith("v1/"):
-        root = root.removesuffix("/v1")
-    return base.copy_with(path=f"{root}/{path}")
-
-
-async def _drain(events: AsyncIterator[ServerSentEvent]) -> None:
-    """Only a response that was read to its end leaves its connection fit for the next request."""
-    with suppress(TimeoutError, httpx.HTTPError, ProviderError):
-        async with asyncio.timeout(DRAIN_TIMEOUT_S):
-            await anext(events, None)
-
-
-class _Meter(httpx.AsyncByteStream):
-    """Ends a body that runs on too long between resets, as the SSE parser would buffer it all.
-
-    It also times each read: after a malformed chunk, aiohttp drops its timer and wakes no reader.
-    """
-
-    def __init__(self, stream: httpx.AsyncByteStream, timeout_s: float) -> None:
-        self._stream = stream
-        self._timeout_s = timeout_s
-        self._bytes = 0
-
-    def reset(self) -> None:
-        self._bytes = 0
-
-    async def __aiter__(self) -> AsyncIterator[bytes]:
-        chunks = aiter(self._stream)
-        while True:
-            async with asyncio.timeout(self._timeout_s):
-                if (chunk := await anext(chunks, None)) is None:
-                    return
-            self._bytes += len(chunk)
-            if self._bytes > MAX_EVENT_BYTES:
-                raise failures.broken("it is too large")
-            yield chunk
-
-    async def aclose(self) -> None:
-        await self._stream.aclose()

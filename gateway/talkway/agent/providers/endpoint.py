@@ -1,0 +1,170 @@
+"""Posts to a provider's server, with bounds on every wait and on all that is read.
+
+It uses aiohttp, since reading a token is most of that token's cost, and httpx takes far longer.
+"""
+
+import asyncio
+import json
+import urllib.request
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, closing, suppress
+from datetime import UTC, datetime
+from functools import cached_property
+
+import aiohttp
+import httpx
+from pydantic import HttpUrl, SecretStr
+from yarl import URL
+
+from talkway.agent.providers import failures
+from talkway.agent.providers.failures import PassingError
+from talkway.agent.providers.interface import ProviderError
+from talkway.agent.providers.retries import asked_wait_s
+from talkway.base.unicode import mend
+from talkway_protocol.base import JsonObject
+
+CONNECT_TIMEOUT_S = 10
+DRAIN_TIMEOUT_S = 0.25
+MAX_BODY_BYTES = 16 * 1024 * 1024
+
+_KEEP_ALIVE_S = 5
+"""A POST isn't sent twice, so an idle connection must be dropped before its server drops it."""
+
+
+class Endpoint:
+    """A provider's server, with its key."""
+
+    def __init__(
+        self,
+        base_url: HttpUrl,
+        api_key: SecretStr | None,
+        headers: Callable[[str | None], dict[str, str]],
+        timeout_s: float,
+    ) -> None:
+        self._base_url = URL(str(base_url), encoded=True)
+        self._timeout_s = timeout_s
+        self._api_key = api_key.get_secret_value() if api_key else None
+        self._headers = {"content-type": "application/json", "accept-encoding": "identity"}
+        # As in other clients, a login in the URL takes the place of the key's header.
+        own = headers(self._api_key).items()
+        has_login = self._base_url.raw_user or self._base_url.raw_password
+        self._headers |= {k: v for k, v in own if not (has_login and k == "authorization")}
+
+    async def aclose(self) -> None:
+        if "_session" in vars(self):
+            await self._session.close()
+
+    @asynccontextmanager
+    async def post(self, path: str, body: JsonObject) -> AsyncIterator["Reply"]:
+        """Gives a 200. Any other reply, and any trouble while reading it, is a `ProviderError`."""
+        response = None
+        try:
+            async with asyncio.timeout(self._timeout_s):
+                response = await self._session.post(
+                    self._url(path), data=json.dumps(body).encode(), allow_redirects=False
+                )
+            async with response:
+                with closing(Reply(response, self._timeout_s)) as reply:
+                    if response.status != 200:
+                        raise await self._failure(response, reply)
+                    yield reply
+        except aiohttp.ClientError as error:
+            if response is not None:
+                raise failures.broken("the connection was lost", type(error).__name__) from None
+            message = "The model provider cannot be reached."
+            raise PassingError("provider_unavailable", message, _cause(error)) from None
+        except TimeoutError:
+            message = f"The model provider was silent for {self._timeout_s:g} s."
+            raise ProviderError("provider_unavailable", message) from None
+
+    @cached_property
+    def _session(self) -> aiohttp.ClientSession:
+        is_secure = self._base_url.scheme == "https"
+        return aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(
+                limit=0,
+                keepalive_timeout=_KEEP_ALIVE_S,
+                # The same certificates as for tools and hooks.
+                ssl=httpx.create_ssl_context() if is_secure else True,
+            ),
+            headers=self._headers,
+            timeout=aiohttp.ClientTimeout(connect=min(self._timeout_s, CONNECT_TIMEOUT_S)),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            proxy=_proxy_for(self._base_url),
+        )
+
+    def _url(self, path: str) -> URL:
+        """Keeps the query. Anthropic's SDKs leave `/v1` out of a base URL, and OpenAI's don't."""
+        root = self._base_url.raw_path.rstrip("/")
+        if path.startswith("v1/"):
+            root = root.removesuffix("/v1")
+        return self._base_url.with_path(f"{root}/{path}", encoded=True, keep_query=True)
+
+    async def _failure(self, response: aiohttp.ClientResponse, reply: "Reply") -> ProviderError:
+        text = ""
+        with suppress(TimeoutError, aiohttp.ClientError, ProviderError):  # The status says enough.
+            text = (await reply.read()).decode(errors="replace")
+        if self._api_key:
+            text = text.replace(self._api_key, "***")
+        asked_s = asked_wait_s(response.headers, datetime.now(UTC))
+        advice = response.headers.get("x-should-retry", "")
+        return failures.from_response(response.status, text, asked_s, advice)
+
+
+class Reply:
+    """A body whose reads raise `TimeoutError` after a silence.
+
+    One timer serves all reads. aiohttp's own is set anew for each, and lost after a bad chunk.
+    """
+
+    def __init__(self, response: aiohttp.ClientResponse, timeout_s: float) -> None:
+        self.content_type = response.content_type
+        self._content = response.content
+        self._timeout_s = timeout_s
+        self._loop = asyncio.get_running_loop()
+        self._asked_at = self._loop.time()
+        self._timer = self._loop.call_later(timeout_s, self._check_silence)
+
+    def close(self) -> None:
+        self._timer.cancel()
+
+    def next_chunk(self) -> Awaitable[bytes]:
+        """Empty at the end."""
+        self._asked_at = self._loop.time()
+        return self._content.readany()
+
+    async def read(self) -> bytes:
+        body = bytearray()
+        while chunk := await self.next_chunk():
+            body += chunk
+            if len(body) > MAX_BODY_BYTES:
+                raise failures.broken("it is too large")
+        return bytes(body)
+
+    async def drain(self) -> None:
+        """Only a reply that was read to its end leaves its connection fit for the next request."""
+        with suppress(TimeoutError, aiohttp.ClientError):
+            async with asyncio.timeout(DRAIN_TIMEOUT_S):
+                await self._content.wait_eof()
+
+    def _check_silence(self) -> None:
+        left_s = self._asked_at + self._timeout_s - self._loop.time()
+        if left_s > 0:
+            self._timer = self._loop.call_later(left_s, self._check_silence)
+        else:
+            self._content.set_exception(TimeoutError())
+
+
+def _proxy_for(url: URL) -> str | None:
+    """From `HTTPS_PROXY` and the like. aiohttp would look them up in a thread for each request."""
+    proxies = urllib.request.getproxies()
+    proxy = proxies.get(url.scheme) or proxies.get("all")
+    if not proxy or urllib.request.proxy_bypass(url.host_port_subcomponent or ""):
+        return None
+    return proxy if "://" in proxy else f"http://{proxy}"
+
+
+def _cause(error: aiohttp.ClientError) -> str:
+    """Not its `repr`, which has the request's headers. A bad reply's words may be no UTF-8."""
+    said = error.message if isinstance(error, aiohttp.ClientResponseError) else str(error)
+    return mend(f"{type(error).__name__}: {said}")
