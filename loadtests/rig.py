@@ -91,6 +91,13 @@ def percentile(values: Sequence[float], percent: float) -> float:
     return sorted(values)[min(len(values) - 1, int(len(values) * percent / 100))]
 
 
+def print_table(title: str, rows: dict[str, dict[str, float]]) -> None:
+    """Each figure stands under its key."""
+    print(f"{title:<16}", *max(rows.values(), key=len), sep="  ")
+    for name, row in rows.items():
+        print(f"{name:<16}", *(f"{value:>{len(key)}}" for key, value in row.items()), sep="  ")
+
+
 def run(work: Coroutine[Any, Any, T]) -> T:
     """With as many open files as the system allows, which the servers inherit."""
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)

@@ -16,13 +16,10 @@ from loadtests.archive.corpus import Corpus
 from loadtests.archive.joins import ask
 from loadtests.archive.servers import Servers, servers_for
 from loadtests.archive.templates import Templates
+from loadtests.turns import scene
 
 _MOST_RATIO = 1.1
-_CONVERSATIONS = 20
-_EARLIER_TURNS = 20
 _TURNS = 4
-_QUESTION_WORDS = 30
-_TOKENS, _TOKENS_PER_S = 150, 50
 
 
 async def measure(templates: Templates, database: str, rounds: int) -> bool:
@@ -49,33 +46,32 @@ async def _turn_ms(
     corpus, rng = Corpus(templates), random.Random(4)
 
     def answer(_: object) -> list[Say | Pause]:
-        words = texts.LATIN.draw(rng, _TOKENS)
-        return [step for word in words for step in (Say(f"{word} "), Pause(1 / _TOKENS_PER_S))]
+        words, pause = texts.LATIN.draw(rng, scene.TOKENS), Pause(1 / scene.TOKENS_PER_S)
+        return [step for word in words for step in (Say(f"{word} "), pause)]
 
-    async def talk(number: int, turns: int) -> None:
-        # Out of step, as real users are.
-        await asyncio.sleep(number / _CONVERSATIONS * _TOKENS / _TOKENS_PER_S)
-        for _ in range(turns):
-            question = texts.prose(rng, _QUESTION_WORDS).written
-            await ask(sockets[number], corpus.chats[number].id, question)
+    async def take_turn(number: int, _: int) -> None:
+        question = texts.prose(rng, scene.QUESTION_WORDS).written
+        await ask(sockets[number], corpus.chats[number].id, question)
 
     async with MockModel() as model:
         model.respond(answer)
         with servers_for(model, database) as servers:
-            logs = (corpus.plain(_EARLIER_TURNS, timedelta(0)) for _ in range(_CONVERSATIONS))
+            logs = (
+                corpus.plain(scene.EARLIER_TURNS, timedelta(0)) for _ in range(scene.CONVERSATIONS)
+            )
             await servers.fill(chain.from_iterable(logs))
             node = await servers.serve()
             sockets = [(await rig.join(node, chat.id))[0] for chat in corpus.chats]
             readings = []
             for turns in (1, _TURNS):  # The first is a warm-up.
                 await ready.wait()
-                await asyncio.gather(*(talk(number, turns) for number in range(_CONVERSATIONS)))
+                await scene.out_of_step(scene.CONVERSATIONS, range(turns), take_turn)
                 await servers.until_copied()
                 readings.append(_cpu_s(servers))
             for socket in sockets:
                 socket.close()
     before, after = readings
-    scale = 1000 / (_CONVERSATIONS * _TURNS)
+    scale = 1000 / (scene.CONVERSATIONS * _TURNS)
     return Counter({name: (after[name] - before[name]) * scale for name in after})
 
 

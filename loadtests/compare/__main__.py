@@ -62,9 +62,7 @@ def main() -> None:
         for name, row in figures.items():
             print(json.dumps({"system": name, "workload": arguments.workload, **row}))
         return
-    print(f"{arguments.workload:<16}", *figures["talkway"], sep="  ")
-    for name, row in figures.items():
-        print(f"{name:<16}", *(f"{value:>{len(key)}}" for key, value in row.items()), sep="  ")
+    rig.print_table(arguments.workload, figures)
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 import asyncio
 import socket
 import subprocess
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack
@@ -25,8 +26,8 @@ class Publisher(NamedTuple):
     """The bytes that carry the token with this number and text."""
 
 
-class System(ABC):
-    """Entering it starts its servers. A `place` picks one of its two processes."""
+class Servers(ABC):
+    """Entering it starts them, and leaving it stops them."""
 
     def __init__(self) -> None:
         self.pids: list[int] = []
@@ -37,16 +38,6 @@ class System(ABC):
 
     @abstractmethod
     async def start(self) -> None: ...
-
-    @abstractmethod
-    async def subscriber(self, conversation: str, place: int) -> Socket: ...
-
-    @abstractmethod
-    async def publisher(self, conversation: str, place: int) -> Publisher: ...
-
-    @abstractmethod
-    def reader(self) -> Callable[[bytes], str]:
-        """Takes one subscriber's messages in turn, and gives the tokens' text in each."""
 
     async def __aenter__(self) -> Self:
         self.directory = Path(self.resources.enter_context(TemporaryDirectory()))
@@ -84,8 +75,37 @@ class System(ABC):
         return client
 
 
+class System(Servers):
+    """A `place` picks one of its two processes."""
+
+    @abstractmethod
+    async def subscriber(self, conversation: str, place: int) -> Socket: ...
+
+    @abstractmethod
+    async def publisher(self, conversation: str, place: int) -> Publisher: ...
+
+    @abstractmethod
+    def reader(self) -> Callable[[bytes], str]:
+        """Takes one subscriber's messages in turn, and gives the tokens' text in each."""
+
+
 def install_programs(*names: str) -> None:
     subprocess.run([ROOT / "scripts" / "programs", *names], check=True)
+
+
+def install_npm_packages(home: Path, packages: Sequence[str]) -> None:
+    install_programs("node")
+    install_once(home, ["npm", "install", "--silent", "--prefix", home, *packages])
+
+
+def install_once(home: Path, *commands: Sequence[object]) -> None:
+    """Runs them again only if they have changed, as a new pin does, or didn't finish."""
+    stamp = home / "installed"
+    if stamp.exists() and stamp.read_text() == repr(commands):
+        return
+    for command in commands:
+        subprocess.run(list(map(str, command)), check=True, stdout=sys.stderr)
+    stamp.write_text(repr(commands))
 
 
 def _stop(process: subprocess.Popen[bytes]) -> None:

@@ -1,6 +1,5 @@
 import os
 import shutil
-import subprocess
 import sys
 from abc import abstractmethod
 from collections.abc import Callable
@@ -8,7 +7,14 @@ from collections.abc import Callable
 import orjson
 
 from harness.waiting import free_port
-from loadtests.compare.system import INSTALLED, PEERS, Publisher, System, install_programs
+from loadtests.compare.system import (
+    INSTALLED,
+    PEERS,
+    Publisher,
+    System,
+    install_npm_packages,
+    install_once,
+)
 from loadtests.sockets import Socket, encode
 
 _NPM_PACKAGES = ["socket.io@4.8.4", "@socket.io/redis-streams-adapter@0.3.1", "redis@6.4.0"]
@@ -55,10 +61,7 @@ class SocketIoNode(_SocketIo):
     _home = INSTALLED / "node"
 
     def install(self) -> None:
-        install_programs("node")
-        if not (self._home / "node_modules" / "socket.io").exists():
-            command = ["npm", "install", "--silent", "--prefix", self._home, *_NPM_PACKAGES]
-            subprocess.run(command, check=True, stdout=sys.stderr)
+        install_npm_packages(self._home, _NPM_PACKAGES)
         shutil.copy(PEERS / "socketio_server.mjs", self._home)
 
     async def serve(self, port: int, redis_url: str) -> None:
@@ -69,9 +72,8 @@ class SocketIoPython(_SocketIo):
     _home = INSTALLED / "python"
 
     def install(self) -> None:
-        if not (self._home / "socketio").exists():
-            pip = [sys.executable, "-m", "pip", "install", "--quiet", "--target", self._home]
-            subprocess.run([*pip, _PYTHON_PACKAGE], check=True, stdout=sys.stderr)
+        pip = [sys.executable, "-m", "pip", "install", "--quiet", "--upgrade"]
+        install_once(self._home, [*pip, "--target", self._home, _PYTHON_PACKAGE])
 
     async def serve(self, port: int, redis_url: str) -> None:
         command = [sys.executable, PEERS / "socketio_server.py", port, redis_url]

@@ -1,0 +1,1 @@
+"""Whole turns, on Talkway and on what you might write in its place."""
