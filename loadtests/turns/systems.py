@@ -3,6 +3,7 @@
 import os
 import shutil
 import sys
+import uuid
 from abc import abstractmethod
 from collections.abc import AsyncIterator, Callable
 from pathlib import Path
@@ -12,7 +13,7 @@ import orjson
 
 from harness.waiting import free_port
 from loadtests import rig
-from loadtests.compare.system import INSTALLED, ROOT, Servers, install_npm_packages
+from loadtests.compare.system import INSTALLED, ROOT, Servers, install_npm_packages, install_once
 from loadtests.turns.events import EventClient
 
 Chat = Callable[[str], AsyncIterator[str]]
@@ -115,4 +116,60 @@ class AiSdk(System):
         return ask
 
 
-SYSTEMS: dict[str, type[System]] = {"talkway": Talkway, "ai-sdk": AiSdk}
+class LangGraph(System):
+    """The development server keeps its threads in memory, so it has no Redis."""
+
+    _home = INSTALLED / "langgraph"
+    _packages = (
+        "langgraph-cli[inmem]==0.4.40",
+        "langgraph-api==0.16.7",
+        "langgraph-runtime-inmem==0.36.7",
+        "langgraph==1.3.6",
+        "langchain-core==1.9.8",
+        "langchain-openai==1.8.11",
+        "openai==3.77.0",
+    )
+    _offline = {
+        "LANGGRAPH_CLI_NO_ANALYTICS": "1",
+        "LANGGRAPH_NO_VERSION_CHECK": "1",
+        "LANGSMITH_TRACING": "false",
+    }
+
+    def install(self) -> None:
+        pip = [self._home / "bin" / "pip", "install", "--quiet", *self._packages]
+        install_once(self._home, [sys.executable, "-m", "venv", self._home], pip)
+
+    async def serve(self, model_url: str) -> dict[str, int]:
+        self._port = free_port()
+        shutil.copy(_PEERS / "langgraph_chat.py", self.directory)
+        config = {"dependencies": ["."], "graphs": {"chat": "./langgraph_chat.py:graph"}}
+        (self.directory / "langgraph.json").write_bytes(orjson.dumps(config))
+        command = [
+            *(self._home / "bin" / "langgraph", "dev", "--port", self._port),
+            # No run waits for a slot, and nothing watches for changed files or blocking calls.
+            *("--n-jobs-per-worker", 1000, "--no-reload", "--allow-blocking", "--no-browser"),
+        ]
+        # It inherits no variable, since a LangSmith key would make it report its use.
+        environment = {"MODEL_URL": model_url, "HOME": str(self.directory), **self._offline}
+        await self.start_server(command, self._port, cwd=self.directory, env=environment)
+        return {"server": self.pids[-1]}
+
+    async def chat(self, name: str) -> Chat:
+        client, path = self.event_client(self._port), f"/threads/{uuid.uuid4()}/runs/stream"
+
+        async def ask(question: str) -> AsyncIterator[str]:
+            run = {
+                "assistant_id": "chat",
+                "input": {"messages": [{"role": "user", "content": question}]},
+                "stream_mode": "messages-tuple",
+                "stream_resumable": True,
+                "if_not_exists": "create",
+            }
+            async for data in client.post(path, run):
+                if isinstance(event := orjson.loads(data), list):
+                    yield event[0]["content"]
+
+        return ask
+
+
+SYSTEMS: dict[str, type[System]] = {"talkway": Talkway, "ai-sdk": AiSdk, "langgraph": LangGraph}
