@@ -1,11 +1,12 @@
 """What the back ends must do alike."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
 
 import structlog
 
-from talkway_store.values import Append, StoreError
+from talkway_store.values import Append, Entry, StoreError
 
 FORMAT_VERSION = 1
 PAIRED_FORMAT_VERSION = 2
@@ -18,6 +19,7 @@ MAX_AMOUNT = 1 << 53
 """The most that one append adds to a counter, or takes from it."""
 
 log = structlog.get_logger()
+_T = TypeVar("_T")
 
 
 def check_format(found: int, newest: int = FORMAT_VERSION) -> None:
@@ -38,6 +40,21 @@ def check_append(change: Append) -> None:
         raise ValueError("Only existing entries can be rewritten.")
     if not all(type(each) is int and abs(each) <= MAX_AMOUNT for each in change.amounts.values()):
         raise ValueError("An amount is an integer of at most 53 bits.")
+
+
+def within_bytes(items: Iterable[_T], size: Callable[[_T], int], max_bytes: int) -> Iterator[_T]:
+    """The first items that fit in `max_bytes` together, and one at least."""
+    for index, item in enumerate(items):
+        max_bytes -= size(item)
+        if max_bytes < 0 and index:
+            return
+        yield item
+
+
+def page_of(entries: Iterable[Entry], max_bytes: int, newest: bool) -> list[Entry]:
+    """What a `read` returns, oldest first. With `newest`, `entries` must come newest first."""
+    page = list(within_bytes(entries, lambda entry: len(entry.payload), max_bytes))
+    return page[::-1] if newest else page
 
 
 def add_up(counters: Iterable[tuple[str, bytes]]) -> dict[str, int]:

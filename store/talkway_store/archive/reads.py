@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from talkway_store.archive.tier import Position, Whole
-from talkway_store.common import TAIL_BYTES
+from talkway_store.common import TAIL_BYTES, within_bytes
 from talkway_store.indexing import Postings, Scope
 from talkway_store.sql import ranking
 from talkway_store.sql.steps import Dialect, Steps, each, once
@@ -58,31 +58,27 @@ def last_copied(limit: int) -> Steps[dict[Key, tuple[Cursor, bool]]]:
 
 def entries(key: Key, first: int, last: int, max_bytes: int, newest: bool) -> Steps[list[Entry]]:
     """As a store's `read`, for a range that must exist."""
-    found: list[Entry] = []
-    while first <= last:
-        low = max(first, last - _ROWS_AT_ONCE + 1) if newest else first
-        high = min(last, low + _ROWS_AT_ONCE - 1)
-        count = high - low + 1
-        if count > 1 or found:
-            # The sizes first, since a page of large entries could be far past `max_bytes`.
-            rows = yield once(f"SELECT length(payload) {_ENTRIES} ORDER BY seq", *key, low, high)
-            if len(rows) < count:
-                raise Missing
-            count = 0
-            for (size,) in reversed(rows) if newest else rows:
-                if (max_bytes := max_bytes - size) < 0 and (count or found):
-                    break
-                count += 1
-        low, high = (high - count + 1, high) if newest else (low, low + count - 1)
-        rows = yield once(f"SELECT seq, tag, payload {_ENTRIES} ORDER BY seq", *key, low, high)
-        if len(rows) < count:
+    if first > last:
+        return []
+    count = 1 if first == last else (yield from _count_within(key, first, last, max_bytes, newest))
+    bounds = (last - count + 1, last) if newest else (first, first + count - 1)
+    rows = yield once(f"SELECT seq, tag, payload {_ENTRIES} ORDER BY seq", *key, *bounds)
+    if len(rows) < count:
+        raise Missing
+    return [Entry(Cursor(seq, tag), payload) for seq, tag, payload in rows]
+
+
+def _count_within(key: Key, first: int, last: int, max_bytes: int, newest: bool) -> Steps[int]:
+    """How many entries fit. Their sizes tell that without fetching any that don't."""
+    seqs = range(last, first - 1, -1) if newest else range(first, last + 1)
+    sizes: list[int] = []
+    while sum(sizes) <= max(max_bytes, 0) and (page := seqs[len(sizes) :][:_ROWS_AT_ONCE]):
+        bounds = sorted([page[0], page[-1]])
+        rows = yield once(f"SELECT length(payload) {_ENTRIES} ORDER BY seq", *key, *bounds)
+        if len(rows) < len(page):
             raise Missing
-        page = [Entry(Cursor(seq, tag), payload) for seq, tag, payload in rows]
-        found = page + found if newest else found + page
-        if max_bytes < 0:
-            break
-        first, last = (first, low - 1) if newest else (high + 1, last)
-    return found
+        sizes += (size for (size,) in (reversed(rows) if newest else rows))
+    return len(list(within_bytes(sizes, int, max_bytes)))
 
 
 def picked(key: Key, seqs: Sequence[int]) -> Steps[list[Entry]]:

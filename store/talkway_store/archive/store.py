@@ -12,7 +12,7 @@ from talkway_store.archive import pairing, reads, writes
 from talkway_store.archive.connection import Connection
 from talkway_store.archive.follower import Follower
 from talkway_store.archive.tier import Archived, Lower, Tier
-from talkway_store.common import TAIL_BYTES, TAIL_ENTRIES, tell
+from talkway_store.common import TAIL_BYTES, TAIL_ENTRIES, page_of, tell
 from talkway_store.indexing import Indexer, Match, Posting, Postings, Query, Scope, Unembedded
 from talkway_store.interface import Listener
 from talkway_store.sql import index, ranking, vectors
@@ -131,8 +131,9 @@ class TieredStore:
         if first > min(last, base) or (newest and upper and upper[0].cursor.seq > base + 1):
             return upper
         older = await self._lower_entries(key, lower, first, min(last, base), max_bytes, newest)
-        is_joined = older[-1].cursor.seq == base
-        return _fitting(older + upper if is_joined else older, max_bytes, newest)
+        # If `older` stops short of the base, `upper` would follow it after a gap.
+        entries = older + upper if older[-1].cursor.seq == base else older
+        return page_of(reversed(entries) if newest else entries, max_bytes, newest)
 
     async def pick(self, key: Key, seqs: Collection[int]) -> list[Entry]:
         upper, lower = await self._live.upper_pick(key, seqs)
@@ -337,12 +338,3 @@ class _Relay:
 
 def _rewritten(entries: Sequence[Entry], lower: Lower) -> list[Entry]:
     return [Entry(cursor, lower.rewrites.get(cursor.seq, old)) for cursor, old in entries]
-
-
-def _fitting(entries: list[Entry], max_bytes: int, newest: bool) -> list[Entry]:
-    count = 0
-    for entry in reversed(entries) if newest else entries:
-        if (max_bytes := max_bytes - len(entry.payload)) < 0 and count:
-            break
-        count += 1
-    return entries[-count:] if newest else entries[:count]

@@ -2,10 +2,11 @@
 
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import closing
 from sqlite3 import Connection
 from typing import NamedTuple
 
-from talkway_store.common import MAX_SEQ, TAIL_BYTES, TAIL_ENTRIES
+from talkway_store.common import MAX_SEQ, TAIL_BYTES, TAIL_ENTRIES, page_of
 from talkway_store.sqlite import tables
 from talkway_store.values import (
     NO_DRAFT,
@@ -167,14 +168,9 @@ def read(
         f" ORDER BY seq {'DESC' if newest else 'ASC'}",
         (log.id, *(min(max(seq, 0), MAX_SEQ) for seq in (first, last))),
     )
-    entries: list[Entry] = []
-    for seq, tag, payload in rows:
-        max_bytes -= len(payload)
-        if max_bytes < 0 and entries:
-            break
-        entries.append(Entry(Cursor(seq, tag), payload))
-    rows.close()
-    return entries[::-1] if newest else entries
+    with closing(rows):
+        entries = (Entry(Cursor(seq, tag), payload) for seq, tag, payload in rows)
+        return page_of(entries, max_bytes, newest)
 
 
 def tail(db: Connection, key: Key, after: Cursor, draft: DraftMark, ids: Sequence[str]) -> Tail:
