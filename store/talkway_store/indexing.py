@@ -1,10 +1,8 @@
 """What a search index holds and answers. Only an `Indexer` knows what the payloads say."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping, Sequence
-from functools import partial
 from typing import NamedTuple, Protocol
 
-from talkway_store.common import TAIL_BYTES
 from talkway_store.values import START, Cursor, Entry, Key
 
 ReadBlob = Callable[[str], Awaitable[bytes | None]]
@@ -22,24 +20,24 @@ class Passage(NamedTuple):
     part: int = 0
     """Comes back in a match, so that nobody has to look through all of a long text."""
     size: int = 0
-    """Comes back in a posting."""
+    """Of its text, in bytes. Comes back in a posting."""
     wants_vector: bool = False
-    """Only one passage of each part may."""
+    """True for at most one passage of each part, since the part names its vector."""
 
 
 class Description(NamedTuple):
-    """Of one entry."""
+    """What the index and the archive need to know of one entry."""
 
     kind: str
     at: int
     """Orders the matches, and tells how long a log has been at rest."""
     passages: Sequence[Passage] = ()
     replaces: Sequence[tuple[int, int]] = ()
-    """Ranges of earlier entries. They come back with the log's postings."""
+    """The earlier entries that it sets aside, each range as its first and last `seq`."""
 
 
 class Heading(NamedTuple):
-    """Of a whole log. A match of its passage has the `seq` 0."""
+    """What the index knows of a log as a whole. A match of its passage has the `seq` 0."""
 
     owner: str
     at: int
@@ -65,11 +63,6 @@ class Readable(Protocol):
     async def read(
         self, key: Key, first: int, last: int, *, max_bytes: int, newest: bool = False
     ) -> list[Entry]: ...
-
-
-async def describe(indexer: Indexer, store: Readable, key: Key, payload: bytes) -> Description:
-    read_entries = partial(store.read, key, max_bytes=TAIL_BYTES, newest=True)
-    return await indexer.describe(payload, partial(store.get_blob, key), read_entries)
 
 
 class Query(NamedTuple):
@@ -117,11 +110,12 @@ class Unembedded(NamedTuple):
 
     key: Key
     log: int
-    """The index's own name for the key."""
+    """The log's id in the index."""
     seq: int
     part: int
     is_replaced: bool
     held_until: int = 0
+    """When the node's hold ends. It is also the fencing token for storing the vector."""
 
 
 class Postings(NamedTuple):

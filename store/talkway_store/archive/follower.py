@@ -4,7 +4,7 @@ Every node follows. A copy reads the archive's revision of a log, then the live 
 only if that revision still stands. So a node that was slow can't put old text over an erasure.
 """
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import suppress
 
 import structlog
@@ -15,7 +15,7 @@ from talkway_store.archive.reads import Stored
 from talkway_store.archive.tier import Changes, Position, Receipt, Tier
 from talkway_store.archive.writes import Copy
 from talkway_store.common import TAIL_BYTES, TAIL_ENTRIES
-from talkway_store.indexing import Description, Indexer, Readable, describe
+from talkway_store.indexing import Indexer, Readable
 from talkway_store.sql import index
 from talkway_store.sql.steps import Steps, T, once, rows_of
 from talkway_store.values import START, Entry, Key, StoreUnavailable
@@ -26,7 +26,7 @@ _LOGS_AT_ONCE = 128
 _VALUES_AT_ONCE = 500
 _BLOB_BYTES_AT_ONCE = 16 << 20
 _HOLD_MS = 4000
-"""It only saves work: after a crash, another node takes over this much later."""
+"""Other nodes leave a taken log alone for so long. That only saves work: it is not a lock."""
 _RECHECKED_LOGS = 2000
 
 
@@ -48,17 +48,18 @@ class Follower:
         self._store = store
         self._tables_revision = 0
         self._beat = 0
-        self._intake: AsyncIterator[None] | None = None
-        self._has_taken_in = False
+        self._noting: AsyncIterator[None] | None = None
+        self._has_noted_all = False
         self._may_have_stale = True
 
     async def catch_up(self) -> bool:
+        """One round. It and each of its steps return whether more work is waiting."""
         has_more = await self._copy_logs()
         has_more |= await self._evict()
-        has_more |= await self._recheck()
-        await self._keep_beat()
+        has_more |= await self._check_for_loss()
+        await self._heartbeat()
         # Only when idle, so that a full Redis gets room before it is given more notes.
-        has_more = has_more or await self._take_in() or await self._reindex()
+        has_more = has_more or await self._note_older_data() or await self._reindex()
         return await self._copy_tables() or has_more
 
     async def _copy_logs(self) -> bool:
@@ -71,7 +72,7 @@ class Follower:
             raise
 
     async def copy(self, keys: Sequence[Key]) -> bool:
-        """One step for each. True if any needs another for what had been written before."""
+        """Copies one page of each log. True if any must be copied again to be up to date."""
         if not keys:
             return False
         stored = await self._archive.read(reads.stored(keys))
@@ -118,6 +119,7 @@ class Follower:
             return False
 
     async def _plan(self, key: Key, stored: Stored, changes: Changes) -> Copy | None:
+        """What to write to the archive. None if the log can't be copied as it stands."""
         base, ending = changes.base, changes.ending
         if stored.deleted and not changes.deleted:
             await self._live.delete(key)  # A failover has lost the deletion.
@@ -134,25 +136,25 @@ class Follower:
             ending = ending._replace(overview=overview)
         head, after = Position(base, base) if changes.rewound else stored.position
         staged = changes.entries[-1].cursor if changes.entries else after
-        copy = Copy(
+        # Entries after `after` arrive with their present payloads anyway.
+        rewrites = (
+            {s: new for s, new in ending.rewrites.items() if s <= after.seq} if ending else {}
+        )
+        payloads = {cursor.seq: payload for cursor, payload in changes.entries}
+        described = await self._describe(key, payloads | rewrites)
+        return Copy(
             key=key,
             revision=stored.revision + 1,
             deleted=changes.deleted,
             position=Position(staged if ending else head, staged),
-            active_at=stored.active_at,
+            active_at=described[staged.seq].at if changes.entries else stored.active_at,
             cut_after=base.seq if changes.rewound else None,
             ending=ending,
+            heading=self._indexer.heading(ending.overview) if ending and ending.overview else None,
+            entries=changes.entries,
+            rewrites=rewrites,
+            described=described,
         )
-        for entry in changes.entries:
-            description = await self._describe(copy, entry.cursor.seq, entry.payload)
-            copy.entries.append((entry, description.kind))
-            copy.active_at = description.at
-        if ending:
-            copy.rewrites = {seq: new for seq, new in ending.rewrites.items() if seq <= after.seq}
-            copy.heading = self._indexer.heading(ending.overview) if ending.overview else None
-        for seq, payload in copy.rewrites.items():
-            await self._describe(copy, seq, payload)
-        return copy
 
     async def _entries(self, key: Key, last: int) -> AsyncIterator[Entry]:
         first = 1
@@ -166,27 +168,29 @@ class Follower:
                 yield entry
             first += len(page)
 
-    async def _describe(self, copy: Copy, seq: int, payload: bytes) -> Description:
-        description = await describe(self._indexer, self._store, copy.key, payload)
-        copy.passages += await index.rows_for(copy.key, seq, description)
-        return description
+    async def _describe(
+        self, key: Key, payloads: Mapping[int, bytes]
+    ) -> dict[int, index.Described]:
+        return {
+            seq: await index.describe(self._indexer, self._store, key, seq, payload)
+            for seq, payload in payloads.items()
+        }
 
     async def _reindex(self) -> bool:
         if not self._may_have_stale:
             return False
         with suppress(reads.Missing):  # The log has been cut or deleted meanwhile.
             if stale := await self._archive.read(reindexing.next_stale()):
-                rows = []
-                for cursor, payload in stale.entries:
-                    description = await describe(self._indexer, self._store, stale.key, payload)
-                    rows += await index.rows_for(stale.key, cursor.seq, description)
+                payloads = {cursor.seq: payload for cursor, payload in stale.entries}
+                described = await self._describe(stale.key, payloads)
+                rows = [row for each in described.values() for row in each.rows]
                 await self._write(reindexing.store(self._archive.dialect, stale, rows))
             self._may_have_stale = stale is not None
             return self._may_have_stale
         return False
 
     async def _add_blobs(self, copies: Sequence[Copy]) -> None:
-        """Those that the live store had before there was an archive."""
+        """Adds the blobs that the live store has from before there was an archive."""
         room = _BLOB_BYTES_AT_ONCE
         for copy in copies:
             for name in copy.ending.blobs if copy.ending else ():
@@ -208,15 +212,18 @@ class Follower:
     async def _evict(self) -> bool:
         if not (keys := await self._live.take_resting(self._idle_ms, _LOGS_AT_ONCE, _HOLD_MS)):
             return False
-        # Asked again, since the archive may have been put back from a backup meanwhile.
+        # A copy's receipt isn't enough: the archive may have come back from a backup since.
         stored = await self._archive.read(reads.stored(keys))
         positions = ((key, *each.position) for key, each in stored.items())
         heads = {key: head if head == staged else START for key, head, staged in positions}
         await self._live.evict(heads, self._idle_ms)
         return len(keys) > _LOGS_AT_ONCE // 2
 
-    async def _recheck(self) -> bool:
-        """A log that a failover has cut isn't noted as behind, and one that it lost has no note."""
+    async def _check_for_loss(self) -> bool:
+        """A failover that cuts or loses a log doesn't note it as behind.
+
+        So after one, the logs that were copied last are compared with the live store.
+        """
         if not self.suspects_loss:
             return False
         self.suspects_loss = False
@@ -230,20 +237,22 @@ class Follower:
             raise
         return bool(keys)
 
-    async def _keep_beat(self) -> None:
-        """The archive gets the live store's last one, so it is ahead only if that has lost time.
+    async def _heartbeat(self) -> None:
+        """Copies the live store's last heartbeat to the archive, and then stores a new one.
 
-        This is also what finds that the archive is back, when nothing else needs it.
+        So the archive's is the newer only if the live store has come back from an old snapshot.
+        On an idle node, this is also the call that finds the archive up again.
         """
         if self._archive.is_down or abs(self._live.now() - self._beat) >= pairing.BEAT_MS:
             last = (await self._live.identity()).beat
             await self._write(rows_of(once("UPDATE talkway_archive SET beat = $1", last)))
             self._beat = await self._live.beat()
 
-    async def _take_in(self) -> bool:
-        if not self._has_taken_in:
+    async def _note_older_data(self) -> bool:
+        """Notes as behind some of what the live store had before there was an archive."""
+        if not self._has_noted_all:
             # A step that fails ends its iterator, so the next begins a new one.
-            intake, self._intake = self._intake or self._live.unnoted(), None
-            self._has_taken_in = await anext(intake, "ended") == "ended"
-            self._intake = intake
-        return not self._has_taken_in
+            noting, self._noting = self._noting or self._live.unnoted(), None
+            self._has_noted_all = await anext(noting, "ended") == "ended"
+            self._noting = noting
+        return not self._has_noted_all

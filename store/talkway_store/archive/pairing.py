@@ -13,7 +13,7 @@ import structlog
 from talkway_store.archive.connection import NOT_ITS_ARCHIVE, Connection
 from talkway_store.archive.schema import Label
 from talkway_store.archive.tier import Identity, Stub, Tier
-from talkway_store.archive.writes import read_summary
+from talkway_store.archive.writes import decode_summary
 from talkway_store.sql.steps import Steps, T, once, rows_of
 from talkway_store.values import Cursor, Key, StoreError, StoreUnavailable
 
@@ -142,7 +142,7 @@ async def _restore_logs(live: Tier, archive: Connection) -> AsyncIterator[int]:
     while rows := await archive.read(rows_of(once(query, last))):
         stubs = []
         for _, tenant, conversation, deleted, seq, tag, overview, text in rows:
-            key, summary = Key(tenant, conversation), read_summary(text)
+            key, summary = Key(tenant, conversation), decode_summary(text)
             if deleted:
                 await live.delete(key, jobs=summary.jobs)
             else:

@@ -34,18 +34,18 @@ class Copy:
 
     key: Key
     revision: int
-    """The one after that which was read before the live store was."""
+    """The log's next revision. The copy is written only if the archive has the one before."""
     deleted: bool
     position: Position
     active_at: int
     cut_after: int | None
-    """All that the archive has after this `seq` goes first."""
+    """The archive first removes all that it has after this `seq`."""
     ending: Ending | None
-    heading: Heading | None = None
-    entries: list[tuple[Entry, str]] = field(default_factory=list)
-    """Each with its kind."""
-    rewrites: Mapping[int, bytes] = field(default_factory=dict)
-    passages: list[index.Row] = field(default_factory=list)
+    heading: Heading | None
+    entries: Sequence[Entry]
+    rewrites: Mapping[int, bytes]
+    described: Mapping[int, index.Described]
+    """The entries and the rewrites, by `seq`."""
     blobs: dict[str, bytes] = field(default_factory=dict)
 
     @property
@@ -62,7 +62,11 @@ def copy_logs(dialect: Dialect, copies: Sequence[Copy], now: int) -> Steps[list[
     yield from _erase(logs)
     yield each(
         "INSERT INTO talkway_entries VALUES ($1, $2, $3, $4, $5)",
-        ((log, *e.cursor, kind, e.payload) for log, c in logs.items() for e, kind in c.entries),
+        (
+            (log, *cursor, copy.described[cursor.seq].kind, payload)
+            for log, copy in logs.items()
+            for cursor, payload in copy.entries
+        ),
     )
     yield each(_PUT_BLOB, ((log, *blob) for log, c in logs.items() for blob in c.blobs.items()))
     endings = [(log, c.position.head.seq, c.ending) for log, c in logs.items() if c.ending]
@@ -76,7 +80,8 @@ def copy_logs(dialect: Dialect, copies: Sequence[Copy], now: int) -> Steps[list[
         " ON CONFLICT (log) DO UPDATE SET seq = $2, tag = $3, payload = $4",
         ((log, *saved.cursor, saved.payload) for log, _, e in endings if (saved := e.checkpoint)),
     )
-    yield from index.add(dialect, [(log, row) for log, c in logs.items() for row in c.passages])
+    described = ((log, entry) for log, c in logs.items() for entry in c.described.values())
+    yield from index.add(dialect, [(log, row) for log, entry in described for row in entry.rows])
     headings = [(log, copy.key, copy.heading) for log, copy in logs.items() if copy.heading]
     yield from index.put_headings(dialect, headings)
     return list(logs.values())
@@ -84,7 +89,7 @@ def copy_logs(dialect: Dialect, copies: Sequence[Copy], now: int) -> Steps[list[
 
 def _log_row(copy: Copy, now: int) -> Sequence[object]:
     head, staged = copy.position
-    summary = copy.ending and spell_summary(copy.ending.summary)
+    summary = copy.ending and encode_summary(copy.ending.summary)
     overview = b"" if copy.deleted else (copy.ending and copy.ending.overview) or None
     return (
         *(*copy.key, copy.revision, copy.deleted, *head, *staged),
@@ -143,12 +148,12 @@ def copy_tables(revision: int, changes: Sequence[TableChange]) -> Steps[tuple[bo
     return True, revision + 1
 
 
-def spell_summary(summary: Summary) -> str:
+def encode_summary(summary: Summary) -> str:
     jobs = {name: payload.hex() for name, payload in summary.jobs.items()}
     return json.dumps(summary._asdict() | {"jobs": jobs})
 
 
-def read_summary(text: str) -> Summary:
+def decode_summary(text: str) -> Summary:
     fields = json.loads(text)
     jobs = {name: bytes.fromhex(payload) for name, payload in fields["jobs"].items()}
     return Summary(**fields | {"jobs": jobs})

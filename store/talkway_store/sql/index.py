@@ -6,16 +6,18 @@ match alike, and what an engine keeps of a deleted row until it next tidies up c
 
 import asyncio
 from collections.abc import Collection, Sequence
+from functools import partial
 from hashlib import blake2s
 from typing import NamedTuple
 from zlib import crc32
 
-from talkway_store.common import id_ranges
-from talkway_store.indexing import Description, Heading, Match, Passage, Query
+from talkway_store.common import TAIL_BYTES, id_ranges
+from talkway_store.indexing import Description, Heading, Indexer, Match, Passage, Query, Readable
 from talkway_store.sql.steps import Dialect, Statement, Steps, each, once, script
 from talkway_store.values import Key
 
 _PLACES_A_MS = 1 << 20
+"""A passage's place orders the matches: it is its entry's time, with 20 more bits for ties."""
 _LAST_MS = (1 << 42) - 1
 _FEW_LOGS = 200
 """A search among so few names each in its terms, so that a common word costs no more."""
@@ -74,6 +76,7 @@ class _Passage(NamedTuple):
     terms: str
     size: int
     model: str | None
+    """See `vectors.py`."""
 
 
 class _Replacement(NamedTuple):
@@ -86,6 +89,14 @@ Row = _Passage | _Replacement
 """A piece of a description, ready to be stored."""
 
 
+class Described(NamedTuple):
+    """An entry's `Description`, with its passages and replacements as rows."""
+
+    kind: str
+    at: int
+    rows: Sequence[Row]
+
+
 def schema(dialect: Dialect) -> Statement:
     return script(__package__, f"index.{dialect}.sql")
 
@@ -93,6 +104,14 @@ def schema(dialect: Dialect) -> Statement:
 def schema_for_ranking() -> Statement:
     """Follows `schema`. What was indexed before it must be indexed again."""
     return script(__package__, "ranking.sql")
+
+
+async def describe(
+    indexer: Indexer, store: Readable, key: Key, seq: int, payload: bytes
+) -> Described:
+    read_entries = partial(store.read, key, max_bytes=TAIL_BYTES, newest=True)
+    description = await indexer.describe(payload, partial(store.get_blob, key), read_entries)
+    return Described(description.kind, description.at, await rows_for(key, seq, description))
 
 
 async def rows_for(key: Key, seq: int, description: Description) -> list[Row]:

@@ -5,7 +5,7 @@ from sqlite3 import Connection
 from typing import NamedTuple
 
 from talkway_store.common import TAIL_BYTES, TAIL_ENTRIES
-from talkway_store.indexing import Indexer, Postings, Readable, Scope, describe
+from talkway_store.indexing import Indexer, Postings, Readable, Scope
 from talkway_store.sql import index, ranking, vectors
 from talkway_store.sql.sqlite import run
 from talkway_store.sql.steps import Steps, each, rows_of, script
@@ -51,10 +51,10 @@ def postings(db: Connection, scope: Scope, terms: Sequence[str]) -> Postings:
 async def index_some(database: Database, indexer: Indexer, store: Readable) -> bool:
     """True if more is waiting."""
     waiting, more = await database.read(_oldest)
-    described = {}
-    for entry in waiting:
-        description = await describe(indexer, store, entry.key, entry.payload)
-        described[entry] = await index.rows_for(entry.key, entry.seq, description)
+    described = {
+        entry: await index.describe(indexer, store, entry.key, entry.seq, entry.payload)
+        for entry in waiting
+    }
     if described:
         await database.write(lambda db: run(db, _store(indexer, described)))
     return more
@@ -76,12 +76,14 @@ def _oldest(db: Connection) -> tuple[list[_Waiting], bool]:
     return waiting, False
 
 
-def _store(indexer: Indexer, described: dict[_Waiting, list[index.Row]]) -> Steps[None]:
+def _store(indexer: Indexer, described: dict[_Waiting, index.Described]) -> Steps[None]:
+    """Skips the entries that were rewritten or deleted while they were described."""
     ids = [(entry.id,) for entry in described]
     current = set((yield each("SELECT id FROM unindexed WHERE id = $1", ids)))
     yield each("DELETE FROM unindexed WHERE id = $1", ids)
     entries = [entry for entry in described if (entry.id,) in current]
-    yield from index.add("sqlite", [(each.log, row) for each in entries for row in described[each]])
+    rows = [(entry.log, row) for entry in entries for row in described[entry].rows]
+    yield from index.add("sqlite", rows)
     keys = {entry.log: entry.key for entry in entries}
     overviews = yield each("SELECT * FROM overviews WHERE log = $1", ((log,) for log in keys))
     headings = [(log, keys[log], indexer.heading(overview)) for log, overview in overviews]
