@@ -61,7 +61,8 @@ class Connection:
             self.is_down = True
             raise StoreUnavailable(str(error)) from error
         finally:
-            self._is_trying &= not is_trial
+            if is_trial:
+                self._is_trying = False
         if self.is_down:
             self.is_down = False
             log.info("archive_back")

@@ -20,10 +20,11 @@ from talkway_store.values import Cursor, Key, StoreError, StoreUnavailable
 log = structlog.get_logger()
 
 BEAT_MS = 2000
-"""How often each node stores the time in both."""
+"""How often each node stores a heartbeat, which is the present time, in both."""
 _MOST_LOST_MS = 60_000
 """A failover loses less. A Redis that lacks more has come from a backup."""
 _LISTENING_S = 2 * BEAT_MS / 1000
+"""How long a restore watches the archive for the heartbeat of a running gateway."""
 _ROWS_AT_ONCE = 200
 
 _ANOTHER_STORES = (
@@ -70,9 +71,10 @@ async def pair(live: Tier, archive: Connection, *, create: bool) -> None:
 
 
 def fenced(identity: Identity, steps: Steps[T]) -> Steps[T]:
-    """The archive is cut back to what the live store holds, so only its present one may write.
+    """Runs `steps` only if the live store is still the archive's partner, and is up to date.
 
-    That rules out one from before a restore, and one that has come back from an old snapshot.
+    A copy cuts the archive back to what the live store holds. So a store from before a restore, or
+    one that has come back from an old snapshot, would destroy history.
     """
     [(store, beat)] = yield once("SELECT store, beat FROM talkway_archive")
     if store != identity.store:

@@ -34,7 +34,7 @@ def next_stale() -> Steps[Stale | None]:
 
 
 def store(dialect: Dialect, stale: Stale, rows: Sequence[index.Row]) -> Steps[None]:
-    """Unless the log has been copied since it was read, which may have erased something."""
+    """Does nothing if the log has been copied since it was read: that may have erased something."""
     seqs = [entry.cursor.seq for entry in stale.entries]
     if (
         yield once(

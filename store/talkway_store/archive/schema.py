@@ -16,11 +16,13 @@ _EXISTS: dict[Dialect, str] = {
 
 
 class Label(NamedTuple):
+    """What an archive says of itself."""
+
     id: str
     store: str
     """The id of the store that it belongs to, or empty."""
     beat: int
-    """A time that the store has stored too."""
+    """The last heartbeat that was copied from that store."""
     is_empty: bool
 
 

@@ -13,9 +13,9 @@ from talkway_store.archive.connection import Connection
 from talkway_store.archive.follower import Follower
 from talkway_store.archive.tier import Archived, Lower, Tier
 from talkway_store.common import TAIL_BYTES, TAIL_ENTRIES, page_of, tell
-from talkway_store.indexing import Indexer, Match, Posting, Postings, Query, Scope, Unembedded
+from talkway_store.indexing import Indexer, Postings, Scope
 from talkway_store.interface import Listener
-from talkway_store.sql import index, ranking, vectors
+from talkway_store.sql.indexed import IndexedStore
 from talkway_store.sql.steps import Driver, Steps, T
 from talkway_store.values import (
     NO_DRAFT,
@@ -32,23 +32,23 @@ from talkway_store.values import (
 )
 
 _SHORT_LOG = TAIL_ENTRIES
-"""So many entries come back whole with the next append, and then need no archive."""
+"""An archived log of up to this length moves back whole to the live store at its next append."""
 _PATIENCE_S, _SLOWEST_BYTES_A_S = 4, 2_000_000
+"""Together they give the timeout for storing a blob."""
 _ERASING_S = 2
 """How long an erasure's reply waits for the archive to carry it out."""
 
 
-class TieredStore:
-    has_index = True
-
+class TieredStore(IndexedStore):
     def __init__(self, live: Tier, driver: Driver, indexer: Indexer, idle_ms: int) -> None:
         self._live = live
         self._archive = Connection(driver, self._on_archive_back)
+        super().__init__(self._archive)
         self._follower = Follower(live, self._archive, indexer, idle_ms, self)
         self._listener: Listener | None = None
         self._has_withheld_overviews = False
         # These never need the archive.
-        self.ping, self.now, self.due, self.postpone = live.ping, live.now, live.due, live.postpone
+        self.ping, self.due, self.postpone = live.ping, live.due, live.postpone
         self.write_drafts, self.await_replicas = live.write_drafts, live.await_replicas
         self.take_jobs, self.retry_job = live.take_jobs, live.retry_job
         self.finish_job = live.finish_job
@@ -74,6 +74,9 @@ class TieredStore:
         await self._live.close()
         await self._archive.close()
 
+    def now(self) -> int:
+        return self._live.now()
+
     def restore(self) -> AsyncIterator[int]:
         """In place of `open`. See `pairing.restore`."""
         return pairing.restore(self._live, self._archive)
@@ -86,15 +89,16 @@ class TieredStore:
         except Archived:
             is_stored = await self._append_to_archived(key, change)
         if is_stored and (change.rewrites or change.drop_blobs):
-            await self._erase_below(key)
+            await self._erase_in_archive(key)
         return is_stored
 
     async def _append_to_archived(self, key: Key, change: Append) -> bool:
         [extent] = await self._live.extents([key])
         if (head := extent.head) != change.expected:
+            # It counts as stored only if it is a resend: the log has its tag after `expected`.
             cursors = (Cursor(change.expected.seq + 1, change.tag), change.expected)
             return all([(await self.tail(key, each, NO_DRAFT)).continues for each in cursors])
-        overview = (await self._true_overviews([key])).get(key, b"")
+        overview = (await self._archived_overviews([key])).get(key, b"")
         whole = await self._read(key, reads.whole(key, head)) if head.seq <= _SHORT_LOG else None
         await self._live.bring_back(key, head, overview, whole)
         with suppress(Archived):
@@ -154,7 +158,7 @@ class TieredStore:
         return await self._archive.read(reads.checkpoint(key, base))
 
     async def all_ids(self, key: Key) -> dict[str, bytes]:
-        # The live store's first: what leaves it meanwhile is then under the base.
+        # The live store is read first, so ids that leave it meanwhile are found in the archive.
         [before], newer = await self._live.extents([key]), await self._live.upper_ids(key)
         [after], ids = await self._live.extents([key]), dict[str, bytes]()
         base = max(before.base, after.base)
@@ -168,11 +172,14 @@ class TieredStore:
         self, key: Key, *, expected: Cursor | None = None, jobs: Mapping[str, bytes] | None = None
     ) -> bool:
         if is_deleted := await self._live.delete(key, expected=expected, jobs=jobs):
-            await self._erase_below(key)
+            await self._erase_in_archive(key)
         return is_deleted
 
-    async def _erase_below(self, key: Key) -> None:
-        """For those who read the archive directly. If it fails, the follower does it later."""
+    async def _erase_in_archive(self, key: Key) -> None:
+        """Copies an erasure at once, for those who query the archive with SQL.
+
+        If that fails, the follower does it later.
+        """
         with suppress(StoreUnavailable, TimeoutError):
             async with asyncio.timeout(_ERASING_S):
                 while not self._archive.is_down and await self._follower.copy([key]):
@@ -198,7 +205,7 @@ class TieredStore:
         among: Sequence[str] | None = None,
     ) -> list[Listed]:
         rows = await self._live.listed(tenant, name, limit=limit, below=below, among=among)
-        found = await self._lower_overviews(
+        found = await self._overviews_unless_down(
             [Key(tenant, row.conversation) for row in rows if not row.overview]
         )
         return [
@@ -208,18 +215,23 @@ class TieredStore:
 
     async def overviews(self, keys: Sequence[Key]) -> list[bytes | None]:
         pairs = list(zip(keys, await self._live.overviews(keys), strict=True))
-        found = await self._lower_overviews([key for key, overview in pairs if overview == b""])
+        found = await self._overviews_unless_down(
+            [key for key, overview in pairs if overview == b""]
+        )
         return [found.get(key, overview) for key, overview in pairs]
 
-    async def _lower_overviews(self, keys: Sequence[Key]) -> dict[Key, bytes]:
-        """A list also has live conversations, so it doesn't fail or wait with the archive."""
+    async def _overviews_unless_down(self, keys: Sequence[Key]) -> dict[Key, bytes]:
+        """Empty in an outage, since a list must still show its live conversations.
+
+        The listener then gets `on_gap` when the archive is back, and reads its lists again.
+        """
         if keys and not self._archive.is_down:
             with suppress(StoreUnavailable):
-                return await self._true_overviews(keys)
+                return await self._archived_overviews(keys)
         self._has_withheld_overviews |= bool(keys)
         return {}
 
-    async def _true_overviews(self, keys: Sequence[Key]) -> dict[Key, bytes]:
+    async def _archived_overviews(self, keys: Sequence[Key]) -> dict[Key, bytes]:
         """After a failover, the archive may have one of a lost append. That is mended first."""
         found = await self._archive.read(reads.overviews(keys))
         extents = zip(found, await self._live.extents(list(found)), strict=True)
@@ -240,7 +252,7 @@ class TieredStore:
         [extent] = await self._live.extents([key])
         if name in extent.dropped or name in extent.blobs:
             # The follower would drop or replace the new one.
-            await self._erase_below(key)
+            await self._erase_in_archive(key)
             [extent] = await self._live.extents([key])
             if name in extent.dropped or name in extent.blobs:
                 raise StoreUnavailable("The archive is behind.")
@@ -275,11 +287,11 @@ class TieredStore:
         ]
 
     async def space(self, key: Key) -> None:
-        """No blob takes any of the live store's."""
+        """Blobs go to the archive, so the live store's limit doesn't apply to them."""
 
     async def drop_blobs(self, key: Key, names: Sequence[str]) -> None:
         await self._live.drop_blobs(key, names)
-        await self._erase_below(key)
+        await self._erase_in_archive(key)
 
     async def drop_early_blobs(self, key: Key) -> None:
         names = await self.blob_names(key)
@@ -289,30 +301,11 @@ class TieredStore:
     # Index
 
     async def lag_ms(self) -> int:
-        return (await self._live.take_behind(0, 1))[1]
-
-    async def search(self, query: Query) -> list[Match]:
-        return await self._archive.read(index.search(self._archive.dialect, query))
+        _, oldest_ms = await self._live.take_behind(0, 1)  # It takes none, and tells the age.
+        return oldest_ms
 
     async def postings(self, scope: Scope, terms: Sequence[str]) -> Postings:
         return await self._archive.read(reads.postings(self._archive.dialect, scope, terms))
-
-    async def beside(self, scope: Scope, places: Sequence[Posting], reach: int) -> set[Posting]:
-        return await self._archive.read(ranking.beside(scope, places, reach))
-
-    async def take_unembedded(self, model: str, limit: int, hold_ms: int) -> list[Unembedded]:
-        dialect, now = self._archive.dialect, self.now()
-        if found := await self._archive.read(vectors.waiting(dialect, model, limit, now)):
-            return await self._archive.write(
-                vectors.hold(dialect, model, found, now, now + hold_ms)
-            )
-        return []
-
-    async def put_vectors(self, model: str, made: Mapping[Unembedded, bytes | None]) -> None:
-        await self._archive.write(vectors.put(self._archive.dialect, model, made))
-
-    async def vectors(self, scope: Scope, model: str, limit: int) -> dict[Posting, bytes]:
-        return await self._archive.read(vectors.newest(scope, model, limit))
 
     async def catch_up(self) -> bool:
         return await self._follower.catch_up()

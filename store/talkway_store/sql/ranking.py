@@ -14,13 +14,15 @@ from talkway_store.sql.steps import Dialect, Steps, each, once
 from talkway_store.values import Cursor
 
 _COUNTED = 1000
+"""The newest passages are counted up to this many. The number of older ones is estimated."""
 _SAMPLES, _SAMPLE_SIZE = 16, 16
 _MOST_OF_A_TERM = 1000
 _MOST_POSTINGS = 1000
-"""As far as the sample foresees them."""
+"""Terms are chosen, the rarest first, until the sample predicts this many postings."""
 _MOST_ROWS = 16_000
-"""Whatever the sample has missed."""
+"""The hard limit for all terms together, since the sample can be wrong."""
 _TOO_COMMON = 10_000
+"""A term with more postings is left out, even if it is the rarest."""
 
 # Each of these takes the log, the readers and the `seq` to stay below.
 _FOR_READERS = "FROM talkway_passages WHERE log = $1 AND readers & $2 <> 0"
@@ -62,7 +64,8 @@ def postings(
     within = (log, scope.readers, min(scope.before, through.seq + 1))
     replaced = yield once("SELECT first_seq, last_seq FROM talkway_replaced WHERE log = $1", log)
     [(count, lowest)] = yield once(_COUNT, *within)
-    if count == _COUNTED:  # No more than one for each older entry, since these may be one file.
+    if count == _COUNTED:
+        # Extrapolates, but to one for each older entry at most: the newest may all be one file's.
         count += min(lowest * count // (within[2] - lowest), lowest)
 
     digests = {digest_of(scope.key.tenant, term): term for term in terms}

@@ -37,14 +37,11 @@ def rows_of(statement: Statement) -> Steps[Sequence[Row]]:
     return (yield statement)
 
 
-class Driver(Protocol):
+class Runner(Protocol):
     """Its calls raise `StoreUnavailable`, in bounded time, while the database is out of reach."""
 
     @property
     def dialect(self) -> Dialect: ...
-
-    async def open(self) -> None:
-        """Raises `StoreError` for what no retry would mend. Safe to repeat."""
 
     async def read(self, steps: Steps[T]) -> T:
         """Each statement may see newer data than the one before."""
@@ -52,5 +49,12 @@ class Driver(Protocol):
     async def write(self, steps: Steps[T], *, erases: bool = False) -> T:
         """One transaction, which has committed on return. With `erases`, it clears what it can
         of the removed rows from the disk."""
+
+
+class Driver(Runner, Protocol):
+    """A runner that owns its connections."""
+
+    async def open(self) -> None:
+        """Raises `StoreError` for what no retry would mend. Safe to repeat."""
 
     async def close(self) -> None: ...

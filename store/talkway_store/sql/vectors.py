@@ -52,7 +52,7 @@ def schema(dialect: Dialect) -> Statement:
 
 
 def waiting(dialect: Dialect, model: str, limit: int, now: int) -> Steps[list[Unembedded]]:
-    """Apart from `hold`, so that an idle node writes nothing."""
+    """Passages that nobody holds, and that no model or another than `model` has tried."""
     for side in "<>":
         if rows := (yield once(_WAITING.format(side=side, time=_TIME[dialect]), model, now, limit)):
             break

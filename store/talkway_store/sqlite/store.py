@@ -6,10 +6,10 @@ from sqlite3 import Connection
 from typing import Any
 
 from talkway_store.common import FORMAT_VERSION, MAX_SEQ, check_append, check_format, tell
-from talkway_store.indexing import Indexer, Match, Posting, Postings, Query, Scope, Unembedded
+from talkway_store.indexing import Indexer, Postings, Scope
 from talkway_store.interface import Listener
-from talkway_store.sql import index, ranking, vectors
-from talkway_store.sql.sqlite import run
+from talkway_store.sql.indexed import IndexedStore
+from talkway_store.sql.sqlite import SqliteRunner, run
 from talkway_store.sql.steps import rows_of, script
 from talkway_store.sqlite import lists, logs, tables, unindexed
 from talkway_store.sqlite.database import Database, is_blank
@@ -41,11 +41,12 @@ def _prepare(db: Connection) -> None:
     check_format(db.execute("PRAGMA user_version").fetchone()[0])
 
 
-class SqliteStore:
+class SqliteStore(IndexedStore):
     """With one gateway there is no news to send, and topics stay inside the process."""
 
     def __init__(self, url: str, indexer: Indexer | None = None) -> None:
         self._database = Database(url, b"Tlkw", _prepare)
+        super().__init__(SqliteRunner(self._database, self._database))
         self._indexer = indexer
         self._node = secrets.token_hex(8)
         self._listener: Listener | None = None
@@ -66,13 +67,13 @@ class SqliteStore:
         return int((await self._select("PRAGMA data_version"))[0][0])
 
     async def _notice(self, listener: Listener, known: int) -> None:
-        """`talkway import` and `erase` write beside the gateway, and can't announce it."""
+        """Polls for the writes of `talkway import` and `erase`, which can't announce them."""
         last = known
         while True:
             await asyncio.sleep(NOTICE_S)
             with suppress(StoreUnavailable):
                 before, last = last, await self._version()
-                # Once they have paused, since a gap makes the gateway read much again.
+                # Only once the writes have paused, since a gap makes the gateway read much again.
                 if known != last == before:
                     known = last
                     tell(listener.on_gap)
@@ -298,30 +299,8 @@ class SqliteStore:
 
     # Index
 
-    has_index = True
-
-    async def search(self, query: Query) -> list[Match]:
-        return await self._database.read(lambda db: run(db, index.search("sqlite", query)))
-
     async def postings(self, scope: Scope, terms: Sequence[str]) -> Postings:
         return await self._database.read(lambda db: unindexed.postings(db, scope, terms))
-
-    async def beside(self, scope: Scope, places: Sequence[Posting], reach: int) -> set[Posting]:
-        return await self._database.read(lambda db: run(db, ranking.beside(scope, places, reach)))
-
-    async def take_unembedded(self, model: str, limit: int, hold_ms: int) -> list[Unembedded]:
-        now = self.now()
-        waiting = vectors.waiting("sqlite", model, limit, now)
-        if found := await self._database.read(lambda db: run(db, waiting)):
-            holding = vectors.hold("sqlite", model, found, now, now + hold_ms)
-            return await self._database.write(lambda db: run(db, holding))
-        return []
-
-    async def put_vectors(self, model: str, made: Mapping[Unembedded, bytes | None]) -> None:
-        await self._database.write(lambda db: run(db, vectors.put("sqlite", model, made)))
-
-    async def vectors(self, scope: Scope, model: str, limit: int) -> dict[Posting, bytes]:
-        return await self._database.read(lambda db: run(db, vectors.newest(scope, model, limit)))
 
     async def lag_ms(self) -> int:
         return 0
