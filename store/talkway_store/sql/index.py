@@ -45,6 +45,7 @@ _IN_FTS5 = """
     CROSS JOIN talkway_headings USING (log)
     WHERE talkway_terms.rowid < $2 AND readers & $3 AND {scope}
     ORDER BY talkway_terms.rowid DESC LIMIT $4"""
+# Without the subquery for the terms, a cached plan would parse them again for each passage.
 _AMONG_THE_NEWEST = f"""
     SELECT place, conversation, seq, part FROM (
         SELECT * FROM talkway_passages WHERE place < $2
@@ -52,7 +53,7 @@ _AMONG_THE_NEWEST = f"""
     ) p CROSS JOIN LATERAL (
         SELECT conversation FROM talkway_headings WHERE log = p.log AND {{scope}} LIMIT 1
     ) h
-    WHERE p.terms @@ $1::text::tsquery AND readers & $3 <> 0
+    WHERE p.terms @@ (SELECT $1::text::tsquery) AND readers & $3 <> 0
     ORDER BY place DESC LIMIT $4"""
 # Left to itself, the planner may walk all passages in order, for words that never come together.
 _IN_GIN = """
