@@ -6,7 +6,14 @@ Each API is a `Dialect`, which does no I/O. `HttpProvider` brings the socket and
 from talkway.agent.providers import anthropic, chat, responses
 from talkway.agent.providers.dialect import Dialect
 from talkway.agent.providers.http import HttpProvider
-from talkway.agent.providers.interface import Finished, ModelRequest, Provider, ProviderError, Token
+from talkway.agent.providers.interface import (
+    Finished,
+    ModelRequest,
+    Provider,
+    ProviderError,
+    ProviderTimeout,
+    Token,
+)
 from talkway.agent.providers.trial import accepts
 from talkway.config.model import ModelConfig
 
@@ -16,6 +23,7 @@ __all__ = [
     "ModelRequest",
     "Provider",
     "ProviderError",
+    "ProviderTimeout",
     "Token",
     "accepts",
     "create_provider",

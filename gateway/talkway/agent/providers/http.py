@@ -18,7 +18,14 @@ from pydantic import HttpUrl, SecretStr
 from talkway.agent.providers import failures, responses
 from talkway.agent.providers.dialect import Dialect, Reader
 from talkway.agent.providers.failures import PassingError
-from talkway.agent.providers.interface import Finished, ModelRequest, ProviderError, Quirks, Token
+from talkway.agent.providers.interface import (
+    Finished,
+    ModelRequest,
+    ProviderError,
+    ProviderTimeout,
+    Quirks,
+    Token,
+)
 from talkway.agent.providers.recovery import alternatives
 from talkway.agent.providers.responses_input import of_type
 from talkway.agent.providers.retries import asked_wait_s, delay_s
@@ -189,8 +196,7 @@ class Endpoint:
                 "it is not an event stream. Check the base URL and the API"
             ) from None
         except TimeoutError:
-            message = f"The model provider was silent for {timeout_s:g} s."
-            raise ProviderError("provider_unavailable", message) from None
+            raise ProviderTimeout(timeout_s) from None
         # The last is httpx-aiohttp's, for a status line that isn't UTF-8.
         except (httpx.HTTPError, aiohttp.ClientError, UnicodeEncodeError) as error:
             if response is not None:

@@ -140,6 +140,14 @@ class ProviderError(Exception):
         """None if another request would have fared no better, as with a wrong key."""
 
 
+class ProviderTimeout(ProviderError):
+    """Unlike other outages, it may mean that the request was too much work."""
+
+    def __init__(self, timeout_s: float) -> None:
+        message = f"The model provider was silent for {timeout_s:g} s."
+        super().__init__("provider_unavailable", message)
+
+
 class Provider(Protocol):
     def stream(self, request: ModelRequest) -> AsyncGenerator[Token | Finished, None]:
         """Yields tokens and then one `Finished`, or raises `ProviderError`.
