@@ -40,8 +40,9 @@ class CompactionPlan:
     def first_piece(self, room: int | None, limit: int | None, halvings: int) -> "CompactionPlan":
         """As much of `prefix` as one request should hold, and one message at least.
 
-        `room` is the summariser's, and None for a hosted one, which `plan_hosted` has fitted.
-        `limit` is what slow pieces have taught, and `halvings` are yet to be applied to it.
+        `room` is what the summariser's request can hold. It is None for a hosted compaction, which
+        `plan_hosted` has fitted already. `limit` is the size that pieces were cut to after one was
+        too slow. `halvings` counts the slow ones whose records have no size: each halves it again.
         """
         sizes = [self._size(group) for group in self.prefix]
         usual = max(self.selected.spec.threshold or 0, _LEAST_PIECE_TOKENS)
@@ -53,7 +54,7 @@ class CompactionPlan:
         return self._cut(count, sum(sizes[:count]), limit)
 
     def up_to(self, count: int) -> "CompactionPlan":
-        """For only the first groups of `prefix`."""
+        """The plan for only the first `count` groups of `prefix`."""
         tokens = sum(map(self._size, self.prefix[:count]))
         return self._cut(count, tokens, self.pending.piece_limit)
 
@@ -71,9 +72,9 @@ class CompactionPlan:
         """The completed compaction. Raises `SummaryError` if it would gain nothing."""
         counted = self._count_with(summary_turn(summary))
         base = self.selected.spec.base
-        # One piece may be short, and the gain is that of them all.
+        # One of several pieces may be shorter than its summary. Only their sum has to shrink.
         is_piece = self.pending.partial or (base and base.partial)
-        if counted >= _whole(self.selected) and not is_piece:
+        if counted >= _count_before(self.selected) and not is_piece:
             raise SummaryError("The summary is no shorter than what it would replace.")
         return self._completed(counted, method="summary", summary=summary)
 
@@ -92,7 +93,7 @@ class CompactionPlan:
 
 
 def _fitting(sizes: Sequence[int], tokens: int) -> int:
-    """The first that says something counts however large it is."""
+    """How many of the first fit in `tokens`. The first that isn't empty always counts."""
     total = 0
     for index, size in enumerate(sizes):
         if total and size and total + size > tokens:
@@ -109,7 +110,7 @@ def is_over_threshold(selected: SelectedInput) -> bool:
 def plan_summary(selected: SelectedInput) -> CompactionPlan | None:
     """Keeps the recent messages that fit well below the threshold. None if the rest is small."""
     cut = len(selected.uncovered) if selected.spec.stretch_end else _before_recent(selected)
-    return _worth_it(selected, cut, "summary")
+    return _plan_if_worthwhile(selected, cut, "summary")
 
 
 def first_recent_seq(selected: SelectedInput) -> int:
@@ -119,6 +120,7 @@ def first_recent_seq(selected: SelectedInput) -> int:
 
 
 def _before_recent(selected: SelectedInput) -> int:
+    """How many groups come before the recent ones, which stay verbatim."""
     groups, pinned = selected.uncovered, selected.pinned
     messages = selected.spec.settings.compaction_config.keep_recent
     tokens = _history_tokens(selected) * _KEPT_SHARE
@@ -144,8 +146,8 @@ def plan_hosted(selected: SelectedInput) -> CompactionPlan | None:
     for index, group in enumerate(groups[:cut]):
         tokens -= counter.turns(group.turns)
         if tokens < 0:
-            return _worth_it(selected, index, "hosted-endpoint", partial=True)
-    return _worth_it(selected, cut, "hosted-endpoint")
+            return _plan_if_worthwhile(selected, index, "hosted-endpoint", partial=True)
+    return _plan_if_worthwhile(selected, cut, "hosted-endpoint")
 
 
 def plan_whole(selected: SelectedInput) -> CompactionPlan | None:
@@ -155,10 +157,10 @@ def plan_whole(selected: SelectedInput) -> CompactionPlan | None:
     return _plan(selected, len(selected.uncovered), "hosted-inline")
 
 
-def _worth_it(
+def _plan_if_worthwhile(
     selected: SelectedInput, cut: int, method: CompactionMethod, *, partial: bool = False
 ) -> CompactionPlan | None:
-    if selected.spec.stretch_end:  # However little it has, more follows.
+    if selected.spec.stretch_end:  # More history follows, so even a small piece is progress.
         return _plan(selected, cut, method, partial=True) if cut else None
     leaving = (g for g in selected.uncovered[:cut] if g.record.id not in selected.pinned)
     tokens = sum(selected.counter.turns(group.turns) for group in leaving)
@@ -190,7 +192,7 @@ def _plan(
         uncovered=ranges_of(uncovered) or None,
         seen_seq=_last_seen(selected, prefix, through_seq, method),
         partial=partial or None,
-        tokens_before=selected.estimator.tokens(_whole(selected)),
+        tokens_before=selected.estimator.tokens(_count_before(selected)),
     )
     return CompactionPlan(
         selected=selected,
@@ -204,6 +206,7 @@ def _plan(
 def _last_seen(
     selected: SelectedInput, prefix: Sequence[Group], through_seq: int, method: CompactionMethod
 ) -> int | None:
+    """The newest record that the compaction may repeat. Redacting a later one spares it."""
     if method == "hosted-inline":
         return None  # The provider had the whole input, and its own answer.
     spec = selected.spec
@@ -222,8 +225,8 @@ def _last_under(answers: Sequence[Record], records: Sequence[Record]) -> int:
     return max(record.seq for entry in entries for record in entry.walk())
 
 
-def _whole(selected: SelectedInput) -> int:
-    """Our count of the input before this compaction, with nothing clipped that it will read."""
+def _count_before(selected: SelectedInput) -> int:
+    """Our count of the input before this compaction, if only its pinned groups were clipped."""
     base = selected.spec.base
     opening = [*summary_turns(base), *carried_turns(base.carried if base else None)]
     return _count(selected, opening, selected.uncovered)
@@ -238,10 +241,12 @@ def _count(selected: SelectedInput, opening: list[Turn], groups: list[Group]) ->
 
 
 def _history_tokens(selected: SelectedInput) -> float:
+    """What the threshold leaves for the history, by our count."""
     threshold = selected.spec.threshold or selected.spec.room
     return max(threshold / _correction(selected) - selected.fixed - selected.recall_room, 0)
 
 
 def _correction(selected: SelectedInput) -> float:
-    whole = _whole(selected)
+    """The provider's tokens for each one that we count."""
+    whole = _count_before(selected)
     return min(selected.estimator.tokens(whole) / whole, _MOST_CORRECTION)

@@ -52,40 +52,41 @@ class SummaryError(Exception):
 
 
 class Requests:
-    """Hands out the start of a prefix: the whole groups that fit a request.
+    """Builds the summariser's requests for one piece: the first groups that fit one request.
 
-    A group that is larger takes several requests, each with the summary of those before.
+    Only a first group that is larger takes several requests, each with the summary so far.
     """
 
     def __init__(self, prefix: Sequence[Group], summary_tokens: int, counter: Counter) -> None:
         self._prefix = prefix
         self.groups = 0
-        """How many have been begun."""
+        """How many groups the piece has so far."""
         self._has_text = False
         self._lines: deque[str] = deque()
-        """What is left of those."""
+        """The lines of those groups that no request has had yet."""
         self.taken: list[str] = []
         """The lines of the last request."""
         self._counter = counter
         words = min(max(summary_tokens // 2, _FEWEST_WORDS), _MOST_WORDS)
         self._instructions = _INSTRUCTIONS.format(words=words)
 
-    def __bool__(self) -> bool:
+    @property
+    def has_more(self) -> bool:
         return bool(self._lines) or not self.groups
 
     def free(self, so_far: Summary | None, room: int) -> int:
         """The tokens that a request of `room` has left for messages."""
         return int((room - self._counter.input(self.request(so_far, []))) * _FILLED)
 
-    def take(self, so_far: Summary | None, room: int, largest: int) -> ModelInput:
-        """A request within `room` tokens, whose messages take `largest` at most."""
+    def take(self, so_far: Summary | None, room: int, most_tokens: int) -> ModelInput:
+        """A request within `room` tokens, whose messages take `most_tokens` at most."""
         if (free := self.free(so_far, room)) < _SMALLEST_REQUEST_TOKENS:
             overhead = self._counter.input(self.request(so_far, []))
             raise SummaryError(
                 f"The summariser has room for {room:,} tokens of input, "
                 f"and its instructions and the summary so far take {overhead:,}."
             )
-        self.taken = list(self._fill(max(min(free, largest), _SMALLEST_REQUEST_TOKENS)))
+        self.taken = list(self._fill(max(min(free, most_tokens), _SMALLEST_REQUEST_TOKENS)))
         return self.request(so_far, self.taken)
 
     def request(self, so_far: Summary | None, lines: Sequence[str]) -> ModelInput:
@@ -99,14 +100,14 @@ class Requests:
         return _size(lines, self._counter)
 
     def halves(self, lines: Sequence[str]) -> list[Sequence[str]]:
-        """None of one short line."""
+        """For a bisection. Empty for one short line, which isn't split further."""
         if len(lines) > 1:
             return [lines[: len(lines) // 2], lines[len(lines) // 2 :]]
         is_long = self._counter.text(line := lines[0]) > _SMALLEST_REQUEST_TOKENS
         return [[line[: len(line) // 2]], [line[len(line) // 2 :]]] if is_long else []
 
     def _begin_group(self, free: int) -> bool:
-        """The next that says something. Only the first may be larger than `free`."""
+        """Adds the next group that has lines. Only the first may be larger than `free`."""
         while not self._lines and self.groups < len(self._prefix):
             lines = [line for turn in self._prefix[self.groups].turns for line in _lines(turn)]
             if self._has_text and _size(lines, self._counter) > free:
@@ -133,7 +134,7 @@ class Requests:
 
 
 def transcript_tokens(group: Group, counter: Counter) -> int:
-    """What it takes of a request."""
+    """The tokens that it takes in a summariser's request."""
     return _size((line for turn in group.turns for line in _lines(turn)), counter)
 
 

@@ -32,8 +32,8 @@ _LEFT_OUT = "[Something is left out here.]"
 class Summarized(NamedTuple):
     summary: Summary
     groups: int
-    """How many of the prefix it has read."""
-    largest: int
+    """How many of the plan's groups it covers."""
+    request_tokens: int
     """The tokens that a request may hold, as far as refusals have shown."""
 
 
@@ -47,26 +47,26 @@ class Summarizer:
     async def aclose(self) -> None:
         await self._provider.aclose()
 
-    def room_for(self, plan: CompactionPlan, largest: int | None) -> int:
+    def room_for(self, plan: CompactionPlan, request_tokens: int | None) -> int:
         """The tokens of messages that one request can hold."""
         free = self._requests(plan).free(_summary_so_far(plan), self._room)
-        return min(free, largest or free)
+        return min(free, request_tokens or free)
 
     def _requests(self, plan: CompactionPlan) -> Requests:
         length = min(plan.summary_tokens, self._output_tokens * 2 // 3)
         return Requests(plan.prefix, length, plan.selected.counter)
 
     async def summarize(
-        self, plan: CompactionPlan, largest: int | None, spent: list[Usage]
+        self, plan: CompactionPlan, request_tokens: int | None, spent: list[Usage]
     ) -> Summarized:
         """Raises `SummaryError` or `ProviderError`. What it spent until then is in `spent`.
 
         A line that the provider objects to is left out, or it would fail every later compaction.
         """
         summary, requests = _summary_so_far(plan), self._requests(plan)
-        largest, shrinks, has_begun = largest or self._room, 0, False
-        while requests:
-            asked = await asyncio.to_thread(requests.take, summary, self._room, largest)
+        request_tokens, shrinks, has_begun = request_tokens or self._room, 0, False
+        while requests.has_more:
+            asked = await asyncio.to_thread(requests.take, summary, self._room, request_tokens)
             try:
                 summary = await self._ask(asked, spent)
             except ProviderError as error:
@@ -75,22 +75,24 @@ class Summarizer:
                 lines = requests.taken
                 if error.blame == "content":
                     if not await self._accepts(sample_request()):
-                        raise
+                        raise  # It refuses every request.
                     if summary and not await self._accepts(requests.request(summary, [])):
+                        # The offender is in the summary so far, so that is searched too.
                         lines, summary = [*summary_lines(summary), *lines], None
                     lines = await self._without_offenders(requests, lines)
                 size = requests.put_back(lines)
                 if lines == requests.taken:
-                    # Its window may be smaller than the settings say, or than we assumed.
-                    largest, shrinks = size // 2, shrinks + 1
+                    # No line is at fault, so the model's window is smaller than we assumed.
+                    request_tokens, shrinks = size // 2, shrinks + 1
+                    # If nothing is done yet, start over and take fewer groups.
                     requests = requests if has_begun else self._requests(plan)
                     continue
             has_begun = True
         assert summary
-        return Summarized(summary, requests.groups, largest)
+        return Summarized(summary, requests.groups, request_tokens)
 
     async def _without_offenders(self, requests: Requests, lines: list[str]) -> list[str]:
-        """Returns `lines` as they are if each part of them passes by itself."""
+        """Finds the refused lines by bisection. If no part is refused alone, nothing changes."""
         batches: list[Sequence[str]] = [lines]
         kept, trials, has_offender = list[str](), 0, False
         while batches:
