@@ -181,5 +181,5 @@ def test_an_index_that_keeps_erased_words_and_shows_notes_to_users_is_caught(mon
 
 
 def test_recall_that_waits_for_a_silent_archive_is_caught(monkeypatch):
-    monkeypatch.setattr(matching, "_in_time", lambda reply: reply)
+    monkeypatch.setattr(matching, "in_time", lambda reply: reply)
     assert set(simulate(seed=2, commands=1).violations) == {"turns_outlast_the_archive"}
