@@ -5,8 +5,7 @@ The index lags, so the newest records are matched from the log, by the same rule
 
 import asyncio
 from bisect import bisect
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate
@@ -26,6 +25,7 @@ _T = TypeVar("_T")
 
 _PATIENCE_S = 2
 _RANKED_A_SEED = 6
+"""A ranking keeps this many passages for each seed."""
 _MOST_UNINDEXED_RECORDS = 2000
 _MOST_UNINDEXED_PASSAGES = 10_000
 
@@ -40,30 +40,25 @@ class Search:
     origins: Origin
     terms: Sequence[str]
     seeds: int
-    """So many of the best matches share their scores."""
-    nearest: Callable[[Scope], Awaitable[Mapping[Posting, float]]] | None
-    """Scores passages by their meaning."""
+    """This many of the best matches give a share of their scores to their neighbours."""
+    nearest: Callable[[Scope], Coroutine[None, None, Mapping[Posting, float]]] | None
+    """Scores passages by their meaning. It doesn't raise in an outage."""
 
 
 async def matches(search: Search) -> list[Posting]:
     """The best first. Raises `StoreUnavailable` if the index is down, slow or far behind."""
     scope = Scope(search.log.key, int(search.origins), search.reach.before)
-    meaning = asyncio.create_task(_by_meaning(search, scope))
+    comparing = asyncio.create_task(search.nearest(scope)) if search.nearest else None
     try:
-        by_words, is_open = await _by_words(search, scope)
-        by_meaning = await meaning
+        by_words, is_eligible = await _by_words(search, scope)
+        by_meaning = await comparing if comparing else {}
     finally:
-        meaning.cancel()
-    open_ones = (
-        {p: s for p, s in each.items() if is_open(p.seq)} for each in (by_words, by_meaning)
+        if comparing:
+            comparing.cancel()
+    rankings = (
+        {p: s for p, s in each.items() if is_eligible(p.seq)} for each in (by_words, by_meaning)
     )
-    return ranking.best(ranking.blended(*open_ones), search.seeds * _RANKED_A_SEED)
-
-
-async def _by_meaning(search: Search, scope: Scope) -> Mapping[Posting, float]:
-    with suppress(StoreUnavailable):
-        return await search.nearest(scope) if search.nearest else {}
-    return {}
+    return ranking.best(ranking.blended(*rankings), search.seeds * _RANKED_A_SEED)
 
 
 async def _by_words(
@@ -71,7 +66,7 @@ async def _by_words(
 ) -> tuple[Mapping[Posting, float], Callable[[int], bool]]:
     """The scores, and which records may come back."""
     log, reach = search.log, search.reach
-    found = await _in_time(log.store.postings(scope, search.terms))
+    found = await in_time(log.store.postings(scope, search.terms))
     if await log.cursor_at(found.through.seq) != found.through:
         raise StoreUnavailable("The index has records that a failover has lost.")
     unindexed = await _records_after(found.through.seq, search)
@@ -79,23 +74,26 @@ async def _by_words(
     replaced = [each for record in unindexed for each in await replaced_by(record, read_entries)]
     is_replaced = _within([*found.replaced, *replaced])
 
-    def is_open(seq: int) -> bool:
+    def is_eligible(seq: int) -> bool:
         return seq < reach.before and seq not in reach.barred and not is_replaced(seq)
 
     # The index leaves out the terms that it finds common, but an empty one can't tell.
     indexed = found.by_term if found.passages else dict.fromkeys(search.terms, ())
-    by_term = {term: [p for p in postings if is_open(p.seq)] for term, postings in indexed.items()}
-    fresh = await _add_postings(by_term, [r for r in unindexed if is_open(r.seq)], search)
+    by_term = {
+        term: [p for p in postings if is_eligible(p.seq)] for term, postings in indexed.items()
+    }
+    fresh = await _add_postings(by_term, [r for r in unindexed if is_eligible(r.seq)], search)
     scores = ranking.scored(by_term, found.passages + len(fresh))
     if not (ranked := ranking.best(scores, search.seeds * _RANKED_A_SEED)):
-        return {}, is_open
+        return {}, is_eligible
     scores, seeds = {posting: scores[posting] for posting in ranked}, ranked[: search.seeds]
     scope = scope._replace(before=min(reach.before, found.through.seq + 1))
-    nearby = await _in_time(log.store.beside(scope, seeds, len(ranking.SHARES)))
-    return ranking.shared(scores, seeds, [*nearby, *fresh]), is_open
+    nearby = await in_time(log.store.beside(scope, seeds, len(ranking.SHARES)))
+    return ranking.shared(scores, seeds, [*nearby, *fresh]), is_eligible
 
 
-async def _in_time(reply: Awaitable[_T]) -> _T:
+async def in_time(reply: Awaitable[_T]) -> _T:
+    """The index's reply. A turn goes on without recall rather than wait long for it."""
     try:
         async with asyncio.timeout(_PATIENCE_S):
             return await reply
@@ -104,7 +102,7 @@ async def _in_time(reply: Awaitable[_T]) -> _T:
 
 
 async def _records_after(seq: int, search: Search) -> list[Record]:
-    """All of them, since any may be an edit."""
+    """Also those that may not come back, since any may be an edit that replaces older ones."""
     first_at_hand = search.newest[0].seq
     if first_at_hand - seq > _MOST_UNINDEXED_RECORDS:
         raise StoreUnavailable("The index is far behind this conversation.")
@@ -129,7 +127,7 @@ async def _add_postings(
 
 
 def _within(ranges: Iterable[SeqRange]) -> Callable[[int], bool]:
-    """They may overlap, and a conversation may have thousands."""
+    """A test for a `seq` by binary search, since there may be thousands. They may overlap."""
     in_order = sorted(ranges)
     firsts = [first for first, _ in in_order]
     furthest = [0, *accumulate((last for _, last in in_order), max)]

@@ -1,22 +1,23 @@
-"""Finds the passages that mean much the same as a request. A failure only leaves it to words."""
+"""Semantic search: scores passages by their vectors. In a failure, the words rank alone."""
 
 import asyncio
 
 import structlog
 
+from talkway.agent.inputs.matching import in_time
 from talkway.agent.providers import ProviderError
 from talkway.agent.providers.embeddings import Embeddings
 from talkway.base.clock import monotonic
 from talkway.config.embeddings import EmbeddingsConfig
 from talkway.indexing import ranking, vectors
 from talkway.metrics import Metrics
-from talkway_store import Posting, Scope, Store
+from talkway_store import Posting, Scope, Store, StoreUnavailable
 
 log = structlog.get_logger()
 
 REST_S = 30
-"""After a failure no turn asks for so long, so that an outage doesn't slow each one."""
-MOST_COMPARED = 5000
+"""A circuit breaker: after a failure, turns don't ask the server for this long."""
+_MOST_COMPARED = 5000
 _REMEMBERED_RUNS = 256
 _REQUEST_CHARACTERS = 1000
 
@@ -29,6 +30,7 @@ class Meanings:
         self._metrics = metrics
         self._failed_at = -float("inf")
         self._by_run: dict[object, dict[Posting, float]] = {}
+        """An LRU cache."""
 
     async def nearest(self, scope: Scope, request: str, run: str | None) -> dict[Posting, float]:
         """A run keeps its first answer, even an empty one, so that its steps get the same."""
@@ -55,7 +57,11 @@ class Meanings:
         if self._is_resting() or not (vector := await self._vector_of(request)):
             return {}
         model = self.embeddings.model(len(vector))
-        return vectors.nearest(vector, await self._store.vectors(scope, model, MOST_COMPARED))
+        try:
+            stored = await in_time(self._store.vectors(scope, model, _MOST_COMPARED))
+        except StoreUnavailable:
+            return {}
+        return vectors.nearest(vector, stored)
 
     async def _vector_of(self, request: str) -> vectors.Vector | None:
         text = ranking.both_ends(request, _REQUEST_CHARACTERS)
