@@ -18,6 +18,7 @@ from talkway_store.indexing import (
 from talkway_store.interface import Bus, Catalog, Listener, Logs, Schedule, Store
 from talkway_store.values import (
     NO_DRAFT,
+    OVERVIEW_UNAVAILABLE,
     START,
     Append,
     Appended,
@@ -45,6 +46,7 @@ from talkway_store.values import (
 
 __all__ = [
     "NO_DRAFT",
+    "OVERVIEW_UNAVAILABLE",
     "START",
     "Append",
     "Appended",

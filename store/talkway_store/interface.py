@@ -118,7 +118,7 @@ class Catalog(Protocol):
         """
 
     async def overviews(self, keys: Sequence[Key]) -> list[bytes | None]:
-        """None for a log that is unwritten or deleted. Empty as in `Listed`."""
+        """None for a log that is unwritten or deleted. Any may be `OVERVIEW_UNAVAILABLE`."""
 
     async def tombstones(self, tenant: str) -> list[str]:
         """The deleted conversations."""

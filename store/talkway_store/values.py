@@ -128,11 +128,18 @@ class Job(NamedTuple):
     """How often it has been taken, this time included."""
 
 
+OVERVIEW_UNAVAILABLE = b""
+"""Stands for an overview that only the archive has, while that is down.
+
+It is no error, since a list must still show its live conversations.
+"""
+
+
 class Listed(NamedTuple):
     score: int
     conversation: str
     overview: bytes
-    """Empty while only an archive has it, and that is down."""
+    """It may be `OVERVIEW_UNAVAILABLE`."""
 
 
 class Space(NamedTuple):

@@ -14,7 +14,7 @@ from talkway.files import early, quotas
 from talkway.hub import Hub, directory, head_of
 from talkway.memory import Memory
 from talkway_protocol.base import Author, WireModel
-from talkway_store import Key, Store, StoreUnavailable
+from talkway_store import OVERVIEW_UNAVAILABLE, Key, Store, StoreUnavailable
 
 log = structlog.get_logger()
 
@@ -58,7 +58,7 @@ async def erase_owner(
 
 
 class Retention:
-    """Every node sweeps. A write that comes first saves a conversation, as its head has moved."""
+    """Every node sweeps. A deletion names the head it saw, so a write just before prevents it."""
 
     def __init__(self, hub: Hub, store: Store, days: float | None) -> None:
         self._hub = hub
@@ -89,8 +89,8 @@ class Retention:
     async def _sweep_conversations(self, tenant: str, before: int) -> int:
         deleted = 0
         async for item in listing.walk(self._store, tenant, directory.ALL, below=(before, "")):
-            if not item.overview:
-                continue  # The archive is down, and the next sweep will get to it.
+            if item.overview == OVERVIEW_UNAVAILABLE:
+                continue  # A later sweep will get to it.
             key = Key(tenant, item.conversation)
             overview = _Age.model_validate_json(item.overview)
             head = (await head_of(self._store, key)).cursor

@@ -11,17 +11,17 @@ from functools import partial
 
 from talkway.base.errors import UnknownRecord
 from talkway.conversation.actor import Actor
-from talkway.hub import Budget, Log
+from talkway.hub import Budget, Log, directory
 from talkway.indexing.indexer import READERS, Owned, texts_of
 from talkway.indexing.texts import Titled, owner_text, searchable
 from talkway.indexing.words import Phrase, excerpt, phrases_of, terms_wanted
 from talkway_protocol.errors import TalkwayError
 from talkway_protocol.records import Record
 from talkway_protocol.search import SearchPage, SearchResult
-from talkway_store import Key, Match, NoIndex, Query, Store, StoreUnavailable
+from talkway_store import Key, Match, NoIndex, Query, Store
 
 _MOST_TRIED = 500
-"""A search gives a short page and goes on, not a long wait."""
+"""After so many matches a search returns a short page with a `next`, to bound its time."""
 _EVERY_PART = range(1 << 31)
 _READ_AT_ONCE = 4
 """So that one search leaves the store's connections to others."""
@@ -38,10 +38,10 @@ async def search(
     before: int | None,
 ) -> SearchPage:
     """The newest first."""
-    trial = _Trial(store, actor, budget, phrases_of(text))
+    verifier = _Verifier(store, actor, budget, phrases_of(text))
     query = Query(
         actor.tenant,
-        # With no word, it still tells whether there is an index.
+        # Even a query with no word goes to the store, which refuses if it has no index.
         terms_wanted(text) or {""},
         READERS[actor.audience],
         limit + 1,
@@ -50,7 +50,7 @@ async def search(
         among=actor.conversations,
     )
     if conversation:
-        # As if it had no match, so that nobody learns which conversations exist.
+        # A forbidden one gets no matches and no error, so nobody learns that it exists.
         among = [conversation] if actor.can_access(conversation, None) else []
         query = query._replace(among=among)
     results: list[SearchResult] = []
@@ -60,7 +60,7 @@ async def search(
         except NoIndex as error:
             raise TalkwayError("no_search", str(error)) from None
         is_full = len(matches) == query.limit
-        for match, result in await trial.results(matches, is_cut=is_full):
+        for match, result in await verifier.results(matches, is_cut=is_full):
             if result and len(results) == limit:
                 return SearchPage(results=results, next=str(query.below))
             query = query._replace(below=match.place)
@@ -71,7 +71,9 @@ async def search(
     return SearchPage(results=results, next=str(query.below))
 
 
-class _Trial:
+class _Verifier:
+    """Reads each match's record, and checks it against the query and the reader's access."""
+
     def __init__(
         self, store: Store, actor: Actor, budget: Budget, phrases: Sequence[Phrase]
     ) -> None:
@@ -89,9 +91,7 @@ class _Trial:
         for match in matches:
             parts[match._replace(part=0)].add(match.part)
         keys = [Key(self._actor.tenant, match.conversation) for match in parts]
-        overviews = await self._store.overviews(keys)
-        if b"" in overviews:
-            raise StoreUnavailable("The archive is down.")
+        overviews = await directory.require_overviews(self._store, keys)
         results = await asyncio.gather(*map(self._result, keys, parts, parts.values(), overviews))
         if is_cut and results[-1] is None:
             results[-1] = await self._result(keys[-1], matches[-1], _EVERY_PART, overviews[-1])

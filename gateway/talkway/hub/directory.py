@@ -13,19 +13,20 @@ from talkway.conversation.actor import Actor
 from talkway.hub.node import Node
 from talkway_protocol.frames import Overview
 from talkway_protocol.visibility import masked
-from talkway_store import Key, StoreUnavailable
+from talkway_store import OVERVIEW_UNAVAILABLE, Catalog, Key, StoreUnavailable
 
 ALL = "conversations"
 ATTENTION = "attention"
 
 ROWS_AT_ONCE = 51
-"""A row holds its open calls, which may be half a megabyte."""
+"""Few, since a row holds its open calls, which may be half a megabyte."""
 _MOST_SEARCHED = 2000
-"""A search gives a short page and goes on, not a long wait."""
+"""After so many rows a search returns a short page with a `next`, to bound its time."""
 _SEARCHED_FIELDS = ("id", "owner", "ownerName", "title", "preview")
 """Every audience sees these, so a match gives nothing away."""
 
 Place = tuple[int, str]
+"""In a list: a score and a conversation's id."""
 
 
 def owned_by(owner: str) -> str:
@@ -64,7 +65,7 @@ async def page(node: Node, actor: Actor, query: Query) -> ListPage:
     while searched < _MOST_SEARCHED:
         rows = await node.store.listed(actor.tenant, name, limit=at_once, below=below, among=among)
         wanted = await budget.gather(
-            row.overview if _has(row.overview, search) else None for row in rows
+            row.overview if _matches(row.overview, search) else None for row in rows
         )
         for row, overview in zip(rows, await seen_by(node, actor, wanted), strict=True):
             if overview and (len(overviews) == limit or max_bytes < 0):
@@ -94,7 +95,16 @@ async def seen_by(
     )
 
 
+async def require_overviews(store: Catalog, keys: Sequence[Key]) -> list[bytes | None]:
+    """For a reader that can't go on without them. None for a conversation that doesn't exist."""
+    overviews = await store.overviews(keys)
+    if OVERVIEW_UNAVAILABLE in overviews:
+        raise StoreUnavailable("The archive is down.")
+    return overviews
+
+
 def parsed(stored: bytes | None) -> Overview | None:
+    """None for one that a list leaves out: it is gone, unavailable or unreadable."""
     try:
         return Overview.model_validate_json(stored) if stored else None
     except ValidationError:
@@ -104,7 +114,10 @@ def parsed(stored: bytes | None) -> Overview | None:
 async def completed(
     node: Node, tenant: str, overviews: Sequence[Overview | None]
 ) -> list[Overview | None]:
-    """Release 0.1 left out who waits for whom after a handover, so the log has to tell."""
+    """Rebuilds each overview that release 0.1 wrote while a human had the conversation.
+
+    Those lack the fields that say who is waiting.
+    """
     old = [
         overview
         for overview in overviews
@@ -127,8 +140,8 @@ async def _rebuilt(node: Node, tenant: str, old: Overview) -> Overview | None:
     return published.overview(old.id, live.state, old.decided) if live.state.owner else None
 
 
-def _has(stored: bytes, text: str) -> bool:
-    if not (text and stored):
+def _matches(stored: bytes, text: str) -> bool:
+    if not text:
         return True
-    fields = orjson.loads(stored)
+    fields = orjson.loads(stored) if stored != OVERVIEW_UNAVAILABLE else {}
     return any(text in fields.get(name, "").lower() for name in _SEARCHED_FIELDS)

@@ -8,13 +8,13 @@ from pydantic_core import to_json
 
 from talkway.base.clock import from_ms, to_ms
 from talkway.config.webhooks import WebhookConfig
-from talkway.hub import Log
+from talkway.hub import Log, directory
 from talkway.webhooks.events import Notice
 from talkway_protocol.base import JsonObject
 from talkway_protocol.frames import Overview
 from talkway_protocol.records import Feedback, Record
 from talkway_protocol.visibility import masked
-from talkway_store import Key, Store, StoreUnavailable
+from talkway_store import Key, Store
 
 
 class Message(NamedTuple):
@@ -76,9 +76,7 @@ async def _records(log: Log, notice: Notice, record: Record) -> JsonObject | Non
 
 
 async def _overview(store: Store, key: Key) -> Overview | None:
-    [stored] = await store.overviews([key])
-    if stored == b"":
-        raise StoreUnavailable("The archive is down.")
+    [stored] = await directory.require_overviews(store, [key])
     return Overview.model_validate_json(stored) if stored else None
 
 
