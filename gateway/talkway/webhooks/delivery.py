@@ -14,8 +14,8 @@ import structlog
 from talkway.base.errors import UnknownRecord
 from talkway.config.webhooks import WebhookConfig
 from talkway.conversation.state import State
-from talkway.webhooks.events import Notice, notices_for
-from talkway.webhooks.messages import NotDue, dated, digest, message_for
+from talkway.webhooks.events import Notification, notifications_for
+from talkway.webhooks.messages import NotDue, digest, message_for, with_due_time
 from talkway_protocol.base import Author
 from talkway_protocol.records import Record
 from talkway_store import Job, Key, Store, StoreUnavailable
@@ -26,7 +26,7 @@ _POLL_S = 0.25
 _BATCH = 100
 _REQUESTS = 16
 """At once, from one node to one receiver."""
-_BACKLOG = 500
+_MOST_HELD = 500
 """Jobs that one node holds for one receiver. More go back to the store."""
 _QUEUE_S = 10
 """How long a job waits for its turn before it goes back too."""
@@ -37,8 +37,8 @@ _LONGEST_PAUSE_MS = 3600 * 1000
 @dataclass(slots=True)
 class _Receiver:
     config: WebhookConfig
-    turns: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(_REQUESTS))
-    backlog: int = 0
+    slots: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(_REQUESTS))
+    held: int = 0
 
 
 class Webhooks:
@@ -52,20 +52,20 @@ class Webhooks:
 
     def jobs_for(self, records: Sequence[Record], before: State, after: State) -> dict[str, bytes]:
         """The jobs to store with these records, by name. They lead from `before` to `after`."""
-        return self._jobs(notices_for(records, before, after)) if self._receivers else {}
+        return self._jobs(notifications_for(records, before, after)) if self._receivers else {}
 
     def jobs_for_deletion(self, key: Key, by: Author) -> dict[str, bytes]:
         """The jobs to store with a conversation's deletion."""
-        return self._jobs([Notice(event="conversation.deleted", at=self._store.now(), by=by)])
+        return self._jobs([Notification(event="conversation.deleted", at=self._store.now(), by=by)])
 
-    def _jobs(self, notices: Iterable[Notice]) -> dict[str, bytes]:
+    def _jobs(self, notifications: Iterable[Notification]) -> dict[str, bytes]:
         jobs = {}
-        for notice in notices:
-            # Under one name, each stretch of waiting replaces the job of the one before.
-            subject = "waiting" if notice.event == "customer.waiting" else notice.seq
+        for notification in notifications:
+            # `customer.waiting` always has one name, so a newer job replaces the older.
+            subject = "waiting" if notification.event == "customer.waiting" else notification.seq
             for name, receiver in self._receivers.items():
-                if notice.event in receiver.config.events:
-                    addressed = notice.model_copy(update={"receiver": name})
+                if notification.event in receiver.config.events:
+                    addressed = notification.model_copy(update={"receiver": name})
                     jobs[f"webhook-{name}-{subject}"] = addressed.to_json()
         return jobs
 
@@ -86,22 +86,26 @@ class Webhooks:
                 except StoreUnavailable:
                     jobs = []
                 for job in jobs:
-                    deliveries.create_task(self._settle(client, job))
+                    deliveries.create_task(self._handle(client, job))
                 await asyncio.sleep(0 if len(jobs) == _BATCH else _POLL_S)
 
-    async def _settle(self, client: httpx.AsyncClient, job: Job) -> None:
+    async def _handle(self, client: httpx.AsyncClient, job: Job) -> None:
         try:
-            notice = Notice.model_validate_json(job.payload)
-            receiver = self._receivers.get(notice.receiver)
-            if receiver and notice.event == "customer.waiting":
-                notice = await dated(self._store, job.key, notice, receiver.config)
-                if (early_ms := notice.at - self._store.now()) > 0:
+            notification = Notification.model_validate_json(job.payload)
+            receiver = self._receivers.get(notification.receiver)
+            if receiver and notification.event == "customer.waiting":
+                notification = await with_due_time(
+                    self._store, job.key, notification, receiver.config
+                )
+                if (early_ms := notification.at - self._store.now()) > 0:
                     await self._store.retry_job(job, early_ms)
                     return
             # During a deploy, another node may know a receiver that this one doesn't.
-            problem = await self._deliver(client, receiver, job, notice) if receiver else "unknown"
+            problem = (
+                await self._deliver(client, receiver, job, notification) if receiver else "unknown"
+            )
             if problem:
-                await self._retry(job, notice, receiver.config if receiver else None, problem)
+                await self._retry(job, notification, receiver.config if receiver else None, problem)
             else:
                 await self._store.finish_job(job)
         except Exception as error:
@@ -109,26 +113,26 @@ class Webhooks:
             log.warning("webhook_interrupted", job=job.name, error=type(error).__name__)
 
     async def _deliver(
-        self, client: httpx.AsyncClient, receiver: _Receiver, job: Job, notice: Notice
+        self, client: httpx.AsyncClient, receiver: _Receiver, job: Job, notification: Notification
     ) -> str | None:
         """Says what went wrong, if anything."""
-        if receiver.backlog >= _BACKLOG:
+        if receiver.held >= _MOST_HELD:
             return "backlog"
-        receiver.backlog += 1
+        receiver.held += 1
         try:
-            async with asyncio.timeout(_QUEUE_S) as limit, receiver.turns:
+            async with asyncio.timeout(_QUEUE_S) as limit, receiver.slots:
                 limit.reschedule(asyncio.get_running_loop().time() + receiver.config.timeout_s)
-                message = await message_for(self._store, job.key, notice, receiver.config)
+                message = await message_for(self._store, job.key, notification, receiver.config)
                 return await _post(client, receiver.config, *message) if message else None
         except (TimeoutError, httpx.HTTPError, StoreUnavailable, UnknownRecord, NotDue) as error:
             return type(error).__name__
         finally:
-            receiver.backlog -= 1
+            receiver.held -= 1
 
     async def _retry(
-        self, job: Job, notice: Notice, config: WebhookConfig | None, problem: str
+        self, job: Job, notification: Notification, config: WebhookConfig | None, problem: str
     ) -> None:
-        age_ms = self._store.now() - notice.at
+        age_ms = self._store.now() - notification.at
         left_ms = (config.give_up_after_s * 1000 if config else _LONGEST_PAUSE_MS) - age_ms
         # The rest of a URL is often a secret.
         about = {"host": config and config.url.host, "job": job.name, "problem": problem}

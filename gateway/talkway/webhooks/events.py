@@ -12,8 +12,11 @@ from talkway_protocol import records as r
 from talkway_protocol.base import Author, WireModel
 
 
-class Notice(WireModel):
-    """A job's payload. A node that doesn't know its event leaves it to another."""
+class Notification(WireModel):
+    """One event for one receiver, stored as a job's payload.
+
+    A node that doesn't know the event leaves the job to another.
+    """
 
     receiver: str = ""
     event: WebhookEvent
@@ -27,38 +30,42 @@ class Notice(WireModel):
     """Who deleted the conversation."""
 
 
-def notices_for(records: Sequence[r.Record], before: State, after: State) -> Iterator[Notice]:
+def notifications_for(
+    records: Sequence[r.Record], before: State, after: State
+) -> Iterator[Notification]:
     """They name no receiver yet."""
     # One batch can open a wait, correct its call and close it.
     known = [*before.waits, *before.shared.calls, *before.shared.corrections, *records]
     for record in records:
         match record:
             case r.Wait(reason="approval" | "input"):
-                yield _notice("wait.opened", record, call_seq=_call_seq(record, known))
+                yield _notification("wait.opened", record, call_seq=_call_seq(record, known))
             case r.Resume():
                 yield from _closing(record, known)
             case r.Handover(escalates=True):
-                yield _notice("conversation.escalated", record)
+                yield _notification("conversation.escalated", record)
             case r.Feedback():
-                yield _notice("feedback.given", record)
+                yield _notification("feedback.given", record)
             case r.RunEnded(outcome="completed"):
-                yield _notice("run.completed", record)
+                yield _notification("run.completed", record)
             case r.RunEnded(outcome="failed"):
-                yield _notice("run.failed", record)
+                yield _notification("run.failed", record)
     if start := _start_of_waiting(records, before, after):
-        yield _notice("customer.waiting", start)
+        yield _notification("customer.waiting", start)
 
 
-def _notice(event: WebhookEvent, record: r.Record, **seqs: int | None) -> Notice:
-    return Notice.model_validate({"event": event, "at": to_ms(record.at), "seq": record.seq} | seqs)
+def _notification(event: WebhookEvent, record: r.Record, **seqs: int | None) -> Notification:
+    return Notification.model_validate(
+        {"event": event, "at": to_ms(record.at), "seq": record.seq} | seqs
+    )
 
 
-def _closing(resume: r.Resume, known: Sequence[r.Record]) -> Iterator[Notice]:
+def _closing(resume: r.Resume, known: Sequence[r.Record]) -> Iterator[Notification]:
     wait = next(each for each in known if isinstance(each, r.Wait) and each.id == resume.wait)
     if wait.reason == "client-tool":
         return
     corrections = (each for each in known if isinstance(each, r.Correction))
-    yield _notice(
+    yield _notification(
         "wait.closed",
         resume,
         wait_seq=wait.seq,

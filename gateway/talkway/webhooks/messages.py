@@ -9,7 +9,7 @@ from pydantic_core import to_json
 from talkway.base.clock import from_ms, to_ms
 from talkway.config.webhooks import WebhookConfig
 from talkway.hub import Log, directory
-from talkway.webhooks.events import Notice
+from talkway.webhooks.events import Notification
 from talkway_protocol.base import JsonObject
 from talkway_protocol.frames import Overview
 from talkway_protocol.records import Feedback, Record
@@ -23,51 +23,59 @@ class Message(NamedTuple):
 
 
 class NotDue(Exception):
-    """The oldest unanswered message is a later one than when the notice was dated."""
+    """The customer has had a reply and written again since the due time was worked out."""
 
 
-async def dated(store: Store, key: Key, notice: Notice, config: WebhookConfig) -> Notice:
+async def with_due_time(
+    store: Store, key: Key, notification: Notification, config: WebhookConfig
+) -> Notification:
     """A `customer.waiting` with the time at which it is due, as things stand now."""
     overview = await _overview(store, key)
     due = _due(overview, config) if overview else None
-    return notice.model_copy(update={"at": max(notice.at, due or 0)})
+    return notification.model_copy(update={"at": max(notification.at, due or 0)})
 
 
 async def message_for(
-    store: Store, key: Key, notice: Notice, config: WebhookConfig
+    store: Store, key: Key, notification: Notification, config: WebhookConfig
 ) -> Message | None:
     """None if the conversation is gone, or its customer no longer waits."""
-    if notice.by:
-        return _message(key, notice, {"by": notice.by.to_wire()}, "", notice.event)
+    if notification.by:
+        return _message(
+            key, notification, {"by": notification.by.to_wire()}, "", notification.event
+        )
     log = Log(store, key)
-    if (record := await log.at(notice.seq)) is None:
+    if (record := await log.at(notification.seq)) is None:
         return None
-    if notice.event != "customer.waiting":
-        records = await _records(log, notice, record)
-        return _message(key, notice, records, record.id) if records else None
+    if notification.event != "customer.waiting":
+        records = await _records(log, notification, record)
+        return _message(key, notification, records, record.id) if records else None
     overview = await _overview(store, key)
     if overview is None or (due := _due(overview, config)) is None:
         return None
-    if due > notice.at:
+    if due > notification.at:
         raise NotDue
     # An escalation causes two events, and two tables may tell one URL after different times.
-    identity = (record.id, notice.event, notice.receiver)
-    return _message(key, notice, {"overview": overview.to_wire()}, *identity)
+    identity = (record.id, notification.event, notification.receiver)
+    return _message(key, notification, {"overview": overview.to_wire()}, *identity)
 
 
 def digest(*parts: str | int) -> str:
     return hashlib.sha256(orjson.dumps(parts)).hexdigest()[:24]
 
 
-def _message(key: Key, notice: Notice, data: JsonObject, *identity: str) -> Message:
+def _message(key: Key, notification: Notification, data: JsonObject, *identity: str) -> Message:
     data = {"tenant": key.tenant, "conversation": key.conversation} | data
-    body = {"type": notice.event, "timestamp": from_ms(notice.at), "data": data}
+    body = {"type": notification.event, "timestamp": from_ms(notification.at), "data": data}
     return Message("msg_" + digest(*key, *identity), to_json(body))
 
 
-async def _records(log: Log, notice: Notice, record: Record) -> JsonObject | None:
+async def _records(log: Log, notification: Notification, record: Record) -> JsonObject | None:
     """None if one is gone. Without its correction, an approval would show the wrong arguments."""
-    seqs = {"wait": notice.wait_seq, "call": notice.call_seq, "correction": notice.correction_seq}
+    seqs = {
+        "wait": notification.wait_seq,
+        "call": notification.call_seq,
+        "correction": notification.correction_seq,
+    }
     related = {name: await log.at(seq) for name, seq in seqs.items() if seq}
     if isinstance(record, Feedback):
         related["message"] = await log.find(record.record)
