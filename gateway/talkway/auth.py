@@ -22,7 +22,7 @@ _CLOCK_SKEW_S = 60
 _LONGEST_TOKEN = 64 * 1024
 _TENANT_HEADER = "Talkway-Tenant"
 _OWN_KEY_ID = "talkway"
-"""In the header of a token that is in Talkway's words, whatever the provider's are."""
+"""The `kid` of a token that uses Talkway's claim names, and not the identity provider's."""
 
 
 class Authenticator:

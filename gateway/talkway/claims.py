@@ -1,6 +1,6 @@
 """Reads a verified token's claims, in the names and shapes that its issuer uses.
 
-What grants or merely labels is passed over if it can't be read. What restricts refuses the token.
+An unreadable claim is ignored if it grants or labels. If it restricts, the token is refused.
 """
 
 import re
@@ -61,7 +61,7 @@ class Claims(BaseModel):
 
 
 class VerifiedClaims(Claims):
-    """With the two that are passed over if they are odd: a token may have had its own so named."""
+    """Adds two that are ignored if malformed, since an issuer may use these names for its own."""
 
     agent: str | None = None
     tenants: tuple[str, ...] = ()

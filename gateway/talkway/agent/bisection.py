@@ -1,4 +1,4 @@
-"""Finds the items of an input that a provider objects to, by trial and whatever its words."""
+"""Finds the items of an input that a provider refuses, by bisection. It reads no error message."""
 
 import asyncio
 from dataclasses import replace
@@ -20,7 +20,7 @@ Items = frozenset[InputItem]
 
 
 class TooMuch(Exception):
-    """No item is at fault, but their sum."""
+    """No single item is at fault: the input is too long."""
 
 
 class Revised(Exception):
@@ -45,7 +45,7 @@ class Bisection:
         self._refusal = refusal
 
     async def offenders(self) -> Items:
-        """Raises the refusal if it is also given to the input that has none of the suspects.
+        """Raises the refusal if the input is refused even without any of the suspects.
 
         They are put back a batch at a time, and a batch that is refused is halved. So an item stays
         out only if it turns an input that is accepted into one that isn't.
@@ -54,20 +54,21 @@ class Bisection:
         out = frozenset(item for batch in batches for item in batch)
         if not batches or not await self._accepts(await self._without(out)):
             raise self._refusal
-        trials, has_room = 0, False
+        trials, is_size_ruled_out = 0, False
         while batches:
             batch, trials = batches.pop(), trials + 1
             with_batch = await self._without(out.difference(batch))
-            # Signatures go stale together, and little is lost with them.
+            # Reasoning signatures expire together and cost little to lose, so they aren't split.
             splits = len(batch) > 1 and batch[0].kind != "signature" and trials < MOST_TRIALS
             if await (self._accepts if splits else self._ever_accepts)(with_batch):
                 out = out.difference(batch)
             elif splits:
                 batches += [batch[len(batch) // 2 :], batch[: len(batch) // 2]]
-            elif batch[0].kind not in ("media", "signature") and not has_room:
+            elif batch[0].kind not in ("media", "signature") and not is_size_ruled_out:
+                # If harmless text of the same length is refused too, the item isn't to blame.
                 if not await self._ever_accepts(self._padded(await self._without(out), with_batch)):
                     raise TooMuch
-                has_room = True
+                is_size_ruled_out = True
         return out
 
     async def _without(self, items: Items) -> ModelInput:
@@ -90,7 +91,7 @@ class Bisection:
         return await accepts(self._provider, request, self._refusal.blame or "content")
 
     async def _ever_accepts(self, model_input: ModelInput) -> bool:
-        """For a no that has lasting effects. Some routes fail a share of all requests."""
+        """Tries a few times before an item is blamed, since some routes fail requests at random."""
         for _ in range(_REFUSALS_TO_BELIEVE):
             if await self._accepts(model_input):
                 return True

@@ -31,11 +31,11 @@ async def remedy(
         try:
             offenders = await Bisection(provider, live, ready, request, refusal).offenders()
         except Revised:
-            return spec.learned
+            return spec.learned  # Nothing is learned, and the input is built again.
         except TooMuch:
-            pass
+            pass  # It needs fewer tokens, as below.
         else:
-            # One picture was too large by itself, so the others were shed for nothing.
+            # If one picture was at fault, the limit on all pictures' bytes can go again.
             learned = replace(spec.learned, media_bytes=None) if is_media else spec.learned
             return learned.without(offenders)
     if spec.strategy is ContextStrategy.NONE and not ready.selected.recall.turns:

@@ -3,7 +3,7 @@
 BYTES, CONTENT, DESCRIPTION = BLOBS = ("bytes", "text", "description")
 """The content is what a model is sent in place of the bytes: a text, or the copy of a picture.
 
-Both have the name `text`, since a redaction on an older node erases only these three.
+A picture's copy is also stored as `text`, since an older node's redaction erases only these three.
 """
 RESULT_SUFFIX = ".result"
 

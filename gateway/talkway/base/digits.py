@@ -1,6 +1,7 @@
-"""Takes numbers, with their digits, through code that would read them as 64-bit floats.
+"""Keeps the exact digits of JSON numbers in code that would round them to 64-bit floats.
 
-Meanwhile each number with a fraction or an exponent is a marked string.
+`marked` parses JSON with each fraction or exponent as a string that has a random prefix.
+`unmarked` turns those strings back into numbers, once the value has been serialised again.
 """
 
 import json

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC
 from itertools import groupby
+from typing import NamedTuple
 
 from talkway.context.counting import Counter
 from talkway.context.groups import Group
@@ -24,7 +25,7 @@ from talkway_protocol.records import (
 
 _LONGEST_NAME = 80
 _ENTRY_TOKENS = 20
-"""What a result takes for a quote beside its author and text."""
+"""What each quote adds to a result of `search_history`, beside its author and text."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,10 +34,11 @@ class Reach:
 
     before: int
     barred: frozenset[int]
+    """Only those below `before` whose `seq` isn't here."""
     seen: Mapping[int, str] = field(default_factory=dict)
     """What the input has of its clipped records, by `seq`. Their other passages may come back."""
     files: frozenset[str] = frozenset()
-    """The ids of those that the input has whole, whichever records name them too."""
+    """The ids of the files that the input has whole. No record brings these back."""
 
     def has(self, seq: int, file_id: str | None, text: str) -> bool:
         return file_id in self.files or defused(text) in self.seen.get(seq, "")
@@ -70,6 +72,14 @@ class Quote:
         return f"{person}, in the file {as_json(_one_line(self.source))}" if self.source else person
 
 
+class _Excerpt(NamedTuple):
+    """One quote, or several that follow each other in one text."""
+
+    day: str
+    author: str
+    text: str
+
+
 def request_of(selected: SelectedInput) -> list[Group]:
     """Outside a run, the latest message or notice stands for it."""
     if not selected.spec.run:
@@ -96,7 +106,7 @@ def reach_of_input(selected: SelectedInput) -> Reach | None:
     """None if nothing is left out, or nothing is asked."""
     if not (request := request_of(selected)):
         return None
-    # What the run adds is out of reach, so that its steps all get the same.
+    # Nothing that the run itself adds is recalled, so that all its steps get the same block.
     run = [record for record in selected.records if record.id == selected.spec.run]
     asked_at = max(record.seq for record in [*run, *(group.record for group in request)])
     clipped = [g for g in selected.shown if "clipped" in g.trimmed and g.record.seq <= asked_at]
@@ -105,7 +115,7 @@ def reach_of_input(selected: SelectedInput) -> Reach | None:
     left = {seq for group in selected.dialogue.groups for seq in group.seqs} - shown
     if not left and selected.records[0].seq == 1:
         return None
-    # Mostly the window's start, so that the index needn't have the newest records.
+    # From here on the input has everything. So the index needn't have the newest records.
     whole_from = max(min(shown, default=1), max(left, default=0) + 1)
     return Reach(
         before=min(whole_from, asked_at + 1),
@@ -125,7 +135,7 @@ def tokens_in_input(quote: Quote, days: set[str], counter: Counter) -> int:
     """What it adds to a block that has quotes of these days. Without any, the label counts too."""
     label = 0 if days else counter.turns([data_turn("recalled", "")])
     heading = 0 if quote.day in days else counter.text(_heading(quote.day)) + 1
-    # With the space at its ends, which stays if it is joined to its neighbours.
+    # Not stripped, since that space stays if the quote is joined to its neighbours.
     line = _line(quote.author, quote.text if quote.is_whole else _marked(quote.text))
     return label + heading + counter.text(defused(line) + "\n")
 
@@ -138,8 +148,8 @@ def as_recall(quotes: Sequence[Quote]) -> Recall:
     if not quotes:
         return Recall()
     lines = []
-    for day, runs in groupby(_runs(quotes), lambda run: run[0].day):
-        lines += [_heading(day), *(_line(run[0].author, _text(run)) for run in runs)]
+    for day, excerpts in groupby(_excerpts(quotes), lambda excerpt: excerpt.day):
+        lines += [_heading(day), *(_line(each.author, each.text) for each in excerpts)]
     return Recall(
         turns=[data_turn("recalled", "\n".join(lines))],
         seqs=sorted({quote.record.seq for quote in quotes}),
@@ -149,15 +159,13 @@ def as_recall(quotes: Sequence[Quote]) -> Recall:
 
 def as_found(quotes: Sequence[Quote]) -> Found:
     """It names each record that it may repeat, so that the redaction of any erases it."""
-    entries = [
-        {"date": run[0].day, "author": run[0].author, "text": _text(run)} for run in _runs(quotes)
-    ]
+    entries = [{"date": day, "author": by, "text": text} for day, by, text in _excerpts(quotes)]
     quoted = (id for quote in quotes for id in (quote.record.id, *quoted_by(quote.record)))
     return Found(entries, list(dict.fromkeys(quoted)))
 
 
 def _barred(selected: SelectedInput) -> frozenset[int]:
-    """What isn't for the model or not yet, and what its provider has refused."""
+    """Records that the model must not see, waiting messages, and what its provider has refused."""
     refused = {item.seq for item in selected.spec.learned.withheld}
     groups = (group for group in selected.dialogue.groups if group.record.seq in refused)
     return frozenset(selected.dialogue.unshown).union(refused, *(g.seqs for g in groups))
@@ -176,23 +184,14 @@ def _texts(group: Group) -> Iterator[str]:
             yield from (part.text for part in turn.content if isinstance(part, TextPart))
 
 
-def _runs(quotes: Iterable[Quote]) -> list[list[Quote]]:
-    """In the log's order, with the passages together that follow each other in one text."""
-    runs: list[list[Quote]] = []
-    for quote in sorted(quotes, key=lambda quote: (quote.record.seq, quote.part)):
-        if runs and (runs[-1][-1].record.seq, runs[-1][-1].part + 1) == (
-            quote.record.seq,
-            quote.part,
-        ):
-            runs[-1].append(quote)
-        else:
-            runs.append([quote])
-    return runs
-
-
-def _text(run: Sequence[Quote]) -> str:
-    text = "".join(quote.text for quote in run).strip()
-    return text if run[0].is_whole else _marked(text)
+def _excerpts(quotes: Iterable[Quote]) -> Iterator[_Excerpt]:
+    """In the log's order."""
+    in_order = sorted(quotes, key=lambda quote: (quote.record.seq, quote.part))
+    # Consecutive parts keep the same distance from their index.
+    for _, pairs in groupby(enumerate(in_order), lambda p: (p[1].record.seq, p[1].part - p[0])):
+        first, *rest = (quote for _, quote in pairs)
+        text = "".join(quote.text for quote in (first, *rest)).strip()
+        yield _Excerpt(first.day, first.author, text if first.is_whole else _marked(text))
 
 
 def _marked(passage: str) -> str:

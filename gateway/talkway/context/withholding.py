@@ -28,7 +28,7 @@ def items_of(group: Group) -> Iterator[InputItem]:
 
 
 def data_item(turn: Turn) -> InputItem:
-    """Memory, a summary and the like have no record. Their length tells when they have changed."""
+    """Memory or a summary has no `seq`. Its length names it, so a changed one is tried again."""
     length = len(text_of(turn.content)) if isinstance(turn, UserTurn) else 0
     return InputItem(kind="data", index=length)
 
@@ -38,7 +38,7 @@ def cleared_data(turns: Iterable[Turn], spec: InputSpec) -> list[Turn]:
 
 
 def cleared(groups: Iterable[Group], spec: InputSpec) -> list[Group]:
-    """Without what is withheld. One that loses all it said keeps at most a notice of its calls."""
+    """The groups without their withheld items. A withheld answer leaves a notice of its calls."""
     return [_without(group, spec.learned.withheld, spec.run) for group in groups]
 
 
@@ -62,7 +62,10 @@ def _without(group: Group, withheld: frozenset[InputItem], run: str | None) -> G
 def _parts(
     group: Group, withheld: Container[InputItem] = ()
 ) -> Iterator[tuple[InputItem, PersonPart | None]]:
-    """All but a person's words leave a note, so that the model doesn't make up what they held."""
+    """Each part with its item. A withheld one is None if it is a person's own words.
+
+    Any other becomes a note, so that the model doesn't make up what it held.
+    """
     parts = (part for turn in group.turns if isinstance(turn, UserTurn) for part in turn.content)
     for index, part in enumerate(parts):
         kind = (

@@ -94,6 +94,7 @@ async def _snapshot(store: Store, key: Key) -> tuple[Tail, list[Entry], dict[str
         if len(entries) == tail.head.cursor.seq:
             break
     ids = await store.all_ids(key)
+    # Every log has ids, so one without any was deleted just now.
     return None if entries and not ids else (tail, entries, ids)
 
 

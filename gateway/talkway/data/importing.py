@@ -33,7 +33,7 @@ from talkway_store import (
 Lines = Iterable[tuple[int, Line]]
 
 _RECORDS_AT_ONCE = 5000
-"""Then an archive takes them, so that an import need not fit in Redis."""
+"""After so many, the import waits for the archive, so that it need not fit in Redis."""
 
 
 @dataclass(slots=True)

@@ -10,18 +10,20 @@ from talkway_store import Store, StoreUnavailable
 log = structlog.get_logger()
 
 PAUSE_S = 1.0
-"""Writes gather meanwhile, since a round costs much the same for one as for a hundred."""
+"""Between rounds. It batches the writes: a round costs much the same for one as for a hundred."""
 
 
 async def keep_up(store: Store) -> None:
-    cause = ""
+    last_failure = ""
     while True:
         has_more = False
         try:
-            has_more, cause = await store.catch_up(), ""
+            has_more = await store.catch_up()
+            last_failure = ""
         except StoreUnavailable as error:
-            if cause != (cause := str(error)):
-                log.warning("upkeep_postponed", advice=cause)
+            if str(error) != last_failure:
+                log.warning("upkeep_postponed", advice=str(error))
+            last_failure = str(error)
         except Exception as error:
             log.error("upkeep_failed", exc_info=error)
         await asyncio.sleep(0 if has_more else PAUSE_S)

@@ -34,7 +34,7 @@ async def usage_between(store: Catalog, tenant: str, since: date, until: date) -
 
 
 async def drop_past_periods(store: Catalog, tenant: str, now: datetime) -> None:
-    """A day late, since an answer may still correct what its input was charged."""
+    """Yesterday's stay, since an answer may still correct what its input was charged."""
     yesterday = period_of("day", now - timedelta(days=1))
     for period in await store.totals(tenant, SPENT):
         if period < yesterday[: len(period)]:

@@ -27,7 +27,10 @@ from talkway_protocol.needs import needs_of
 from talkway_store import Key
 
 REREAD_S = 300.0
-"""Pub/sub can drop a message unnoticed. An index that nobody has used for so long is dropped."""
+"""The list is read again this often, since pub/sub can drop a message unnoticed.
+
+An index that nobody has used meanwhile is dropped instead.
+"""
 _KEPT_DELETIONS = 10_000
 _LONGEST_PAUSE_S = 0.5
 _PATIENCE_S = 5
@@ -37,7 +40,7 @@ class Waiting(NamedTuple):
     """One conversation. It holds nothing that a redaction would erase."""
 
     since: int
-    """Of its oldest need."""
+    """When its oldest need arose."""
     conversation: str
     needs: int
     assignee: str | None
@@ -65,7 +68,7 @@ class Backlogs:
 class Backlog:
     def __init__(self, node: Node, tenant: str, on_idle: Callable[[], object]) -> None:
         self.watchers: dict[Callable[[Change | None], None], None] = {}
-        """Each is told of every change in the tenant, and with None that some were lost."""
+        """Each is called with every change in the tenant, or with None if changes were lost."""
         self._node = node
         self._tenant = tenant
         self._by_id: dict[str, Waiting] = {}
@@ -137,48 +140,48 @@ class Backlog:
         topic = inbox_topic(self._tenant)
         await through_outages(lambda: self._node.topics.listen(topic, self), _LONGEST_PAUSE_S)
         while True:
-            await through_outages(self._read, _LONGEST_PAUSE_S)
+            await through_outages(self._reconcile, _LONGEST_PAUSE_S)
             self._was_used = False
             self._ready.set()
-            await self._hear_until(monotonic() + REREAD_S)
+            await self._apply_announced_until(monotonic() + REREAD_S)
             if not (self.watchers or self._was_used):
                 self._node.topics.unlisten(topic, self)
                 self._on_idle()
                 return
 
-    async def _read(self) -> None:
+    async def _reconcile(self) -> None:
         """Brings the index into line with the store's list."""
         unseen, below = set(self._by_id), None
         while rows := await self._node.store.listed(
             self._tenant, directory.ATTENTION, limit=directory.ROWS_AT_ONCE, below=below
         ):
-            await self._correct({row.conversation: row.overview for row in rows})
+            await self._update({row.conversation: row.overview for row in rows})
             unseen.difference_update(row.conversation for row in rows)
             below = (rows[-1].score, rows[-1].conversation)
-            # A write moves a conversation to the top of the list, past this reader.
+            # A write moves a conversation to the top, past this reader, but is also announced.
             for _ in range(self._announced.qsize()):
-                await self._hear(self._announced.get_nowait())
+                await self._apply_announced(self._announced.get_nowait())
         for conversation in unseen & self._by_id.keys():
             [stored] = await self._stored([conversation])
-            await self._correct({conversation: stored})
+            await self._update({conversation: stored})
 
-    async def _correct(self, stored: dict[str, bytes | None]) -> None:
+    async def _update(self, stored: dict[str, bytes | None]) -> None:
         overviews = [directory.parsed(each) for each in stored.values()]
         overviews = await directory.completed(self._node, self._tenant, overviews)
         for conversation, overview in zip(stored, overviews, strict=True):
             if _waiting(overview) != self._by_id.get(conversation):
                 self._apply(conversation, overview)
 
-    async def _hear_until(self, deadline: float) -> None:
+    async def _apply_announced_until(self, deadline: float) -> None:
         while monotonic() < deadline:
             try:
                 async with asyncio.timeout_at(deadline):
                     message = await self._announced.get()
             except TimeoutError:
                 return
-            await self._hear(message)
+            await self._apply_announced(message)
 
-    async def _hear(self, message: bytes) -> None:
+    async def _apply_announced(self, message: bytes) -> None:
         try:
             item = InboxItem.model_validate_json(message)
         except ValidationError:

@@ -30,7 +30,9 @@ class Budget:
     def __init__(self, limits: Limits) -> None:
         self._limits = limits
         self._paid_until = 0.0
+        """When the bucket will be full again, if no more is charged."""
         self._slice_s = 0.0
+        """The CPU time that was charged since this client last let the others run."""
         self._turns = asyncio.Lock()
         self._running = asyncio.Semaphore(_JOBS_AT_ONCE)
         self._jobs = 0
@@ -44,7 +46,7 @@ class Budget:
 
     @property
     def wait_s(self) -> float:
-        """Until more work may be done. A thread may use this and `charge`."""
+        """How long until more work may be done. Another thread may use this and `charge`."""
         return max(0, self._paid_until - time.monotonic() - _BURST_S / self._limits.cpu_share)
 
     def charge(self, cpu_s: float) -> None:
@@ -52,7 +54,7 @@ class Budget:
         self._paid_until = max(self._paid_until, time.monotonic()) + cpu_s / self._limits.cpu_share
 
     def charge_transfer(self, size: int) -> None:
-        """For moving bytes, which the loop does where nothing can time it."""
+        """An estimate for moving bytes, since the event loop's own I/O can't be timed."""
         self.charge(size * _TRANSFER_S_A_BYTE)
 
     @contextmanager
@@ -118,7 +120,7 @@ class Budget:
 
 
 class Budgets:
-    """Each person's count over all their sockets and requests on this node."""
+    """Rate limits for each person, shared by all their sockets and requests on this node."""
 
     def __init__(self, limits: Limits) -> None:
         self._limits = limits
@@ -133,7 +135,7 @@ class Budgets:
         return self._budgets[whose]
 
     def count_command(self, actor: Actor) -> None:
-        """Each command costs a slice of time, and a person may owe one burst's worth."""
+        """A token bucket of commands, kept as the time at which it will be full again."""
         if actor.role in SERVICES:
             return
         now, person, per_s = monotonic(), (actor.tenant, actor.id), self._limits.commands_per_s

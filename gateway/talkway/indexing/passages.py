@@ -67,7 +67,7 @@ class Text(NamedTuple):
 
 
 def texts_for_model(record: r.Record) -> list[Text]:
-    """No note or reasoning. Nor a partial answer or a lookup's copies, which may be outdated."""
+    """Leaves out notes, reasoning, interrupted answers and the results of `search_history`."""
     if record.redacted:
         return []
     if isinstance(record, r.ToolResult):
@@ -105,7 +105,7 @@ def text_of_part(record: r.Record, part: int) -> Text | None:
 
 
 def passage(words: str, part: int) -> str:
-    """It takes no longer to find the last than the first."""
+    """Cuts near fixed offsets, so that it needn't read the text before the passage."""
     number = part % _PARTS_OF_A_TEXT
     if len(words) <= _LONGEST_WHOLE:
         return "" if number else words

@@ -10,7 +10,7 @@ from talkway.indexing.words import terms_of, with_stems
 from talkway_store import Posting
 
 SHARES = (0.4, 0.4, 0.2, 0.2, 0.1, 0.1)
-"""Of its score, what a passage gives to each of the next ones, on both sides."""
+"""The share of its score that a passage gives to its first, second and further neighbours."""
 
 _LENGTH_WEIGHT = 0.16
 """As BM25's with k1 = 1.2 and b = 0.3, where a term counts once."""
@@ -31,12 +31,12 @@ def terms_asked(request: str) -> list[str]:
 
 
 def scored(by_term: Mapping[str, Collection[Posting]], passages: int) -> dict[Posting, float]:
-    """Rarity counts twice, so that one telling word outweighs several that any question has."""
+    """IDF is squared, so that one rare word outweighs several that any question has."""
     sums = defaultdict[Posting, float](float)
     for postings in by_term.values():
-        rarity = math.log((max(passages, len(postings)) + 1) / (len(postings) + 0.5))
+        idf = math.log((max(passages, len(postings)) + 1) / (len(postings) + 0.5))
         for posting in postings:
-            sums[posting] += rarity**2
+            sums[posting] += idf**2
     usual = fmean([posting.size for posting in sums] or [1])
     return {p: total / (1 + _LENGTH_WEIGHT * (p.size / usual - 1)) for p, total in sums.items()}
 

@@ -20,7 +20,7 @@ def first_replaced(record: Record) -> str | None:
 
 
 async def replaced_by(record: Record, read_entries: ReadEntries) -> list[SeqRange]:
-    """The transcript decides, so this reads back to the first of them and projects that."""
+    """The ranges that `record` sets aside. It reads back to their start and asks a transcript."""
     if not (first := first_replaced(record)):
         return []
     newest_first, last = [record], record.seq - 1

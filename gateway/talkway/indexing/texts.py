@@ -15,7 +15,7 @@ _Found = _Message | Titled | r.ToolCall | r.Correction | r.ToolResult
 _Replacing = r.RunStarted | r.MessageWithdrawn
 
 KINDS = frozenset(model.model_fields["kind"].default for model in get_args(_Found | _Replacing))
-"""Most records are of another, and need not be parsed."""
+"""Those that the index needs. Most records are of other kinds, and aren't parsed."""
 
 _ESCAPE = re.compile(r'\\([\\"/bfnrt])')
 

@@ -1,4 +1,4 @@
-"""Compares meanings. Of a passage's vector only the signs are kept, a bit for each dimension."""
+"""Compares embeddings. A passage's is quantised to its signs, one bit for each dimension."""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -20,9 +20,9 @@ def signs(vector: Vector) -> bytes:
 
 
 def nearest(request: Vector, passages: Mapping[Posting, bytes]) -> dict[Posting, float]:
-    """Those that are nearer than the rest, and by how much.
+    """The passages that are nearer to the request than the average, and by how much.
 
-    It is a Hamming distance in which a dimension weighs as much as the request has of it.
+    It is a weighted Hamming distance: a dimension counts by its magnitude in the request.
     """
     if not passages:
         return {}
@@ -30,17 +30,22 @@ def nearest(request: Vector, passages: Mapping[Posting, bytes]) -> dict[Posting,
     weights = _centred(request, stored[:: len(stored) // _SAMPLE + 1])
     wanted = _bits(weight > 0 for weight in weights)
     steps = [min(round(abs(weight) / _STEP), _HEAVIEST) for weight in weights]
+    # One mask for each bit of the weights, so that three popcounts give the weighted sum.
     ones, twos, fours = (_bits(step & bit for step in steps) for bit in (1, 2, 4))
     scores = [
-        -((odd & ones).bit_count() + 2 * (odd & twos).bit_count() + 4 * (odd & fours).bit_count())
-        for odd in (each ^ wanted for each in stored)
+        -(
+            (differing & ones).bit_count()
+            + 2 * (differing & twos).bit_count()
+            + 4 * (differing & fours).bit_count()
+        )
+        for differing in (each ^ wanted for each in stored)
     ]
     floor = max(fmean(scores), nlargest(_NEAREST, scores)[-1])
     return {p: score - floor for p, score in zip(passages, scores, strict=True) if score > floor}
 
 
 def _centred(request: Vector, sample: Sequence[int]) -> list[float]:
-    """Without what all of a conversation has in common, or the blandest passage would match all."""
+    """Subtracts the conversation's mean vector, or its blandest passage would match everything."""
     size = len(request)
     scale = math.hypot(*request) / math.sqrt(size) or 1
     digits = "".join(f"{each:0{size}b}" for each in sample)

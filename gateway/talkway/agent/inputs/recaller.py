@@ -31,16 +31,18 @@ log = structlog.get_logger()
 _Cost = Callable[[Quote, set[str], Counter], int]
 
 _LOOKUP_TOKENS = 2000
-"""Of a result, unless `recall_tokens` is more."""
+"""The size of a result of `search_history`, unless `recall_tokens` is more."""
 _SHARE_OF_RESULTS = 0.25
 """Of the window or the threshold, for all the results of one message."""
 _RECORD_BYTES_A_TOKEN = 32
 """A result must fit its record, with its escapes and the ids of what it quotes."""
 _READ_BYTES_A_TOKEN = 5
-"""More is read than can fit, since only then is its real cost known."""
+"""It reads more passages than can fit, since their tokens are known only once they are read."""
 _LABEL_BYTES = 24
+"""About what a quote's author takes."""
 _TOKENS_A_SEED, _FEWEST_SEEDS, _MOST_SEEDS = 50, 20, 200
 _MOST_FILES = 8
+"""Each is read whole for its passages."""
 _SHORTEST_QUOTE = 60
 
 
@@ -109,7 +111,7 @@ class Recaller:
         )
         try:
             ranked = await matches(search) if search.terms else []
-            quotes = await _read(_first(ranked, tokens * _READ_BYTES_A_TOKEN), search)
+            quotes = await _read(_first_within(ranked, tokens * _READ_BYTES_A_TOKEN), search)
         except StoreUnavailable as error:
             self._metrics.failed_recalls.inc()
             if self._last_failure != str(error):
@@ -120,7 +122,7 @@ class Recaller:
         return _fitting(quotes, search.terms, tokens, cost, selected.counter)
 
 
-def _first(ranked: Sequence[Posting], most_bytes: int) -> list[Posting]:
+def _first_within(ranked: Sequence[Posting], most_bytes: int) -> list[Posting]:
     starts = accumulate((posting.size + _LABEL_BYTES for posting in ranked), initial=0)
     return [posting for posting, start in zip(ranked, starts, strict=False) if start < most_bytes]
 

@@ -70,7 +70,7 @@ class Feed(ConversationSubscription):
         if self._filter is None:
             self._filter = self._new_filter()
             self._sent = self._filter.parse_cursor(self.after) if self.after else None
-        if self.after:
+        if self.after:  # If there is a reset all the same, the client's cursor is the cause.
             reason = "unknown-cursor"
         elif reason != "new":
             await self.live.sync()

@@ -42,7 +42,8 @@ class Offers(Subscription):
         tenant = actor.tenant if offer.tenant is None else offer.tenant  # Release 0.1 names none.
         if actor.serves(tenant) and actor.can_access(offer.conversation, None):
             self.outlet.send(Frame(offer))
-            # A worker that is busy will come to it. One that claims nothing may be broken.
+            # A worker with claims is only busy, so the run's deadline is postponed. One that has
+            # none and still doesn't claim may be broken.
             if node.claims[actor.tenant, self._agent, actor.id]:
                 node.tasks.spawn(node.keep_waiting(Key(tenant, offer.conversation)))
 

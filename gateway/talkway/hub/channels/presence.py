@@ -19,7 +19,7 @@ from talkway_protocol.frames import Member, Presence, ResetReason
 from talkway_store import Key
 
 _TYPING_S = 5
-_GATHER_S = 0.02
+_DEBOUNCE_S = 0.02
 _MOST_MEMBERS = 500
 
 
@@ -27,7 +27,7 @@ class _Announcement(BaseModel):
     node: str
     members: list[Member]
     asks: bool
-    """The node is new to the room, and wants to hear the others now."""
+    """The node is new to the room or has missed messages, so the others should announce now."""
 
 
 class Rooms:
@@ -36,23 +36,24 @@ class Rooms:
         self._name = random_id()
         self._rooms: dict[Key, _Room] = {}
 
-    def enter(self, attendance: "Attendance") -> "_Room":
-        key = attendance.live.key
+    def enter(self, subscription: "PresenceSubscription") -> "_Room":
+        key = subscription.live.key
         if key not in self._rooms:
-            self._rooms[key] = _Room(self._node, self._name, key, attendance.channel)
-        self._rooms[key].local[attendance] = None
+            self._rooms[key] = _Room(self._node, self._name, key, subscription.channel)
+        self._rooms[key].local[subscription] = None
         return self._rooms[key]
 
-    def leave(self, attendance: "Attendance") -> None:
-        room = self._rooms.get(attendance.live.key)
-        if room and attendance in room.local:
-            del room.local[attendance]
+    def leave(self, subscription: "PresenceSubscription") -> None:
+        room = self._rooms.get(subscription.live.key)
+        if room and subscription in room.local:
+            del room.local[subscription]
             room.changed()
             if not room.local:
                 self._node.topics.unlisten(room.topic, room)
-                del self._rooms[attendance.live.key]
+                del self._rooms[subscription.live.key]
 
     async def repeat(self) -> None:
+        """The heartbeat that keeps this node's members from expiring elsewhere."""
         for room in self._rooms.values():
             room.changed()
 
@@ -60,7 +61,7 @@ class Rooms:
 class _Room:
     def __init__(self, node: Node, node_name: str, key: Key, channel: str) -> None:
         self.topic = presence_topic(key)
-        self.local: dict[Attendance, list[Member] | None] = {}
+        self.local: dict[PresenceSubscription, list[Member] | None] = {}
         """Each subscriber here, and the members that it was last told of."""
         self._node = node
         self._node_name = node_name
@@ -90,33 +91,33 @@ class _Room:
 
     async def _announce(self) -> None:
         # A crowd that joins at once makes one announcement, not one each.
-        await asyncio.sleep(_GATHER_S)
+        await asyncio.sleep(_DEBOUNCE_S)
         asks, self._asks, self._planned = self._asks, False, False
         self._tell_subscribers()
-        members = _once_each([attendance.member for attendance in self.local])
+        members = _deduplicated([subscription.member for subscription in self.local])
         announcement = _Announcement(node=self._node_name, members=members, asks=asks)
         await self._node.store.publish(self.topic, announcement.model_dump_json().encode())
 
     def _tell_subscribers(self) -> None:
         now = monotonic()
         self._remote = {name: heard for name, heard in self._remote.items() if heard[0] > now}
-        everyone = [attendance.member for attendance in self.local]
+        everyone = [subscription.member for subscription in self.local]
         everyone += (member for _, members in self._remote.values() for member in members)
-        members = _once_each(everyone)
+        members = _deduplicated(everyone)
         frame = Frame(Presence(channel=self._channel, members=members))
-        for attendance, told in self.local.items():
+        for subscription, told in self.local.items():
             if told != members:
-                attendance.outlet.send(frame)
-            self.local[attendance] = members
+                subscription.outlet.send(frame)
+            self.local[subscription] = members
 
 
-def _once_each(members: list[Member]) -> list[Member]:
+def _deduplicated(members: list[Member]) -> list[Member]:
     """A person with several tabs is typing if any tab is."""
     ordered = sorted(members, key=lambda member: (member.id, member.typing))
     return list({member.id: member for member in ordered}.values())[:_MOST_MEMBERS]
 
 
-class Attendance(ConversationSubscription):
+class PresenceSubscription(ConversationSubscription):
     def __init__(
         self,
         node: Node,

@@ -36,6 +36,7 @@ class _Announcement(BaseModel):
     board: str
     reports: dict[str, _Report]
     asks: bool
+    """The board is new or has missed messages, so the others should send what they have."""
 
 
 class Boards:
@@ -47,7 +48,7 @@ class Boards:
         self._boards: dict[tuple[Key, str], Board] = {}
 
     def of(self, live: LiveConversation) -> "Board | None":
-        """That of the claim in force, once it has started a call. It ends with the claim."""
+        """The active claim's board, once that has started a call. It ends with the claim."""
         if not (claim := live.state.claim):
             return None
         name = (live.key, claim.id)
@@ -70,7 +71,7 @@ class Board:
         self._topic = progress_topic(live.key, claim)
         self._reports: dict[str, _Report] = {}
         self._shown: dict[str, str] = {}
-        self._untold: dict[str, _Report] = {}
+        self._unpublished: dict[str, _Report] = {}
         self._asks = True
         self._due = asyncio.Event()
         self._resources = resources
@@ -81,35 +82,35 @@ class Board:
 
     def latest(self) -> Iterator[tuple[ToolCall, str]]:
         """What the subscribers here have been told."""
-        # A failover may have taken a call's start.
+        # After a failover, a call that was shown may no longer have started.
         running = {id: call for id, call in self._live.state.calls.items() if call.has_started}
         return (
             (running[id].record, text) for id, text in self._shown.items() if id in running and text
         )
 
     def report(self, call: str, text: str) -> None:
-        self._untold[call] = _Report(self._boards.store.now(), self._live.head.seq, text)
+        self._unpublished[call] = _Report(self._boards.store.now(), self._live.head.seq, text)
         self._due.set()
 
     def on_message(self, message: bytes) -> None:
         heard = _Announcement.model_validate_json(message)
         if heard.board == self._name:
             return
-        self._take(heard.reports)
+        self._merge(heard.reports)
         if heard.asks and self._reports:
-            self._untold = self._reports | self._untold
+            self._unpublished = self._reports | self._unpublished
             self._due.set()
 
     def on_gap(self) -> None:
-        self._asks, self._untold = True, self._reports | self._untold
+        self._asks, self._unpublished = True, self._reports | self._unpublished
         self._due.set()
 
     async def _announce(self) -> None:
         await through_outages(lambda: self._boards.topics.listen(self._topic, self))
         while True:
             self._due.clear()
-            reports, self._untold, asks, self._asks = self._untold, {}, self._asks, False
-            self._take(reports)
+            reports, self._unpublished, asks, self._asks = self._unpublished, {}, self._asks, False
+            self._merge(reports)
             message = _Announcement(board=self._name, reports=reports, asks=asks).model_dump_json()
             await through_outages(
                 partial(self._boards.store.publish, self._topic, message.encode())
@@ -118,7 +119,7 @@ class Board:
                 await asyncio.sleep(INTERVAL_S)
             await self._due.wait()
 
-    def _take(self, reports: dict[str, _Report]) -> None:
+    def _merge(self, reports: dict[str, _Report]) -> None:
         for call, report in reports.items():
             if call not in self._reports or report.at >= self._reports[call].at:
                 self._reports[call] = report

@@ -8,7 +8,7 @@ from talkway.hub.channels.base import Subscription
 from talkway.hub.channels.feed import Feed
 from talkway.hub.channels.inbox import Inbox
 from talkway.hub.channels.offers import Offers
-from talkway.hub.channels.presence import Attendance, Rooms
+from talkway.hub.channels.presence import PresenceSubscription, Rooms
 from talkway.hub.node import Node
 from talkway.hub.outlet import Outlet
 from talkway_protocol.base import ID_PATTERN
@@ -51,10 +51,10 @@ class Subscriptions:
     def set_typing(self, actor: Actor, command: Typing) -> None:
         actor.acting_for(command.tenant).require_role(PEOPLE, command.type)
         channel = f"conversations/{command.conversation}/presence"
-        attendance = self._by_channel.get(channel)
-        if not isinstance(attendance, Attendance):
+        subscription = self._by_channel.get(channel)
+        if not isinstance(subscription, PresenceSubscription):
             raise TalkwayError("invalid", f"Subscribe to {channel} first.")
-        attendance.set_typing(command.typing)
+        subscription.set_typing(command.typing)
 
     def change_actor(self, actor: Actor) -> None:
         for subscription in list(self._by_channel.values()):
@@ -68,7 +68,7 @@ class Subscriptions:
         common = (self._node, command.channel, actor, self._outlet)
         if match := _OF_A_CONVERSATION.fullmatch(command.channel):
             if match[2] == "/presence":
-                return Attendance(*common, match[1], self._rooms)
+                return PresenceSubscription(*common, match[1], self._rooms)
             feed = Feed(*common, match[1])
             feed.after = command.after
             return feed

@@ -108,7 +108,7 @@ class _EventConnection(AsgiConnection):
 
     def emit(self, event: bytes) -> None:
         if self.closed:
-            # They pass a full backlog, or a stream that was cut would look complete.
+            # The last event goes out even past a full backlog, or a cut stream would look complete.
             self._last_words = self._last_words or b"data: %b\n\n" % event
         else:
             self.write(b"data: %b\n\n" % event)

@@ -97,7 +97,7 @@ class Follower:
         self._connection = connection
         self._over = False
         self._halted = asyncio.Event()
-        """Set while no frame counts: it is over, or has to read the store before it goes on."""
+        """Set while frames are ignored: the stream is over, or must read the store to go on."""
         self._halted_at: r.RunStarted | r.RunSteered | None = None
         self._behind = False
         self._runs: set[str] = set()
@@ -162,7 +162,7 @@ class Follower:
         self._halted.set()
 
     async def _next_halt(self) -> int | None:
-        """Tells of the record that the feed halts at. Returns its `seq`, unless it is over."""
+        """Waits for a halt, and narrates its record. Returns the `seq` to go on after, if any."""
         await self._halted.wait()
         record = self._halted_at
         if isinstance(record, r.RunSteered):

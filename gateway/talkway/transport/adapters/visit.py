@@ -113,7 +113,7 @@ class Visit:
                 causes=[run.id] if run else [],  # For the run's `Follower`, should this steer it.
             )
         except TalkwayError as error:
-            # Nobody has heard of these files, so nobody could have them redacted.
+            # No record names these files, so no redaction could ever remove them.
             if error.code != "unavailable":
                 await self.services.files.discard(self.live.key, uploaded)
             # Each try uploads under new file ids, so the hub doesn't know an overlapping resend.
@@ -142,7 +142,7 @@ class Visit:
         run = self.live.state.run or self.live.state.last_run
         if run is None:
             return None
-        # A client takes an answer for that to the message before it, even an appended one.
+        # To a client, an answer belongs to the message above it, even if that asked for none.
         is_before = not message.answer and run.request_seq < message.seq < run.place
         return run.id if is_before or message.id in run.requests else None
 
@@ -205,7 +205,7 @@ class Visit:
         return None
 
     async def _discard_if_unused(self, seq: int, uploaded: Sequence[FilePart]) -> None:
-        """The hub acks any resend of a redacted or changed message, whose uploads are stray."""
+        """A resend of a redacted or changed message is acked, and its new uploads stay unused."""
         live, files = self.live, self.services.files
         record = await live.log.at(seq)
         if not (isinstance(record, UserMessage) and (record.redacted or record.outline)):

@@ -76,7 +76,7 @@ class RunInput:
     """The calls of which the client has no result."""
     results: deque[AgMessage] = field(default_factory=lambda: deque(maxlen=MOST_PARTS))
     last: AgMessage | None = None
-    """Of the dialogue."""
+    """The last message of the user or the assistant."""
 
 
 class _Source(Foreign):

@@ -38,7 +38,7 @@ class Held:
     resumes: bool = False
     """Only in a resumed stream does another id begin an empty message, and not a copy."""
     calls: set[str] = field(default_factory=set)
-    handed_over: set[str] = field(default_factory=set)
+    given_to_page: set[str] = field(default_factory=set)
     """The calls that the page was given to run."""
     approvals: dict[str, str] = field(default_factory=dict)
     """The waits that it shows as approvals, and their calls."""
@@ -103,7 +103,7 @@ class Chunks(Narrator):
 
     def wait_opened(self, wait: r.Wait, call: r.ToolCall | None, *, asked: bool) -> None:
         held, call_id = self._held, wait.call or wait.id
-        if wait.id in held.approvals or wait.id in held.others or call_id in held.handed_over:
+        if wait.id in held.approvals or wait.id in held.others or call_id in held.given_to_page:
             return
         if wait.call and wait.call not in held.calls:
             return

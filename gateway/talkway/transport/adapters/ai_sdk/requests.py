@@ -39,7 +39,7 @@ class ChatFields(Foreign):
 class ChatRequest(NamedTuple):
     fields: ChatFields
     last: UiMessage | None
-    """Of the dialogue."""
+    """The last message of the user or the assistant."""
     named: UiMessage | None
     """The message that `messageId` names."""
     notice: str | None
@@ -145,7 +145,10 @@ async def _regenerate(visit: Visit, request: ChatRequest) -> StreamPlan:
 
 
 def _can_go_back_to(visit: Visit, message: UserMessage) -> bool:
-    """To the last that steered the latest run. The chat has kept what the run did before it."""
+    """Whether it is the last message that steered the latest run, and may be edited.
+
+    An edit of it then stands for the regeneration, since the client keeps what came before it.
+    """
     state = visit.live.state
     run = state.run or state.last_run
     if not (run and run.id == message.during and list(run.requests)[-1] == message.id):
@@ -176,7 +179,7 @@ async def _answer_waits(visit: Visit, message: UiMessage) -> tuple[StreamPlan, H
     held = Held(
         message=message.id,
         calls={part.tool_call_id for part in parts},
-        handed_over={part.tool_call_id for part in parts if not part.provider_executed},
+        given_to_page={part.tool_call_id for part in parts if not part.provider_executed},
         approvals={part.approval.id: part.tool_call_id for part in parts if part.approval},
         others=set(_ids_of_data_parts(message)),
         owes_results={part.tool_call_id for part in parts if _is_answer(part)},
