@@ -6,16 +6,18 @@ match alike, and what an engine keeps of a deleted row until it next tidies up c
 
 import asyncio
 from collections.abc import Collection, Sequence
+from functools import partial
 from hashlib import blake2s
 from typing import NamedTuple
 from zlib import crc32
 
-from talkway_store.common import id_ranges
-from talkway_store.indexing import Description, Heading, Match, Passage, Query
+from talkway_store.common import TAIL_BYTES, id_ranges
+from talkway_store.indexing import Description, Heading, Indexer, Match, Passage, Query, Readable
 from talkway_store.sql.steps import Dialect, Statement, Steps, each, once, script
 from talkway_store.values import Key
 
 _PLACES_A_MS = 1 << 20
+"""A passage's place orders the matches: it is its entry's time, with 20 more bits for ties."""
 _LAST_MS = (1 << 42) - 1
 _FEW_LOGS = 200
 """A search among so few names each in its terms, so that a common word costs no more."""
@@ -43,6 +45,7 @@ _IN_FTS5 = """
     CROSS JOIN talkway_headings USING (log)
     WHERE talkway_terms.rowid < $2 AND readers & $3 AND {scope}
     ORDER BY talkway_terms.rowid DESC LIMIT $4"""
+# Without the subquery for the terms, a cached plan would parse them again for each passage.
 _AMONG_THE_NEWEST = f"""
     SELECT place, conversation, seq, part FROM (
         SELECT * FROM talkway_passages WHERE place < $2
@@ -50,7 +53,7 @@ _AMONG_THE_NEWEST = f"""
     ) p CROSS JOIN LATERAL (
         SELECT conversation FROM talkway_headings WHERE log = p.log AND {{scope}} LIMIT 1
     ) h
-    WHERE p.terms @@ $1::text::tsquery AND readers & $3 <> 0
+    WHERE p.terms @@ (SELECT $1::text::tsquery) AND readers & $3 <> 0
     ORDER BY place DESC LIMIT $4"""
 # Left to itself, the planner may walk all passages in order, for words that never come together.
 _IN_GIN = """
@@ -74,6 +77,7 @@ class _Passage(NamedTuple):
     terms: str
     size: int
     model: str | None
+    """See `vectors.py`."""
 
 
 class _Replacement(NamedTuple):
@@ -86,6 +90,14 @@ Row = _Passage | _Replacement
 """A piece of a description, ready to be stored."""
 
 
+class Described(NamedTuple):
+    """An entry's `Description`, with its passages and replacements as rows."""
+
+    kind: str
+    at: int
+    rows: Sequence[Row]
+
+
 def schema(dialect: Dialect) -> Statement:
     return script(__package__, f"index.{dialect}.sql")
 
@@ -93,6 +105,14 @@ def schema(dialect: Dialect) -> Statement:
 def schema_for_ranking() -> Statement:
     """Follows `schema`. What was indexed before it must be indexed again."""
     return script(__package__, "ranking.sql")
+
+
+async def describe(
+    indexer: Indexer, store: Readable, key: Key, seq: int, payload: bytes
+) -> Described:
+    read_entries = partial(store.read, key, max_bytes=TAIL_BYTES, newest=True)
+    description = await indexer.describe(payload, partial(store.get_blob, key), read_entries)
+    return Described(description.kind, description.at, await rows_for(key, seq, description))
 
 
 async def rows_for(key: Key, seq: int, description: Description) -> list[Row]:

@@ -18,7 +18,7 @@ from yarl import URL
 
 from talkway.agent.providers import failures
 from talkway.agent.providers.failures import PassingError
-from talkway.agent.providers.interface import ProviderError
+from talkway.agent.providers.interface import ProviderError, ProviderTimeout
 from talkway.agent.providers.retries import asked_wait_s
 from talkway.base.unicode import mend
 from talkway_protocol.base import JsonObject
@@ -74,8 +74,7 @@ class Endpoint:
             message = "The model provider cannot be reached."
             raise PassingError("provider_unavailable", message, _cause(error)) from None
         except TimeoutError:
-            message = f"The model provider was silent for {self._timeout_s:g} s."
-            raise ProviderError("provider_unavailable", message) from None
+            raise ProviderTimeout(self._timeout_s) from None
 
     @cached_property
     def _session(self) -> aiohttp.ClientSession:
