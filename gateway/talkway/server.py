@@ -34,11 +34,15 @@ def listen(host: str, port: int, *, shared: bool = False) -> socket.socket:
     """The system spreads connections over the `shared` listeners of one port."""
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        return socket.create_server(
+        listener = socket.create_server(
             (host, port), family=family, backlog=_BACKLOG, reuse_port=shared
         )
     except OSError as error:
         raise ListenError(f"can't listen on {host}:{port}: {error.strerror}") from None
+    # Connections inherit it. uvloop sets it by itself, but asyncio doesn't for such a listener, and
+    # a frame would then wait 40 ms for the acknowledgement of the one before it.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
 
 
 def url_of(listener: socket.socket) -> str:
