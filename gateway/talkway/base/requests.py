@@ -1,8 +1,10 @@
 """How the gateway posts to your own endpoints: tools and hooks."""
 
 import hashlib
+import ssl
 import time
 from collections.abc import Mapping
+from functools import cache
 from http.cookiejar import CookieJar, DefaultCookiePolicy
 
 import httpx
@@ -14,8 +16,15 @@ TOKEN_HEADER = "Talkway-Token"
 _TOKEN_LIFE_S = 60
 
 
+@cache
+def tls_context() -> ssl.SSLContext:
+    """For all of a process's clients: loading the certificates blocks for tens of milliseconds."""
+    return httpx.create_ssl_context()
+
+
 def http_client() -> httpx.AsyncClient:
     return httpx.AsyncClient(
+        verify=tls_context(),
         timeout=None,  # each endpoint has its own, over the whole call
         # A POST isn't sent twice, so drop an idle connection before its server does.
         limits=httpx.Limits(max_connections=None, max_keepalive_connections=20, keepalive_expiry=1),

@@ -24,6 +24,7 @@ from talkway.agent.providers.responses_input import of_type
 from talkway.agent.providers.retries import asked_wait_s, delay_s
 from talkway.agent.providers.templates import reshaped
 from talkway.base.clock import monotonic
+from talkway.base.requests import tls_context
 from talkway.config.model import ModelConfig
 from talkway_protocol.base import JsonObject
 
@@ -157,6 +158,7 @@ class Endpoint:
         self._api_key = api_key.get_secret_value() if api_key else None
         # Reading a token is most of its cost, and aiohttp does that for less than httpx's own.
         self._client = HttpxAiohttpClient(
+            verify=tls_context(),
             headers={"content-type": "application/json", "accept-encoding": "identity"}
             | headers(self._api_key),
             timeout=httpx.Timeout(None, connect=min(timeout_s, CONNECT_TIMEOUT_S)),
