@@ -1,4 +1,5 @@
 import contextlib
+import gc
 import os
 import secrets
 
@@ -8,6 +9,18 @@ from harness.gateway import NodeProcess, running, settings_for
 from harness.model import MockModel
 from harness.postgres import PostgresServer
 from harness.redis import RedisServer
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Modules and tests never become garbage, and one walk over them stalls a test for a second."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.set_threshold(20_000)  # As `talkway serve` has it.
+        gc.enable()
 
 
 @pytest.hookimpl(wrapper=True)
