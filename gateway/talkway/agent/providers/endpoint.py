@@ -12,7 +12,6 @@ from datetime import UTC, datetime
 from functools import cached_property
 
 import aiohttp
-import httpx
 from pydantic import HttpUrl, SecretStr
 from yarl import URL
 
@@ -20,6 +19,7 @@ from talkway.agent.providers import failures
 from talkway.agent.providers.failures import PassingError
 from talkway.agent.providers.interface import ProviderError, ProviderTimeout
 from talkway.agent.providers.retries import asked_wait_s
+from talkway.base.requests import tls_context
 from talkway.base.unicode import mend
 from talkway_protocol.base import JsonObject
 
@@ -83,8 +83,7 @@ class Endpoint:
             connector=aiohttp.TCPConnector(
                 limit=0,
                 keepalive_timeout=_KEEP_ALIVE_S,
-                # The same certificates as for tools and hooks.
-                ssl=httpx.create_ssl_context() if is_secure else True,
+                ssl=tls_context() if is_secure else True,
             ),
             headers=self._headers,
             timeout=aiohttp.ClientTimeout(connect=min(self._timeout_s, CONNECT_TIMEOUT_S)),
