@@ -37,6 +37,7 @@ log = structlog.get_logger()
 _CLOSING_SHARE = 0.25
 """Of the time to drain, over which the sockets are closed."""
 _DRAIN_POLL_S = 0.02
+_PRUNE_EVERY_S = 60
 
 
 class Gateway:
@@ -109,6 +110,7 @@ class Gateway:
             self.tasks.spawn(self.metrics.follow(self.load))
             self.tasks.spawn(Retention(self.hub, self.store, self.settings.retention_days).run())
             self.tasks.spawn(upkeep.keep_up(self.store))
+            self.tasks.every(_PRUNE_EVERY_S, inputs.caches.prune)
             if meanings:
                 self.tasks.spawn(Embedder(meanings, self.store, self.hub, self.files).run())
             if self.settings.archive:

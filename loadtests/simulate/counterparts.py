@@ -19,7 +19,7 @@ class ScriptedProvider:
         self._summarizes = model == SUMMARIZER
         self._respond = scripts.summarize if self._summarizes else scripts.answer
 
-    async def stream(self, request: Any) -> AsyncIterator[Token | Finished]:
+    async def stream(self, request: Any, pacing: Any = None) -> AsyncIterator[Token | Finished]:
         reply = self._respond(prompt_of(request.input))
         await asyncio.sleep(TOKEN_S)
         if reply.refusal:

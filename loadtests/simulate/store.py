@@ -169,7 +169,7 @@ class MemoryStore(Link):
     async def put_blob(self, key: Key, name: str, data: bytes) -> bool:
         return await self._call(self._server.put_blob, key, name, data)
 
-    async def get_blob(self, key: Key, name: str) -> bytes | None:
+    async def get_blob(self, key: Key, name: str, *, ends: int | None = None) -> bytes | None:
         return await self._call(lambda: self._server.find(key).blobs.get(name))
 
     async def blob_names(self, key: Key) -> list[str]:

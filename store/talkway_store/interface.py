@@ -126,7 +126,8 @@ class Catalog(Protocol):
     async def put_blob(self, key: Key, name: str, data: bytes) -> bool:
         """False if the log was deleted. The log need not exist yet."""
 
-    async def get_blob(self, key: Key, name: str) -> bytes | None: ...
+    async def get_blob(self, key: Key, name: str, *, ends: int | None = None) -> bytes | None:
+        """With `ends`, it may leave out all but so many bytes at each end, and join the two."""
 
     async def blob_names(self, key: Key) -> list[str]: ...
 

@@ -8,7 +8,8 @@ from datetime import UTC, datetime
 from talkway.agent.inputs.reading import read_and_select, select_oldest
 from talkway.agent.inputs.source import Sized
 from talkway.context.blocks import with_blocks
-from talkway.context.counting import BY_BYTES
+from talkway.context.counting import BY_BYTES, clip_characters
+from talkway.context.groups import read_dialogue
 from talkway.context.planning import plan_summary
 from talkway.context.rendering import render
 from talkway.context.selection import select
@@ -70,11 +71,20 @@ def said(turn):
     return turn.text if turn.role == "tool" else text_of(turn.content)
 
 
+def laid_out(dialogue):
+    groups = [
+        (g.record, g.seqs, g.turns, g.is_message, g.decisions, g.trimmed, g in dialogue.request)
+        for g in dialogue.groups
+    ]
+    return groups, dialogue.unshown, dialogue.latest_message, dialogue.follows_notice
+
+
 class History:
     def __init__(self, settings=None, **spec):
         self.state, self.records, self.file_texts = State(), [], {}
         self.records_read = self.longest_read = 0
         self.base = InputSpec(**{"instructions": "Be brief.", "tools": TOOLS} | spec)
+        self.for_backlog, self._memo = self, None
         self._seqs, self._numbers = {}, itertools.count(1)
         if settings:
             self.configure(settings)
@@ -212,7 +222,13 @@ class History:
 
     async def read_and_select(self):
         """From as little of the log as the gateway would read."""
-        return await read_and_select(self, self.state.seq, self.spec(), BY_BYTES)
+        head, spec = self.state.seq, self.spec()
+        selected = await read_and_select(self, head, spec, BY_BYTES, memo=self._memo)
+        self._memo = selected.memo
+        assert laid_out(selected.dialogue) == laid_out(
+            read_dialogue(selected.records, selected.spec)
+        )
+        return selected
 
     async def select_oldest(self, backlog):
         return await select_oldest(self, self.state.seq, self.spec(), BY_BYTES, backlog)
@@ -229,8 +245,8 @@ class History:
     async def named(self, ids):
         return self._find(ids)
 
-    async def text_of(self, file_id):
-        return self.file_texts.get(file_id, "")
+    async def text_of(self, file_id, characters):
+        return clip_characters(self.file_texts.get(file_id, ""), characters)
 
     def _find(self, names):
         return {name: self.records[self._seqs[name] - 1] for name in names if name in self._seqs}

@@ -281,9 +281,9 @@ async def test_a_long_log_is_read_in_stretches_and_summarised_once(start, model,
 async def test_large_messages_are_held_a_few_at_a_time(start, model, monkeypatch, what, strategy):
     held = []
 
-    async def with_references(source, records, spec):
+    async def with_references(source, records, spec, **options):
         held.append(sum(record.kind == "user-message" for record in records))
-        return await real(source, records, spec)
+        return await real(source, records, spec, **options)
 
     real = reading.with_references
     for module in (reading, backlog):

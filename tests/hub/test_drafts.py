@@ -7,7 +7,8 @@ import pytest
 from harness.waiting import eventually
 from talkway.conversation.actor import Actor
 from talkway.conversation.rules import RECORD_OVERHEAD
-from talkway.hub.workers.drafts import DraftWriter, Tick
+from talkway.hub.workers.drafts import DraftWriter
+from talkway.hub.workers.tick import Tick
 from talkway_protocol import commands as c
 from talkway_protocol.content import text_of
 from talkway_protocol.errors import TalkwayError

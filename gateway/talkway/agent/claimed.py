@@ -6,10 +6,11 @@ from typing import Any
 
 from talkway.base.ids import random_id
 from talkway.base.tasks import through_outages
-from talkway.hub import ClaimedWrite, LiveConversation, Session
+from talkway.hub import ClaimedWrite, LiveConversation, Session, UnaryCommand
 from talkway_protocol.acks import ClaimAck
 from talkway_protocol.commands import GetModelInput
 from talkway_protocol.content import DraftPartType
+from talkway_protocol.frames import Ack
 from talkway_protocol.reporting import Progress
 from talkway_protocol.sentences import split_at_last_end
 
@@ -18,6 +19,7 @@ class Claimed:
     def __init__(self, session: Session, live: LiveConversation, granted: ClaimAck) -> None:
         self.live = live
         self.id = granted.claim
+        self.pacing = session.worker.tick.pacing
         self._by_sentence = granted.by_sentence
         self._session = session
         self._chunks = count()
@@ -40,4 +42,10 @@ class Claimed:
         """Raises `TalkwayError` if it is refused."""
         conversation = self.live.key.conversation
         command = kind(id=random_id(), conversation=conversation, claim=self.id, **fields)
-        await through_outages(lambda: self._session.call(command))
+        await deliver(self._session, command)
+
+
+async def deliver(session: Session, command: UnaryCommand) -> Ack:
+    """Sends a command whose id is new, and resends it for as long as the store is unavailable."""
+    attempts = count()
+    return await through_outages(lambda: session.call(command, is_new=not next(attempts)))

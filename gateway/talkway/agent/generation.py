@@ -95,7 +95,7 @@ class Generator:
         """Returns an error that came before any text, since asking again then repeats nothing."""
         written, has_text, finished = 0, False, Finished(truncated=True)
         try:
-            async with contextlib.aclosing(provider.stream(request)) as events:
+            async with contextlib.aclosing(provider.stream(request, claimed.pacing)) as events:
                 async for event in events:
                     if isinstance(event, Finished):
                         finished = event

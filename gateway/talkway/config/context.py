@@ -74,6 +74,8 @@ class ContextConfig(ContextDefaults):
     stale_after_s: Seconds = 600
     carry_tokens: int = Field(default=1000, ge=0, le=16_000)
     """The most that carried decisions and identifiers take of an input."""
+    cache_bytes: int = Field(default=128 * 1024 * 1024, ge=0)
+    """The memory in which a process keeps recent records, so that a turn reads only what is new."""
     tokenizer: Annotated[Tokenizer | None, AnyCase] = None
     """Unset, it is `o200k_base` where `TIKTOKEN_CACHE_DIR` is set, and else `bytes`."""
     store_opaque: bool = True

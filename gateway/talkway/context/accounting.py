@@ -93,17 +93,27 @@ def _fates(selected: SelectedInput) -> Iterator[_Stretch]:
     if unread < first:
         yield unread, first - 1, (around := _WINDOW)
     older = around
-    for record in selected.records:
-        around = fate = fates.get(record.seq, around)
-        reason = selected.dialogue.unshown.get(record.seq)
-        if isinstance(record, ToolResult) and record.seq not in fates and not reason:
-            fate = older  # Its message is older than the records at hand.
-        # Among records that have left the input, only a waiting message is listed apart.
-        if reason and record.seq not in fates and _stands_out(selected, record.seq, reason, around):
-            fate = reason
-        # It takes in any record before it that only a newer release can read.
-        yield first, record.seq, fate
-        first = record.seq + 1
+    # A skipped range has the fate of its last record.
+    unshown = selected.dialogue.unshown | {last: "superseded" for _, last in selected.spec.skipped}
+    results = {record.seq for record in selected.records if isinstance(record, ToolResult)}
+    seqs = sorted({record.seq for record in selected.records} | unshown.keys())
+    current, last = None, 0
+    for seq in seqs:
+        if fate := fates.get(seq):
+            around = fate
+        elif reason := unshown.get(seq):
+            # Among records that have left the input, only a waiting message is listed apart.
+            fate = reason if _stands_out(selected, seq, reason, around) else around
+        else:
+            # A result that is in no group has its message before the records at hand.
+            fate = older if seq in results else around
+        if current and fate != current:
+            yield first, last, current
+            # The next takes in any record before it that only a newer release can read.
+            first = last + 1
+        current, last = fate, seq
+    assert current
+    yield first, last, current
 
 
 def _fate_of_covered(selected: SelectedInput) -> str:

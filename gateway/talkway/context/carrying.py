@@ -13,7 +13,7 @@ from talkway_protocol.model_input import AssistantTurn, OpaqueTurn, ToolTurn, Tu
 
 # So that one long listing doesn't push out everything else.
 _MOST_FROM_A_TURN = 12
-_SEARCHED_CHARACTERS = 65_536
+SEARCHED_CHARACTERS = 65_536
 _LONGEST_IDENTIFIER = 200
 
 # These would pass for the start of a word.
@@ -81,12 +81,15 @@ def _newest_within(items: Iterable[str], tokens: int, counter: Counter) -> tuple
 
 
 def _identifiers_in(group: Group) -> list[str]:
-    return [word for turn in group.turns for word in islice(_find(turn), _MOST_FROM_A_TURN)]
+    if group.identifiers is None:
+        found = (islice(_find(turn), _MOST_FROM_A_TURN) for turn in group.turns)
+        group.identifiers = list(chain(*found))
+    return group.identifiers
 
 
 def _find(turn: Turn) -> Iterator[str]:
     seen = set()
-    text = _JSON_ESCAPE.sub(" ", _text(turn)[:_SEARCHED_CHARACTERS])
+    text = _JSON_ESCAPE.sub(" ", _text(turn)[:SEARCHED_CHARACTERS])
     for match in _WORD.finditer(text):
         word = match[0].rstrip(".:/?&-")
         if word.isalpha() or word in seen or len(word) > _LONGEST_IDENTIFIER:

@@ -1,12 +1,13 @@
 """The transcript as groups of turns. A group is shown whole or left out whole."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import takewhile
 
 from talkway.context.calls import Calls, input_call
-from talkway.context.counting import clip_characters
+from talkway.context.counting import CLIP_MARK, Counter, clip_characters
 from talkway.context.labels import as_json, data_turn, defused, labelled
+from talkway.context.results import spilled_to
 from talkway.context.spec import InputSpec
 from talkway.conversation.lookups import is_lookup
 from talkway_protocol.content import FilePart, PersonPart, ReasoningPart, TextPart
@@ -23,6 +24,7 @@ from talkway_protocol.records import (
     RunSteered,
     SystemInstructions,
     ToolCall,
+    ToolResult,
     UserMessage,
     Wait,
 )
@@ -47,6 +49,18 @@ class Group:
     """Why parts of it are missing."""
     is_refused: bool = False
     """The provider objects to it, so its turns no longer show it."""
+    identifiers: list[str] | None = field(default=None, init=False)
+    """What would be carried of it, once that has been looked for."""
+    _counted: tuple[Counter, int] | None = field(default=None, init=False)
+
+    def tokens(self, counter: Counter) -> int:
+        if not self._counted or self._counted[0] is not counter:
+            self._counted = counter, counter.turns(self.turns)
+        return self._counted[1]
+
+
+Steps = Mapping[str, tuple[object, Group]]
+"""The active run's answers by id: all that each was made from, and its group."""
 
 
 @dataclass(slots=True)
@@ -60,15 +74,20 @@ class Dialogue:
     """The user's newest that isn't waiting. It alone gives client context."""
     follows_notice: bool = False
     """A notice has asked for an answer since, so no client context is current."""
+    steps: dict[str, tuple[object, Group]] = field(default_factory=dict)
 
 
-def read_dialogue(records: Sequence[Record], spec: InputSpec) -> Dialogue:
-    return _Reader(Transcript(records), spec).read()
+def read_dialogue(
+    records: Sequence[Record], spec: InputSpec, known: Steps | None = None
+) -> Dialogue:
+    """A step that is `known` from an earlier reading isn't made again: results can be large."""
+    return _Reader(Transcript(records), spec, known or {}).read()
 
 
 class _Reader:
-    def __init__(self, transcript: Transcript, spec: InputSpec) -> None:
+    def __init__(self, transcript: Transcript, spec: InputSpec, known: Steps) -> None:
         self._transcript = transcript
+        self._known = known
         self._spec = spec
         self._dialogue = Dialogue()
         self._messages: set[str] = set()
@@ -164,6 +183,8 @@ class _Reader:
         match record:
             case UserMessage() | Notice() | OperatorMessage():
                 self._fill_with_person(group, record)
+            case AssistantMessage() if record.run == self._spec.run:
+                group = self._step(group, record, entry)
             case AssistantMessage():
                 self._fill_with_answer(group, record, entry)
             case Wait(call=None):
@@ -211,9 +232,20 @@ class _Reader:
         if mention != self._newest_mentions[part.file_id]:
             text = "[Its text is shown where it is attached again.]"
         shown = clip_characters(text, self._spec.most_characters)
-        if shown != text:
+        if CLIP_MARK in shown:
             group.trimmed.add("clipped")
         return labelled("file", f"{as_json(part.name)}, {part.media_type}:\n{shown}")
+
+    def _step(self, group: Group, message: AssistantMessage, entry: Entry) -> Group:
+        records = list(entry.walk())
+        spilled = (spilled_to(each) for each in records if isinstance(each, ToolResult))
+        made_from = records, [self._spec.file_texts.get(name) for name in spilled if name]
+        if (known := self._known.get(message.id)) and known[0] == made_from:
+            group = known[1]
+        else:
+            self._fill_with_answer(group, message, entry)
+        self._dialogue.steps[message.id] = made_from, group
+        return group
 
     def _fill_with_answer(self, group: Group, message: AssistantMessage, entry: Entry) -> None:
         group.is_message = True

@@ -26,6 +26,8 @@ from talkway_protocol.settings import ContextStrategy
 _LEAST_LASTING_TOKENS = 256
 # A provider may have changed its mind by then, and a wrong lesson must not last for good.
 _FORGOTTEN_AFTER = timedelta(days=1)
+SHORTEST_SKIP = 64
+"""Fewer records cost less to read than to skip."""
 
 
 def anchor_of(records: Sequence[Record]) -> ModelCall | None:
@@ -44,7 +46,8 @@ def may_build_on(call: ModelCall, records: Sequence[Record]) -> bool:
     if call.compaction or call.threshold_tokens or call.redacted:
         return False
     seen = last_accounted(call)
-    return not any(_outdates(record, call, records) for record in records if record.seq > seen)
+    later = (record for record in records if record.seq > seen)
+    return not any(_outdates(record, call, records) for record in later)
 
 
 def may_outdate_a_call(record: Record) -> bool:
@@ -92,6 +95,21 @@ def remembered(records: Sequence[Record], spec: InputSpec) -> Learned:
 def left_the_window(call: ModelCall) -> list[SeqRange]:
     left = (omission for omission in call.omitted if omission.reason in ("window", "not-itemized"))
     return [each for omission in left for each in omission.ranges]
+
+
+def replaced_ranges(records: Sequence[Record]) -> list[SeqRange]:
+    """The long ranges that the newest call found replaced, with no tool's run to report in them."""
+    call = next(_calls(records), None)
+    if call is None or call.blocks is None or call.withheld:
+        return []
+    if any(block.kind == "replaced-answer" for block in call.blocks):
+        return []
+    # Before the window's start, a report may have been left out for lack of room.
+    start = call.read_from_seq if left_the_window(call) or call.summarized else 0
+    ranges = (
+        r for omission in call.omitted if omission.reason == "superseded" for r in omission.ranges
+    )
+    return [(a, b) for a, b in ranges if a > start and b - a >= SHORTEST_SKIP]
 
 
 def first_needed(records: Sequence[Record], spec: InputSpec, near: int, further: int) -> int:
@@ -144,13 +162,12 @@ def missing_ids(records: Sequence[Record], older: Iterable[Record]) -> set[str]:
     return wanted - at_hand.keys()
 
 
-def attached_files(records: Iterable[Record], spec: InputSpec) -> Iterator[FilePart]:
-    """The attachments that reach a model as text."""
+def attached_files(records: Iterable[Record], spec: InputSpec) -> list[list[FilePart]]:
+    """For each message that has any, the attachments that reach a model as text."""
     exclusion = spec.settings.selective_exclusion_config
     if exclusion.exclude_files and not exclusion.except_current_run:
-        return
-    for record in records:
-        yield from files_of(record)
+        return []
+    return [parts for each in records if isinstance(each, Posted) and (parts := files_of(each))]
 
 
 def files_of(record: Record | None) -> list[FilePart]:

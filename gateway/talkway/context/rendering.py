@@ -1,10 +1,11 @@
 """Puts the selected turns in order, and checks that they fit."""
 
 import hashlib
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 
 from talkway.context.accounting import account_for
+from talkway.context.groups import Group
 from talkway.context.recalling import request_of
 from talkway.context.selection import SelectedInput
 from talkway.context.withholding import cleared_data
@@ -12,21 +13,40 @@ from talkway_protocol.base import JsonObject
 from talkway_protocol.context import InputAccount
 from talkway_protocol.errors import TalkwayError
 from talkway_protocol.model_input import AssistantTurn, ModelInput, Turn
-from talkway_protocol.records import AssistantMessage
 from talkway_protocol.settings import ContextStrategy
 
 _DIGEST_KEY = "talkwayInput"
+
+
+class _Digest:
+    """Hashes an input only as far as it is asked to, since most providers keep no state."""
+
+    def __init__(self, preamble: ModelInput) -> None:
+        self._hash = hashlib.blake2s(preamble.to_json(), digest_size=8)
+        self._hashed = 0
+
+    def of(self, turns: Sequence[Turn]) -> str:
+        """`turns` begin with those that it was last given."""
+        for turn in turns[self._hashed :]:
+            self._hash.update(turn.model_dump_json(exclude={"provider_state"}).encode())
+        self._hashed = len(turns)
+        return self._hash.hexdigest()
+
+    def mark(self) -> None:
+        self._hash.update(b"!")
 
 
 @dataclass(frozen=True, slots=True)
 class RenderedInput:
     input: ModelInput
     account: InputAccount
-    digest: str
+    digest: _Digest = field(compare=False)
 
     def stamp(self, provider_state: JsonObject | None) -> JsonObject | None:
         """Ties an answer's signatures and chain to this input, so that a change is noticed."""
-        return provider_state and provider_state | {_DIGEST_KEY: self.digest}
+        return provider_state and provider_state | {
+            _DIGEST_KEY: self.digest.of(self.input.messages)
+        }
 
     def without_provider_state(self) -> ModelInput:
         """The input for anyone but a provider."""
@@ -43,46 +63,42 @@ def render(selected: SelectedInput) -> RenderedInput:
     """Raises `context_too_long` if what may not be left out doesn't fit."""
     spec, counter = selected.spec, selected.counter
     tools = list(spec.tools)
-    digest = hashlib.blake2s(digest_size=8)
-    digest.update(
-        ModelInput(instructions=selected.instructions, messages=[], tools=tools).to_json()
-    )
-    turns = []
-    for turn, in_progress in _in_order(selected):
-        if isinstance(turn, AssistantTurn) and turn.provider_state:
-            turn = _unstamped(turn, turn.provider_state, digest.hexdigest())
-            # A provider is sent such a turn's signature now, and not once its run is over.
-            digest.update(b"!" if turn.rebased and in_progress else b"")
-        digest.update(turn.model_dump_json(exclude={"provider_state"}).encode())
-        turns.append(turn)
+    digest = _Digest(ModelInput(instructions=selected.instructions, messages=[], tools=tools))
+    turns: list[Turn] = []
+    counted = preamble = counter.preamble(selected.instructions, tools)
+    for group, own in _in_order(selected):
+        counted += group.tokens(counter) if group else counter.turns(own)
+        for turn in own:
+            if group and isinstance(turn, AssistantTurn) and turn.provider_state:
+                turn = _unstamped(turn, turn.provider_state, digest.of(turns))
+                # A provider is sent such a turn's signature now, and not once its run is over.
+                if turn.rebased and getattr(group.record, "run", None) == spec.run:
+                    digest.mark()
+            turns.append(turn)
 
-    preamble = counter.preamble(selected.instructions, tools)
-    counted = preamble + counter.turns(turns)
     # Reported usage alone never fails a run: only a new call could correct a wrong report.
     if min(counted, selected.estimator.tokens(counted)) > spec.room or _is_cut_short(selected):
         raise _too_long(selected, preamble, counted - preamble)
     model_input = ModelInput(instructions=selected.instructions, messages=turns, tools=tools)
-    return RenderedInput(model_input, account_for(selected, counted), digest.hexdigest())
+    return RenderedInput(model_input, account_for(selected, counted), digest)
 
 
-def _in_order(selected: SelectedInput) -> Iterator[tuple[Turn, bool]]:
-    """Each turn, and whether the active run wrote it. What changes least comes first."""
+def _in_order(selected: SelectedInput) -> Iterator[tuple[Group | None, Sequence[Turn]]]:
+    """The turns, with the group that they are of. What changes least comes first."""
     spec = selected.spec
     context = [] if selected.context_item in spec.learned.withheld else selected.client_context
     place = selected.place_of_context
-    yield from ((turn, False) for turn in cleared_data(selected.opening, spec))
+    yield None, cleared_data(selected.opening, spec)
     if place is None:
-        yield from ((turn, False) for turn in context)
+        yield None, context
     request = request_of(selected)[:1] if selected.recall.turns else []
     for group in selected.shown:
-        record = group.record
-        if record is place:
-            yield from ((turn, False) for turn in context)
+        if group.record is place:
+            yield None, context
         if group in request:
-            yield from ((turn, False) for turn in cleared_data(selected.recall.turns, spec))
-        in_progress = isinstance(record, AssistantMessage) and record.run == spec.run
-        yield from ((turn, in_progress) for turn in group.turns)
-    yield from ((turn, False) for turn in selected.closing)
+            yield None, cleared_data(selected.recall.turns, spec)
+        yield group, group.turns
+    yield None, selected.closing
 
 
 def _unstamped(turn: AssistantTurn, state: JsonObject, digest: str) -> AssistantTurn:

@@ -10,7 +10,8 @@ from talkway.context.clipping import clip_group, clip_turn
 from talkway.context.counting import Counter
 from talkway.context.differences import carried_by
 from talkway.context.estimating import Estimator, estimator_for
-from talkway.context.groups import Dialogue, Group, read_dialogue
+from talkway.context.groups import Dialogue, Group
+from talkway.context.incremental import Memo, read_again
 from talkway.context.labels import GUIDANCE, as_json, data_turn, summary_turn
 from talkway.context.lookback import anchor_of, has_originals, has_whole_runs, remembered
 from talkway.context.spec import InputSpec, Learned
@@ -40,6 +41,8 @@ class SelectedInput:
     spec: InputSpec
     estimator: Estimator
     dialogue: Dialogue
+    memo: Memo
+    """For the next input."""
     uncovered: list[Group]
     """The groups that no compaction stands in for, before any clipping."""
     pinned: frozenset[str]
@@ -131,15 +134,19 @@ class SelectedInput:
         )
 
 
-def select(records: Sequence[Record], spec: InputSpec, counter: Counter) -> SelectedInput:
+def select(
+    records: Sequence[Record], spec: InputSpec, counter: Counter, memo: Memo | None = None
+) -> SelectedInput:
     """`records` is a newest stretch of the log. `is_settled` says whether it was long enough."""
     if spec.learned == Learned():
         spec = replace(spec, learned=remembered(records, spec))
-    dialogue = read_dialogue(records, spec)
+    dialogue, memo = read_again(records, spec, memo or Memo())
     estimator = estimator_for(records, spec, counter)
     pinned = _pinned(dialogue, spec)
-    uncovered = [group for group in dialogue.groups if not spec.covers(group.record.seq)]
-    groups = [g for g in dialogue.groups if g.record.id in pinned or not spec.covers(g.record.seq)]
+    groups = uncovered = dialogue.groups
+    if spec.base:
+        uncovered = [group for group in groups if not spec.covers(group.record.seq)]
+        groups = [g for g in groups if g.record.id in pinned or not spec.covers(g.record.seq)]
 
     # Clipping goes by our own count, so that it doesn't change with each report of usage.
     room = spec.aim
@@ -154,7 +161,7 @@ def select(records: Sequence[Record], spec: InputSpec, counter: Counter) -> Sele
     if spec.strategy is not ContextStrategy.NONE:  # There, recall gets only what is left over.
         room -= recall_room
     candidates = _clip_oversized(candidates, pinned, room - fixed, spec, counter)
-    sizes = {group: counter.turns(group.turns) for group in candidates}
+    sizes = {group: group.tokens(counter) for group in candidates}
     summary = summary_turns(spec.base)
     carried = _carried(records, spec, _missing(groups, candidates), counter)
     demand = fixed + counter.turns([*summary, *carried_turns(carried)]) + sum(sizes.values())
@@ -179,6 +186,7 @@ def select(records: Sequence[Record], spec: InputSpec, counter: Counter) -> Sele
         spec=spec,
         estimator=estimator,
         dialogue=dialogue,
+        memo=memo,
         uncovered=uncovered,
         pinned=pinned,
         fixed=fixed,
@@ -236,6 +244,8 @@ def _pinned(dialogue: Dialogue, spec: InputSpec) -> frozenset[str]:
 
 
 def _missing(groups: list[Group], kept: list[Group]) -> list[Group]:
+    if len(kept) == len(groups):
+        return []
     ids = {group.record.id for group in kept}
     return [group for group in groups if group.record.id not in ids]
 
@@ -252,7 +262,7 @@ def _recall_room(
     if (room := min(spec.recall_budget, (spec.aim - preamble) // 2)) <= 0:
         return 0
     free = spec.aim - fixed
-    needed = sum(counter.turns(group.turns) for group in groups if group.record.id in pinned)
+    needed = sum(group.tokens(counter) for group in groups if group.record.id in pinned)
     left = free - needed if needed <= free else free // 2  # If not, they are clipped.
     while room and left - room < room // 2:
         room //= 2
@@ -263,7 +273,7 @@ def _clip_oversized(
     groups: list[Group], pinned: frozenset[str], free: int, spec: InputSpec, counter: Counter
 ) -> list[Group]:
     """Pinned groups that don't fit together share half the room. Any other gets a quarter."""
-    needed = sum(counter.turns(group.turns) for group in groups if group.record.id in pinned)
+    needed = sum(group.tokens(counter) for group in groups if group.record.id in pinned)
     # A request that was refused as too long must not take all later history with it.
     own_words = spec.strategy is not ContextStrategy.NONE
     fitted = []
@@ -271,7 +281,7 @@ def _clip_oversized(
         if group.record.id in pinned:
             if needed > free:
                 group = clip_group(group, free // 2 // len(pinned), counter, own_words=False)
-        elif counter.turns(group.turns) > free:
+        elif group.tokens(counter) > free:
             group = clip_group(group, free // 4, counter, own_words=own_words)
         fitted.append(group)
     return fitted

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from talkway_protocol.context import Carried, Compaction, InputItem
+from talkway_protocol.context import Carried, Compaction, InputItem, SeqRange
 from talkway_protocol.model_input import ToolSpec
 from talkway_protocol.records import Record
 from talkway_protocol.settings import ContextStrategy, ConversationSettings
@@ -70,6 +70,8 @@ class InputSpec:
     file_texts: Mapping[str, str] = field(default_factory=dict)
     older: Mapping[str, Record] = field(default_factory=dict)
     """Single records from before the stretch that was read, by id."""
+    skipped: Sequence[SeqRange] = ()
+    """Within the stretch, what edits and regenerations have replaced, and so wasn't read."""
     gathered: Gathered | None = None
     """For a window whose last `model-call` can't be built on."""
     stretch_end: int | None = None

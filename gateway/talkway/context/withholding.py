@@ -39,11 +39,12 @@ def cleared_data(turns: Iterable[Turn], spec: InputSpec) -> list[Turn]:
 
 def cleared(groups: Iterable[Group], spec: InputSpec) -> list[Group]:
     """The groups without their withheld items. A withheld answer leaves a notice of its calls."""
-    return [_without(group, spec.learned.withheld, spec.run) for group in groups]
+    withheld = spec.learned.withheld
+    return [_without(group, withheld, spec.run) for group in groups] if withheld else list(groups)
 
 
 def _without(group: Group, withheld: frozenset[InputItem], run: str | None) -> Group:
-    if not withheld or withheld.isdisjoint(items_of(group)):
+    if withheld.isdisjoint(items_of(group)):
         return group
     first = group.turns[0]
     if not isinstance(first, AssistantTurn):

@@ -22,6 +22,7 @@ from talkway.base.ids import mint_id
 from talkway.base.tasks import Tasks, through_outages
 from talkway.config.limits import Limits
 from talkway.config.model import ModelConfig
+from talkway.context.counting import clip_characters
 from talkway.context.results import result_text
 from talkway.conversation.rules import DEFAULT_AGENT
 from talkway.files import early
@@ -133,8 +134,13 @@ class Files:
         data = await self.data(key, part.file_id)
         return ModelCopy(part.media_type, data) if data else None
 
-    async def text(self, key: Key, file_id: str) -> str:
-        return (await self._store.get_blob(key, blob_name(file_id, CONTENT)) or b"").decode()
+    async def text(self, key: Key, file_id: str, characters: int | None = None) -> str:
+        """Its start and end around a mark, if it has more than so many `characters`."""
+        # The start is three quarters of what is kept, and a character takes up to four bytes.
+        ends = characters and 3 * characters
+        data = await self._store.get_blob(key, blob_name(file_id, CONTENT), ends=ends)
+        text = (data or b"").decode(errors="ignore")  # The cut may split a character.
+        return clip_characters(text, characters) if characters else text
 
     async def resolve(self, key: Key, content: Sequence[_P]) -> list[_P]:
         ids = dict.fromkeys(part.file_id for part in content if isinstance(part, FilePart))

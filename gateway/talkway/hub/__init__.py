@@ -11,7 +11,15 @@ from talkway.hub.budgets import SERVICES, SLICE_S, Budget
 from talkway.hub.commits.appends import append_for
 from talkway.hub.hub import Hub
 from talkway.hub.live.conversation import LiveConversation
-from talkway.hub.live.log import LARGEST_PAGE, Indexed, Log, RecordPage, head_of, parse_record
+from talkway.hub.live.log import (
+    LARGEST_PAGE,
+    Indexed,
+    Log,
+    RecordPage,
+    head_of,
+    log_changed,
+    parse_record,
+)
 from talkway.hub.node import Ports
 from talkway.hub.outlet import DeltaFrame, Encoded, Frame, NoOutlet, Outlet
 from talkway.hub.session import Session, UnaryCommand
@@ -39,5 +47,6 @@ __all__ = [
     "append_for",
     "directory",
     "head_of",
+    "log_changed",
     "parse_record",
 ]

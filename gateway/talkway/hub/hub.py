@@ -27,7 +27,7 @@ from talkway.hub.live.tenants import Amend
 from talkway.hub.node import Node, Ports
 from talkway.hub.outlet import Outlet
 from talkway.hub.session import Session
-from talkway.hub.workers.drafts import Tick
+from talkway.hub.workers.tick import Tick
 from talkway.metrics import Metrics
 from talkway_protocol.base import Author
 from talkway_protocol.commands import WritingCommand

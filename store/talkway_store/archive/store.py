@@ -264,7 +264,7 @@ class TieredStore(IndexedStore):
         except TimeoutError:
             raise StoreUnavailable("The archive didn't take the file in time.") from None
 
-    async def get_blob(self, key: Key, name: str) -> bytes | None:
+    async def get_blob(self, key: Key, name: str, *, ends: int | None = None) -> bytes | None:
         [extent] = await self._live.extents([key])
         if extent.deleted or name in extent.dropped:
             return None

@@ -19,6 +19,7 @@ _LISTED = Script("listed")
 _LISTED_AMONG = Script("listed_among")
 _OVERVIEWS = Script("overviews")
 _UNION = Script("union")
+_BLOB_ENDS = Script("blob_ends")
 _PUT_BLOB = Script("put_blob")
 _EXTENTS = Script("extents")
 _DROP_BLOBS = Script("drop_blobs")
@@ -104,8 +105,10 @@ class RedisCatalog(Node):
     async def put_blob(self, key: Key, name: str, data: bytes) -> bool:
         return bool(await self._on_log(key, _PUT_BLOB, key.tenant, name, data, size=len(data)))
 
-    async def get_blob(self, key: Key, name: str) -> bytes | None:
-        data = await self.upper_blob(key, name)
+    async def get_blob(self, key: Key, name: str, *, ends: int | None = None) -> bytes | None:
+        data = await (
+            self._on_log(key, _BLOB_ENDS, name, ends) if ends else self.upper_blob(key, name)
+        )
         home = self._layout.place(key).home
         if data is None and await self._client.command(home, "EXISTS", home + b"archive"):
             raise Archived

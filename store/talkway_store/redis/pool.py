@@ -3,6 +3,7 @@
 import asyncio
 from typing import Any
 
+import hiredis
 from redis.asyncio.connection import Connection, SSLConnection
 from redis.exceptions import RedisError
 
@@ -29,7 +30,8 @@ def connection_to(address: Address, url: RedisUrl, *, sentinel: bool = False) ->
 
 
 async def ask(connection: Connection, *command: Word) -> Any:
-    await connection.send_command(*command)
+    # redis-py's own packing converts each word in Python first.
+    await connection.send_packed_command(hiredis.pack_command(command), check_health=False)
     return await connection.read_response()
 
 

@@ -234,7 +234,7 @@ class SqliteStore(IndexedStore):
 
         return await self._database.write(put)
 
-    async def get_blob(self, key: Key, name: str) -> bytes | None:
+    async def get_blob(self, key: Key, name: str, *, ends: int | None = None) -> bytes | None:
         query = f"SELECT data FROM blobs WHERE log = {LOG} AND name = ?"
         return next(iter(await self._column(query, *key, name)), None)
 

@@ -32,8 +32,9 @@ class Stretch(NamedTuple):
 class Backlog:
     """It remembers the log's edits, so that it needn't look for them again for each stretch."""
 
-    def __init__(self, until: int) -> None:
+    def __init__(self, until: int, *, is_shown: bool = True) -> None:
         """The stretch that comes near `until` is the last, and goes on to the head."""
+        self._is_shown = is_shown
         self._until = until
         self._revisions: list[Record] = []
         self._searched = range(0)
@@ -57,7 +58,8 @@ class Backlog:
             await self._search(source, last + 1, head)
             records += revisions_of(records, self._revisions)
             spec = replace(spec, run=None, stretch_end=last)
-        return Stretch(records, await with_references(source, records, spec), last)
+        spec = await with_references(source, records, spec, is_shown=self._is_shown)
+        return Stretch(records, spec, last)
 
     async def _search(self, source: Source, first: int, head: int) -> None:
         if first not in self._searched or self._searched[-1] > head:
@@ -72,7 +74,7 @@ async def gather(
     source: Source, until: int, head: int, spec: InputSpec, counter: Counter
 ) -> Gathered:
     """What a window carries of the records before `until`, when the last call can't say."""
-    carried, first, backlog = Carried(), 1, Backlog(until)
+    carried, first, backlog = Carried(), 1, Backlog(until, is_shown=False)
     if not spec.carry_budget:
         return Gathered(carried, until)
     if anchor := await _newest_anchor(source, head):

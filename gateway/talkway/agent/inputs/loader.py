@@ -4,8 +4,9 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from talkway.agent.inputs.backlog import Backlog
+from talkway.agent.inputs.cache import Caches
 from talkway.agent.inputs.reading import read_and_select, select_oldest
-from talkway.agent.inputs.source import Sized
+from talkway.agent.inputs.stored import Cached, Stored
 from talkway.agent.inputs.tokens import Tokens
 from talkway.agent.providers.history import own_state
 from talkway.config.context import ContextConfig
@@ -23,8 +24,6 @@ from talkway_protocol.context import Compaction
 from talkway_protocol.model_input import ToolSpec
 from talkway_protocol.records import CompactionCompleted, Record, SystemInstructions
 from talkway_protocol.settings import CompactionMethod, ContextStrategy, ConversationSettings
-
-_AT_ONCE = 500
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -61,6 +60,7 @@ class Loader:
     files: Files
     memory: Memory
     tokens: Tokens
+    caches: Caches
 
     def model_of(self, snapshot: Snapshot) -> ModelConfig | None:
         return self.models.get(snapshot.agent.model)
@@ -75,45 +75,52 @@ class Loader:
         return "summary"
 
     async def select(self, snapshot: Snapshot, method: CompactionMethod) -> SelectedInput:
-        spec = await self._spec(snapshot)
+        cache, counter = self.caches.of(snapshot.log), self.tokens.counter
+        source = Cached(snapshot.log, self.files, cache)
+        spec = await self._spec(snapshot, source)
+
+        async def select(usable: Collection[CompactionMethod]) -> SelectedInput:
+            based = await self._with_base(snapshot, source, spec, usable)
+            return await read_and_select(
+                source, snapshot.head, based, counter, snapshot.unsent, memo=cache.memo
+            )
+
+        selected = None
         if method == "hosted-inline" and not self.context.drop_before_compaction:
-            whole = await self._select(snapshot, spec, {"summary", "hosted-endpoint"})
-            if not whole.dropped:
-                return whole
-        return await self._select(snapshot, spec, _usable_with(method))
+            selected = await select({"summary", "hosted-endpoint"})
+        if selected is None or selected.dropped:
+            selected = await select(_usable_with(method))
+        cache.keep(source.records, snapshot.head, source.texts, selected.memo)
+        return selected
 
     async def select_oldest(
         self, snapshot: Snapshot, method: CompactionMethod, backlog: Backlog
     ) -> SelectedInput:
         """The next stretch to compact. It leaves out what is yet to be stored."""
-        spec = await self._with_base(snapshot, await self._spec(snapshot), _usable_with(method))
-        source = _Stored(snapshot.log, self.files)
+        source = Stored(snapshot.log, self.files)
+        spec = await self._spec(snapshot, source)
+        spec = await self._with_base(snapshot, source, spec, _usable_with(method))
         return await select_oldest(source, snapshot.head, spec, self.tokens.counter, backlog)
 
-    async def _select(
-        self, snapshot: Snapshot, spec: InputSpec, usable: Collection[CompactionMethod]
-    ) -> SelectedInput:
-        spec = await self._with_base(snapshot, spec, usable)
-        source = _Stored(snapshot.log, self.files)
-        return await read_and_select(
-            source, snapshot.head, spec, self.tokens.counter, snapshot.unsent
-        )
-
     async def _with_base(
-        self, snapshot: Snapshot, spec: InputSpec, usable: Collection[CompactionMethod]
+        self,
+        snapshot: Snapshot,
+        source: Stored,
+        spec: InputSpec,
+        usable: Collection[CompactionMethod],
     ) -> InputSpec:
         if spec.strategy is not ContextStrategy.COMPACTION:
             return spec
-        newest = await _newest_compaction(usable, snapshot, self.model_of(snapshot))
+        newest = await _newest_compaction(usable, snapshot, source, self.model_of(snapshot))
         return replace(spec, compaction=newest)
 
-    async def _spec(self, snapshot: Snapshot) -> InputSpec:
+    async def _spec(self, snapshot: Snapshot, source: Stored) -> InputSpec:
         state, log, model = snapshot.state, snapshot.log, self.model_of(snapshot)
         agent, settings = snapshot.agent, snapshot.settings
         # A copy, since an MCP server may change them while this is in use.
         tools = [tool for tool in self.tools if agent.has_tool(tool.name)]
         hubs_own = (each.tool_for(state, snapshot.rules) for each in (handovers, lookups))
-        record = await log.at(state.instructions_seq)
+        record = await source.at(state.instructions_seq)
         own = record.text if isinstance(record, SystemInstructions) else ""
         return InputSpec(
             settings=settings,
@@ -138,10 +145,13 @@ def _usable_with(method: CompactionMethod) -> Collection[CompactionMethod]:
 
 
 async def _newest_compaction(
-    usable: Collection[CompactionMethod], snapshot: Snapshot, model: ModelConfig | None
+    usable: Collection[CompactionMethod],
+    snapshot: Snapshot,
+    source: Stored,
+    model: ModelConfig | None,
 ) -> Compaction | None:
     for reference in reversed(snapshot.state.summaries):
-        record = await snapshot.log.at(reference.seq)
+        record = await source.at(reference.seq)
         # One whose own record was redacted stands in for nothing.
         if not isinstance(record, CompactionCompleted) or record.method not in usable:
             continue
@@ -149,28 +159,3 @@ async def _newest_compaction(
         if record.summary or (model and own_state(model, record.provider_state)):
             return record.as_compaction().model_copy(update={"seen_seq": last_seen_by(record)})
     return None
-
-
-@dataclass(frozen=True, slots=True)
-class _Stored:
-    log: Log
-    files: Files
-
-    async def some(self, first: int, last: int, *, newest: bool) -> list[Sized]:
-        # A few at a time, since parsing them holds the event loop.
-        if newest:
-            first = max(first, last - _AT_ONCE + 1)
-        entries = await self.log.entries(first, min(last, first + _AT_ONCE - 1), newest=newest)
-        if not entries or (newest and entries[-1].cursor.seq < last):
-            await self.between(last, last)  # The log has lost its end, and this raises.
-            return await self.some(first, last, newest=newest)
-        return [Sized(e.cursor.seq, self.log.parse(e.payload), len(e.payload)) for e in entries]
-
-    async def between(self, first: int, last: int) -> list[Record]:
-        return [record async for record in self.log.scan(first, last)]
-
-    async def named(self, ids: Collection[str]) -> Mapping[str, Record]:
-        return {name: record for name in sorted(ids) if (record := await self.log.find(name))}
-
-    async def text_of(self, file_id: str) -> str:
-        return await self.files.text(self.log.key, file_id)

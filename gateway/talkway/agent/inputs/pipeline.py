@@ -4,12 +4,15 @@ import asyncio
 import contextlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Self
 
 from talkway.agent.inputs.attachments import Attachments, attachments
+from talkway.agent.inputs.cache import Caches
 from talkway.agent.inputs.compacting import OVERTAKEN, Compactor, has_ended
 from talkway.agent.inputs.hosted import Hosted
 from talkway.agent.inputs.loader import Loader, Snapshot
+from talkway.agent.inputs.reading import compute
 from talkway.agent.inputs.recaller import Recaller
 from talkway.agent.inputs.summarizer import Summarizer
 from talkway.agent.inputs.tokens import Tokens
@@ -43,6 +46,8 @@ from talkway_store import Key
 
 # One may be another's, or be overtaken. Each piece of a long history starts the count anew.
 _MOST_ATTEMPTS = 4
+_BYTES_A_TOKEN = 4
+_BYTES_A_RECORD = 100
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,6 +94,7 @@ class Inputs:
     ) -> None:
         self._hub = hub
         self._recaller = recaller
+        self.caches = Caches(context.cache_bytes)
         self._loader = Loader(
             models=models,
             context=context,
@@ -96,6 +102,7 @@ class Inputs:
             files=files,
             memory=memory,
             tokens=Tokens(context.tokenizer),
+            caches=self.caches,
         )
         self.hosted = Hosted(self._loader)
         self._closing = contextlib.AsyncExitStack()
@@ -239,14 +246,14 @@ class Inputs:
     async def _render(self, snapshot: Snapshot) -> ReadyInput:
         method = self.hosted.method(snapshot)
         selected = await self._loader.select(snapshot, method)
-        return ReadyInput(snapshot, method, selected, await asyncio.to_thread(render, selected))
+        return ReadyInput(snapshot, method, selected, await _rendered(selected))
 
     async def _with_recall(self, ready: ReadyInput) -> ReadyInput:
         recall = await self._recaller.recall(ready.snapshot, ready.selected, ready.estimate.counted)
         if not recall.turns:
             return ready
         selected = replace(ready.selected, recall=recall)
-        return replace(ready, selected=selected, rendered=await asyncio.to_thread(render, selected))
+        return replace(ready, selected=selected, rendered=await _rendered(selected))
 
     async def _compact(self, live: LiveConversation, ready: ReadyInput) -> bool:
         """Whether the input must be built again. Raises if a compaction that it needs fails."""
@@ -272,3 +279,8 @@ class Inputs:
         if own and waits:
             await asyncio.shield(own)
         return bool(own) and waits
+
+
+async def _rendered(selected: SelectedInput) -> RenderedInput:
+    size = _BYTES_A_TOKEN * selected.demand + _BYTES_A_RECORD * len(selected.records)
+    return await compute(size, partial(render, selected))

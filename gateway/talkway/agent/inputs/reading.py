@@ -1,17 +1,30 @@
 """Reads a log back only as far as an input needs."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
+from typing import TypeVar
 
 from talkway.agent.inputs import backlog
 from talkway.agent.inputs.source import Source, earlier_carriers, read_page, with_references
 from talkway.context import lookback
 from talkway.context.counting import Counter
 from talkway.context.differences import last_carrier
+from talkway.context.incremental import Memo
 from talkway.context.selection import SelectedInput, select
 from talkway.context.spec import InputSpec
-from talkway_protocol.records import Record
+from talkway_protocol.context import SeqRange
+from talkway_protocol.records import Record, RunStarted, UserMessage
+
+_T = TypeVar("_T")
+
+_SMALL_BYTES = 512 * 1024
+
+
+async def compute(size: int, work: Callable[[], _T]) -> _T:
+    """On the event loop if it is about few bytes, as a thread would cost more than the work."""
+    return work() if size <= _SMALL_BYTES else await asyncio.to_thread(work)
 
 
 async def read_and_select(
@@ -22,32 +35,29 @@ async def read_and_select(
     unsent: Sequence[Record] = (),
     *,
     at_least_from: int | None = None,
+    memo: Memo | None = None,
 ) -> SelectedInput:
     """`unsent` are records that would follow `head`, to see what they would lead to."""
-    records: list[Record] = [*unsent]
-    known, size, near = spec, 0, head - backlog.STRETCH
-    first, wanted = head + 1, at_least_from or head
+    tail = _Tail(source, head, spec, unsent)
+    known, wanted = spec, at_least_from or head
     while True:
-        start = max(wanted - backlog.MARGIN, 1)
-        page = await read_page(source, start, first - 1, max(spec.stretch_bytes, size), newest=True)
-        records[:0] = page.records
-        first, size = page.first, size + page.size
-        near = max(near, first) if size >= spec.stretch_bytes else near
-        doubled = 2 * first - head
-        needed = min(lookback.first_needed(records, spec, near, doubled), at_least_from or first)
-        if first > 1 and needed < first:
-            wanted = needed
+        await tail.read_back(max(wanted - backlog.MARGIN, 1))
+        records, first, doubled = tail.records, tail.first, tail.first - tail.length
+        needed = lookback.first_needed(records, spec, tail.near, doubled)
+        if first > 1 and (wanted := min(needed, at_least_from or first)) < first:
             continue
         known = await with_references(source, records, known)
         calls = [lookback.anchor_of(records), last_carrier(records)]
         carriers = await earlier_carriers(source, calls, [*known.older.values(), *records])
-        known = replace(known, older={**known.older, **{call.id: call for call in carriers}})
-        selected = await asyncio.to_thread(select, records, known, counter)
+        older = {**known.older, **{call.id: call for call in carriers}}
+        known = replace(known, older=older, skipped=tuple(tail.skipped))
+        size = tail.size + sum(map(len, known.file_texts.values()))
+        selected = await compute(size, partial(select, records, known, counter, memo))
         if selected.is_settled and selected.lacks_carried:
             learned = replace(spec, learned=selected.spec.learned)
-            gathered = await backlog.gather(source, first, head, learned, counter)
+            gathered = await backlog.gather(source.for_backlog, first, head, learned, counter)
             known = replace(known, gathered=gathered)
-            selected = await asyncio.to_thread(select, records, known, counter)
+            selected = await compute(size, partial(select, records, known, counter, selected.memo))
         if selected.is_settled:
             return selected
         wanted = max(doubled, spec.first_uncovered) if selected.has_backlog else doubled
@@ -58,9 +68,62 @@ async def select_oldest(
 ) -> SelectedInput:
     """From the oldest stretch that has something which no compaction covers."""
     first = spec.first_uncovered
-    while (stretch := await history.stretch(source, first, head, spec)).last < head:
+    while (stretch := await history.stretch(source.for_backlog, first, head, spec)).last < head:
         selected = await asyncio.to_thread(select, stretch.records, stretch.spec, counter)
         if selected.uncovered:
             return selected
         first = stretch.last + 1
     return await read_and_select(source, head, spec, counter, at_least_from=first)
+
+
+class _Tail:
+    """The newest records of a log, without the long ranges that are known to be replaced."""
+
+    def __init__(
+        self, source: Source, head: int, spec: InputSpec, unsent: Sequence[Record]
+    ) -> None:
+        self.records = [*unsent]
+        self.first = head + 1
+        self.size = 0
+        self.near = head - backlog.STRETCH
+        """What is older than this is a backlog, unless a window has reached it."""
+        self.skipped: list[SeqRange] = []
+        self._source = source
+        self._head = head
+        self._page_bytes = spec.stretch_bytes
+
+    @property
+    def length(self) -> int:
+        return self._head - self.first - sum(last - first + 1 for first, last in self.skipped)
+
+    async def read_back(self, start: int) -> None:
+        """Towards `start`, by at most as many bytes as it has already."""
+        while True:
+            replaced = lookback.replaced_ranges(self.records)
+            stop = max([start, *(last + 1 for _, last in replaced if last + 1 < self.first)])
+            most_bytes = max(self._page_bytes, self.size)
+            page = await read_page(self._source, stop, self.first - 1, most_bytes, newest=True)
+            self.records = page.records + self.records
+            self.first, self.size = page.first, self.size + page.size
+            if self.size >= self._page_bytes:
+                self.near = max(self.near, self.first)
+            if await self._skip():
+                start = max(min(start, self.first - backlog.MARGIN), 1)
+            elif self.first > stop or stop == start:
+                return
+
+    async def _skip(self) -> bool:
+        """Passes over a range that it has come to, if the record after it replaced all of it."""
+        ranges = lookback.replaced_ranges(self.records)
+        for first, last in (each for each in ranges if each[0] < self.first <= each[1] + 1):
+            revision, *later = (record for record in self.records if record.seq > last)
+            name = isinstance(revision, UserMessage | RunStarted) and revision.supersedes
+            target = (await self._source.named([name])).get(name) if name else None
+            if target and first <= target.seq <= last:
+                # With nothing at hand to replace, it would take all that is before it.
+                self.records = [revision.model_copy(update={"supersedes": None}), *later]
+                self.near -= last - first + 1
+                self.first = first
+                self.skipped.append((first, last))
+                return True
+        return False

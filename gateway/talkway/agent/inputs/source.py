@@ -5,12 +5,18 @@ from dataclasses import replace
 from typing import NamedTuple, Protocol
 
 from talkway.context import differences, lookback
+from talkway.context.carrying import SEARCHED_CHARACTERS
 from talkway.context.results import spilled_to
 from talkway.context.spec import InputSpec
-from talkway_protocol.records import ModelCall, Record, ToolResult
+from talkway_protocol.records import ModelCall, Posted, Record, ToolResult
 
 # A result that is too large is clipped to a quarter of the room.
 _WINDOWS_OF_RESULTS = 4
+_WINDOWS_OF_FILES = 6
+"""Likewise, with some to spare for messages that wait or were replaced."""
+_START_CHARACTERS = SEARCHED_CHARACTERS * 4 // 3
+"""Clipping keeps three quarters of this from a text's start."""
+_LEAST_CHARACTERS = 1000
 
 
 class Sized(NamedTuple):
@@ -18,6 +24,8 @@ class Sized(NamedTuple):
     record: Record | None
     """None if it is of a kind that this release passes over."""
     size: int
+    memory: int = 0
+    """An estimate of the bytes that it takes once it is parsed."""
 
 
 class Page(NamedTuple):
@@ -28,6 +36,10 @@ class Page(NamedTuple):
 
 
 class Source(Protocol):
+    @property
+    def for_backlog(self) -> "Source":
+        """For records that no model will be shown as they are. It keeps none of them."""
+
     async def some(self, first: int, last: int, *, newest: bool) -> list[Sized]:
         """One at least, from the start of a range or its `newest` end. Oldest first."""
 
@@ -35,7 +47,8 @@ class Source(Protocol):
 
     async def named(self, ids: Collection[str]) -> Mapping[str, Record]: ...
 
-    async def text_of(self, file_id: str) -> str: ...
+    async def text_of(self, file_id: str, characters: int) -> str:
+        """Clipped to that length."""
 
 
 async def read_page(
@@ -45,25 +58,31 @@ async def read_page(
     records, size, start, end = list[Record](), 0, first, last
     while start <= end and size < most_bytes:
         found = await source.some(start, end, newest=newest)
-        for seq, record, stored in reversed(found) if newest else found:
-            records += [record] if record else []
-            size += stored + sum(part.size for part in lookback.files_of(record))
-            start, end = (start, seq - 1) if newest else (seq + 1, end)
+        for each in reversed(found) if newest else found:
+            size += each.size
+            if record := each.record:
+                records.append(record)
+            if isinstance(record, Posted):
+                size += sum(part.size for part in lookback.files_of(record))
             if size >= most_bytes:
                 break
+        start, end = (start, each.seq - 1) if newest else (each.seq + 1, end)
     if newest:
         return Page(records[::-1], end + 1, last, size)
     return Page(records, first, start - 1, size)
 
 
-async def with_references(source: Source, records: Sequence[Record], spec: InputSpec) -> InputSpec:
-    """Adds the older records and the files' texts that `records` refer to."""
+async def with_references(
+    source: Source, records: Sequence[Record], spec: InputSpec, *, is_shown: bool = True
+) -> InputSpec:
+    """Adds the older records and the files' texts that `records` refer to.
+
+    Where they aren't shown, a text is read only as far as it is searched for what to carry.
+    """
     older, texts = dict(spec.older), dict(spec.file_texts)
     while found := await source.named(lookback.missing_ids(records, older.values())):
         older |= found
-    for part in lookback.attached_files(records, spec):
-        if part.file_id not in texts:
-            texts[part.file_id] = await source.text_of(part.file_id)
+    await _add_attachments(source, records, spec, texts, _WINDOWS_OF_FILES if is_shown else 0)
     await _add_spilled_results(source, records, spec, texts)
     return replace(spec, older=older, file_texts=texts)
 
@@ -82,6 +101,22 @@ async def earlier_carriers(
     return found
 
 
+async def _add_attachments(
+    source: Source, records: Sequence[Record], spec: InputSpec, texts: dict[str, str], windows: int
+) -> None:
+    """Each message's files share the length of one input. Newer ones push older ones out."""
+    room = spec.most_characters * windows
+    for parts in reversed(lookback.attached_files(records, spec)):
+        left = spec.most_characters if room > 0 else min(spec.most_characters, _START_CHARACTERS)
+        # The smallest first, so that the large ones get what those leave.
+        for index, part in enumerate(sorted(parts, key=lambda part: part.size)):
+            if part.file_id not in texts:
+                share = max(left // (len(parts) - index), _LEAST_CHARACTERS)
+                texts[part.file_id] = await source.text_of(part.file_id, share)
+            left -= len(texts[part.file_id])
+            room -= len(texts[part.file_id])
+
+
 async def _add_spilled_results(
     source: Source, records: Sequence[Record], spec: InputSpec, texts: dict[str, str]
 ) -> None:
@@ -90,5 +125,5 @@ async def _add_spilled_results(
     for record in reversed(records):
         if room > 0 and isinstance(record, ToolResult) and (file_id := spilled_to(record)):
             if file_id not in texts:
-                texts[file_id] = await source.text_of(file_id)
-            room -= min(len(texts[file_id]), spec.most_characters)
+                texts[file_id] = await source.text_of(file_id, spec.most_characters)
+            room -= len(texts[file_id])

@@ -29,6 +29,11 @@ _NAME_IN_A_BAD_CALL = re.compile(r'(?:"name"\s*:\s*"|<function=)([\w-]{1,64})', 
 _WITHHELD_CALL = re.compile(r'\s*\{\s*"name": ?"([^"]+)",\s*"arguments": ?(.*)\}\s*', re.DOTALL)
 _STREAMED_IN_A_DETAIL = ("text", "summary")
 
+# All that `_chunk` reads beside the text.
+_IN_A_CHUNK = ("usage", "x_groq", "error")
+_IN_A_CHOICE = ("finish_reason", "usage", "error")
+_IN_A_DELTA = ("tool_calls", "refusal", "reasoning_details", *REASONING_FIELDS)
+
 
 class ChatReader(Reader):
     def __init__(self, config: ModelConfig, request: ModelRequest) -> None:
@@ -44,8 +49,11 @@ class ChatReader(Reader):
     def feed(self, data: str) -> Iterator[Token]:
         if data == "[DONE]":
             self.ended = True
+        elif text := _only_text(chunk := parse(data)):
+            self._has_text = True
+            yield from self._splitter.feed(text)
         else:
-            yield from self._chunk(parse(data), len(data))
+            yield from self._chunk(chunk, len(data))
         if self.ended or self._finish_reason:
             yield from self._splitter.flush()
 
@@ -150,6 +158,21 @@ class ChatReader(Reader):
                 extra_content=extras if any(extras) else None,
             ),
         )
+
+
+def _only_text(chunk: JsonObject) -> str | None:
+    """Nearly every chunk has some text and nothing else, and needn't be searched for the rest."""
+    try:
+        [choice] = chunk["choices"]
+        text = (delta := choice["delta"])["content"]
+    except (KeyError, TypeError, ValueError):
+        return None
+    has_more = (
+        any(map(chunk.get, _IN_A_CHUNK))
+        or any(map(choice.get, _IN_A_CHOICE))
+        or any(map(delta.get, _IN_A_DELTA))
+    )
+    return text if isinstance(text, str) and not has_more else None
 
 
 def _thought_in(piece: JsonObject) -> str:

@@ -7,7 +7,7 @@ import asyncio
 import json
 import urllib.request
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, closing, suppress
+from contextlib import ExitStack, asynccontextmanager, closing, suppress
 from datetime import UTC, datetime
 from functools import cached_property
 
@@ -17,7 +17,7 @@ from yarl import URL
 
 from talkway.agent.providers import failures
 from talkway.agent.providers.failures import PassingError
-from talkway.agent.providers.interface import ProviderError, ProviderTimeout
+from talkway.agent.providers.interface import Pacing, ProviderError, ProviderTimeout
 from talkway.agent.providers.retries import asked_wait_s
 from talkway.base.requests import tls_context
 from talkway.base.unicode import mend
@@ -27,6 +27,7 @@ CONNECT_TIMEOUT_S = 10
 DRAIN_TIMEOUT_S = 0.25
 MAX_BODY_BYTES = 16 * 1024 * 1024
 
+_NO_EVENT_STREAM = "it is not an event stream. Check the base URL and the API"
 _KEEP_ALIVE_S = 5
 """A POST isn't sent twice, so an idle connection must be dropped before its server drops it."""
 
@@ -55,7 +56,9 @@ class Endpoint:
             await self._session.close()
 
     @asynccontextmanager
-    async def post(self, path: str, body: JsonObject) -> AsyncIterator["Reply"]:
+    async def post(
+        self, path: str, body: JsonObject, *, events: bool = False
+    ) -> AsyncIterator["Reply"]:
         """Gives a 200. Any other reply, and any trouble while reading it, is a `ProviderError`."""
         response = None
         try:
@@ -67,6 +70,8 @@ class Endpoint:
                 with closing(Reply(response, self._timeout_s)) as reply:
                     if response.status != 200:
                         raise await self._failure(response, reply)
+                    if events and response.content_type != "text/event-stream":
+                        raise failures.broken(_NO_EVENT_STREAM)
                     yield reply
         except aiohttp.ClientError as error:
             if response is not None:
@@ -116,7 +121,8 @@ class Reply:
     """
 
     def __init__(self, response: aiohttp.ClientResponse, timeout_s: float) -> None:
-        self.content_type = response.content_type
+        self._response = response
+        self._paced = ExitStack()
         self._content = response.content
         self._timeout_s = timeout_s
         self._loop = asyncio.get_running_loop()
@@ -125,6 +131,12 @@ class Reply:
 
     def close(self) -> None:
         self._timer.cancel()
+        self._paced.close()
+
+    def pace(self, pacing: Pacing | None) -> None:
+        connection = self._response.connection  # None once all of the reply has come.
+        if pacing and connection and connection.transport:
+            self._paced.enter_context(pacing(connection.transport))
 
     def next_chunk(self) -> Awaitable[bytes]:
         """Empty at the end."""
@@ -141,6 +153,7 @@ class Reply:
 
     async def drain(self) -> None:
         """Only a reply that was read to its end leaves its connection fit for the next request."""
+        self._paced.close()
         with suppress(TimeoutError, aiohttp.ClientError):
             async with asyncio.timeout(DRAIN_TIMEOUT_S):
                 await self._content.wait_eof()

@@ -1,8 +1,7 @@
 """Sends a dialect's requests, and asks again or in other words where that may help."""
 
 import asyncio
-from collections.abc import AsyncGenerator
-from contextlib import aclosing
+from collections.abc import AsyncGenerator, Iterator
 from dataclasses import asdict, replace
 
 import structlog
@@ -11,7 +10,14 @@ from talkway.agent.providers import failures, responses
 from talkway.agent.providers.dialect import Dialect, Reader
 from talkway.agent.providers.endpoint import Endpoint
 from talkway.agent.providers.failures import PassingError
-from talkway.agent.providers.interface import Finished, ModelRequest, ProviderError, Quirks, Token
+from talkway.agent.providers.interface import (
+    Finished,
+    ModelRequest,
+    Pacing,
+    ProviderError,
+    Quirks,
+    Token,
+)
 from talkway.agent.providers.recovery import alternatives
 from talkway.agent.providers.responses_input import of_type
 from talkway.agent.providers.retries import delay_s
@@ -36,20 +42,29 @@ class HttpProvider:
             config.base_url, config.api_key, dialect.headers, config.timeout_s
         )
 
-    async def stream(self, request: ModelRequest) -> AsyncGenerator[Token | Finished, None]:
+    async def stream(
+        self, request: ModelRequest, pacing: Pacing | None = None
+    ) -> AsyncGenerator[Token | Finished, None]:
         request, retries = replace(request, quirks=self._known_quirks()), 0
         while True:
             sent = reshaped(request)
             body = self._dialect.body(self._config, sent)
-            reader = self._dialect.reader(self._config, sent)
+            reader, parser = self._dialect.reader(self._config, sent), EventParser()
             passed_on: set[str] = set()
             try:
-                async with aclosing(self._events(body, reader)) as events:
-                    async for event in events:
-                        if not passed_on:
-                            self._remember(request.quirks)
-                        passed_on.add(event.part_type if isinstance(event, Token) else "end")
-                        yield event
+                async with self._endpoint.post(self._dialect.path, body, events=True) as reply:
+                    while not reader.ended and (chunk := await reply.next_chunk()):
+                        for token in _tokens(reader, parser.feed(chunk)):
+                            if not passed_on:
+                                self._remember(request.quirks)
+                                reply.pace(pacing)
+                            passed_on.add(token.part_type)
+                            yield token
+                    await reply.drain()
+                finished = reader.finish()
+                if not passed_on:
+                    self._remember(request.quirks)
+                yield finished
                 return
             except ProviderError as error:
                 # An answer that has begun isn't asked for again, unless it has only been thought.
@@ -116,16 +131,8 @@ class HttpProvider:
             learned = asdict(both) | {"refused": sorted(both.refused)}
             log.warning("provider_quirks", model=self._config.name, **learned)
 
-    async def _events(
-        self, body: JsonObject, reader: Reader
-    ) -> AsyncGenerator[Token | Finished, None]:
-        parser = EventParser()
-        async with self._endpoint.post(self._dialect.path, body) as reply:
-            if reply.content_type != "text/event-stream":
-                raise failures.broken("it is not an event stream. Check the base URL and the API")
-            while not reader.ended and (chunk := await reply.next_chunk()):
-                for data in parser.feed(chunk):
-                    for token in () if reader.ended else reader.feed(data):
-                        yield token
-            await reply.drain()
-        yield reader.finish()
+
+def _tokens(reader: Reader, events: list[str]) -> Iterator[Token]:
+    for data in events:
+        if not reader.ended:
+            yield from reader.feed(data)

@@ -1,6 +1,8 @@
 """What the agent needs of a model, whichever API serves it."""
 
-from collections.abc import AsyncGenerator, Mapping, Sequence
+import asyncio
+from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
@@ -148,8 +150,14 @@ class ProviderTimeout(ProviderError):
         super().__init__("provider_unavailable", message)
 
 
+Pacing = Callable[[asyncio.ReadTransport], AbstractContextManager[None]]
+"""Decides when a connection is read, from an answer's first token to its end."""
+
+
 class Provider(Protocol):
-    def stream(self, request: ModelRequest) -> AsyncGenerator[Token | Finished, None]:
+    def stream(
+        self, request: ModelRequest, pacing: Pacing | None = None
+    ) -> AsyncGenerator[Token | Finished, None]:
         """Yields tokens and then one `Finished`, or raises `ProviderError`.
 
         Before the first token, a 429 or 5xx is retried, and a refusal of the request's form is

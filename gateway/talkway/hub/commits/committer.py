@@ -31,7 +31,7 @@ from talkway.hub.node import Node
 from talkway_protocol.commands import ReleaseRun, ReportResult, WritingCommand
 from talkway_protocol.errors import TalkwayError
 from talkway_protocol.frames import Ack
-from talkway_protocol.records import Redaction
+from talkway_protocol.records import Record, Redaction
 from talkway_store import Append, Key
 
 log = structlog.get_logger()
@@ -60,6 +60,8 @@ class Committers:
         command: WritingCommand,
         lane: object,
         flush: Flush | None = None,
+        *,
+        is_new: bool = False,
     ) -> Awaitable[Ack]:
         """Takes its place in the queue at once, unless it is too long to have come by socket."""
         actor = actor.acting_for(command.tenant)
@@ -68,11 +70,11 @@ class Committers:
             and len(command.result_json) > self._node.limits.frame_bytes
         ):
             return self._submit_long(actor, command, lane)
-        submission = Submission(command, actor, lane, fingerprint_of(actor, command), flush)
+        submission = Submission(command, actor, lane, fingerprint_of(actor, command), flush, is_new)
         return self._committer(Key(actor.tenant, command.conversation)).add(submission)
 
     def submit_internal(self, key: Key, command: InternalCommand) -> Awaitable[Ack]:
-        return self._committer(key).add(Submission(command))
+        return self._committer(key).add(Submission(command, is_new=True))
 
     async def _submit_long(self, actor: Actor, command: ReportResult, lane: object) -> Ack:
         budget = self._node.budgets.of(actor, command.conversation)
@@ -142,12 +144,21 @@ class _Committer:
             await self._after_conflict(ready)
 
     async def _commit(self, ready: list[Submission]) -> bool:
+        if self._live.is_settled and all(map(_needs_no_index, ready)):
+            # The append checks the head anyway. Only an outcome with no append needs a read.
+            self._live.rules = await self._node.tenants.rules(self._live.key.tenant)
+            batch = await self._batch_for(ready, {}, {})
+            outcomes = self._decide(batch, ready)
+            if batch.records and await self._carry_out(batch, outcomes):
+                return True
         batch = await self._start_batch(ready)
-        outcomes = self._decide(batch, ready)
+        return await self._carry_out(batch, self._decide(batch, ready))
+
+    async def _carry_out(self, batch: Batch, outcomes: dict[Submission, _Outcome]) -> bool:
         if batch.records:
             append = self._append_for(batch)
             if batch.state.redaction_seq > batch.before.seq:
-                [redact] = ready
+                [redact] = outcomes
                 assert redact.scan
                 append = await redact.scan.complete(append)
             if not await self._store(append, batch):
@@ -167,6 +178,11 @@ class _Committer:
         for name in sorted(names & indexed.keys()):
             if indexed[name].is_record and (record := await self._live.log.at(indexed[name].seq)):
                 named[name] = record
+        return await self._batch_for(ready, indexed, named)
+
+    async def _batch_for(
+        self, ready: list[Submission], indexed: dict[str, Indexed], named: dict[str, Record]
+    ) -> Batch:
         live, now = self._live, from_ms(self._node.store.now())
         spent = await self._spent(ready, now) if live.rules.budgets else {}
         return Batch(
@@ -258,8 +274,7 @@ class _Committer:
             node.metrics.conflicts.inc()
             return False
         node.metrics.committed(batch.records, monotonic() - began)
-        mark = append.close_draft.mark_after if append.close_draft else None
-        live.apply_append(batch.records, append.tag, mark)
+        live.apply_append(batch.records, append)
         for hear in node.ports.on_commit:
             hear(live, batch.records)
         for record in batch.records:
@@ -319,6 +334,12 @@ class _Committer:
         if self._conflicts_in_a_row > _CONFLICTS_BEFORE_RESERVING + 1:
             # Another node's reservation is in the way.
             await asyncio.sleep(min(0.001 * self._conflicts_in_a_row, 0.02))
+
+
+def _needs_no_index(submission: Submission) -> bool:
+    command = submission.command
+    is_first_try = submission.is_new and not submission.conflicts
+    return is_first_try and not named_records(command) and not causes_of(command)
 
 
 def _refuse_under(void_claim: str | None, command: AnyCommand) -> None:

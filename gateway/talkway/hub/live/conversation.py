@@ -18,10 +18,11 @@ from talkway.hub.live.fanout import Fanout
 from talkway.hub.live.log import Log, RecordPage, parse_record
 from talkway.hub.live.tenants import Tenants
 from talkway_protocol.privacy import Audience
-from talkway_protocol.records import Record
+from talkway_protocol.records import Record, Redaction
 from talkway_store import (
     NO_DRAFT,
     START,
+    Append,
     Appended,
     Cursor,
     Deleted,
@@ -76,6 +77,13 @@ class LiveConversation:
     @property
     def position(self) -> Head:
         return Head(self.head, self.mark, self.deleted)
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether it has caught up, and knows of nothing that it has missed since."""
+        has_caught_up = self.loaded and self._last_complete_catch_up == self._catch_ups
+        is_behind = self._sync_planned or _is_past(self._written, self.mark)
+        return has_caught_up and not (is_behind or self.deleted or self.unknown)
 
     @asynccontextmanager
     async def exclusive(self) -> AsyncIterator[None]:
@@ -183,13 +191,11 @@ class LiveConversation:
             self._changed()
         return tail.ids
 
-    def apply_append(
-        self, records: Sequence[Record], tag: str, closed_draft: DraftMark | None
-    ) -> None:
+    def apply_append(self, records: Sequence[Record], append: Append) -> None:
         """Under `exclusive`: this node has just stored these."""
-        for record in records:
-            self._apply_record(Cursor(record.seq, tag), record)
-        self._end_append(closed_draft)
+        for record, payload in zip(records, append.payloads, strict=True):
+            self._apply_record(Cursor(record.seq, append.tag), record, payload)
+        self._end_append(append.close_draft.mark_after if append.close_draft else None)
 
     def _end_append(self, closed_draft: DraftMark | None) -> None:
         self.mark = closed_draft or self.mark
@@ -206,6 +212,7 @@ class LiveConversation:
         state = checkpoint and from_checkpoint(checkpoint.payload)
         self.head, self.state = (checkpoint.cursor, state) if checkpoint and state else _EMPTY
         self.mark, self.draft, self.loaded = NO_DRAFT, Draft(), True
+        self.log.drop_cache()  # The store may have lost what it holds.
 
     def _apply_news(self, news: News) -> None:
         if not self.loaded or self.deleted or (self.unknown and not isinstance(news, Deleted)):
@@ -231,7 +238,7 @@ class LiveConversation:
         try:
             for cursor, payload in entries:
                 if record := parse_record(payload):
-                    self._apply_record(cursor, record)
+                    self._apply_record(cursor, record, payload)
                 else:
                     self.head, self.state = cursor, skip(self.state)
         except UnknownRecord as error:
@@ -251,12 +258,16 @@ class LiveConversation:
         self._changed()
         return unknown
 
-    def _apply_record(self, cursor: Cursor, record: Record) -> None:
+    def _apply_record(self, cursor: Cursor, record: Record, payload: bytes) -> None:
         before = self.state
         try:
             self.head, self.state = cursor, fold(before, record)
         except ValidationError as error:  # A setting has a value of a newer release.
             raise UnknownRecord(error) from None
+        if isinstance(record, Redaction):
+            self.log.drop_cache()
+        elif self.log.cache:
+            self.log.cache.add(record, payload)
         if self.state.claim != before.claim:
             # The mark too: if catching up breaks off here, late news must not fit the next draft.
             self.mark, self.draft = NO_DRAFT, Draft()
@@ -297,6 +308,7 @@ class LiveConversation:
 
     def _apply_deletion(self) -> None:
         self.deleted = True
+        self.log.drop_cache()
         self.state, self.draft = State(), Draft()
         self.fanout.end("deleted")
         self._changed()

@@ -1,7 +1,7 @@
 """Reads one conversation's records, and its index of ids, from the store."""
 
 from collections.abc import AsyncIterator, Callable, Collection, Iterable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import orjson
 from pydantic import BaseModel, ValidationError
@@ -84,15 +84,30 @@ async def head_of(store: Store, key: Key) -> Head:
     return (await store.tail(key, _NOWHERE, NO_DRAFT)).head
 
 
+class Cache(Protocol):
+    """Holds some of a log's records for a reader that comes again."""
+
+    def add(self, record: Record, payload: bytes) -> None:
+        """The log has grown by this record."""
+
+    def close(self) -> None: ...
+
+
 class Log:
-    __slots__ = ("_on_unknown", "key", "store")
+    __slots__ = ("_on_unknown", "cache", "key", "store")
 
     def __init__(
         self, store: Store, key: Key, on_unknown: Callable[[UnknownRecord], object] | None = None
     ) -> None:
         self.store = store
         self.key = key
+        self.cache: Cache | None = None
         self._on_unknown = on_unknown
+
+    def drop_cache(self) -> None:
+        if cache := self.cache:
+            self.cache = None
+            cache.close()
 
     def parse(self, payload: bytes) -> Record | None:
         try:

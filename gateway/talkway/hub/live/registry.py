@@ -55,7 +55,7 @@ class Registry:
         """Finds what pub/sub dropped, and forgets what nobody has used since the last check."""
         forgotten = list(self._unused)
         for key in forgotten:
-            del self._live[key]
+            self._live.pop(key).log.drop_cache()
         self._unused = {key: None for key, live in self._live.items() if not live.holders}
         if forgotten:
             await self._store.unwatch(forgotten)

@@ -16,8 +16,9 @@ from talkway.conversation.state import WaitOutcome
 from talkway.hub.commits.committer import Committers
 from talkway.hub.node import Node
 from talkway.hub.outlet import Frame, Outlet
-from talkway.hub.workers.drafts import DraftWriter, Tick
+from talkway.hub.workers.drafts import DraftWriter
 from talkway.hub.workers.screened import ScreenedWriter
+from talkway.hub.workers.tick import Tick
 from talkway_protocol.acks import ClaimAck, EndedWait, UnfinishedCall
 from talkway_protocol.base import Usage
 from talkway_protocol.commands import FinishMessage

@@ -8,14 +8,13 @@ from typing import Literal, NamedTuple, cast
 
 import orjson
 
-from talkway.base.tasks import Tasks
 from talkway.conversation.draft import Fragment, TextMender, within
 from talkway.conversation.rules import RECORD_OVERHEAD
 from talkway.hub.live.conversation import LiveConversation
-from talkway.metrics import Metrics
+from talkway.hub.workers.tick import Tick
 from talkway_protocol.content import DraftPartType
 from talkway_protocol.errors import TalkwayError
-from talkway_store import Drafted, DraftOutcome, DraftWrite, Piece, Store, StoreUnavailable
+from talkway_store import Drafted, DraftOutcome, DraftWrite, Piece
 
 _MOST_PENDING = 100_000
 _RETRY_S = 0.05
@@ -40,43 +39,6 @@ def fragments_of(chunks: Iterable[Chunk]) -> list[Fragment]:
         elif text:
             fragments.append((part_type, text))
     return fragments
-
-
-class Tick:
-    """Stores the pending chunks of all conversations in one round trip.
-
-    The store's cost is mostly per call, so this is the largest saving in streaming.
-    """
-
-    def __init__(self, store: Store, tasks: Tasks, metrics: Metrics, interval_s: float) -> None:
-        self._store = store
-        self._tasks = tasks
-        self._metrics = metrics
-        self._interval_s = interval_s
-        self._waiting: dict[float, dict[DraftWriter, None]] = {}
-
-    def plan(self, writer: "DraftWriter", delay_s: float | None = None) -> None:
-        """Includes `writer` in the next tick, or in the next flush with this other delay."""
-        delay_s = self._interval_s if delay_s is None else delay_s
-        if (writers := self._waiting.get(delay_s)) is None:
-            writers = self._waiting[delay_s] = {}
-            self._tasks.spawn(self._flush(delay_s))
-        writers[writer] = None
-
-    async def _flush(self, delay_s: float) -> None:
-        await asyncio.sleep(delay_s)
-        writes = {w: write for w in self._waiting.pop(delay_s) if (write := w.take())}
-        if not writes:
-            return
-        outcomes: list[DraftOutcome | None] = [None] * len(writes)
-        try:
-            outcomes[:] = await self._store.write_drafts(list(writes.values()))
-            self._metrics.drafted(writes.values())
-        except StoreUnavailable:
-            pass
-        finally:
-            for (writer, write), outcome in zip(writes.items(), outcomes, strict=True):
-                writer.settle(write, outcome)
 
 
 class DraftWriter:

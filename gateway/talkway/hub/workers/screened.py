@@ -12,7 +12,8 @@ from typing import NamedTuple, cast
 from talkway.base.tasks import Tasks
 from talkway.conversation.draft import Fragment
 from talkway.hub.live.conversation import LiveConversation
-from talkway.hub.workers.drafts import Barrier, Chunk, DraftWriter, Ending, Tick, fragments_of
+from talkway.hub.workers.drafts import Barrier, Chunk, DraftWriter, Ending, fragments_of
+from talkway.hub.workers.tick import Tick
 from talkway_protocol.content import DraftPartType
 from talkway_protocol.errors import TalkwayError
 from talkway_protocol.sentences import LOOK_BACK, ends_sentence, is_end_between

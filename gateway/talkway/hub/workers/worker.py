@@ -15,7 +15,8 @@ from talkway.hub.live.conversation import LiveConversation
 from talkway.hub.node import Node
 from talkway.hub.outlet import Frame, Outlet
 from talkway.hub.workers.claims import HeldClaim
-from talkway.hub.workers.drafts import Barrier, Ending, Tick
+from talkway.hub.workers.drafts import Barrier, Ending
+from talkway.hub.workers.tick import Tick
 from talkway_protocol import commands as c
 from talkway_protocol.acks import ClaimAck, ModelInputAck
 from talkway_protocol.content import DraftPartType
@@ -40,7 +41,7 @@ class Worker:
     ) -> None:
         self._node = node
         self._committers = committers
-        self._tick = tick
+        self.tick = tick
         self._actor = actor
         self._outlet = outlet
         self._lane = lane
@@ -79,10 +80,11 @@ class Worker:
         self.write_draft(conversation, claim, chunk, part_type, text, tenant)
         return True
 
-    def claim(self, command: c.ClaimRun) -> Awaitable[Ack]:
-        return self._briefed(command, self._committers.submit(self._actor, command, self._lane))
+    def claim(self, command: c.ClaimRun, is_new: bool) -> Awaitable[Ack]:
+        ack = self._committers.submit(self._actor, command, self._lane, is_new=is_new)
+        return self._briefed(command, ack)
 
-    def write(self, command: ClaimedWrite) -> Awaitable[Ack]:
+    def write(self, command: ClaimedWrite, is_new: bool) -> Awaitable[Ack]:
         held = self._hold(command.tenant, command.conversation, command.claim)
         closes_draft = isinstance(command, c.FinishMessage | c.ReleaseRun | c.EndRun)
         closes_draft &= command.id not in held.finished
@@ -93,7 +95,7 @@ class Worker:
         if isinstance(command, c.FinishMessage) and barrier:
             held.finishing = command
         held.leaving |= isinstance(command, c.ReleaseRun | c.EndRun)
-        ack = self._committers.submit(self._actor, command, self._lane, flush)
+        ack = self._committers.submit(self._actor, command, self._lane, flush, is_new=is_new)
         return self._written(command, held, barrier, ack)
 
     async def model_input(self, command: c.GetModelInput) -> ModelInputAck:
@@ -172,7 +174,7 @@ class Worker:
             self._held[name] = HeldClaim(
                 self._node,
                 self._committers,
-                self._tick,
+                self.tick,
                 self._actor,
                 self._outlet,
                 key,

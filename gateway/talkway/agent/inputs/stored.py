@@ -1,0 +1,76 @@
+"""The `Source` of a real conversation: its cache where that has a record, and else the store."""
+
+from collections.abc import Collection, Mapping
+from itertools import takewhile
+
+from talkway.agent.inputs.cache import Cache, sized
+from talkway.agent.inputs.source import Sized, Source
+from talkway.files import Files
+from talkway.hub import Log, log_changed
+from talkway_protocol.records import Record
+
+_AT_ONCE = 500
+"""Parsing holds the event loop."""
+
+
+class Stored:
+    def __init__(self, log: Log, files: Files) -> None:
+        self._log = log
+        self._files = files
+
+    @property
+    def for_backlog(self) -> Source:
+        return Stored(self._log, self._files)
+
+    async def some(self, first: int, last: int, *, newest: bool) -> list[Sized]:
+        if newest:
+            first = max(first, last - _AT_ONCE + 1)
+        entries = await self._log.entries(first, min(last, first + _AT_ONCE - 1), newest=newest)
+        if not entries or (newest and entries[-1].cursor.seq < last):
+            raise log_changed()
+        return [sized(at.seq, self._log.parse(payload), payload) for at, payload in entries]
+
+    async def between(self, first: int, last: int) -> list[Record]:
+        records: list[Record] = []
+        while first <= last:
+            found = await self.some(first, last, newest=False)
+            records += (each.record for each in found if each.record)
+            first = found[-1].seq + 1
+        return records
+
+    async def at(self, seq: int) -> Record | None:
+        return next(iter(await self.between(seq, seq)), None) if seq else None
+
+    async def named(self, ids: Collection[str]) -> Mapping[str, Record]:
+        return {record.id: record for record in await self._log.find_all(ids)}
+
+    async def text_of(self, file_id: str, characters: int) -> str:
+        return await self._files.text(self._log.key, file_id, characters)
+
+
+class Cached(Stored):
+    """For one input. It notes what that reads, since the next will need much the same."""
+
+    def __init__(self, log: Log, files: Files, cache: Cache) -> None:
+        super().__init__(log, files)
+        self.records: dict[int, Sized] = {}
+        self.texts: dict[tuple[str, int], str] = {}
+        self._cache = cache
+
+    async def some(self, first: int, last: int, *, newest: bool) -> list[Sized]:
+        held = self._cache.records
+        seqs = range(last, first - 1, -1) if newest else range(first, last + 1)
+        if found := [held[seq] for seq in takewhile(held.__contains__, seqs)]:
+            found = found[::-1] if newest else found
+        else:
+            missing = list(takewhile(lambda seq: seq not in held, seqs[:_AT_ONCE]))
+            found = await super().some(min(missing), max(missing), newest=newest)
+        self.records.update({each.seq: each for each in found})
+        return found
+
+    async def text_of(self, file_id: str, characters: int) -> str:
+        text = self._cache.texts.get((file_id, characters))
+        if text is None:
+            text = await super().text_of(file_id, characters)
+        self.texts[file_id, characters] = text
+        return text

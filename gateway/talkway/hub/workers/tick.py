@@ -1,0 +1,89 @@
+"""The process-wide beat on which tokens are read, stored and sent."""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Protocol
+
+from talkway.base.tasks import Tasks
+from talkway.metrics import Metrics
+from talkway_store import DraftOutcome, DraftWrite, Store, StoreUnavailable
+
+_TURNS_TO_READ = 3
+"""Of the event loop: one each to read a socket, to decrypt, and to write the chunks."""
+
+
+class Writer(Protocol):
+    def take(self) -> DraftWrite | None: ...
+
+    def settle(self, write: DraftWrite, outcome: DraftOutcome | None) -> None: ...
+
+
+class Tick:
+    """Stores the pending chunks of all conversations in one round trip.
+
+    The store's cost is mostly per call, so this is the largest saving in streaming.
+    """
+
+    def __init__(self, store: Store, tasks: Tasks, metrics: Metrics, interval_s: float) -> None:
+        self._store = store
+        self._tasks = tasks
+        self._metrics = metrics
+        self._interval_s = interval_s
+        self._waiting: dict[float, dict[Writer, None]] = {}
+        self._paced: dict[asyncio.ReadTransport, None] = {}
+
+    def plan(self, writer: Writer, delay_s: float | None = None) -> None:
+        """Includes `writer` in the next tick, or in the next flush with this other delay."""
+        self._planned(self._interval_s if delay_s is None else delay_s)[writer] = None
+
+    @contextmanager
+    def pacing(self, transport: asyncio.ReadTransport) -> Iterator[None]:
+        """Meanwhile, this source of tokens is read only right before each tick.
+
+        They would wait for it anyway, and to wake for each costs more than all else that it needs.
+        """
+        if self._interval_s:
+            self._paced[transport] = None
+            self._planned(self._interval_s)
+        try:
+            yield
+        finally:
+            self._paced.pop(transport, None)
+            if not transport.is_closing():
+                transport.resume_reading()
+
+    def _planned(self, delay_s: float) -> dict[Writer, None]:
+        if (writers := self._waiting.get(delay_s)) is None:
+            writers = self._waiting[delay_s] = {}
+            self._tasks.spawn(self._flush(delay_s))
+        return writers
+
+    async def _flush(self, delay_s: float) -> None:
+        await asyncio.sleep(delay_s)
+        if self._paced and delay_s == self._interval_s:
+            await self._read_paced()
+        writers = self._waiting.pop(delay_s)
+        if self._paced:
+            self._planned(self._interval_s)
+        if not (writes := {writer: write for writer in writers if (write := writer.take())}):
+            return
+        outcomes: list[DraftOutcome | None] = [None] * len(writes)
+        try:
+            outcomes[:] = await self._store.write_drafts(list(writes.values()))
+            self._metrics.drafted(writes.values())
+        except StoreUnavailable:
+            pass
+        finally:
+            for (writer, write), outcome in zip(writes.items(), outcomes, strict=True):
+                writer.settle(write, outcome)
+
+    async def _read_paced(self) -> None:
+        for transport in self._paced:
+            if not transport.is_closing():
+                transport.resume_reading()
+        for _ in range(_TURNS_TO_READ):
+            await asyncio.sleep(0)
+        for transport in self._paced:
+            if not transport.is_closing():
+                transport.pause_reading()
