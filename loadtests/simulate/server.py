@@ -70,6 +70,8 @@ class Server:
             if change.reserve_ms and log.head.cursor.seq:
                 log.reserved_by, log.reserved_until = node, now() + change.reserve_ms
             return False
+        if any(log.base.seq or name in log.ids for name in change.new_ids):
+            return False
         if not all(name in log.deadlines and log.deadlines[name] <= now() for name in change.due):
             return False
         numbered = enumerate(change.payloads, expected.seq + 1)

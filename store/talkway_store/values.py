@@ -162,6 +162,8 @@ class Append:
     """Added to the log's index of ids, or replaced there."""
     close_draft: DraftClose | None = None
     """Condition and effect. Without it the draft is neither checked nor changed."""
+    new_ids: Sequence[str] = ()
+    """Condition: the index has none of these. It also fails if part of the index is archived."""
     due: Sequence[str] = ()
     """Condition: each of these deadlines exists and has passed."""
     deadlines: Mapping[str, int] = field(default_factory=dict)

@@ -6,11 +6,10 @@ from typing import Any
 
 from talkway.base.ids import random_id
 from talkway.base.tasks import through_outages
-from talkway.hub import ClaimedWrite, LiveConversation, Session, UnaryCommand
+from talkway.hub import ClaimedWrite, LiveConversation, Session
 from talkway_protocol.acks import ClaimAck
 from talkway_protocol.commands import GetModelInput
 from talkway_protocol.content import DraftPartType
-from talkway_protocol.frames import Ack
 from talkway_protocol.reporting import Progress
 from talkway_protocol.sentences import split_at_last_end
 
@@ -42,10 +41,4 @@ class Claimed:
         """Raises `TalkwayError` if it is refused."""
         conversation = self.live.key.conversation
         command = kind(id=random_id(), conversation=conversation, claim=self.id, **fields)
-        await deliver(self._session, command)
-
-
-async def deliver(session: Session, command: UnaryCommand) -> Ack:
-    """Sends a command whose id is new, and resends it for as long as the store is unavailable."""
-    attempts = count()
-    return await through_outages(lambda: session.call(command, is_new=not next(attempts)))
+        await through_outages(lambda: self._session.call(command))

@@ -3,10 +3,10 @@
 import asyncio
 from functools import partial
 
-from talkway.agent.claimed import Claimed, deliver
+from talkway.agent.claimed import Claimed
 from talkway.agent.run import Runner
 from talkway.base.ids import random_id
-from talkway.base.tasks import Tasks
+from talkway.base.tasks import Tasks, through_outages
 from talkway.conversation.actor import Actor
 from talkway.conversation.rules import BUILT_IN_WORKER
 from talkway.hub import Frame, Hub, NoOutlet, Session
@@ -98,7 +98,7 @@ class BuiltInAgent:
     async def _claim(self, session: Session, key: Key, run: str) -> ClaimAck:
         command = ClaimRun(id=random_id(), conversation=key.conversation, run=run)
         try:
-            ack = await deliver(session, command)
+            ack = await through_outages(lambda: session.call(command))
         finally:
             self._claiming.discard((key, run))
         assert isinstance(ack, ClaimAck)

@@ -46,8 +46,7 @@ def may_build_on(call: ModelCall, records: Sequence[Record]) -> bool:
     if call.compaction or call.threshold_tokens or call.redacted:
         return False
     seen = last_accounted(call)
-    later = (record for record in records if record.seq > seen)
-    return not any(_outdates(record, call, records) for record in later)
+    return not any(_outdates(record, call, records) for record in records if record.seq > seen)
 
 
 def may_outdate_a_call(record: Record) -> bool:

@@ -63,6 +63,8 @@ class Transaction:
         self.rules = facts.rules
         self.records: list[Record] = []
         self.payloads: list[bytes] = []
+        self.states: list[State] = []
+        """After each record."""
         self.spending: list[Spending] = []
         self.ack = _NOTHING_STORED
 
@@ -110,4 +112,5 @@ class Transaction:
         self.records.append(record)
         self.payloads.append(payload)
         self.state = fold(self.state, record)
+        self.states.append(self.state)
         return record

@@ -65,14 +65,11 @@ class Session:
         self._unanswered += 1
         self._node.tasks.spawn(self._answer(command, pending, then))
 
-    async def call(self, command: UnaryCommand, *, is_new: bool = False) -> Ack:
-        """The command's `ack`, without its `id`. Raises `TalkwayError` and nothing else.
-
-        `is_new` saves a worker's command a read. Only who has just made up its id may say so.
-        """
+    async def call(self, command: UnaryCommand) -> Ack:
+        """The command's `ack`, without its `id`. Raises `TalkwayError` and nothing else."""
         try:
             self._node.budgets.count_command(self.actor)
-            return await self._unary(command, is_new)
+            return await self._unary(command)
         except Exception as error:
             refusal = as_refusal(error)
             self._node.metrics.refusals.labels(refusal.code).inc()
@@ -120,7 +117,7 @@ class Session:
                 return self._unary(command), None
         return _nothing(), None
 
-    def _unary(self, command: UnaryCommand, is_new: bool = False) -> Awaitable[Ack]:
+    def _unary(self, command: UnaryCommand) -> Awaitable[Ack]:
         if len(causes_of(command)) > (limit := self._node.rules.causes):
             raise TalkwayError("invalid", f"causes: a record may name {limit}.")
         if isinstance(command, c.History):
@@ -130,9 +127,9 @@ class Session:
         if isinstance(command, c.ReportProgress):
             return self.worker.report_progress(command)
         if isinstance(command, c.ClaimRun):
-            return self.worker.claim(command, is_new)
+            return self.worker.claim(command)
         if isinstance(command, ClaimedWrite):
-            return self.worker.write(command, is_new)
+            return self.worker.write(command)
         return self._committers.submit(self.actor, command, lane=self)
 
     async def _open(self, subscription: Subscription) -> Ack:

@@ -49,6 +49,7 @@ class RedisLogs(Node):
             *(map(codec.spell, (close.expected, close.mark_after)) if close else ("", "")),
             *(change.reserve_ms, change.overview),
             *counted([] if change.checkpoint is None else [change.checkpoint]),
+            *counted(change.new_ids),
             *counted(change.due),
             *counted(tag + payload for payload in change.payloads),
             *counted(chain(*change.ids.items())),

@@ -26,6 +26,7 @@ from talkway_store.values import (
 LOG = "(SELECT id FROM logs WHERE tenant = ? AND conversation = ?)"
 """A subquery for the log that a `Key` names."""
 
+_HAS_ID = "SELECT 1 FROM ids WHERE log = ? AND name = ?"
 _TABLES_OF_A_LOG = (
     *("entries", "ids", "pieces", "checkpoints", "overviews"),
     *("listings", "deadlines", "jobs", "blobs"),
@@ -88,6 +89,8 @@ def append(db: Connection, node: str, key: Key, change: Append) -> bool:
                 "UPDATE logs SET reserved_by = ?, reserved_until = ? WHERE id = ?",
                 (node, now() + change.reserve_ms, log.id),
             )
+        return False
+    if any(db.execute(_HAS_ID, (log.id, name)).fetchone() for name in change.new_ids):
         return False
     deadlines = dict(db.execute("SELECT name, at FROM deadlines WHERE log = ?", (log.id,)))
     if not all(name in deadlines and deadlines[name] <= now() for name in change.due):

@@ -56,6 +56,7 @@ class Batch:
         self.state = state
         self.records: list[Record] = []
         self.payloads: list[bytes] = []
+        self.states: list[State] = []
         self.ids: dict[str, Indexed] = {}
         self.amounts: dict[Counter, int] = {}
         """What it adds to the tenant's counters."""
@@ -144,6 +145,7 @@ class Batch:
         self.state = tx.state
         self.records += tx.records
         self.payloads += tx.payloads
+        self.states += tx.states
         for counter, amount in amounts_of(
             tx.spending, self._rules.budgets, self._conversation
         ).items():

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import defaultdict
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from datetime import datetime
 
@@ -19,6 +19,7 @@ from talkway.conversation.decide import AnyCommand
 from talkway.conversation.internal import InternalCommand, Lapse
 from talkway.conversation.names import causes_of, named_records
 from talkway.conversation.published import offer, overview
+from talkway.conversation.rules import BUILT_IN_WORKER
 from talkway.conversation.spending import Counter
 from talkway.hub.channels.topics import announcements_of
 from talkway.hub.commits.appends import append_for
@@ -28,7 +29,7 @@ from talkway.hub.commits.queue import Flush, Submission, next_batch
 from talkway.hub.commits.steps import Chain, Step
 from talkway.hub.live.log import Indexed
 from talkway.hub.node import Node
-from talkway_protocol.commands import ReleaseRun, ReportResult, WritingCommand
+from talkway_protocol.commands import ClaimRun, ReleaseRun, ReportResult, WritingCommand
 from talkway_protocol.errors import TalkwayError
 from talkway_protocol.frames import Ack
 from talkway_protocol.records import Record, Redaction
@@ -60,8 +61,6 @@ class Committers:
         command: WritingCommand,
         lane: object,
         flush: Flush | None = None,
-        *,
-        is_new: bool = False,
     ) -> Awaitable[Ack]:
         """Takes its place in the queue at once, unless it is too long to have come by socket."""
         actor = actor.acting_for(command.tenant)
@@ -70,11 +69,11 @@ class Committers:
             and len(command.result_json) > self._node.limits.frame_bytes
         ):
             return self._submit_long(actor, command, lane)
-        submission = Submission(command, actor, lane, fingerprint_of(actor, command), flush, is_new)
+        submission = Submission(command, actor, lane, fingerprint_of(actor, command), flush)
         return self._committer(Key(actor.tenant, command.conversation)).add(submission)
 
     def submit_internal(self, key: Key, command: InternalCommand) -> Awaitable[Ack]:
-        return self._committer(key).add(Submission(command, is_new=True))
+        return self._committer(key).add(Submission(command))
 
     async def _submit_long(self, actor: Actor, command: ReportResult, lane: object) -> Ack:
         budget = self._node.budgets.of(actor, command.conversation)
@@ -144,21 +143,35 @@ class _Committer:
             await self._after_conflict(ready)
 
     async def _commit(self, ready: list[Submission]) -> bool:
-        if self._live.is_settled and all(map(_needs_no_index, ready)):
-            # The append checks the head anyway. Only an outcome with no append needs a read.
-            self._live.rules = await self._node.tenants.rules(self._live.key.tenant)
+        live, commands = self._live, [submission.command for submission in ready]
+        ids = {command.id for command in commands if not isinstance(command, InternalCommand)}
+        names = {name for command in commands for name in named_records(command)}
+        causes = {cause for command in commands for cause in causes_of(command)}
+        if live.is_settled and not (names or causes or (ids and live.reads_first)):
+            # Decides on this copy, and has the append check what a read would have shown.
+            live.rules = await self._node.tenants.rules(live.key.tenant)
             batch = await self._batch_for(ready, {}, {})
             outcomes = self._decide(batch, ready)
-            if batch.records and await self._carry_out(batch, outcomes):
+            if batch.records and await self._carry_out(batch, outcomes, sorted(ids)):
                 return True
-        batch = await self._start_batch(ready)
+            live.reads_first |= bool(batch.records and ids)
+        found = await live.catch_up(sorted(ids | causes | names))
+        indexed = {name: Indexed.from_bytes(value) for name, value in found.items()}
+        named = {}
+        for name in sorted(names & indexed.keys()):
+            if indexed[name].is_record and (record := await live.log.at(indexed[name].seq)):
+                named[name] = record
+        batch = await self._batch_for(ready, indexed, named)
         return await self._carry_out(batch, self._decide(batch, ready))
 
-    async def _carry_out(self, batch: Batch, outcomes: dict[Submission, _Outcome]) -> bool:
+    async def _carry_out(
+        self, batch: Batch, outcomes: dict[Submission, _Outcome], new_ids: Sequence[str] = ()
+    ) -> bool:
         if batch.records:
-            append = self._append_for(batch)
+            outcomes |= await self._claimed_at_once(batch)
+            append = self._append_for(batch, new_ids)
             if batch.state.redaction_seq > batch.before.seq:
-                [redact] = outcomes
+                redact = next(iter(outcomes))
                 assert redact.scan
                 append = await redact.scan.complete(append)
             if not await self._store(append, batch):
@@ -167,18 +180,25 @@ class _Committer:
             self._settle(submission, outcome, batch)
         return True
 
-    async def _start_batch(self, ready: list[Submission]) -> Batch:
-        commands = [submission.command for submission in ready]
-        names = {name for command in commands for name in named_records(command)}
-        ids = {command.id for command in commands if not isinstance(command, InternalCommand)}
-        causes = {cause for command in commands for cause in causes_of(command)}
-        found = await self._live.catch_up(sorted(ids | causes | names))
-        indexed = {name: Indexed.from_bytes(value) for name, value in found.items()}
-        named = {}
-        for name in sorted(names & indexed.keys()):
-            if indexed[name].is_record and (record := await self._live.log.at(indexed[name].seq)):
-                named[name] = record
-        return await self._batch_for(ready, indexed, named)
+    async def _claimed_at_once(self, batch: Batch) -> dict[Submission, _Outcome]:
+        """Lets this node's agent claim a run in the append that frees it.
+
+        If that fails, the claim is decided again, like any other.
+        """
+        queued = len(self._queue)
+        # Under a budget, a claim needs counters that weren't read.
+        if self._live.rules.budgets or not self._offer(batch):
+            return {}
+        await asyncio.sleep(0)  # With a free slot, the agent sends its claim meanwhile.
+        return self._decide(batch, list(filter(_is_own_claim, self._queue[queued:])))
+
+    def _offer(self, batch: Batch) -> bool:
+        """Whether it frees a run, which this node's agent has now been offered."""
+        live, run = self._live, batch.state.run
+        agent = batch.frees_run and self._node.ports.agent_for(batch.state, live.rules)
+        if run and agent:
+            agent.offer(live.key, run.id, run.principal.id)
+        return bool(agent)
 
     async def _batch_for(
         self, ready: list[Submission], indexed: dict[str, Indexed], named: dict[str, Record]
@@ -242,7 +262,7 @@ class _Committer:
             )
         )
 
-    def _append_for(self, batch: Batch) -> Append:
+    def _append_for(self, batch: Batch, new_ids: Sequence[str]) -> Append:
         live, state, ports = self._live, batch.state, self._node.ports
         tenant, conversation = live.key
         is_offered = batch.frees_run and not ports.agent_for(state, live.rules)
@@ -261,6 +281,7 @@ class _Committer:
         )
         return replace(
             append,
+            new_ids=new_ids,
             due=batch.due,
             amounts={(table, name): amount for (table, name), amount in batch.amounts.items()},
             announcements=[*append.announcements, *offers],
@@ -274,16 +295,14 @@ class _Committer:
             node.metrics.conflicts.inc()
             return False
         node.metrics.committed(batch.records, monotonic() - began)
-        live.apply_append(batch.records, append)
+        live.apply_append(batch.records, batch.states, append)
         for hear in node.ports.on_commit:
             hear(live, batch.records)
         for record in batch.records:
             if isinstance(record, Redaction):
                 by = {"actor": record.author.id, "role": record.author.role}
                 log.info("record_redacted", **live.key._asdict(), record=record.record, **by)
-        run = batch.state.run
-        if run and batch.frees_run and (agent := node.ports.agent_for(batch.state, live.rules)):
-            agent.offer(live.key, run.id, run.principal.id)
+        self._offer(batch)
         return True
 
     def _settle(self, submission: Submission, outcome: _Outcome, batch: Batch) -> None:
@@ -336,10 +355,9 @@ class _Committer:
             await asyncio.sleep(min(0.001 * self._conflicts_in_a_row, 0.02))
 
 
-def _needs_no_index(submission: Submission) -> bool:
-    command = submission.command
-    is_first_try = submission.is_new and not submission.conflicts
-    return is_first_try and not named_records(command) and not causes_of(command)
+def _is_own_claim(submission: Submission) -> bool:
+    actor = submission.actor
+    return isinstance(submission.command, ClaimRun) and bool(actor and actor.id == BUILT_IN_WORKER)
 
 
 def _refuse_under(void_claim: str | None, command: AnyCommand) -> None:

@@ -26,8 +26,6 @@ class Submission:
     """Submissions of one lane, such as a socket, are decided in order."""
     fingerprint: str = ""
     flush: Flush | None = None
-    is_new: bool = False
-    """It is known to be no resend, so its id needn't be looked up."""
     outcome: asyncio.Future[Ack] = field(default_factory=asyncio.Future)
     conflicts: int = 0
 

@@ -58,6 +58,8 @@ class LiveConversation:
         """Set while the log has a record that this release can neither read nor skip."""
         self.void_claim: str | None = None
         """The store has lost writes under this claim, so its worker's picture may be wrong."""
+        self.reads_first = False
+        """A commit without a read has failed here, as it does while other nodes write too."""
         self.fanout = Fanout()
         self.holders = 0
         """The registry keeps it while there are any."""
@@ -191,10 +193,12 @@ class LiveConversation:
             self._changed()
         return tail.ids
 
-    def apply_append(self, records: Sequence[Record], append: Append) -> None:
-        """Under `exclusive`: this node has just stored these."""
-        for record, payload in zip(records, append.payloads, strict=True):
-            self._apply_record(Cursor(record.seq, append.tag), record, payload)
+    def apply_append(
+        self, records: Sequence[Record], states: Sequence[State], append: Append
+    ) -> None:
+        """Under `exclusive`: this node has just stored these, each of which leads to its state."""
+        for record, payload, state in zip(records, append.payloads, states, strict=True):
+            self._apply_record(Cursor(record.seq, append.tag), record, payload, state)
         self._end_append(append.close_draft.mark_after if append.close_draft else None)
 
     def _end_append(self, closed_draft: DraftMark | None) -> None:
@@ -238,7 +242,7 @@ class LiveConversation:
         try:
             for cursor, payload in entries:
                 if record := parse_record(payload):
-                    self._apply_record(cursor, record, payload)
+                    self._apply_record(cursor, record, payload, _fold(self.state, record))
                 else:
                     self.head, self.state = cursor, skip(self.state)
         except UnknownRecord as error:
@@ -258,12 +262,8 @@ class LiveConversation:
         self._changed()
         return unknown
 
-    def _apply_record(self, cursor: Cursor, record: Record, payload: bytes) -> None:
-        before = self.state
-        try:
-            self.head, self.state = cursor, fold(before, record)
-        except ValidationError as error:  # A setting has a value of a newer release.
-            raise UnknownRecord(error) from None
+    def _apply_record(self, cursor: Cursor, record: Record, payload: bytes, state: State) -> None:
+        before, self.head, self.state = self.state, cursor, state
         if isinstance(record, Redaction):
             self.log.drop_cache()
         elif self.log.cache:
@@ -317,6 +317,13 @@ class LiveConversation:
         self._watched_head = self.head
         for watcher in list(self._watchers):
             watcher()
+
+
+def _fold(state: State, record: Record) -> State:
+    try:
+        return fold(state, record)
+    except ValidationError as error:  # A setting has a value of a newer release.
+        raise UnknownRecord(error) from None
 
 
 def _is_past(mark: DraftMark, other: DraftMark) -> bool:

@@ -80,11 +80,10 @@ class Worker:
         self.write_draft(conversation, claim, chunk, part_type, text, tenant)
         return True
 
-    def claim(self, command: c.ClaimRun, is_new: bool) -> Awaitable[Ack]:
-        ack = self._committers.submit(self._actor, command, self._lane, is_new=is_new)
-        return self._briefed(command, ack)
+    def claim(self, command: c.ClaimRun) -> Awaitable[Ack]:
+        return self._briefed(command, self._committers.submit(self._actor, command, self._lane))
 
-    def write(self, command: ClaimedWrite, is_new: bool) -> Awaitable[Ack]:
+    def write(self, command: ClaimedWrite) -> Awaitable[Ack]:
         held = self._hold(command.tenant, command.conversation, command.claim)
         closes_draft = isinstance(command, c.FinishMessage | c.ReleaseRun | c.EndRun)
         closes_draft &= command.id not in held.finished
@@ -95,7 +94,7 @@ class Worker:
         if isinstance(command, c.FinishMessage) and barrier:
             held.finishing = command
         held.leaving |= isinstance(command, c.ReleaseRun | c.EndRun)
-        ack = self._committers.submit(self._actor, command, self._lane, flush, is_new=is_new)
+        ack = self._committers.submit(self._actor, command, self._lane, flush)
         return self._written(command, held, barrier, ack)
 
     async def model_input(self, command: c.GetModelInput) -> ModelInputAck:

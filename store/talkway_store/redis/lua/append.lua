@@ -4,7 +4,8 @@
 local log, node, tenant, expected, tag, expected_mark, next_mark, reserve_ms, overview =
   unpack(ARGV, 1, 9)
 local take_list = lists_after(9)
-local checkpoint, due, entries, ids = take_list()[1], take_list(), take_list(), take_list()
+local checkpoint, new_ids, due = take_list()[1], take_list(), take_list()
+local entries, ids = take_list(), take_list()
 local rewrites, dropped_blobs, deadlines, jobs = take_list(), take_list(), take_list(), take_list()
 local listings, announcements, amounts = take_list(), take_list(), take_list()
 
@@ -25,6 +26,9 @@ if head == 'deleted' or (holder and holder ~= node) then return 0 end
 if moved or (closes and (mark or EMPTY) ~= expected_mark) then
   if head and tonumber(reserve_ms) > 0 then call('SET', log .. '/reserved', node, 'PX', reserve_ms) end
   return 0
+end
+for _, id in ipairs(new_ids) do
+  if base > 0 or call('HEXISTS', log .. '/ids', id) == 1 then return 0 end
 end
 for _, name in ipairs(due) do
   local at = call('ZSCORE', shard .. 'deadlines', log .. '/' .. name)
