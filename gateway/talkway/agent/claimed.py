@@ -1,6 +1,7 @@
 """The built-in agent's side of one claim: the worker commands, without a socket."""
 
 import asyncio
+from functools import partial
 from itertools import count
 from typing import Any
 
@@ -22,12 +23,11 @@ class Claimed:
         self._by_sentence = granted.by_sentence
         self._session = session
         self._chunks = count()
+        self._write_draft = partial(session.worker.write_draft, live.key.conversation, self.id)
 
     def write(self, part_type: DraftPartType, text: str) -> None:
-        conversation = self.live.key.conversation
-        write_draft = self._session.worker.write_draft
         for chunk in split_at_last_end(text) if self._by_sentence else (text,):
-            write_draft(conversation, self.id, next(self._chunks), part_type, chunk)
+            self._write_draft(next(self._chunks), part_type, chunk)
 
     def progress_of(self, call: str) -> Progress:
         def show() -> None:

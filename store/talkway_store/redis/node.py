@@ -52,6 +52,8 @@ class Node:
         self, keys: Sequence[Key], call: Callable[[bytes, list[int]], Awaitable[Sequence[T]]]
     ) -> list[T]:
         """Calls with each home and its positions in `keys`, and puts the results in that order."""
+        if len(self._layout.homes) == 1 and 0 < len(keys) <= BATCH:  # No cluster, so no sorting.
+            return list(await call(self._layout.first, list(range(len(keys)))))
         batches = [
             (home, positions[start : start + BATCH])
             for home, positions in self._layout.by_home(keys).items()

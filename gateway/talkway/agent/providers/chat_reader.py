@@ -2,8 +2,10 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+
+import orjson
 
 from talkway.agent.providers import failures
 from talkway.agent.providers.calls import CallAssembler, new_call
@@ -46,14 +48,16 @@ class ChatReader(Reader):
         self._usage: JsonObject = {}
         self._has_text = False
 
-    def feed(self, data: str) -> Iterator[Token]:
+    def feed(self, data: str) -> Iterable[Token]:
+        if self._splitter.is_in_text and (text := _only_text(data)):
+            return (Token("text", text),)
+        return self._event(data)
+
+    def _event(self, data: str) -> Iterator[Token]:
         if data == "[DONE]":
             self.ended = True
-        elif text := _only_text(chunk := parse(data)):
-            self._has_text = True
-            yield from self._splitter.feed(text)
         else:
-            yield from self._chunk(chunk, len(data))
+            yield from self._chunk(parse(data), len(data))
         if self.ended or self._finish_reason:
             yield from self._splitter.flush()
 
@@ -160,17 +164,17 @@ class ChatReader(Reader):
         )
 
 
-def _only_text(chunk: JsonObject) -> str | None:
+def _only_text(data: str) -> str | None:
     """Nearly every chunk has some text and nothing else, and needn't be searched for the rest."""
     try:
-        [choice] = chunk["choices"]
+        [choice] = (chunk := orjson.loads(data))["choices"]
         text = (delta := choice["delta"])["content"]
     except (KeyError, TypeError, ValueError):
         return None
     has_more = (
         any(map(chunk.get, _IN_A_CHUNK))
         or any(map(choice.get, _IN_A_CHOICE))
-        or any(map(delta.get, _IN_A_DELTA))
+        or (len(delta) > 1 and any(map(delta.get, _IN_A_DELTA)))
     )
     return text if isinstance(text, str) and not has_more else None
 

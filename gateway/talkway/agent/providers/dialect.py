@@ -1,7 +1,7 @@
 """What tells one API from another: how to ask it, and how to read its stream."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from talkway.agent.providers.failures import broken
@@ -26,7 +26,7 @@ class Reader(ABC):
         self._kept_chars = 0
 
     @abstractmethod
-    def feed(self, data: str) -> Iterator[Token]:
+    def feed(self, data: str) -> Iterable[Token]:
         """Takes the data of one server-sent event."""
 
     @abstractmethod

@@ -1,7 +1,7 @@
 """Sends a dialect's requests, and asks again or in other words where that may help."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Iterator
+from collections.abc import AsyncGenerator, Iterable
 from dataclasses import asdict, replace
 
 import structlog
@@ -132,7 +132,8 @@ class HttpProvider:
             log.warning("provider_quirks", model=self._config.name, **learned)
 
 
-def _tokens(reader: Reader, events: list[str]) -> Iterator[Token]:
-    for data in events:
-        if not reader.ended:
-            yield from reader.feed(data)
+def _tokens(reader: Reader, events: list[str]) -> Iterable[Token]:
+    """Lazily, so that the tokens before an error are passed on."""
+    if len(events) == 1:
+        return reader.feed(events[0])
+    return (token for data in events if not reader.ended for token in reader.feed(data))

@@ -83,7 +83,7 @@ class ModelRequest:
         return _least(limit, self.quirks.output_tokens, self.output_tokens) or limit
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)  # A frozen one takes three times as long to make.
 class Token:
     part_type: DraftPartType
     text: str

@@ -16,6 +16,11 @@ class ThinkingSplitter:
         self._held = ""
         """What may turn out to be the start of a tag."""
 
+    @property
+    def is_in_text(self) -> bool:
+        """Whether all that follows is the answer, as it comes."""
+        return self._state == "text"
+
     def feed(self, text: str) -> Iterator[Token]:
         text, self._held = self._held + text, ""
         if self._state == "start":

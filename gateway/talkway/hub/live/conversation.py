@@ -28,6 +28,8 @@ from talkway_store import (
     Deleted,
     Drafted,
     DraftMark,
+    DraftOutcome,
+    DraftWrite,
     Entry,
     Head,
     Key,
@@ -158,11 +160,17 @@ class LiveConversation:
         else:
             self._apply_news(news)
 
-    def note_written(self, mark: DraftMark) -> None:
-        """The store has told a writer here that the draft is this long. This copy may lag."""
-        is_current = self.state.claim and self.state.claim.id == mark.fence
-        if is_current and not _is_past(self._written, mark):
+    def note_written(self, write: DraftWrite, outcome: DraftOutcome) -> None:
+        """The store has told a writer here how long the draft is. This copy may lag."""
+        claim, mark = self.state.claim, outcome.mark
+        if claim and claim.id == mark.fence and not _is_past(self._written, mark):
             self._written = mark
+        if not outcome.stored:
+            self.sync_soon()
+        elif self._lock.locked() or self.deleted or self.unknown or not self.loaded:
+            self.hear(Drafted(self.key, outcome.head_seq, mark.fence, write.piece))
+        else:
+            self._apply_drafted(outcome.head_seq, mark, write.piece)
 
     async def catch_up(self, ids: Sequence[str] = ()) -> Mapping[str, bytes]:
         """Under `exclusive`: reads to the store's head, and looks `ids` up at that head."""
@@ -223,11 +231,7 @@ class LiveConversation:
             return
         match news:
             case Drafted(_, head_seq, fence, piece):
-                if head_seq <= self.head.seq and self.mark == (fence, piece.first_chunk):
-                    self._apply_piece(piece)
-                    self.mark = DraftMark(fence, piece.next_chunk)
-                elif fence != self.mark.fence or piece.next_chunk > self.mark.next_chunk:
-                    self.sync_soon()
+                self._apply_drafted(head_seq, DraftMark(fence, piece.next_chunk), piece)
             case Appended(_, after, entries, closed_draft):
                 if entries and after == self.head:
                     if not self._apply_entries(entries):
@@ -236,6 +240,14 @@ class LiveConversation:
                     self.sync_soon()
             case Deleted():
                 self._apply_deletion()
+
+    def _apply_drafted(self, head_seq: int, mark: DraftMark, piece: Piece) -> None:
+        """`mark` is the draft's with this piece."""
+        if head_seq <= self.head.seq and self.mark == (mark.fence, piece.first_chunk):
+            self._apply_piece(piece)
+            self.mark = mark
+        elif mark.fence != self.mark.fence or mark.next_chunk > self.mark.next_chunk:
+            self.sync_soon()
 
     def _apply_entries(self, entries: Sequence[Entry]) -> UnknownRecord | None:
         """Returns what it stopped at, if anything."""

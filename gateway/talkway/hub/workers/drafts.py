@@ -14,7 +14,7 @@ from talkway.hub.live.conversation import LiveConversation
 from talkway.hub.workers.tick import Tick
 from talkway_protocol.content import DraftPartType
 from talkway_protocol.errors import TalkwayError
-from talkway_store import Drafted, DraftOutcome, DraftWrite, Piece
+from talkway_store import DraftOutcome, DraftWrite, Piece
 
 _MOST_PENDING = 100_000
 _RETRY_S = 0.05
@@ -117,6 +117,8 @@ class DraftWriter:
     def take(self) -> DraftWrite | None:
         if self._busy or not self._pending or not isinstance(first := self._pending[0], Chunk):
             return None
+        if len(self._pending) == 1:  # As on most ticks.
+            return self._write_of(first.number, 1, [first[1:]] if first.text else [])
         chunks = [*takewhile(lambda item: isinstance(item, Chunk), self._pending)]
         return self._write_of(first.number, len(chunks), fragments_of(cast(list[Chunk], chunks)))
 
@@ -127,11 +129,7 @@ class DraftWriter:
             self._advance(_RETRY_S)
             return
         fence, stored = outcome.mark
-        self._live.note_written(outcome.mark)
-        if outcome.stored:
-            self._live.hear(Drafted(write.key, outcome.head_seq, fence, write.piece))
-        else:
-            self._live.sync_soon()
+        self._live.note_written(write, outcome)
         if fence != self._claim or stored == write.piece.first_chunk:
             self._advance(_RETRY_S)  # Until the sync ends the claim, or a reservation is over.
         elif stored < write.piece.first_chunk:

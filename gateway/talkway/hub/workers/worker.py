@@ -48,6 +48,8 @@ class Worker:
         self._held: dict[tuple[str | None, str, str], HeldClaim] = {}
         """By tenant, conversation and claim. The token's own tenant is None."""
         self._closed = False
+        self._monotonic = asyncio.get_running_loop().time
+        """Finding the loop takes a system call, which is too much for each token."""
 
     def write_draft(
         self,
@@ -61,7 +63,7 @@ class Worker:
         held = self._held.get((tenant, conversation, claim)) or self._hold(
             tenant, conversation, claim
         )
-        held.written_at = monotonic()
+        held.written_at = self._monotonic()
         held.writer.write(chunk, part_type, text)
 
     def continue_draft(
