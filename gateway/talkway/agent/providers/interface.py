@@ -150,7 +150,7 @@ class ProviderTimeout(ProviderError):
         super().__init__("provider_unavailable", message)
 
 
-Pacing = Callable[[asyncio.ReadTransport], AbstractContextManager[None]]
+Pacing = Callable[[asyncio.BaseTransport], AbstractContextManager[None]]
 """Decides when a connection is read, from an answer's first token to its end."""
 
 

@@ -1,14 +1,17 @@
 """The process-wide beat on which tokens are read, stored and sent."""
 
 import asyncio
+import socket
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Protocol
 
 from talkway.base.tasks import Tasks
 from talkway.metrics import Metrics
 from talkway_store import DraftOutcome, DraftWrite, Store, StoreUnavailable
 
+_HELD_BYTES = 16 * 1024
 _TURNS_TO_READ = 3
 """Of the event loop: one each to read a socket, to decrypt, and to write the chunks."""
 
@@ -31,27 +34,29 @@ class Tick:
         self._metrics = metrics
         self._interval_s = interval_s
         self._waiting: dict[float, dict[Writer, None]] = {}
-        self._paced: dict[asyncio.ReadTransport, None] = {}
+        self._paced: dict[socket.socket, None] = {}
 
     def plan(self, writer: Writer, delay_s: float | None = None) -> None:
         """Includes `writer` in the next tick, or in the next flush with this other delay."""
         self._planned(self._interval_s if delay_s is None else delay_s)[writer] = None
 
     @contextmanager
-    def pacing(self, transport: asyncio.ReadTransport) -> Iterator[None]:
+    def pacing(self, transport: asyncio.BaseTransport) -> Iterator[None]:
         """Meanwhile, this source of tokens is read only right before each tick.
 
         They would wait for it anyway, and to wake for each costs more than all else that it needs.
         """
-        if self._interval_s:
-            self._paced[transport] = None
-            self._planned(self._interval_s)
-        try:
+        with ExitStack() as stack:
+            # Linux tells a waiting loop when the mark is lowered. Other systems may not.
+            if self._interval_s and sys.platform == "linux" and not transport.is_closing():
+                with suppress(OSError):  # With no descriptor to spare, it is read as it comes.
+                    # A copy, since the transport may close its own, and the number be used again.
+                    source = stack.enter_context(transport.get_extra_info("socket").dup())
+                    stack.callback(_wake_at, 1, source)
+                    stack.callback(self._paced.pop, source)
+                    self._paced[source] = None
+                    self._planned(self._interval_s)
             yield
-        finally:
-            self._paced.pop(transport, None)
-            if not transport.is_closing():
-                transport.resume_reading()
 
     def _planned(self, delay_s: float) -> dict[Writer, None]:
         if (writers := self._waiting.get(delay_s)) is None:
@@ -79,11 +84,14 @@ class Tick:
                 writer.settle(write, outcome)
 
     async def _read_paced(self) -> None:
-        for transport in self._paced:
-            if not transport.is_closing():
-                transport.resume_reading()
+        for source in self._paced:
+            _wake_at(1, source)
         for _ in range(_TURNS_TO_READ):
             await asyncio.sleep(0)
-        for transport in self._paced:
-            if not transport.is_closing():
-                transport.pause_reading()
+        for source in self._paced:
+            _wake_at(_HELD_BYTES, source)
+
+
+def _wake_at(size: int, source: socket.socket) -> None:
+    """The event loop hears of a socket only once that has so many bytes to read, or has closed."""
+    source.setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, size)
