@@ -93,9 +93,9 @@ def percentile(values: Sequence[float], percent: float) -> float:
 
 def print_table(title: str, rows: dict[str, dict[str, float]]) -> None:
     """Each figure stands under its key."""
-    print(f"{title:<16}", *max(rows.values(), key=len), sep="  ")
+    print(f"{title:<20}", *max(rows.values(), key=len), sep="  ")
     for name, row in rows.items():
-        print(f"{name:<16}", *(f"{value:>{len(key)}}" for key, value in row.items()), sep="  ")
+        print(f"{name:<20}", *(f"{value:>{len(key)}}" for key, value in row.items()), sep="  ")
 
 
 def run(work: Coroutine[Any, Any, T]) -> T:
