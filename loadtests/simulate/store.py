@@ -12,6 +12,7 @@ from loadtests.simulate.server import Server
 from talkway_store import (
     Append,
     Cursor,
+    Cut,
     DraftMark,
     DraftOutcome,
     DraftWrite,
@@ -95,7 +96,14 @@ class MemoryStore(Link):
         return await self._call(self._server.tail, key, after, draft, ids)
 
     async def read(
-        self, key: Key, first: int, last: int, *, max_bytes: int, newest: bool = False
+        self,
+        key: Key,
+        first: int,
+        last: int,
+        *,
+        max_bytes: int,
+        newest: bool = False,
+        cut: Cut | None = None,
     ) -> list[Entry]:
         return await self._call(lambda: self._server.find(key).read(first, last, max_bytes, newest))
 

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from loadtests.simulate import archiving
 from loadtests.simulate.log import now
 from loadtests.simulate.store import MemoryStore
-from talkway_store import Cursor, DraftMark, Entry, Key, Tail
+from talkway_store import Cursor, Cut, DraftMark, Entry, Key, Tail
 from talkway_store.archive.tier import (
     Changes,
     Extent,
@@ -63,7 +63,14 @@ class MemoryTier(MemoryStore):
         )
 
     async def upper_read(
-        self, key: Key, first: int, last: int, *, max_bytes: int, newest: bool
+        self,
+        key: Key,
+        first: int,
+        last: int,
+        *,
+        max_bytes: int,
+        newest: bool,
+        cut: Cut | None = None,
     ) -> tuple[list[Entry], Lower]:
         log = await self._call(self._server.find, key)
         return log.read(first, last, max_bytes, newest), archiving.lower(log)

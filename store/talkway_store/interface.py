@@ -10,6 +10,7 @@ from talkway_store.indexing import Match, Posting, Postings, Query, Scope, Unemb
 from talkway_store.values import (
     Append,
     Cursor,
+    Cut,
     DraftMark,
     DraftOutcome,
     DraftWrite,
@@ -49,7 +50,14 @@ class Logs(Protocol):
     ) -> Tail: ...
 
     async def read(
-        self, key: Key, first: int, last: int, *, max_bytes: int, newest: bool = False
+        self,
+        key: Key,
+        first: int,
+        last: int,
+        *,
+        max_bytes: int,
+        newest: bool = False,
+        cut: Cut | None = None,
     ) -> list[Entry]:
         """The entries from `first` to `last`, oldest first.
 

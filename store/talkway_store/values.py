@@ -189,6 +189,15 @@ class Append:
     """On a conflict, keeps other nodes' appends and drafts out this long, or until ours lands."""
 
 
+class Cut(NamedTuple):
+    """Lets a store leave out the end of a long payload, which the reader has no use for."""
+
+    after: bytes
+    """A payload that was cut ends with the first of these."""
+    unless: Sequence[bytes]
+    """It stays whole if any of these comes later."""
+
+
 class Appended(NamedTuple):
     """News of an append."""
 

@@ -136,10 +136,12 @@ class Files:
 
     async def text(self, key: Key, file_id: str, characters: int | None = None) -> str:
         """Its start and end around a mark, if it has more than so many `characters`."""
-        # The start is three quarters of what is kept, and a character takes up to four bytes.
-        ends = characters and 3 * characters
-        data = await self._store.get_blob(key, blob_name(file_id, CONTENT), ends=ends)
-        text = (data or b"").decode(errors="ignore")  # The cut may split a character.
+        read = partial(self._store.get_blob, key, blob_name(file_id, CONTENT))
+        data = await read(ends=characters) or b""
+        if characters and len(data) == 2 * characters and not data.isascii():
+            # The start is three quarters of what is kept, and a character takes up to four bytes.
+            data = await read(ends=3 * characters) or b""
+        text = data.decode(errors="ignore")  # The cut may split a character.
         return clip_characters(text, characters) if characters else text
 
     async def resolve(self, key: Key, content: Sequence[_P]) -> list[_P]:

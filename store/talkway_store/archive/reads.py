@@ -150,9 +150,17 @@ def whole(key: Key, head: Cursor) -> Steps[Whole | None]:
     return Whole(found, known, (yield from checkpoint(key, head)))
 
 
-def blob(key: Key, name: str) -> Steps[bytes | None]:
-    rows = yield once(f"SELECT data FROM talkway_blobs WHERE log = {LOG} AND name = $3", *key, name)
-    return rows[0][0] if rows else None
+def blob(key: Key, name: str, ends: int | None = None) -> Steps[bytes | None]:
+    columns = "data"
+    if ends:
+        tail = (
+            f"CASE WHEN length(data) > {2 * ends:d} THEN length(data) - {ends:d} ELSE {ends:d} END"
+        )
+        columns = f"substr(data, 1, {ends:d}), substr(data, {tail} + 1)"
+    rows = yield once(
+        f"SELECT {columns} FROM talkway_blobs WHERE log = {LOG} AND name = $3", *key, name
+    )
+    return b"".join(part or b"" for part in rows[0]) if rows else None
 
 
 def blob_sizes(keys: Sequence[Key]) -> Steps[dict[Key, dict[str, int]]]:

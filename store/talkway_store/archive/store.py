@@ -22,6 +22,7 @@ from talkway_store.values import (
     START,
     Append,
     Cursor,
+    Cut,
     DraftMark,
     Entry,
     Key,
@@ -126,10 +127,17 @@ class TieredStore(IndexedStore):
         return await self._read(key, reads.holds(key, cursor))
 
     async def read(
-        self, key: Key, first: int, last: int, *, max_bytes: int, newest: bool = False
+        self,
+        key: Key,
+        first: int,
+        last: int,
+        *,
+        max_bytes: int,
+        newest: bool = False,
+        cut: Cut | None = None,
     ) -> list[Entry]:
         upper, lower = await self._live.upper_read(
-            key, first, last, max_bytes=max_bytes, newest=newest
+            key, first, last, max_bytes=max_bytes, newest=newest, cut=cut
         )
         first, base = max(first, 1), lower.base.seq
         if first > min(last, base) or (newest and upper and upper[0].cursor.seq > base + 1):
@@ -270,7 +278,7 @@ class TieredStore(IndexedStore):
             return None
         if name in extent.blobs and (data := await self._live.upper_blob(key, name)) is not None:
             return data
-        return await self._archive.read(reads.blob(key, name))
+        return await self._archive.read(reads.blob(key, name, ends))
 
     async def blob_names(self, key: Key) -> list[str]:
         return sorted((await self.blob_sizes([key]))[0])

@@ -12,7 +12,7 @@ from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 from talkway_store.interface import Store
-from talkway_store.values import START, Cursor, DraftMark, Entry, Key, StoreUnavailable, Tail
+from talkway_store.values import START, Cursor, Cut, DraftMark, Entry, Key, StoreUnavailable, Tail
 
 
 class Archived(StoreUnavailable):
@@ -183,7 +183,14 @@ class Tier(Store, Protocol):
         """As `tail`. No cursor before the base continues, and ids that have left are unknown."""
 
     async def upper_read(
-        self, key: Key, first: int, last: int, *, max_bytes: int, newest: bool
+        self,
+        key: Key,
+        first: int,
+        last: int,
+        *,
+        max_bytes: int,
+        newest: bool,
+        cut: Cut | None = None,
     ) -> tuple[list[Entry], Lower]:
         """As `read`, for the part of the range after the base."""
 

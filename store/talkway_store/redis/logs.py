@@ -16,6 +16,7 @@ from talkway_store.redis.pool import POOL_SIZE, Word, ask
 from talkway_store.values import (
     Append,
     Cursor,
+    Cut,
     DraftMark,
     DraftOutcome,
     DraftWrite,
@@ -93,17 +94,34 @@ class RedisLogs(Node):
         return tail, codec.read_lower(*lower)
 
     async def read(
-        self, key: Key, first: int, last: int, *, max_bytes: int, newest: bool = False
+        self,
+        key: Key,
+        first: int,
+        last: int,
+        *,
+        max_bytes: int,
+        newest: bool = False,
+        cut: Cut | None = None,
     ) -> list[Entry]:
-        entries, lower = await self.upper_read(key, first, last, max_bytes=max_bytes, newest=newest)
+        entries, lower = await self.upper_read(
+            key, first, last, max_bytes=max_bytes, newest=newest, cut=cut
+        )
         _require_whole(lower.base)
         return entries
 
     async def upper_read(
-        self, key: Key, first: int, last: int, *, max_bytes: int, newest: bool
+        self,
+        key: Key,
+        first: int,
+        last: int,
+        *,
+        max_bytes: int,
+        newest: bool,
+        cut: Cut | None = None,
     ) -> tuple[list[Entry], Lower]:
+        marks = (cut.after, *cut.unless) if cut else ()
         start, entries, lower = await self._on_log(
-            key, _READ, max(first, 1), min(last, MAX_SEQ), max_bytes, -1 if newest else 1
+            key, _READ, max(first, 1), min(last, MAX_SEQ), max_bytes, -1 if newest else 1, *marks
         )
         if newest:
             start, entries = start - len(entries) + 1, entries[::-1]

@@ -17,6 +17,7 @@ from talkway_store.sqlite.logs import LOG
 from talkway_store.values import (
     Append,
     Cursor,
+    Cut,
     DraftMark,
     DraftOutcome,
     DraftWrite,
@@ -115,7 +116,14 @@ class SqliteStore(IndexedStore):
         return await self._database.read(lambda db: logs.tail(db, key, after, draft, ids))
 
     async def read(
-        self, key: Key, first: int, last: int, *, max_bytes: int, newest: bool = False
+        self,
+        key: Key,
+        first: int,
+        last: int,
+        *,
+        max_bytes: int,
+        newest: bool = False,
+        cut: Cut | None = None,
     ) -> list[Entry]:
         return await self._database.read(
             lambda db: logs.read(db, logs.find(db, key), first, last, max_bytes, newest)

@@ -3,32 +3,47 @@
 from collections.abc import Collection, Mapping
 from itertools import takewhile
 
+from pydantic import ValidationError
+
 from talkway.agent.inputs.cache import Cache, sized
 from talkway.agent.inputs.source import Sized, Source
 from talkway.files import Files
 from talkway.hub import Log, log_changed
 from talkway_protocol.records import Record
+from talkway_store import Cut
 
 _AT_ONCE = 500
 """Parsing holds the event loop."""
+_WITHOUT_CONTEXT = Cut(after=b',"context":{', unless=(b',"supersedes":"', b',"during":"'))
+"""Of a message's fields after its context, only these two bear on its place in the transcript."""
 
 
 class Stored:
-    def __init__(self, log: Log, files: Files) -> None:
+    def __init__(self, log: Log, files: Files, cut: Cut | None = None) -> None:
+        self._cut = cut
         self._log = log
         self._files = files
 
     @property
     def for_backlog(self) -> Source:
-        return Stored(self._log, self._files)
+        return Stored(self._log, self._files, _WITHOUT_CONTEXT)
 
     async def some(self, first: int, last: int, *, newest: bool) -> list[Sized]:
         if newest:
             first = max(first, last - _AT_ONCE + 1)
-        entries = await self._log.entries(first, min(last, first + _AT_ONCE - 1), newest=newest)
+        last = min(last, first + _AT_ONCE - 1)
+        entries = await self._log.entries(first, last, newest=newest, cut=self._cut)
         if not entries or (newest and entries[-1].cursor.seq < last):
             raise log_changed()
-        return [sized(at.seq, self._log.parse(payload), payload) for at, payload in entries]
+        return [sized(at.seq, await self._parse(at.seq, data), data) for at, data in entries]
+
+    async def _parse(self, seq: int, payload: bytes) -> Record | None:
+        if not payload.endswith(_WITHOUT_CONTEXT.after):
+            return self._log.parse(payload)
+        try:
+            return self._log.parse(payload + b"}}")
+        except ValidationError:  # That was some inner object's `context`, and no message's.
+            return await self._log.at(seq)
 
     async def between(self, first: int, last: int) -> list[Record]:
         records: list[Record] = []

@@ -15,7 +15,7 @@ from talkway_protocol.errors import TalkwayError
 from talkway_protocol.privacy import Audience
 from talkway_protocol.records import RECORD, Record
 from talkway_protocol.visibility import seen_by
-from talkway_store import NO_DRAFT, START, Cursor, Entry, Head, Key, Store
+from talkway_store import NO_DRAFT, START, Cursor, Cut, Entry, Head, Key, Store
 
 PAGE_BYTES = 256 * 1024
 LARGEST_PAGE = 1000
@@ -117,12 +117,16 @@ class Log:
                 self._on_unknown(unknown)
             raise
 
-    async def entries(self, first: int, last: int, *, newest: bool = False) -> Sequence[Entry]:
+    async def entries(
+        self, first: int, last: int, *, newest: bool = False, cut: Cut | None = None
+    ) -> Sequence[Entry]:
         """Oldest first. Past `PAGE_BYTES` it keeps the start of the range, or the `newest` end."""
         first = max(first, 1)
         if first > last:
             return []
-        return await self.store.read(self.key, first, last, max_bytes=PAGE_BYTES, newest=newest)
+        return await self.store.read(
+            self.key, first, last, max_bytes=PAGE_BYTES, newest=newest, cut=cut
+        )
 
     async def scan(
         self, first: int, last: int, budget: Budget | None = None

@@ -71,7 +71,8 @@ local function holds(log, seq, tag)
 end
 
 -- Up to `count` entries from `seq` on, upwards or downwards, while their payloads fit in `room`.
-local function page(log, seq, count, step, room)
+-- `shorten` may replace each. What it leaves out still counts a little, as it was read too.
+local function page(log, seq, count, step, room, shorten)
   local entries, base = {}, cursor_of(base_of(log))
   while #entries < count do
     local size = math.min(count - #entries, #entries + 8, 128)
@@ -79,6 +80,7 @@ local function page(log, seq, count, step, room)
     local slice = call('LRANGE', log .. '/entries', low, low + size - 1)
     for i = 1, #slice do
       local entry = slice[step < 0 and #slice + 1 - i or i]
+      if shorten then entry, room = shorten(entry), room - #entry / 16 end
       room = room - #entry + string.find(entry, ' ', 1, true)
       if room < 0 and #entries > 0 then return entries end
       entries[#entries + 1] = entry
