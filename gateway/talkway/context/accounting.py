@@ -88,8 +88,14 @@ def _fates(selected: SelectedInput) -> Iterator[_Stretch]:
     first = selected.records[0].seq
     around = covered if first > 1 or selected.spec.base or selected.dropped else "not-for-model"
     unread = selected.spec.first_uncovered if selected.has_backlog else first
-    if unread > 1:
-        yield 1, unread - 1, around
+    start = 1
+    for seq in (request.seq for request in selected.spec.old_requests):
+        if start < seq:
+            yield start, seq - 1, around
+        yield seq, seq, fates.get(seq) or selected.dialogue.unshown.get(seq, around)
+        start = seq + 1
+    if start < unread:
+        yield start, unread - 1, around
     if unread < first:
         yield unread, first - 1, (around := _WINDOW)
     older = around

@@ -94,6 +94,11 @@ def left_the_window(call: ModelCall) -> list[SeqRange]:
     return [each for omission in left for each in omission.ranges]
 
 
+def last_carried(call: ModelCall) -> int:
+    """The newest `seq` that had left its window."""
+    return max((last for _, last in left_the_window(call)), default=0)
+
+
 def first_needed(records: Sequence[Record], spec: InputSpec, near: int, further: int) -> int:
     """The `seq` to read back to before selecting, or `further` if `records` don't show it yet.
 
@@ -109,6 +114,14 @@ def first_needed(records: Sequence[Record], spec: InputSpec, near: int, further:
     else:
         needed = 1 if call else further
     return max(needed, min(near, call.read_from_seq) if call else near)
+
+
+def oldest_request(records: Sequence[Record], spec: InputSpec) -> int | None:
+    """The `seq` that a window must be read back to, if the run's requests are older."""
+    if spec.strategy is not ContextStrategy.WINDOWING:
+        return None
+    causes = (cause for record in records if record.id == spec.run for cause in record.causes)
+    return min((spec.older[cause].seq for cause in causes if cause in spec.older), default=None)
 
 
 def has_whole_runs(shown: Sequence[Record], records: Sequence[Record], spec: InputSpec) -> bool:
@@ -164,17 +177,12 @@ def _calls(records: Sequence[Record]) -> Iterator[ModelCall]:
     return (record for record in reversed(records) if isinstance(record, ModelCall))
 
 
-def _last_carried(call: ModelCall) -> int:
-    """The newest `seq` that had left its window."""
-    return max((last for _, last in left_the_window(call)), default=0)
-
-
 def _outdates(record: Record, call: ModelCall, records: Sequence[Record]) -> bool:
     match record:
         case Redaction():
             return record.record_seq <= call.seq
         case UserMessage(supersedes_seq=int(first)):
-            return first <= _last_carried(call)
+            return first <= last_carried(call)
         case RunStarted(supersedes=call.run):  # Any other that it replaces came after the call.
-            return next((r.seq for r in records if r.id == call.run), 1) <= _last_carried(call)
+            return next((r.seq for r in records if r.id == call.run), 1) <= last_carried(call)
     return changes_exclusions(record)

@@ -125,7 +125,7 @@ class SelectedInput:
         is_full = bool(self.dropped) or (self.spec.base is not None and not self.has_backlog)
         return (
             is_full
-            and self.spec.waiting <= {record.id for record in self.records}
+            and self.spec.waiting <= {each.id for each in [*self.spec.old_requests, *self.records]}
             and has_originals(self.records)
             and has_whole_runs(shown, self.records, self.spec)
         )
@@ -135,7 +135,7 @@ def select(records: Sequence[Record], spec: InputSpec, counter: Counter) -> Sele
     """`records` is a newest stretch of the log. `is_settled` says whether it was long enough."""
     if spec.learned == Learned():
         spec = replace(spec, learned=remembered(records, spec))
-    dialogue = read_dialogue(records, spec)
+    dialogue = read_dialogue([*spec.old_requests, *records], spec)
     estimator = estimator_for(records, spec, counter)
     pinned = _pinned(dialogue, spec)
     uncovered = [group for group in dialogue.groups if not spec.covers(group.record.seq)]

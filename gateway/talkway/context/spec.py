@@ -70,6 +70,8 @@ class InputSpec:
     file_texts: Mapping[str, str] = field(default_factory=dict)
     older: Mapping[str, Record] = field(default_factory=dict)
     """Single records from before the stretch that was read, by id."""
+    old_requests: Sequence[Record] = ()
+    """Oldest first. They count as part of the stretch, though what came between wasn't read."""
     gathered: Gathered | None = None
     """For a window whose last `model-call` can't be built on."""
     stretch_end: int | None = None

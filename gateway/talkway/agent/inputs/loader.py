@@ -170,7 +170,7 @@ class _Stored:
         return [record async for record in self.log.scan(first, last)]
 
     async def named(self, ids: Collection[str]) -> Mapping[str, Record]:
-        return {name: record for name in sorted(ids) if (record := await self.log.find(name))}
+        return {record.id: record for record in await self.log.find_all(ids)}
 
     async def text_of(self, file_id: str) -> str:
         return await self.files.text(self.log.key, file_id)

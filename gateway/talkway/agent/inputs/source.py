@@ -58,7 +58,8 @@ async def read_page(
 
 async def with_references(source: Source, records: Sequence[Record], spec: InputSpec) -> InputSpec:
     """Adds the older records and the files' texts that `records` refer to."""
-    older, texts = dict(spec.older), dict(spec.file_texts)
+    at_hand, texts = {record.id for record in records}, dict(spec.file_texts)
+    older = {id: record for id, record in spec.older.items() if id not in at_hand}
     while found := await source.named(lookback.missing_ids(records, older.values())):
         older |= found
     for part in lookback.attached_files(records, spec):
