@@ -128,11 +128,18 @@ class Job(NamedTuple):
     """How often it has been taken, this time included."""
 
 
+OVERVIEW_UNAVAILABLE = b""
+"""Stands for an overview that only the archive has, while that is down.
+
+It is no error, since a list must still show its live conversations.
+"""
+
+
 class Listed(NamedTuple):
     score: int
     conversation: str
     overview: bytes
-    """Empty while only an archive has it, and that is down."""
+    """It may be `OVERVIEW_UNAVAILABLE`."""
 
 
 class Space(NamedTuple):
@@ -155,6 +162,8 @@ class Append:
     """Added to the log's index of ids, or replaced there."""
     close_draft: DraftClose | None = None
     """Condition and effect. Without it the draft is neither checked nor changed."""
+    new_ids: Sequence[str] = ()
+    """Condition: the index has none of these. It also fails if part of the index is archived."""
     due: Sequence[str] = ()
     """Condition: each of these deadlines exists and has passed."""
     deadlines: Mapping[str, int] = field(default_factory=dict)

@@ -26,6 +26,8 @@ from talkway_protocol.settings import ContextStrategy
 _LEAST_LASTING_TOKENS = 256
 # A provider may have changed its mind by then, and a wrong lesson must not last for good.
 _FORGOTTEN_AFTER = timedelta(days=1)
+SHORTEST_SKIP = 64
+"""Fewer records cost less to read than to skip."""
 
 
 def anchor_of(records: Sequence[Record]) -> ModelCall | None:
@@ -99,6 +101,21 @@ def last_carried(call: ModelCall) -> int:
     return max((last for _, last in left_the_window(call)), default=0)
 
 
+def replaced_ranges(records: Sequence[Record]) -> list[SeqRange]:
+    """The long ranges that the newest call found replaced, with no tool's run to report in them."""
+    call = next(_calls(records), None)
+    if call is None or call.blocks is None or call.withheld:
+        return []
+    if any(block.kind == "replaced-answer" for block in call.blocks):
+        return []
+    # Before the window's start, a report may have been left out for lack of room.
+    start = call.read_from_seq if left_the_window(call) or call.summarized else 0
+    ranges = (
+        r for omission in call.omitted if omission.reason == "superseded" for r in omission.ranges
+    )
+    return [(a, b) for a, b in ranges if a > start and b - a >= SHORTEST_SKIP]
+
+
 def first_needed(records: Sequence[Record], spec: InputSpec, near: int, further: int) -> int:
     """The `seq` to read back to before selecting, or `further` if `records` don't show it yet.
 
@@ -157,13 +174,12 @@ def missing_ids(records: Sequence[Record], older: Iterable[Record]) -> set[str]:
     return wanted - at_hand.keys()
 
 
-def attached_files(records: Iterable[Record], spec: InputSpec) -> Iterator[FilePart]:
-    """The attachments that reach a model as text."""
+def attached_files(records: Iterable[Record], spec: InputSpec) -> list[list[FilePart]]:
+    """For each message that has any, the attachments that reach a model as text."""
     exclusion = spec.settings.selective_exclusion_config
     if exclusion.exclude_files and not exclusion.except_current_run:
-        return
-    for record in records:
-        yield from files_of(record)
+        return []
+    return [parts for each in records if isinstance(each, Posted) and (parts := files_of(each))]
 
 
 def files_of(record: Record | None) -> list[FilePart]:

@@ -13,7 +13,7 @@ from talkway.hub.channels.subscriptions import Subscriptions
 from talkway.hub.commits.committer import Committers
 from talkway.hub.node import Node
 from talkway.hub.outlet import Frame, Outlet
-from talkway.hub.workers.drafts import Tick
+from talkway.hub.workers.tick import Tick
 from talkway.hub.workers.worker import ClaimedWrite, Worker
 from talkway_protocol import commands as c
 from talkway_protocol.acks import HistoryAck

@@ -2,10 +2,11 @@
 
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import closing
 from sqlite3 import Connection
 from typing import NamedTuple
 
-from talkway_store.common import MAX_SEQ, TAIL_BYTES, TAIL_ENTRIES
+from talkway_store.common import MAX_SEQ, TAIL_BYTES, TAIL_ENTRIES, page_of
 from talkway_store.sqlite import tables
 from talkway_store.values import (
     NO_DRAFT,
@@ -25,6 +26,7 @@ from talkway_store.values import (
 LOG = "(SELECT id FROM logs WHERE tenant = ? AND conversation = ?)"
 """A subquery for the log that a `Key` names."""
 
+_HAS_ID = "SELECT 1 FROM ids WHERE log = ? AND name = ?"
 _TABLES_OF_A_LOG = (
     *("entries", "ids", "pieces", "checkpoints", "overviews"),
     *("listings", "deadlines", "jobs", "blobs"),
@@ -87,6 +89,8 @@ def append(db: Connection, node: str, key: Key, change: Append) -> bool:
                 "UPDATE logs SET reserved_by = ?, reserved_until = ? WHERE id = ?",
                 (node, now() + change.reserve_ms, log.id),
             )
+        return False
+    if any(db.execute(_HAS_ID, (log.id, name)).fetchone() for name in change.new_ids):
         return False
     deadlines = dict(db.execute("SELECT name, at FROM deadlines WHERE log = ?", (log.id,)))
     if not all(name in deadlines and deadlines[name] <= now() for name in change.due):
@@ -167,14 +171,9 @@ def read(
         f" ORDER BY seq {'DESC' if newest else 'ASC'}",
         (log.id, *(min(max(seq, 0), MAX_SEQ) for seq in (first, last))),
     )
-    entries: list[Entry] = []
-    for seq, tag, payload in rows:
-        max_bytes -= len(payload)
-        if max_bytes < 0 and entries:
-            break
-        entries.append(Entry(Cursor(seq, tag), payload))
-    rows.close()
-    return entries[::-1] if newest else entries
+    with closing(rows):
+        entries = (Entry(Cursor(seq, tag), payload) for seq, tag, payload in rows)
+        return page_of(entries, max_bytes, newest)
 
 
 def tail(db: Connection, key: Key, after: Cursor, draft: DraftMark, ids: Sequence[str]) -> Tail:

@@ -2,8 +2,10 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+
+import orjson
 
 from talkway.agent.providers import failures
 from talkway.agent.providers.calls import CallAssembler, new_call
@@ -29,6 +31,11 @@ _NAME_IN_A_BAD_CALL = re.compile(r'(?:"name"\s*:\s*"|<function=)([\w-]{1,64})', 
 _WITHHELD_CALL = re.compile(r'\s*\{\s*"name": ?"([^"]+)",\s*"arguments": ?(.*)\}\s*', re.DOTALL)
 _STREAMED_IN_A_DETAIL = ("text", "summary")
 
+# All that `_chunk` reads beside the text.
+_IN_A_CHUNK = ("usage", "x_groq", "error")
+_IN_A_CHOICE = ("finish_reason", "usage", "error")
+_IN_A_DELTA = ("tool_calls", "refusal", "reasoning_details", *REASONING_FIELDS)
+
 
 class ChatReader(Reader):
     def __init__(self, config: ModelConfig, request: ModelRequest) -> None:
@@ -41,7 +48,12 @@ class ChatReader(Reader):
         self._usage: JsonObject = {}
         self._has_text = False
 
-    def feed(self, data: str) -> Iterator[Token]:
+    def feed(self, data: str) -> Iterable[Token]:
+        if self._splitter.is_in_text and (text := _only_text(data)):
+            return (Token("text", text),)
+        return self._event(data)
+
+    def _event(self, data: str) -> Iterator[Token]:
         if data == "[DONE]":
             self.ended = True
         else:
@@ -150,6 +162,21 @@ class ChatReader(Reader):
                 extra_content=extras if any(extras) else None,
             ),
         )
+
+
+def _only_text(data: str) -> str | None:
+    """Nearly every chunk has some text and nothing else, and needn't be searched for the rest."""
+    try:
+        [choice] = (chunk := orjson.loads(data))["choices"]
+        text = (delta := choice["delta"])["content"]
+    except (KeyError, TypeError, ValueError):
+        return None
+    has_more = (
+        any(map(chunk.get, _IN_A_CHUNK))
+        or any(map(choice.get, _IN_A_CHOICE))
+        or (len(delta) > 1 and any(map(delta.get, _IN_A_DELTA)))
+    )
+    return text if isinstance(text, str) and not has_more else None
 
 
 def _thought_in(piece: JsonObject) -> str:

@@ -8,14 +8,13 @@ from typing import Literal, NamedTuple, cast
 
 import orjson
 
-from talkway.base.tasks import Tasks
 from talkway.conversation.draft import Fragment, TextMender, within
 from talkway.conversation.rules import RECORD_OVERHEAD
 from talkway.hub.live.conversation import LiveConversation
-from talkway.metrics import Metrics
+from talkway.hub.workers.tick import Tick
 from talkway_protocol.content import DraftPartType
 from talkway_protocol.errors import TalkwayError
-from talkway_store import Drafted, DraftOutcome, DraftWrite, Piece, Store, StoreUnavailable
+from talkway_store import DraftOutcome, DraftWrite, Piece
 
 _MOST_PENDING = 100_000
 _RETRY_S = 0.05
@@ -40,43 +39,6 @@ def fragments_of(chunks: Iterable[Chunk]) -> list[Fragment]:
         elif text:
             fragments.append((part_type, text))
     return fragments
-
-
-class Tick:
-    """Stores the pending chunks of all conversations in one round trip.
-
-    The store's cost is mostly per call, so this is the largest saving in streaming.
-    """
-
-    def __init__(self, store: Store, tasks: Tasks, metrics: Metrics, interval_s: float) -> None:
-        self._store = store
-        self._tasks = tasks
-        self._metrics = metrics
-        self._interval_s = interval_s
-        self._waiting: dict[float, dict[DraftWriter, None]] = {}
-
-    def plan(self, writer: "DraftWriter", delay_s: float | None = None) -> None:
-        """Includes `writer` in the next tick, or in the next flush with this other delay."""
-        delay_s = self._interval_s if delay_s is None else delay_s
-        if (writers := self._waiting.get(delay_s)) is None:
-            writers = self._waiting[delay_s] = {}
-            self._tasks.spawn(self._flush(delay_s))
-        writers[writer] = None
-
-    async def _flush(self, delay_s: float) -> None:
-        await asyncio.sleep(delay_s)
-        writes = {w: write for w in self._waiting.pop(delay_s) if (write := w.take())}
-        if not writes:
-            return
-        outcomes: list[DraftOutcome | None] = [None] * len(writes)
-        try:
-            outcomes[:] = await self._store.write_drafts(list(writes.values()))
-            self._metrics.drafted(writes.values())
-        except StoreUnavailable:
-            pass
-        finally:
-            for (writer, write), outcome in zip(writes.items(), outcomes, strict=True):
-                writer.settle(write, outcome)
 
 
 class DraftWriter:
@@ -155,6 +117,8 @@ class DraftWriter:
     def take(self) -> DraftWrite | None:
         if self._busy or not self._pending or not isinstance(first := self._pending[0], Chunk):
             return None
+        if len(self._pending) == 1:  # As on most ticks.
+            return self._write_of(first.number, 1, [first[1:]] if first.text else [])
         chunks = [*takewhile(lambda item: isinstance(item, Chunk), self._pending)]
         return self._write_of(first.number, len(chunks), fragments_of(cast(list[Chunk], chunks)))
 
@@ -165,11 +129,7 @@ class DraftWriter:
             self._advance(_RETRY_S)
             return
         fence, stored = outcome.mark
-        self._live.note_written(outcome.mark)
-        if outcome.stored:
-            self._live.hear(Drafted(write.key, outcome.head_seq, fence, write.piece))
-        else:
-            self._live.sync_soon()
+        self._live.note_written(write, outcome)
         if fence != self._claim or stored == write.piece.first_chunk:
             self._advance(_RETRY_S)  # Until the sync ends the claim, or a reservation is over.
         elif stored < write.piece.first_chunk:

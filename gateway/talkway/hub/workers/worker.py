@@ -15,7 +15,8 @@ from talkway.hub.live.conversation import LiveConversation
 from talkway.hub.node import Node
 from talkway.hub.outlet import Frame, Outlet
 from talkway.hub.workers.claims import HeldClaim
-from talkway.hub.workers.drafts import Barrier, Ending, Tick
+from talkway.hub.workers.drafts import Barrier, Ending
+from talkway.hub.workers.tick import Tick
 from talkway_protocol import commands as c
 from talkway_protocol.acks import ClaimAck, ModelInputAck
 from talkway_protocol.content import DraftPartType
@@ -40,13 +41,15 @@ class Worker:
     ) -> None:
         self._node = node
         self._committers = committers
-        self._tick = tick
+        self.tick = tick
         self._actor = actor
         self._outlet = outlet
         self._lane = lane
         self._held: dict[tuple[str | None, str, str], HeldClaim] = {}
         """By tenant, conversation and claim. The token's own tenant is None."""
         self._closed = False
+        self._monotonic = asyncio.get_running_loop().time
+        """Finding the loop takes a system call, which is too much for each token."""
 
     def write_draft(
         self,
@@ -60,7 +63,7 @@ class Worker:
         held = self._held.get((tenant, conversation, claim)) or self._hold(
             tenant, conversation, claim
         )
-        held.written_at = monotonic()
+        held.written_at = self._monotonic()
         held.writer.write(chunk, part_type, text)
 
     def continue_draft(
@@ -172,7 +175,7 @@ class Worker:
             self._held[name] = HeldClaim(
                 self._node,
                 self._committers,
-                self._tick,
+                self.tick,
                 self._actor,
                 self._outlet,
                 key,
