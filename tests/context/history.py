@@ -226,7 +226,7 @@ class History:
         selected = await read_and_select(self, head, spec, BY_BYTES, memo=self._memo)
         self._memo = selected.memo
         assert laid_out(selected.dialogue) == laid_out(
-            read_dialogue(selected.records, selected.spec)
+            read_dialogue([*selected.spec.old_requests, *selected.records], selected.spec)
         )
         return selected
 

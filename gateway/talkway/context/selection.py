@@ -128,7 +128,7 @@ class SelectedInput:
         is_full = bool(self.dropped) or (self.spec.base is not None and not self.has_backlog)
         return (
             is_full
-            and self.spec.waiting <= {record.id for record in self.records}
+            and self.spec.waiting <= {each.id for each in [*self.spec.old_requests, *self.records]}
             and has_originals(self.records)
             and has_whole_runs(shown, self.records, self.spec)
         )
@@ -140,7 +140,7 @@ def select(
     """`records` is a newest stretch of the log. `is_settled` says whether it was long enough."""
     if spec.learned == Learned():
         spec = replace(spec, learned=remembered(records, spec))
-    dialogue, memo = read_again(records, spec, memo or Memo())
+    dialogue, memo = read_again([*spec.old_requests, *records], spec, memo or Memo())
     estimator = estimator_for(records, spec, counter)
     pinned = _pinned(dialogue, spec)
     groups = uncovered = dialogue.groups

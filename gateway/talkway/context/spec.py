@@ -72,6 +72,8 @@ class InputSpec:
     """Single records from before the stretch that was read, by id."""
     skipped: Sequence[SeqRange] = ()
     """Within the stretch, what edits and regenerations have replaced, and so wasn't read."""
+    old_requests: Sequence[Record] = ()
+    """Oldest first. They count as part of the stretch, though what came between wasn't read."""
     gathered: Gathered | None = None
     """For a window whose last `model-call` can't be built on."""
     stretch_end: int | None = None

@@ -79,7 +79,8 @@ async def with_references(
 
     Where they aren't shown, a text is read only as far as it is searched for what to carry.
     """
-    older, texts = dict(spec.older), dict(spec.file_texts)
+    at_hand, texts = {record.id for record in records}, dict(spec.file_texts)
+    older = {id: record for id, record in spec.older.items() if id not in at_hand}
     while found := await source.named(lookback.missing_ids(records, older.values())):
         older |= found
     await _add_attachments(source, records, spec, texts, _WINDOWS_OF_FILES if is_shown else 0)
