@@ -7,6 +7,7 @@ from talkway_store.archive.tier import Position, Whole
 from talkway_store.common import TAIL_BYTES, within_bytes
 from talkway_store.indexing import Postings, Scope
 from talkway_store.sql import ranking
+from talkway_store.sql.blobs import blob_columns, joined_blob
 from talkway_store.sql.steps import Dialect, Steps, each, once
 from talkway_store.values import Cursor, Entry, Key
 
@@ -151,16 +152,8 @@ def whole(key: Key, head: Cursor) -> Steps[Whole | None]:
 
 
 def blob(key: Key, name: str, ends: int | None = None) -> Steps[bytes | None]:
-    columns = "data"
-    if ends:
-        tail = (
-            f"CASE WHEN length(data) > {2 * ends:d} THEN length(data) - {ends:d} ELSE {ends:d} END"
-        )
-        columns = f"substr(data, 1, {ends:d}), substr(data, {tail} + 1)"
-    rows = yield once(
-        f"SELECT {columns} FROM talkway_blobs WHERE log = {LOG} AND name = $3", *key, name
-    )
-    return b"".join(part or b"" for part in rows[0]) if rows else None
+    query = f"SELECT {blob_columns(ends)} FROM talkway_blobs WHERE log = {LOG} AND name = $3"
+    return joined_blob((yield once(query, *key, name)))
 
 
 def blob_sizes(keys: Sequence[Key]) -> Steps[dict[Key, dict[str, int]]]:

@@ -8,6 +8,7 @@ from typing import Any
 from talkway_store.common import FORMAT_VERSION, MAX_SEQ, check_append, check_format, tell
 from talkway_store.indexing import Indexer, Postings, Scope
 from talkway_store.interface import Listener
+from talkway_store.sql.blobs import blob_columns, joined_blob
 from talkway_store.sql.indexed import IndexedStore
 from talkway_store.sql.sqlite import SqliteRunner, run
 from talkway_store.sql.steps import rows_of, script
@@ -243,8 +244,8 @@ class SqliteStore(IndexedStore):
         return await self._database.write(put)
 
     async def get_blob(self, key: Key, name: str, *, ends: int | None = None) -> bytes | None:
-        query = f"SELECT data FROM blobs WHERE log = {LOG} AND name = ?"
-        return next(iter(await self._column(query, *key, name)), None)
+        query = f"SELECT {blob_columns(ends)} FROM blobs WHERE log = {LOG} AND name = ?"
+        return joined_blob(await self._select(query, *key, name))
 
     async def blob_names(self, key: Key) -> list[str]:
         return await self._column(f"SELECT name FROM blobs WHERE log = {LOG} ORDER BY 1", *key)

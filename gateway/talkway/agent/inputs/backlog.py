@@ -58,7 +58,8 @@ class Backlog:
             await self._search(source, last + 1, head)
             records += revisions_of(records, self._revisions)
             spec = replace(spec, run=None, stretch_end=last)
-        spec = await with_references(source, records, spec, is_shown=self._is_shown)
+        carried_from = None if self._is_shown else first
+        spec = await with_references(source, records, spec, carried_from=carried_from)
         return Stretch(records, spec, last)
 
     async def _search(self, source: Source, first: int, head: int) -> None:

@@ -73,17 +73,21 @@ async def read_page(
 
 
 async def with_references(
-    source: Source, records: Sequence[Record], spec: InputSpec, *, is_shown: bool = True
+    source: Source, records: Sequence[Record], spec: InputSpec, *, carried_from: int | None = None
 ) -> InputSpec:
     """Adds the older records and the files' texts that `records` refer to.
 
-    Where they aren't shown, a text is read only as far as it is searched for what to carry.
+    With `carried_from`, the records from that `seq` on are only searched for what to carry.
     """
     at_hand, texts = {record.id for record in records}, dict(spec.file_texts)
     older = {id: record for id, record in spec.older.items() if id not in at_hand}
     while found := await source.named(lookback.missing_ids(records, older.values())):
         older |= found
-    await _add_attachments(source, records, spec, texts, _WINDOWS_OF_FILES if is_shown else 0)
+    if carried_from is None:
+        await _add_attachments(source, records, spec, texts, _WINDOWS_OF_FILES)
+    else:
+        searched = [record for record in records if record.seq >= carried_from]
+        await _add_attachments(source, searched, spec, texts, windows=0)
     await _add_spilled_results(source, records, spec, texts)
     return replace(spec, older=older, file_texts=texts)
 

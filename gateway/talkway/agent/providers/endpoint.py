@@ -4,7 +4,6 @@ It uses aiohttp, since reading a token is most of that token's cost, and httpx t
 """
 
 import asyncio
-import json
 import urllib.request
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import ExitStack, asynccontextmanager, closing, suppress
@@ -13,6 +12,7 @@ from functools import cached_property
 
 import aiohttp
 from pydantic import HttpUrl, SecretStr
+from pydantic_core import to_json
 from yarl import URL
 
 from talkway.agent.providers import failures
@@ -64,7 +64,7 @@ class Endpoint:
         try:
             async with asyncio.timeout(self._timeout_s):
                 response = await self._session.post(
-                    self._url(path), data=json.dumps(body).encode(), allow_redirects=False
+                    self._url(path), data=to_json(body), allow_redirects=False
                 )
             async with response:
                 with closing(Reply(response, self._timeout_s)) as reply:
