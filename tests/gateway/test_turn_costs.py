@@ -119,7 +119,8 @@ async def test_contexts_that_have_left_the_window_are_not_read(start, model):
     node = await start(context={"max_messages": 2})
     ada = await node.join("ada")
     await ada.ok("append-message", content="ORD-100")
-    await ada.ok("update-conversation", metadata={"a": 1, "context": {"page": "x" * 5000}})
+    shop = await node.join("shop", "app")
+    await shop.ok("update-conversation", metadata={"a": 1, "context": {"page": "x" * 5000}})
     old = await ada.post("append-message", content="ORD-200")
     await ada.reply(old)
     page = {"page": "x" * 100_000}

@@ -53,6 +53,15 @@ def carry(
     )
 
 
+def without(carried: Carried, groups: Sequence[Group]) -> Carried:
+    """For groups that have come back into the input."""
+    held = {item for group in groups for item in (*group.decisions, *_identifiers_in(group))}
+    return Carried(
+        decisions=[line for line in carried.decisions if line not in held],
+        identifiers=[word for word in carried.identifiers if word not in held],
+    )
+
+
 def carried_turns(carried: Carried | None) -> list[Turn]:
     return [data_turn("carried", text)] if (text := carried_text(carried)) else []
 

@@ -26,18 +26,20 @@ from talkway_protocol.settings import ContextStrategy
 _LEAST_LASTING_TOKENS = 256
 # A provider may have changed its mind by then, and a wrong lesson must not last for good.
 _FORGOTTEN_AFTER = timedelta(days=1)
-SHORTEST_SKIP = 64
-"""Fewer records cost less to read than to skip."""
 
 
 def anchor_of(records: Sequence[Record]) -> ModelCall | None:
     """The newest `model-call`, if what it carried may be built on."""
-    call = next(_calls(records), None)
+    call = newest_call(records)
     # The first release, which wrote no `blocks`, takes a difference for all that is carried.
     own = next((each for each in _calls(records) if each.blocks is not None), None)
     if own and own.carried and own.carried.earlier:
         call = own
     return call if call and may_build_on(call, records) else None
+
+
+def newest_call(records: Sequence[Record]) -> ModelCall | None:
+    return next(_calls(records), None)
 
 
 def may_build_on(call: ModelCall, records: Sequence[Record]) -> bool:
@@ -101,21 +103,6 @@ def last_carried(call: ModelCall) -> int:
     return max((last for _, last in left_the_window(call)), default=0)
 
 
-def replaced_ranges(records: Sequence[Record]) -> list[SeqRange]:
-    """The long ranges that the newest call found replaced, with no tool's run to report in them."""
-    call = next(_calls(records), None)
-    if call is None or call.blocks is None or call.withheld:
-        return []
-    if any(block.kind == "replaced-answer" for block in call.blocks):
-        return []
-    # Before the window's start, a report may have been left out for lack of room.
-    start = call.read_from_seq if left_the_window(call) or call.summarized else 0
-    ranges = (
-        r for omission in call.omitted if omission.reason == "superseded" for r in omission.ranges
-    )
-    return [(a, b) for a, b in ranges if a > start and b - a >= SHORTEST_SKIP]
-
-
 def first_needed(records: Sequence[Record], spec: InputSpec, near: int, further: int) -> int:
     """The `seq` to read back to before selecting, or `further` if `records` don't show it yet.
 
@@ -123,7 +110,7 @@ def first_needed(records: Sequence[Record], spec: InputSpec, near: int, further:
     """
     if spec.strategy is ContextStrategy.NONE:
         return records[0].seq if records else further
-    call = next(_calls(records), None)
+    call = newest_call(records)
     if spec.strategy is ContextStrategy.COMPACTION:
         needed = spec.first_uncovered
     elif anchor := anchor_of(records):

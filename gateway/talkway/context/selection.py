@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from talkway.context import windowing
-from talkway.context.carrying import carried_turns, carry
+from talkway.context.carrying import carried_turns, carry, without
 from talkway.context.clipping import clip_group, clip_turn
 from talkway.context.counting import Counter
 from talkway.context.differences import carried_by
@@ -13,10 +13,16 @@ from talkway.context.estimating import Estimator, estimator_for
 from talkway.context.groups import Dialogue, Group
 from talkway.context.incremental import Memo, read_again
 from talkway.context.labels import GUIDANCE, as_json, data_turn, summary_turn
-from talkway.context.lookback import anchor_of, has_originals, has_whole_runs, remembered
+from talkway.context.lookback import (
+    anchor_of,
+    has_originals,
+    has_whole_runs,
+    left_the_window,
+    remembered,
+)
 from talkway.context.spec import InputSpec, Learned
 from talkway.context.withholding import cleared, data_item, items_of
-from talkway_protocol.context import Carried, Compaction, InputItem
+from talkway_protocol.context import Carried, Compaction, InputItem, SeqRange
 from talkway_protocol.model_input import OpaqueTurn, Turn
 from talkway_protocol.records import AssistantMessage, Handover, Record, UserMessage, Wait
 from talkway_protocol.settings import ContextStrategy
@@ -163,7 +169,7 @@ def select(
     candidates = _clip_oversized(candidates, pinned, room - fixed, spec, counter)
     sizes = {group: group.tokens(counter) for group in candidates}
     summary = summary_turns(spec.base)
-    carried = _carried(records, spec, _missing(groups, candidates), counter)
+    carried = _carried(records, spec, groups, candidates, counter)
     demand = fixed + counter.turns([*summary, *carried_turns(carried)]) + sum(sizes.values())
 
     kept, shown_carried = candidates, carried
@@ -178,7 +184,7 @@ def select(
         kept = windowing.within(candidates, pinned, sizes, free - carry_tokens)
         if held:
             kept = windowing.stepped(kept, len(held), pinned, sizes, free - carry_tokens, spec)
-        carried = _carried(records, spec, _missing(groups, kept), counter)
+        carried = _carried(records, spec, groups, kept, counter)
         shown_carried = carry(carried, [], carry_tokens, counter)
 
     return SelectedInput(
@@ -294,14 +300,25 @@ def _fit_summary(summary: list[Turn], free: int, counter: Counter) -> list[Turn]
 
 
 def _carried(
-    records: Sequence[Record], spec: InputSpec, dropped: list[Group], counter: Counter
+    records: Sequence[Record],
+    spec: InputSpec,
+    groups: list[Group],
+    kept: list[Group],
+    counter: Counter,
 ) -> Carried | None:
     before, first = spec.base.carried if spec.base else None, 1
+    left: list[SeqRange] = []
     if spec.gathered:
         before, first = spec.gathered
     elif spec.strategy is ContextStrategy.WINDOWING and (anchor := anchor_of(records)):
         # The last call has already gathered what had left by then.
         before, first = carried_by(anchor, [*spec.older.values(), *records]), anchor.read_from_seq
-    dropped = [group for group in dropped if group.record.seq >= first]
+        left = left_the_window(anchor)
+    if before and (left or first > 1):
+        # After an edit, a window may reach further back. What it shows again may be edited next.
+        left = [(1, first - 1), *(seqs for seqs in left if seqs[1] >= first)]
+        back = [g for g in kept if any(start <= g.record.seq <= end for start, end in left)]
+        before = without(before, back) if back else before
+    dropped = [group for group in _missing(groups, kept) if group.record.seq >= first]
     carried = carry(before, cleared(dropped, spec), spec.carry_budget, counter)
     return carried if carried.decisions or carried.identifiers else None

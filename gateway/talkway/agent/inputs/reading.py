@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from talkway.agent.inputs import backlog
 from talkway.agent.inputs.source import Source, earlier_carriers, read_page, with_references
-from talkway.context import lookback, old_requests
+from talkway.context import lookback, old_requests, replaced
 from talkway.context.counting import Counter
 from talkway.context.differences import last_carrier
 from talkway.context.incremental import Memo
@@ -38,7 +38,23 @@ async def read_and_select(
     memo: Memo | None = None,
 ) -> SelectedInput:
     """`unsent` are records that would follow `head`, to see what they would lead to."""
-    tail = _Tail(source, head, spec, unsent)
+    tail = _Tail(source, head, spec, unsent, may_skip=True)
+    selected = await _select_from(tail, source, head, spec, counter, at_least_from, memo)
+    if not replaced.is_sound(selected):
+        tail = _Tail(source, head, spec, unsent, may_skip=False)
+        selected = await _select_from(tail, source, head, spec, counter, at_least_from, memo)
+    return selected
+
+
+async def _select_from(
+    tail: "_Tail",
+    source: Source,
+    head: int,
+    spec: InputSpec,
+    counter: Counter,
+    at_least_from: int | None,
+    memo: Memo | None,
+) -> SelectedInput:
     known, wanted = spec, at_least_from or head
     while True:
         await tail.read_back(max(wanted - backlog.MARGIN, 1))
@@ -117,8 +133,15 @@ class _Tail:
     """The newest records of a log, without the long ranges that are known to be replaced."""
 
     def __init__(
-        self, source: Source, head: int, spec: InputSpec, unsent: Sequence[Record]
+        self,
+        source: Source,
+        head: int,
+        spec: InputSpec,
+        unsent: Sequence[Record],
+        *,
+        may_skip: bool,
     ) -> None:
+        self._may_skip = may_skip
         self.records = [*unsent]
         self.first = head + 1
         self.size = 0
@@ -136,8 +159,9 @@ class _Tail:
     async def read_back(self, start: int) -> None:
         """Towards `start`, by at most as many bytes as it has already."""
         while True:
-            replaced = lookback.replaced_ranges(self.records)
-            stop = max([start, *(last + 1 for _, last in replaced if last + 1 < self.first)])
+            stop = max(
+                [start, *(last + 1 for _, last in self._skippable() if last + 1 < self.first)]
+            )
             most_bytes = max(self._page_bytes, self.size)
             page = await read_page(self._source, stop, self.first - 1, most_bytes, newest=True)
             self.records = page.records + self.records
@@ -149,9 +173,12 @@ class _Tail:
             elif self.first > stop or stop == start:
                 return
 
+    def _skippable(self) -> list[SeqRange]:
+        return replaced.skippable(self.records) if self._may_skip else []
+
     async def _skip(self) -> bool:
         """Passes over a range that it has come to, if the record after it replaced all of it."""
-        ranges = lookback.replaced_ranges(self.records)
+        ranges = self._skippable()
         for first, last in (each for each in ranges if each[0] < self.first <= each[1] + 1):
             revision, *later = (record for record in self.records if record.seq > last)
             name = isinstance(revision, UserMessage | RunStarted) and revision.supersedes
