@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from talkway_protocol.base import JsonObject, WireModel
-from talkway_protocol.content import PersonPart, ReasoningPart, TextPart
+from talkway_protocol.content import PersonPart, ReasoningPart, TextPart, text_of
 from talkway_protocol.records import ResultStatus
 
 
@@ -21,6 +21,11 @@ class UserTurn(WireModel):
     role: Literal["user"] = "user"
     content: list[PersonPart]
     """A text file or a PDF arrives as a text part; images and audio stay references."""
+
+    @property
+    def text(self) -> str:
+        """Its text parts, joined."""
+        return text_of(self.content)
 
 
 class InputCall(WireModel):
@@ -42,6 +47,11 @@ class AssistantTurn(WireModel):
     """What the provider wants back with this turn, such as signed reasoning."""
     rebased: bool = False
     """What precedes it has changed since it was written, so a chain or signature may not hold."""
+
+    @property
+    def text(self) -> str:
+        """Its text parts, joined."""
+        return text_of(self.content)
 
 
 class ToolTurn(WireModel):
