@@ -1,6 +1,7 @@
 /** @import { Conversation, Talkway } from "../lib/index.js" */
 import { patch, perFrame, row } from "../shared/dom.js";
 import { Markdown } from "../shared/markdown.js";
+import { withRetries } from "../shared/retries.js";
 import { connectionStatus, faces, iconButton, lockedOut } from "../shared/widgets.js";
 import { t } from "../shared/words.js";
 import { History } from "./history.js";
@@ -64,7 +65,8 @@ export class Chat {
     const client = this.#client;
     if (!client.actor) return;
     const named = this.#options.named();
-    const id = named || (await defaultId(client).catch(() => undefined));
+    const isWanted = () => !this.#closed && !this.thread && client.status === "online";
+    const id = named || (await withRetries(() => defaultId(client), isWanted));
     if (id) this.#show(id);
     const seq = named && this.#options.namedSeq?.();
     if (seq) this.thread?.openAt(seq);

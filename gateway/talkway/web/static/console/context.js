@@ -88,7 +88,7 @@ export class ContextView {
         ),
       !compactions.length && row("never", [], () => h("p", { class: "quiet" }, "None so far.")),
     ]);
-    if (turn) this.#older.load();
+    if (turn) this.#older.load(() => this.element.isConnected);
   }
 
   /** @param {string} id */

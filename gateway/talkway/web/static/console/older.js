@@ -1,4 +1,5 @@
 /** @import { Conversation, LogRecord } from "../lib/index.js" */
+import { withRetries } from "../shared/retries.js";
 
 /** Records that are no further apart come in one request. */
 const NEAR = 20;
@@ -50,18 +51,17 @@ export class OlderRecords {
     };
   }
 
-  async load() {
+  /** @param {() => boolean} isShown A failed fetch is tried again while this holds. */
+  async load(isShown) {
     if (this.#loading || !this.#wanted.size) return;
     const [after, wanted] = [this.#after, [...this.#wanted].sort((a, b) => a - b)];
     const found = new Map(this.found);
     this.#loading = true;
-    try {
+    await withRetries(async () => {
       while (wanted.length) await this.#fetchNewest(wanted, found);
-    } catch {
-      return; // They stay missing until something else causes a draw, which asks again.
-    } finally {
-      this.#loading = false;
-    }
+    }, isShown);
+    this.#loading = false;
+    if (wanted.length) return; // The next draw asks again.
     if (after === this.#after) this.found = found;
     this.#redraw();
   }

@@ -2,6 +2,7 @@
 /** @import { Rows } from "../shared/dom.js" */
 import { h, patch, row } from "../shared/dom.js";
 import { Notice } from "../shared/errors.js";
+import { withRetries } from "../shared/retries.js";
 import { iconButton, lineForm } from "../shared/widgets.js";
 
 /** Hands a conversation to a chosen agent: a button for the header, and the strip that it opens. */
@@ -12,6 +13,7 @@ export class Routing {
   #conversation;
   #redraw;
   #isOpen = false;
+  #closed = false;
   /** @type {Awaited<ReturnType<Talkway["agents"]["list"]>>} */
   #agents = [];
   #picker = h("select", { "aria-label": "Agent" });
@@ -49,10 +51,15 @@ export class Routing {
     return Boolean(state.owner) && !error && this.#agents.length > 1;
   }
 
-  /** If it fails, the last list stays. */
+  /** Until it succeeds, the last list stays. */
   async loadAgents() {
-    this.#agents = await this.#client.agents.list().catch(() => this.#agents);
+    const isWanted = () => !this.#closed && this.#client.status === "online";
+    this.#agents = (await withRetries(() => this.#client.agents.list(), isWanted)) ?? this.#agents;
     this.#redraw();
+  }
+
+  close() {
+    this.#closed = true;
   }
 
   /** @returns {Rows} */

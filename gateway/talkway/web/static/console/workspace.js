@@ -112,6 +112,7 @@ export class Workspace {
   close() {
     for (const stop of this.#stopListening) stop();
     this.#log.close();
+    this.#routing.close();
     this.#conversation.close();
     this.#presence.close();
   }
