@@ -118,7 +118,9 @@ function open(client, actor) {
     if (link?.getAttribute("href") === location.hash) route();
   });
   header.prepend(skips);
-  header.append(h("span", { class: "me" }, avatar(actor), h("span", {}, nameOf(actor))));
+  // With a link for the wrong tenant, the console would only look empty.
+  const me = client.tenant ? `${nameOf(actor)} · ${client.tenant}` : nameOf(actor);
+  header.append(h("span", { class: "me", title: me }, avatar(actor), h("span", {}, me)));
   route();
 }
 

@@ -4,7 +4,7 @@ import { Talkway } from "../lib/index.js";
 import { h, patch, row } from "../shared/dom.js";
 import { iconButton, placeholder } from "../shared/widgets.js";
 import { setWords, t } from "../shared/words.js";
-import { Launcher } from "./launcher.js";
+import { Launcher, rememberOpen, wasLeftOpen } from "./launcher.js";
 import { claimedBy, fetchToken } from "./tokens.js";
 
 const GATEWAY = new URL("../..", import.meta.url);
@@ -99,6 +99,10 @@ export class TalkwayChat extends HTMLElement {
   }
 
   connectedCallback() {
+    if (this.hasAttribute("token")) {
+      console.error("talkway-chat: token is a property, not an attribute. Set it, or token-url.");
+    }
+    if (this.hasAttribute("launcher") && wasLeftOpen()) this.open = true;
     this.#restart();
   }
 
@@ -113,6 +117,8 @@ export class TalkwayChat extends HTMLElement {
    */
   attributeChangedCallback(name, before, value) {
     if (value === before) return;
+    // Whether the visitor shut it or the site did.
+    if (name === "open" && !this.open) rememberOpen(false);
     if (name === "conversation") this.#shown?.chat?.route();
     else if (name === "open") this.#shown?.draw();
     else this.#restart();
@@ -179,6 +185,7 @@ export class TalkwayChat extends HTMLElement {
     };
     const toggle = (/** @type {boolean} */ open) => {
       this.open = open;
+      if (open) rememberOpen(true);
       (open ? body : launcher?.element)?.focus();
       if (open) chat?.focus();
     };

@@ -9,6 +9,29 @@ import { t } from "../shared/words.js";
 
 const NEWS = new Set(["assistant-message", "operator-message", "notice"]);
 
+const LEFT_OPEN = `talkway:open:${new URL("../..", import.meta.url)}`;
+/** Where element.css gives an open chat the whole screen. */
+const SMALL_SCREEN = "(width < 480px) or (height < 480px)";
+
+/** Whether the visitor had it open on the last page. It must not cover the page that they chose. */
+export function wasLeftOpen() {
+  try {
+    return Boolean(sessionStorage.getItem(LEFT_OPEN)) && !matchMedia(SMALL_SCREEN).matches;
+  } catch {
+    return false;
+  }
+}
+
+/** @param {boolean} isOpen */
+export function rememberOpen(isOpen) {
+  try {
+    if (isOpen) sessionStorage.setItem(LEFT_OPEN, "true");
+    else sessionStorage.removeItem(LEFT_OPEN);
+  } catch {
+    // Storage is blocked or full.
+  }
+}
+
 /** The bubble in the corner. While the chat is shut, it counts what has come for the customer. */
 export class Launcher {
   #count = h("span", { "aria-hidden": "true" });

@@ -7,6 +7,10 @@ import { claimsOf } from "../lib/people.js";
  * @returns {Promise<string | undefined>} Nothing for a visitor who isn't signed in.
  */
 export async function fetchToken(url) {
+  if (new URL(url, document.baseURI).protocol === "file:") {
+    console.error("talkway-chat: token-url can't be a file. Open this page through your site.");
+    return;
+  }
   const response = await fetch(url, { cache: "no-store" });
   const token = (await response.text()).trim();
   // A site may answer a visitor who isn't signed in with its login page.

@@ -29,7 +29,11 @@ export function connect() {
   history.replaceState(null, "", parameters.size ? `#${parameters}` : location.pathname);
   // Another link to this page changes only the fragment, which loads nothing by itself.
   addEventListener("hashchange", () => fragment().has("token") && location.reload());
-  return token ? new Talkway({ url: new URL(".", location.href), token }) : undefined;
+  if (!token) return;
+  const client = new Talkway({ url: new URL(".", location.href), token });
+  // The page only asks for a new link. Whoever made this one needs to know what is wrong with it.
+  client.on("change", () => client.error && console.error(`talkway: ${client.error.message}`));
+  return client;
 }
 
 /**
