@@ -3,8 +3,7 @@ from typing import Annotated
 import typer
 
 from talkway.checks import run_checks
-from talkway.cli.common import ConfigOption, harmless, run
-from talkway.config.loading import load_settings
+from talkway.cli.common import ConfigOption, harmless, load_project, run
 from talkway.config.running import ServerConfig
 
 
@@ -13,7 +12,7 @@ def check(
     timeout_s: Annotated[float, typer.Option(min=0.1, help="How long each check may take.")] = 30,
 ) -> None:
     """Try the store, the keys, each MCP server and each model, and say what to change."""
-    settings = load_settings(config)
+    settings = load_project(config)
 
     async def report() -> bool:
         failed = False

@@ -2,6 +2,7 @@
 
 import gc
 import re
+import sys
 from collections.abc import Coroutine
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -11,8 +12,9 @@ import uvloop
 
 from talkway.agent.tools import ToolSetupError
 from talkway.base.logs import configure_logs
-from talkway.config.loading import SettingsError
+from talkway.config.loading import SettingsError, load_settings, settings_file
 from talkway.config.running import ServerConfig
+from talkway.config.settings import Settings
 from talkway.server import ListenError
 from talkway_protocol.errors import TalkwayError
 from talkway_store import StoreError, StoreUnavailable
@@ -36,6 +38,14 @@ ConfigOption = Annotated[
     typer.Option("--config", help="The settings file.", show_default="talkway.toml, if it exists"),
 ]
 PortOption = Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")]
+
+
+def load_project(config: Path | None) -> Settings:
+    """Reads the settings, and lets their tools and hooks name the modules beside the file."""
+    if file := settings_file(config):
+        # Last, so that a file there can't take the place of an installed module.
+        sys.path.append(str(Path(file).absolute().parent))
+    return load_settings(config)
 
 
 def run(work: Coroutine[Any, Any, _T], server: ServerConfig = _DEFAULTS) -> _T:

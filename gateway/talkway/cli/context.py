@@ -4,8 +4,7 @@ from typing import Annotated
 import typer
 from pydantic_core import to_json
 
-from talkway.cli.common import ConfigOption, harmless, run
-from talkway.config.loading import load_settings
+from talkway.cli.common import ConfigOption, harmless, load_project, run
 from talkway.config.settings import Settings
 from talkway.context.explaining import explain
 from talkway.gateway import Gateway
@@ -19,7 +18,7 @@ def context(
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
     """Print what the model would be shown now, and what is summarised or left out and why."""
-    for line in run(_report(load_settings(config), Key(tenant, conversation), as_json)):
+    for line in run(_report(load_project(config), Key(tenant, conversation), as_json)):
         print(harmless(line))
 
 

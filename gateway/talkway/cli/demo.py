@@ -48,7 +48,7 @@ def demo(
         app = create_app(settings, tools=[rollback, check])
         app.router.routes += shop.routes(lambda: _customer_token(secret))
         if not model:
-            app.router.routes.append(scripted_model.ROUTE)
+            app.router.routes.append(scripted_model.route(script.answer))
         async with serving(app, listener):
             print(_invitation(url, secret, model, keeps=bool(store)), flush=True)
             await until_signalled()

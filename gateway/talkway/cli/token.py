@@ -7,7 +7,7 @@ from pydantic import ValidationError
 from talkway.auth import sign_as_configured
 from talkway.base.errors import first_fault
 from talkway.cli.common import ConfigOption
-from talkway.config.loading import SettingsError, load_settings
+from talkway.config.loading import SettingsError, load_auth
 from talkway_protocol.base import ID_PATTERN
 
 
@@ -30,7 +30,7 @@ def token(
     expires_in_s: Annotated[int, typer.Option(min=1, help="Its lifetime.")] = 3600,
 ) -> None:
     """Print a signed token."""
-    auth = load_settings(config).auth
+    auth = load_auth(config)
     claims: dict[str, Any] = {
         "sub": sub,
         "role": role.lower(),

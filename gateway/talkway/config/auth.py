@@ -78,7 +78,8 @@ class AuthConfig(Section):
     def _can_check_a_token(self) -> Self:
         if not (self.secret or self.jwks_url):
             raise ValueError(
-                "needs a secret or a jwks_url: set auth.secret, or TALKWAY_AUTH__SECRET"
+                "needs a secret or a jwks_url; make a secret with: "
+                "export TALKWAY_AUTH__SECRET=$(openssl rand -hex 32)"
             )
         if self.jwks_url and not (self.issuer and self.audience):
             raise ValueError(

@@ -4,13 +4,14 @@ import os
 import sys
 import tomllib
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import structlog
-from pydantic import ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict
 
 from talkway.base.errors import first_fault
+from talkway.config.auth import AuthConfig
 from talkway.config.roster import Roster, editable_fault, tool_faults
 from talkway.config.settings import Settings, table_of
 from talkway.config.variables import DELIMITER, PREFIX, misspelt, with_names_of
@@ -18,6 +19,7 @@ from talkway.conversation.rules import Rules
 from talkway_protocol.settings import merged
 
 _DEFAULT_FILE = Path("talkway.toml")
+_Tables = TypeVar("_Tables", bound=BaseModel)
 
 
 class SettingsError(Exception):
@@ -30,10 +32,28 @@ class _Variables(BaseSettings, Settings):
     model_config = SettingsConfigDict(env_prefix=PREFIX, env_nested_delimiter=DELIMITER)
 
 
+class _AuthAlone(BaseModel):
+    model_config = ConfigDict(extra="ignore", hide_input_in_errors=True)
+
+    auth: AuthConfig = Field(default={}, validate_default=True)
+
+
 def load_settings(file: str | Path | None = None) -> Settings:
     """Reads `file`, or `talkway.toml` if there is one. `TALKWAY_` variables take precedence."""
-    if file is None and _DEFAULT_FILE.exists():
-        file = _DEFAULT_FILE
+    return _load(Settings, file)
+
+
+def load_auth(file: Path | None) -> AuthConfig:
+    """`[auth]` alone, so that signing a token needs no secret of a tool or a webhook."""
+    return _load(_AuthAlone, file).auth
+
+
+def settings_file(named: str | Path | None) -> str | Path | None:
+    return _DEFAULT_FILE if named is None and _DEFAULT_FILE.exists() else named
+
+
+def _load(kind: type[_Tables], named: str | Path | None) -> _Tables:
+    file = settings_file(named)
     tables = _read(Path(file)) if file else {}
     try:
         tables = merged(tables, with_names_of(tables, EnvSettingsSource(_Variables)()))
@@ -41,7 +61,7 @@ def load_settings(file: str | Path | None = None) -> Settings:
         raise SettingsError(f"a TALKWAY_ variable isn't valid JSON: {error}") from None
     mistakes = misspelt(os.environ, tables)
     try:
-        settings = Settings.model_validate(tables)
+        settings = kind.model_validate(tables)
     except ValidationError as error:
         hints = "".join(f" ({name} is no setting: did you mean {near}?)" for name, near in mistakes)
         raise SettingsError(f"{file or 'settings'}: {first_fault(error)}{hints}") from None

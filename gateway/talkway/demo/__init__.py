@@ -1,1 +1,1 @@
-"""What `talkway demo` runs: an example tool, and a scripted stand-in for a model."""
+"""For trying Talkway: example tools, a sample site, and scripts that stand in for a model."""

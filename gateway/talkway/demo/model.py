@@ -1,9 +1,9 @@
-"""Serves the script as a Chat Completions route, so that the demo takes a real model's path."""
+"""Serves a script as a Chat Completions route, so that its answers take a real model's path."""
 
 import asyncio
 import json
 import re
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 
 from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
@@ -18,11 +18,13 @@ _WORD_S = 0.025
 _LARGEST_REQUEST = 64 * 1024 * 1024
 
 
-async def _complete(request: Request) -> Response:
-    body = json.loads(await read_body(request, _LARGEST_REQUEST))
-    summarises = "response_format" in body
-    answer = script.Answer(script.SUMMARY) if summarises else script.answer(body["messages"])
-    return StreamingResponse(_events(answer), media_type="text/event-stream")
+def route(answer_to: Callable[[JsonObject], script.Answer]) -> Route:
+    async def complete(request: Request) -> Response:
+        body = json.loads(await read_body(request, _LARGEST_REQUEST))
+        answer = script.Answer(script.SUMMARY) if "response_format" in body else answer_to(body)
+        return StreamingResponse(_events(answer), media_type="text/event-stream")
+
+    return Route(f"{BASE_PATH}/chat/completions", complete, methods=["POST"])
 
 
 async def _events(answer: script.Answer) -> AsyncIterator[str]:
@@ -39,6 +41,3 @@ async def _events(answer: script.Answer) -> AsyncIterator[str]:
 def _event(delta: JsonObject, finish_reason: str | None = None) -> str:
     choice = {"index": 0, "delta": delta, "finish_reason": finish_reason}
     return f"data: {json.dumps({'choices': [choice]})}\n\n"
-
-
-ROUTE = Route(f"{BASE_PATH}/chat/completions", _complete, methods=["POST"])

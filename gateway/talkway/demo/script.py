@@ -11,7 +11,7 @@ from talkway_protocol.base import JsonObject
 from talkway_protocol.content import TextPart
 
 NAME = "scripted-demo"
-_LABEL = "(Scripted, no model) "
+LABEL = "(Scripted, no model) "
 """It comes first, so that a stopped answer and a preview have it too."""
 _ROLLBACK = re.compile(r"roll\s*back(?:\s+(?:the\s+)?([\w-]+))?", re.IGNORECASE)
 _CHECK = re.compile(r"check (all|every)", re.IGNORECASE)
@@ -33,7 +33,7 @@ For real answers, start the demo with `--base-url` and `--model`."""
 
 SUMMARY = json.dumps(
     {
-        "goal": "Try Talkway's demo. (Scripted summary: no model is running.)",
+        "goal": "Try Talkway. (Scripted summary: no model is running.)",
         **{key: [] for key in ("state", "decisions", "actions", "evidence", "blockers")},
         "nextStep": "Answer the newest message.",
     }
@@ -46,28 +46,29 @@ class Answer(NamedTuple):
     arguments: JsonObject | None = None
 
 
-def answer(messages: list[JsonObject]) -> Answer:
+def answer(request: JsonObject) -> Answer:
     """Of a Chat Completions request."""
+    messages = request["messages"]
     if step := _next_check(messages):
         return step
     last = messages[-1]
-    text = _text_of(last)
-    if last["role"] == "tool" and _called(messages[-2]) == lookups.TOOL:
-        return Answer(_LABEL + _findings(text))
+    text = text_in(last)
+    if last["role"] == "tool" and called_in(messages[-2]) == lookups.TOOL:
+        return Answer(LABEL + _findings(text))
     if last["role"] == "tool":
         approved = "approvedBy" in text
         outcome = "was approved, and it's done." if approved else "was not approved, so I left it."
-        return Answer(f"{_LABEL}The rollback {outcome}")
+        return Answer(f"{LABEL}The rollback {outcome}")
     if asked := _RECALL.search(text):
         return Answer("", lookups.TOOL, {"query": asked[1]})
     if asked := _ROLLBACK.search(text):
         service = asked[1] or "checkout"
-        promise = f"{_LABEL}I'll roll back `{service}` once an operator agrees."
+        promise = f"{LABEL}I'll roll back `{service}` once an operator agrees."
         return Answer(promise, "rollback", {"service": service})
     if _CHECK.search(text):
         first = {"service": 1, "cluster": "production"}
-        return Answer(f"{_LABEL}I'll check {_SERVICES} services on production.", "check", first)
-    return Answer(_LABEL + _TOUR)
+        return Answer(f"{LABEL}I'll check {_SERVICES} services on production.", "check", first)
+    return Answer(LABEL + _TOUR)
 
 
 def _findings(result: str) -> str:
@@ -78,29 +79,29 @@ def _findings(result: str) -> str:
     return "\n- ".join(["I found these words of yours:", *said]) if said else "I found nothing."
 
 
-def _called(message: JsonObject) -> str | None:
+def called_in(message: JsonObject) -> str | None:
     return next((call["function"]["name"] for call in message.get("tool_calls") or ()), None)
 
 
 def _next_check(messages: list[JsonObject]) -> Answer | None:
     """None unless the newest answer was a step of the long run."""
     since = [*takewhile(lambda message: message["role"] != "assistant", reversed(messages))]
-    if len(since) == len(messages) or _called(newest := messages[-len(since) - 1]) != "check":
+    if len(since) == len(messages) or called_in(newest := messages[-len(since) - 1]) != "check":
         return None
     step = json.loads(newest["tool_calls"][0]["function"]["arguments"])
-    texts = (_text_of(message) for message in since if message["role"] == "user")
+    texts = (text_in(message) for message in since if message["role"] == "user")
     said = " ".join(text for text in texts if not is_labelled(TextPart(text=text))).lower()
     named = re.findall("staging|production", said)
     if said and not named and (_ROLLBACK.search(said) or _CHECK.search(said)):
         return None  # The run was stopped, and this is another request.
     cluster = named[-1] if named else step["cluster"]
-    service = step["service"] + ("healthy" in _text_of(since[-1]))
+    service = step["service"] + ("healthy" in text_in(since[-1]))
     if service > _SERVICES:
-        return Answer(f"{_LABEL}All {_SERVICES} are healthy. The last ones were on {cluster}.")
-    text = f"{_LABEL}I'll go on with {cluster}." if said else ""
+        return Answer(f"{LABEL}All {_SERVICES} are healthy. The last ones were on {cluster}.")
+    text = f"{LABEL}I'll go on with {cluster}." if said else ""
     return Answer(text, "check", {"service": service, "cluster": cluster})
 
 
-def _text_of(message: JsonObject) -> str:
+def text_in(message: JsonObject) -> str:
     content = message["content"]
     return content if isinstance(content, str) else " ".join(p.get("text", "") for p in content)
