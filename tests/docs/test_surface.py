@@ -24,7 +24,7 @@ EXPORTS = {
 
 FLAGS = {
     "demo": "--port --base-url --model --api --api-key --store",
-    "serve": "--config --host --port --workers",
+    "serve": "--config --host --port --workers --scripted-model",
     "check": "--config --timeout-s",
     "token": "--sub --role --config --name --tenant --group --conversation --agent "
     "--serves --expires-in-s",
