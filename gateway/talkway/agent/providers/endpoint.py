@@ -7,19 +7,19 @@ import asyncio
 import json
 import urllib.request
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, closing, suppress
+from contextlib import ExitStack, asynccontextmanager, closing, suppress
 from datetime import UTC, datetime
 from functools import cached_property
 
 import aiohttp
-import httpx
 from pydantic import HttpUrl, SecretStr
 from yarl import URL
 
 from talkway.agent.providers import failures
 from talkway.agent.providers.failures import PassingError
-from talkway.agent.providers.interface import ProviderError
+from talkway.agent.providers.interface import Pacing, ProviderError, ProviderTimeout
 from talkway.agent.providers.retries import asked_wait_s
+from talkway.base.requests import tls_context
 from talkway.base.unicode import mend
 from talkway_protocol.base import JsonObject
 
@@ -27,6 +27,7 @@ CONNECT_TIMEOUT_S = 10
 DRAIN_TIMEOUT_S = 0.25
 MAX_BODY_BYTES = 16 * 1024 * 1024
 
+_NO_EVENT_STREAM = "it is not an event stream. Check the base URL and the API"
 _KEEP_ALIVE_S = 5
 """A POST isn't sent twice, so an idle connection must be dropped before its server drops it."""
 
@@ -55,7 +56,9 @@ class Endpoint:
             await self._session.close()
 
     @asynccontextmanager
-    async def post(self, path: str, body: JsonObject) -> AsyncIterator["Reply"]:
+    async def post(
+        self, path: str, body: JsonObject, *, events: bool = False
+    ) -> AsyncIterator["Reply"]:
         """Gives a 200. Any other reply, and any trouble while reading it, is a `ProviderError`."""
         response = None
         try:
@@ -67,6 +70,8 @@ class Endpoint:
                 with closing(Reply(response, self._timeout_s)) as reply:
                     if response.status != 200:
                         raise await self._failure(response, reply)
+                    if events and response.content_type != "text/event-stream":
+                        raise failures.broken(_NO_EVENT_STREAM)
                     yield reply
         except aiohttp.ClientError as error:
             if response is not None:
@@ -74,8 +79,7 @@ class Endpoint:
             message = "The model provider cannot be reached."
             raise PassingError("provider_unavailable", message, _cause(error)) from None
         except TimeoutError:
-            message = f"The model provider was silent for {self._timeout_s:g} s."
-            raise ProviderError("provider_unavailable", message) from None
+            raise ProviderTimeout(self._timeout_s) from None
 
     @cached_property
     def _session(self) -> aiohttp.ClientSession:
@@ -84,8 +88,7 @@ class Endpoint:
             connector=aiohttp.TCPConnector(
                 limit=0,
                 keepalive_timeout=_KEEP_ALIVE_S,
-                # The same certificates as for tools and hooks.
-                ssl=httpx.create_ssl_context() if is_secure else True,
+                ssl=tls_context() if is_secure else True,
             ),
             headers=self._headers,
             timeout=aiohttp.ClientTimeout(connect=min(self._timeout_s, CONNECT_TIMEOUT_S)),
@@ -118,7 +121,8 @@ class Reply:
     """
 
     def __init__(self, response: aiohttp.ClientResponse, timeout_s: float) -> None:
-        self.content_type = response.content_type
+        self._response = response
+        self._paced = ExitStack()
         self._content = response.content
         self._timeout_s = timeout_s
         self._loop = asyncio.get_running_loop()
@@ -127,6 +131,12 @@ class Reply:
 
     def close(self) -> None:
         self._timer.cancel()
+        self._paced.close()
+
+    def pace(self, pacing: Pacing | None) -> None:
+        connection = self._response.connection  # None once all of the reply has come.
+        if pacing and connection and connection.transport:
+            self._paced.enter_context(pacing(connection.transport))
 
     def next_chunk(self) -> Awaitable[bytes]:
         """Empty at the end."""
@@ -143,6 +153,7 @@ class Reply:
 
     async def drain(self) -> None:
         """Only a reply that was read to its end leaves its connection fit for the next request."""
+        self._paced.close()
         with suppress(TimeoutError, aiohttp.ClientError):
             async with asyncio.timeout(DRAIN_TIMEOUT_S):
                 await self._content.wait_eof()
