@@ -1,4 +1,4 @@
-"""A Python tool with an approval. Name it in the settings, and put this folder on PYTHONPATH:
+"""A Python tool with an approval. Put it beside the settings file, and name it there:
 
 [[tools]]
 name = "refund"
