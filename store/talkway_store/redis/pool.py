@@ -31,7 +31,8 @@ def connection_to(address: Address, url: RedisUrl, *, sentinel: bool = False) ->
 
 async def ask(connection: Connection, *command: Word) -> Any:
     # redis-py's own packing converts each word in Python first.
-    await connection.send_packed_command(hiredis.pack_command(command), check_health=False)
+    packed = hiredis.pack_command(command)  # type: ignore[arg-type]
+    await connection.send_packed_command(packed, check_health=False)
     return await connection.read_response()
 
 
