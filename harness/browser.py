@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import shutil
 import sys
 
 from playwright.async_api import async_playwright, expect
@@ -41,6 +42,18 @@ _FIREFOX_PREFERENCES = {
 def chromium():
     arguments = [f"--disable-features={','.join(_UNWANTED)}"]
     return _launched("chromium", executable_path=program("chromium"), args=arguments)
+
+
+def light_chromium():
+    """Chromium's engine without its windows and in few processes, which costs much less CPU."""
+    path = shutil.which("chromium-headless-shell")
+    if not path:  # Homebrew has none.
+        return chromium()
+    arguments = [
+        *("--disable-gpu", "--disable-software-rasterizer", "--in-process-gpu"),
+        "--enable-features=NetworkServiceInProcess2",
+    ]
+    return _launched("chromium", executable_path=path, args=arguments)
 
 
 def firefox():

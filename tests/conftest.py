@@ -2,9 +2,12 @@ import contextlib
 import gc
 import os
 import secrets
+from collections import Counter
 
 import pytest
+import pytest_asyncio
 
+from harness.browser import light_chromium
 from harness.gateway import NodeProcess, running, settings_for
 from harness.model import MockModel
 from harness.postgres import PostgresServer
@@ -21,6 +24,15 @@ def pytest_collection():
         gc.freeze()
         gc.set_threshold(20_000)  # As `talkway serve` has it.
         gc.enable()
+
+
+def pytest_collection_modifyitems(items):
+    """Files with a timeout of their own go first, so that no worker ends long after the rest."""
+    allowed_s = Counter()
+    for item in items:
+        if timeout := item.get_closest_marker("timeout"):
+            allowed_s[item.path] = max(allowed_s[item.path], timeout.args[0])
+    items.sort(key=lambda item: -allowed_s[item.path])
 
 
 @pytest.hookimpl(wrapper=True)
@@ -52,6 +64,13 @@ def shared_postgres():
     """For tests that don't break it. Give each its own `new_schema`."""
     with PostgresServer("fsync=off") as server:
         yield server
+
+
+@pytest_asyncio.fixture(scope="session", loop_scope="session")
+async def browser():
+    """See browsing.py."""
+    async with light_chromium() as tabs:
+        yield tabs.browser
 
 
 @pytest.fixture

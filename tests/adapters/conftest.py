@@ -8,7 +8,7 @@ import pytest
 from starlette.staticfiles import StaticFiles
 
 from harness import node as npm
-from harness.browser import chromium
+from harness.browser import light_chromium
 from harness.gateway import running, settings_for
 from harness.programs import program
 from harness.proxy import Proxy
@@ -45,7 +45,14 @@ def rollbacks():
 
 
 @pytest.fixture
-async def start(tmp_path, model, rollbacks):
+async def stack(model):
+    """What a test has started ends before the model does."""
+    async with contextlib.AsyncExitStack() as stack:
+        yield stack
+
+
+@pytest.fixture
+def start(tmp_path, model, rollbacks, stack):
     """Starts a gateway. `rollback` is that tool's policy, and `locate` runs in the page."""
 
     def rollback(service: str) -> dict:
@@ -61,19 +68,18 @@ async def start(tmp_path, model, rollbacks):
         settings = settings_for(tmp_path, model, **{"tools": tools} | tables)
         return stack.enter_async_context(running(settings, tools=functions))
 
-    async with contextlib.AsyncExitStack() as stack:
-        yield start_node
+    return start_node
 
 
 @pytest.fixture
 async def tabs():
-    async with chromium() as tabs:
+    async with light_chromium() as tabs:
         yield tabs
     assert tabs.faults == []
 
 
 @pytest.fixture
-async def start_site(start):
+def start_site(start, stack):
     """Serves a built app on an origin of its own, and starts a gateway behind a faulty proxy."""
 
     async def start_both(folder, policy=None, **tables):
@@ -83,8 +89,7 @@ async def start_site(start):
         proxy = await stack.enter_async_context(Proxy(urlsplit(node.url).port))
         return origin, node, proxy
 
-    async with contextlib.AsyncExitStack() as stack:
-        yield start_both
+    return start_both
 
 
 @pytest.fixture(scope="session")

@@ -4,7 +4,7 @@ import httpx
 import pytest
 from playwright.async_api import expect
 
-from harness.browser import firefox
+from harness.browser import chromium, firefox
 from harness.gateway import NodeProcess, settings_for, token
 from harness.model import Call, Hold, Say
 from harness.nginx import nginx
@@ -40,12 +40,11 @@ async def opened(tabs, url):
 
 
 @pytest.mark.parametrize("front_end", ["page", "element"])
-@pytest.mark.parametrize("engine", ["chromium", "firefox"])
+@pytest.mark.parametrize("engine", [chromium, firefox])
 async def test_a_conversation_goes_on_when_its_node_is_killed_in_mid_answer(
-    tmp_path, model, tabs, stack, engine, front_end
+    tmp_path, model, stack, engine, front_end
 ):
-    if engine == "firefox":
-        tabs = await stack.enter_async_context(firefox())
+    tabs = await stack.enter_async_context(engine())
     shop, site_port = await stack.enter_async_context(endpoint()), free_port()
     refund = {"name": "refund", "description": "Pays money back.", "url": shop.url}
     tables = settings_for(

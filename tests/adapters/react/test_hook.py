@@ -10,6 +10,8 @@ from tests.adapters.pages import EXAMPLE, Probe
 from tests.adapters.scenes import BY_AN_OPERATOR, PNG, ROLLBACK, claimed, encoded, own_agent, write
 from tests.web.guards import REFUSAL, guard
 
+pytestmark = pytest.mark.asyncio(loop_scope="session")
+
 IMAGE = {"type": "file", "mediaType": "image/png", "filename": "a.png"} | {
     "url": f"data:image/png;base64,{encoded(PNG)}"
 }

@@ -15,6 +15,9 @@ from harness.peer import text_of
 from harness.waiting import free_port
 from tests.adapters.pages import EXAMPLE, VITE, build
 from tests.adapters.scenes import BY_AN_OPERATOR, BY_THE_USER, MANUAL, PNG, ROLLBACK, slow_rollback
+from tests.browsing import in_the_shared_loop
+
+pytestmark = pytest.mark.asyncio(loop_scope="session")
 
 SMALL_LIMITS = {"frame_bytes": 8192, "record_bytes": 2048, "open_wait_bytes": 2048}
 
@@ -27,7 +30,7 @@ def built(tmp_path_factory):
 
 
 @pytest.fixture
-async def app(built, start_site, tabs):
+def app(built, start_site, tabs):
     async def start_app(policy=None, **tables):
         origin, node, proxy = await start_site(built, policy, **tables)
         gateway = f"http://127.0.0.1:{proxy.port}"
@@ -40,7 +43,7 @@ async def app(built, start_site, tabs):
     assert [url for url in tabs.requested if "ai-sdk" in url] == []
 
 
-@pytest.fixture
+@in_the_shared_loop
 async def behind_vite(built, tmp_path, model, tabs):
     """The example as its guide runs it, in front of a gateway that can be killed."""
     port = free_port()

@@ -1,0 +1,3 @@
+from tests.browsing import model, stack, tabs
+
+__all__ = ["model", "stack", "tabs"]
