@@ -13,7 +13,7 @@ from talkway_client import RunFailed, TalkwayError
 from talkway_client.session import Session
 from tests.client.stage import of_kind
 
-SECRET = "4111-1111"
+SECRET = "ZX-4111-QQ"
 
 offline_or_not = pytest.mark.parametrize("offline", [False, True], ids=["live", "offline"])
 

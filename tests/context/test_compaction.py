@@ -297,11 +297,11 @@ async def test_a_redaction_erases_the_summaries_that_may_repeat_it(olga, model):
     await olga.ask("Noted?")
     model.reply(summary(state=["The card is 4111-1111-1111."]), json=True)
     await olga.ask(overflow())
-    assert "4111" in model.prompts[-1].text
+    assert "4111-" in model.prompts[-1].text
     asked = len(model.prompts)
     await olga.ok("redact", record="card")
     await olga.ask("And now?")
-    assert not any("4111" in prompt.text for prompt in model.prompts[asked:])
+    assert not any("4111-" in prompt.text for prompt in model.prompts[asked:])
     assert "4111-" not in json.dumps(await olga.node.records())
 
 

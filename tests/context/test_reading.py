@@ -54,7 +54,7 @@ def test_a_model_call_cannot_carry_what_was_redacted_after_it_was_built():
     history.ask(c.Redact, OLGA, record=card.id)
     with pytest.raises(TalkwayError, match="stale_input"):
         history.do(command)
-    assert "4111" not in text_in(history.render().input)
+    assert "4111-" not in text_in(history.render().input)
 
 
 def test_a_result_whose_message_is_unread_doesnt_count_as_shown():

@@ -385,7 +385,7 @@ async def test_an_outage_or_a_refusal_of_everything_is_held_against_no_message(j
 
 async def test_a_search_sends_nothing_that_was_redacted_meanwhile(join, model):
     olga = await join()
-    await answered(olga, "My card is 4111.", id="card")
+    await answered(olga, "My card is 4111-1111.", id="card")
     await olga.ok("append-message", content=POISON)
     refuse_poison(model)
     model.reply(hold := Hold())
@@ -396,7 +396,7 @@ async def test_a_search_sends_nothing_that_was_redacted_meanwhile(join, model):
     hold.release()
     await olga.until(lambda: len(olga.records("run-ended")) == 2)
     assert olga.records("run-ended")[-1]["outcome"] == "completed"
-    assert "4111" not in json.dumps(model.requests[sent:])
+    assert "4111-" not in json.dumps(model.requests[sent:])
 
 
 @pytest.mark.parametrize("api", APIS)

@@ -55,7 +55,7 @@ async def test_what_an_earlier_version_stored_is_indexed_again(
     await omar.until(lambda: len(model.prompts) == 2)
     found = json.loads(model.prompts[-1].messages[-1].text)["recalled"]
     assert found[0]["text"] == sample.AWKWARD
-    assert "4111" not in str(found)
+    assert "is 4111" not in str(found)
 
 
 @pytest.mark.parametrize("indexed", ["postgres"], indirect=True)

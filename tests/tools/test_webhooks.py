@@ -49,7 +49,7 @@ def stamp(seq, role="agent", age=timedelta()):
 
 
 def gated_call():
-    call = ToolCall(**stamp(1), run="run", name="refund", arguments_json='{"card":"4242"}')
+    call = ToolCall(**stamp(1), run="run", name="refund", arguments_json='{"card":"ZX-42"}')
     return [call, Wait(**stamp(2), run="run", reason="approval", call=call.id, roles=["operator"])]
 
 
@@ -149,7 +149,7 @@ async def test_a_retry_keeps_its_id_and_honours_a_redaction(store):
     call, _ = records = gated_call()
     async with endpoint(lambda _: Response(status_code=503)) as receiver:
         hooks = webhooks(store, receiver.hold().url)
-        assert not any(b"4242" in job for job in jobs_for(hooks, records).values())
+        assert not any(b"ZX-42" in job for job in jobs_for(hooks, records).values())
         await commit(store, hooks, records)
         async with running(hooks):
             first = await receiver.received()
@@ -159,7 +159,7 @@ async def test_a_retry_keeps_its_id_and_honours_a_redaction(store):
             receiver.released.set()
             second = await receiver.received(2)
     assert first.headers["webhook-id"] == second.headers["webhook-id"]
-    assert (b"4242" in first.body, b"4242" in second.body) == (True, False)
+    assert (b"ZX-42" in first.body, b"ZX-42" in second.body) == (True, False)
 
 
 async def test_receivers_that_hang_or_are_down_delay_no_other(store):

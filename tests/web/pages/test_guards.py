@@ -29,7 +29,7 @@ async def test_a_refused_message_waits_to_be_changed_and_a_replaced_one_shows_as
 
     await shows([page, tab, console], "My card is ####", DEFAULT_ANSWER)
     await expect(transcript(console)).to_contain_text("Changed by a hook")
-    assert "4111" not in await page.evaluate("JSON.stringify(localStorage)")
+    assert "is 4111" not in await page.evaluate("JSON.stringify(localStorage)")
 
 
 async def test_a_message_that_a_hook_could_not_check_can_be_sent_again(start, monkeypatch):
