@@ -37,7 +37,7 @@ class Claim:
         self._next_chunk = granted.next_chunk or 0
         self._chunks: list[Outgoing] = []
         """Those of the open draft. Only the message that closes it confirms them."""
-        self._progress: set[Progress] = set()
+        self._progress: list[Progress] = []
         self._pick_up: Outgoing | None = None
         self._refused: TalkwayError | None = None
         self._session.receivers[self.id] = self
@@ -94,11 +94,11 @@ class Claim:
                 await asyncio.sleep(_PROGRESS_PAUSE_S)
 
         sending = asyncio.create_task(keep_sending())
-        self._progress.add(progress)
+        self._progress.append(progress)
         try:
             yield progress
         finally:
-            self._progress.discard(progress)
+            self._progress.remove(progress)
             sending.cancel()
 
     def close(self) -> None:
