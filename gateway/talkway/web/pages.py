@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 
 from starlette.requests import Request
@@ -81,6 +82,13 @@ def _file(path: str, body: bytes, suffix: str) -> Route:
     return Route(f"/{path}", file)
 
 
+@cache
+def _static_routes() -> tuple[Route, ...]:
+    assets = _assets()
+    files = (_file(path, file.read_bytes(), file.suffix) for path, file in assets.items())
+    return _page("chat", assets), _page("console", assets), *files
+
+
 def with_front_page(not_found: ASGIApp) -> ASGIApp:
     """`/` comes after every route, so that one which a program adds to the app counts first."""
     front = _file("", (_STATIC / "index.html").read_bytes(), ".html")
@@ -93,7 +101,7 @@ def with_front_page(not_found: ASGIApp) -> ASGIApp:
 
 
 def routes(hub: Hub, authenticate: Authenticate) -> list[BaseRoute]:
-    renderer, assets = Renderer(), _assets()
+    renderer = Renderer()
 
     async def markdown(request: Request) -> Response:
         actor = await authenticate(request)
@@ -103,9 +111,4 @@ def routes(hub: Hub, authenticate: Authenticate) -> list[BaseRoute]:
             html = await renderer.render(await budget.run(lambda: batch_in(body)), budget)
             return await budget.run(lambda: JSONResponse({"html": html}))
 
-    return [
-        _page("chat", assets),
-        _page("console", assets),
-        Route("/web/markdown", markdown, methods=["POST"]),
-        *(_file(path, file.read_bytes(), file.suffix) for path, file in assets.items()),
-    ]
+    return [Route("/web/markdown", markdown, methods=["POST"]), *_static_routes()]
