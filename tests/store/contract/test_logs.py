@@ -4,7 +4,18 @@ import pytest
 
 from harness.waiting import eventually
 from talkway_store import NO_DRAFT, START, Cursor, DraftClose, Entry, Head, Key, Tail
-from tests.store.kit import HOUR_MS, KEY, change, grow, head, open_draft, payloads, piece, settle
+from tests.store.kit import (
+    HOUR_MS,
+    KEY,
+    change,
+    grow,
+    head,
+    open_draft,
+    payloads,
+    persistently,
+    piece,
+    settle,
+)
 
 
 async def test_an_unknown_log_is_empty(store):
@@ -135,7 +146,7 @@ async def test_ids_are_added_and_replaced(store):
 async def test_an_import_fits_in_one_append(store):
     ids = {f"id{number}": b"%d" % number for number in range(12_000)}
     await grow(store, *ids.values(), ids=ids)
-    assert await payloads(store) == list(ids.values())
+    assert await persistently(lambda: payloads(store)) == list(ids.values())
     assert await store.all_ids(KEY) == ids
 
 

@@ -141,8 +141,11 @@ async def test_a_stalled_link_fails_calls_in_time_and_ends_in_a_gap(
 async def test_a_cancelled_call_leaves_its_reply_to_nobody(proxy, distant):
     await grow(distant, b"a")
     proxy.stall_replies()
-    with pytest.raises(TimeoutError):
-        await asyncio.wait_for(distant.tenants(), 0.05)
+    call = asyncio.create_task(distant.tenants())
+    await eventually(proxy.holds_bytes)
+    call.cancel()
+    with pytest.raises(asyncio.CancelledError):
+        await call
     proxy.restore()
     assert await payloads(distant) == [b"a"]
 
