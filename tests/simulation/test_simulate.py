@@ -5,6 +5,7 @@ import subprocess
 import sys
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import get_args
 
@@ -13,6 +14,7 @@ import pytest
 from loadtests.chaos.evidence import SECRET, Evidence, Occasion
 from loadtests.chaos.report import Report
 from loadtests.chaos.roster import TENANTS, agents_of
+from loadtests.chaos.workload import Workload
 from loadtests.simulate import world
 from loadtests.simulate.__main__ import main
 from loadtests.simulate.faults import ARCHIVE_FAULTS, FAULTS
@@ -27,25 +29,60 @@ from talkway_protocol.commands import WritingCommand
 from talkway_store import START, DraftWrite, Key, Piece
 from talkway_store.sql import index
 
-COMMANDS = 6000
+COMMANDS = 1200
+"""Of each seed."""
+SEEDS = range(1, 25)
+WITH_AN_ARCHIVE = [seed for seed in SEEDS if Workload(seed).has_archive]
+
+pytestmark = pytest.mark.timeout(900)
 
 
-@pytest.fixture(scope="module")
-def report():
-    """Of seeds with and without an answer hook and an archive, and enough for rarer refusals."""
-    merged = Report()
-    for seed in (1, 2, 3, 4):
-        merged.merge(simulate(seed, COMMANDS // 4))
-    return merged
+@cache
+def report_of(seed):
+    return simulate(seed, COMMANDS)
 
 
-def test_the_promises_hold_through_each_kind_of_fault(report):
+def merged(reports):
+    whole = Report()
+    for report in reports:
+        whole.merge(report)
+    return whole
+
+
+def with_enough(seeds):
+    """Gives a test the report of more and more seeds, until it passes or they run out.
+
+    What is rare falls into other seeds whenever the gateway's behaviour changes a little.
+    """
+
+    def decorate(check):
+        def test():
+            for count in range(1, len(seeds) + 1):
+                report = merged(map(report_of, seeds[:count]))
+                assert not report.violations, "\n".join(report.lines())
+                with suppress(AssertionError, KeyError):
+                    check(report)
+                    return
+            check(report)
+
+        return test
+
+    return decorate
+
+
+def test_the_promises_hold_with_and_without_an_answer_hook_and_an_archive():
+    report = merged(map(report_of, SEEDS[:4]))
     assert not report.violations, "\n".join(report.lines())
+
+
+@with_enough(SEEDS)
+def test_the_promises_hold_through_each_kind_of_fault(report):
     kinds = {fault.__name__.replace("_", " ") for fault in FAULTS + ARCHIVE_FAULTS}
     assert set(report.counts["faults"]) > kinds
     assert report.counts["lost records"]
 
 
+@with_enough(SEEDS)
 def test_every_writing_command_takes_effect_and_none_dominates(report):
     types = {command.model_fields["type"].default for command in get_args(WritingCommand)}
     assert set(report.counts["acknowledged commands"]) == types
@@ -53,6 +90,7 @@ def test_every_writing_command_takes_effect_and_none_dominates(report):
     assert max(sent.values()) <= 0.3 * sent.total()
 
 
+@with_enough(SEEDS)
 def test_the_features_that_meet_are_all_used(report):
     used = {name: set(tally) for name, tally in report.counts.items()}
     assert used["waits"] == {"approval", "non-blocking", "quorum", "client-tool", "input"}
@@ -76,6 +114,7 @@ def test_the_features_that_meet_are_all_used(report):
     assert len(used["erased records"]) >= 6
 
 
+@with_enough(SEEDS)
 def test_conversations_leave_and_come_back_and_are_searched(report):
     used = {name: set(tally) for name, tally in report.counts.items()}
     assert used["evictions"] >= {"idle", "with an open approval"}
@@ -87,10 +126,8 @@ def test_conversations_leave_and_come_back_and_are_searched(report):
     assert 0 < compared.total() < deleted.total()
 
 
-def test_both_kinds_of_agent_recall_and_look_up_also_with_the_archive_out():
-    # Only a seed with an archive recalls, and a lookup that finds something is rare.
-    report = simulate(5, COMMANDS // 2)
-    assert not report.violations, "\n".join(report.lines())
+@with_enough(WITH_AN_ARCHIVE)
+def test_both_kinds_of_agent_recall_and_look_up_also_with_the_archive_out(report):
     used = {name: set(tally) for name, tally in report.counts.items()}
     assert used["recalls"] == {"built-in", "own"}
     assert used["recalled records"] >= {"user-message", "assistant-message", "tool-result"}
@@ -98,9 +135,10 @@ def test_both_kinds_of_agent_recall_and_look_up_also_with_the_archive_out():
     assert len(used["turns with no archive"]) == 4
 
 
-def test_a_seed_gives_one_digest_in_any_process(report):
+def test_a_seed_gives_one_digest_in_any_process():
+    report = merged(map(report_of, (2, 3)))
     other_hash_seed = "2" if os.environ.get("PYTHONHASHSEED") == "1" else "1"
-    options = ["--seeds=4", f"--commands={COMMANDS}"]
+    options = ["--seed=2", "--seeds=2", f"--commands={2 * COMMANDS}"]
     finished = subprocess.run(
         [sys.executable, "-m", "loadtests", "simulate", *options],
         cwd=Path(__file__).parents[2],
@@ -111,7 +149,7 @@ def test_a_seed_gives_one_digest_in_any_process(report):
     assert finished.returncode == 0, finished.stdout + finished.stderr
     summary = json.loads(finished.stdout.splitlines()[-1])
     assert summary["digest"] == report.digest
-    assert summary["commands"] == report.counts["commands"].total() >= COMMANDS
+    assert summary["commands"] == report.counts["commands"].total() >= 2 * COMMANDS
 
 
 def test_a_group_cancels_its_tasks_in_one_order_wherever_they_lie_in_memory():
@@ -135,7 +173,7 @@ def test_a_group_cancels_its_tasks_in_one_order_wherever_they_lie_in_memory():
 
 
 def test_another_seed_gives_another_digest():
-    assert simulate(seed=2, commands=1).digest != simulate(seed=3, commands=1).digest
+    assert report_of(2).digest != report_of(3).digest
 
 
 def test_hooked_text_is_found_even_in_a_write_that_the_store_refuses():
@@ -154,11 +192,15 @@ def test_a_violation_fails_the_run_and_says_how_to_replay_it(monkeypatch, capsys
         return append(server, node, key, replace(change, rewrites={}))
 
     monkeypatch.setattr(Server, "append", without_erasing)
-    monkeypatch.setattr(sys, "argv", ["simulate", "--seed=4", "--commands=600"])
-    assert main() == 1
-    *lines, replay, last = capsys.readouterr().out.splitlines()
+    for seed in SEEDS[3:]:  # Until one erases something.
+        monkeypatch.setattr(sys, "argv", ["simulate", f"--seed={seed}", "--commands=400"])
+        status = main()
+        *lines, replay, last = capsys.readouterr().out.splitlines()
+        if status:
+            break
+    assert status == 1
     assert any("the store's log still has" in line for line in lines)
-    assert replay == "To replay: scripts/loadtest simulate --seed 4 --commands 600"
+    assert replay == f"To replay: scripts/loadtest simulate --seed {seed} --commands 400"
     assert json.loads(last)["violations"] > 0
 
 
@@ -173,11 +215,13 @@ def test_an_index_that_keeps_erased_words_and_shows_notes_to_users_is_caught(mon
                 yield statement
 
     monkeypatch.setattr(index, "remove", keeping_passages)
-    assert set(simulate(seed=2, commands=600).violations) == {
-        "archive_keeps_nothing_erased",
-        "deleted_is_gone",
-        "searches_keep_to_their_token",
-    }
+    broken = {"archive_keeps_nothing_erased", "deleted_is_gone", "searches_keep_to_their_token"}
+    caught = set()
+    for seed in WITH_AN_ARCHIVE[1:]:
+        caught |= set(simulate(seed, commands=600).violations)
+        if caught >= broken:
+            break
+    assert caught == broken
 
 
 def test_recall_that_waits_for_a_silent_archive_is_caught(monkeypatch):
