@@ -6,7 +6,7 @@ import secrets
 
 import websockets
 
-from harness.waiting import PATIENCE_S
+from harness.waiting import PATIENCE_S, eventually
 
 
 def strict_json(text):
@@ -76,6 +76,15 @@ class Peer:
         reply = await self.call(kind, **fields)
         assert reply["type"] == "ack", reply
         return reply
+
+    async def insist(self, kind, **fields):
+        """Sends it anew until it is acknowledged."""
+
+        async def ack():
+            reply = await self.call(kind, **fields)
+            return reply["type"] == "ack" and reply
+
+        return await eventually(ack)
 
     async def refused(self, kind, **fields):
         """Returns the error's code."""

@@ -17,11 +17,16 @@ class Proxy:
         self._replies_flow = asyncio.Event()
         self._refusing = False
         self._links = set()
+        self._held = 0
         self.restore()
 
     @property
     def connections(self):
         return len(self._links)
+
+    def holds_bytes(self):
+        """Whether a stall has caught something yet."""
+        return self._held > 0
 
     def stall(self):
         """Holds all bytes, also of new connections, and closes nothing."""
@@ -77,22 +82,25 @@ class Proxy:
                 for option in (SO_RCVBUF, SO_SNDBUF):
                     writer.get_extra_info("socket").setsockopt(SOL_SOCKET, option, _BUFFER_BYTES)
             async with asyncio.TaskGroup() as pumps:
-                pumps.create_task(_pump(client_reader, server_writer, self._requests_flow))
-                pumps.create_task(_pump(server_reader, client_writer, self._replies_flow))
+                pumps.create_task(self._pump(client_reader, server_writer, self._requests_flow))
+                pumps.create_task(self._pump(server_reader, client_writer, self._replies_flow))
         except* OSError:
             pass
         finally:
             if server_writer:
                 server_writer.transport.abort()
 
-
-async def _pump(reader, writer, flowing):
-    while True:
-        data = await reader.read(1 << 16)
-        await flowing.wait()
-        if not data or writer.is_closing():
-            writer.close()
-            await writer.wait_closed()
-            return
-        writer.write(data)
-        await writer.drain()
+    async def _pump(self, reader, writer, flowing):
+        while True:
+            data = await reader.read(1 << 16)
+            self._held += 1
+            try:
+                await flowing.wait()
+            finally:
+                self._held -= 1
+            if not data or writer.is_closing():
+                writer.close()
+                await writer.wait_closed()
+                return
+            writer.write(data)
+            await writer.drain()

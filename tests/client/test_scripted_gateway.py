@@ -134,8 +134,10 @@ async def test_no_more_commands_are_in_flight_than_the_gateway_allows(client, pe
     chat = client.conversation("c")
     sends = [asyncio.create_task(chat.append(str(number))) for number in range(5)]
     window = [await peer.read() for _ in range(4)]
+    await (await peer.socket.ping())  # A fifth command would come before the pong.
     with pytest.raises(TimeoutError):
-        await asyncio.wait_for(peer.read(), 0.1)
+        async with asyncio.timeout(0):
+            await peer.read()
     for command in [*window, None]:
         await peer.ack(command, seq=1)
     assert len(await asyncio.gather(*sends)) == 5

@@ -20,7 +20,7 @@ async def test_a_reconnect_in_mid_answer_loses_and_repeats_nothing(stage, fault)
     async def through_a_cut(work):
         getattr(proxy, fault)()
         working = asyncio.create_task(work)
-        await asyncio.sleep(0.05)
+        await eventually(proxy.holds_bytes)
         proxy.drop()
         proxy.restore()
         await working

@@ -3,6 +3,7 @@
 import asyncio
 
 from harness.model import Hold, Say
+from harness.waiting import eventually
 from talkway.data.erasing import Retention
 from talkway_store import Key
 from tests.data.test_moving import talkway
@@ -125,7 +126,8 @@ async def test_a_write_during_the_sweep_saves_its_conversation(sqlite, start_on,
         return await delete(key, **options)
 
     monkeypatch.setattr(store, "delete", overtaken)
-    await asyncio.sleep(0.01)
+    written = store.now()
+    await eventually(lambda: store.now() > written + 2)
     await Retention(node.gateway.hub, node.gateway.store, 2 / DAY_MS).sweep()
     assert (len(writes), await listed(node)) == (1, ["c"])
 

@@ -85,10 +85,7 @@ async def test_a_store_that_lost_its_tail_and_grew_another_gives_a_reset(
     async def append(word, count):
         writer = await node.connect("ada")
         for number in range(count):
-            while (await writer.call("append-message", content=f"{word} {number}"))[
-                "type"
-            ] != "ack":
-                await asyncio.sleep(0.05)
+            await writer.insist("append-message", content=f"{word} {number}")
 
     await append("kept", 39)
     own_redis.stop()

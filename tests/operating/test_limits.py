@@ -194,8 +194,7 @@ async def test_commands_a_second_over_all_of_a_persons_sockets(capped):
         assert accepted <= 200 + 50 * (time.monotonic() - began)
     assert (accepted >= 200, reply["code"], reply["retryable"]) == (True, "rate_limited", True)
     await (await capped.connect("calm")).ok("unsubscribe", channel="x")
-    await asyncio.sleep(1 / 50)
-    await tabs[0].ok("unsubscribe", channel="x")
+    await tabs[0].insist("unsubscribe", channel="x")
 
 
 async def test_subscriptions(app):
