@@ -162,6 +162,8 @@ class Append:
     """Added to the log's index of ids, or replaced there."""
     close_draft: DraftClose | None = None
     """Condition and effect. Without it the draft is neither checked nor changed."""
+    new_ids: Sequence[str] = ()
+    """Condition: the index has none of these. It also fails if part of the index is archived."""
     due: Sequence[str] = ()
     """Condition: each of these deadlines exists and has passed."""
     deadlines: Mapping[str, int] = field(default_factory=dict)
@@ -185,6 +187,15 @@ class Append:
     drop_blobs: Sequence[str] = ()
     reserve_ms: int = 0
     """On a conflict, keeps other nodes' appends and drafts out this long, or until ours lands."""
+
+
+class Cut(NamedTuple):
+    """Lets a store leave out the end of a long payload, which the reader has no use for."""
+
+    after: bytes
+    """A payload that was cut ends with the first of these."""
+    unless: Sequence[bytes]
+    """It stays whole if any of these comes later."""
 
 
 class Appended(NamedTuple):

@@ -1,16 +1,16 @@
 """The built-in agent's side of one claim: the worker commands, without a socket."""
 
 import asyncio
+from functools import partial
 from itertools import count
 from typing import Any
 
 from talkway.base.ids import random_id
 from talkway.base.tasks import through_outages
-from talkway.hub import ClaimedWrite, LiveConversation, Session, UnaryCommand
+from talkway.hub import ClaimedWrite, LiveConversation, Session
 from talkway_protocol.acks import ClaimAck
 from talkway_protocol.commands import GetModelInput
 from talkway_protocol.content import DraftPartType
-from talkway_protocol.frames import Ack
 from talkway_protocol.reporting import Progress
 from talkway_protocol.sentences import split_at_last_end
 
@@ -23,12 +23,11 @@ class Claimed:
         self._by_sentence = granted.by_sentence
         self._session = session
         self._chunks = count()
+        self._write_draft = partial(session.worker.write_draft, live.key.conversation, self.id)
 
     def write(self, part_type: DraftPartType, text: str) -> None:
-        conversation = self.live.key.conversation
-        write_draft = self._session.worker.write_draft
         for chunk in split_at_last_end(text) if self._by_sentence else (text,):
-            write_draft(conversation, self.id, next(self._chunks), part_type, chunk)
+            self._write_draft(next(self._chunks), part_type, chunk)
 
     def progress_of(self, call: str) -> Progress:
         def show() -> None:
@@ -42,10 +41,4 @@ class Claimed:
         """Raises `TalkwayError` if it is refused."""
         conversation = self.live.key.conversation
         command = kind(id=random_id(), conversation=conversation, claim=self.id, **fields)
-        await deliver(self._session, command)
-
-
-async def deliver(session: Session, command: UnaryCommand) -> Ack:
-    """Sends a command whose id is new, and resends it for as long as the store is unavailable."""
-    attempts = count()
-    return await through_outages(lambda: session.call(command, is_new=not next(attempts)))
+        await through_outages(lambda: self._session.call(command))

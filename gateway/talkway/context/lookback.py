@@ -26,18 +26,20 @@ from talkway_protocol.settings import ContextStrategy
 _LEAST_LASTING_TOKENS = 256
 # A provider may have changed its mind by then, and a wrong lesson must not last for good.
 _FORGOTTEN_AFTER = timedelta(days=1)
-SHORTEST_SKIP = 64
-"""Fewer records cost less to read than to skip."""
 
 
 def anchor_of(records: Sequence[Record]) -> ModelCall | None:
     """The newest `model-call`, if what it carried may be built on."""
-    call = next(_calls(records), None)
+    call = newest_call(records)
     # The first release, which wrote no `blocks`, takes a difference for all that is carried.
     own = next((each for each in _calls(records) if each.blocks is not None), None)
     if own and own.carried and own.carried.earlier:
         call = own
     return call if call and may_build_on(call, records) else None
+
+
+def newest_call(records: Sequence[Record]) -> ModelCall | None:
+    return next(_calls(records), None)
 
 
 def may_build_on(call: ModelCall, records: Sequence[Record]) -> bool:
@@ -46,8 +48,7 @@ def may_build_on(call: ModelCall, records: Sequence[Record]) -> bool:
     if call.compaction or call.threshold_tokens or call.redacted:
         return False
     seen = last_accounted(call)
-    later = (record for record in records if record.seq > seen)
-    return not any(_outdates(record, call, records) for record in later)
+    return not any(_outdates(record, call, records) for record in records if record.seq > seen)
 
 
 def may_outdate_a_call(record: Record) -> bool:
@@ -97,19 +98,9 @@ def left_the_window(call: ModelCall) -> list[SeqRange]:
     return [each for omission in left for each in omission.ranges]
 
 
-def replaced_ranges(records: Sequence[Record]) -> list[SeqRange]:
-    """The long ranges that the newest call found replaced, with no tool's run to report in them."""
-    call = next(_calls(records), None)
-    if call is None or call.blocks is None or call.withheld:
-        return []
-    if any(block.kind == "replaced-answer" for block in call.blocks):
-        return []
-    # Before the window's start, a report may have been left out for lack of room.
-    start = call.read_from_seq if left_the_window(call) or call.summarized else 0
-    ranges = (
-        r for omission in call.omitted if omission.reason == "superseded" for r in omission.ranges
-    )
-    return [(a, b) for a, b in ranges if a > start and b - a >= SHORTEST_SKIP]
+def last_carried(call: ModelCall) -> int:
+    """The newest `seq` that had left its window."""
+    return max((last for _, last in left_the_window(call)), default=0)
 
 
 def first_needed(records: Sequence[Record], spec: InputSpec, near: int, further: int) -> int:
@@ -119,7 +110,7 @@ def first_needed(records: Sequence[Record], spec: InputSpec, near: int, further:
     """
     if spec.strategy is ContextStrategy.NONE:
         return records[0].seq if records else further
-    call = next(_calls(records), None)
+    call = newest_call(records)
     if spec.strategy is ContextStrategy.COMPACTION:
         needed = spec.first_uncovered
     elif anchor := anchor_of(records):
@@ -127,6 +118,14 @@ def first_needed(records: Sequence[Record], spec: InputSpec, near: int, further:
     else:
         needed = 1 if call else further
     return max(needed, min(near, call.read_from_seq) if call else near)
+
+
+def oldest_request(records: Sequence[Record], spec: InputSpec) -> int | None:
+    """The `seq` that a window must be read back to, if the run's requests are older."""
+    if spec.strategy is not ContextStrategy.WINDOWING:
+        return None
+    causes = (cause for record in records if record.id == spec.run for cause in record.causes)
+    return min((spec.older[cause].seq for cause in causes if cause in spec.older), default=None)
 
 
 def has_whole_runs(shown: Sequence[Record], records: Sequence[Record], spec: InputSpec) -> bool:
@@ -181,17 +180,12 @@ def _calls(records: Sequence[Record]) -> Iterator[ModelCall]:
     return (record for record in reversed(records) if isinstance(record, ModelCall))
 
 
-def _last_carried(call: ModelCall) -> int:
-    """The newest `seq` that had left its window."""
-    return max((last for _, last in left_the_window(call)), default=0)
-
-
 def _outdates(record: Record, call: ModelCall, records: Sequence[Record]) -> bool:
     match record:
         case Redaction():
             return record.record_seq <= call.seq
         case UserMessage(supersedes_seq=int(first)):
-            return first <= _last_carried(call)
+            return first <= last_carried(call)
         case RunStarted(supersedes=call.run):  # Any other that it replaces came after the call.
-            return next((r.seq for r in records if r.id == call.run), 1) <= _last_carried(call)
+            return next((r.seq for r in records if r.id == call.run), 1) <= last_carried(call)
     return changes_exclusions(record)

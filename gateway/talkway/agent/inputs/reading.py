@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from talkway.agent.inputs import backlog
 from talkway.agent.inputs.source import Source, earlier_carriers, read_page, with_references
-from talkway.context import lookback
+from talkway.context import lookback, old_requests, replaced
 from talkway.context.counting import Counter
 from talkway.context.differences import last_carrier
 from talkway.context.incremental import Memo
@@ -38,19 +38,40 @@ async def read_and_select(
     memo: Memo | None = None,
 ) -> SelectedInput:
     """`unsent` are records that would follow `head`, to see what they would lead to."""
-    tail = _Tail(source, head, spec, unsent)
+    tail = _Tail(source, head, spec, unsent, may_skip=True)
+    selected = await _select_from(tail, source, head, spec, counter, at_least_from, memo)
+    if not replaced.is_sound(selected):
+        tail = _Tail(source, head, spec, unsent, may_skip=False)
+        selected = await _select_from(tail, source, head, spec, counter, at_least_from, memo)
+    return selected
+
+
+async def _select_from(
+    tail: "_Tail",
+    source: Source,
+    head: int,
+    spec: InputSpec,
+    counter: Counter,
+    at_least_from: int | None,
+    memo: Memo | None,
+) -> SelectedInput:
     known, wanted = spec, at_least_from or head
     while True:
         await tail.read_back(max(wanted - backlog.MARGIN, 1))
         records, first, doubled = tail.records, tail.first, tail.first - tail.length
+        gap_end = None if at_least_from or tail.skipped else old_requests.gap_end(records, spec)
+        if gap_end:
+            if selected := await _select_past_gap(source, tail, gap_end, spec, counter, memo):
+                return selected
+            wanted = gap_end if gap_end < first else doubled
+            continue
         needed = lookback.first_needed(records, spec, tail.near, doubled)
         if first > 1 and (wanted := min(needed, at_least_from or first)) < first:
             continue
         known = await with_references(source, records, known)
-        calls = [lookback.anchor_of(records), last_carrier(records)]
-        carriers = await earlier_carriers(source, calls, [*known.older.values(), *records])
-        older = {**known.older, **{call.id: call for call in carriers}}
-        known = replace(known, older=older, skipped=tuple(tail.skipped))
+        if (wanted := lookback.oldest_request(records, known) or first) < first:
+            continue
+        known = await _with_carriers(source, records, replace(known, skipped=tuple(tail.skipped)))
         size = tail.size + sum(map(len, known.file_texts.values()))
         selected = await compute(size, partial(select, records, known, counter, memo))
         if selected.is_settled and selected.lacks_carried:
@@ -76,12 +97,51 @@ async def select_oldest(
     return await read_and_select(source, head, spec, counter, at_least_from=first)
 
 
+async def _select_past_gap(
+    source: Source,
+    tail: "_Tail",
+    gap_end: int,
+    spec: InputSpec,
+    counter: Counter,
+    memo: Memo | None,
+) -> SelectedInput | None:
+    """None if what lies between the old requests and the tail could change the input."""
+    records, first = tail.records, tail.first
+    if gap_end < first:
+        return None
+    found = await source.named(old_requests.ids_of(records, spec))
+    requests = sorted(found.values(), key=lambda request: request.seq)
+    if not old_requests.suffice(requests, records, spec):
+        return None
+    spec = await with_references(source, [*requests, *records], spec)
+    spec = await _with_carriers(source, records, replace(spec, old_requests=requests))
+    # The requests' size is unknown, so this is never done on the event loop.
+    selected = await asyncio.to_thread(select, records, spec, counter, memo)
+    latest = selected.dialogue.latest_message
+    window_ends_in_tail = any(first <= group.record.seq <= gap_end for group in selected.dropped)
+    has_client_context = latest is not None and latest.seq >= first
+    return selected if window_ends_in_tail and has_client_context and selected.is_settled else None
+
+
+async def _with_carriers(source: Source, records: Sequence[Record], spec: InputSpec) -> InputSpec:
+    calls = [lookback.anchor_of(records), last_carrier(records)]
+    carriers = await earlier_carriers(source, calls, [*spec.older.values(), *records])
+    return replace(spec, older={**spec.older, **{call.id: call for call in carriers}})
+
+
 class _Tail:
     """The newest records of a log, without the long ranges that are known to be replaced."""
 
     def __init__(
-        self, source: Source, head: int, spec: InputSpec, unsent: Sequence[Record]
+        self,
+        source: Source,
+        head: int,
+        spec: InputSpec,
+        unsent: Sequence[Record],
+        *,
+        may_skip: bool,
     ) -> None:
+        self._may_skip = may_skip
         self.records = [*unsent]
         self.first = head + 1
         self.size = 0
@@ -99,8 +159,9 @@ class _Tail:
     async def read_back(self, start: int) -> None:
         """Towards `start`, by at most as many bytes as it has already."""
         while True:
-            replaced = lookback.replaced_ranges(self.records)
-            stop = max([start, *(last + 1 for _, last in replaced if last + 1 < self.first)])
+            stop = max(
+                [start, *(last + 1 for _, last in self._skippable() if last + 1 < self.first)]
+            )
             most_bytes = max(self._page_bytes, self.size)
             page = await read_page(self._source, stop, self.first - 1, most_bytes, newest=True)
             self.records = page.records + self.records
@@ -112,9 +173,12 @@ class _Tail:
             elif self.first > stop or stop == start:
                 return
 
+    def _skippable(self) -> list[SeqRange]:
+        return replaced.skippable(self.records) if self._may_skip else []
+
     async def _skip(self) -> bool:
         """Passes over a range that it has come to, if the record after it replaced all of it."""
-        ranges = lookback.replaced_ranges(self.records)
+        ranges = self._skippable()
         for first, last in (each for each in ranges if each[0] < self.first <= each[1] + 1):
             revision, *later = (record for record in self.records if record.seq > last)
             name = isinstance(revision, UserMessage | RunStarted) and revision.supersedes

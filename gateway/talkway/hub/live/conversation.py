@@ -28,6 +28,8 @@ from talkway_store import (
     Deleted,
     Drafted,
     DraftMark,
+    DraftOutcome,
+    DraftWrite,
     Entry,
     Head,
     Key,
@@ -58,6 +60,8 @@ class LiveConversation:
         """Set while the log has a record that this release can neither read nor skip."""
         self.void_claim: str | None = None
         """The store has lost writes under this claim, so its worker's picture may be wrong."""
+        self.reads_first = False
+        """A commit without a read has failed here, as it does while other nodes write too."""
         self.fanout = Fanout()
         self.holders = 0
         """The registry keeps it while there are any."""
@@ -156,11 +160,17 @@ class LiveConversation:
         else:
             self._apply_news(news)
 
-    def note_written(self, mark: DraftMark) -> None:
-        """The store has told a writer here that the draft is this long. This copy may lag."""
-        is_current = self.state.claim and self.state.claim.id == mark.fence
-        if is_current and not _is_past(self._written, mark):
+    def note_written(self, write: DraftWrite, outcome: DraftOutcome) -> None:
+        """The store has told a writer here how long the draft is. This copy may lag."""
+        claim, mark = self.state.claim, outcome.mark
+        if claim and claim.id == mark.fence and not _is_past(self._written, mark):
             self._written = mark
+        if not outcome.stored:
+            self.sync_soon()
+        elif self._lock.locked() or self.deleted or self.unknown or not self.loaded:
+            self.hear(Drafted(self.key, outcome.head_seq, mark.fence, write.piece))
+        else:
+            self._apply_drafted(outcome.head_seq, mark, write.piece)
 
     async def catch_up(self, ids: Sequence[str] = ()) -> Mapping[str, bytes]:
         """Under `exclusive`: reads to the store's head, and looks `ids` up at that head."""
@@ -191,10 +201,12 @@ class LiveConversation:
             self._changed()
         return tail.ids
 
-    def apply_append(self, records: Sequence[Record], append: Append) -> None:
-        """Under `exclusive`: this node has just stored these."""
-        for record, payload in zip(records, append.payloads, strict=True):
-            self._apply_record(Cursor(record.seq, append.tag), record, payload)
+    def apply_append(
+        self, records: Sequence[Record], states: Sequence[State], append: Append
+    ) -> None:
+        """Under `exclusive`: this node has just stored these, each of which leads to its state."""
+        for record, payload, state in zip(records, append.payloads, states, strict=True):
+            self._apply_record(Cursor(record.seq, append.tag), record, payload, state)
         self._end_append(append.close_draft.mark_after if append.close_draft else None)
 
     def _end_append(self, closed_draft: DraftMark | None) -> None:
@@ -219,11 +231,7 @@ class LiveConversation:
             return
         match news:
             case Drafted(_, head_seq, fence, piece):
-                if head_seq <= self.head.seq and self.mark == (fence, piece.first_chunk):
-                    self._apply_piece(piece)
-                    self.mark = DraftMark(fence, piece.next_chunk)
-                elif fence != self.mark.fence or piece.next_chunk > self.mark.next_chunk:
-                    self.sync_soon()
+                self._apply_drafted(head_seq, DraftMark(fence, piece.next_chunk), piece)
             case Appended(_, after, entries, closed_draft):
                 if entries and after == self.head:
                     if not self._apply_entries(entries):
@@ -233,12 +241,20 @@ class LiveConversation:
             case Deleted():
                 self._apply_deletion()
 
+    def _apply_drafted(self, head_seq: int, mark: DraftMark, piece: Piece) -> None:
+        """`mark` is the draft's with this piece."""
+        if head_seq <= self.head.seq and self.mark == (mark.fence, piece.first_chunk):
+            self._apply_piece(piece)
+            self.mark = mark
+        elif mark.fence != self.mark.fence or mark.next_chunk > self.mark.next_chunk:
+            self.sync_soon()
+
     def _apply_entries(self, entries: Sequence[Entry]) -> UnknownRecord | None:
         """Returns what it stopped at, if anything."""
         try:
             for cursor, payload in entries:
                 if record := parse_record(payload):
-                    self._apply_record(cursor, record, payload)
+                    self._apply_record(cursor, record, payload, _fold(self.state, record))
                 else:
                     self.head, self.state = cursor, skip(self.state)
         except UnknownRecord as error:
@@ -258,12 +274,8 @@ class LiveConversation:
         self._changed()
         return unknown
 
-    def _apply_record(self, cursor: Cursor, record: Record, payload: bytes) -> None:
-        before = self.state
-        try:
-            self.head, self.state = cursor, fold(before, record)
-        except ValidationError as error:  # A setting has a value of a newer release.
-            raise UnknownRecord(error) from None
+    def _apply_record(self, cursor: Cursor, record: Record, payload: bytes, state: State) -> None:
+        before, self.head, self.state = self.state, cursor, state
         if isinstance(record, Redaction):
             self.log.drop_cache()
         elif self.log.cache:
@@ -317,6 +329,13 @@ class LiveConversation:
         self._watched_head = self.head
         for watcher in list(self._watchers):
             watcher()
+
+
+def _fold(state: State, record: Record) -> State:
+    try:
+        return fold(state, record)
+    except ValidationError as error:  # A setting has a value of a newer release.
+        raise UnknownRecord(error) from None
 
 
 def _is_past(mark: DraftMark, other: DraftMark) -> bool:
