@@ -91,7 +91,7 @@ class Recaller:
         cost: _Cost,
         run: str | None = None,
     ) -> list[Quote]:
-        texts = dict(selected.spec.file_texts)
+        texts: dict[str, str] = {}  # Not those of `selected`, which may lack their middles.
 
         async def file_text(file_id: str) -> str:
             if file_id not in texts:
