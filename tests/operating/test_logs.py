@@ -87,3 +87,4 @@ def test_details_are_logged_only_on_request():
         command = [sys.executable, "-c", script, logs.__file__, str(details)]
         line = subprocess.run(command, capture_output=True, text=True).stderr
         assert (json.loads(line)["event"], PLANTED in line) == ("crashed", details)
+        assert ("log_details" in json.loads(line).get("advice", "")) != details

@@ -34,7 +34,10 @@ def configure_logs(level: str = "info", *, details: bool = False) -> None:
     )
     logging.basicConfig(level=logging.WARNING, handlers=[_Libraries(details)], force=True)
     logging.captureWarnings(True)
-    sys.excepthook = lambda kind, error, frames: log.critical("crashed", exc_info=error)
+    advice = (
+        {} if details else {"advice": "For the error's message, set server.log_details = true."}
+    )
+    sys.excepthook = lambda kind, error, frames: log.critical("crashed", exc_info=error, **advice)
     sys.unraisablehook = threading.excepthook = _report_uncaught
 
 
