@@ -149,8 +149,14 @@ class Log:
         return entries[0].cursor if entries else START
 
     async def look_up(self, name: str) -> Indexed | None:
-        tail = await self.store.tail(self.key, _NOWHERE, NO_DRAFT, [name])
-        return Indexed.from_bytes(tail.ids[name]) if name in tail.ids else None
+        return (await self.look_up_all([name])).get(name)
+
+    async def look_up_all(self, names: Iterable[str]) -> dict[str, Indexed]:
+        """Those that exist, in one round trip."""
+        if not (wanted := sorted(set(names))):
+            return {}
+        tail = await self.store.tail(self.key, _NOWHERE, NO_DRAFT, wanted)
+        return {name: Indexed.from_bytes(value) for name, value in tail.ids.items()}
 
     async def find(self, name: str) -> Record | None:
         """The record with this id, or with another of its `names_of`."""
@@ -159,10 +165,7 @@ class Log:
 
     async def find_all(self, names: Iterable[str]) -> list[Record]:
         """As `find`, in two round trips."""
-        if not (wanted := sorted(set(names))):
-            return []
-        tail = await self.store.tail(self.key, _NOWHERE, NO_DRAFT, wanted)
-        found = map(Indexed.from_bytes, tail.ids.values())
+        found = (await self.look_up_all(names)).values()
         return list((await self.pick([each.seq for each in found if each.is_record])).values())
 
     async def page(

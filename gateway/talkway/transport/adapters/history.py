@@ -64,8 +64,8 @@ async def _without_withdrawn_later(visit: Visit, records: list[Record]) -> list[
     settled = {cause for each in records if isinstance(each, settling) for cause in each.causes}
     asking = [each.id for each in records if isinstance(each, UserMessage) and each.answer]
     waiting = [id for id in asking if id not in settled][-visit.live.rules.longest_queue :]
-    withdrawn = {id for id in waiting if await visit.live.log.look_up(ending_of(id))}
-    return [each for each in records if each.id not in withdrawn]
+    endings = await visit.live.log.look_up_all(map(ending_of, waiting))
+    return [each for each in records if ending_of(each.id) not in endings]
 
 
 async def _replaced_before(visit: Visit, records: list[Record]) -> tuple[list[Record], int]:
@@ -87,5 +87,5 @@ async def _replaced_before(visit: Visit, records: list[Record]) -> tuple[list[Re
 async def _oldest_replaced(log: Log, records: list[Record], before: int) -> int | None:
     own = {record.id for record in records}
     names = {r.supersedes for r in records if isinstance(r, UserMessage | RunStarted)} - own
-    found = [await log.look_up(name) for name in names if name]
-    return min((each.seq for each in found if each and each.seq < before), default=None)
+    found = await log.look_up_all(filter(None, names))
+    return min((each.seq for each in found.values() if each.seq < before), default=None)
