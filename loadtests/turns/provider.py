@@ -7,8 +7,8 @@ import time
 from contextlib import suppress
 
 import orjson
+import uvloop
 
-from loadtests import rig
 from loadtests.turns import scene
 
 STREAM_HEAD = (
@@ -103,4 +103,4 @@ async def _serve(port: int) -> None:
 
 
 if __name__ == "__main__":
-    rig.run(_serve(int(sys.argv[1])))
+    uvloop.run(_serve(int(sys.argv[1])))

@@ -8,6 +8,7 @@ import orjson
 from loadtests import rig
 from loadtests.compare.system import Publisher, System
 from loadtests.sockets import Socket, encode
+from loadtests.turns.provider import STREAM_HEAD, delta, read_request
 
 
 class Talkway(System):
@@ -68,28 +69,11 @@ class TalkwayAgent(Talkway):
         await self.ask(conversation, place)
         writer = await stream
         self.resources.callback(writer.close)
-        return Publisher(writer.transport, _event)
+        return Publisher(writer.transport, lambda _, text: delta(content=text))
 
     async def _begin_answer(
         self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
     ) -> None:
-        head = (await reader.readuntil(b"\r\n\r\n")).lower()
-        length = int(head.partition(b"content-length:")[2].split()[0])
-        question = json.loads(await reader.readexactly(length))["messages"][-1]["content"]
-        writer.write(
-            b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\n"
-            b"transfer-encoding: chunked\r\n\r\n"
-        )
+        question = json.loads(await read_request(reader))["messages"][-1]["content"]
+        writer.write(STREAM_HEAD)
         self._streams[question].set_result(writer)
-
-
-def _event(number: int, text: str) -> bytes:
-    chunk = {
-        "id": "chatcmpl-0123456789abcdefghijklmnopqrs",
-        "object": "chat.completion.chunk",
-        "created": 1_700_000_000,
-        "model": "mock",
-        "choices": [{"index": 0, "delta": {"content": text}, "finish_reason": None}],
-    }
-    event = b"data: %b\n\n" % orjson.dumps(chunk)
-    return b"%x\r\n%b\r\n" % (len(event), event)
