@@ -7,6 +7,7 @@ from talkway_store.archive.tier import Position, Whole
 from talkway_store.common import TAIL_BYTES, within_bytes
 from talkway_store.indexing import Postings, Scope
 from talkway_store.sql import ranking
+from talkway_store.sql.blobs import blob_columns, joined_blob
 from talkway_store.sql.steps import Dialect, Steps, each, once
 from talkway_store.values import Cursor, Entry, Key
 
@@ -150,9 +151,9 @@ def whole(key: Key, head: Cursor) -> Steps[Whole | None]:
     return Whole(found, known, (yield from checkpoint(key, head)))
 
 
-def blob(key: Key, name: str) -> Steps[bytes | None]:
-    rows = yield once(f"SELECT data FROM talkway_blobs WHERE log = {LOG} AND name = $3", *key, name)
-    return rows[0][0] if rows else None
+def blob(key: Key, name: str, ends: int | None = None) -> Steps[bytes | None]:
+    query = f"SELECT {blob_columns(ends)} FROM talkway_blobs WHERE log = {LOG} AND name = $3"
+    return joined_blob((yield once(query, *key, name)))
 
 
 def blob_sizes(keys: Sequence[Key]) -> Steps[dict[Key, dict[str, int]]]:
