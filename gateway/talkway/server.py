@@ -5,16 +5,19 @@ import signal
 import socket
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
+from typing import Any
 
 import structlog
 import uvicorn
 from starlette.applications import Starlette
 
+from talkway.config.limits import Limits
 from talkway.gateway import Gateway
-from talkway.transport.direct import DirectHttpProtocol, DirectProtocol
 
 log = structlog.get_logger()
 
+_KNOWN_UVICORN = "0.58"
+"""The release whose internals the fast path is tested with. Any other serves plain ASGI."""
 _BACKLOG = 8192
 _LAST_WORDS_S = 2
 """For requests and close frames that are on their way after the drain."""
@@ -50,6 +53,8 @@ def url_of(listener: socket.socket) -> str:
 async def serving(app: Starlette, listener: socket.socket) -> AsyncIterator[None]:
     """Serves an app of `create_app` until the block ends, and then drains it."""
     gateway: Gateway = app.state.gateway
+    limits = gateway.settings.limits
+    is_known = uvicorn.__version__.startswith(f"{_KNOWN_UVICORN}.")
     config = uvicorn.Config(
         app,
         lifespan="off",
@@ -57,12 +62,10 @@ async def serving(app: Starlette, listener: socket.socket) -> AsyncIterator[None
         access_log=False,
         server_header=False,
         backlog=_BACKLOG,
-        http=DirectHttpProtocol,
-        ws=DirectProtocol,
-        ws_max_size=gateway.settings.limits.frame_bytes,
         ws_per_message_deflate=False,  # It would more than double a socket's memory.
         timeout_keep_alive=75,  # Above the usual proxy's 60 s, so that the proxy closes first.
         timeout_graceful_shutdown=_LAST_WORDS_S,
+        **(_fast_path(limits) if is_known else _plain_asgi(limits)),
     )
     server = _Server(config)
     async with gateway.running():
@@ -73,10 +76,27 @@ async def serving(app: Starlette, listener: socket.socket) -> AsyncIterator[None
         finally:
             await gateway.drain()
             server.should_exit = True
-            await asyncio.wait([task], timeout=_LAST_WORDS_S / 2)
-            for connection in list(server.server_state.connections):
-                connection.transport.abort()
+            if is_known:  # Otherwise uvicorn's own timeout ends the wait for stalled peers.
+                await asyncio.wait([task], timeout=_LAST_WORDS_S / 2)
+                for connection in list(server.server_state.connections):
+                    connection.transport.abort()
             await task
+
+
+def _fast_path(limits: Limits) -> dict[str, Any]:
+    from talkway.transport.direct import DirectHttpProtocol, DirectProtocol
+
+    return {"http": DirectHttpProtocol, "ws": DirectProtocol, "ws_max_size": limits.frame_bytes}
+
+
+def _plain_asgi(limits: Limits) -> dict[str, Any]:
+    advice = (
+        f"Serving plain ASGI, which costs more for each socket and token: the fast path needs "
+        f"uvicorn {_KNOWN_UVICORN}, and this is {uvicorn.__version__}."
+    )
+    log.warning("no_fast_path", advice=advice)
+    # It has one limit for all sockets. Each connection then applies its own.
+    return {"ws_max_size": max(limits.frame_bytes, limits.body_bytes)}
 
 
 async def until_signalled() -> None:

@@ -12,6 +12,9 @@ from talkway.config.limits import Limits
 from talkway.hub import Frame
 from talkway_protocol.errors import CloseCode
 
+FAST_PATH = "talkway.direct"
+"""The key under which Talkway's own server puts its protocol into a scope."""
+
 _LONGEST_REASON = 123
 """In bytes: what a close frame has room for."""
 

@@ -8,8 +8,7 @@ from starlette.types import Receive, Scope, Send
 
 from talkway.config.limits import Limits
 from talkway.metrics import Metrics
-from talkway.transport.connection import AsgiConnection, Connection
-from talkway.transport.direct import EXTENSION, DirectConnection
+from talkway.transport.connection import FAST_PATH, AsgiConnection, Connection
 from talkway_protocol.errors import CloseCode
 
 _CLOSE_STEP_S = 0.02
@@ -33,10 +32,8 @@ class Connections:
         await receive()
         await send({"type": "websocket.accept"})
         connection: Connection
-        if direct := scope.get("extensions", {}).get(EXTENSION):
-            connection = DirectConnection(
-                direct["protocol"], receive, self._limits, max_frame_bytes
-            )
+        if direct := scope.get("extensions", {}).get(FAST_PATH):
+            connection = direct["protocol"].connection(receive, self._limits, max_frame_bytes)
         else:
             connection = AsgiConnection(receive, send, self._limits, max_frame_bytes)
         async with self.keeping(connection):

@@ -1,6 +1,8 @@
 """The fast path under Talkway's own server: a frame is built once and written to each transport.
 
 Through ASGI, each socket would need a queue, a task, and its own encoding of every frame.
+
+It builds on uvicorn's internals, so only `server.py` loads it, on the versions that it lists.
 """
 
 import asyncio
@@ -18,9 +20,7 @@ from websockets.protocol import State
 
 from talkway.config.limits import Limits
 from talkway.hub import Frame
-from talkway.transport.connection import Connection
-
-EXTENSION = "talkway.direct"
+from talkway.transport.connection import FAST_PATH, Connection
 
 _FINAL_TEXT = 0x81
 _MASKED = 0x80
@@ -43,7 +43,10 @@ class DirectProtocol(WebSocketsSansIOProtocol):
     def handle_connect(self, event: Request) -> None:
         super().handle_connect(event)
         if not self.close_sent:
-            self.scope["extensions"][EXTENSION] = {"protocol": self}
+            self.scope["extensions"][FAST_PATH] = {"protocol": self}
+
+    def connection(self, receive: Receive, limits: Limits, max_frame_bytes: int) -> Connection:
+        return DirectConnection(self, receive, limits, max_frame_bytes)
 
     def data_received(self, data: bytes) -> None:
         if self.shortcut and not self._unparsed and not self.frames and self.queue.empty():
@@ -83,10 +86,10 @@ class DirectHttpProtocol(H11Protocol):
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
-        self.app_state = self.app_state | {EXTENSION: self}
+        self.app_state = self.app_state | {FAST_PATH: self}
 
     def handle_websocket_upgrade(self, event: h11.Request) -> None:
-        del self.app_state[EXTENSION]  # Or each socket would keep this protocol alive.
+        del self.app_state[FAST_PATH]  # Or each socket would keep this protocol alive.
         super().handle_websocket_upgrade(event)
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping
+from typing import TYPE_CHECKING
 
 from starlette.requests import Request
 from starlette.responses import Response
@@ -13,10 +14,12 @@ from talkway.hub import Encoded
 from talkway.transport.adapters.following import DISCONNECTED, Follower, StreamPlan
 from talkway.transport.adapters.narrator import Emit, Narrator
 from talkway.transport.adapters.visit import Visit
-from talkway.transport.connection import AsgiConnection
-from talkway.transport.direct import EXTENSION, DirectHttpProtocol
+from talkway.transport.connection import FAST_PATH, AsgiConnection
 from talkway_protocol.errors import TalkwayError
 from talkway_store import StoreUnavailable
+
+if TYPE_CHECKING:
+    from talkway.transport.direct import DirectHttpProtocol
 
 _NORMAL_CLOSURE = 1000
 _HEADERS = {
@@ -125,7 +128,7 @@ class _DirectEventConnection(_EventConnection):
     """The fast path under Talkway's own server: no queue and no task between token and socket."""
 
     def __init__(
-        self, protocol: DirectHttpProtocol, receive: Receive, send: Send, limits: Limits
+        self, protocol: "DirectHttpProtocol", receive: Receive, send: Send, limits: Limits
     ) -> None:
         super().__init__(receive, send, limits)
         self._flow = protocol.flow
@@ -158,7 +161,7 @@ class _DirectEventConnection(_EventConnection):
 
 
 def _connection_for(scope: Scope, receive: Receive, send: Send, limits: Limits) -> _EventConnection:
-    protocol = scope.get("state", {}).get(EXTENSION)
+    protocol = scope.get("state", {}).get(FAST_PATH)
     # Only such a response is chunked.
     if protocol and scope["http_version"] == "1.1" and scope["method"] != "HEAD":
         return _DirectEventConnection(protocol, receive, send, limits)
