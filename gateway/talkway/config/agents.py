@@ -67,7 +67,10 @@ class _TenantApproval(ApprovalConfig, alias_generator=to_camel, frozen=True):
     pass
 
 
-_TenantGate = Annotated[_TenantApproval | None, BeforeValidator(table_or_switch)]
+_TenantGate = Annotated[
+    _TenantApproval | None,
+    BeforeValidator(table_or_switch, json_schema_input_type=_TenantApproval | bool | None),
+]
 
 
 class TenantAgent(AgentConfig, alias_generator=to_camel, frozen=True):

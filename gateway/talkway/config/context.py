@@ -16,20 +16,25 @@ from talkway_protocol.settings import (
 )
 
 Tokenizer = Literal["o200k_base", "cl100k_base", "bytes"]
+_Strategy = Literal["windowing", "compaction", "none"] | ContextStrategy
+_Mode = Literal["sync", "async"] | CompactionMode
 
 
-def _long_name(prefix: str) -> BeforeValidator:
-    return BeforeValidator(lambda name: prefix + str(name).strip().upper().removeprefix(prefix))
+def _long_name(prefix: str, spellings: object) -> BeforeValidator:
+    return BeforeValidator(
+        lambda name: prefix + str(name).strip().upper().removeprefix(prefix),
+        json_schema_input_type=spellings,
+    )
 
 
 class ContextDefaults(Section):
     """An agent's `context`: what each of its conversations begins with."""
 
-    strategy: Annotated[ContextStrategy, _long_name("CONTEXT_STRATEGY_")] = (
+    strategy: Annotated[ContextStrategy, _long_name("CONTEXT_STRATEGY_", _Strategy)] = (
         ContextStrategy.WINDOWING
     )
     max_messages: int = Field(default=100, ge=1)
-    mode: Annotated[CompactionMode, _long_name("COMPACTION_MODE_")] = CompactionMode.SYNC
+    mode: Annotated[CompactionMode, _long_name("COMPACTION_MODE_", _Mode)] = CompactionMode.SYNC
     method: Annotated[CompactionMethod, AnyCase] = "summary"
     threshold_percent: float = Field(default=80, gt=0, le=100)
     threshold_tokens: int | None = Field(default=None, ge=1)
