@@ -20,6 +20,7 @@ from talkway.transport import (
     files,
     health,
     memory,
+    openapi,
     owners,
     search,
     usage,
@@ -59,7 +60,7 @@ def _routes(gateway: Gateway) -> list[BaseRoute]:
     services = adapters.Services(
         hub, gateway.tasks, gateway.connections, gateway.auth, gateway.files, server.heartbeat_s
     )
-    return [
+    api = [
         WebSocketRoute("/v1/ws", socket),
         *commands.routes(hub, authenticate),
         *conversations.routes(hub, gateway.store, authenticate),
@@ -72,5 +73,5 @@ def _routes(gateway: Gateway) -> list[BaseRoute]:
         *owners.routes(hub, gateway.store, authenticate),
         *health.routes(gateway.store, lambda: gateway.draining),
         health.metrics_route(lambda: gateway.metrics.exposition(gateway.load())),
-        *(web.routes(hub, authenticate) if server.pages else ()),
     ]
+    return [*api, openapi.route(api), *(web.routes(hub, authenticate) if server.pages else ())]

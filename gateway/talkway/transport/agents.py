@@ -8,7 +8,6 @@ from pydantic import TypeAdapter, ValidationError
 from pydantic.alias_generators import to_camel
 from starlette.requests import Request
 from starlette.responses import Response
-from starlette.routing import Route
 
 from talkway.base.errors import first_fault
 from talkway.config.agents import AgentName, TenantAgent
@@ -17,6 +16,8 @@ from talkway.conversation.actor import STAFF
 from talkway.hub import Hub
 from talkway.transport.decoding import parse_json
 from talkway.transport.http import Authenticate, json_reply, read_body, require_whole_tenant
+from talkway.transport.operations import Operation, Resource
+from talkway_protocol.base import JsonObject, WireModel
 from talkway_protocol.errors import TalkwayError
 
 MOST_AGENTS = 100
@@ -25,14 +26,25 @@ _BODY_BYTES = 128 * 1024
 _NAME: TypeAdapter[str] = TypeAdapter(AgentName)
 
 
-def routes(hub: Hub, roster: Roster, authenticate: Authenticate) -> list[Route]:
+class AgentSummary(WireModel):
+    name: str
+    description: str
+
+
+class AgentList(WireModel):
+    agents: list[AgentSummary]
+
+
+def routes(hub: Hub, roster: Roster, authenticate: Authenticate) -> list[Resource]:
     async def listed(request: Request) -> Response:
         actor = await authenticate(request)
         actor.require_role(STAFF, "Listing the agents")
         hub.charge(actor)
         agents = (await hub.tenants.rules(actor.tenant)).agents
-        rows = [{"name": name, "description": each.description} for name, each in agents.items()]
-        return json_reply({"agents": rows})
+        rows = [
+            AgentSummary(name=name, description=each.description) for name, each in agents.items()
+        ]
+        return json_reply(AgentList(agents=rows))
 
     async def one(request: Request) -> Response:
         actor = await authenticate(request)
@@ -49,8 +61,24 @@ def routes(hub: Hub, roster: Roster, authenticate: Authenticate) -> list[Route]:
         return json_reply(json.loads(text))
 
     return [
-        Route("/v1/agents", listed),
-        Route("/v1/agents/{name}", one, methods=["GET", "PUT", "DELETE"]),
+        Resource(
+            "/v1/agents", get=Operation(listed, "listAgents", "List the agents", {200: AgentList})
+        ),
+        Resource(
+            "/v1/agents/{name}",
+            get=Operation(
+                one, "getAgent", "Get a tenant's agent, as it was put", {200: JsonObject}
+            ),
+            put=Operation(
+                one,
+                "putAgent",
+                "Store a tenant's agent",
+                {200: JsonObject},
+                body=TenantAgent,
+                refusals=[413],
+            ),
+            delete=Operation(one, "deleteAgent", "Delete a tenant's agent", {204: None}),
+        ),
     ]
 
 

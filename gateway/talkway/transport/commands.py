@@ -1,18 +1,25 @@
 """`POST /v1/commands`: one command, and the reply that a socket would get."""
 
-from functools import partial
+from functools import partial, reduce
+from operator import or_
+from typing import Annotated
 
+from pydantic import Field
 from starlette.requests import Request
 from starlette.responses import Response
-from starlette.routing import BaseRoute, Route
 
 from talkway.conversation.actor import AGENTS, Actor
 from talkway.hub import SERVICES, Frame, Hub, NoOutlet, UnaryCommand
 from talkway.transport.decoding import decode_command, decode_long_command, refusal_for, refusal_of
 from talkway.transport.http import Authenticate, json_reply, read_body
+from talkway.transport.operations import Operation, Resource
+from talkway_protocol.acks import ACKS
 from talkway_protocol.commands import Command, WriteDraft
 from talkway_protocol.errors import TalkwayError
 from talkway_protocol.frames import Ack
+
+_POSTED = Annotated[UnaryCommand | WriteDraft, Field(discriminator="type")]
+_ACKS = reduce(or_, (ack for command, ack in ACKS.items() if issubclass(command, UnaryCommand)))
 
 
 class _ChunkErrors(NoOutlet):
@@ -27,7 +34,7 @@ class _ChunkErrors(NoOutlet):
             self.error = TalkwayError(reply["code"], reply["message"], **details)
 
 
-def routes(hub: Hub, authenticate: Authenticate) -> list[BaseRoute]:
+def routes(hub: Hub, authenticate: Authenticate) -> list[Resource]:
     limits = hub.limits
 
     async def post(request: Request) -> Response:
@@ -45,7 +52,16 @@ def routes(hub: Hub, authenticate: Authenticate) -> list[BaseRoute]:
         except TalkwayError as error:
             return json_reply(refusal_for(dict(command), error), error.http_status)
 
-    return [Route("/v1/commands", post, methods=["POST"])]
+    operation = Operation(
+        post,
+        "sendCommand",
+        "Send a command",
+        {200: _ACKS},
+        description="A resend with the same `id` takes effect once. `x-ack` names each reply.",
+        body=_POSTED,
+        refusals=[404, 409, 410, 413, 502],
+    )
+    return [Resource("/v1/commands", post=operation)]
 
 
 async def _decoded(hub: Hub, actor: Actor, data: bytes) -> Command:

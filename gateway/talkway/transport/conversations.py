@@ -7,7 +7,6 @@ from typing import Annotated
 from pydantic import BaseModel, Field
 from starlette.requests import Request
 from starlette.responses import Response
-from starlette.routing import BaseRoute, Route
 
 from talkway.base.ids import random_id
 from talkway.conversation.actor import APPS, Actor
@@ -25,11 +24,15 @@ from talkway.hub import (
     head_of,
 )
 from talkway.transport.http import Authenticate, json_reply, path_id, query_of
-from talkway_protocol.base import ID_PATTERN, Id
+from talkway.transport.operations import Operation, Resource
+from talkway_protocol.base import ID_PATTERN, Id, JsonObject, WireModel
 from talkway_protocol.commands import Cancel
+from talkway_protocol.context import Compaction
 from talkway_protocol.errors import TalkwayError
-from talkway_protocol.records import CompactionRecord
-from talkway_protocol.transcript import Transcript
+from talkway_protocol.frames import ConversationState, Overview
+from talkway_protocol.privacy import Private
+from talkway_protocol.records import CompactionRecord, Record
+from talkway_protocol.transcript import Entry, Transcript
 from talkway_protocol.visibility import masked
 from talkway_store import Key, Store
 
@@ -39,44 +42,135 @@ _DELETE_ATTEMPTS = 20
 
 
 _Next = Annotated[str, Field(pattern=rf"^[0-9]{{1,15}}\.{ID_PATTERN}$")]
-"""The `next` of the page before."""
+_NEXT = "The `next` of the page before."
+_LIST_LIMIT = f"A page has {_LONGEST_LIST} at most, whatever this asks for."
+_PAGE_LIMIT = f"A page has {LARGEST_PAGE} at most, whatever this asks for."
 
 
 class _ListQuery(BaseModel):
-    limit: int = Field(default=50, ge=1)
-    before: _Next | None = None
-    attention: bool = False
-    id: Id | None = None
-    search: str = Field(default="", max_length=200)
+    limit: int = Field(default=50, ge=1, description=_LIST_LIMIT)
+    before: _Next | None = Field(default=None, description=_NEXT)
+    attention: bool = Field(default=False, description="Only those that wait for staff.")
+    id: Id | None = Field(default=None, description="Only this one.")
+    search: str = Field(
+        default="", max_length=200, description="Text in its id, owner, title or preview."
+    )
 
 
 class _InboxQuery(BaseModel):
-    limit: int = Field(default=50, ge=1)
-    after: _Next | None = None
-    mine: bool = False
+    limit: int = Field(default=50, ge=1, description=_LIST_LIMIT)
+    after: _Next | None = Field(default=None, description=_NEXT)
+    mine: bool = Field(default=False, description="Only those that are assigned to the caller.")
 
 
 class _RecordsQuery(BaseModel):
-    limit: int = Field(default=100, ge=1)
-    before: int | None = Field(default=None, ge=1)
-    after: int | None = Field(default=None, ge=0)
+    limit: int = Field(default=100, ge=1, description=_PAGE_LIMIT)
+    before: int | None = Field(default=None, ge=1, description="The newest below this `seq`.")
+    after: int | None = Field(default=None, ge=0, description="The oldest above this `seq`.")
 
 
 class _TranscriptQuery(_RecordsQuery):
-    limit: int = Field(default=LARGEST_PAGE, ge=1)
+    limit: int = Field(default=LARGEST_PAGE, ge=1, description=_PAGE_LIMIT)
 
 
-def routes(hub: Hub, store: Store, authenticate: Authenticate) -> list[BaseRoute]:
+class ConversationList(WireModel):
+    conversations: list[Overview]
+    next: str | None = None
+    """Asks for the next page. Absent on the last; a short page may have one."""
+
+
+class Conversation(ConversationState):
+    """A conversation's state and its metadata."""
+
+    metadata: Private[JsonObject | None] = None
+
+
+class RecordList(WireModel):
+    records: list[Record]
+    """Oldest first."""
+    more: bool
+
+
+class TranscriptPage(WireModel):
+    entries: list[Entry]
+    more: bool
+    first_seq: int | None = None
+    """The `before` of the next page."""
+
+
+def routes(hub: Hub, store: Store, authenticate: Authenticate) -> list[Resource]:
     reads = _Conversations(hub, store, authenticate)
     one = "/v1/conversations/{conversation}"
     return [
-        Route("/v1/conversations", reads.listed),
-        Route("/v1/inbox", reads.inbox),
-        Route(one, reads.state),
-        Route(one, reads.delete, methods=["DELETE"]),
-        Route(one + "/records", reads.records),
-        Route(one + "/transcript", reads.transcript),
-        Route(one + "/compactions/{compaction}", reads.compaction),
+        Resource(
+            "/v1/conversations",
+            get=Operation(
+                reads.listed,
+                "listConversations",
+                "List conversations, the latest first",
+                {200: ConversationList},
+                query=_ListQuery,
+            ),
+        ),
+        Resource(
+            "/v1/inbox",
+            get=Operation(
+                reads.inbox,
+                "listInbox",
+                "List what waits for staff, the longest first",
+                {200: ConversationList},
+                query=_InboxQuery,
+            ),
+        ),
+        Resource(
+            one,
+            get=Operation(
+                reads.state,
+                "getConversation",
+                "Get a conversation's state",
+                {200: Conversation},
+                refusals=[410],
+            ),
+            delete=Operation(
+                reads.delete,
+                "deleteConversation",
+                "Delete a conversation",
+                {204: None},
+                refusals=[409],
+            ),
+        ),
+        Resource(
+            one + "/records",
+            get=Operation(
+                reads.records,
+                "listRecords",
+                "Read a page of the log",
+                {200: RecordList},
+                query=_RecordsQuery,
+                refusals=[410],
+            ),
+        ),
+        Resource(
+            one + "/transcript",
+            get=Operation(
+                reads.transcript,
+                "getTranscript",
+                "Read a page of the log in reading order",
+                {200: TranscriptPage},
+                query=_TranscriptQuery,
+                refusals=[410],
+            ),
+        ),
+        Resource(
+            one + "/compactions/{compaction}",
+            get=Operation(
+                reads.compaction,
+                "getCompaction",
+                "Get a compaction",
+                {200: Compaction},
+                refusals=[410],
+            ),
+        ),
     ]
 
 
@@ -113,7 +207,7 @@ class _Conversations:
             )
 
     async def records(self, request: Request) -> Response:
-        return await self._page(request, _RecordsQuery, RecordPage._asdict)
+        return await self._page(request, _RecordsQuery, _as_records)
 
     async def transcript(self, request: Request) -> Response:
         return await self._page(request, _TranscriptQuery, _as_transcript)
@@ -178,8 +272,9 @@ class _Conversations:
         budget = self._hub.budget(actor)
         async with budget.job():
             page = await read()
-            more = {"next": "{}.{}".format(*page.next)} if page.next else {}
-            return await budget.run(lambda: json_reply({"conversations": page.overviews, **more}))
+            place = "{}.{}".format(*page.next) if page.next else None
+            listed = ConversationList(conversations=page.overviews, next=place)
+            return await budget.run(lambda: json_reply(listed))
 
     @asynccontextmanager
     async def _reading(
@@ -210,9 +305,14 @@ def _place(text: str | None) -> directory.Place | None:
     return int(score), conversation
 
 
-def _as_transcript(page: RecordPage) -> object:
-    first = {"firstSeq": page.records[0].seq} if page.records else {}
-    return {"entries": Transcript(page.records).entries, "more": page.more, **first}
+def _as_records(page: RecordPage) -> RecordList:
+    return RecordList(records=page.records, more=page.more)
+
+
+def _as_transcript(page: RecordPage) -> TranscriptPage:
+    first_seq = page.records[0].seq if page.records else None
+    entries = Transcript(page.records).entries
+    return TranscriptPage(entries=entries, more=page.more, first_seq=first_seq)
 
 
 def _not_found(conversation: str) -> TalkwayError:

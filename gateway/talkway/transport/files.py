@@ -2,9 +2,9 @@
 
 from urllib.parse import quote
 
+from pydantic import BaseModel, Field
 from starlette.requests import Request
 from starlette.responses import Response
-from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from talkway.base.blobs import call_of
@@ -14,7 +14,9 @@ from talkway.conversation.manage import agent_for, require_existing_or_creator
 from talkway.files import Files, Upload
 from talkway.files.media import served_as
 from talkway.hub import Hub, LiveConversation
-from talkway.transport.http import Authenticate, json_reply, path_id, receiving
+from talkway.transport.http import Authenticate, json_reply, path_id, query_of, receiving
+from talkway.transport.operations import Operation, Resource
+from talkway_protocol.content import FilePart
 from talkway_protocol.errors import TalkwayError
 from talkway_protocol.records import ToolCall
 
@@ -25,9 +27,15 @@ _INERT = {
     "Cache-Control": "private, no-store",
 }
 _SLICE_BYTES = 256 * KIB
+_ANY_FILE = {"application/octet-stream": bytes, "*/*": bytes}
+"""Some client generators know only the first."""
 
 
-def routes(hub: Hub, files: Files, authenticate: Authenticate) -> list[Route]:
+class _UploadQuery(BaseModel, extra="ignore"):
+    name: str = Field(default="", description="The file's name.")
+
+
+def routes(hub: Hub, files: Files, authenticate: Authenticate) -> list[Resource]:
     async def upload(request: Request) -> Response:
         actor = await authenticate(request)
         actor.require_role(PEOPLE | AGENTS, "Uploading")
@@ -39,7 +47,7 @@ def routes(hub: Hub, files: Files, authenticate: Authenticate) -> list[Route]:
             upload = Upload(
                 body,
                 request.headers.get("content-type", ""),
-                request.query_params.get("name", ""),
+                query_of(request, _UploadQuery).name,
             )
         [part] = await files.upload(
             live, actor.id, [upload], actor.role, budget, agent_for(live.state, actor)
@@ -71,8 +79,25 @@ def routes(hub: Hub, files: Files, authenticate: Authenticate) -> list[Route]:
         return respond
 
     return [
-        Route("/v1/conversations/{conversation}/files", upload, methods=["POST"]),
-        Route("/v1/conversations/{conversation}/files/{file}", download),
+        Resource(
+            "/v1/conversations/{conversation}/files",
+            post=Operation(
+                upload,
+                "uploadFile",
+                "Upload a file",
+                {200: FilePart},
+                description="The body is the file. The reply goes into a message's `content`.",
+                query=_UploadQuery,
+                body=_ANY_FILE,
+                refusals=[409, 410, 413],
+            ),
+        ),
+        Resource(
+            "/v1/conversations/{conversation}/files/{file}",
+            get=Operation(
+                download, "downloadFile", "Download a file", {200: _ANY_FILE}, refusals=[410]
+            ),
+        ),
     ]
 
 

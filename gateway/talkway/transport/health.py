@@ -5,12 +5,12 @@ from collections.abc import Callable
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
-from starlette.routing import BaseRoute, Route
 
+from talkway.transport.operations import TEXT, Operation, Resource
 from talkway_store import Store, StoreUnavailable
 
 
-def routes(store: Store, is_draining: Callable[[], bool]) -> list[BaseRoute]:
+def routes(store: Store, is_draining: Callable[[], bool]) -> list[Resource]:
     async def alive(request: Request) -> Response:
         return PlainTextResponse("ok\n")
 
@@ -23,11 +23,33 @@ def routes(store: Store, is_draining: Callable[[], bool]) -> list[BaseRoute]:
             return PlainTextResponse("the store is unavailable\n", 503)
         return PlainTextResponse("ready\n")
 
-    return [Route("/healthz", alive), Route("/readyz", ready)]
+    return [
+        Resource(
+            "/healthz",
+            get=Operation(
+                alive,
+                "checkHealth",
+                "Check that the process is alive",
+                {200: TEXT},
+                needs_token=False,
+            ),
+        ),
+        Resource(
+            "/readyz",
+            get=Operation(
+                ready,
+                "checkReadiness",
+                "Check that the node takes traffic",
+                {200: TEXT, 503: TEXT},
+                needs_token=False,
+            ),
+        ),
+    ]
 
 
-def metrics_route(exposition: Callable[[], bytes]) -> Route:
+def metrics_route(exposition: Callable[[], bytes]) -> Resource:
     async def metrics(request: Request) -> Response:
         return Response(exposition(), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
-    return Route("/metrics", metrics)
+    get = Operation(metrics, "getMetrics", "Get Prometheus metrics", {200: TEXT}, needs_token=False)
+    return Resource("/metrics", get=get)

@@ -3,11 +3,12 @@
 from pydantic import BaseModel, ValidationError
 from starlette.requests import Request
 from starlette.responses import Response
-from starlette.routing import Route
 
 from talkway.conversation.actor import APPS
 from talkway.memory import Memory
 from talkway.transport.http import Authenticate, json_reply, read_body
+from talkway.transport.operations import Operation, Resource
+from talkway_protocol.base import WireModel
 from talkway_protocol.errors import TalkwayError
 
 _BODY_BYTES = 64 * 1024
@@ -17,7 +18,16 @@ class _Note(BaseModel, extra="forbid"):
     text: str
 
 
-def routes(memory: Memory, authenticate: Authenticate) -> list[Route]:
+class Notes(WireModel):
+    notes: dict[str, str]
+    """Each one's text, by its name."""
+
+
+class Done(WireModel):
+    """An empty object."""
+
+
+def routes(memory: Memory, authenticate: Authenticate) -> list[Resource]:
     async def tenant_of(request: Request) -> str:
         actor = await authenticate(request)
         actor.require_role(APPS, "Memory")
@@ -25,17 +35,26 @@ def routes(memory: Memory, authenticate: Authenticate) -> list[Route]:
 
     async def read(request: Request) -> Response:
         notes = await memory.notes(await tenant_of(request), request.path_params["scope"])
-        return json_reply({"notes": notes})
+        return json_reply(Notes(notes=notes))
 
     async def write(request: Request) -> Response:
         tenant = await tenant_of(request)
         text = await _text_in(request) if request.method == "PUT" else None
         await memory.write(tenant, request.path_params["scope"], request.path_params["name"], text)
-        return json_reply({})
+        return json_reply(Done())
 
     return [
-        Route("/v1/memory/{scope}", read),
-        Route("/v1/memory/{scope}/{name}", write, methods=["PUT", "DELETE"]),
+        Resource(
+            "/v1/memory/{scope}",
+            get=Operation(read, "listNotes", "Read a scope's notes", {200: Notes}),
+        ),
+        Resource(
+            "/v1/memory/{scope}/{name}",
+            put=Operation(
+                write, "putNote", "Store a note", {200: Done}, body=_Note, refusals=[413]
+            ),
+            delete=Operation(write, "deleteNote", "Delete a note", {200: Done}),
+        ),
     ]
 
 

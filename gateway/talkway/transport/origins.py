@@ -6,7 +6,7 @@ from starlette.datastructures import Headers
 from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from talkway.transport.http import json_reply
+from talkway.transport.http import json_reply, route_path
 from talkway_protocol.errors import TalkwayError
 
 _GUARDED = ("/v1/", "/web/")
@@ -31,7 +31,7 @@ class Origins:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         app = self._app
-        if scope.get("path", "").removeprefix(scope.get("root_path", "")).startswith(_GUARDED):
+        if route_path(scope).startswith(_GUARDED):
             is_http = scope["type"] == "http"
             if not self._admits(scope):
                 app = json_reply(_REFUSAL.to_frame(None), 403) if is_http else _refuse_handshake

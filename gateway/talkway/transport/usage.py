@@ -5,10 +5,11 @@ from datetime import date
 from pydantic import BaseModel
 from starlette.requests import Request
 from starlette.responses import Response
-from starlette.routing import Route
 
-from talkway.data.usage import usage_between
+from talkway.data.usage import DayOfUsage, usage_between
 from talkway.transport.http import Authenticate, json_reply, query_of, require_whole_tenant
+from talkway.transport.operations import Operation, Resource
+from talkway_protocol.base import WireModel
 from talkway_protocol.errors import TalkwayError
 from talkway_store import Store
 
@@ -18,7 +19,11 @@ class _Query(BaseModel):
     until: date = date.max
 
 
-def routes(store: Store, authenticate: Authenticate) -> list[Route]:
+class UsageReport(WireModel):
+    usage: list[DayOfUsage]
+
+
+def routes(store: Store, authenticate: Authenticate) -> list[Resource]:
     async def read(request: Request) -> Response:
         actor = await authenticate(request)
         require_whole_tenant(actor, "Reading the usage")
@@ -26,6 +31,9 @@ def routes(store: Store, authenticate: Authenticate) -> list[Route]:
         if query.since > query.until:
             raise TalkwayError("invalid", "since: it is after until.")
         rows = await usage_between(store, actor.tenant, query.since, query.until)
-        return json_reply({"usage": [row.model_dump(mode="json") for row in rows]})
+        return json_reply(UsageReport(usage=rows).model_dump(mode="json"))  # Keeps a null model.
 
-    return [Route("/v1/usage", read)]
+    get = Operation(
+        read, "getUsage", "Count tokens by day, agent and model", {200: UsageReport}, query=_Query
+    )
+    return [Resource("/v1/usage", get=get)]
