@@ -1,18 +1,35 @@
 """`POST /v1/ag-ui`, for `HttpAgent`."""
 
+from typing import Literal
+
+from pydantic import BaseModel
 from starlette.requests import Request
 from starlette.responses import Response
-from starlette.routing import BaseRoute, Route
+from starlette.routing import BaseRoute
 
 from talkway.transport.adapters.ag_ui.events import Events, error_event
-from talkway.transport.adapters.ag_ui.requests import Outcome, RunInput, carry_out, parse_input
+from talkway.transport.adapters.ag_ui.requests import (
+    AgUiRun,
+    Outcome,
+    RunInput,
+    carry_out,
+    parse_input,
+)
 from talkway.transport.adapters.events import EventStream, refusing
 from talkway.transport.adapters.narrator import Emit
 from talkway.transport.adapters.parsing import parse_body
 from talkway.transport.adapters.services import Services
 from talkway.transport.adapters.visit import Visit
 from talkway.transport.http import json_reply
+from talkway.transport.operations import EVENTS, Operation, Resource
 from talkway_protocol.errors import TalkwayError
+from talkway_protocol.frames import Error
+
+
+class AgUiError(BaseModel):
+    type: Literal["RUN_ERROR"]
+    code: str
+    message: str
 
 
 def routes(services: Services) -> list[BaseRoute]:
@@ -23,7 +40,17 @@ def routes(services: Services) -> list[BaseRoute]:
         visit = await Visit.begin(services, actor, given.fields.thread_id)
         return _stream(visit, given, await carry_out(visit, given))
 
-    return [Route("/v1/ag-ui", refusing(run, _refusal), methods=["POST"])]
+    post = Operation(
+        refusing(run, _refusal),
+        "runAgUi",
+        "Run the agent for an AG-UI client",
+        {200: EVENTS},
+        description="Each event's `data` is an AG-UI event, as JSON.",
+        body=AgUiRun,
+        refusals=[404, 409, 410, 413, 502],
+        refusal=AgUiError | Error,
+    )
+    return [Resource("/v1/ag-ui", post=post)]
 
 
 def _stream(visit: Visit, given: RunInput, outcome: Outcome) -> Response:

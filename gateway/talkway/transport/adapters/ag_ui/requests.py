@@ -62,6 +62,12 @@ class _RunFields(Foreign):
     resume: list[_ResumeEntry] | None = Field(default=None, max_length=MOST_PARTS)
 
 
+class AgUiRun(_RunFields):
+    """What Talkway reads of AG-UI's `RunAgentInput`."""
+
+    messages: list[AgMessage]  # type: ignore[assignment]
+
+
 class _Props(Foreign):
     when_busy: WhenBusy | None = None
 

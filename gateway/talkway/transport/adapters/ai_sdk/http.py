@@ -7,7 +7,7 @@ import orjson
 from pydantic import BaseModel, Field
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
-from starlette.routing import BaseRoute, Route
+from starlette.routing import BaseRoute
 
 from talkway.base.json_text import Steps
 from talkway.transport.adapters.ai_sdk.chunks import Chunks, Held, error_text
@@ -15,6 +15,7 @@ from talkway.transport.adapters.ai_sdk.messages import inline_images, ui_message
 from talkway.transport.adapters.ai_sdk.requests import (
     ChatFields,
     ChatRequest,
+    UiMessage,
     carry_out,
     read_request,
     resumed,
@@ -26,15 +27,33 @@ from talkway.transport.adapters.parsing import parse_body, parse_fields
 from talkway.transport.adapters.services import Services
 from talkway.transport.adapters.visit import Visit
 from talkway.transport.http import headers_for, json_reply, path_id, query_of
+from talkway.transport.operations import EVENTS, TEXT, Operation, Resource
+from talkway_protocol.base import JsonObject, WireModel
 from talkway_protocol.errors import TalkwayError
+from talkway_protocol.frames import Error
 
 _PATH = "/v1/ai-sdk/chat"
 _HEADERS = {"X-Vercel-AI-UI-Message-Stream": "v1"}
+_STREAM = "Each event's `data` is a UI message chunk, as JSON. The last is `[DONE]`."
+_REFUSAL = {"application/json": Error, **TEXT}
 
 
 class _HistoryQuery(BaseModel):
-    before: int | None = Field(default=None, ge=1)
+    before: int | None = Field(default=None, ge=1, description="The `before` of the last page.")
     images: Literal["inline", "links"] = "inline"
+
+
+class AiSdkChat(ChatFields):
+    """What Talkway reads of the AI SDK's request."""
+
+    messages: list[UiMessage] = Field(min_length=1)  # type: ignore[assignment]
+
+
+class AiSdkHistory(WireModel):
+    messages: list[JsonObject]
+    """Each is a `UIMessage`."""
+    before: int | None = None
+    """Asks for the page before. Absent on the first."""
 
 
 def routes(services: Services) -> list[BaseRoute]:
@@ -66,9 +85,42 @@ def routes(services: Services) -> list[BaseRoute]:
         return await Visit.begin(services, actor, path_id(request, "chat"))
 
     return [
-        Route(_PATH, refusing(send, _refusal), methods=["POST"]),
-        Route(_PATH + "/{chat}/stream", refusing(resume, _refusal)),
-        Route(_PATH + "/{chat}/messages", history),
+        Resource(
+            _PATH,
+            post=Operation(
+                refusing(send, _refusal),
+                "sendAiSdkChat",
+                "Send an AI SDK chat and stream the answer",
+                {200: EVENTS},
+                description=_STREAM,
+                body=AiSdkChat,
+                refusals=[404, 409, 410, 413, 502],
+                refusal=_REFUSAL,
+            ),
+        ),
+        Resource(
+            _PATH + "/{chat}/stream",
+            get=Operation(
+                refusing(resume, _refusal),
+                "resumeAiSdkChat",
+                "Stream the answer under way, if there is one",
+                {200: EVENTS, 204: None},
+                description=_STREAM,
+                refusals=[410],
+                refusal=_REFUSAL,
+            ),
+        ),
+        Resource(
+            _PATH + "/{chat}/messages",
+            get=Operation(
+                history,
+                "listAiSdkMessages",
+                "Read a chat as UI messages",
+                {200: AiSdkHistory},
+                query=_HistoryQuery,
+                refusals=[410],
+            ),
+        ),
     ]
 
 
