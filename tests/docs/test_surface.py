@@ -59,6 +59,7 @@ ROUTES = """
     /v1/inbox
     /v1/memory/{scope}
     /v1/memory/{scope}/{name}
+    /v1/openapi.json
     /v1/owners/{owner:path}
     /v1/search
     /v1/usage
