@@ -32,7 +32,7 @@ _ANY_FILE = {"application/octet-stream": bytes, "*/*": bytes}
 
 
 class _UploadQuery(BaseModel, extra="ignore"):
-    name: str = Field(default="", description="The file's name.")
+    name: str = Field(default="", description="The file's name: one line of up to 255 characters.")
 
 
 def routes(hub: Hub, files: Files, authenticate: Authenticate) -> list[Resource]:
