@@ -24,6 +24,8 @@ WRONG_SHAPE = re.compile(r"unknown field|is required|\w should |must (match|be a
 ADAPTERS = ("/v1/ag-ui", "/v1/ai-sdk/chat")
 INSIDE_A_MESSAGE = re.compile(r"\b(content|part|forwardedProps)\b")
 """Their schemas leave that open, since they read it only of the newest message."""
+WHOLE_FLOAT = re.compile(r"\d(\.0\b|e\+)")
+"""JSON Schema counts 5.0 as an integer. Commands are read strictly, and don't."""
 LENIENT = ("PUT /v1/agents/{name}", "GET /v1/usage")
 """They have always converted values, such as "5" or a timestamp, and programs may rely on that."""
 
@@ -67,6 +69,8 @@ def new_claim(case, conversation):
 def filter_failure(context, failure, case, response):
     match failure:
         case RejectedPositiveData() if response.status_code == 400:
+            if "valid integer" in response.text and WHOLE_FLOAT.search(repr(case.body)):
+                return False
             is_open = case.path in ADAPTERS and INSIDE_A_MESSAGE.search(response.text)
             return bool(WRONG_SHAPE.search(response.text)) and not is_open
         case AcceptedNegativeData():
