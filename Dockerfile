@@ -2,7 +2,7 @@ FROM python:3.13-slim AS build
 WORKDIR /src
 COPY . .
 RUN python -m venv /opt/talkway
-RUN /opt/talkway/bin/pip install --no-cache-dir --constraint constraints.txt ".[mcp,postgres]"
+RUN /opt/talkway/bin/pip install --no-cache-dir --constraint constraints.txt ".[mcp,otel,postgres]"
 
 FROM python:3.13-slim
 RUN useradd --uid 10001 --create-home --home-dir /data talkway
