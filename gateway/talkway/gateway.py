@@ -29,6 +29,7 @@ from talkway.hooks import Hooks
 from talkway.hub import Hub, Ports
 from talkway.memory import Memory
 from talkway.metrics import Load, Metrics
+from talkway.tracing import Tracer
 from talkway.transport.connections import Connections
 from talkway.webhooks import Webhooks
 
@@ -52,7 +53,8 @@ class Gateway:
         self._toolbox = Toolbox(settings.tools, settings.mcp_servers, functions)
         rules = settings.rules(self._toolbox.policies, has_index=self.store.has_index)
         self.roster = settings.roster()
-        self._hooks = Hooks(settings.hooks)
+        self._tracer = Tracer(self.roster.models)
+        self._hooks = Hooks(settings.hooks, self._tracer)
         self._webhooks = Webhooks(settings.webhooks, self.store)
         self.files = Files(self.store, settings.limits, self.roster.models, self.tasks)
         tick_s = settings.server.tick_ms / 1000
@@ -81,11 +83,13 @@ class Gateway:
             await resources.enter_async_context(self._toolbox)
             require_known_tools(self.roster, self.hub.rules)
             hooks = await resources.enter_async_context(self._hooks)
+            # After the modules of tools and hooks, since one of them may set a tracer provider.
+            await resources.enter_async_context(self._tracer.running())
             meanings = self._meanings(resources)
             inputs = await resources.enter_async_context(self._inputs(meanings))
             on_commit = [inputs.on_commit]
             if summarizer := self.settings.summarizer:
-                titles = Titles(self.hub, self.tasks, hooks, summarizer)
+                titles = Titles(self.hub, self.tasks, hooks, self._tracer, summarizer)
                 resources.push_async_callback(titles.aclose)
                 on_commit.append(titles.on_commit)
             if models := self.roster.models:
@@ -101,6 +105,7 @@ class Gateway:
                     inputs=inputs,
                     files=self.files,
                     hooks=hooks,
+                    tracer=self._tracer if self._tracer.is_on else None,
                     on_commit=on_commit,
                     jobs_for=self._webhooks.jobs_for,
                 )

@@ -21,8 +21,10 @@ from talkway.base.unicode import mend
 from talkway.config.hooks import HookConfig
 from talkway.config.loading import SettingsError
 from talkway.conversation.screening import HookEvent
+from talkway.tracing import Tracer, hook_span
 from talkway_protocol.base import Author, JsonObject
 from talkway_protocol.errors import TalkwayError
+from talkway_protocol.traces import Trace
 from talkway_store import Key
 
 log = structlog.get_logger()
@@ -69,9 +71,10 @@ class Hook:
 class Hooks:
     """Enter it first: that imports the functions."""
 
-    def __init__(self, configs: Sequence[HookConfig]) -> None:
+    def __init__(self, configs: Sequence[HookConfig], tracer: Tracer | None = None) -> None:
         self.all: list[Hook] = []
         self._configs = configs
+        self._tracer = tracer or Tracer()
         self._events = {config.on for config in configs}
         self._client: httpx.AsyncClient | None = None
 
@@ -87,11 +90,13 @@ class Hooks:
     def check(self, event: HookEvent) -> bool:
         return event in self._events
 
-    async def run(self, event: HookEvent, key: Key, agent: str, author: Author, text: str) -> str:
+    async def run(
+        self, event: HookEvent, key: Key, agent: str, author: Author, text: str, trace: Trace | None
+    ) -> str:
         """In the order of the tables. Each gets the text as the one before has left it."""
         for hook in (each for each in self.all if each.config.on == event):
             try:
-                reply = await hook.ask(question_for(key, agent, author, text))
+                reply = await self._ask(hook, key, question_for(key, agent, author, text), trace)
             except HookFailed as failure:
                 about = {"hook": hook.name, "on": event, "conversation": key.conversation}
                 log.warning("hook_failed", **about, problem=str(failure), then=hook.config.on_error)
@@ -103,6 +108,14 @@ class Hooks:
                 raise TalkwayError("refused", mend(reply.refuse)[:_LONGEST_REFUSAL])
             text = text if reply.text is None else mend(reply.text)
         return text
+
+    async def _ask(self, hook: Hook, key: Key, question: JsonObject, trace: Trace | None) -> _Reply:
+        span = hook_span(hook.name, hook.config.on, is_remote=bool(hook.config.url))
+        with self._tracer.timing(key, trace, span):
+            reply = await hook.ask(question)
+            outcome = "passed" if reply.text in (None, question["text"]) else "changed"
+            span.attributes["talkway.outcome"] = "refused" if reply.refuse else outcome
+        return reply
 
 
 def question_for(key: Key, agent: str, author: Author, text: str) -> JsonObject:

@@ -78,6 +78,8 @@ class ClaimAck(WriteAck):
     """The ended waits that the checkpoint doesn't know of."""
     by_sentence: Literal[True] | None = None
     """A hook checks the answer, so text is held until a chunk ends where a sentence does."""
+    traceparent: str | None = None
+    """With traces on, the run's span."""
 
     @model_serializer(mode="wrap")
     def _with_null_checkpoint(self, serialize: SerializerFunctionWrapHandler) -> Any:

@@ -8,6 +8,7 @@ from talkway_protocol.base import Failure, Id, JsonObject, Usage, WireModel, not
 from talkway_protocol.content import DraftPartType, Part, PersonPart, TextPart
 from talkway_protocol.records import Handler, Rating
 from talkway_protocol.settings import ConversationSettings, WhenBusy
+from talkway_protocol.traces import Trace
 
 MAX_CALLS = 128
 """Tool calls in one message."""
@@ -85,6 +86,13 @@ class ConversationCommand(BaseCommand):
     conversation: Id
     tenant: str | None = Field(default=None, max_length=256)
     """Which of its `tenants` a worker acts for. Without it, the token's own."""
+    traceparent: str | None = None
+    """W3C Trace Context. An invalid one is ignored, and a resend may have another."""
+
+
+class TracedCommand(ConversationCommand):
+    _trace: Trace | None = None
+    """With traces on, the span of what it asks for, or else that of its caller."""
 
 
 class History(ConversationCommand):
@@ -120,7 +128,7 @@ class UpdateConversation(ConversationCommand):
     owner: Name | None = None
 
 
-class _Message(ConversationCommand):
+class _Message(TracedCommand):
     content: PersonContent
     causes: list[Id] = []
     _outline: str | None = None
@@ -172,12 +180,12 @@ class GiveFeedback(ConversationCommand):
     comment: str | None = Field(default=None, max_length=LONGEST_REASON)
 
 
-class Regenerate(ConversationCommand):
+class Regenerate(TracedCommand):
     type: Literal["regenerate"] = "regenerate"
     run: Id
 
 
-class ResumeWait(ConversationCommand):
+class ResumeWait(TracedCommand):
     type: Literal["resume"] = "resume"
     wait: Id
     decision: Literal["approve", "deny", "answer"]
@@ -209,7 +217,7 @@ class SetInstructions(ConversationCommand):
     text: str
 
 
-class Compact(ConversationCommand):
+class Compact(TracedCommand):
     type: Literal["compact"] = "compact"
 
 

@@ -165,6 +165,8 @@ class ClaimedCall(WireModel):
     """`ready` may be started. `closed` has its result already, as a call with bad arguments has."""
     wait: str | None = None
     blocking: bool = True
+    traceparent: str | None = None
+    """With traces on, the span of a call that is still open."""
 
 
 class Welcome(WireModel):
@@ -186,6 +188,8 @@ class Welcome(WireModel):
     may_delete: bool | None = None
     """Whether it may delete a conversation. A user may delete only their own."""
     may_redact: bool | None = None
+    traces: Literal[True] | None = None
+    """It has traces on. Send a `traceparent` only then, since an older gateway refuses one."""
 
 
 class Heartbeat(WireModel):

@@ -27,6 +27,7 @@ from talkway_protocol.privacy import (
     Private,
     PrivateUnlessVisible,
 )
+from talkway_protocol.traces import Trace
 
 Handler = Literal["agent", "human"]
 MessageStatus = Literal["complete", "truncated", "cancelled", "interrupted"]
@@ -156,6 +157,8 @@ class UserMessage(BaseRecord):
     """The author's allow-listed token claims, kept for the run that will answer."""
     outline: Private[str | None] = None
     """Set if a hook changed the text. It tells a resend from an edit, and has no removed word."""
+    trace: KeptPrivate[Trace | None] = None
+    """With traces on, the span of the run that it starts."""
 
 
 class MessageWithdrawn(BaseRecord):
@@ -180,6 +183,7 @@ class Notice(BaseRecord):
     """Whether it asks for a run."""
     during: Kept[str | None] = None
     claims: Private[JsonObject | None] = None
+    trace: KeptPrivate[Trace | None] = None
 
 
 class OperatorMessage(BaseRecord):
@@ -228,6 +232,8 @@ class RunStarted(BaseRecord):
     principal: Kept[Principal]
     supersedes: Kept[str | None] = None
     """The run that this one answers again."""
+    trace: KeptPrivate[Trace | None] = None
+    """Only with `supersedes`. Any other run has that of its first request."""
 
 
 class RunSteered(BaseRecord):
@@ -385,6 +391,8 @@ class Resume(BaseRecord):
     value: PrivateUnlessVisible[Any] = None
     reason: PrivateUnlessVisible[str | None] = None
     visible: Kept[bool] = False
+    trace: KeptPrivate[Trace | None] = None
+    """The span of whoever decided, which the wait's span links to."""
 
 
 # Compactions
@@ -403,6 +411,7 @@ class CompactionStarted(CompactionRecord):
     audiences = EVERYONE
 
     kind: Literal["compaction-started"] = "compaction-started"
+    trace: KeptPrivate[Trace | None] = None
 
 
 class CompactionCompleted(CompactionRecord):

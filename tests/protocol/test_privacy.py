@@ -69,7 +69,7 @@ def test_a_redacted_record_keeps_no_free_text_but_these():
                 yield from kept_strings(inner)
 
     links = "id causes record run call wait compaction through during supersedes external_id"
-    links += " message replacement"
+    links += " message replacement span"
     names = "name owner agent assignee model settings"
     codes = "code reason basis kind"
     kept = {name for kind in KINDS for name in kept_strings(kind)}

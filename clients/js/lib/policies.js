@@ -40,14 +40,14 @@ export const POLICIES = {
     kept: ["id", "seq", "author", "causes", "at", "redacted", "skippable", "kind", "record", "recordSeq", "sparesSeq"],
   },
   "user-message": {
-    kept: ["id", "seq", "author", "causes", "at", "redacted", "skippable", "kind", "answer", "supersedes", "supersedesSeq", "during", "steers"],
+    kept: ["id", "seq", "author", "causes", "at", "redacted", "skippable", "kind", "answer", "supersedes", "supersedesSeq", "during", "steers", "trace"],
     blanks: {"content": []},
   },
   "message-withdrawn": {
     kept: ["id", "seq", "author", "causes", "at", "redacted", "skippable", "kind", "message", "replacement"],
   },
   "notice": {
-    kept: ["id", "seq", "author", "causes", "at", "redacted", "skippable", "kind", "answer", "during"],
+    kept: ["id", "seq", "author", "causes", "at", "redacted", "skippable", "kind", "answer", "during", "trace"],
     blanks: {"content": []},
   },
   "operator-message": {
@@ -62,7 +62,7 @@ export const POLICIES = {
     kept: ["id", "seq", "author", "causes", "at", "redacted", "skippable", "kind", "record", "visible"],
   },
   "run-started": {
-    kept: ["id", "seq", "author", "causes", "at", "redacted", "skippable", "kind", "agent", "supersedes"],
+    kept: ["id", "seq", "author", "causes", "at", "redacted", "skippable", "kind", "agent", "supersedes", "trace"],
     nested: {"principal": "Principal"},
   },
   "run-steered": {
@@ -107,10 +107,10 @@ export const POLICIES = {
     kept: ["id", "seq", "author", "causes", "at", "redacted", "skippable", "kind", "wait", "visible"],
   },
   "resume": {
-    kept: ["id", "seq", "author", "causes", "at", "redacted", "skippable", "kind", "wait", "decision", "visible"],
+    kept: ["id", "seq", "author", "causes", "at", "redacted", "skippable", "kind", "wait", "decision", "visible", "trace"],
   },
   "compaction-started": {
-    kept: ["status", "mode", "method", "through", "throughSeq", "readFromSeq", "uncovered", "seenSeq", "partial", "pieceTokens", "pieceLimit", "tokensBefore", "tokensAfter", "durationMs", "usage", "id", "seq", "author", "causes", "at", "redacted", "skippable", "compaction", "kind"],
+    kept: ["status", "mode", "method", "through", "throughSeq", "readFromSeq", "uncovered", "seenSeq", "partial", "pieceTokens", "pieceLimit", "tokensBefore", "tokensAfter", "durationMs", "usage", "id", "seq", "author", "causes", "at", "redacted", "skippable", "compaction", "kind", "trace"],
     nested: {"error": "Failure"},
     derived: {"summary": null, "carried": null, "providerState": {}},
   },

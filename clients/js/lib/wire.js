@@ -43,13 +43,14 @@
  */
 
 /**
- * @typedef {{id: string, conversation: string, tenant?: string, content: Content,
- *   causes?: string[], type: "add-note"}} AddNote
+ * @typedef {{id: string, conversation: string, tenant?: string, traceparent?: string,
+ *   content: Content, causes?: string[], type: "add-note"}} AddNote
  */
 
 /**
- * @typedef {{id: string, conversation: string, tenant?: string, content: Content,
- *   causes?: string[], type: "append-message", context?: JsonObject}} AppendMessage
+ * @typedef {{id: string, conversation: string, tenant?: string, traceparent?: string,
+ *   content: Content, causes?: string[], type: "append-message",
+ *   context?: JsonObject}} AppendMessage
  */
 
 /**
@@ -69,8 +70,8 @@
 /** @typedef {{id: string, role: Role | "system", name?: string}} Author */
 
 /**
- * @typedef {{id: string, conversation: string, tenant?: string, type: "cancel",
- *   run: string}} Cancel
+ * @typedef {{id: string, conversation: string, tenant?: string, traceparent?: string,
+ *   type: "cancel", run: string}} Cancel
  */
 
 /**
@@ -88,21 +89,21 @@
  * A resend of a claim that has ended since has only `claim` and `attempt`.
  * @typedef {{type: "ack", id: string, seq: number, claim: string, attempt: number,
  *   principal?: Principal, checkpoint?: any, nextChunk?: number, messages?: string[],
- *   steered?: number, calls?: UnfinishedCall[], resumes?: EndedWait[], bySentence?: true} &
- *   JsonObject} ClaimAck
+ *   steered?: number, calls?: UnfinishedCall[], resumes?: EndedWait[], bySentence?: true,
+ *   traceparent?: string} & JsonObject} ClaimAck
  */
 
 /** @typedef {{type: "claim-lost", conversation: string, claim: string}} ClaimLost */
 
 /**
- * @typedef {{id: string, conversation: string, tenant?: string, type: "claim-run", run: string,
- *   claim?: string, agent?: string}} ClaimRun
+ * @typedef {{id: string, conversation: string, tenant?: string, traceparent?: string,
+ *   type: "claim-run", run: string, claim?: string, agent?: string}} ClaimRun
  */
 
 /**
  * A call without a result, as the `ack` of `claim-run` and `finish-message` lists it.
  * @typedef {{id: string, name: string, externalId?: string, status: "ready" | "waiting" | "closed",
- *   wait?: string, blocking: boolean}} ClaimedCall
+ *   wait?: string, blocking: boolean, traceparent?: string}} ClaimedCall
  */
 
 /**
@@ -113,7 +114,10 @@
  *   ReportProgress | History | Typing | Subscribe | Unsubscribe | Refresh} ClientFrame
  */
 
-/** @typedef {{id: string, conversation: string, tenant?: string, type: "compact"}} Compact */
+/**
+ * @typedef {{id: string, conversation: string, tenant?: string, traceparent?: string,
+ *   type: "compact"}} Compact
+ */
 
 /** @typedef {{type: "ack", id: string, seq: number, compaction: string} & JsonObject} CompactAck */
 
@@ -160,7 +164,8 @@
  *   through?: string, throughSeq: number, readFromSeq: number, uncovered?: SeqRange[],
  *   seenSeq?: number, partial?: true, pieceTokens?: number, pieceLimit?: number,
  *   tokensBefore?: number, tokensAfter?: number, durationMs?: number, usage?: Usage,
- *   error?: Failure, summary?: Summary, carried?: Carried, compaction: string}>} CompactionStarted
+ *   error?: Failure, summary?: Summary, carried?: Carried, compaction: string,
+ *   trace?: Trace}>} CompactionStarted
  */
 
 /**
@@ -169,8 +174,8 @@
  */
 
 /**
- * @typedef {{id: string, conversation: string, tenant?: string, type: "configure",
- *   settings: ConversationSettings}} Configure
+ * @typedef {{id: string, conversation: string, tenant?: string, traceparent?: string,
+ *   type: "configure", settings: ConversationSettings}} Configure
  */
 
 /**
@@ -217,8 +222,9 @@
  */
 
 /**
- * @typedef {{id: string, conversation: string, tenant?: string, type: "create-conversation",
- *   owner?: string, agent?: string, title?: string, metadata?: JsonObject}} CreateConversation
+ * @typedef {{id: string, conversation: string, tenant?: string, traceparent?: string,
+ *   type: "create-conversation", owner?: string, agent?: string, title?: string,
+ *   metadata?: JsonObject}} CreateConversation
  */
 
 /**
@@ -244,8 +250,9 @@
  */
 
 /**
- * @typedef {{id: string, conversation: string, tenant?: string, claim: string, type: "end-run",
- *   outcome: "completed" | "cancelled" | "failed", error?: Failure, usage?: Usage}} EndRun
+ * @typedef {{id: string, conversation: string, tenant?: string, traceparent?: string,
+ *   claim: string, type: "end-run", outcome: "completed" | "cancelled" | "failed", error?: Failure,
+ *   usage?: Usage}} EndRun
  */
 
 /**
@@ -284,25 +291,26 @@
  */
 
 /**
- * @typedef {{id: string, conversation: string, tenant?: string, claim: string,
- *   type: "finish-message", content?: string | Part[], status?: "complete" | "truncated",
- *   usage?: Usage, model?: string, calls?: NewCall[], metadata?: JsonObject,
+ * @typedef {{id: string, conversation: string, tenant?: string, traceparent?: string,
+ *   claim: string, type: "finish-message", content?: string | Part[], status?: "complete" |
+ *   "truncated", usage?: Usage, model?: string, calls?: NewCall[], metadata?: JsonObject,
  *   providerState?: JsonObject, inputSeq?: number}} FinishMessage
  */
 
 /**
- * @typedef {{id: string, conversation: string, tenant?: string, claim: string, type: "model-input",
- *   model?: string, peek?: boolean}} GetModelInput
+ * @typedef {{id: string, conversation: string, tenant?: string, traceparent?: string,
+ *   claim: string, type: "model-input", model?: string, peek?: boolean}} GetModelInput
  */
 
 /**
- * @typedef {{id: string, conversation: string, tenant?: string, type: "give-feedback",
- *   record: string, rating: "up" | "down", comment?: string}} GiveFeedback
+ * @typedef {{id: string, conversation: string, tenant?: string, traceparent?: string,
+ *   type: "give-feedback", record: string, rating: "up" | "down", comment?: string}} GiveFeedback
  */
 
 /**
- * @typedef {{id: string, conversation: string, tenant?: string, type: "hand-over", to: Handler,
- *   assignee?: string, agent?: string, reason?: string, claim?: string}} HandOver
+ * @typedef {{id: string, conversation: string, tenant?: string, traceparent?: string,
+ *   type: "hand-over", to: Handler, assignee?: string, agent?: string, reason?: string,
+ *   claim?: string}} HandOver
  */
 
 /**
@@ -318,8 +326,8 @@
  */
 
 /**
- * @typedef {{id: string, conversation: string, tenant?: string, type: "history", before?: number,
- *   limit?: number}} History
+ * @typedef {{id: string, conversation: string, tenant?: string, traceparent?: string,
+ *   type: "history", before?: number, limit?: number}} History
  */
 
 /**
@@ -382,7 +390,7 @@
 /**
  * From an app or an agent, and neither the user's words nor the assistant's.
  * @typedef {RecordOf<"notice", {content: (TextPart | FilePart)[], answer: boolean, during?: string,
- *   claims?: JsonObject}>} Notice
+ *   claims?: JsonObject, trace?: Trace}>} Notice
  */
 
 /** @typedef {{type: "ack", id: string, seq: number, run?: string} & JsonObject} NoticeAck */
@@ -400,9 +408,10 @@
  */
 
 /**
- * @typedef {{id: string, conversation: string, tenant?: string, claim: string, type: "open-wait",
- *   reason: "input" | "approval", prompt: string, schema?: JsonObject, roles: ("user" | "operator"
- *   | "app")[], externalId?: string, expiresInS?: number}} OpenWait
+ * @typedef {{id: string, conversation: string, tenant?: string, traceparent?: string,
+ *   claim: string, type: "open-wait", reason: "input" | "approval", prompt: string,
+ *   schema?: JsonObject, roles: ("user" | "operator" | "app")[], externalId?: string,
+ *   expiresInS?: number}} OpenWait
  */
 
 /**
@@ -421,8 +430,8 @@
  */
 
 /**
- * @typedef {{id: string, conversation: string, tenant?: string, content: Content,
- *   causes?: string[], type: "post-notice", answer?: boolean}} PostNotice
+ * @typedef {{id: string, conversation: string, tenant?: string, traceparent?: string,
+ *   content: Content, causes?: string[], type: "post-notice", answer?: boolean}} PostNotice
  */
 
 /**
@@ -453,8 +462,8 @@
  */
 
 /**
- * @typedef {{id: string, conversation: string, tenant?: string, type: "redact",
- *   record: string}} Redact
+ * @typedef {{id: string, conversation: string, tenant?: string, traceparent?: string,
+ *   type: "redact", record: string}} Redact
  */
 
 /**
@@ -470,32 +479,32 @@
  */
 
 /**
- * @typedef {{id: string, conversation: string, tenant?: string, type: "regenerate",
- *   run: string}} Regenerate
+ * @typedef {{id: string, conversation: string, tenant?: string, traceparent?: string,
+ *   type: "regenerate", run: string}} Regenerate
  */
 
 /** @typedef {{type: "ack", id: string, seq: number, run: string} & JsonObject} RegenerateAck */
 
 /**
- * @typedef {{id: string, conversation: string, tenant?: string, claim: string, type: "release-run",
- *   checkpoint?: any}} ReleaseRun
+ * @typedef {{id: string, conversation: string, tenant?: string, traceparent?: string,
+ *   claim: string, type: "release-run", checkpoint?: any}} ReleaseRun
  */
 
 /**
- * @typedef {{id: string, conversation: string, tenant?: string, content: Content,
- *   causes?: string[], type: "reply", seenSeq?: number}} Reply
+ * @typedef {{id: string, conversation: string, tenant?: string, traceparent?: string,
+ *   content: Content, causes?: string[], type: "reply", seenSeq?: number}} Reply
  */
 
 /**
  * It is passed on and not stored. Of several in quick succession, the newest counts.
- * @typedef {{id: string, conversation: string, tenant?: string, claim: string,
- *   type: "report-progress", call: string, text: string}} ReportProgress
+ * @typedef {{id: string, conversation: string, tenant?: string, traceparent?: string,
+ *   claim: string, type: "report-progress", call: string, text: string}} ReportProgress
  */
 
 /**
- * @typedef {{id: string, conversation: string, tenant?: string, claim: string,
- *   type: "report-result", call: string, status: "ok" | "error" | "unknown", resultJson: string,
- *   sources?: Source[]}} ReportResult
+ * @typedef {{id: string, conversation: string, tenant?: string, traceparent?: string,
+ *   claim: string, type: "report-result", call: string, status: "ok" | "error" | "unknown",
+ *   resultJson: string, sources?: Source[]}} ReportResult
  */
 
 /**
@@ -506,15 +515,15 @@
 
 /**
  * @typedef {RecordOf<"resume", {wait: string, decision: "approve" | "deny" | "answer" | "expired" |
- *   "cancelled", value?: any, reason?: string, visible?: boolean}>} Resume
+ *   "cancelled", value?: any, reason?: string, visible?: boolean, trace?: Trace}>} Resume
  */
 
 /** @typedef {{type: "ack", id: string, seq: number, closed: boolean} & JsonObject} ResumeAck */
 
 /**
- * @typedef {{id: string, conversation: string, tenant?: string, type: "resume", wait: string,
- *   decision: "approve" | "deny" | "answer", value?: any, reason?: string,
- *   argumentsJson?: string}} ResumeWait
+ * @typedef {{id: string, conversation: string, tenant?: string, traceparent?: string,
+ *   type: "resume", wait: string, decision: "approve" | "deny" | "answer", value?: any,
+ *   reason?: string, argumentsJson?: string}} ResumeWait
  */
 
 /**
@@ -534,8 +543,8 @@
 
 /**
  * Its `id` is the run's. Its causes are what it answers: messages, notices, late decisions.
- * @typedef {RecordOf<"run-started", {agent: string, principal: Principal,
- *   supersedes?: string}>} RunStarted
+ * @typedef {RecordOf<"run-started", {agent: string, principal: Principal, supersedes?: string,
+ *   trace?: Trace}>} RunStarted
  */
 
 /**
@@ -558,9 +567,10 @@
  */
 
 /**
- * @typedef {{id: string, conversation: string, tenant?: string, content: Content,
- *   causes?: string[], type: "send-message", context?: JsonObject, supersedes?: string,
- *   whenBusy?: "queue" | "reject" | "interrupt" | "steer", ifWaiting?: boolean}} SendMessage
+ * @typedef {{id: string, conversation: string, tenant?: string, traceparent?: string,
+ *   content: Content, causes?: string[], type: "send-message", context?: JsonObject,
+ *   supersedes?: string, whenBusy?: "queue" | "reject" | "interrupt" | "steer",
+ *   ifWaiting?: boolean}} SendMessage
  */
 
 /**
@@ -570,8 +580,8 @@
  */
 
 /**
- * @typedef {{id: string, conversation: string, tenant?: string, type: "set-instructions",
- *   text: string}} SetInstructions
+ * @typedef {{id: string, conversation: string, tenant?: string, traceparent?: string,
+ *   type: "set-instructions", text: string}} SetInstructions
  */
 
 /** @typedef {RecordOf<"settings", {settings: JsonObject}>} SettingsChanged */
@@ -581,8 +591,8 @@
 /** @typedef {{type: "source", url: string, title?: string}} SourcePart */
 
 /**
- * @typedef {{id: string, conversation: string, tenant?: string, claim: string, type: "start-tool",
- *   call: string}} StartTool
+ * @typedef {{id: string, conversation: string, tenant?: string, traceparent?: string,
+ *   claim: string, type: "start-tool", call: string}} StartTool
  */
 
 /**
@@ -627,14 +637,19 @@
  */
 
 /**
+ * Where one span stands in an OpenTelemetry trace.
+ * @typedef {{id: string, span: string, parent?: string, sampled: boolean}} Trace
+ */
+
+/**
  * Shows on the presence channel, to which the sender must be subscribed.
- * @typedef {{id: string, conversation: string, tenant?: string, type: "typing",
- *   typing?: boolean}} Typing
+ * @typedef {{id: string, conversation: string, tenant?: string, traceparent?: string,
+ *   type: "typing", typing?: boolean}} Typing
  */
 
 /**
  * @typedef {{id: string, name: string, externalId?: string, status: "ready" | "waiting" | "closed",
- *   wait?: string, blocking: boolean, argumentsJson: string}} UnfinishedCall
+ *   wait?: string, blocking: boolean, traceparent?: string, argumentsJson: string}} UnfinishedCall
  */
 
 /** @typedef {{id: string, type: "unsubscribe", channel: string}} Unsubscribe */
@@ -643,8 +658,9 @@
 
 /**
  * Changes what it gives, which is one field at least.
- * @typedef {{id: string, conversation: string, tenant?: string, type: "update-conversation",
- *   title?: string, metadata?: JsonObject, owner?: string}} UpdateConversation
+ * @typedef {{id: string, conversation: string, tenant?: string, traceparent?: string,
+ *   type: "update-conversation", title?: string, metadata?: JsonObject,
+ *   owner?: string}} UpdateConversation
  */
 
 /** @typedef {{promptTokens: number, completionTokens: number, cachedTokens?: number}} Usage */
@@ -652,7 +668,7 @@
 /**
  * @typedef {RecordOf<"user-message", {content: Part[], answer: boolean, context?: JsonObject,
  *   supersedes?: string, supersedesSeq?: number, during?: string, steers?: true,
- *   claims?: JsonObject, outline?: string}>} UserMessage
+ *   claims?: JsonObject, outline?: string, trace?: Trace}>} UserMessage
  */
 
 /**
@@ -678,14 +694,14 @@
 /**
  * @typedef {{type?: "welcome", actor: Author, heartbeatS: number, limits: JsonObject,
  *   expiresAt?: string, tenant?: string, groups?: string[], conversations?: string[],
- *   mayCreate?: boolean, mayDelete?: boolean, mayRedact?: boolean}} Welcome
+ *   mayCreate?: boolean, mayDelete?: boolean, mayRedact?: boolean, traces?: true}} Welcome
  */
 
 /** @typedef {{maxMessages?: number}} WindowingConfig */
 
 /**
- * @typedef {{id: string, conversation: string, tenant?: string, type: "withdraw-message",
- *   message: string}} WithdrawMessage
+ * @typedef {{id: string, conversation: string, tenant?: string, traceparent?: string,
+ *   type: "withdraw-message", message: string}} WithdrawMessage
  */
 
 /** @typedef {{type: "ack", id: string, seq: number} & JsonObject} WriteAck */

@@ -117,7 +117,7 @@ class Connection:
         except (OSError, WebSocketException) as error:
             raise self._explain(error) from error
         self._socket = socket
-        self._outbox.rewind(self.welcome.limits)
+        self._outbox.rewind(self.welcome)
         self._listener.opened()
 
     async def _greet(self, socket: ClientConnection, hello: Hello) -> Welcome:

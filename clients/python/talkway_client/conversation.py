@@ -1,6 +1,7 @@
 """The commands of one conversation.
 
 Each takes an optional `id`: give your own to make a command safe to repeat after a restart.
+A run joins the trace of `traceparent`, or else that of OpenTelemetry's current span.
 """
 
 import asyncio
@@ -21,6 +22,7 @@ from talkway_protocol import commands
 from talkway_protocol.acks import ACKS, CompactAck, HistoryAck, NoticeAck, RegenerateAck, SendAck
 from talkway_protocol.base import JsonObject
 from talkway_protocol.content import FilePart, PersonPart, TextPart
+from talkway_protocol.current_span import current_traceparent
 from talkway_protocol.frames import Ack
 from talkway_protocol.records import Rating, Record, ToolCall, Wait
 from talkway_protocol.settings import ConversationSettings, WhenBusy
@@ -66,6 +68,7 @@ class Conversation:
         supersedes: str | None = None,
         when_busy: WhenBusy | None = None,
         if_waiting: bool = False,
+        traceparent: str | None = None,
         id: str | None = None,
     ) -> Stored:
         """Stores a message and has it answered. With `supersedes`, it edits an earlier one.
@@ -76,7 +79,12 @@ class Conversation:
         fields = {"context": context, "causes": causes, "supersedes": supersedes}
         busy = {"when_busy": when_busy, "if_waiting": if_waiting or None}
         return await self._write(
-            commands.SendMessage, id, content=_parts(content), **fields, **busy
+            commands.SendMessage,
+            id,
+            content=_parts(content),
+            traceparent=traceparent,
+            **fields,
+            **busy,
         )
 
     async def withdraw(self, message: Stored | Record | str, *, id: str | None = None) -> Stored:
@@ -89,13 +97,14 @@ class Conversation:
         *,
         answer: bool = False,
         causes: Sequence[str] = (),
+        traceparent: str | None = None,
         id: str | None = None,
     ) -> Stored:
         """For apps and agents: tells everyone, as neither the user nor the assistant.
 
         With `answer`, it starts a run on your own authority.
         """
-        fields = {"answer": answer, "causes": causes}
+        fields = {"answer": answer, "causes": causes, "traceparent": traceparent}
         return await self._write(commands.PostNotice, id, content=_parts(content), **fields)
 
     async def append(
@@ -151,8 +160,10 @@ class Conversation:
     async def cancel(self, run: str, *, id: str | None = None) -> Stored:
         return await self._write(commands.Cancel, id, run=run)
 
-    async def regenerate(self, run: str, *, id: str | None = None) -> Stored:
-        return await self._write(commands.Regenerate, id, run=run)
+    async def regenerate(
+        self, run: str, *, traceparent: str | None = None, id: str | None = None
+    ) -> Stored:
+        return await self._write(commands.Regenerate, id, run=run, traceparent=traceparent)
 
     async def approve(
         self,
@@ -319,6 +330,8 @@ class Conversation:
     def _build(
         self, kind: type[commands.ConversationCommand], **fields: Any
     ) -> commands.ConversationCommand:
+        if issubclass(kind, commands.TracedCommand):
+            fields["traceparent"] = fields.get("traceparent") or current_traceparent()
         return build(kind, conversation=self.id, tenant=self._tenant, **fields)
 
     async def _request(self, command: commands.ConversationCommand, ack: type[AckT]) -> AckT:

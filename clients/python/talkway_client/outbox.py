@@ -13,7 +13,7 @@ from talkway_client.wire import AckT, decode_ack, encode, refusal
 from talkway_protocol.base import JsonObject
 from talkway_protocol.commands import BaseCommand, ConversationCommand, WriteDraft
 from talkway_protocol.errors import TalkwayError
-from talkway_protocol.frames import Ack, Error
+from talkway_protocol.frames import Ack, Error, Welcome
 
 OnReply = Callable[[Ack | TalkwayError], None]
 
@@ -27,6 +27,8 @@ class Outgoing:
     on_reply: OnReply | None
     """None for a chunk, which gets no reply."""
     retry_on: Collection[str] = ()
+    traced_frame: bytes | None = None
+    """With its `traceparent`. The next socket may lead to an older gateway, which refuses that."""
     sent: bool = False
     backoff: Backoff | None = None
 
@@ -40,6 +42,7 @@ class Outbox:
         self._paused: set[str] = set()
         self._wake = asyncio.Event()
         self._limits: JsonObject = {}
+        self._traces = False
         self._closed: TalkwayError | None = None
 
     async def request(
@@ -65,7 +68,11 @@ class Outbox:
         """`on_reply` is called before the frames that follow the reply are read."""
         if command.id in self._pending:
             raise TalkwayError("id_conflict", f"command {command.id} is still waiting for a reply")
-        return self._add(Outgoing(command.id, _lane(command), encode(command), on_reply, retry_on))
+        traced = None
+        if isinstance(command, ConversationCommand) and command.traceparent:
+            traced, command = encode(command), command.model_copy(update={"traceparent": None})
+        frame = encode(command)
+        return self._add(Outgoing(command.id, _lane(command), frame, on_reply, retry_on, traced))
 
     def post_chunk(self, chunk: WriteDraft) -> Outgoing:
         """It stays until it is withdrawn, because nothing confirms a single chunk."""
@@ -83,7 +90,7 @@ class Outbox:
         outgoing.sent = True
         if outgoing.on_reply:
             self._in_flight.add(outgoing.key)
-        return outgoing.frame
+        return (outgoing.traced_frame if self._traces else None) or outgoing.frame
 
     def settle(self, reply: Ack | Error) -> None:
         self._in_flight.discard(reply.id or "")
@@ -107,9 +114,9 @@ class Outbox:
             delay = first.backoff.next_delay()
             asyncio.get_running_loop().call_later(delay, self._unpause, first.lane)
 
-    def rewind(self, limits: JsonObject) -> None:
-        """Starts over on a new socket, which has these limits."""
-        self._limits = limits
+    def rewind(self, welcome: Welcome) -> None:
+        """Starts over on a new socket."""
+        self._limits, self._traces = welcome.limits, bool(welcome.traces)
         self._in_flight.clear()
         for outgoing in self._pending.values():
             outgoing.sent = False
@@ -125,7 +132,7 @@ class Outbox:
     def _add(self, outgoing: Outgoing) -> Outgoing:
         if self._closed:
             raise self._closed
-        size, limit = len(outgoing.frame), self._limits.get("frameBytes")
+        size, limit = len(outgoing.traced_frame or outgoing.frame), self._limits.get("frameBytes")
         if limit and size > limit:
             # The gateway would close the socket, and again after each reconnect.
             raise TalkwayError("too_large", f"the command has {size} bytes; the limit is {limit}")

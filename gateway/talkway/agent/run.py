@@ -10,6 +10,7 @@ from talkway.agent.claimed import Claimed
 from talkway.agent.generation import Generator
 from talkway.agent.providers.interface import ProviderError
 from talkway.agent.tools import Toolbox, ToolContext
+from talkway.base.traces import carrying
 from talkway.conversation.state import OpenCall, State
 from talkway.memory import Memory
 from talkway_protocol import commands as c
@@ -62,7 +63,8 @@ class Runner:
             elif ready:
                 await self._run_tools(claimed)
             else:
-                await self._generator.generate(claimed)
+                with carrying(state.generation_trace):
+                    await self._generator.generate(claimed)
 
     async def _run_tools(self, claimed: Claimed) -> None:
         """Side by side, and with any call that is approved while the others run."""
@@ -102,7 +104,8 @@ class Runner:
             if error.code != "call_closed":
                 raise
             return  # A message has steered the run meanwhile.
-        outcome = await self._toolbox.run(record.name, call.arguments_json, context)
+        with carrying(call.trace):
+            outcome = await self._toolbox.run(record.name, call.arguments_json, context)
         await claimed.send(
             c.ReportResult,
             call=record.id,

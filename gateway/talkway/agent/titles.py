@@ -18,10 +18,12 @@ from talkway.conversation.manage import wants_title
 from talkway.conversation.state import State
 from talkway.hooks import Hooks
 from talkway.hub import Hub, LiveConversation
+from talkway.tracing import Tracer, chat_span
 from talkway_protocol.base import Usage
 from talkway_protocol.errors import TalkwayError
 from talkway_protocol.model_input import ModelInput
 from talkway_protocol.records import Record, RunEnded
+from talkway_protocol.traces import Trace
 from talkway_store import Key
 
 log = structlog.get_logger()
@@ -32,10 +34,14 @@ _MOST_RECORDS = 200
 class Titles:
     """No title is promised: after a failure or a crash, the next answer tries again."""
 
-    def __init__(self, hub: Hub, tasks: Tasks, hooks: Hooks, config: ModelConfig) -> None:
+    def __init__(
+        self, hub: Hub, tasks: Tasks, hooks: Hooks, tracer: Tracer, config: ModelConfig
+    ) -> None:
         self._hub = hub
         self._tasks = tasks
         self._hooks = hooks
+        self._tracer = tracer
+        self._config = config
         self._provider = create_provider(config.model_copy(update={"chain_responses": False}))
         self._under_way: set[Key] = set()
 
@@ -61,8 +67,12 @@ class Titles:
         try:
             records = [record async for record in live.log.scan(first, state.seq)]
             if request := title_request(records, state.last_run.id):
-                reply, usage = await self._ask(request)
-                title = await self._screened(live.key, state.agent, title_in(reply))
+                span, trace = chat_span(self._config.name, self._config), state.last_run.trace
+                span.attributes["talkway.purpose"] = "title"
+                with self._tracer.timing(live.key, trace, span):
+                    reply, usage = await self._ask(request)
+                    span.add_usage(usage)
+                title = await self._screened(live.key, state.agent, title_in(reply), trace)
                 command = SetTitle(title, usage, read_at=state.seq)
                 await through_outages(lambda: self._hub.submit(live.key, command))
         except (ProviderError, TalkwayError) as error:
@@ -82,9 +92,13 @@ class Titles:
         reply = mend(reply)
         return reply, usage or Usage(prompt_tokens=tokens, completion_tokens=estimate([reply]))
 
-    async def _screened(self, key: Key, agent: str, title: str | None) -> str | None:
+    async def _screened(
+        self, key: Key, agent: str, title: str | None, trace: Trace | None
+    ) -> str | None:
         try:
-            return title and title_in(await self._hooks.run("answer", key, agent, HUB, title))
+            return title and title_in(
+                await self._hooks.run("answer", key, agent, HUB, title, trace)
+            )
         except TalkwayError as error:
             if "hook" in error.details:
                 raise  # It wasn't checked, so the next try may pass.

@@ -9,6 +9,8 @@ import httpx
 import jwt
 from pydantic import SecretStr
 
+from talkway.base.traces import trace_headers
+
 TOKEN_HEADER = "Talkway-Token"
 
 _TOKEN_LIFE_S = 60
@@ -32,6 +34,7 @@ def signed_headers(
 ) -> httpx.Headers:
     headers = httpx.Headers({name: value.get_secret_value() for name, value in own.items()})
     headers["Content-Type"] = "application/json"
+    headers.update(trace_headers())
     if secret:
         payload = {
             "iss": "talkway",

@@ -176,6 +176,7 @@ def ask_client(tx: Transaction, call: ToolCall) -> None:
 
 def as_claimed(state: State, call: ToolCall) -> ClaimedCall:
     wait = state.wait_on(call.id)
+    trace = state.calls[call.id].trace if call.id in state.calls else None
     return ClaimedCall(
         id=call.id,
         name=call.name,
@@ -183,6 +184,7 @@ def as_claimed(state: State, call: ToolCall) -> ClaimedCall:
         status="waiting" if wait else "ready" if call.id in state.calls else "closed",
         wait=wait.id if wait else None,
         blocking=wait.blocking if wait else True,
+        traceparent=trace.traceparent if trace else None,
     )
 
 

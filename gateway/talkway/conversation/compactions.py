@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from talkway.conversation import budgets
+from talkway.conversation import budgets, traces
 from talkway.conversation.actor import HUB
 from talkway.conversation.internal import EndCompaction, StartCompaction
 from talkway.conversation.lifecycles import COMPACTION, advance
@@ -22,6 +22,7 @@ from talkway_protocol.records import (
     Redaction,
 )
 from talkway_protocol.settings import ContextStrategy
+from talkway_protocol.traces import Trace
 
 _CUT_SHORT = ("superseded", "redacted", "stale", "lease_lapsed", "bad_summary")
 """With these failures a model was at work, though it may have reported nothing."""
@@ -45,14 +46,16 @@ def compact(tx: Transaction, command: c.Compact) -> CompactAck:
         seen_seq=tx.state.seq,  # It is yet to be planned.
         piece_limit=learned_limit(tx.state.shared.compactions),
     )
-    return _start(tx, tx.stamp(command.id), fields)
+    return _start(tx, tx.stamp(command.id), fields, command._trace)
 
 
 def start(tx: Transaction, command: StartCompaction) -> CompactAck:
     require_unrevised(tx, command.read_at)
     if tx.state.summaries and tx.state.summaries[-1].seq > command.read_at:
         raise TalkwayError("stale_input", "Another compaction has completed meanwhile.")
-    return _start(tx, tx.stamp(by=command.asker), command.fields)
+    stamp = tx.stamp(by=command.asker)
+    trace = traces.of_compaction(tx.state, stamp["id"], command.trace)
+    return _start(tx, stamp, command.fields, trace)
 
 
 def require_unrevised(tx: Transaction, read_at: int) -> None:
@@ -61,7 +64,9 @@ def require_unrevised(tx: Transaction, read_at: int) -> None:
         raise TalkwayError("stale_input", "A record was edited or redacted meanwhile.")
 
 
-def _start(tx: Transaction, stamp: Stamp, fields: CompactionFields) -> CompactAck:
+def _start(
+    tx: Transaction, stamp: Stamp, fields: CompactionFields, trace: Trace | None
+) -> CompactAck:
     if fields.method != "hosted-inline":
         budgets.require_left(tx, payer_of(tx.state, stamp["author"]))
     pending = tx.state.pending_compaction
@@ -71,7 +76,7 @@ def _start(tx: Transaction, stamp: Stamp, fields: CompactionFields) -> CompactAc
         fields.status,
         compaction=pending and pending.id,
     )
-    started = CompactionStarted(**stamp, **_values(fields), compaction=stamp["id"])
+    started = CompactionStarted(**stamp, **_values(fields), compaction=stamp["id"], trace=trace)
     return CompactAck(seq=tx.add(started).seq, compaction=started.id)
 
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from talkway_protocol.base import Author, Failure, Usage
 from talkway_protocol.context import CompactionFields, InputAccount
+from talkway_protocol.traces import Trace
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +42,8 @@ class StartCompaction:
     """The head at which it was planned."""
     asker: Author | None = None
     """Who sent the `compact` of which this is a later piece."""
+    trace: Trace | None = None
+    """With traces on, its span if it is part of nothing else. The hub fills it in."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -61,6 +61,7 @@ def post_notice(tx: Transaction, command: c.PostNotice) -> NoticeAck:
         answer=command.answer,
         during=_active_run(tx),
         claims=tx.actor.claims if command.answer else None,
+        trace=command._trace if command.answer else None,
     )
     return NoticeAck(seq=tx.add(notice).seq, run=_run_for(tx, notice))
 
@@ -105,6 +106,7 @@ def regenerate(tx: Transaction, command: c.Regenerate) -> RegenerateAck:
         agent=tx.state.agent,
         principal=run.principal,
         supersedes=run.id,
+        trace=command._trace,
     )
     return RegenerateAck(seq=tx.add(again).seq, run=again.id)
 
@@ -175,6 +177,7 @@ def _user_message(
         during=_active_run(tx),
         claims=tx.actor.claims if answer else None,
         outline=command._outline,
+        trace=command._trace if answer else None,
     )
 
 

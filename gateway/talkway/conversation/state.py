@@ -12,6 +12,7 @@ from talkway_protocol.content import SourcePart
 from talkway_protocol.context import Compaction, SeqRange
 from talkway_protocol.frames import ConversationState, RunStatus
 from talkway_protocol.records import Correction, Handler, Handover, ToolCall, Vote, Wait
+from talkway_protocol.traces import Trace
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -40,6 +41,8 @@ class Queued:
     """For an approval, that of its call."""
     follows_seq: int | None = None
     """For a user's message, that of the one before it."""
+    trace: Trace | None = None
+    """The span of the run that it starts."""
 
     @property
     def is_message(self) -> bool:
@@ -123,6 +126,12 @@ class Run:
     held_seq: int | None = None
     """Of the oldest message that doesn't steer it, and that the transcript has after it."""
 
+    trace: Trace | None = None
+    """Its span. Only a run that has one notes the two times."""
+    started_at: datetime | None = None
+    step_at: datetime | None = None
+    """Of its worker's newest record or input, from which the next generation counts."""
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class OpenCall:
@@ -140,6 +149,14 @@ class OpenCall:
     approvers: tuple[str, ...] = ()
     replaced: bool = False
     """An edit or a regeneration has set it aside and left it open, as release 0.1 did."""
+    run_trace: Trace | None = None
+    """The span of the run that made it, and later of the one that its approval starts."""
+    started_at: datetime | None = None
+    """Of its first start, if it has a span."""
+
+    @property
+    def trace(self) -> Trace | None:
+        return self.run_trace.child(self.record.id) if self.run_trace else None
 
     @property
     def arguments_json(self) -> str:
@@ -220,6 +237,7 @@ class State:
     compaction_started_at: datetime | None = None
     compaction_started_seq: int = 0
     compaction_payer: str = ""
+    compaction_trace: Trace | None = None
     summaries: tuple[SummaryRef, ...] = ()
     """What an edit or a redaction can fall back on, oldest first: the newest, and ever fewer."""
 
@@ -260,6 +278,15 @@ class State:
         return self.run.claim if self.run else None
 
     @property
+    def run_trace(self) -> Trace | None:
+        return self.run.trace if self.run else None
+
+    @property
+    def generation_trace(self) -> Trace | None:
+        """The span of the message that is being written, or that comes next."""
+        return self.run_trace.child(self.claim.draft_id) if self.run_trace and self.claim else None
+
+    @property
     def run_calls(self) -> list[OpenCall]:
         """The open calls of the active run."""
         return [call for call in self.calls.values() if call.stage not in ("deferred", "approved")]
@@ -283,6 +310,11 @@ class State:
         assert asker
         return asker.principal
 
+    def trace_of(self, wait: Wait) -> Trace | None:
+        """The span of an open wait."""
+        run = self.calls[wait.call].run_trace if wait.call else self.run_trace
+        return run.child(wait.id) if run else None
+
     def can_edit(self, seq: int) -> bool:
         return seq > self.edit_floor and not any(a <= seq <= b for a, b in self.superseded)
 
@@ -294,9 +326,9 @@ class State:
         return [call for call in self.calls.values() if call.record.run == run]
 
 
-_STATE_VERSION = 12
+_STATE_VERSION = 13
 """Raise it whenever `State` or `fold` changes."""
-RECORDS_DIGEST = "2bbadb72"
+RECORDS_DIGEST = "ce8837cd"
 """Stands for all the forms that a record can take. A test says when it must change, and to what."""
 _CHECKPOINT_VERSION = f"{_STATE_VERSION}-{RECORDS_DIGEST}:".encode()
 """A node folds the log itself after any other, and so finds the records that it can't read."""

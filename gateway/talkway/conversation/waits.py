@@ -68,6 +68,7 @@ def close(
         decision=verdict,
         value=command.value if command and verdict == "answer" else None,
         reason=command.reason if command else None,
+        trace=command._trace if command else None,
         visible=wait.visible,
     )
     tx.add(record)

@@ -12,6 +12,7 @@ from talkway_protocol import commands
 from talkway_protocol.acks import ClaimAck, EndedWait, WaitAck, WriteAck
 from talkway_protocol.base import JsonObject, Principal, Usage
 from talkway_protocol.content import FilePart, Part, text_of
+from talkway_protocol.current_span import as_current_span
 from talkway_protocol.errors import TalkwayError
 from talkway_protocol.frames import Offer
 from talkway_protocol.model_input import ModelInput
@@ -50,6 +51,8 @@ class Run:
 
         After either, the conversation holds more than an earlier checkpoint knows.
         """
+        self.traceparent = granted.traceparent
+        """With traces on, the run's span. In a turn it is OpenTelemetry's current one."""
         self.calls = [Call.model_validate(call.to_wire()) for call in granted.calls or []]
         """The calls that have no result yet."""
         self.decisions: list[Decision] = granted.resumes or []
@@ -287,7 +290,8 @@ class Run:
             outer = running.set(self._running[call.id])
             try:
                 given = {Run: self, Call: call}
-                status, value = await invoke(tool, call, self._tool_timeout, given)
+                with as_current_span(call.traceparent):
+                    status, value = await invoke(tool, call, self._tool_timeout, given)
             finally:
                 running.reset(outer)
                 del self._running[call.id]

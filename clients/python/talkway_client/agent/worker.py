@@ -20,6 +20,7 @@ from talkway_client.wire import log
 from talkway_protocol.acks import ClaimAck, WriteAck
 from talkway_protocol.base import Failure
 from talkway_protocol.commands import ClaimRun, EndRun, ReleaseRun
+from talkway_protocol.current_span import as_current_span
 from talkway_protocol.errors import TalkwayError
 from talkway_protocol.frames import Offer, ServerFrame
 from talkway_protocol.slots import Person, Slots
@@ -129,7 +130,7 @@ class Worker:
         if granted.principal is None:
             return  # A budget has failed the run, or the claim lapsed during a reconnect.
         claim = Claim(conversation, offer.run, granted, on_lost=self._working[_key(offer)].cancel)
-        with contextlib.closing(claim):
+        with contextlib.closing(claim), as_current_span(granted.traceparent):
             try:
                 run = Run(
                     offer, conversation, claim, granted.principal, granted, self._tool_timeout

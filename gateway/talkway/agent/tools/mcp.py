@@ -6,6 +6,7 @@ import hashlib
 import re
 from collections.abc import Callable
 from functools import partial
+from typing import cast
 
 import structlog
 from mcp import types
@@ -19,6 +20,7 @@ from talkway.agent.tools.mcp_results import outcome_of
 from talkway.agent.tools.specs import spec_of
 from talkway.base.digits import marked
 from talkway.base.errors import describe, first_fault
+from talkway.base.traces import trace_headers
 from talkway.config.tools import McpServerConfig, ToolConfig
 from talkway.conversation.schemas import schema_fault
 from talkway_protocol.base import JsonObject
@@ -153,7 +155,7 @@ class McpServer:
         self, name: str, arguments_json: str, context: ToolContext
     ) -> types.CallToolResult:
         await self._connection().confirm_session()
-        meta: types.RequestParamsMeta = {CONTEXT_KEY: context.to_wire()}  # type: ignore[misc]
+        meta = cast(types.RequestParamsMeta, {CONTEXT_KEY: context.to_wire(), **trace_headers()})
 
         async def on_progress(progress: float, total: float | None, message: str | None) -> None:
             numbers = [progress, total] if total else [progress]

@@ -49,6 +49,8 @@ def fold(state: State, record: r.Record) -> State:
     shared = fold_shared(state.shared, record, find_call)
     reducer = _REDUCERS.get(type(record))
     after = reducer(state, record) if reducer else state
+    if after.run and after.run.trace:
+        after = runs.timed(after, record)
     after = replace(after, shared=shared, seq=record.seq, active_at=record.at)
     return _passed_on(after, record) if after.run and not after.run.claim else after
 

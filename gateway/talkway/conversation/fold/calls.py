@@ -13,7 +13,13 @@ _KEPT_OUTCOMES = 128
 def tool_called(state: State, record: r.ToolCall) -> State:
     run = state.run
     assert run
-    call = OpenCall(record=record, principal=run.principal, place=run.place, agent=run.agent)
+    call = OpenCall(
+        record=record,
+        principal=run.principal,
+        place=run.place,
+        agent=run.agent,
+        run_trace=run.trace,
+    )
     return with_run(
         replace(state, calls=state.calls | {record.id: call}),
         answered=False,
@@ -23,7 +29,9 @@ def tool_called(state: State, record: r.ToolCall) -> State:
 
 def tool_started(state: State, record: r.ToolStarted) -> State:
     assert state.claim
-    return with_call(state, record.call, "start")
+    call = state.calls[record.call]
+    started_at = (call.started_at or record.at) if call.run_trace else None
+    return with_call(state, record.call, "start", started_at=started_at)
 
 
 def tool_answered(state: State, record: r.ToolResult) -> State:
@@ -62,6 +70,7 @@ def resumed(state: State, record: r.Resume) -> State:
     external_id = call.record.external_id if call else wait.external_id
     outcome = WaitOutcome(seq=record.seq, call=wait.call, external_id=external_id)
     if call and not wait.blocking:
+        waited = state.trace_of(wait)
         request = Queued(
             id=record.id,
             seq=record.seq,
@@ -70,6 +79,7 @@ def resumed(state: State, record: r.Resume) -> State:
             outcome=outcome,
             place=call.place,
             agent=call.agent,
+            trace=waited.child(record.id) if waited else None,
         )
         return replace(state, queue=(*state.queue, request))
     assert state.run

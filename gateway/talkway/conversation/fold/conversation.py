@@ -97,6 +97,7 @@ def compaction_started(state: State, record: r.CompactionStarted) -> State:
         compaction_started_at=record.at,
         compaction_started_seq=record.seq,
         compaction_payer=user,
+        compaction_trace=record.trace,
     )
 
 

@@ -93,6 +93,7 @@ def request_of(record: r.UserMessage | r.Notice) -> Queued:
         at=record.at,
         principal=Principal(**record.author.model_dump(), claims=record.claims),
         tokens=len(text_of(record.content).encode()) // 4,
+        trace=record.trace,
     )
 
 

@@ -26,9 +26,10 @@ def run_started(state: State, record: r.RunStarted) -> State:
         previews = tuple(each for each in state.previews if each.run != replaced.id)
         state = replace(state, previews=previews)
     outcomes = tuple(item.outcome for item in taken if item.outcome)
+    trace = record.trace or next((item.trace for item in taken if item.trace), None)
     for outcome in outcomes:
         if outcome.call in state.calls:
-            state = with_call(state, outcome.call, "take")
+            state = with_call(state, outcome.call, "take", run_trace=trace)
     later = (item.place for item in left if item.place > state.placed_seq and not item.outcome)
     held_seq = min(later, default=None)
     run = Run(
@@ -44,8 +45,17 @@ def run_started(state: State, record: r.RunStarted) -> State:
         place=held_seq or record.seq,
         free_since=record.at,
         outcomes=outcomes,
+        trace=trace,
+        started_at=record.at if trace else None,
     )
     return replace(state, run=run, queue=left)
+
+
+def timed(state: State, record: r.Record) -> State:
+    """Your own worker may ask for no input, and then no record says when its generation began."""
+    is_workers = state.claim and record.author.id == state.claim.worker
+    is_step = is_workers or isinstance(record, r.ModelCall)
+    return with_run(state, step_at=record.at) if is_step else state
 
 
 def run_steered(state: State, record: r.RunSteered) -> State:
