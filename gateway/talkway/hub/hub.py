@@ -2,16 +2,18 @@
 
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AbstractContextManager
+from dataclasses import replace
 
 import structlog
 
 from talkway.base.clock import from_ms
 from talkway.base.ids import mint_id
 from talkway.base.tasks import Tasks
+from talkway.base.traces import carried
 from talkway.config.limits import Limits
 from talkway.conversation.actor import HUB, STAFF, Actor
 from talkway.conversation.decide import decide
-from talkway.conversation.internal import InternalCommand
+from talkway.conversation.internal import InternalCommand, StartCompaction
 from talkway.conversation.rules import Rules
 from talkway.conversation.transaction import Facts, Transaction
 from talkway.hub import directory
@@ -89,6 +91,10 @@ class Hub:
     def holds_leases(self) -> bool:
         return bool(self._node.leases)
 
+    @property
+    def traces(self) -> bool:
+        return self._node.ports.tracer is not None
+
     # For an actor
 
     def session(self, actor: Actor, outlet: Outlet) -> Session:
@@ -140,6 +146,8 @@ class Hub:
         return self._node.leases.renewing(key, compaction)
 
     def submit(self, key: Key, command: InternalCommand) -> Awaitable[Ack]:
+        if (tracer := self._node.ports.tracer) and isinstance(command, StartCompaction):
+            command = replace(command, trace=tracer.begin(carried()))
         return self._committers.submit_internal(key, command)
 
     async def delete(self, key: Key, expected: Cursor | None = None, by: Author = HUB) -> bool:

@@ -26,6 +26,7 @@ from talkway_protocol.base import Author
 from talkway_protocol.commands import GetModelInput, SendMessage
 from talkway_protocol.content import Part
 from talkway_protocol.records import Record
+from talkway_protocol.traces import Trace
 from talkway_store import Key, News, Store
 
 _P = TypeVar("_P", bound=Part)
@@ -74,8 +75,18 @@ class Hooks(Protocol):
     def check(self, event: HookEvent) -> bool:
         """Whether there is any for this event."""
 
-    async def run(self, event: HookEvent, key: Key, agent: str, author: Author, text: str) -> str:
+    async def run(
+        self, event: HookEvent, key: Key, agent: str, author: Author, text: str, trace: Trace | None
+    ) -> str:
         """The text to go on with. A `TalkwayError` with the code `refused` stops it."""
+
+
+class Tracer(Protocol):
+    def begin(self, caller: Trace | None) -> Trace:
+        """The place of a new span: under `caller`, or in a new trace."""
+
+    def committed(self, key: Key, rules: Rules, before: State, records: Sequence[Record]) -> None:
+        """Sends the spans that this node's append has ended. It neither waits nor raises."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -84,6 +95,7 @@ class Ports:
     inputs: Inputs
     files: Files
     hooks: Hooks
+    tracer: Tracer | None = None
     on_commit: Sequence[Callable[[LiveConversation, Sequence[Record]], None]] = ()
     """Each hears what this node has just stored, and must not wait."""
     jobs_for: Callable[[Sequence[Record], State, State], Mapping[str, bytes]]

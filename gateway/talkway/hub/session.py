@@ -6,6 +6,7 @@ from functools import cached_property
 from talkway.base.errors import as_refusal
 from talkway.conversation.actor import Actor
 from talkway.conversation.names import causes_of
+from talkway.conversation.traces import begins_span
 from talkway.hub.backlog import Backlogs
 from talkway.hub.channels.base import Subscription
 from talkway.hub.channels.presence import Rooms
@@ -19,6 +20,7 @@ from talkway_protocol import commands as c
 from talkway_protocol.acks import HistoryAck
 from talkway_protocol.errors import TalkwayError
 from talkway_protocol.frames import Ack
+from talkway_protocol.traces import Trace
 
 UnaryCommand = c.WritingCommand | c.GetModelInput | c.ReportProgress | c.History
 """A command that needs nothing but its reply."""
@@ -65,11 +67,14 @@ class Session:
         self._unanswered += 1
         self._node.tasks.spawn(self._answer(command, pending, then))
 
-    async def call(self, command: UnaryCommand) -> Ack:
-        """The command's `ack`, without its `id`. Raises `TalkwayError` and nothing else."""
+    async def call(self, command: UnaryCommand, traceparent: str | None = None) -> Ack:
+        """The command's `ack`, without its `id`. Raises `TalkwayError` and nothing else.
+
+        `traceparent` is that of its request's headers. The command's own comes first.
+        """
         try:
             self._node.budgets.count_command(self.actor)
-            return await self._unary(command)
+            return await self._unary(command, traceparent)
         except Exception as error:
             refusal = as_refusal(error)
             self._node.metrics.refusals.labels(refusal.code).inc()
@@ -117,7 +122,7 @@ class Session:
                 return self._unary(command), None
         return _nothing(), None
 
-    def _unary(self, command: UnaryCommand) -> Awaitable[Ack]:
+    def _unary(self, command: UnaryCommand, traceparent: str | None = None) -> Awaitable[Ack]:
         if len(causes_of(command)) > (limit := self._node.rules.causes):
             raise TalkwayError("invalid", f"causes: a record may name {limit}.")
         if isinstance(command, c.History):
@@ -130,6 +135,9 @@ class Session:
             return self.worker.claim(command)
         if isinstance(command, ClaimedWrite):
             return self.worker.write(command)
+        if (tracer := self._node.ports.tracer) and isinstance(command, c.TracedCommand):
+            caller = Trace.parse(command.traceparent) or Trace.parse(traceparent)
+            command._trace = tracer.begin(caller) if begins_span(command) else caller
         return self._committers.submit(self.actor, command, lane=self)
 
     async def _open(self, subscription: Subscription) -> Ack:

@@ -21,6 +21,7 @@ from talkway.agent.providers import ProviderError
 from talkway.base.clock import monotonic
 from talkway.base.errors import as_refusal
 from talkway.base.tasks import Tasks, through_outages
+from talkway.base.traces import carrying
 from talkway.context.planning import (
     SMALLEST_PREFIX_TOKENS,
     CompactionPlan,
@@ -262,7 +263,8 @@ class Compactor:
             await through_outages(lambda: self._hub.submit(live.key, command))
 
         try:
-            await end(await work(spent))
+            with carrying(live.state.compaction_trace):
+                await end(await work(spent))
         except Exception as error:
             failure = _failure(error)
             log.warning("compaction_failed", conversation=live.key.conversation, code=failure.code)

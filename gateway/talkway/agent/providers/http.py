@@ -24,6 +24,7 @@ from talkway.agent.providers.responses_input import of_type
 from talkway.agent.providers.retries import asked_wait_s, delay_s
 from talkway.agent.providers.templates import reshaped
 from talkway.base.clock import monotonic
+from talkway.base.traces import trace_headers
 from talkway.config.model import ModelConfig
 from talkway_protocol.base import JsonObject
 
@@ -172,7 +173,9 @@ class Endpoint:
     ) -> AsyncIterator[tuple[httpx.Response, "_Meter"]]:
         """Gives a 200. Any other reply, and any trouble while reading it, is a `ProviderError`."""
         url = _url(str(self._base_url), path)
-        request = self._client.build_request("POST", url, content=json.dumps(body))
+        request = self._client.build_request(
+            "POST", url, content=json.dumps(body), headers=trace_headers()
+        )
         response, timeout_s = None, self._timeout_s
         try:
             async with asyncio.timeout(timeout_s):  # aiohttp doesn't time a write.

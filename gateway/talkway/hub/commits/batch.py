@@ -189,7 +189,9 @@ def fingerprint_in_steps(actor: Actor, command: ReportResult) -> Steps[str]:
 
 def _canonical(actor: Actor, command: WritingCommand) -> bytes:
     # Defaults are left out, so that a field added later doesn't change an old command's print.
-    content = command.model_dump(mode="json", exclude_defaults=True, exclude={"tenant"})
+    content = command.model_dump(
+        mode="json", exclude_defaults=True, exclude={"tenant", "traceparent"}
+    )
     if isinstance(command, Configure):  # To give a setting its default is a change too.
         content["settings"] = command.to_wire()["settings"]
     return json.dumps([actor.id, command.type, content], sort_keys=True).encode()

@@ -260,6 +260,8 @@ class _Committer:
         node.metrics.committed(batch.records, monotonic() - began)
         mark = append.close_draft.mark_after if append.close_draft else None
         live.apply_append(batch.records, append.tag, mark)
+        if tracer := node.ports.tracer:
+            tracer.committed(live.key, live.rules, batch.before, batch.records)
         for hear in node.ports.on_commit:
             hear(live, batch.records)
         for record in batch.records:

@@ -10,7 +10,8 @@ from contextlib import suppress
 
 import orjson
 
-from talkway.conversation import lookups, screening
+from talkway.base.traces import carrying
+from talkway.conversation import lookups, screening, traces
 from talkway.conversation.checks import checks_for
 from talkway.conversation.claims import holds
 from talkway.conversation.manage import agent_for, require_existing_or_creator
@@ -113,8 +114,9 @@ class _RunHooks(Step):
         is_answer = is_claimed or isinstance(command, PostNotice)
         event: screening.HookEvent = "answer" if is_answer else "user-message"
         agent = state.answering if is_claimed else agent_for(state, actor)
+        trace = traces.of_hooks(command, state)
         passed = {
-            text: await self.node.ports.hooks.run(event, live.key, agent, actor.author, text)
+            text: await self.node.ports.hooks.run(event, live.key, agent, actor.author, text, trace)
             for text in screening.texts_of(command)
         }
         if any(text != kept for text, kept in passed.items()):
@@ -227,4 +229,5 @@ class _Admit(Step):
     async def run(self, submission: Submission, live: LiveConversation) -> None:
         assert submission.actor
         assert isinstance(submission.command, SendMessage)
-        await self.node.ports.inputs.admit(live, submission.actor, submission.command)
+        with carrying(submission.command._trace):
+            await self.node.ports.inputs.admit(live, submission.actor, submission.command)

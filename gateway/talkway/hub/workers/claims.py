@@ -138,13 +138,14 @@ class HeldClaim:
             calls=calls,
             resumes=[await self._ended_wait(outcome) for outcome in state.run.outcomes],
             by_sentence=True if self.screened else None,
+            traceparent=state.run.trace.traceparent if state.run.trace else None,
         )
 
     async def _screen(self, text: str) -> str | None:
         live, author = self.live, self._actor.author
         try:
             return await self._node.ports.hooks.run(
-                "answer", live.key, live.state.answering, author, text
+                "answer", live.key, live.state.answering, author, text, live.state.run_trace
             )
         except TalkwayError as error:
             await self.fail(error, await self.refused_usage())
