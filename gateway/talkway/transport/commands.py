@@ -41,7 +41,8 @@ def routes(hub: Hub, authenticate: Authenticate) -> list[BaseRoute]:
             refusal = await hub.budget(actor).finish(refusal_of(data, error))
             return json_reply(refusal, error.http_status)
         try:
-            return json_reply(await _carry_out(hub, actor, command))
+            traceparent = request.headers.get("traceparent")
+            return json_reply(await _carry_out(hub, actor, command, traceparent))
         except TalkwayError as error:
             return json_reply(refusal_for(dict(command), error), error.http_status)
 
@@ -56,12 +57,12 @@ async def _decoded(hub: Hub, actor: Actor, data: bytes) -> Command:
     return decode() if actor.role in SERVICES else await hub.budget(actor).run(decode)
 
 
-async def _carry_out(hub: Hub, actor: Actor, command: Command) -> Ack:
+async def _carry_out(hub: Hub, actor: Actor, command: Command, traceparent: str | None) -> Ack:
     outlet = _ChunkErrors()
     session = hub.session(actor, outlet)
     try:
         if isinstance(command, UnaryCommand):
-            return (await session.call(command)).model_copy(update={"id": command.id})
+            return (await session.call(command, traceparent)).model_copy(update={"id": command.id})
         if not isinstance(command, WriteDraft):
             raise TalkwayError("invalid", f"{command.type} needs a socket.")
         session.submit(command)

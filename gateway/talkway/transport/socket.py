@@ -70,6 +70,7 @@ class SocketEndpoint:
             may_create=may_create(actor, self.hub.rules),
             may_delete=may_delete(actor, self.hub.rules),
             may_redact=actor.role in self.hub.rules.redact_roles,
+            traces=True if self.hub.traces else None,
         )
         connection.send(Frame(welcome))
         return actor

@@ -49,17 +49,22 @@ class Message:
 
 
 class Visit:
-    def __init__(self, services: Services, actor: Actor, live: LiveConversation) -> None:
+    def __init__(
+        self, services: Services, actor: Actor, live: LiveConversation, traceparent: str | None
+    ) -> None:
         self.services = services
         self.actor = actor
         self.live = live
         self._session = services.hub.session(actor, NoOutlet())
         self._since = live.state.seq
+        self._traceparent = traceparent
 
     @classmethod
-    async def begin(cls, services: Services, actor: Actor, conversation: str) -> Self:
+    async def begin(
+        cls, services: Services, actor: Actor, conversation: str, traceparent: str | None = None
+    ) -> Self:
         services.hub.charge(actor)
-        return cls(services, actor, await services.hub.open(actor, conversation))
+        return cls(services, actor, await services.hub.open(actor, conversation), traceparent)
 
     @property
     def budget(self) -> Budget:
@@ -193,7 +198,7 @@ class Visit:
             lambda: decode_command(json.dumps(wire).encode(), limits.json_depth)
         )
         assert isinstance(command, UnaryCommand)
-        ack = await self._session.call(command)
+        ack = await self._session.call(command, self._traceparent)
         assert isinstance(ack, WriteAck)
         return ack
 

@@ -20,7 +20,8 @@ def routes(services: Services) -> list[BaseRoute]:
         actor = await services.auth.authenticate(request)
         budget = services.hub.budget(actor)
         given = await parse_body(request, services.limits.body_bytes, budget, parse_input)
-        visit = await Visit.begin(services, actor, given.fields.thread_id)
+        traceparent = request.headers.get("traceparent")
+        visit = await Visit.begin(services, actor, given.fields.thread_id, traceparent)
         return _stream(visit, given, await carry_out(visit, given))
 
     return [Route("/v1/ag-ui", refusing(run, _refusal), methods=["POST"])]

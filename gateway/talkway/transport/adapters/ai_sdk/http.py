@@ -42,7 +42,9 @@ def routes(services: Services) -> list[BaseRoute]:
         actor = await services.auth.authenticate(request)
         budget = services.hub.budget(actor)
         chat = await parse_body(request, services.limits.body_bytes, budget, _parse)
-        visit = await Visit.begin(services, actor, chat.fields.id)
+        visit = await Visit.begin(
+            services, actor, chat.fields.id, request.headers.get("traceparent")
+        )
         return _stream(visit, *await carry_out(visit, chat))
 
     async def resume(request: Request) -> Response:

@@ -49,6 +49,9 @@ class _RequestFrame(Foreign):
     last_sequence: None = None
     """A replay is cut into other chunks, so it can only start at the beginning."""
 
+    def header(self, wanted: str, default: str = "") -> str:
+        return {name.lower(): value for name, value in self.headers.items()}.get(wanted, default)
+
 
 def route(services: Services) -> BaseRoute:
     return WebSocketRoute("/v1/ai-sdk/ws", _Endpoint(services))
@@ -152,12 +155,12 @@ class _Handler:
             fields = frame | {name: request.body.get(name) for name in ("context", "whenBusy")}
             chat = await self._services.hub.budget(actor).finish(read_request(fields))
         response = self._responses[request_id] = _Response(self._connection, request_id)
-        task = self._services.tasks.spawn(self._respond(response, actor, request.id, chat))
+        responding = self._respond(response, actor, request.id, chat, request.header("traceparent"))
+        task = self._services.tasks.spawn(responding)
         task.add_done_callback(lambda _: self._responses.pop(request_id))
 
     async def _authenticate(self, request: _RequestFrame) -> Actor:
-        headers = {name.lower(): value for name, value in request.headers.items()}
-        token = bearer_token(headers.get("authorization", self._authorization))
+        token = bearer_token(request.header("authorization", self._authorization))
         actor = await self._services.auth.verify(token)
         assert actor.expires_at
         if actor.expires_at > self._good_until:
@@ -171,11 +174,16 @@ class _Handler:
         return actor
 
     async def _respond(
-        self, response: _Response, actor: Actor, conversation: str, chat: ChatRequest | None
+        self,
+        response: _Response,
+        actor: Actor,
+        conversation: str,
+        chat: ChatRequest | None,
+        traceparent: str,
     ) -> None:
         plan: StreamPlan | None
         try:
-            visit = await Visit.begin(self._services, actor, conversation)
+            visit = await Visit.begin(self._services, actor, conversation, traceparent)
             plan, held = await carry_out(visit, chat) if chat else resumed(visit)
         except Exception as error:
             response.say("error", errorText=error_text(as_refusal(error)))
