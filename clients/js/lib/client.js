@@ -22,6 +22,7 @@ const LONGEST_TIMEOUT_MS = 2 ** 31 - 1;
  * @property {import("./tokens.js").TokenSource} token A function is called for each new token.
  * @property {new (url: string) => any} [WebSocket] For runtimes without a global one.
  * @property {Storage | null} [storage] Keeps drafts and the outbox: `localStorage` by default.
+ * @property {() => string | undefined} [traceparent] Gives each command its W3C trace context.
  */
 
 /**
@@ -65,7 +66,7 @@ export class Talkway extends Emitter {
   #base;
   #tokens;
   #connection;
-  #requests = new Requests();
+  #requests;
   #saved;
   #people;
   /** The token of the latest hello. */
@@ -77,11 +78,18 @@ export class Talkway extends Emitter {
   #renewal;
 
   /** @param {ClientOptions} options */
-  constructor({ url, token, WebSocket = globalThis.WebSocket, storage = browserStorage() }) {
+  constructor({
+    url,
+    token,
+    WebSocket = globalThis.WebSocket,
+    storage = browserStorage(),
+    traceparent,
+  }) {
     super();
     if (!WebSocket) throw new TypeError("This runtime has no WebSocket. Pass one as an option.");
     this.#base = new URL(String(url).replace(/\/?$/, "/"), globalThis.location?.href);
     this.#tokens = new Tokens(token);
+    this.#requests = new Requests(traceparent);
     this.#saved = new Saved(storage, joined);
     this.#people = new People(storage, this.#base.href);
     /** What this person is writing, in all conversations. */
@@ -245,7 +253,7 @@ export class Talkway extends Emitter {
     this.#openFor(person);
     const send = (/** @type {string} */ text) => this.#connection.send(text);
     this.#channels.attach(send);
-    this.#requests.attach(send, limits);
+    this.#requests.attach(send, limits, welcome.traces);
     this.#renewBefore(expiresAt);
     this.emit("change");
   }

@@ -10,7 +10,10 @@ import { newId } from "./ids.js";
 import { Replica } from "./replica.js";
 import { deliveryOf } from "./steering.js";
 
-/** @typedef {{id?: string, causes?: string[], context?: JsonObject}} MessageOptions */
+/**
+ * @typedef {{id?: string, causes?: string[], context?: JsonObject, traceparent?: string}}
+ *   MessageOptions
+ */
 /** @typedef {NonNullable<SendMessage["whenBusy"]>} WhenBusy */
 /** @typedef {MessageOptions & {whenBusy?: WhenBusy}} SendOptions */
 

@@ -11,7 +11,8 @@ const RESENT_AFTER = new Set(["unavailable", "rate_limited"]);
 /**
  * @typedef {object} Outgoing
  * @property {string} id
- * @property {string} text
+ * @property {string} text Without its `traceparent`.
+ * @property {string} tracedText With it, which an older gateway would refuse.
  * @property {Promise<Ack>} reply
  * @property {(ack: Ack) => void} resolve
  * @property {(error: TalkwayError) => void} reject
@@ -25,10 +26,16 @@ export class Requests {
   #unanswered = new Map();
   /** @type {Set<Outgoing>} */
   #unsent = new Set();
-  /** @type {{send: (text: string) => void, limits: JsonObject} | undefined} */
+  /** @type {{send: (text: string) => void, limits: JsonObject, traces: boolean} | undefined} */
   #socket;
   /** @type {TalkwayError | undefined} */
   #closedBy;
+  #traceparent;
+
+  /** @param {() => string | undefined} [traceparent] For the commands that have none. */
+  constructor(traceparent) {
+    this.#traceparent = traceparent;
+  }
 
   get closed() {
     return Boolean(this.#closedBy);
@@ -41,7 +48,7 @@ export class Requests {
   request(command) {
     if (this.#closedBy) return Promise.reject(this.#closedBy);
     const id = command.id ?? newId();
-    const text = JSON.stringify({ ...command, id });
+    const text = JSON.stringify({ ...command, id, traceparent: undefined });
     const twin = this.#unanswered.get(id);
     if (twin?.text === text) return twin.reply;
     if (twin) return Promise.reject(new TalkwayError("id_conflict", `The id ${id} is in use.`));
@@ -49,7 +56,9 @@ export class Requests {
     if (!/^[\w.:-]{1,128}$/.test(id)) {
       return Promise.reject(new TalkwayError("invalid", "An id is 1 to 128 of A-Z a-z 0-9 ._:-"));
     }
-    const outgoing = /** @type {Outgoing} */ ({ id, text, refusals: 0 });
+    const traceparent = command.conversation && (command.traceparent ?? this.#traceparent?.());
+    const tracedText = traceparent ? JSON.stringify({ ...command, id, traceparent }) : text;
+    const outgoing = /** @type {Outgoing} */ ({ id, text, tracedText, refusals: 0 });
     outgoing.reply = new Promise((resolve, reject) => Object.assign(outgoing, { resolve, reject }));
     this.#unanswered.set(id, outgoing);
     this.#unsent.add(outgoing);
@@ -92,9 +101,10 @@ export class Requests {
   /**
    * @param {(text: string) => void} send
    * @param {JsonObject} limits
+   * @param {boolean} [traces] Whether the gateway has traces on.
    */
-  attach(send, limits) {
-    this.#socket = { send, limits };
+  attach(send, limits, traces = false) {
+    this.#socket = { send, limits, traces };
     this.#flush();
   }
 
@@ -118,12 +128,13 @@ export class Requests {
       if (!this.#socket || this.#unanswered.size - this.#unsent.size >= MAX_IN_FLIGHT) return;
       this.#unsent.delete(outgoing);
       const { frameBytes } = this.#socket.limits;
+      const text = this.#socket.traces ? outgoing.tracedText : outgoing.text;
       // The gateway would close the socket, and the next one would carry the same frame.
-      if (new TextEncoder().encode(outgoing.text).length > frameBytes) {
+      if (new TextEncoder().encode(text).length > frameBytes) {
         this.#unanswered.delete(outgoing.id);
         outgoing.reject(new TalkwayError("too_large", `A command may have ${frameBytes} bytes.`));
       } else {
-        this.#socket.send(outgoing.text);
+        this.#socket.send(text);
       }
     }
   }
