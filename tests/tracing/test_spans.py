@@ -9,6 +9,7 @@ from harness.model import Call, Hold, HttpError, Say, Think
 from harness.tools import endpoint
 from talkway import tool
 from tests.context.talking import compacting, delete, fill, lookup, overflow
+from tests.context.test_progress import SMALL, caught_up, pile_up
 from tests.tracing.receiver import CALLER, OTHER_TRACE, OTHER_TRACEPARENT, TRACE, TRACEPARENT
 
 SECRET = "ZX-4111-QQ"
@@ -41,6 +42,7 @@ async def test_a_run_is_one_trace_with_the_times_of_its_records(start, model, ot
     assert run.attributes == everywhere | {
         "gen_ai.operation.name": "invoke_agent",
         "gen_ai.agent.name": "default",
+        "gen_ai.provider.name": "openai",
         "talkway.run.id": sent["run"],
         "talkway.run.attempts": 1,
         "talkway.outcome": "completed",
@@ -154,6 +156,19 @@ async def test_a_compaction_is_in_the_trace_of_what_needed_it(start, model, otlp
     await olga.ok("compact", traceparent=OTHER_TRACEPARENT)
     asked = await otlp.span("compact", 2)
     assert (asked.trace, asked.parent) == (OTHER_TRACE, CALLER)
+
+
+@pytest.mark.parametrize(
+    "command", [{"kind": "compact"}, {"kind": "send-message", "content": "Go"}]
+)
+async def test_the_pieces_of_a_long_compaction_stay_together(start, otlp, command):
+    olga = await (await start(context=compacting(), summarizer=SMALL)).join("olga", "operator")
+    await pile_up(olga, 8)
+    await olga.ok(**command, traceparent=TRACEPARENT)
+    await caught_up(olga)
+    await otlp.span("compact", max(2, len(olga.records("compaction-completed"))))
+    parent = CALLER if command["kind"] == "compact" else (await otlp.run()).id
+    assert {(span.trace, span.parent) for span in otlp.named("compact")} == {(TRACE, parent)}
 
 
 async def test_a_title_is_under_the_run_that_it_came_from(start, model, otlp):

@@ -7,7 +7,7 @@ import sys
 import pytest
 from structlog.testing import capture_logs
 
-from harness.gateway import NodeProcess, running, settings_for
+from harness.gateway import NodeProcess, running
 from harness.hooks import all_stored
 from harness.model import Call
 from harness.tools import endpoint
@@ -16,6 +16,14 @@ from tests.tracing.receiver import TRACE, TRACEPARENT, over_grpc, over_http
 
 UNSAMPLED = TRACEPARENT[:-1] + "0"
 AN_HOUR_MS = "3600000"
+TRAP = """
+import sys
+frame = sys._getframe(1)
+while "importlib" in frame.f_code.co_filename:
+    frame = frame.f_back
+print("imported by", frame.f_globals["__name__"], file=sys.stderr)
+raise ImportError
+"""
 
 
 @pytest.fixture
@@ -111,19 +119,18 @@ async def test_off_they_store_nothing(start, model, monkeypatch):
     assert "traceparent" not in model.headers[0]
 
 
-async def test_off_they_import_nothing(tmp_path, model, monkeypatch):
-    """On SQLite, since redis-py imports OpenTelemetry wherever it is installed."""
+async def test_off_they_import_nothing(tables, tmp_path, model, monkeypatch):
+    """redis-py looks for OpenTelemetry by itself, which also shows that the trap works."""
     monkeypatch.delenv("OTEL_EXPORTER_OTLP_ENDPOINT")
+    (tmp_path / "opentelemetry.py").write_text(TRAP)
     model.reply(Call("lookup"))
     hooks = [{"on": "answer", "function": "harness.hooks:mask"}]
     async with endpoint() as lookup:
-        tools = [{"name": "lookup", "url": lookup.url}]
-        settings = settings_for(tmp_path, model, tools=tools, hooks=hooks)
-        with NodeProcess(tmp_path, settings, environment={"PYTHONPROFILEIMPORTTIME": "1"}) as node:
+        settings = tables(tools=[{"name": "lookup", "url": lookup.url}], hooks=hooks)
+        with NodeProcess(tmp_path, settings, environment={"PYTHONPATH": str(tmp_path)}) as node:
             await (await (await node.start()).join("ada")).ask("Go", traceparent=TRACEPARENT)
             assert await node.stop() == 0
-    imports = node.log.read_text()
-    assert ("talkway.tracing" in imports, "opentelemetry" in imports) == (True, False)
+    assert set(re.findall(r"imported by (\w+)", node.log.read_text())) == {"redis"}
 
 
 async def test_a_collector_that_never_answers_holds_up_no_run_and_no_shutdown(tables, tmp_path):

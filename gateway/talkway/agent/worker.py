@@ -7,6 +7,7 @@ from talkway.agent.claimed import Claimed
 from talkway.agent.run import Runner
 from talkway.base.ids import random_id
 from talkway.base.tasks import Tasks, through_outages
+from talkway.base.traces import carrying
 from talkway.conversation.actor import Actor
 from talkway.conversation.rules import BUILT_IN_WORKER
 from talkway.hub import Frame, Hub, NoOutlet, Session
@@ -74,7 +75,8 @@ class BuiltInAgent:
             person, (key, run) = taken
             self._claiming.add((key, run))
             stop = _Stop()
-            task = self._tasks.spawn(self._take(key, run, stop))
+            with carrying(None):  # The offer may come from another conversation's commit.
+                task = self._tasks.spawn(self._take(key, run, stop))
             self._runs[task] = stop
             task.add_done_callback(partial(self._free_slot, person))
 

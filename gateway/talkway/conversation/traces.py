@@ -19,8 +19,10 @@ def of_hooks(command: c.WritingCommand, state: State) -> Trace | None:
 
 
 def of_compaction(state: State, compaction: str, own: Trace | None) -> Trace | None:
-    """For one that the gateway starts: in the run, or under the piece before it, or its `own`."""
-    earlier = state.shared.compactions
-    goes_on = state.compaction_trace if earlier and earlier[-1].partial else None
-    parent = state.run_trace or goes_on
-    return parent.child(compaction) if own and parent else own
+    """For one that the gateway starts. `own` is under the work that needs it, if any is known."""
+    if own and state.run_trace:
+        return state.run_trace.child(compaction)
+    earlier, piece = state.shared.compactions, state.compaction_trace
+    if own and not own.parent and piece and earlier[-1].partial:
+        return (piece.caller or piece).child(compaction)  # It goes on from that piece.
+    return own

@@ -18,6 +18,7 @@ from talkway_protocol.base import Failure, Usage
 from talkway_protocol.traces import Trace
 
 Attributes = dict[str, str | int | list[str] | None]
+Models = Mapping[str | None, ModelConfig]
 
 _CODE = re.compile(r"[A-Za-z0-9_.-]{1,64}")
 
@@ -56,7 +57,7 @@ def chat_span(model: str | None, config: ModelConfig | None) -> Span:
     span.is_client = True
     if config:
         span.attributes |= {
-            "gen_ai.provider.name": "anthropic" if config.api == "anthropic" else "openai",
+            "gen_ai.provider.name": _provider_of(config),
             "server.address": config.base_url.host,
             "server.port": config.base_url.port,
         }
@@ -68,10 +69,7 @@ def hook_span(name: str, event: str, *, is_remote: bool) -> Span:
 
 
 def ended_by(
-    records: Sequence[r.Record],
-    before: State,
-    rules: Rules,
-    models: Mapping[str | None, ModelConfig],
+    records: Sequence[r.Record], before: State, rules: Rules, models: Models
 ) -> Iterator[Ended]:
     """`before` is the state that `records` were appended to."""
     calling = {record.causes[0] for record in records if isinstance(record, r.ToolCall)}
@@ -84,7 +82,9 @@ def ended_by(
                 yield from _answer(record, before, rules, models, has_calls=record.id in calling)
             case r.RunReleased() | r.RunEnded():
                 yield from _unanswered(record, before, rules, models)
-                yield from _run(record, before) if isinstance(record, r.RunEnded) else ()
+                yield from (
+                    _run(record, before, rules, models) if isinstance(record, r.RunEnded) else ()
+                )
             case r.ToolResult():
                 yield from _tool(record, before, rules)
             case r.Resume():
@@ -94,10 +94,13 @@ def ended_by(
         before = after
 
 
-def _run(record: r.RunEnded, state: State) -> Iterator[Ended]:
+def _run(record: r.RunEnded, state: State, rules: Rules, models: Models) -> Iterator[Ended]:
     if (run := state.run) and run.trace and run.started_at:
+        agent = rules.agent(run.first_agent)
+        config = None if agent.external else models.get(agent.model)
         attributes: Attributes = {
             "gen_ai.agent.name": run.first_agent,
+            "gen_ai.provider.name": _provider_of(config) if config else None,
             "talkway.run.id": run.id,
             "talkway.run.attempts": run.lapses + 1,
             "talkway.outcome": record.outcome,
@@ -121,7 +124,7 @@ def _answer(
     record: r.AssistantMessage,
     state: State,
     rules: Rules,
-    models: Mapping[str | None, ModelConfig],
+    models: Models,
     *,
     has_calls: bool,
 ) -> Iterator[Ended]:
@@ -137,10 +140,7 @@ def _answer(
 
 
 def _unanswered(
-    record: r.RunReleased | r.RunEnded,
-    state: State,
-    rules: Rules,
-    models: Mapping[str | None, ModelConfig],
+    record: r.RunReleased | r.RunEnded, state: State, rules: Rules, models: Models
 ) -> Iterator[Ended]:
     """A generation that was cut short before its first word, and so has left no message."""
     if isinstance(record, r.RunEnded):
@@ -155,9 +155,7 @@ def _unanswered(
         yield ended
 
 
-def _generation(
-    record: r.Record, state: State, rules: Rules, models: Mapping[str | None, ModelConfig]
-) -> Ended | None:
+def _generation(record: r.Record, state: State, rules: Rules, models: Models) -> Ended | None:
     run, trace = state.run, state.generation_trace
     if not (trace and run and run.claim and run.step_at):
         return None
@@ -220,6 +218,11 @@ def _compaction(
 def _operation(operation: str, subject: str | None, attributes: Attributes) -> Span:
     name = f"{operation} {subject}" if subject else operation
     return Span(name, {"gen_ai.operation.name": operation, **attributes})
+
+
+def _provider_of(config: ModelConfig) -> str:
+    """By its API, since any server may stand behind one."""
+    return "anthropic" if config.api == "anthropic" else "openai"
 
 
 def _declared(tool: str, rules: Rules) -> str | None:

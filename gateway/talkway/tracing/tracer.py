@@ -4,7 +4,7 @@ import asyncio
 import os
 import sys
 import time
-from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING
@@ -13,10 +13,9 @@ import structlog
 
 from talkway.base.threads import Threads
 from talkway.base.traces import carrying
-from talkway.config.model import ModelConfig
 from talkway.conversation.rules import Rules
 from talkway.conversation.state import State
-from talkway.tracing.spans import Ended, Span, ended_by
+from talkway.tracing.spans import Ended, Models, Span, ended_by
 from talkway_protocol.errors import TalkwayError
 from talkway_protocol.records import Record
 from talkway_protocol.traces import Trace
@@ -35,7 +34,7 @@ _NO_EXTRA = "OTEL_ variables ask for traces, which need an extra: pip install 't
 
 
 class Tracer:
-    def __init__(self, models: Mapping[str | None, ModelConfig] | None = None) -> None:
+    def __init__(self, models: Models | None = None) -> None:
         self._models = models or {}
         self._sdk: Sdk | None = None
 
