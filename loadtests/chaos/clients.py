@@ -12,7 +12,16 @@ import orjson
 from websockets import WebSocketException
 
 from loadtests.chaos.deployment import Deployment, Socket, token
-from loadtests.chaos.evidence import VISITOR, Connection, Json, Purpose, Sent, Witness, is_final
+from loadtests.chaos.evidence import (
+    VISITOR,
+    Connection,
+    Json,
+    Purpose,
+    Sent,
+    Witness,
+    is_final,
+    traceparent_of,
+)
 from loadtests.chaos.queries import track_open
 from talkway_store import Key
 
@@ -133,7 +142,9 @@ class Client:
     def _transmit(self, sent: Sent) -> None:
         if self._socket and not self._socket.transport.is_closing():
             self._awaited.setdefault(sent.command["id"], deque()).append(sent)
-            self._socket.send(orjson.dumps(sent.command))
+            # A resend of what is stored comes from another span, and is still the same command.
+            traceparent = traceparent_of("again" if sent.acks else sent.command["id"])
+            self._socket.send(orjson.dumps(sent.command | {"traceparent": traceparent}))
 
     def _resend(self) -> None:
         for name, sent in self.unanswered.items():

@@ -34,10 +34,14 @@ _STAFF = {"olga": "operator", "omar": "operator", "shop": "app"}
 _ASKERS = ("ada", "bob")
 
 
+def key_of(script: Script) -> Key:
+    """The tenants take turns, so both use one id at about the same time."""
+    return Key(script.evidence.tenant, f"c{script.number // len(TENANTS)}")
+
+
 class Conversation:
     def __init__(self, script: Script, scripts: Scripts, deployment: Deployment) -> None:
-        # The tenants take turns, so both use one id at about the same time.
-        self.key = key = Key(script.evidence.tenant, f"c{script.number // len(TENANTS)}")
+        self.key = key = key_of(script)
         self._script, self._scripts, self._deployment = script, scripts, deployment
         self._evidence = script.evidence
         self._rng = rng = script.rng

@@ -1,5 +1,6 @@
 """What one conversation leaves behind for the checker. Frames and records are plain JSON."""
 
+import hashlib
 import re
 from collections import Counter
 from dataclasses import dataclass, field
@@ -253,6 +254,14 @@ class Evidence:
     """Requests that the model had to refuse, and errors that a gateway or a client logged."""
     nuisance: Nuisance | None = None
     outages: list[Outage] = field(default_factory=list)
+    spans: list[Json] = field(default_factory=list)
+    """Each with its attributes, `name`, `trace`, `span` and `parent`."""
+
+
+def traceparent_of(command_id: str) -> str:
+    """Two in three are valid. It takes no dice, which would change the course of each seed."""
+    digits = hashlib.sha256(command_id.encode()).hexdigest()
+    return f"00-{digits[:32]}-{digits[32:48]}-01" if int(digits, 16) % 3 else "invalid"
 
 
 def is_final(reply: Json) -> bool:

@@ -106,6 +106,7 @@ def _counted(evidence: Evidence) -> dict[str, Iterable[str]]:
             for each in sent
             if each.tries > 1 or len(each.replies) > 1
         ),
+        "spans": (span["name"].partition(" ")[0] for span in evidence.spans),
         "errors": (reply["code"] for each in sent for reply in each.replies if "code" in reply),
         "deleted conversations": of("conversation-created", "agent") if evidence.deletion else (),
         "subscriptions": (f"cursor {each.cursor}" for each in connections if each.frames),

@@ -39,6 +39,8 @@ class Workload:
         """An answer hook sends every token along another path, so half of the seeds have none."""
         self.has_archive = seed % 4 in (1, 2)
         """Likewise, and so that four seeds in a row have each combination."""
+        self.has_traces = seed % 3 != 0
+        """Only in the simulation."""
         self._usage = Tally()
         self._seed = seed
         self._numbers = count()

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any, NoReturn
 from unittest.mock import patch
 
@@ -18,6 +18,7 @@ from loadtests.simulate import world
 from loadtests.simulate.counterparts import ScriptedProvider, tools
 from loadtests.simulate.faults import ARCHIVE_FAULTS, FAULTS, OUTAGES
 from loadtests.simulate.nodes import CURRENT, Cluster
+from loadtests.simulate.spans import tracing
 from loadtests.simulate.watched import WatchedServer
 from talkway.agent import providers
 from talkway_store.archive import store as tiered
@@ -50,6 +51,7 @@ async def _simulate(workload: Workload, commands: int) -> None:
             lambda model: ScriptedProvider(workload.scripts, model.name),
         ),
         patch.object(tiered, "_SHORT_LOG", _SHORT_LOG),
+        tracing(workload.scripts) if workload.has_traces else nullcontext(),
         _gateway_errors(workload.scripts.strays.errors),
     ):
         await cluster.start()

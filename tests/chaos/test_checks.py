@@ -20,6 +20,7 @@ from loadtests.chaos.evidence import (
     VISITOR,
     Connection,
     Loss,
+    traceparent_of,
 )
 from loadtests.chaos.report import Report
 from tests.chaos.recalling import (
@@ -61,7 +62,32 @@ def _asked(tampering):
     return Recalling(tampering).ask()
 
 
+_RUN_SPAN = {
+    "name": "invoke_agent default",
+    "talkway.run.id": "run",
+    "talkway.outcome": "completed",
+    **dict(zip(("trace", "parent"), traceparent_of("ask").split("-")[1:3], strict=True)),
+    "span": "1",
+}
+_PLACE = {"id": "1" * 32, "span": "1" * 16, "sampled": True}
+_WAIT_SPAN = _RUN_SPAN | {"name": "wait", "talkway.wait.id": "wait", "span": "2", "parent": "1"}
+
+
+def _spans(*spans):
+    return lambda tampering: tampering.evidence.spans.extend(spans)
+
+
 CORRUPTIONS = {
+    "spans_follow_the_log": {
+        "twice": _spans(_RUN_SPAN, _RUN_SPAN),
+        "another outcome": _spans(_RUN_SPAN | {"talkway.outcome": "failed"}),
+        "another trace": _spans(_RUN_SPAN | {"trace": "other"}),
+        "a stray wait": _spans(_RUN_SPAN, _WAIT_SPAN | {"parent": "other"}),
+    },
+    "traces_keep_to_themselves": {
+        "text": _spans(_RUN_SPAN | {"error.type": LATER}),
+        "shown to a user": lambda t: t.after[-1]["record"].update(trace=_PLACE),
+    },
     "acknowledged_is_stored": {
         "lost": lambda t: t.change("hello", id="other"),
         "altered": lambda t: t.change("ask", content=says("Pay twice")),
@@ -410,6 +436,7 @@ CORRUPTIONS = {
 }
 
 EXCUSES = {
+    "spans_follow_the_log": {"spans that are missing": _spans(_RUN_SPAN, _WAIT_SPAN)},
     "recall_quotes_the_dialogue": {
         "messages": lambda t: _asked(t).recall("posted", "old", "said").look_up("old", "said"),
         "a file": lambda t: _asked(t).recall("more", quotes=[(BY_ADA, f"{INSIDE}file0x3z")]),

@@ -71,6 +71,8 @@ def test_the_features_that_meet_are_all_used(report):
     assert "kept" in used["answers with sources"]
     assert "displaced" in used["visitors"]
     assert used["corrected executions"]
+    kinds = {"invoke_agent", "chat", "execute_tool", "wait", "hook", "compact", "join_run"}
+    assert used["spans"] == kinds
     assert used["states compared"] == {"idle", "with a run"}
     assert "compaction-completed" in used["compactions"]
     assert len(used["erased records"]) >= 6

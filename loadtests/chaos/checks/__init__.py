@@ -13,6 +13,7 @@ from loadtests.chaos.checks import (
     reports,
     steering,
     tools,
+    traces,
 )
 from loadtests.chaos.evidence import Evidence
 
@@ -36,6 +37,7 @@ CHECKS: dict[Callable[[Evidence], Iterator[str]], int] = {
     delivery.a_reused_id_is_refused: 4,
     steering.requests_are_answered_once: 4,
     agents.tokens_count_once: 4,
+    traces.spans_follow_the_log: 4,
     tools.waits_end_once: 5,
     tools.gated_tools_wait_for_approval: 5,
     tools.tools_run_as_voted: 5,
@@ -54,6 +56,7 @@ CHECKS: dict[Callable[[Evidence], Iterator[str]], int] = {
     authority.former_owners_get_nothing: 6,
     archive.searches_keep_to_their_token: 6,
     recall.recall_quotes_the_dialogue: 6,
+    traces.traces_keep_to_themselves: 6,
     history.history_stays: 7,
     history.regenerating_keeps_messages: 7,
     history.files_stay: 7,
