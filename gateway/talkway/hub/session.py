@@ -14,7 +14,7 @@ from talkway.hub.channels.subscriptions import Subscriptions
 from talkway.hub.commits.committer import Committers
 from talkway.hub.node import Node
 from talkway.hub.outlet import Frame, Outlet
-from talkway.hub.workers.drafts import Tick
+from talkway.hub.workers.tick import Tick
 from talkway.hub.workers.worker import ClaimedWrite, Worker
 from talkway_protocol import commands as c
 from talkway_protocol.acks import HistoryAck
@@ -67,14 +67,17 @@ class Session:
         self._unanswered += 1
         self._node.tasks.spawn(self._answer(command, pending, then))
 
-    async def call(self, command: UnaryCommand, traceparent: str | None = None) -> Ack:
+    async def call(
+        self, command: UnaryCommand, traceparent: str | None = None, *, is_new: bool = False
+    ) -> Ack:
         """The command's `ack`, without its `id`. Raises `TalkwayError` and nothing else.
 
         `traceparent` is that of its request's headers. The command's own comes first.
+        `is_new` saves a worker's command a read. Only who has just made up its id may say so.
         """
         try:
             self._node.budgets.count_command(self.actor)
-            return await self._unary(command, traceparent)
+            return await self._unary(command, traceparent, is_new)
         except Exception as error:
             refusal = as_refusal(error)
             self._node.metrics.refusals.labels(refusal.code).inc()
@@ -122,7 +125,9 @@ class Session:
                 return self._unary(command), None
         return _nothing(), None
 
-    def _unary(self, command: UnaryCommand, traceparent: str | None = None) -> Awaitable[Ack]:
+    def _unary(
+        self, command: UnaryCommand, traceparent: str | None = None, is_new: bool = False
+    ) -> Awaitable[Ack]:
         if len(causes_of(command)) > (limit := self._node.rules.causes):
             raise TalkwayError("invalid", f"causes: a record may name {limit}.")
         if isinstance(command, c.History):
@@ -132,9 +137,9 @@ class Session:
         if isinstance(command, c.ReportProgress):
             return self.worker.report_progress(command)
         if isinstance(command, c.ClaimRun):
-            return self.worker.claim(command)
+            return self.worker.claim(command, is_new)
         if isinstance(command, ClaimedWrite):
-            return self.worker.write(command)
+            return self.worker.write(command, is_new)
         if (tracer := self._node.ports.tracer) and isinstance(command, c.TracedCommand):
             caller = Trace.parse(command.traceparent) or Trace.parse(traceparent)
             command._trace = tracer.begin(caller) if begins_span(command) else caller
