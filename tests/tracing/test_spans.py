@@ -225,6 +225,21 @@ async def test_a_message_that_joins_anothers_run_links_to_it(start, model, otlp,
     )
 
 
+async def test_a_message_that_was_taken_and_not_answered_gets_a_second_span(start, otlp):
+    node = await start(agents={"own": {"external": True}})
+    ada, worker = await node.join("ada", agent="own"), await node.join("worker", "agent")
+    await ada.ok("send-message", content="One")
+    for nth in (1, 2):
+        run = await ada.record("run-started", nth=nth)
+        claim = (await worker.ok("claim-run", run=run["id"]))["claim"]
+        if nth == 1:
+            await ada.ok("send-message", content="Two", whenBusy="steer", traceparent=TRACEPARENT)
+            await worker.ok("model-input", claim=claim)
+        await worker.ok("end-run", claim=claim, outcome="completed")
+    again = await otlp.run(2, "own")
+    assert otlp.under(await otlp.span("join_run")) == [again]
+
+
 async def test_a_redaction_leaves_the_trace_and_a_deletion_sends_nothing(start, model, otlp):
     model.reply(Call("delete", {"name": "x"}))
     node = await start([delete])

@@ -9,7 +9,7 @@ from talkway.conversation.fold.changes import (
     with_run,
     without_edits,
 )
-from talkway.conversation.state import Claim, Generation, Run, State
+from talkway.conversation.state import Claim, Generation, Queued, Run, State
 from talkway_protocol import records as r
 from talkway_protocol.erasure import cited_by
 
@@ -76,8 +76,16 @@ def run_steered(state: State, record: r.RunSteered) -> State:
         steering=(),
         taken_seq=record.seq,
         steered_seq=max([run.steered_seq, *(item.seq for item in taken if item.seq < place)]),
-        unanswered=(*run.unanswered, *(item for item in taken if item in state.queue)),
+        unanswered=(
+            *run.unanswered,
+            *(_joined(item, record) for item in taken if item in state.queue),
+        ),
     )
+
+
+def _joined(request: Queued, record: r.RunSteered) -> Queued:
+    """Its span ends here. If the next run has to answer it after all, that goes under it."""
+    return replace(request, trace=request.trace.child(record.id)) if request.trace else request
 
 
 def run_claimed(state: State, record: r.RunClaimed) -> State:
