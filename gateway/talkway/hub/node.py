@@ -85,7 +85,9 @@ class Tracer(Protocol):
     def begin(self, caller: Trace | None) -> Trace:
         """The place of a new span: under `caller`, or in a new trace."""
 
-    def committed(self, key: Key, rules: Rules, before: State, records: Sequence[Record]) -> None:
+    def committed(
+        self, key: Key, rules: Rules, records: Sequence[Record], states: Sequence[State]
+    ) -> None:
         """Sends the spans that this node's append has ended. It neither waits nor raises."""
 
 

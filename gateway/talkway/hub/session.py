@@ -67,17 +67,14 @@ class Session:
         self._unanswered += 1
         self._node.tasks.spawn(self._answer(command, pending, then))
 
-    async def call(
-        self, command: UnaryCommand, traceparent: str | None = None, *, is_new: bool = False
-    ) -> Ack:
+    async def call(self, command: UnaryCommand, traceparent: str | None = None) -> Ack:
         """The command's `ack`, without its `id`. Raises `TalkwayError` and nothing else.
 
         `traceparent` is that of its request's headers. The command's own comes first.
-        `is_new` saves a worker's command a read. Only who has just made up its id may say so.
         """
         try:
             self._node.budgets.count_command(self.actor)
-            return await self._unary(command, traceparent, is_new)
+            return await self._unary(command, traceparent)
         except Exception as error:
             refusal = as_refusal(error)
             self._node.metrics.refusals.labels(refusal.code).inc()
@@ -125,9 +122,7 @@ class Session:
                 return self._unary(command), None
         return _nothing(), None
 
-    def _unary(
-        self, command: UnaryCommand, traceparent: str | None = None, is_new: bool = False
-    ) -> Awaitable[Ack]:
+    def _unary(self, command: UnaryCommand, traceparent: str | None = None) -> Awaitable[Ack]:
         if len(causes_of(command)) > (limit := self._node.rules.causes):
             raise TalkwayError("invalid", f"causes: a record may name {limit}.")
         if isinstance(command, c.History):
@@ -137,9 +132,9 @@ class Session:
         if isinstance(command, c.ReportProgress):
             return self.worker.report_progress(command)
         if isinstance(command, c.ClaimRun):
-            return self.worker.claim(command, is_new)
+            return self.worker.claim(command)
         if isinstance(command, ClaimedWrite):
-            return self.worker.write(command, is_new)
+            return self.worker.write(command)
         if (tracer := self._node.ports.tracer) and isinstance(command, c.TracedCommand):
             caller = Trace.parse(command.traceparent) or Trace.parse(traceparent)
             command._trace = tracer.begin(caller) if begins_span(command) else caller

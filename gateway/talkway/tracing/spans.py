@@ -7,10 +7,10 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from itertools import pairwise
 
 from talkway.config.model import ModelConfig
 from talkway.conversation import handovers, lookups
-from talkway.conversation.fold import fold
 from talkway.conversation.rules import BUILT_IN_WORKER, Rules
 from talkway.conversation.state import State
 from talkway_protocol import records as r
@@ -69,12 +69,11 @@ def hook_span(name: str, event: str, *, is_remote: bool) -> Span:
 
 
 def ended_by(
-    records: Sequence[r.Record], before: State, rules: Rules, models: Models
+    records: Sequence[r.Record], states: Sequence[State], rules: Rules, models: Models
 ) -> Iterator[Ended]:
-    """`before` is the state that `records` were appended to."""
+    """`states` are the one that `records` were appended to, and that after each."""
     calling = {record.causes[0] for record in records if isinstance(record, r.ToolCall)}
-    for record in records:
-        after = fold(before, record)
+    for record, (before, after) in zip(records, pairwise(states), strict=True):
         match record:
             case r.RunStarted() | r.RunSteered():
                 yield from _joins(record, before, after)
@@ -91,7 +90,6 @@ def ended_by(
                 yield from _wait(record, before, rules)
             case r.CompactionCompleted() | r.CompactionFailed():
                 yield from _compaction(record, before, rules)
-        before = after
 
 
 def _run(record: r.RunEnded, state: State, rules: Rules, models: Models) -> Iterator[Ended]:

@@ -57,9 +57,11 @@ class Tracer:
         assert self._sdk
         return self._sdk.begin(caller)
 
-    def committed(self, key: Key, rules: Rules, before: State, records: Sequence[Record]) -> None:
+    def committed(
+        self, key: Key, rules: Rules, records: Sequence[Record], states: Sequence[State]
+    ) -> None:
         with _logging_faults():
-            for ended in ended_by(records, before, rules, self._models):
+            for ended in ended_by(records, states, rules, self._models):
                 self._send(key, ended)
 
     @contextmanager

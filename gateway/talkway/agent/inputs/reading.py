@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from talkway.agent.inputs import backlog
 from talkway.agent.inputs.source import Source, earlier_carriers, read_page, with_references
-from talkway.context import lookback
+from talkway.context import lookback, old_requests
 from talkway.context.counting import Counter
 from talkway.context.differences import last_carrier
 from talkway.context.incremental import Memo
@@ -43,14 +43,19 @@ async def read_and_select(
     while True:
         await tail.read_back(max(wanted - backlog.MARGIN, 1))
         records, first, doubled = tail.records, tail.first, tail.first - tail.length
+        gap_end = None if at_least_from or tail.skipped else old_requests.gap_end(records, spec)
+        if gap_end:
+            if selected := await _select_past_gap(source, tail, gap_end, spec, counter, memo):
+                return selected
+            wanted = gap_end if gap_end < first else doubled
+            continue
         needed = lookback.first_needed(records, spec, tail.near, doubled)
         if first > 1 and (wanted := min(needed, at_least_from or first)) < first:
             continue
         known = await with_references(source, records, known)
-        calls = [lookback.anchor_of(records), last_carrier(records)]
-        carriers = await earlier_carriers(source, calls, [*known.older.values(), *records])
-        older = {**known.older, **{call.id: call for call in carriers}}
-        known = replace(known, older=older, skipped=tuple(tail.skipped))
+        if (wanted := lookback.oldest_request(records, known) or first) < first:
+            continue
+        known = await _with_carriers(source, records, replace(known, skipped=tuple(tail.skipped)))
         size = tail.size + sum(map(len, known.file_texts.values()))
         selected = await compute(size, partial(select, records, known, counter, memo))
         if selected.is_settled and selected.lacks_carried:
@@ -74,6 +79,38 @@ async def select_oldest(
             return selected
         first = stretch.last + 1
     return await read_and_select(source, head, spec, counter, at_least_from=first)
+
+
+async def _select_past_gap(
+    source: Source,
+    tail: "_Tail",
+    gap_end: int,
+    spec: InputSpec,
+    counter: Counter,
+    memo: Memo | None,
+) -> SelectedInput | None:
+    """None if what lies between the old requests and the tail could change the input."""
+    records, first = tail.records, tail.first
+    if gap_end < first:
+        return None
+    found = await source.named(old_requests.ids_of(records, spec))
+    requests = sorted(found.values(), key=lambda request: request.seq)
+    if not old_requests.suffice(requests, records, spec):
+        return None
+    spec = await with_references(source, [*requests, *records], spec)
+    spec = await _with_carriers(source, records, replace(spec, old_requests=requests))
+    # The requests' size is unknown, so this is never done on the event loop.
+    selected = await asyncio.to_thread(select, records, spec, counter, memo)
+    latest = selected.dialogue.latest_message
+    window_ends_in_tail = any(first <= group.record.seq <= gap_end for group in selected.dropped)
+    has_client_context = latest is not None and latest.seq >= first
+    return selected if window_ends_in_tail and has_client_context and selected.is_settled else None
+
+
+async def _with_carriers(source: Source, records: Sequence[Record], spec: InputSpec) -> InputSpec:
+    calls = [lookback.anchor_of(records), last_carrier(records)]
+    carriers = await earlier_carriers(source, calls, [*spec.older.values(), *records])
+    return replace(spec, older={**spec.older, **{call.id: call for call in carriers}})
 
 
 class _Tail:
