@@ -20,6 +20,7 @@ from talkway.agent.providers.failures import PassingError
 from talkway.agent.providers.interface import Pacing, ProviderError, ProviderTimeout
 from talkway.agent.providers.retries import asked_wait_s
 from talkway.base.requests import tls_context
+from talkway.base.traces import trace_headers
 from talkway.base.unicode import mend
 from talkway_protocol.base import JsonObject
 
@@ -64,7 +65,10 @@ class Endpoint:
         try:
             async with asyncio.timeout(self._timeout_s):
                 response = await self._session.post(
-                    self._url(path), data=to_json(body), allow_redirects=False
+                    self._url(path),
+                    data=to_json(body),
+                    headers=trace_headers(),
+                    allow_redirects=False,
                 )
             async with response:
                 with closing(Reply(response, self._timeout_s)) as reply:
