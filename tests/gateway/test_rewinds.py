@@ -106,7 +106,7 @@ async def test_a_node_that_was_behind_notices_the_loss_of_a_chunk_that_it_stored
     await worker.send(chunk | {"chunk": 0, "text": "Do "})
     await ada.frame("delta")
     rewind, missed = save_point(), []
-    monkeypatch.setattr(LiveConversation, "hear", lambda _, news: missed.append(news))
+    monkeypatch.setattr(LiveConversation, "_apply_drafted", lambda _, *news: missed.append(news))
     await worker.send(chunk | {"chunk": 1, "text": "not."})
     await eventually(lambda: any("not." in repr(news) for news in missed))
     rewind()
