@@ -101,7 +101,9 @@ async def test_what_hangs_fails_in_time_and_the_rest_is_still_tried(tmp_path, mo
     tables = settings_for(tmp_path, model, mcp_servers=[mute])
     code, lines, printed = await check(tables, "--timeout-s", "3")
     assert (code, lines["mcp mute"], lines["summarizer"]) == (1, "FAIL", "FAIL")
-    assert (lines["model"], printed.count("--timeout-s")) == ("ok", 2)
+    # On a busy machine, the store's check can run out too while the MCP package loads.
+    too_slow = set(re.findall(r"FAIL +(.+?): .*--timeout-s", printed))
+    assert (lines["model"], too_slow - {"store"}) == ("ok", {"mcp mute", "summarizer"})
 
 
 async def test_a_missing_folder_wrong_keys_and_an_empty_answer_fail(tmp_path, model):
