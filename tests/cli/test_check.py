@@ -49,9 +49,9 @@ async def test_a_good_setup_passes_with_the_real_tools_and_runs_none(tmp_path, m
             tools=[{"name": "refund", "url": tool.url}],
             mcp_servers=[MCP],
         )
-        code, lines, _ = await check(tables)
+        code, lines, printed = await check(tables)
     subjects = ["store", "secret", "jwks_url", "mcp sums", "tools", "model", "summarizer"]
-    assert (code, lines) == (0, dict.fromkeys(subjects, "ok"))
+    assert (code, lines) == (0, dict.fromkeys(subjects, "ok")), printed
     answer, summary = sorted(model.requests, key=lambda body: body["model"])
     assert [each["function"]["name"] for each in answer["tools"]] == ["refund", "add"]
     assert answer["messages"][0]["content"] == "Be brief."
