@@ -84,6 +84,8 @@ async def test_the_sampler_decides_for_a_whole_run(
         ({"EXPORTER_OTLP_ENDPOINT": "", "SERVICE_NAME": "helpdesk"}, None),
         ({"TRACES_EXPORTER": "pigeon"}, "No exporter pigeon"),
         ({"EXPORTER_OTLP_PROTOCOL": "http/json"}, "must be http/protobuf or grpc"),
+        ({"EXPORTER_OTLP_PROTOCOL": "grpc", "EXPORTER_OTLP_COMPRESSION": "zstd"}, "COMPRESSION"),
+        ({"PYTHON_EXPORTER_OTLP_HTTP_CREDENTIAL_PROVIDER": "vault"}, "vault"),
     ],
 )
 async def test_what_leaves_them_off(ask, otlp, variables, advice):
@@ -91,6 +93,14 @@ async def test_what_leaves_them_off(ask, otlp, variables, advice):
         assert (await ask(TRACEPARENT, **variables), otlp.spans) == (False, [])
     warnings = [line["advice"] for line in logs if line["event"] == "traces_off"]
     assert [advice in warning for warning in warnings] == [True] * bool(advice)
+
+
+async def test_a_variable_that_fails_the_sdks_import_stops_no_node(tables, tmp_path):
+    variables = {"OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT": "many"}
+    with NodeProcess(tmp_path, tables(), environment=variables) as node:
+        await node.start()
+    [warning] = [line for line in node.log.read_text().splitlines() if "traces_off" in line]
+    assert "OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT" in warning
 
 
 async def test_variables_without_the_extra_get_one_warning(ask, monkeypatch):

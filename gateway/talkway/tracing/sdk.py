@@ -20,7 +20,7 @@ _OTLP_EXPORTERS = {"http/protobuf": "otlp_proto_http", "grpc": "otlp_proto_grpc"
 
 
 def start(exporters: Sequence[str], protocol: str) -> "Sdk | None":
-    """The program's own provider comes first. Raises `LookupError` or `ValueError` with advice."""
+    """The program's own provider comes first. An error's message is advice."""
     if isinstance(provider := api.get_tracer_provider(), TracerProvider):
         return Sdk(provider, is_ours=False)
     if not exporters:

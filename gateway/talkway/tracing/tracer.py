@@ -102,13 +102,11 @@ def _start_sdk() -> "Sdk | None":
         return None
     try:
         from talkway.tracing.sdk import start
-    except ImportError:
-        log.warning("traces_off", advice=_NO_EXTRA)
-        return None
-    try:
+
         return start(exporters, _variable(*_PROTOCOLS) or "http/protobuf")
-    except (LookupError, ValueError) as error:
-        log.warning("traces_off", advice=str(error))
+    except Exception as error:  # The SDK refuses a bad variable in many ways, even on import.
+        advice = _NO_EXTRA if isinstance(error, ImportError) else str(error)
+        log.warning("traces_off", advice=advice)
         return None
 
 
