@@ -1,13 +1,13 @@
 """The built-in agent: a worker like any other, whose session has no socket."""
 
 import asyncio
+import contextvars
 from functools import partial
 
 from talkway.agent.claimed import Claimed
 from talkway.agent.run import Runner
 from talkway.base.ids import random_id
 from talkway.base.tasks import Tasks, through_outages
-from talkway.base.traces import carrying
 from talkway.conversation.actor import Actor
 from talkway.conversation.rules import BUILT_IN_WORKER
 from talkway.hub import Frame, Hub, NoOutlet, Session
@@ -46,6 +46,7 @@ class BuiltInAgent:
         self._claiming: set[tuple[Key, str]] = set()
         self._runs: dict[asyncio.Task[None], _Stop] = {}
         self._draining = False
+        self._context = contextvars.copy_context()
 
     @property
     def active_runs(self) -> int:
@@ -75,8 +76,8 @@ class BuiltInAgent:
             person, (key, run) = taken
             self._claiming.add((key, run))
             stop = _Stop()
-            with carrying(None):  # The offer may come from another conversation's commit.
-                task = self._tasks.spawn(self._take(key, run, stop))
+            # The current context may be another tenant's, with its span and baggage.
+            task = self._context.copy().run(self._tasks.spawn, self._take(key, run, stop))
             self._runs[task] = stop
             task.add_done_callback(partial(self._free_slot, person))
 
