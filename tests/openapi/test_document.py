@@ -1,6 +1,7 @@
 """`/v1/openapi.json` is valid, and says what the routes do."""
 
 import asyncio
+import threading
 
 import httpx
 import jsonschema
@@ -11,6 +12,7 @@ from starlette.routing import Mount, Route
 
 from harness.gateway import settings_for, token
 from harness.serving import serving
+from harness.waiting import PATIENCE_S, eventually
 from talkway import Settings, create_app
 from talkway.transport import openapi
 
@@ -26,8 +28,8 @@ OPERATIONS = """
 ORDER = ("put", "post", "get", "delete")
 
 
-def new_app(directory):
-    return create_app(Settings.model_validate(settings_for(directory)))
+def new_app(directory, **tables):
+    return create_app(Settings.model_validate(settings_for(directory, **tables)))
 
 
 async def document_of(app):
@@ -122,9 +124,24 @@ async def test_it_is_made_once_and_not_at_start_up(tmp_path, monkeypatch):
     app = new_app(tmp_path)
     async with app.router.lifespan_context(app):
         assert made == []
-        for _ in range(2):
-            await document_of(app)
+        await asyncio.gather(*(document_of(app) for _ in range(5)))
+        await document_of(app)
     assert len(made) == 1
+
+
+async def test_the_node_serves_on_while_it_is_made(node, monkeypatch):
+    begun, served = threading.Event(), threading.Event()
+
+    def make(routes):
+        begun.set()
+        return {"served": served.wait(PATIENCE_S)}
+
+    monkeypatch.setattr(openapi, "_document", make)
+    asking = asyncio.create_task(node.get("/v1/openapi.json"))
+    await eventually(begun.is_set)
+    await node.get("/v1/conversations")
+    served.set()
+    assert (await asking)["served"]
 
 
 async def test_it_names_the_prefix_that_it_is_asked_under(tmp_path):

@@ -1,5 +1,6 @@
 """`GET /v1/openapi.json`, generated from the routes and their models when it is first asked for."""
 
+import asyncio
 from collections.abc import Iterator, Sequence
 from functools import cache
 from http import HTTPStatus
@@ -41,14 +42,18 @@ _TENANT = {
 
 
 def route(others: Sequence[BaseRoute]) -> Resource:
+    making = asyncio.Lock()
+
     @cache
     def document() -> JsonObject:
         return _document([each for each in (*others, own) if isinstance(each, Resource)])
 
     async def read(request: Request) -> Response:
+        async with making:  # It takes a while, so requests that come meanwhile share the result.
+            made = await asyncio.to_thread(document)
         # A path alone, since the host that a proxy passes on may not be the public one.
         prefix = quote(request.scope.get("root_path", "")).strip("/")
-        return json_reply(document() | {"servers": [{"url": f"/{prefix}"}]})
+        return json_reply(made | {"servers": [{"url": f"/{prefix}"}]})
 
     get = Operation(read, "getOpenApi", "Get this document", {200: JsonObject}, needs_token=False)
     own = Resource("/v1/openapi.json", get=get)
