@@ -157,3 +157,14 @@ async def test_it_names_the_prefix_that_it_is_asked_under(tmp_path):
             assert server == {"url": prefix or "/"}
             assert (await http.get(f"{prefix}/v1/conversations")).json() == {"conversations": []}
             assert (await http.get(f"{prefix}/v1/nothing")).json()["code"] == "not_found"
+
+
+@pytest.mark.parametrize("root_path", ["/", "/v"])
+async def test_a_root_path_that_is_no_prefix_leaves_the_api_guarded(tmp_path, root_path):
+    """Starlette routes such a request by its whole path."""
+    app = new_app(tmp_path, server={"allowed_origins": ["https://shop.example"]})
+    transport = httpx.ASGITransport(app, root_path=root_path)
+    async with httpx.AsyncClient(transport=transport, base_url="http://x") as http:
+        foreign = await http.get("/v1/openapi.json", headers={"Origin": "http://other.example"})
+        assert foreign.status_code == 403
+        assert (await http.get("/v1/nothing")).json()["code"] == "not_found"

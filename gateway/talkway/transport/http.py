@@ -75,9 +75,10 @@ def require_whole_tenant(actor: Actor, action: str) -> None:
 
 
 def route_path(scope: Scope) -> str:
-    """Without the prefix that the app is mounted under."""
+    """Without the prefix that the app is mounted under. As in Starlette, only whole segments."""
     path: str = scope.get("path", "")
-    return path.removeprefix(scope.get("root_path", ""))
+    rest = path.removeprefix(scope.get("root_path", ""))
+    return rest if rest[:1] in ("", "/") else path
 
 
 def path_id(request: Request, name: str) -> str:
