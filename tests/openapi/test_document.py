@@ -1,6 +1,7 @@
 """`/v1/openapi.json` is valid, and says what the routes do."""
 
 import asyncio
+import threading
 
 import httpx
 import jsonschema
@@ -11,6 +12,7 @@ from starlette.routing import Mount, Route
 
 from harness.gateway import settings_for, token
 from harness.serving import serving
+from harness.waiting import PATIENCE_S, eventually
 from talkway import Settings, create_app
 from talkway.transport import openapi
 
@@ -26,8 +28,8 @@ OPERATIONS = """
 ORDER = ("put", "post", "get", "delete")
 
 
-def new_app(directory):
-    return create_app(Settings.model_validate(settings_for(directory)))
+def new_app(directory, **tables):
+    return create_app(Settings.model_validate(settings_for(directory, **tables)))
 
 
 async def document_of(app):
@@ -122,9 +124,24 @@ async def test_it_is_made_once_and_not_at_start_up(tmp_path, monkeypatch):
     app = new_app(tmp_path)
     async with app.router.lifespan_context(app):
         assert made == []
-        for _ in range(2):
-            await document_of(app)
+        await asyncio.gather(*(document_of(app) for _ in range(5)))
+        await document_of(app)
     assert len(made) == 1
+
+
+async def test_the_node_serves_on_while_it_is_made(node, monkeypatch):
+    begun, served = threading.Event(), threading.Event()
+
+    def make(routes):
+        begun.set()
+        return {"served": served.wait(PATIENCE_S)}
+
+    monkeypatch.setattr(openapi, "_document", make)
+    asking = asyncio.create_task(node.get("/v1/openapi.json"))
+    await eventually(begun.is_set)
+    await node.get("/v1/conversations")
+    served.set()
+    assert (await asking)["served"]
 
 
 async def test_it_names_the_prefix_that_it_is_asked_under(tmp_path):
@@ -140,3 +157,14 @@ async def test_it_names_the_prefix_that_it_is_asked_under(tmp_path):
             assert server == {"url": prefix or "/"}
             assert (await http.get(f"{prefix}/v1/conversations")).json() == {"conversations": []}
             assert (await http.get(f"{prefix}/v1/nothing")).json()["code"] == "not_found"
+
+
+@pytest.mark.parametrize("root_path", ["/", "/v"])
+async def test_a_root_path_that_is_no_prefix_leaves_the_api_guarded(tmp_path, root_path):
+    """Starlette routes such a request by its whole path."""
+    app = new_app(tmp_path, server={"allowed_origins": ["https://shop.example"]})
+    transport = httpx.ASGITransport(app, root_path=root_path)
+    async with httpx.AsyncClient(transport=transport, base_url="http://x") as http:
+        foreign = await http.get("/v1/openapi.json", headers={"Origin": "http://other.example"})
+        assert foreign.status_code == 403
+        assert (await http.get("/v1/nothing")).json()["code"] == "not_found"
