@@ -43,6 +43,7 @@ class Endpoint:
         timeout_s: float,
     ) -> None:
         self._base_url = URL(str(base_url), encoded=True)
+        self._proxy = proxy_for(self._base_url)
         self._timeout_s = timeout_s
         self._api_key = api_key.get_secret_value() if api_key else None
         self._headers = {"content-type": "application/json", "accept-encoding": "identity"}
@@ -64,7 +65,12 @@ class Endpoint:
         try:
             async with asyncio.timeout(self._timeout_s):
                 response = await self._session.post(
-                    self._url(path), data=to_json(body), allow_redirects=False
+                    self._url(path),
+                    data=to_json(body),
+                    # Not the session's, since aiohttp sends those to a proxy too, in the clear.
+                    headers=self._headers,
+                    proxy=self._proxy,
+                    allow_redirects=False,
                 )
             async with response:
                 with closing(Reply(response, self._timeout_s)) as reply:
@@ -90,10 +96,8 @@ class Endpoint:
                 keepalive_timeout=_KEEP_ALIVE_S,
                 ssl=tls_context() if is_secure else True,
             ),
-            headers=self._headers,
             timeout=aiohttp.ClientTimeout(connect=min(self._timeout_s, CONNECT_TIMEOUT_S)),
             cookie_jar=aiohttp.DummyCookieJar(),
-            proxy=_proxy_for(self._base_url),
         )
 
     def _url(self, path: str) -> URL:
@@ -166,16 +170,20 @@ class Reply:
             self._content.set_exception(TimeoutError())
 
 
-def _proxy_for(url: URL) -> str | None:
+def proxy_for(url: URL) -> str | None:
     """From `HTTPS_PROXY` and the like. aiohttp would look them up in a thread for each request."""
     proxies = urllib.request.getproxies()
     proxy = proxies.get(url.scheme) or proxies.get("all")
-    if not proxy or urllib.request.proxy_bypass(url.host_port_subcomponent or ""):
+    # `NO_PROXY` may have a host with its port or its scheme, and `::1` without brackets.
+    host = url.host_port_subcomponent or ""
+    names = (host, f"{url.scheme}://{host}", url.raw_host or "")
+    if not proxy or any(map(urllib.request.proxy_bypass, names)):
         return None
     return proxy if "://" in proxy else f"http://{proxy}"
 
 
 def _cause(error: aiohttp.ClientError) -> str:
-    """Not its `repr`, which has the request's headers. A bad reply's words may be no UTF-8."""
+    """Without the request's headers and its URL's query, since either may hold a key."""
     said = error.message if isinstance(error, aiohttp.ClientResponseError) else str(error)
-    return mend(f"{type(error).__name__}: {said}")
+    # A malformed reply is quoted, and may not be UTF-8.
+    return mend(f"{type(error).__name__}: {said.partition('?')[0]}")
