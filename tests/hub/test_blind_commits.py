@@ -2,6 +2,8 @@
 
 import asyncio
 
+from harness.model import Hold
+
 
 def deafen(node):
     """It hears no news, and makes no regular check."""
@@ -43,3 +45,19 @@ async def test_a_claim_whose_append_lost_the_race_frees_its_slot(start, model):
     assert (await ada.ask("Go."))["outcome"] == "completed"
     assert [claim["attempt"] for claim in ada.records("run-claimed")] == [1, 1]
     assert "Meanwhile." in str(model.requests[-1])
+
+
+async def test_a_resend_leaves_a_waiting_run_its_place_in_the_queue(start, model):
+    model.reply(hold := Hold())
+    node = await start(runs={"max_concurrent": 1})
+    await (await node.join("eve", conversation="first")).ok("send-message", content="Long.")
+    await hold.reached.wait()
+    ada, bob = await node.join("ada"), await node.join("bob", conversation="last")
+    await ada.ok("append-message", content="Hello.")
+    message = {"id": "m", "content": "Ada's.", "whenBusy": "interrupt"}
+    await ada.ok("send-message", **message)
+    await bob.ok("send-message", content="Bob's.")
+    await ada.ok("send-message", **message)
+    hold.release()
+    await ada.record("run-ended", outcome="completed")
+    assert "Ada's." in str(model.requests[1])

@@ -183,11 +183,13 @@ class _Committer:
     async def _claimed_at_once(self, batch: Batch) -> dict[Submission, _Outcome]:
         """Lets this node's agent claim a run in the append that frees it.
 
-        If that fails, the claim is decided again, like any other.
+        If the append fails, the claim is decided again, like any other.
         """
         queued = len(self._queue)
-        # Under a budget, a claim needs counters that weren't read.
-        if self._live.rules.budgets or not self._offer(batch):
+        if self._live.rules.budgets:
+            return {}  # A claim then needs counters that weren't read.
+        # An offer takes the place of a run that waits for a slot, and this append may yet fail.
+        if batch.before.run_status == "claimable" or not self._offer(batch):
             return {}
         await asyncio.sleep(0)  # With a free slot, the agent sends its claim meanwhile.
         return self._decide(batch, list(filter(_is_own_claim, self._queue[queued:])))
