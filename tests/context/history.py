@@ -82,7 +82,7 @@ def laid_out(dialogue):
 class History:
     def __init__(self, settings=None, **spec):
         self.state, self.records, self.file_texts = State(), [], {}
-        self.records_read = self.longest_read = 0
+        self.records_read = self.longest_read = self.new_bytes = 0
         self.base = InputSpec(**{"instructions": "Be brief.", "tools": TOOLS} | spec)
         self.for_backlog, self._memo = self, None
         self._seqs, self._numbers = {}, itertools.count(1)

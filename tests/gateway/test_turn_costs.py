@@ -1,8 +1,12 @@
 """What a turn asks of the store, and that what it keeps between turns is never out of date."""
 
+import threading
+import tracemalloc
 from collections import Counter
+from types import SimpleNamespace
 
 import pytest
+import tiktoken
 
 from harness.model import Call, Say
 from harness.waiting import eventually
@@ -149,3 +153,36 @@ async def test_a_messages_files_are_read_only_as_far_as_they_can_be_shown(start,
     for word in ("start-0", "end-0", "start-2", "end-2", "clipped", "A short one, shown whole."):
         assert word in told(model)
     assert meter.bytes < 300_000
+
+
+@pytest.mark.parametrize("in_a_file", [False, True])
+async def test_a_cache_knows_its_size_when_an_emoji_widens_its_texts(node, in_a_file):
+    ada = await node.join("ada")
+    await ada.ask("Hello.")
+    text = "lorem " * 15_000 + "\U0001f600"
+    tracemalloc.start()
+    try:
+        await ada.ask([await upload(node, text)] if in_a_file else text)
+        with node.gateway.hub.holding(Key("", "c")) as live:
+            estimate, before = live.log.cache.memory, tracemalloc.get_traced_memory()[0]
+            live.log.drop_cache()
+            freed = before - tracemalloc.get_traced_memory()[0]
+    finally:
+        tracemalloc.stop()
+    assert len(text) < freed < 1.25 * estimate
+
+
+async def test_a_tokenizer_counts_much_new_text_off_the_event_loop(start, monkeypatch):
+    def encode(text):
+        in_thread[text[0]] = threading.current_thread() is not threading.main_thread()
+        return text.split()
+
+    in_thread = {}
+    monkeypatch.setattr(tiktoken, "get_encoding", lambda _: SimpleNamespace(encode_ordinary=encode))
+    node = await start(context={"tokenizer": "o200k_base"})
+    ada = await node.join("ada")
+    await ada.ask("Hello.")
+    await ada.ask("1" * 100_000)
+    await ada.ask([await upload(node, "2" * 100_000)])
+    await ada.ask("3")
+    assert [in_thread[digit] for digit in "123"] == [True, True, False]

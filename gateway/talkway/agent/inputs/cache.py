@@ -4,6 +4,7 @@ A cache belongs to a live conversation's log, which adds each new record to it. 
 when stored records may have changed: on a redaction, a deletion or a failover.
 """
 
+import sys
 from collections.abc import Mapping
 
 from talkway.agent.inputs.source import Sized
@@ -17,6 +18,8 @@ KEPT_S = 600
 
 _COPIES_OF_A_TEXT = 2
 """One in its record, and one in its turn."""
+_WIDE_TEXT_FACTOR = 3
+"""One emoji makes Python store each character of its text in four bytes."""
 _BYTES_A_VALUE = 100
 
 FileTexts = Mapping[tuple[str, int], str]
@@ -24,7 +27,8 @@ FileTexts = Mapping[tuple[str, int], str]
 
 
 def sized(seq: int, record: Record | None, payload: bytes) -> Sized:
-    memory = _COPIES_OF_A_TEXT * len(payload) + _BYTES_A_VALUE * most_values_in(payload)
+    text_bytes = len(payload) * (1 if payload.isascii() else _WIDE_TEXT_FACTOR)
+    memory = _COPIES_OF_A_TEXT * text_bytes + _BYTES_A_VALUE * most_values_in(payload)
     return Sized(seq, record, len(payload), memory)
 
 
@@ -35,12 +39,15 @@ class Cache:
         self.memo = Memo()
         self.memory = 0
         """An estimate, in bytes."""
+        self.new_bytes = 0
+        """Of the records that have come since the last input."""
         self.used_at = monotonic()
         self.log = log
         self._owner = owner
 
     def add(self, record: Record, payload: bytes) -> None:
         self.records[record.seq] = new = sized(record.seq, record, payload)
+        self.new_bytes += new.size
         self._owner.resize(self, self.memory + new.memory)
 
     def keep(self, records: Mapping[int, Sized], head: int, texts: FileTexts, memo: Memo) -> None:
@@ -48,7 +55,9 @@ class Cache:
         newer = {seq: each for seq, each in self.records.items() if seq > head}
         self.records, self.texts, self.memo = {**records, **newer}, texts, memo
         memory = sum(each.memory for each in self.records.values())
-        self._owner.resize(self, memory + _COPIES_OF_A_TEXT * sum(map(len, texts.values())))
+        memory += _COPIES_OF_A_TEXT * sum(map(sys.getsizeof, texts.values()))
+        self.new_bytes = sum(each.size for each in newer.values())
+        self._owner.resize(self, memory)
 
     def close(self) -> None:
         self._owner.remove(self)

@@ -9,7 +9,7 @@ from typing import TypeVar
 from talkway.agent.inputs import backlog
 from talkway.agent.inputs.source import Source, earlier_carriers, read_page, with_references
 from talkway.context import lookback, old_requests, replaced
-from talkway.context.counting import Counter
+from talkway.context.counting import BY_BYTES, Counter
 from talkway.context.differences import last_carrier
 from talkway.context.incremental import Memo
 from talkway.context.selection import SelectedInput, select
@@ -20,10 +20,12 @@ from talkway_protocol.records import Record, RunStarted, UserMessage
 _T = TypeVar("_T")
 
 _SMALL_BYTES = 512 * 1024
+_TOKENIZER_COST = 16
+"""Tokenizing a byte takes about this many times as long as all else that is done with it."""
 
 
 async def compute(size: int, work: Callable[[], _T]) -> _T:
-    """On the event loop if it is about few bytes, as a thread would cost more than the work."""
+    """Does `work` on `size` bytes: in a thread, unless that would cost more than the work."""
     return work() if size <= _SMALL_BYTES else await asyncio.to_thread(work)
 
 
@@ -55,6 +57,7 @@ async def _select_from(
     at_least_from: int | None,
     memo: Memo | None,
 ) -> SelectedInput:
+    """Reads further back and selects again, until older records would change nothing."""
     known, wanted = spec, at_least_from or head
     while True:
         await tail.read_back(max(wanted - backlog.MARGIN, 1))
@@ -73,6 +76,8 @@ async def _select_from(
             continue
         known = await _with_carriers(source, records, replace(known, skipped=tuple(tail.skipped)))
         size = tail.size + sum(map(len, known.file_texts.values()))
+        if counter is not BY_BYTES:
+            size += _TOKENIZER_COST * source.new_bytes
         selected = await compute(size, partial(select, records, known, counter, memo))
         if selected.is_settled and selected.lacks_carried:
             learned = replace(spec, learned=selected.spec.learned)
@@ -157,7 +162,7 @@ class _Tail:
         return self._head - self.first - sum(last - first + 1 for first, last in self.skipped)
 
     async def read_back(self, start: int) -> None:
-        """Towards `start`, by at most as many bytes as it has already."""
+        """Reads towards `start`, and stops early once its size in bytes has doubled."""
         while True:
             stop = max(
                 [start, *(last + 1 for _, last in self._skippable() if last + 1 < self.first)]
@@ -177,14 +182,14 @@ class _Tail:
         return replaced.skippable(self.records) if self._may_skip else []
 
     async def _skip(self) -> bool:
-        """Passes over a range that it has come to, if the record after it replaced all of it."""
+        """Skips a range that the reading has reached, if the next record replaced all of it."""
         ranges = self._skippable()
         for first, last in (each for each in ranges if each[0] < self.first <= each[1] + 1):
             revision, *later = (record for record in self.records if record.seq > last)
             name = isinstance(revision, UserMessage | RunStarted) and revision.supersedes
             target = (await self._source.named([name])).get(name) if name else None
             if target and first <= target.seq <= last:
-                # With nothing at hand to replace, it would take all that is before it.
+                # Without its target at hand, a transcript would set aside all that is before it.
                 self.records = [revision.model_copy(update={"supersedes": None}), *later]
                 self.near -= last - first + 1
                 self.first = first

@@ -36,6 +36,9 @@ class Page(NamedTuple):
 
 
 class Source(Protocol):
+    new_bytes: int
+    """How much of what it gives may be new since the last input, and so is yet to be counted."""
+
     @property
     def for_backlog(self) -> "Source":
         """For records that no model will be shown as they are. It keeps none of them."""

@@ -13,13 +13,14 @@ from talkway_protocol.records import Record
 from talkway_store import Cut
 
 _AT_ONCE = 500
-"""Parsing holds the event loop."""
+"""In records. Parsing more in one go would hold the event loop."""
 _WITHOUT_CONTEXT = Cut(after=b',"context":{', unless=(b',"supersedes":"', b',"during":"'))
 """Of a message's fields after its context, only these two bear on its place in the transcript."""
 
 
 class Stored:
     def __init__(self, log: Log, files: Files, cut: Cut | None = None) -> None:
+        self.new_bytes = 0
         self._cut = cut
         self._log = log
         self._files = files
@@ -35,9 +36,11 @@ class Stored:
         entries = await self._log.entries(first, last, newest=newest, cut=self._cut)
         if not entries or (newest and entries[-1].cursor.seq < last):
             raise log_changed()
+        self.new_bytes += sum(len(entry.payload) for entry in entries)
         return [sized(at.seq, await self._parse(at.seq, data), data) for at, data in entries]
 
     async def _parse(self, seq: int, payload: bytes) -> Record | None:
+        """A message that the store cut is closed again, with an empty context."""
         if not payload.endswith(_WITHOUT_CONTEXT.after):
             return self._log.parse(payload)
         try:
@@ -60,7 +63,9 @@ class Stored:
         return {record.id: record for record in await self._log.find_all(ids)}
 
     async def text_of(self, file_id: str, characters: int) -> str:
-        return await self._files.text(self._log.key, file_id, characters)
+        text = await self._files.text(self._log.key, file_id, characters)
+        self.new_bytes += len(text)
+        return text
 
 
 class Cached(Stored):
@@ -68,6 +73,7 @@ class Cached(Stored):
 
     def __init__(self, log: Log, files: Files, cache: Cache) -> None:
         super().__init__(log, files)
+        self.new_bytes = cache.new_bytes
         self.records: dict[int, Sized] = {}
         self.texts: dict[tuple[str, int], str] = {}
         self._cache = cache

@@ -61,7 +61,7 @@ class LiveConversation:
         self.void_claim: str | None = None
         """The store has lost writes under this claim, so its worker's picture may be wrong."""
         self.reads_first = False
-        """A commit without a read has failed here, as it does while other nodes write too."""
+        """Set once a commit that skipped its first read has failed. Clients' commands then read."""
         self.fanout = Fanout()
         self.holders = 0
         """The registry keeps it while there are any."""
