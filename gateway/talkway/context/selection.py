@@ -75,6 +75,14 @@ class SelectedInput:
     def counter(self) -> Counter:
         return self.estimator.counter
 
+    @property
+    def newest_records(self) -> Sequence[Record]:
+        """The end of `records` that is as the log has it: no gap, and no edit without its target."""
+        if not self.spec.skipped:
+            return self.records
+        end = max(last for _, last in self.spec.skipped)
+        return [record for record in self.records if record.seq > end][1:]
+
     @cached_property
     def shown(self) -> list[Group]:
         return cleared(self.kept, self.spec)

@@ -101,7 +101,7 @@ class Recaller:
         meanings = self._meanings
         search = Search(
             log=snapshot.log,
-            newest=selected.records,
+            newest=selected.newest_records,
             file_text=file_text,
             reach=reach,
             origins=origins_under(selected.spec.settings),
