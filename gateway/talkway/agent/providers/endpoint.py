@@ -20,6 +20,7 @@ from talkway.agent.providers.failures import PassingError
 from talkway.agent.providers.interface import Pacing, ProviderError, ProviderTimeout
 from talkway.agent.providers.retries import asked_wait_s
 from talkway.base.requests import tls_context
+from talkway.base.traces import trace_headers
 from talkway.base.unicode import mend
 from talkway_protocol.base import JsonObject
 
@@ -68,7 +69,7 @@ class Endpoint:
                     self._url(path),
                     data=to_json(body),
                     # Not the session's, since aiohttp sends those to a proxy too, in the clear.
-                    headers=self._headers,
+                    headers=self._headers | trace_headers(),
                     proxy=self._proxy,
                     allow_redirects=False,
                 )

@@ -298,6 +298,8 @@ class _Committer:
             return False
         node.metrics.committed(batch.records, monotonic() - began)
         live.apply_append(batch.records, batch.states, append)
+        if tracer := node.ports.tracer:
+            tracer.committed(live.key, live.rules, batch.records, [batch.before, *batch.states])
         for hear in node.ports.on_commit:
             hear(live, batch.records)
         for record in batch.records:
