@@ -140,7 +140,7 @@ class Files:
         data = await read(ends=characters) or b""
         if characters and len(data) == 2 * characters and not data.isascii():
             # The start is three quarters of what is kept, and a character takes up to four bytes.
-            data = await read(ends=3 * characters) or b""
+            data = await read(ends=4 * (characters - characters // 4)) or b""
         text = data.decode(errors="ignore")  # The cut may split a character.
         return clip_characters(text, characters) if characters else text
 
