@@ -1,6 +1,8 @@
 """The process-wide beat on which tokens are read, stored and sent."""
 
 import asyncio
+import platform
+import re
 import socket
 import sys
 from collections.abc import Iterator
@@ -10,6 +12,10 @@ from typing import Protocol
 from talkway.base.tasks import Tasks
 from talkway.metrics import Metrics
 from talkway_store import DraftOutcome, DraftWrite, Store, StoreUnavailable
+
+_KERNEL = [int(number) for number in re.findall(r"\d+", platform.release())[:2]]
+CAN_PACE = sys.platform == "linux" and _KERNEL >= [4, 18]
+"""Only these wake a waiting loop when a socket's low-water mark is lowered."""
 
 _HELD_BYTES = 16 * 1024
 _TURNS_TO_READ = 3
@@ -42,16 +48,17 @@ class Tick:
 
     @contextmanager
     def pacing(self, transport: asyncio.BaseTransport) -> Iterator[None]:
-        """Meanwhile, this source of tokens is read only right before each tick.
+        """Within this block, a provider's connection is read only right before each tick.
 
-        They would wait for it anyway, and to wake for each costs more than all else that it needs.
+        Its tokens would wait for the tick anyway, and waking the loop is most of a token's cost.
         """
         with ExitStack() as stack:
-            # Linux tells a waiting loop when the mark is lowered. Other systems may not.
-            if self._interval_s and sys.platform == "linux" and not transport.is_closing():
-                with suppress(OSError):  # With no descriptor to spare, it is read as it comes.
+            if self._interval_s and CAN_PACE and not transport.is_closing():
+                # With no descriptor to spare, or in a sandbox with no mark, it is read as it comes.
+                with suppress(OSError):
                     # A copy, since the transport may close its own, and the number be used again.
                     source = stack.enter_context(transport.get_extra_info("socket").dup())
+                    _wake_at(1, source)  # If it fails, then here, and not in everyone's tick.
                     stack.callback(_wake_at, 1, source)
                     stack.callback(self._paced.pop, source)
                     self._paced[source] = None
