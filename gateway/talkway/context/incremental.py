@@ -42,7 +42,7 @@ def read_again(records: Sequence[Record], spec: InputSpec, memo: Memo) -> tuple[
     end = next((n for n in range(len(records), 0, -1) if isinstance(records[n - 1], RunEnded)), 0)
     ended, rest = records[:end], records[end:]
     if spec.waiting <= {record.id for record in rest} and _stands_alone(rest):
-        past = _extended(memo if _begins(ended, memo, spec) else Memo(options), ended, spec)
+        past = _extended(memo if _continues(ended, memo, spec) else Memo(options), ended, spec)
     else:
         past = Memo(options)
     if not past.file_texts.keys().isdisjoint(_files_in(rest)):
@@ -52,8 +52,8 @@ def read_again(records: Sequence[Record], spec: InputSpec, memo: Memo) -> tuple[
     return _joined(past.dialogue, newest), kept
 
 
-def _begins(records: Sequence[Record], memo: Memo, spec: InputSpec) -> bool:
-    """Whether `records` go on from the memo's, and change nothing of how those read."""
+def _continues(records: Sequence[Record], memo: Memo, spec: InputSpec) -> bool:
+    """Whether `records` begin with the memo's, and the rest leaves those as they were read."""
     later = records[len(memo.records) :]
     return (
         records[: len(memo.records)] == memo.records

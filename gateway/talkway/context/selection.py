@@ -77,10 +77,11 @@ class SelectedInput:
 
     @property
     def newest_records(self) -> Sequence[Record]:
-        """The end of `records` that is as the log has it: no gap, and no edit without its target."""
+        """The end of `records` that is as the log has it, with nothing skipped or changed."""
         if not self.spec.skipped:
             return self.records
         end = max(last for _, last in self.spec.skipped)
+        # The first after a skipped range no longer names what it replaces.
         return [record for record in self.records if record.seq > end][1:]
 
     @cached_property

@@ -13,9 +13,9 @@ from talkway_protocol.records import ModelCall, Posted, Record, ToolResult
 # A result that is too large is clipped to a quarter of the room.
 _WINDOWS_OF_RESULTS = 4
 _WINDOWS_OF_FILES = 6
-"""Likewise, with some to spare for messages that wait or were replaced."""
+"""Files' texts are read for this many inputs' length, since some wait or were replaced."""
 _START_CHARACTERS = SEARCHED_CHARACTERS * 4 // 3
-"""Clipping keeps three quarters of this from a text's start."""
+"""A text clipped to this length still has all of the start that carrying searches."""
 _LEAST_CHARACTERS = 1000
 
 
