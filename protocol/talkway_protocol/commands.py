@@ -294,6 +294,8 @@ class FinishMessage(ClaimedCommand):
     provider_state: JsonObject | None = None
     input_seq: int | None = None
     """Of the input that it was made from. It is refused if the run has taken a message since."""
+    _ends_run: bool = False
+    """The built-in agent would send `end-run` next if this answers the run, and saves an append."""
 
 
 class StartTool(ClaimedCommand):

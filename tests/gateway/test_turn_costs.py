@@ -49,14 +49,14 @@ async def upload(node, text):
     return reply.raise_for_status().json()
 
 
-async def test_a_warm_turn_reads_nothing_and_makes_four_appends(node, model):
+async def test_a_warm_turn_reads_nothing_and_makes_three_appends(node, model):
     shop, ada = await node.connect("shop", "app"), await node.join("ada")
     await ada.ask("First.")
     await shop.ok("set-instructions", conversation="c", text="Be brief.")
     await ada.ask("Second.")
     meter = Meter(node)
     await ada.ask("Third.")
-    assert meter.calls == {"append": 4}
+    assert meter.calls == {"append": 3}
     assert all(text in told(model) for text in ("Be brief.", "First.", "Second.", "Third."))
 
 

@@ -3,16 +3,18 @@
 import asyncio
 from functools import partial
 from itertools import count
-from typing import Any
+from typing import Any, TypeVar
 
 from talkway.base.ids import random_id
 from talkway.base.tasks import through_outages
 from talkway.hub import ClaimedWrite, LiveConversation, Session
 from talkway_protocol.acks import ClaimAck
-from talkway_protocol.commands import GetModelInput
+from talkway_protocol.commands import FinishMessage, GetModelInput
 from talkway_protocol.content import DraftPartType
 from talkway_protocol.reporting import Progress
 from talkway_protocol.sentences import split_at_last_end
+
+_C = TypeVar("_C", bound=ClaimedWrite | GetModelInput)
 
 
 class Claimed:
@@ -39,6 +41,18 @@ class Claimed:
 
     async def send(self, kind: type[ClaimedWrite | GetModelInput], **fields: Any) -> None:
         """Raises `TalkwayError` if it is refused."""
-        conversation = self.live.key.conversation
-        command = kind(id=random_id(), conversation=conversation, claim=self.id, **fields)
+        await self._call(self._command(kind, fields))
+
+    async def finish(self, *, ends_run: bool, **fields: Any) -> None:
+        """Sends `finish-message`. With `ends_run`, an answer that leaves nothing open ends it."""
+        command = self._command(FinishMessage, fields)
+        command._ends_run = ends_run
+        await self._call(command)
+
+    def _command(self, kind: type[_C], fields: dict[str, Any]) -> _C:
+        return kind(
+            id=random_id(), conversation=self.live.key.conversation, claim=self.id, **fields
+        )
+
+    async def _call(self, command: ClaimedWrite | GetModelInput) -> None:
         await through_outages(lambda: self._session.call(command))

@@ -13,7 +13,6 @@ from talkway.base.tasks import through_outages
 from talkway.config.model import ModelConfig
 from talkway.context.spec import Learned
 from talkway.conversation.rules import Agent
-from talkway_protocol.commands import FinishMessage
 from talkway_protocol.errors import TalkwayError
 
 _MOST_REFUSALS = 16
@@ -41,8 +40,8 @@ class Generator:
     async def generate(self, claimed: Claimed) -> None:
         """Raises `ProviderError` or `TalkwayError`."""
         ready, finished = await self._answer(claimed)
-        await claimed.send(
-            FinishMessage,
+        await claimed.finish(
+            ends_run=not finished.compacted,  # Or the end of the claim would stop what follows.
             status="truncated" if finished.truncated else "complete",
             usage=finished.usage,
             calls=list(finished.calls),

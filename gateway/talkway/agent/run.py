@@ -56,7 +56,7 @@ class Runner:
     async def _take_steps(self, claimed: Claimed, must_pause: Callable[[], bool]) -> None:
         while (state := claimed.live.state).run and state.claim and state.claim.id == claimed.id:
             ready = _ready_calls(state)
-            if state.run.answered and not state.run_calls:
+            if state.run_is_done:
                 await claimed.send(c.EndRun, outcome="completed")
             elif must_pause() or (is_blocked(state.shared) and not ready):
                 await claimed.send(c.ReleaseRun)

@@ -39,6 +39,8 @@ def carry(
     Decisions come first, but leave a third to identifiers unless the newest alone needs it.
     """
     before = before or Carried()
+    if not (groups or before.decisions or before.identifiers):
+        return before
     newest_first = groups[::-1]
     decisions = [line for group in newest_first for line in reversed(group.decisions)]
     decisions += reversed(before.decisions)

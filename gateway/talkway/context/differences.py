@@ -12,13 +12,15 @@ from talkway_protocol.records import ModelCall, Record
 
 def carried_by(call: ModelCall, records: Iterable[Record]) -> Carried:
     """All of it. `records` has the calls that it refers to."""
-    return _whole(_chain(call, _by_seq(records)))
+    return _whole(_chain(call, _by_seq(records))) if call.carried else Carried()
 
 
 def missing_seqs(calls: Iterable[ModelCall | None], records: Iterable[Record]) -> set[int]:
     """Of the records that these calls refer to next, and that aren't among `records`."""
+    if not (carriers := [call for call in calls if call and call.carried]):
+        return set()
     at_hand = _by_seq(records)
-    oldest = (_chain(call, at_hand)[0].carried for call in calls if call)
+    oldest = (_chain(call, at_hand)[0].carried for call in carriers)
     return {each.earlier.seq for each in oldest if each and each.earlier} - at_hand.keys()
 
 

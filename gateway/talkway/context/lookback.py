@@ -1,7 +1,9 @@
 """How far back the log must be read, so that a turn costs the same at any length of history."""
 
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import timedelta
+from operator import attrgetter
 
 from talkway.context.spec import InputSpec, Learned
 from talkway_protocol.content import FilePart
@@ -35,7 +37,13 @@ def anchor_of(records: Sequence[Record]) -> ModelCall | None:
     own = next((each for each in _calls(records) if each.blocks is not None), None)
     if own and own.carried and own.carried.earlier:
         call = own
-    return call if call and may_build_on(call, records) else None
+    if call is None:
+        return None
+    # Only a later record can outdate it. A regeneration is judged by its run's start as well.
+    later = records[bisect_right(records, last_accounted(call), key=attrgetter("seq")) :]
+    if any(map(may_outdate_a_call, later)):
+        later = records
+    return call if may_build_on(call, later) else None
 
 
 def newest_call(records: Sequence[Record]) -> ModelCall | None:

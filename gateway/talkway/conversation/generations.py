@@ -78,6 +78,8 @@ def finish_message(tx: Transaction, command: c.FinishMessage) -> FinishAck:
         finish(tx, "cancelled", keeps_non_blocking=True)  # Steering leaves approvals open.
     elif stop:
         finish(tx, "failed", handovers.too_many().as_failure())
+    elif command._ends_run and tx.state.run_is_done:
+        finish(tx, "completed")
     if tx.state.run is None:
         opened = [call.model_copy(update={"status": "closed", "wait": None}) for call in opened]
     return FinishAck(seq=message.seq, message=message.id, calls=opened, steered=run.steered or None)

@@ -256,6 +256,11 @@ class State:
         return self.run.agent if self.run else self.agent
 
     @property
+    def run_is_done(self) -> bool:
+        """The run has its answer and no open call, so all that is left is to end it."""
+        return bool(self.run and self.run.answered and not self.run_calls)
+
+    @property
     def run_can_pass(self) -> bool:
         """The conversation has another agent than its run, which has left nothing open."""
         is_clear = not self.run_calls and not any(wait.blocking for wait in self.waits)
