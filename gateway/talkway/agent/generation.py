@@ -41,7 +41,7 @@ class Generator:
         """Raises `ProviderError` or `TalkwayError`."""
         ready, finished = await self._answer(claimed)
         await claimed.finish(
-            ends_run=not finished.compacted,  # Or the end of the claim would stop what follows.
+            ends_run=not (finished.calls or finished.compacted),
             status="truncated" if finished.truncated else "complete",
             usage=finished.usage,
             calls=list(finished.calls),

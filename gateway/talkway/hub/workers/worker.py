@@ -95,7 +95,7 @@ class Worker:
         held.commands += 1
         if isinstance(command, c.FinishMessage) and barrier:
             held.finishing = command
-        held.leaving |= isinstance(command, c.ReleaseRun | c.EndRun)
+        held.leaving |= _gives_up_claim(command)
         ack = self._committers.submit(self._actor, command, self._lane, flush)
         return self._written(command, held, barrier, ack)
 
@@ -220,13 +220,19 @@ class Worker:
                 held.finishing = None
             if barrier:
                 held.writer.lift(barrier)
-            if isinstance(command, c.ReleaseRun | c.EndRun):
+            if _gives_up_claim(command):
                 held.leaving = False
             self._finished_command(held)
 
     def _finished_command(self, held: HeldClaim) -> None:
         held.commands -= 1
         held.written_at = monotonic()
+
+
+def _gives_up_claim(command: ClaimedWrite) -> bool:
+    if isinstance(command, c.FinishMessage):
+        return command._ends_run
+    return isinstance(command, c.ReleaseRun | c.EndRun)
 
 
 def _ending_of(command: ClaimedWrite) -> Ending:
