@@ -127,9 +127,13 @@ class Overview(Classified):
     active_at: Kept[datetime]
     preview: Erasable[str] = ""
     """The start of the newest message that isn't erased."""
+    customer_preview: Erasable[str | None] = None
+    """While a person has it: the same for a `user`'s, if one is among the last four messages."""
     redaction_seq: Kept[int] = 0
     """Of its newest `redaction`. What you kept of earlier overviews may have been erased."""
     run: Kept[RunState | None] = None
+    failed: Kept[bool] = False
+    """Its last run failed, and no run, edit or operator's reply has followed."""
     handler: Kept[Handler]
     assignee: Kept[str | None] = None
     assignee_name: Kept[str | None] = None

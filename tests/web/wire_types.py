@@ -34,7 +34,7 @@ _OPTIONAL = {
     "Estimate": {"counted", "basis"},
     "Member": {"typing"},
     "ModelCall": {"readFromSeq"},
-    "Overview": {"redactionSeq", "taken", "corrections", "steering"},
+    "Overview": {"redactionSeq", "failed", "taken", "corrections", "steering"},
     "Welcome": {"type"},
 } | {name: {"visible"} for name in ("ToolCall", "ToolResult", "Wait", "Vote", "Resume")}
 _COMPACTIONS = ("CompactionStarted", "CompactionCompleted", "CompactionFailed")

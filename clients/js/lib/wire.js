@@ -422,11 +422,11 @@
 /**
  * One conversation in the inbox, or in `GET /v1/conversations`.
  * @typedef {{id: string, seq: number, owner: string, ownerName?: string, agent: string,
- *   title?: string, activeAt: string, preview: string, redactionSeq?: number, run?: Run,
- *   handler: Handler, assignee?: string, assigneeName?: string, taken?: boolean,
- *   escalated: boolean, reason?: string, unansweredSince?: string, waits: Wait[],
- *   calls: ToolCall[], votes: Vote[], corrections?: Correction[], steering?: Steering[],
- *   decided: Resume[]}} Overview
+ *   title?: string, activeAt: string, preview: string, customerPreview?: string,
+ *   redactionSeq?: number, run?: Run, failed?: boolean, handler: Handler, assignee?: string,
+ *   assigneeName?: string, taken?: boolean, escalated: boolean, reason?: string,
+ *   unansweredSince?: string, waits: Wait[], calls: ToolCall[], votes: Vote[],
+ *   corrections?: Correction[], steering?: Steering[], decided: Resume[]}} Overview
  */
 
 /**

@@ -36,8 +36,10 @@ def overview(conversation: str, state: State, appended: Sequence[Record]) -> Ove
         title=shared.title,
         active_at=state.active_at,
         preview=state.previews[-1].text if state.previews else "",
+        customer_preview=_customer_preview(state),
         redaction_seq=state.redaction_seq,
         run=shared.run,
+        failed=state.failed,
         handler=shared.handler,
         assignee=shared.assignee,
         assignee_name=state.assignee_name,
@@ -75,6 +77,12 @@ def needs_attention(state: State) -> bool:
     """Whether it waits for staff: for their decision, or for a person's reply."""
     is_held = state.handler == "human" and bool(state.escalated_at or state.queue)
     return is_held or any(map(is_for_staff, state.waits))
+
+
+def _customer_preview(state: State) -> str | None:
+    if state.handler != "human":
+        return None
+    return next((each.text for each in reversed(state.previews) if each.by_customer), None)
 
 
 def _unanswered_since(state: State) -> datetime | None:

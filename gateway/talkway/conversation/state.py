@@ -187,6 +187,7 @@ class Preview(NamedTuple):
     text: str
     run: str | None
     """Set for an answer."""
+    by_customer: bool
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -220,6 +221,8 @@ class State:
     """A message up to here has its place in the transcript. A later one goes before its run."""
     run: Run | None = None
     last_run: Run | None = None
+    failed: bool = False
+    """The last run failed, and no run, edit or operator's reply has followed."""
     calls: dict[str, OpenCall] = field(default_factory=dict)
 
     speaker: str | None = None
@@ -326,7 +329,7 @@ class State:
         return [call for call in self.calls.values() if call.record.run == run]
 
 
-_STATE_VERSION = 13
+_STATE_VERSION = 14
 """Raise it whenever `State` or `fold` changes."""
 RECORDS_DIGEST = "ce8837cd"
 """Stands for all the forms that a record can take. A test says when it must change, and to what."""

@@ -35,7 +35,8 @@ def previews_with(state: State, message: r.Posted | r.AssistantMessage) -> tuple
     run = getattr(message, "run", None)
     # One for each run, so that a regeneration still has its question to fall back on.
     others = (each for each in state.previews if run is None or each.run != run)
-    return (*others, Preview(message.seq, text, run))[-_KEPT_PREVIEWS:]
+    newest = Preview(message.seq, text, run, by_customer=message.author.role == "user")
+    return (*others, newest)[-_KEPT_PREVIEWS:]
 
 
 def replacing(state: State, first_seq: int, by_seq: int, calls: Iterable[OpenCall]) -> State:

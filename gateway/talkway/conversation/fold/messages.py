@@ -21,6 +21,7 @@ def _edited(state: State, first_seq: int, by_seq: int) -> State:
         queue=tuple(item for item in state.queue if _precedes(item, first_seq)),
         previews=tuple(each for each in state.previews if each.seq < first_seq),
         last_run=None,
+        failed=False,
     )
 
 
@@ -113,6 +114,7 @@ def operator_replied(state: State, record: r.OperatorMessage) -> State:
         _placed(state, record) if state.run else state,
         queue=queue,
         escalated_at=escalated_at,
+        failed=False,
         edit_floor=record.seq,
         # The inbox goes on showing the message that waits.
         previews=previews_with(state, record) if is_answered else state.previews,

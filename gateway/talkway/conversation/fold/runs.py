@@ -48,7 +48,7 @@ def run_started(state: State, record: r.RunStarted) -> State:
         trace=trace,
         started_at=record.at if trace else None,
     )
-    return replace(state, run=run, queue=left)
+    return replace(state, run=run, queue=left, failed=False)
 
 
 def timed(state: State, record: r.Record) -> State:
@@ -141,4 +141,5 @@ def run_ended(state: State, record: r.RunEnded) -> State:
     # Its worker read them and wrote nothing more, so the next run answers them.
     again = run.unanswered if record.outcome == "completed" else ()
     ended = replace(run, claim=None, outcomes=(), citations=(), steering=(), unanswered=())
-    return replace(state, run=None, last_run=ended, queue=(*again, *state.queue))
+    failed = record.outcome == "failed"
+    return replace(state, run=None, last_run=ended, failed=failed, queue=(*again, *state.queue))

@@ -22,6 +22,7 @@ const KINDS = { approval: "Approval", input: "Question", "client-tool": "Client 
  * @typedef {object} CardOptions
  * @property {Talkway} client
  * @property {Inbox} inbox
+ * @property {(conversation: string) => void} visit Opens it.
  * @property {(conversation: string) => void} answer Opens it, with the focus in its message box.
  */
 
@@ -69,9 +70,10 @@ function waitCard({ client }, need, wait) {
  * @param {CardOptions} options
  * @param {Need} need
  */
-function personCard({ client, inbox, answer }, need) {
+function personCard({ client, inbox, visit, answer }, need) {
   const { overview, since } = need;
-  const { id, escalated, assignee, preview, reason } = overview;
+  const { id, escalated, assignee, reason } = overview;
+  const preview = overview.customerPreview ?? overview.preview;
   const { text, mine } = handlingOf(overview, overview, client.actor);
   const take = async () => {
     if (!mine) await takeOver(client, id, () => inbox.get(id)?.run);
@@ -87,6 +89,7 @@ function personCard({ client, inbox, answer }, need) {
       row("preview", [preview], () => orient(h("p", { class: "text" }, preview), preview)),
       row("decision", [], () => h("div", { class: "decision" }), [
         assignee && row("who", [text], () => h("span", { class: "who" }, text)),
+        !mine && row("open", [], () => button({ class: "button" }, () => visit(id), "Open")),
         row("action", [mine], action),
       ]),
     ]),

@@ -160,12 +160,14 @@ function previewOf({ preview, redactionSeq }) {
 
 /** @param {Overview} overview */
 function statusOf(overview) {
-  const { waits, escalated, unansweredSince, handler, run } = overview;
+  const { waits, escalated, unansweredSince, handler, run, failed } = overview;
   if (escalated) return pill("bad", "Escalated");
   if (waits.some((wait) => wait.reason === "approval")) return pill("warn", "Needs approval");
   if (waits.length) return pill("warn", "Needs an answer");
   if (unansweredSince) return pill("warn", "Needs a reply");
   const { tone, text, name } = handlingOf(overview, overview);
   if (handler === "human") return pill(tone, name ? `With ${name}` : text);
-  return run && pill("accent", "Answering");
+  if (!run) return failed && pill("bad", "Answer failed");
+  if (run.status === "claimable") return pill("neutral", "Waiting for an agent");
+  return pill("accent", "Answering");
 }

@@ -37,7 +37,7 @@ function open(client, actor) {
   const markdown = new Markdown(client);
   const redraw = perFrame(draw);
   const list = new ConversationList(client, inbox, redraw);
-  const inboxPane = new InboxPane({ client, inbox, answer }, redraw);
+  const inboxPane = new InboxPane({ client, inbox, visit, answer }, redraw);
   /** @type {Workspace | undefined} */
   let workspace;
   /** @type {Listing | undefined} Keeps the open conversation's overview in the inbox. */
@@ -76,10 +76,15 @@ function open(client, actor) {
   }
 
   /** @param {string} id */
-  function answer(id) {
+  function visit(id) {
     location.hash = linkTo(id);
     route();
     draw();
+  }
+
+  /** @param {string} id */
+  function answer(id) {
+    visit(id);
     workspace?.answer();
   }
 
