@@ -38,6 +38,11 @@ def test_a_missing_secret_comes_with_the_command_that_makes_one(tmp_path):
     assert "export TALKWAY_AUTH__SECRET=$(openssl" in talkway(tmp_path, "serve").stderr
 
 
+def test_another_terminal_is_told_to_sign_with_the_gateways_secret_and_not_a_new_one(tmp_path):
+    advice = talkway(tmp_path, "token", "--sub", "o", "--role", "operator").stderr
+    assert advice.index("If a gateway is running, use its secret") < advice.index("openssl")
+
+
 async def test_a_gateway_without_a_model_says_who_will_answer(tmp_path):
     with NodeProcess(tmp_path, settings_for(tmp_path)) as node:
         await node.start()

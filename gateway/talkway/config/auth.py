@@ -78,7 +78,8 @@ class AuthConfig(Section):
     def _can_check_a_token(self) -> Self:
         if not (self.secret or self.jwks_url):
             raise ValueError(
-                "needs a secret or a jwks_url; make a secret with: "
+                "needs a secret or a jwks_url. If a gateway is running, use its secret, as in the "
+                "terminal that started it. Otherwise make one with: "
                 "export TALKWAY_AUTH__SECRET=$(openssl rand -hex 32)"
             )
         if self.jwks_url and not (self.issuer and self.audience):
