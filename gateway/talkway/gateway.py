@@ -11,8 +11,8 @@ import structlog
 from talkway.agent.generation import Generator
 from talkway.agent.inputs import Inputs
 from talkway.agent.inputs.embedder import Embedder
-from talkway.agent.inputs.meanings import Meanings
 from talkway.agent.inputs.recaller import Recaller
+from talkway.agent.inputs.semantic import SemanticSearch
 from talkway.agent.run import Runner
 from talkway.agent.titles import Titles
 from talkway.agent.tools import Toolbox
@@ -86,8 +86,8 @@ class Gateway:
             hooks = await resources.enter_async_context(self._hooks)
             # After the modules of tools and hooks, since one of them may set a tracer provider.
             await resources.enter_async_context(self._tracer.running())
-            meanings = self._meanings(resources)
-            inputs = await resources.enter_async_context(self._inputs(meanings))
+            semantic = self._semantic(resources)
+            inputs = await resources.enter_async_context(self._inputs(semantic))
             on_commit = [inputs.on_commit]
             if summarizer := self.settings.summarizer:
                 titles = Titles(self.hub, self.tasks, hooks, self._tracer, summarizer)
@@ -116,8 +116,8 @@ class Gateway:
             self.tasks.spawn(Retention(self.hub, self.store, self.settings.retention_days).run())
             self.tasks.spawn(upkeep.keep_up(self.store))
             self.tasks.every(_PRUNE_EVERY_S, inputs.caches.prune)
-            if meanings:
-                self.tasks.spawn(Embedder(meanings, self.store, self.hub, self.files).run())
+            if semantic:
+                self.tasks.spawn(Embedder(semantic, self.store, self.hub, self.files).run())
             if self.settings.archive:
                 self.tasks.every(upkeep.PAUSE_S, partial(upkeep.show_lag, self.store, self.metrics))
             yield
@@ -129,7 +129,7 @@ class Gateway:
             resources.push_async_callback(self.store.close)
             await self.store.open(create=False)
             await resources.enter_async_context(self._toolbox)
-            yield await resources.enter_async_context(self._inputs(self._meanings(resources)))
+            yield await resources.enter_async_context(self._inputs(self._semantic(resources)))
 
     async def drain(self) -> None:
         """Sends the clients to other nodes, and lets the runs finish or pass on."""
@@ -152,14 +152,14 @@ class Gateway:
             runs=self.agent.active_runs if self.agent else 0,
         )
 
-    def _meanings(self, resources: AsyncExitStack) -> Meanings | None:
+    def _semantic(self, resources: AsyncExitStack) -> SemanticSearch | None:
         if not (self.settings.embeddings and self.store.has_index):
             return None
-        meanings = Meanings(self.settings.embeddings, self.store, self.metrics)
-        resources.push_async_callback(meanings.embeddings.aclose)
-        return meanings
+        semantic = SemanticSearch(self.settings.embeddings, self.store, self.metrics)
+        resources.push_async_callback(semantic.embeddings.aclose)
+        return semantic
 
-    def _inputs(self, meanings: Meanings | None) -> Inputs:
+    def _inputs(self, semantic: SemanticSearch | None) -> Inputs:
         return Inputs(
             self.hub,
             models=self.roster.models,
@@ -168,5 +168,5 @@ class Gateway:
             tools=self._toolbox.specs,
             files=self.files,
             memory=self.memory,
-            recaller=Recaller(self.files, self.metrics, meanings),
+            recaller=Recaller(self.files, self.metrics, semantic),
         )

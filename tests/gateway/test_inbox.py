@@ -4,7 +4,7 @@ import asyncio
 
 from harness.inbox import until_counted
 from harness.model import Call
-from talkway.hub import backlog
+from talkway.hub import inbox_index
 from talkway_store import Key
 
 GATED = [{"name": "rollback", "approval": True}]
@@ -140,7 +140,7 @@ async def test_an_assignee_has_taken_it_only_once_they_have_acted(node):
 
 
 async def test_the_count_is_right_again_after_changes_that_nobody_announced(start, monkeypatch):
-    monkeypatch.setattr(backlog, "REREAD_S", 0.05)
+    monkeypatch.setattr(inbox_index, "REREAD_S", 0.05)
     one, two = await start(), await start()
     olga, app = await inbox_on(two), await one.connect("shop", "app")
     for name in ("c", "gone"):

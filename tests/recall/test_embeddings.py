@@ -12,7 +12,7 @@ from harness.embeddings import KEY, MockEmbeddings, error
 from harness.model import Call, Hold, Say, Think
 from harness.waiting import eventually
 from talkway import Settings
-from talkway.agent.inputs import embedder, meanings
+from talkway.agent.inputs import embedder, semantic
 from talkway.agent.inputs.embedder import Embedder
 from talkway.checks import run_checks
 from talkway.config.settings import NO_EMBEDDINGS
@@ -261,7 +261,7 @@ async def test_the_words_rank_alone_in_an_outage_and_only_one_turn_asks(
     assert FACT in await recalled(ada, model, "backups")
     assert ["backups"] not in server.asked
     assert b"embeddings_failed_total 1.0" in node.gateway.metrics.exposition(node.gateway.load())
-    monkeypatch.setattr(meanings, "REST_S", 0)
+    monkeypatch.setattr(semantic, "REST_S", 0)
 
     async def asks_again():
         await recalled(ada, model, "night")

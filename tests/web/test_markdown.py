@@ -4,12 +4,12 @@ import re
 import pytest
 
 from talkway.config.limits import Limits
-from talkway.hub import Budget
+from talkway.hub import Throttle
 from talkway.web import markdown
 
 
-def budget():
-    return Budget(Limits(cpu_share=0.5))
+def throttle():
+    return Throttle(Limits(cpu_share=0.5))
 
 
 def batch(*texts, plain=False):
@@ -17,7 +17,7 @@ def batch(*texts, plain=False):
 
 
 async def render(text, plain=False):
-    [html] = await markdown.Renderer().render(batch(text, plain=plain), budget())
+    [html] = await markdown.Renderer().render(batch(text, plain=plain), throttle())
     return html
 
 
@@ -106,7 +106,7 @@ async def test_a_reference_cannot_multiply_its_address():
 )
 async def test_a_text_that_would_take_much_memory_is_given_up_while_the_others_render(text):
     longer = "a" * 200_000
-    assert await markdown.Renderer().render(batch(text, longer), budget()) == [
+    assert await markdown.Renderer().render(batch(text, longer), throttle()) == [
         None,
         f"<p>{longer}</p>\n",
     ]
@@ -115,18 +115,18 @@ async def test_a_text_that_would_take_much_memory_is_given_up_while_the_others_r
 @pytest.mark.parametrize("costly", ["[" * 15_000, ("www." * 1000 + " ") * 15], ids=["[", "www"])
 async def test_texts_are_given_up_once_the_requests_time_is_used(monkeypatch, costly):
     monkeypatch.setattr(markdown, "CPU_BUDGET_S", 0.02)
-    assert await markdown.Renderer().render(batch(costly, "*a*"), budget()) == [
+    assert await markdown.Renderer().render(batch(costly, "*a*"), throttle()) == [
         None,
         "<p><em>a</em></p>\n",
     ]
 
 
 async def test_a_caller_in_debt_waits_and_holds_no_other_up():
-    renderer, ann = markdown.Renderer(), budget()
+    renderer, ann = markdown.Renderer(), throttle()
     ann.charge(0.3)
     owing = [asyncio.create_task(renderer.render(batch("*a* " * 500), ann)) for _ in range(9)]
     await asyncio.sleep(0)
 
-    assert await renderer.render(batch("a"), budget()) == ["<p>a</p>\n"]
+    assert await renderer.render(batch("a"), throttle()) == ["<p>a</p>\n"]
     assert not owing[-1].done()
     assert all(html for [html] in await asyncio.gather(*owing))

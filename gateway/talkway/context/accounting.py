@@ -72,7 +72,7 @@ def ranges_of(seqs: Iterable[int]) -> list[SeqRange]:
 def _carried(selected: SelectedInput) -> Carried | None:
     if selected.spec.base and not selected.dropped:
         return None  # A compaction's own record has what it carries.
-    # Built on, a block that the provider refuses would be refused again in each new form.
+    # If the provider refused this block, later ones must not build on it: they would fail too.
     is_usable = cleared_data(carried_turns(selected.carried), selected.spec)
     return selected.carried if is_usable else None
 

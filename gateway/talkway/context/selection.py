@@ -135,7 +135,7 @@ class SelectedInput:
         if not self.records or self.records[0].seq == 1:
             return True
         if self.spec.strategy is ContextStrategy.NONE:
-            # It can only fail, and reading on would not change that.
+            # An input that is too long already fails, whatever else is read.
             return self.demand > self.spec.room + self.counter.text(GUIDANCE) + 1
         if self.spec.run and not (self.dialogue.latest_message or self.dialogue.follows_notice):
             return False  # its client context counts, however old it is
@@ -273,7 +273,7 @@ def _recall_room(
     spec: InputSpec,
     counter: Counter,
 ) -> int:
-    """It gives way to a large request, by halves, since each change moves what is clipped."""
+    """It shrinks for a large request. It halves, since each new size changes what is clipped."""
     if (room := min(spec.recall_budget, (spec.aim - preamble) // 2)) <= 0:
         return 0
     free = spec.aim - fixed

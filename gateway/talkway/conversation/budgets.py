@@ -11,7 +11,7 @@ from talkway.conversation.actor import Actor
 from talkway.conversation.internal import RecordModelCall, StartCompaction, TakeSteering
 from talkway.conversation.rules import Rules
 from talkway.conversation.spending import (
-    Counter,
+    CounterName,
     Spending,
     amounts_of,
     counter_of,
@@ -36,7 +36,7 @@ _PERIODS = {"day": "daily", "month": "monthly"}
 
 def counters_for(
     rules: Rules, now: datetime, conversation: str, state: State, command: object, by: Actor | None
-) -> set[Counter]:
+) -> set[CounterName]:
     """Those that deciding `command` may read."""
     if not rules.budgets or not isinstance(command, _CHECKED):
         return set()

@@ -88,7 +88,7 @@ def end(tx: Transaction, command: EndCompaction) -> None:
     fields = command.fields
     completed = fields.status is CompactionStatus.COMPLETED
     if tx.state.redaction_seq > tx.state.compaction_started_seq:
-        # The redaction spared it for what it had set out to read.
+        # A redaction let it go on because of its `seen_seq`, so it must not have read further.
         if not completed:
             fields = without_derived(fields)
         elif not (fields.seen_seq and fields.seen_seq <= (pending.seen_seq or 0)):

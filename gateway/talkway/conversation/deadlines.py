@@ -45,7 +45,7 @@ def deadlines(state: State, rules: Rules) -> dict[str, datetime]:
 
 
 def _expiry_at(moment: datetime) -> str:
-    """The store never moves a deadline forward in time, so each moment has its own name."""
+    """The store never makes a deadline earlier, so each moment needs a name of its own."""
     return f"expiry/{moment.timestamp():.3f}"
 
 

@@ -50,7 +50,7 @@ def record_model_call(tx: Transaction, command: RecordModelCall) -> None:
 def finish_message(tx: Transaction, command: c.FinishMessage) -> FinishAck:
     run = _with_steps_left(tx, command.claim)
     assert run.claim
-    # A late first copy of a resent `model-input` can take a message, and its reply goes nowhere.
+    # A delayed duplicate of `model-input` may have taken a message that the worker never saw.
     if command.input_seq is not None and command.input_seq < run.taken_seq:
         raise TalkwayError("stale_input", "The run has been steered since. Release it.")
     from_draft = command.content is None

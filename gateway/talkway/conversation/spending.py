@@ -21,7 +21,7 @@ _MOST_TOKENS = 10**9
 """In one report. A worker may say anything, and a counter must not overflow."""
 
 
-class Counter(NamedTuple):
+class CounterName(NamedTuple):
     table: str
     name: str
 
@@ -64,18 +64,18 @@ def reset_after(every: str, at: datetime) -> datetime:
     )
 
 
-def counter_of(budget: TokenBudget, at: datetime, conversation: str, user: str) -> Counter:
+def counter_of(budget: TokenBudget, at: datetime, conversation: str, user: str) -> CounterName:
     # A digest, since a counter outlasts its user's erasure until its period is over.
     whose = {"user": user, "conversation": conversation, "tenant": ""}[budget.per]
     digest = hashlib.sha256(whose.encode()).hexdigest()[:24]
-    return Counter(f"{SPENT}/{period_of(budget.every, at)}", f"{budget.per}/{digest}")
+    return CounterName(f"{SPENT}/{period_of(budget.every, at)}", f"{budget.per}/{digest}")
 
 
 def amounts_of(
     spendings: Iterable[Spending], budgets: Iterable[TokenBudget], conversation: str
-) -> dict[Counter, int]:
+) -> dict[CounterName, int]:
     """What to add to each counter."""
-    amounts = defaultdict[Counter, int](int)
+    amounts = defaultdict[CounterName, int](int)
     for spending in spendings:
         for counter, tokens in _entries(spending, budgets, conversation):
             amounts[counter] += spending.sign * tokens
@@ -95,17 +95,17 @@ def usage_place(name: str) -> tuple[date, str, str | None, str]:
 
 def _entries(
     spending: Spending, budgets: Iterable[TokenBudget], conversation: str
-) -> Iterator[tuple[Counter, int]]:
+) -> Iterator[tuple[CounterName, int]]:
     at, month = spending.at, period_of("month", spending.at)
     counts = {field: min(max(count or 0, 0), _MOST_TOKENS) for field, count in spending.usage}
     total = counts["prompt_tokens"] + counts["completion_tokens"]
-    yield Counter(USAGE, month), total
+    yield CounterName(USAGE, month), total
     for field, count in counts.items():
         name = json.dumps([period_of("day", at), spending.agent, spending.model, field])
-        yield Counter(f"{USAGE}/{month}", name), count
+        yield CounterName(f"{USAGE}/{month}", name), count
     # Two budgets of one kind share a counter.
     for counter in {
         counter_of(budget, at, conversation, spending.user): None for budget in budgets
     }:
         yield counter, total
-        yield Counter(SPENT, counter.table.removeprefix(f"{SPENT}/")), total
+        yield CounterName(SPENT, counter.table.removeprefix(f"{SPENT}/")), total

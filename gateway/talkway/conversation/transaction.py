@@ -11,7 +11,7 @@ from talkway.conversation.fold import fold
 from talkway.conversation.lookups import Lookups
 from talkway.conversation.rules import Agent, Rules
 from talkway.conversation.schemas import Check, Finding
-from talkway.conversation.spending import Counter, Spending
+from talkway.conversation.spending import CounterName, Spending
 from talkway.conversation.state import State
 from talkway_protocol.base import Author
 from talkway_protocol.errors import TalkwayError
@@ -41,7 +41,7 @@ class Facts:
     """Of the schema checks that were made beforehand."""
     lookups: Lookups = field(default_factory=dict)
     """What the command's calls of `search_history` have found."""
-    spent: Mapping[Counter, int] = field(default_factory=dict)
+    spent: Mapping[CounterName, int] = field(default_factory=dict)
     """The tokens so far, of each budget that bears on the command."""
 
 

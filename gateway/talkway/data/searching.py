@@ -11,7 +11,7 @@ from functools import partial
 
 from talkway.base.errors import UnknownRecord
 from talkway.conversation.actor import Actor
-from talkway.hub import Budget, Log, directory
+from talkway.hub import Log, Throttle, directory
 from talkway.indexing.indexer import READERS, Owned, texts_of
 from talkway.indexing.texts import Titled, owner_text, searchable
 from talkway.indexing.words import Phrase, excerpt, phrases_of, terms_wanted
@@ -30,7 +30,7 @@ _READ_AT_ONCE = 4
 async def search(
     store: Store,
     actor: Actor,
-    budget: Budget,
+    throttle: Throttle,
     text: str,
     *,
     conversation: str | None,
@@ -38,7 +38,7 @@ async def search(
     before: int | None,
 ) -> SearchPage:
     """The newest first."""
-    verifier = _Verifier(store, actor, budget, phrases_of(text))
+    verifier = _Verifier(store, actor, throttle, phrases_of(text))
     query = Query(
         actor.tenant,
         # Even a query with no word goes to the store, which refuses if it has no index.
@@ -75,11 +75,11 @@ class _Verifier:
     """Reads each match's record, and checks it against the query and the reader's access."""
 
     def __init__(
-        self, store: Store, actor: Actor, budget: Budget, phrases: Sequence[Phrase]
+        self, store: Store, actor: Actor, throttle: Throttle, phrases: Sequence[Phrase]
     ) -> None:
         self._store = store
         self._actor = actor
-        self._budget = budget
+        self._throttle = throttle
         self._phrases = phrases
         self._reading = asyncio.Semaphore(_READ_AT_ONCE)
 
@@ -126,14 +126,14 @@ class _Verifier:
     ) -> str | None:
         if isinstance(record, Titled) and record.title != owned.title:
             return None
-        seen = await self._budget.run(partial(searchable, self._actor.audience, record))
+        seen = await self._throttle.run(partial(searchable, self._actor.audience, record))
         async for part, text in texts_of(seen, partial(self._read_blob, key)):
             find = partial(excerpt, text, self._phrases)
-            if part in parts and (shown := await self._budget.run(find)):
+            if part in parts and (shown := await self._throttle.run(find)):
                 return shown
         return None
 
     async def _read_blob(self, key: Key, name: str) -> bytes | None:
         data = await self._store.get_blob(key, name)
-        self._budget.charge_transfer(len(data or b""))
+        self._throttle.charge_transfer(len(data or b""))
         return data

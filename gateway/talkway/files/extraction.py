@@ -15,7 +15,7 @@ from subprocess import DEVNULL, PIPE
 from talkway.config.limits import Limits
 from talkway.files.reader import text
 from talkway.files.reader.reading import Bounds, Reading, Refusal
-from talkway.hub import Budget
+from talkway.hub import Throttle
 from talkway_protocol.errors import TalkwayError
 
 _QUICK_BYTES = 256 * 1024
@@ -44,27 +44,27 @@ class Extractor:
         self,
         data: bytes,
         charset: str = "",
-        budget: Budget | None = None,
+        throttle: Throttle | None = None,
         turn: AbstractAsyncContextManager[None] = _NO_TURN,
     ) -> Reading:
         """Raises for a file that is broken, encrypted, or too much work.
 
-        `budget` pays for what is read here. Only a file that needs a reader waits for `turn`.
+        `throttle` pays for what is read here. Only a file that needs a reader waits for `turn`.
         """
         try:
-            if reading := await self._read_here(data, budget or Budget(Limits())):
+            if reading := await self._read_here(data, throttle or Throttle(Limits())):
                 return reading
             async with turn:
                 return await self._read_apart(data, charset)
         except Refusal as refusal:
             raise TalkwayError(*refusal.args) from None
 
-    async def _read_here(self, data: bytes, budget: Budget) -> Reading | None:
+    async def _read_here(self, data: bytes, throttle: Throttle) -> Reading | None:
         if len(data) > _QUICK_BYTES or b"%PDF-" in data[:1024]:
             return None
         if data.startswith(_MAY_BE_PICTURE):
-            return await budget.run_in_thread(partial(_read_small_picture, data))
-        return await budget.run(partial(text.plain, data, self._bounds))
+            return await throttle.run_in_thread(partial(_read_small_picture, data))
+        return await throttle.run(partial(text.plain, data, self._bounds))
 
     async def _read_apart(self, data: bytes, charset: str) -> Reading:
         async with self._readers:

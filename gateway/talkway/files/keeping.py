@@ -32,7 +32,7 @@ from talkway.files.notices import notice_of
 from talkway.files.quotas import Quotas, counted
 from talkway.files.reader.reading import Reading
 from talkway.files.turns import Turns
-from talkway.hub import Budget, LiveConversation
+from talkway.hub import LiveConversation, Throttle
 from talkway_protocol.base import Role
 from talkway_protocol.content import FilePart, Part
 from talkway_protocol.errors import TalkwayError
@@ -91,7 +91,7 @@ class Files:
         uploader: str,
         uploads: Sequence[Upload],
         role: Role = "user",
-        budget: Budget | None = None,
+        throttle: Throttle | None = None,
         agent_name: str = DEFAULT_AGENT,
     ) -> list[FilePart]:
         """Takes all of them or none."""
@@ -109,7 +109,7 @@ class Files:
         files, held = [], sum(map(counted, sizes))
         for upload, label in labelled:
             turn = self._turns.take(live.key, uploader, role, held)
-            reading = await self._extractor.read(upload.data, label.charset, budget, turn)
+            reading = await self._extractor.read(upload.data, label.charset, throttle, turn)
             files.append(self._file_of(upload, label, reading, model, exclusion))
         # Or hanging up at the right moment would store files that no quota counts.
         await asyncio.shield(self._tasks.spawn(self._keep(live, uploader, files, has_quota)))

@@ -7,7 +7,6 @@ channels/   subscriptions
 """
 
 from talkway.hub import directory
-from talkway.hub.budgets import SERVICES, SLICE_S, Budget
 from talkway.hub.commits.appends import append_for
 from talkway.hub.hub import Hub
 from talkway.hub.live.conversation import LiveConversation
@@ -23,13 +22,13 @@ from talkway.hub.live.log import (
 from talkway.hub.node import Ports
 from talkway.hub.outlet import DeltaFrame, Encoded, Frame, NoOutlet, Outlet
 from talkway.hub.session import Session, UnaryCommand
+from talkway.hub.throttling import SERVICES, SLICE_S, Throttle
 from talkway.hub.workers.worker import ClaimedWrite
 
 __all__ = [
     "LARGEST_PAGE",
     "SERVICES",
     "SLICE_S",
-    "Budget",
     "ClaimedWrite",
     "DeltaFrame",
     "Encoded",
@@ -43,6 +42,7 @@ __all__ = [
     "Ports",
     "RecordPage",
     "Session",
+    "Throttle",
     "UnaryCommand",
     "append_for",
     "directory",

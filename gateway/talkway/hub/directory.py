@@ -58,13 +58,13 @@ async def page(node: Node, actor: Actor, query: Query) -> ListPage:
     if name == ALL and actor.audience == "user" and actor.conversations is None:
         name = owned_by(actor.id)
     among = [only] if only else actor.conversations
-    budget, search = node.budgets.of(actor), search.lower()
+    throttle, search = node.throttles.of(actor), search.lower()
     at_once = ROWS_AT_ONCE if search else min(limit + 1, ROWS_AT_ONCE)
     overviews: list[Overview] = []
     searched = 0
     while searched < _MOST_SEARCHED:
         rows = await node.store.listed(actor.tenant, name, limit=at_once, below=below, among=among)
-        wanted = await budget.gather(
+        wanted = await throttle.gather(
             row.overview if _matches(row.overview, search) else None for row in rows
         )
         for row, overview in zip(rows, await seen_by(node, actor, wanted), strict=True):
@@ -84,12 +84,12 @@ async def seen_by(
     node: Node, actor: Actor, stored: Sequence[bytes | None]
 ) -> list[Overview | None]:
     """Each stored overview as `actor` gets it. None for one that it doesn't get."""
-    budget = node.budgets.of(actor)
-    accessible = await budget.gather(
+    throttle = node.throttles.of(actor)
+    accessible = await throttle.gather(
         overview if overview and actor.can_access(overview.id, overview.owner) else None
         for overview in map(parsed, stored)
     )
-    return await budget.gather(
+    return await throttle.gather(
         overview and masked(actor.audience, overview)
         for overview in await completed(node, actor.tenant, accessible)
     )

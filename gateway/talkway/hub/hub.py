@@ -17,18 +17,18 @@ from talkway.conversation.internal import InternalCommand, StartCompaction
 from talkway.conversation.rules import Rules
 from talkway.conversation.transaction import Facts, Transaction
 from talkway.hub import directory
-from talkway.hub.backlog import Backlogs
-from talkway.hub.budgets import Budget
 from talkway.hub.channels.feed import Feed
 from talkway.hub.channels.presence import Rooms
 from talkway.hub.channels.topics import inbox_topic
 from talkway.hub.commits.committer import Committers
 from talkway.hub.commits.sweeper import SWEEP_INTERVAL_S, Sweeper
+from talkway.hub.inbox_index import InboxIndexes
 from talkway.hub.live.conversation import LiveConversation
 from talkway.hub.live.tenants import Amend
 from talkway.hub.node import Node, Ports
 from talkway.hub.outlet import Outlet
 from talkway.hub.session import Session
+from talkway.hub.throttling import Throttle
 from talkway.hub.workers.tick import Tick
 from talkway.metrics import Metrics
 from talkway_protocol.base import Author
@@ -67,7 +67,7 @@ class Hub:
         self._committers = Committers(self._node)
         self._tick = Tick(store, tasks, metrics, tick_s)
         self._rooms = Rooms(self._node)
-        self._backlogs = Backlogs(self._node)
+        self._indexes = InboxIndexes(self._node)
 
     # Its life
 
@@ -100,16 +100,16 @@ class Hub:
     def session(self, actor: Actor, outlet: Outlet) -> Session:
         """Commands and subscriptions go through this."""
         return Session(
-            self._node, self._committers, self._tick, self._rooms, self._backlogs, actor, outlet
+            self._node, self._committers, self._tick, self._rooms, self._indexes, actor, outlet
         )
 
     def charge(self, actor: Actor) -> None:
         """Counts a request that is no command against the actor's rate limit."""
-        self._node.budgets.count_command(actor)
+        self._node.throttles.count_command(actor)
 
-    def budget(self, actor: Actor, conversation: str = "") -> Budget:
+    def throttle(self, actor: Actor, conversation: str = "") -> Throttle:
         """What pays for work whose cost grows with a body or with a conversation."""
-        return self._node.budgets.of(actor, conversation)
+        return self._node.throttles.of(actor, conversation)
 
     async def open(self, actor: Actor, conversation: str) -> LiveConversation:
         """The conversation at its confirmed head, if `actor` has access. It may not exist yet."""
@@ -127,7 +127,7 @@ class Hub:
     ) -> directory.ListPage:
         """The conversations that wait for staff, the longest first."""
         actor.require_role(STAFF, "The inbox")
-        return await self._backlogs.of(actor.tenant).page(actor, limit, after, max_bytes, mine=mine)
+        return await self._indexes.of(actor.tenant).page(actor, limit, after, max_bytes, mine=mine)
 
     def dry_run(self, live: LiveConversation, actor: Actor, command: WritingCommand) -> Transaction:
         """What a command that names no older record would store. Nothing is stored."""
@@ -163,6 +163,6 @@ class Hub:
         return True
 
     async def _check(self) -> None:
-        self._node.budgets.prune()
+        self._node.throttles.prune()
         self.tenants.prune()
         await self._node.conversations.check()

@@ -13,13 +13,13 @@ from talkway.conversation.lookups import Found
 from talkway.conversation.rules import Rules
 from talkway.conversation.screening import HookEvent
 from talkway.conversation.state import State
-from talkway.hub.budgets import Budgets
 from talkway.hub.channels.progress import Boards
 from talkway.hub.channels.topics import Topics
 from talkway.hub.leases import Leases
 from talkway.hub.live.conversation import LiveConversation
 from talkway.hub.live.registry import Registry
 from talkway.hub.live.tenants import Amend, Tenants
+from talkway.hub.throttling import Throttles
 from talkway.metrics import Metrics
 from talkway_protocol.acks import ModelInputAck
 from talkway_protocol.base import Author
@@ -125,7 +125,7 @@ class Node:
     topics: Topics = field(init=False)
     progress: Boards = field(init=False)
     leases: Leases = field(init=False)
-    budgets: Budgets = field(init=False)
+    throttles: Throttles = field(init=False)
     claims: Counter[tuple[str, str, str]] = field(default_factory=Counter)
     """How many each worker holds here, by its token's tenant, its agent and its id."""
     ports: Ports = field(init=False)
@@ -137,7 +137,7 @@ class Node:
         self.topics = Topics(self.store, self.tasks)
         self.progress = Boards(self.store, self.tasks, self.topics, self.conversations)
         self.leases = Leases(self.store, self.rules.lease)
-        self.budgets = Budgets(self.limits)
+        self.throttles = Throttles(self.limits)
 
     async def keep_waiting(self, key: Key) -> None:
         """The conversation's run only waits for a worker's slot, so it isn't given up yet."""

@@ -7,11 +7,11 @@ from talkway.base.errors import as_refusal
 from talkway.conversation.actor import Actor
 from talkway.conversation.names import causes_of
 from talkway.conversation.traces import begins_span
-from talkway.hub.backlog import Backlogs
 from talkway.hub.channels.base import Subscription
 from talkway.hub.channels.presence import Rooms
 from talkway.hub.channels.subscriptions import Subscriptions
 from talkway.hub.commits.committer import Committers
+from talkway.hub.inbox_index import InboxIndexes
 from talkway.hub.node import Node
 from talkway.hub.outlet import Frame, Outlet
 from talkway.hub.workers.tick import Tick
@@ -35,7 +35,7 @@ class Session:
         committers: Committers,
         tick: Tick,
         rooms: Rooms,
-        backlogs: Backlogs,
+        indexes: InboxIndexes,
         actor: Actor,
         outlet: Outlet,
     ) -> None:
@@ -44,7 +44,7 @@ class Session:
         self._committers = committers
         self._tick = tick
         self._outlet = outlet
-        self._subscriptions = Subscriptions(node, rooms, backlogs, outlet)
+        self._subscriptions = Subscriptions(node, rooms, indexes, outlet)
         self._unanswered = 0
 
     @cached_property
@@ -57,7 +57,7 @@ class Session:
             self._write_draft(command)
             return
         try:
-            self._node.budgets.count_command(self.actor)
+            self._node.throttles.count_command(self.actor)
             if self._unanswered >= (limit := self._node.limits.unanswered_commands):
                 raise TalkwayError("rate_limited", f"{limit} commands are unanswered already.")
             pending, then = self._begin(command)
@@ -73,7 +73,7 @@ class Session:
         `traceparent` is that of its request's headers. The command's own comes first.
         """
         try:
-            self._node.budgets.count_command(self.actor)
+            self._node.throttles.count_command(self.actor)
             return await self._unary(command, traceparent)
         except Exception as error:
             refusal = as_refusal(error)
@@ -150,13 +150,13 @@ class Session:
 
     async def _history(self, command: c.History) -> Ack:
         node, actor = self._node, self.actor.acting_for(command.tenant)
-        budget = node.budgets.of(actor, command.conversation)
+        throttle = node.throttles.of(actor, command.conversation)
         max_bytes = node.limits.frame_bytes - _ENVELOPE_BYTES
-        async with budget.job():
+        async with throttle.job():
             live = await node.conversations.open(actor, command.conversation)
             page = await live.history(
                 actor.audience,
-                budget,
+                throttle,
                 limit=command.limit,
                 max_bytes=max_bytes,
                 before=command.before,

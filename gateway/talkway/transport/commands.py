@@ -45,7 +45,7 @@ def routes(hub: Hub, authenticate: Authenticate) -> list[Resource]:
         try:
             command = await _decoded(hub, actor, data)
         except TalkwayError as error:
-            refusal = await hub.budget(actor).finish(refusal_of(data, error))
+            refusal = await hub.throttle(actor).finish(refusal_of(data, error))
             return json_reply(refusal, error.http_status)
         try:
             traceparent = request.headers.get("traceparent")
@@ -68,9 +68,9 @@ def routes(hub: Hub, authenticate: Authenticate) -> list[Resource]:
 async def _decoded(hub: Hub, actor: Actor, data: bytes) -> Command:
     depth = hub.limits.json_depth
     if len(data) > hub.limits.frame_bytes:
-        return await hub.budget(actor).finish(decode_long_command(data, depth))
+        return await hub.throttle(actor).finish(decode_long_command(data, depth))
     decode = partial(decode_command, data, depth)
-    return decode() if actor.role in SERVICES else await hub.budget(actor).run(decode)
+    return decode() if actor.role in SERVICES else await hub.throttle(actor).run(decode)
 
 
 async def _carry_out(hub: Hub, actor: Actor, command: Command, traceparent: str | None) -> Ack:

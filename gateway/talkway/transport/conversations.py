@@ -15,11 +15,11 @@ from talkway.conversation.names import ending_of
 from talkway.conversation.published import state_seen_by
 from talkway.hub import (
     LARGEST_PAGE,
-    Budget,
     Hub,
     LiveConversation,
     NoOutlet,
     RecordPage,
+    Throttle,
     directory,
     head_of,
 )
@@ -195,12 +195,12 @@ class _Conversations:
         )
 
     async def state(self, request: Request) -> Response:
-        async with self._reading(request) as (actor, budget, live):
+        async with self._reading(request) as (actor, throttle, live):
             state = live.state
             record = await live.log.at(state.metadata_seq)
             metadata = masked(actor.audience, record).metadata if record else None
             more = {} if metadata is None else {"metadata": metadata}
-            return await budget.run(
+            return await throttle.run(
                 lambda: json_reply(
                     state_seen_by(actor.audience, state, live.rules).to_wire() | more
                 )
@@ -213,12 +213,12 @@ class _Conversations:
         return await self._page(request, _TranscriptQuery, _as_transcript)
 
     async def compaction(self, request: Request) -> Response:
-        async with self._reading(request) as (actor, budget, live):
+        async with self._reading(request) as (actor, throttle, live):
             name = path_id(request, "compaction")
             record = await live.log.find(ending_of(name)) or await live.log.find(name)
             if not isinstance(record, CompactionRecord):
                 raise TalkwayError("not_found", f"There is no compaction {name}.")
-            return await budget.run(
+            return await throttle.run(
                 lambda: json_reply(masked(actor.audience, record.as_compaction()))
             )
 
@@ -269,33 +269,33 @@ class _Conversations:
     async def _list(
         self, actor: Actor, read: Callable[[], Awaitable[directory.ListPage]]
     ) -> Response:
-        budget = self._hub.budget(actor)
-        async with budget.job():
+        throttle = self._hub.throttle(actor)
+        async with throttle.job():
             page = await read()
             place = "{}.{}".format(*page.next) if page.next else None
             listed = ConversationList(conversations=page.overviews, next=place)
-            return await budget.run(lambda: json_reply(listed))
+            return await throttle.run(lambda: json_reply(listed))
 
     @asynccontextmanager
     async def _reading(
         self, request: Request
-    ) -> AsyncIterator[tuple[Actor, Budget, LiveConversation]]:
+    ) -> AsyncIterator[tuple[Actor, Throttle, LiveConversation]]:
         actor, conversation = await self._actor(request), path_id(request, "conversation")
-        budget = self._hub.budget(actor, conversation)
-        async with budget.job():
+        throttle = self._hub.throttle(actor, conversation)
+        async with throttle.job():
             live = await self._hub.open(actor, conversation)
             if live.state.owner is None:
                 raise _not_found(conversation)
-            yield actor, budget, live
+            yield actor, throttle, live
 
     async def _page(
         self, request: Request, kind: type[_RecordsQuery], shape: Callable[[RecordPage], object]
     ) -> Response:
-        async with self._reading(request) as (actor, budget, live):
+        async with self._reading(request) as (actor, throttle, live):
             query = query_of(request, kind).model_dump()
-            page = await live.history(actor.audience, budget, max_bytes=_PAGE_BYTES, **query)
-            body = await budget.run(lambda: shape(page))
-            return await budget.run(lambda: json_reply(body))
+            page = await live.history(actor.audience, throttle, max_bytes=_PAGE_BYTES, **query)
+            body = await throttle.run(lambda: shape(page))
+            return await throttle.run(lambda: json_reply(body))
 
 
 def _place(text: str | None) -> directory.Place | None:

@@ -42,15 +42,15 @@ def routes(hub: Hub, files: Files, authenticate: Authenticate) -> list[Resource]
         hub.charge(actor)
         live = await hub.open(actor, path_id(request, "conversation"))
         require_existing_or_creator(live.state, actor, hub.rules)
-        budget = hub.budget(actor, live.key.conversation)
-        async with receiving(request, files.most_bytes, budget) as body:
+        throttle = hub.throttle(actor, live.key.conversation)
+        async with receiving(request, files.most_bytes, throttle) as body:
             upload = Upload(
                 body,
                 request.headers.get("content-type", ""),
                 query_of(request, _UploadQuery).name,
             )
         [part] = await files.upload(
-            live, actor.id, [upload], actor.role, budget, agent_for(live.state, actor)
+            live, actor.id, [upload], actor.role, throttle, agent_for(live.state, actor)
         )
         return json_reply(part.to_wire())
 
@@ -62,17 +62,17 @@ def routes(hub: Hub, files: Files, authenticate: Authenticate) -> list[Resource]
         part = await _may_see(actor, live, file_id) and await files.describe(live.key, file_id)
         if not part:
             raise _not_found(file_id)
-        budget = hub.budget(actor, live.key.conversation)
+        throttle = hub.throttle(actor, live.key.conversation)
         disposition = f"attachment; filename*=UTF-8''{quote(part.name or file_id, safe='')}"
         headers = _INERT | {"Content-Disposition": disposition}
 
         async def respond(scope: Scope, receive: Receive, send: Send) -> None:
-            async with budget.transfers.open() as reserve:
+            async with throttle.transfers.open() as reserve:
                 await reserve(part.size)
-                async with budget.job():
+                async with throttle.job():
                     if not (data := await files.data(live.key, file_id)):
                         raise _not_found(file_id)
-                    budget.charge_transfer(len(data))
+                    throttle.charge_transfer(len(data))
                 reply = Response(data, media_type=served_as(part.media_type), headers=headers)
                 await _send_in_slices(reply, send)
 

@@ -14,7 +14,7 @@ from starlette.types import Scope
 from talkway.base.errors import as_refusal, first_fault
 from talkway.base.streams import read_at_most
 from talkway.conversation.actor import APPS, Actor
-from talkway.hub import Budget
+from talkway.hub import Throttle
 from talkway.transport.operations import OPERATION
 from talkway_protocol.base import Id
 from talkway_protocol.errors import TalkwayError
@@ -47,15 +47,15 @@ async def read_body(request: Request, limit: int) -> bytes:
 
 
 @asynccontextmanager
-async def receiving(request: Request, limit: int, budget: Budget) -> AsyncIterator[bytes]:
+async def receiving(request: Request, limit: int, throttle: Throttle) -> AsyncIterator[bytes]:
     """The body, read at its sender's cost. It counts as their memory until the block ends."""
-    async with budget.transfers.open() as reserve:
+    async with throttle.transfers.open() as reserve:
 
         async def chunks() -> AsyncIterator[bytes]:
             async for chunk in request.stream():
                 await reserve(len(chunk))
-                await budget.turn()
-                budget.charge_transfer(len(chunk))
+                await throttle.turn()
+                throttle.charge_transfer(len(chunk))
                 yield chunk
 
         yield await _read(request, chunks(), limit)

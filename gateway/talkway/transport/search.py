@@ -29,10 +29,10 @@ def routes(hub: Hub, store: Store, authenticate: Authenticate) -> list[Resource]
     async def find(request: Request) -> Response:
         actor = await authenticate(request)
         hub.charge(actor)
-        query, budget = query_of(request, _Query), hub.budget(actor)
-        async with budget.job():
+        query, throttle = query_of(request, _Query), hub.throttle(actor)
+        async with throttle.job():
             page = await search(
-                *(store, actor, budget, query.q),
+                *(store, actor, throttle, query.q),
                 conversation=query.conversation,
                 limit=min(query.limit, _LONGEST_PAGE),
                 before=query.before,

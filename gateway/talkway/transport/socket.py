@@ -113,11 +113,11 @@ class _Handler:
             if actor.role in SERVICES:
                 refresh = self._submit(data)
             else:
-                refresh = await hub.budget(actor).run(partial(self._submit, data))
+                refresh = await hub.throttle(actor).run(partial(self._submit, data))
             if refresh:
                 await self._refresh(refresh)
         except TalkwayError as error:
-            self._connection.send(Frame(await hub.budget(actor).finish(refusal_of(data, error))))
+            self._connection.send(Frame(await hub.throttle(actor).finish(refusal_of(data, error))))
 
     def _submit(self, data: bytes) -> Refresh | None:
         """Returns the one command that isn't for the hub."""

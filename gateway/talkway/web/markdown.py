@@ -13,7 +13,7 @@ from markdown_it.rules_core import StateCore
 from markdown_it.rules_inline import StateInline
 from pydantic import BaseModel, Field, ValidationError
 
-from talkway.hub import SLICE_S, Budget
+from talkway.hub import SLICE_S, Throttle
 from talkway.web.links import Links
 from talkway_protocol.errors import TalkwayError
 
@@ -48,10 +48,10 @@ class _TooCostly(Exception):
 
 
 class _Pace:
-    """Keeps a thread within its caller's budget. While it has the GIL, the event loop waits."""
+    """Keeps a thread within its caller's share. While it has the GIL, the event loop waits."""
 
-    def __init__(self, budget: Budget) -> None:
-        self._budget = budget
+    def __init__(self, throttle: Throttle) -> None:
+        self._throttle = throttle
         self._charged_until = time.thread_time()
         self._deadline = self._charged_until + CPU_BUDGET_S
 
@@ -59,13 +59,13 @@ class _Pace:
         now = time.thread_time()
         if now - self._charged_until >= SLICE_S:
             self.charge()
-            time.sleep(self._budget.wait_s)
+            time.sleep(self._throttle.wait_s)
         if now > self._deadline:
             raise _TooCostly
 
     def charge(self) -> None:
         began, self._charged_until = self._charged_until, time.thread_time()
-        self._budget.charge(self._charged_until - began)
+        self._throttle.charge(self._charged_until - began)
 
 
 _pace: ContextVar[_Pace] = ContextVar("pace")
@@ -120,16 +120,16 @@ class Renderer:
         self._markdown = _Markdown("commonmark", "table", "strikethrough")
         self._plain = _Markdown("zero")
         self._threads = ThreadPoolExecutor(_THREADS, "markdown")
-        self._turns: WeakValueDictionary[Budget, asyncio.Lock] = WeakValueDictionary()
+        self._turns: WeakValueDictionary[Throttle, asyncio.Lock] = WeakValueDictionary()
 
-    async def render(self, batch: Batch, budget: Budget) -> list[str | None]:
+    async def render(self, batch: Batch, throttle: Throttle) -> list[str | None]:
         """The HTML of each text, or None for those that cost too much."""
-        async with self._turns.setdefault(budget, asyncio.Lock()):  # One thread for a caller
+        async with self._turns.setdefault(throttle, asyncio.Lock()):  # One thread for a caller
             loop = asyncio.get_running_loop()
-            return await loop.run_in_executor(self._threads, self._render_all, batch, budget)
+            return await loop.run_in_executor(self._threads, self._render_all, batch, throttle)
 
-    def _render_all(self, batch: Batch, budget: Budget) -> list[str | None]:
-        _pace.set(pace := _Pace(budget))
+    def _render_all(self, batch: Batch, throttle: Throttle) -> list[str | None]:
+        _pace.set(pace := _Pace(throttle))
         render = self._plain.renderInline if batch.plain else self._markdown.render
         html: list[str | None] = [None] * len(batch.texts)
         # Shortest first, so that one huge answer doesn't use up the others' time.

@@ -106,9 +106,9 @@ def routes(hub: Hub, authenticate: Authenticate) -> list[BaseRoute]:
     async def markdown(request: Request) -> Response:
         actor = await authenticate(request)
         hub.charge(actor)
-        budget = hub.budget(actor)
-        async with receiving(request, MAX_BODY_BYTES, budget) as body, budget.job():
-            html = await renderer.render(await budget.run(lambda: batch_in(body)), budget)
-            return await budget.run(lambda: JSONResponse({"html": html}))
+        throttle = hub.throttle(actor)
+        async with receiving(request, MAX_BODY_BYTES, throttle) as body, throttle.job():
+            html = await renderer.render(await throttle.run(lambda: batch_in(body)), throttle)
+            return await throttle.run(lambda: JSONResponse({"html": html}))
 
     return [Route("/web/markdown", markdown, methods=["POST"]), *_static_routes()]

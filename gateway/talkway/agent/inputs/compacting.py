@@ -106,7 +106,7 @@ class Compactor:
 
     def carry_out(self, live: LiveConversation, compaction: str, asker: Author) -> None:
         """For one that the command `compact` has stored as pending, with no plan yet."""
-        snapshot = Snapshot(log=live.log, state=live.state, rules=live.rules)
+        snapshot = Snapshot.of(live)
         job = self._new_job(live, snapshot, self._hosted.method(snapshot), asker)
         self._spawn(job, _Piece(compaction, partial(job.compact, snapshot, None)))
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import structlog
 
 from talkway.agent.inputs.loader import Snapshot
-from talkway.agent.inputs.meanings import Meanings
+from talkway.agent.inputs.semantic import SemanticSearch
 from talkway.agent.providers import ProviderError, ProviderTimeout
 from talkway.agent.providers.embeddings import TIMEOUT_S
 from talkway.data import upkeep
@@ -35,9 +35,9 @@ class _File(NamedTuple):
 
 
 class Embedder:
-    def __init__(self, meanings: Meanings, store: Store, hub: Hub, files: Files) -> None:
-        self._meanings = meanings
-        self._embeddings = meanings.embeddings
+    def __init__(self, semantic: SemanticSearch, store: Store, hub: Hub, files: Files) -> None:
+        self._semantic = semantic
+        self._embeddings = semantic.embeddings
         self._store = store
         self._hub = hub
         self._files = files
@@ -53,7 +53,7 @@ class Embedder:
                     await self._embed_waiting()
                     await asyncio.sleep(upkeep.PAUSE_S)
             except ProviderError as error:
-                self._meanings.note_failure(error.message)
+                self._semantic.note_failure(error.message)
             except StoreUnavailable:
                 pass  # The upkeep reports it.
             except Exception as error:
@@ -104,7 +104,7 @@ class Embedder:
         """From the log as it is now, since the index lags. Empty if a model may not get it."""
         with self._hub.holding(key) as live:
             await live.sync()
-            settings = Snapshot(log=live.log, state=live.state, rules=live.rules).settings
+            settings = Snapshot.of(live).settings
             records = await live.log.pick({each.seq for each in passages if not each.is_replaced})
         origins, texts = origins_under(settings), dict.fromkeys(passages, "")
         for each in sorted(passages):

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Self
 
 from talkway.agent.inputs.backlog import Backlog
 from talkway.agent.inputs.cache import Caches
@@ -18,7 +19,7 @@ from talkway.conversation.compactions import last_seen_by
 from talkway.conversation.rules import Agent, Rules
 from talkway.conversation.state import State
 from talkway.files import Files
-from talkway.hub import Log
+from talkway.hub import LiveConversation, Log
 from talkway.memory import Memory
 from talkway_protocol.context import Compaction
 from talkway_protocol.model_input import ToolSpec
@@ -38,6 +39,10 @@ class Snapshot:
     learned: Learned = field(default_factory=Learned)
     model_name: str | None = None
     """The model that a worker says it will ask."""
+
+    @classmethod
+    def of(cls, live: LiveConversation) -> Self:
+        return cls(log=live.log, state=live.state, rules=live.rules)
 
     @property
     def head(self) -> int:

@@ -208,11 +208,11 @@ class Inputs:
             await live.sync()
             if live.state.owner is None:
                 raise TalkwayError("not_found", f"There is no conversation {key.conversation}.")
-            snapshot = Snapshot(log=live.log, state=live.state, rules=live.rules)
+            snapshot = Snapshot.of(live)
             return await self._with_recall(await self._render(snapshot))
 
     async def search_history(self, live: LiveConversation, query: str, share: float) -> Found:
-        snapshot = Snapshot(log=live.log, state=live.state, rules=live.rules)
+        snapshot = Snapshot.of(live)
         selected = await self._loader.select(snapshot, self.hosted.method(snapshot))
         return await self._recaller.search(snapshot, selected, query, share)
 

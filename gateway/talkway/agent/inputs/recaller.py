@@ -13,7 +13,7 @@ import structlog
 
 from talkway.agent.inputs.loader import Snapshot
 from talkway.agent.inputs.matching import Search, matches
-from talkway.agent.inputs.meanings import Meanings
+from talkway.agent.inputs.semantic import SemanticSearch
 from talkway.context import recalling
 from talkway.context.counting import Counter
 from talkway.context.recalling import Quote, Reach
@@ -47,8 +47,8 @@ _SHORTEST_QUOTE = 60
 
 
 class Recaller:
-    def __init__(self, files: Files, metrics: Metrics, meanings: Meanings | None) -> None:
-        self._meanings = meanings
+    def __init__(self, files: Files, metrics: Metrics, semantic: SemanticSearch | None) -> None:
+        self._semantic = semantic
         self._files = files
         self._metrics = metrics
         self._last_failure = ""
@@ -98,7 +98,7 @@ class Recaller:
                 texts[file_id] = await self._files.text(snapshot.log.key, file_id)
             return texts[file_id]
 
-        meanings = self._meanings
+        semantic = self._semantic
         search = Search(
             log=snapshot.log,
             newest=selected.newest_records,
@@ -107,7 +107,7 @@ class Recaller:
             origins=origins_under(selected.spec.settings),
             terms=ranking.terms_asked(words),
             seeds=min(max(tokens // _TOKENS_A_SEED, _FEWEST_SEEDS), _MOST_SEEDS),
-            nearest=partial(meanings.nearest, request=words, run=run) if meanings else None,
+            nearest=partial(semantic.nearest, request=words, run=run) if semantic else None,
         )
         try:
             ranked = await matches(search) if search.terms else []

@@ -86,7 +86,7 @@ class ChatReader(Reader):
         failure = failures.from_event(error)
         if not (isinstance(failure, failures.BadCall) and isinstance(error, dict)):
             raise failure
-        # Groq withholds a call that fails its schema. Made all the same, it gets the model told.
+        # Groq withholds a call that fails its schema. We pass it on, so the model is told why.
         if call := _withheld_call(generation := string(error, "failed_generation")):
             self._assembler.add(-1, "", *call)
         elif generation or not self._has_text:

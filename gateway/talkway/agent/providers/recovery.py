@@ -66,7 +66,7 @@ def alternatives(
     detail = (error.detail or "").partition("failed_generation")[0]
     signs = {**_SIGNS, **(_SIGNS_OF_SETTINGS if request.response_schema else {})}
     named = [name for name, sign in signs.items() if sign.search(detail)]
-    request = _doubting(config, request, named, _is_a_cap(error.blame, detail))
+    request = _without_false_lessons(config, request, named, _is_a_cap(error.blame, detail))
     if "previous_response" in detail or error.blame == "content":
         yield _unchained(request)
     if error.blame == "content":
@@ -87,16 +87,19 @@ def _is_a_cap(blame: Blame | None, detail: str) -> bool:
     return bool(is_named) and blame not in ("tokens", "bytes", "unclear")
 
 
-def _doubting(
+def _without_false_lessons(
     config: ModelConfig, request: ModelRequest, named: Collection[Feature], names_a_cap: bool
 ) -> ModelRequest:
-    """The same body, but no lesson in a change that is still asked for: those words are a quote."""
-    in_vain = request.quirks.refused.intersection(named)
-    quirks = replace(request.quirks, refused=request.quirks.refused - in_vain)
+    """An error that names a feature which the request already lacks is only quoting the input.
+
+    So the feature stays out of this request, but isn't remembered as a quirk of the server.
+    """
+    still_refused = request.quirks.refused.intersection(named)
+    quirks = replace(request.quirks, refused=request.quirks.refused - still_refused)
     if names_a_cap and quirks.output_tokens:
         request = replace(request, output_tokens=request.output_limit(config))
         quirks = replace(quirks, output_tokens=None)
-    return replace(request, quirks=quirks, omitted=request.omitted | in_vain)
+    return replace(request, quirks=quirks, omitted=request.omitted | still_refused)
 
 
 def _without(request: ModelRequest, feature: Feature) -> ModelRequest:

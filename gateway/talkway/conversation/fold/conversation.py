@@ -104,10 +104,10 @@ def compaction_started(state: State, record: r.CompactionStarted) -> State:
 def compaction_completed(state: State, record: r.CompactionCompleted) -> State:
     number = state.summaries[-1].number + 1 if state.summaries else 1
 
-    def stays(ref: SummaryRef) -> bool:
-        """Their distance doubles as their age does, so falling back redoes a quarter too much."""
+    def is_kept(ref: SummaryRef) -> bool:
+        """Older ones are kept ever more sparsely. Falling back redoes a quarter more at most."""
         distance = 1 << ((number - ref.number) // _ADJACENT_SUMMARIES).bit_length()
         return ref.number % distance == 0
 
     newest = SummaryRef(number, record.seq, record.through_seq, record.seen_seq)
-    return replace(state, summaries=(*filter(stays, state.summaries), newest))
+    return replace(state, summaries=(*filter(is_kept, state.summaries), newest))

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from talkway.base.errors import deleted_error
 from talkway.conversation.actor import Actor
 from talkway.conversation.published import state_seen_by
-from talkway.hub.budgets import Budget
 from talkway.hub.channels.base import Subscription
 from talkway.hub.live.fanout import Filter
 from talkway.hub.node import Node
 from talkway.hub.outlet import Frame, Outlet
+from talkway.hub.throttling import Throttle
 from talkway_protocol.frames import DraftFrame, Reset, ResetReason, Synced
 from talkway_protocol.visibility import all_seen_by
 from talkway_store import START, Cursor, Entry, Key
@@ -75,7 +75,7 @@ class Feed(ConversationSubscription):
         elif reason != "new":
             await self.live.sync()
         while True:
-            await self._budget.turn()
+            await self._throttle.turn()
             if self._sent is None:
                 await self._reset(self._filter, reason)
             await self.outlet.drain()
@@ -86,8 +86,8 @@ class Feed(ConversationSubscription):
                 return
 
     @property
-    def _budget(self) -> Budget:
-        return self.node.budgets.of(self.actor, self.live.key.conversation)
+    def _throttle(self) -> Throttle:
+        return self.node.throttles.of(self.actor, self.live.key.conversation)
 
     def _new_filter(self) -> Filter:
         return Filter(self.channel, self.actor.audience, self.channel.count("/") == 2)
@@ -125,11 +125,11 @@ class Feed(ConversationSubscription):
     async def _send_paced(self, feed_filter: Filter, entries: Sequence[Entry]) -> None:
         for entry in entries:
             await self.outlet.drain()
-            await self._budget.turn()
+            await self._throttle.turn()
             self._send(feed_filter, entry)
 
     def _send(self, feed_filter: Filter, entry: Entry) -> None:
-        with self._budget.timed():
+        with self._throttle.timed():
             record = self.live.log.parse(entry.payload)
             if record and (frame := feed_filter.frame(entry.cursor, record)):
                 self.outlet.send(frame)
@@ -149,7 +149,7 @@ class Feed(ConversationSubscription):
         for call, text in board.latest() if board else ():
             if frame := feed_filter.progress(call, text):
                 self.outlet.send(frame)
-        with self._budget.timed():
+        with self._throttle.timed():
             state = state_seen_by(feed_filter.audience, live.state, live.rules)
             cursor = feed_filter.cursor_text(live.head)
             self.outlet.send(Frame(Synced(channel=self.channel, cursor=cursor, state=state)))

@@ -6,8 +6,8 @@ from functools import partial
 from talkway.base.json_text import Steps
 from talkway.conversation.actor import STAFF, Actor
 from talkway.hub import directory
-from talkway.hub.backlog import Backlog, Backlogs, Change, Waiting
 from talkway.hub.channels.base import Subscription
+from talkway.hub.inbox_index import Change, InboxIndex, InboxIndexes, Waiting
 from talkway.hub.node import Node
 from talkway.hub.outlet import Frame, Outlet
 from talkway_protocol.frames import InboxCount, InboxItem, Reset, ResetReason, Synced
@@ -18,11 +18,11 @@ _LATEST = 50
 
 class Inbox(Subscription):
     def __init__(
-        self, node: Node, channel: str, actor: Actor, outlet: Outlet, backlogs: Backlogs
+        self, node: Node, channel: str, actor: Actor, outlet: Outlet, indexes: InboxIndexes
     ) -> None:
         super().__init__(node, channel, actor, outlet)
-        self._backlogs = backlogs
-        self._backlog: Backlog | None = None
+        self._indexes = indexes
+        self._index: InboxIndex | None = None
         self._changes: dict[str, Change] | None = None
         """What changed while the first page was being sent."""
         self._waiting = self._mine = 0
@@ -31,19 +31,19 @@ class Inbox(Subscription):
         self.actor.require_role(STAFF, "The inbox")
 
     def detach(self) -> None:
-        if self._backlog:
-            self._backlog.watchers.pop(self._on_change, None)
-            self._backlog = None
+        if self._index:
+            self._index.watchers.pop(self._on_change, None)
+            self._index = None
 
     async def replay(self, reason: ResetReason) -> None:
         self.detach()
         node, actor = self.node, self.actor
-        budget, backlog = node.budgets.of(actor), self._backlogs.of(actor.tenant)
-        everything = await backlog.snapshot()
-        self._backlog, self._changes, self._waiting, self._mine = backlog, {}, 0, 0
-        backlog.watchers[self._on_change] = None
-        await budget.finish(self._count_all(everything))
-        urgent = await backlog.page(actor, _OLDEST_WAITING, None, math.inf)
+        throttle, index = node.throttles.of(actor), self._indexes.of(actor.tenant)
+        everything = await index.snapshot()
+        self._index, self._changes, self._waiting, self._mine = index, {}, 0, 0
+        index.watchers[self._on_change] = None
+        await throttle.finish(self._count_all(everything))
+        urgent = await index.page(actor, _OLDEST_WAITING, None, math.inf)
         recent = await directory.page(node, actor, directory.Query(directory.ALL, _LATEST))
         overviews = {overview.id: overview for overview in urgent.overviews + recent.overviews}
         more = bool(urgent.next or recent.next)
@@ -51,7 +51,7 @@ class Inbox(Subscription):
         for overview in overviews.values():
             await self.outlet.drain()
             item = InboxItem(channel=self.channel, conversation=overview.id, overview=overview)
-            await budget.run(partial(self.outlet.send, Frame(item)))
+            await throttle.run(partial(self.outlet.send, Frame(item)))
         self._send_count()
         self.outlet.send(Frame(Synced(channel=self.channel)))
         changes, self._changes = self._changes, None

@@ -3,12 +3,12 @@
 import re
 
 from talkway.conversation.actor import PEOPLE, Actor
-from talkway.hub.backlog import Backlogs
 from talkway.hub.channels.base import Subscription
 from talkway.hub.channels.feed import Feed
 from talkway.hub.channels.inbox import Inbox
 from talkway.hub.channels.offers import Offers
 from talkway.hub.channels.presence import PresenceSubscription, Rooms
+from talkway.hub.inbox_index import InboxIndexes
 from talkway.hub.node import Node
 from talkway.hub.outlet import Outlet
 from talkway_protocol.base import ID_PATTERN
@@ -20,12 +20,12 @@ _OF_AN_AGENT = re.compile(f"runs/{ID_PATTERN}")
 
 
 class Subscriptions:
-    __slots__ = ("_backlogs", "_by_channel", "_node", "_outlet", "_rooms")
+    __slots__ = ("_by_channel", "_indexes", "_node", "_outlet", "_rooms")
 
-    def __init__(self, node: Node, rooms: Rooms, backlogs: Backlogs, outlet: Outlet) -> None:
+    def __init__(self, node: Node, rooms: Rooms, indexes: InboxIndexes, outlet: Outlet) -> None:
         self._node = node
         self._rooms = rooms
-        self._backlogs = backlogs
+        self._indexes = indexes
         self._outlet = outlet
         self._by_channel: dict[str, Subscription] = {}
 
@@ -73,7 +73,7 @@ class Subscriptions:
             feed.after = command.after
             return feed
         if command.channel == "inbox":
-            return Inbox(*common, self._backlogs)
+            return Inbox(*common, self._indexes)
         if _OF_AN_AGENT.fullmatch(command.channel):
             return Offers(*common)
         raise TalkwayError("invalid", f"channel: there is no {command.channel}.")

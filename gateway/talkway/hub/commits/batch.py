@@ -21,7 +21,7 @@ from talkway.conversation.lookups import Lookups
 from talkway.conversation.names import causes_of, names_of
 from talkway.conversation.rules import Rules
 from talkway.conversation.schemas import Check, Finding
-from talkway.conversation.spending import Counter, amounts_of
+from talkway.conversation.spending import CounterName, amounts_of
 from talkway.conversation.state import State
 from talkway.conversation.transaction import Facts, Transaction
 from talkway.hub.live.log import Indexed
@@ -50,7 +50,7 @@ class Batch:
         indexed: Mapping[str, Indexed],
         named: Mapping[str, Record],
         conversation: str = "",
-        spent: Mapping[Counter, int] | None = None,
+        spent: Mapping[CounterName, int] | None = None,
     ) -> None:
         self.before = state
         self.state = state
@@ -58,7 +58,7 @@ class Batch:
         self.payloads: list[bytes] = []
         self.states: list[State] = []
         self.ids: dict[str, Indexed] = {}
-        self.amounts: dict[Counter, int] = {}
+        self.amounts: dict[CounterName, int] = {}
         """What it adds to the tenant's counters."""
         self.due: list[str] = []
         """The leases that must still be lapsed when it is appended."""

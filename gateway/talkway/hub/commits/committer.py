@@ -20,7 +20,7 @@ from talkway.conversation.internal import InternalCommand, Lapse
 from talkway.conversation.names import causes_of, named_records
 from talkway.conversation.published import offer, overview
 from talkway.conversation.rules import BUILT_IN_WORKER
-from talkway.conversation.spending import Counter
+from talkway.conversation.spending import CounterName
 from talkway.hub.channels.topics import announcements_of
 from talkway.hub.commits.appends import append_for
 from talkway.hub.commits.batch import Batch, MissingCause, fingerprint_in_steps, fingerprint_of
@@ -76,8 +76,8 @@ class Committers:
         return self._committer(key).add(Submission(command))
 
     async def _submit_long(self, actor: Actor, command: ReportResult, lane: object) -> Ack:
-        budget = self._node.budgets.of(actor, command.conversation)
-        fingerprint = await budget.finish(fingerprint_in_steps(actor, command))
+        throttle = self._node.throttles.of(actor, command.conversation)
+        fingerprint = await throttle.finish(fingerprint_in_steps(actor, command))
         submission = Submission(command, actor, lane, fingerprint)
         return await self._committer(Key(actor.tenant, command.conversation)).add(submission)
 
@@ -157,10 +157,11 @@ class _Committer:
             live.reads_first |= bool(batch.records and ids)
         found = await live.catch_up(sorted(ids | causes | names))
         indexed = {name: Indexed.from_bytes(value) for name, value in found.items()}
-        named = {}
-        for name in sorted(names & indexed.keys()):
-            if indexed[name].is_record and (record := await live.log.at(indexed[name].seq)):
-                named[name] = record
+        seqs = {
+            name: each.seq for name, each in indexed.items() if name in names and each.is_record
+        }
+        records = await live.log.pick(set(seqs.values()))
+        named = {name: records[seq] for name, seq in seqs.items() if seq in records}
         batch = await self._batch_for(ready, indexed, named)
         return await self._carry_out(batch, self._decide(batch, ready))
 
@@ -211,7 +212,7 @@ class _Committer:
             live.state, live.draft, live.rules, now, indexed, named, live.key.conversation, spent
         )
 
-    async def _spent(self, ready: list[Submission], now: datetime) -> dict[Counter, int]:
+    async def _spent(self, ready: list[Submission], now: datetime) -> dict[CounterName, int]:
         live, names = self._live, defaultdict[str, set[str]](set)
         for each in ready:
             for table, name in counters_for(
@@ -219,7 +220,7 @@ class _Committer:
             ):
                 names[table].add(name)
         return {
-            Counter(table, name): total
+            CounterName(table, name): total
             for table in sorted(names)
             for name, total in (
                 await self._node.store.totals(live.key.tenant, table, sorted(names[table]))
@@ -251,17 +252,14 @@ class _Committer:
         if isinstance(command, InternalCommand):
             return batch.add_internal(command)
         assert actor
-        return (
-            batch.screen(command, actor, submission.fingerprint)
-            or self._chain.next_step(submission, batch.state, self._live.rules)
-            or (
-                self._debts
-                if self._debts.applies(submission, batch.state, self._live.rules)
-                else None
-            )
-            or batch.add(
-                command, actor, submission.fingerprint, submission.findings, submission.lookups
-            )
+        if first_ack := batch.screen(command, actor, submission.fingerprint):
+            return first_ack
+        if step := self._chain.next_step(submission, batch.state, self._live.rules):
+            return step
+        if self._debts.applies(submission, batch.state, self._live.rules):
+            return self._debts
+        return batch.add(
+            command, actor, submission.fingerprint, submission.findings, submission.lookups
         )
 
     def _append_for(self, batch: Batch, new_ids: Sequence[str]) -> Append:

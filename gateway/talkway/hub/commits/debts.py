@@ -4,22 +4,22 @@ import asyncio
 
 from talkway.conversation.rules import Rules
 from talkway.conversation.state import State
-from talkway.hub.budgets import SERVICES, SLICE_S, Budget
 from talkway.hub.commits.queue import Submission
 from talkway.hub.commits.steps import Step
 from talkway.hub.live.conversation import LiveConversation
+from talkway.hub.throttling import SERVICES, SLICE_S, Throttle
 
 _FORGIVEN_S = 1
-"""Reads keep a budget slightly overdrawn, and must not starve the same person's commands."""
+"""Reads keep a client slightly in debt, and must not starve the same person's commands."""
 
 
 class Debts(Step):
-    """The step in which a command waits, outside the lock, for its sender's budget."""
+    """The step in which a command waits, outside the lock, for its sender's throttle."""
 
     def charge(self, submission: Submission, cpu_s: float) -> None:
         # The limit on commands a second pays for the ordinary ones.
-        if cpu_s > SLICE_S and (budget := self._budget_of(submission)):
-            budget.charge(cpu_s)
+        if cpu_s > SLICE_S and (throttle := self._throttle_of(submission)):
+            throttle.charge(cpu_s)
 
     def applies(self, submission: Submission, state: State, rules: Rules) -> bool:
         return self._wait_s(submission) > _FORGIVEN_S
@@ -28,8 +28,8 @@ class Debts(Step):
         await asyncio.sleep(self._wait_s(submission))
 
     def _wait_s(self, submission: Submission) -> float:
-        return budget.wait_s if (budget := self._budget_of(submission)) else 0
+        return throttle.wait_s if (throttle := self._throttle_of(submission)) else 0
 
-    def _budget_of(self, submission: Submission) -> Budget | None:
+    def _throttle_of(self, submission: Submission) -> Throttle | None:
         actor = submission.actor
-        return self.node.budgets.of(actor) if actor and actor.role not in SERVICES else None
+        return self.node.throttles.of(actor) if actor and actor.role not in SERVICES else None

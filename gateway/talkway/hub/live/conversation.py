@@ -13,10 +13,10 @@ from talkway.base.tasks import Tasks
 from talkway.conversation.draft import Draft
 from talkway.conversation.fold import fold, skip
 from talkway.conversation.state import State, from_checkpoint
-from talkway.hub.budgets import Budget
 from talkway.hub.live.fanout import Fanout
 from talkway.hub.live.log import Log, RecordPage, parse_record
 from talkway.hub.live.tenants import Tenants
+from talkway.hub.throttling import Throttle
 from talkway_protocol.privacy import Audience
 from talkway_protocol.records import Record, Redaction
 from talkway_store import (
@@ -122,7 +122,7 @@ class LiveConversation:
     async def history(
         self,
         audience: Audience,
-        budget: Budget,
+        throttle: Throttle,
         *,
         limit: int,
         max_bytes: int,
@@ -133,7 +133,7 @@ class LiveConversation:
         last = self.head.seq if before is None else min(before - 1, self.head.seq)
         return await self.log.page(
             audience,
-            budget,
+            throttle,
             (after or 0) + 1,
             last,
             limit=limit,

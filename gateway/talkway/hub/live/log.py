@@ -8,7 +8,7 @@ from pydantic import BaseModel, ValidationError
 
 from talkway.base.errors import UnknownRecord
 from talkway.base.json_text import most_values_in
-from talkway.hub.budgets import Budget
+from talkway.hub.throttling import Throttle
 from talkway_protocol.base import JsonObject
 from talkway_protocol.erasure import erased
 from talkway_protocol.errors import TalkwayError
@@ -129,14 +129,14 @@ class Log:
         )
 
     async def scan(
-        self, first: int, last: int, budget: Budget | None = None
+        self, first: int, last: int, throttle: Throttle | None = None
     ) -> AsyncIterator[Record]:
         """Every record of a range, however long. Raises if the log has lost its end meanwhile."""
         while first <= last:
             if not (entries := await self.entries(first, min(last, first + _SCAN_RECORDS - 1))):
                 raise log_changed()
             parsed = (self.parse(entry.payload) for entry in entries)
-            for record in filter(None, await budget.gather(parsed) if budget else parsed):
+            for record in filter(None, await throttle.gather(parsed) if throttle else parsed):
                 yield record
             first = entries[-1].cursor.seq + 1
 
@@ -175,7 +175,7 @@ class Log:
     async def page(
         self,
         audience: Audience,
-        budget: Budget,
+        throttle: Throttle,
         first: int,
         last: int,
         *,
@@ -193,7 +193,9 @@ class Log:
             if not entries:
                 break
             in_order = reversed(entries) if newest else entries
-            for seq, seen, data in await budget.gather(self._shown(audience, e) for e in in_order):
+            for seq, seen, data in await throttle.gather(
+                self._shown(audience, e) for e in in_order
+            ):
                 if seen:
                     max_bytes -= len(data) + 1
                     max_values -= most_values_in(data)

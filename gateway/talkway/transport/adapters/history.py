@@ -33,15 +33,19 @@ class HistoryPage(NamedTuple):
 async def read_page(visit: Visit, before: int | None = None) -> HistoryPage:
     max_bytes = visit.services.limits.frame_bytes
     records, more = await visit.live.history(
-        visit.actor.audience, visit.budget, limit=_PAGE_RECORDS, max_bytes=max_bytes, before=before
+        visit.actor.audience,
+        visit.throttle,
+        limit=_PAGE_RECORDS,
+        max_bytes=max_bytes,
+        before=before,
     )
     if before:
         records = await _without_withdrawn_later(visit, records)
     if not (more and records):
-        return HistoryPage(await visit.budget.finish(_in_reading_order(records)), None)
+        return HistoryPage(await visit.throttle.finish(_in_reading_order(records)), None)
     records = records[next((n for n, record in enumerate(records) if _begins_a_turn(record)), 0) :]
     kept, oldest = await _replaced_before(visit, records)
-    return HistoryPage(await visit.budget.finish(_in_reading_order([*kept, *records])), oldest)
+    return HistoryPage(await visit.throttle.finish(_in_reading_order([*kept, *records])), oldest)
 
 
 def _in_reading_order(records: list[Record]) -> Steps[list[Record]]:
@@ -78,10 +82,10 @@ async def _replaced_before(visit: Visit, records: list[Record]) -> tuple[list[Re
     unread = records
     while replaced := await _oldest_replaced(log, unread, oldest):
         # A regeneration leaves the messages since its run, and they may have edits of their own.
-        stretch = log.scan(replaced, oldest - 1, visit.budget)
+        stretch = log.scan(replaced, oldest - 1, visit.throttle)
         unread = [each async for each in stretch if isinstance(each, _ORDERING)]
         between[:0], oldest = unread, replaced
-    return await visit.budget.gather(masked(visit.actor.audience, r) for r in between), oldest
+    return await visit.throttle.gather(masked(visit.actor.audience, r) for r in between), oldest
 
 
 async def _oldest_replaced(log: Log, records: list[Record], before: int) -> int | None:

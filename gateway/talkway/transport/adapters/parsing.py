@@ -13,7 +13,7 @@ from starlette.requests import Request
 
 from talkway.base.errors import first_fault
 from talkway.base.json_text import JsonReader, Pack, Steps, unpacked
-from talkway.hub import Budget
+from talkway.hub import Throttle
 from talkway.transport.decoding import refusing_bad_json
 from talkway.transport.http import receiving
 from talkway_protocol.base import JsonObject
@@ -38,10 +38,10 @@ _T = TypeVar("_T")
 
 
 async def parse_body(
-    request: Request, limit: int, budget: Budget, parse: Callable[[bytes], Steps[_T]]
+    request: Request, limit: int, throttle: Throttle, parse: Callable[[bytes], Steps[_T]]
 ) -> _T:
-    async with receiving(request, limit, budget) as body, budget.job():
-        return await budget.finish(parse(body))
+    async with receiving(request, limit, throttle) as body, throttle.job():
+        return await throttle.finish(parse(body))
 
 
 def parse_fields(data: bytes, *kinds: type[Foreign]) -> Steps[JsonObject]:

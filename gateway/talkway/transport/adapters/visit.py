@@ -13,7 +13,7 @@ from talkway.conversation.manage import agent_for, require_existing_or_creator
 from talkway.conversation.names import ending_of
 from talkway.conversation.screening import outline
 from talkway.files import Upload
-from talkway.hub import Budget, LiveConversation, NoOutlet, UnaryCommand
+from talkway.hub import LiveConversation, NoOutlet, Throttle, UnaryCommand
 from talkway.transport.adapters.attachments import StoredFile
 from talkway.transport.adapters.following import Follower, StreamPlan
 from talkway.transport.adapters.narrator import Narrator
@@ -67,8 +67,8 @@ class Visit:
         return cls(services, actor, await services.hub.open(actor, conversation), traceparent)
 
     @property
-    def budget(self) -> Budget:
-        return self.services.hub.budget(self.actor, self.live.key.conversation)
+    def throttle(self) -> Throttle:
+        return self.services.hub.throttle(self.actor, self.live.key.conversation)
 
     def follower(self, narrator: Narrator, connection: Connection) -> Follower:
         hub, conversation = self.services.hub, self.live.key.conversation
@@ -81,8 +81,8 @@ class Visit:
         newest, record_id = None, _record_id(message.id)
         while isinstance(record := await self.live.log.find(record_id), UserMessage):
             newest, record_id = record, _id_of_edit(record.id)
-            self.budget.charge(_LOOK_UP_S)
-            await self.budget.turn()
+            self.throttle.charge(_LOOK_UP_S)
+            await self.throttle.turn()
         return newest
 
     async def says_the_same(self, message: Message, stored: UserMessage) -> bool:
@@ -193,8 +193,8 @@ class Visit:
     async def _command(self, kind: str, **fields: Any) -> WriteAck:
         wire = {"type": kind, "conversation": self.live.key.conversation, **fields}
         limits = self.services.limits
-        await self.budget.run(lambda: require_small(wire, limits.record_bytes))
-        command = await self.budget.run(
+        await self.throttle.run(lambda: require_small(wire, limits.record_bytes))
+        command = await self.throttle.run(
             lambda: decode_command(json.dumps(wire).encode(), limits.json_depth)
         )
         assert isinstance(command, UnaryCommand)
@@ -217,7 +217,7 @@ class Visit:
             return
         # If this was the first try after all, an edit or a note may have kept its files.
         await live.sync()
-        later = live.log.scan(seq, live.head.seq, self.budget)
+        later = live.log.scan(seq, live.head.seq, self.throttle)
         kept = {file_id async for each in later for file_id in files.attached_to(each)}
         await files.discard(live.key, [part for part in uploaded if part.file_id not in kept])
 
@@ -237,7 +237,12 @@ class Visit:
             hub.charge(self.actor)
         files, actor = self.services.files, self.actor
         return await files.upload(
-            self.live, actor.id, uploads, actor.role, self.budget, agent_for(self.live.state, actor)
+            self.live,
+            actor.id,
+            uploads,
+            actor.role,
+            self.throttle,
+            agent_for(self.live.state, actor),
         )
 
 

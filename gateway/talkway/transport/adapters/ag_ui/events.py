@@ -51,7 +51,7 @@ class Events(Narrator):
     def snapshot(self, history: Sequence[r.Record], held: Sequence[str] | None) -> None:
         """`held` are the ids of the client's messages but its notices, if they are known."""
         self.expect_results(record.id for record in history if isinstance(record, r.ToolCall))
-        with self._visit.budget.timed():
+        with self._visit.throttle.timed():
             messages = ag_messages(self._thread, history)
             ids = [message["id"] for message in messages]
             kept = list(filter(set(ids).__contains__, held or ()))
@@ -63,7 +63,7 @@ class Events(Narrator):
 
     async def catch_up(self, seq: int) -> None:
         """Each run of a client works on its own copy of the messages, made when it began."""
-        async with self._visit.budget.job():
+        async with self._visit.throttle.job():
             page = await read_page(self._visit, before=seq + 1)
         if not self._has_ended:
             self.snapshot(page.records, None)

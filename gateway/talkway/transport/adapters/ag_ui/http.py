@@ -35,8 +35,8 @@ class AgUiError(BaseModel):
 def routes(services: Services) -> list[BaseRoute]:
     async def run(request: Request) -> Response:
         actor = await services.auth.authenticate(request)
-        budget = services.hub.budget(actor)
-        given = await parse_body(request, services.limits.body_bytes, budget, parse_input)
+        throttle = services.hub.throttle(actor)
+        given = await parse_body(request, services.limits.body_bytes, throttle, parse_input)
         traceparent = request.headers.get("traceparent")
         visit = await Visit.begin(services, actor, given.fields.thread_id, traceparent)
         return _stream(visit, given, await carry_out(visit, given))

@@ -174,7 +174,7 @@ async def _report(visit: Visit, message: AgMessage) -> Wait | None:
     if message.error is not None:
         return wait if await visit.refuse(wait.id, message.error) else None
     require_small(message.content, visit.services.limits.record_bytes)
-    value = await visit.budget.run(lambda: _json_or_text(message.content))
+    value = await visit.throttle.run(lambda: _json_or_text(message.content))
     return wait if await visit.resume(wait.id, "answer", value=value) else None
 
 
@@ -190,7 +190,7 @@ async def _send(visit: Visit, request: RunInput) -> StreamPlan | None:
     if last is None or last.role != "user":
         return None
     context = {item.description: item.value for item in fields.context}
-    parts = await visit.budget.finish(_parts_of(last.content))
+    parts = await visit.throttle.finish(_parts_of(last.content))
     message = Message(last.id, parts, context or None, _when_busy(request))
     stored = await visit.stored(message)
     if not stored or not await visit.says_the_same(message, stored):
@@ -205,7 +205,7 @@ async def _send(visit: Visit, request: RunInput) -> StreamPlan | None:
 
 async def _catch_up(visit: Visit) -> Outcome:
     state = visit.live.state
-    async with visit.budget.job():
+    async with visit.throttle.job():
         page = await read_page(visit, before=state.seq + 1)
     own = (request.id for request in state.queue if request.principal.id == visit.actor.id)
     runs = frozenset([state.run.id] if state.run else [])

@@ -59,8 +59,8 @@ class AiSdkHistory(WireModel):
 def routes(services: Services) -> list[BaseRoute]:
     async def send(request: Request) -> Response:
         actor = await services.auth.authenticate(request)
-        budget = services.hub.budget(actor)
-        chat = await parse_body(request, services.limits.body_bytes, budget, _parse)
+        throttle = services.hub.throttle(actor)
+        chat = await parse_body(request, services.limits.body_bytes, throttle, _parse)
         visit = await Visit.begin(
             services, actor, chat.fields.id, request.headers.get("traceparent")
         )
@@ -73,13 +73,13 @@ def routes(services: Services) -> list[BaseRoute]:
 
     async def history(request: Request) -> Response:
         visit, query = await visit_of(request), query_of(request, _HistoryQuery)
-        async with visit.budget.job():
+        async with visit.throttle.job():
             records, before = await read_page(visit, query.before)
-            messages = await visit.budget.finish(ui_messages(visit, records))
+            messages = await visit.throttle.finish(ui_messages(visit, records))
             if query.images == "inline":
                 await inline_images(visit, records, messages)
             page = {"messages": messages, **({"before": before} if before else {})}
-            body = await visit.budget.run(lambda: orjson.dumps(page))
+            body = await visit.throttle.run(lambda: orjson.dumps(page))
         return Response(body, headers=headers_for(200), media_type="application/json")
 
     async def visit_of(request: Request) -> Visit:

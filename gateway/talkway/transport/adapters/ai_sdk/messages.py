@@ -59,8 +59,8 @@ async def inline_images(visit: Visit, records: list[r.Record], messages: list[Js
             if part.type == "image" and part.size <= room:
                 room -= part.size
                 if data := await visit.services.files.data(key, part.file_id):
-                    visit.budget.charge_transfer(len(data))
-                    url = await visit.budget.run(partial(data_url, part, data))
+                    visit.throttle.charge_transfer(len(data))
+                    url = await visit.throttle.run(partial(data_url, part, data))
                     urls[url_of(key.conversation, part)] = url
     for message in messages:
         for part in message["parts"]:

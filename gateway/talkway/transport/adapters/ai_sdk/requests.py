@@ -100,7 +100,7 @@ async def carry_out(visit: Visit, request: ChatRequest) -> tuple[StreamPlan, Hel
         plan, held = await _answer_waits(visit, latest)
         # After a notice, the client begins a new message unless the request names another.
         return plan, Held() if notice and not named else held
-    message = await visit.budget.finish(_message_of(latest, request))
+    message = await visit.throttle.finish(_message_of(latest, request))
     return await _submit(visit, message, is_edit=latest is named), Held()
 
 
@@ -133,7 +133,7 @@ async def _regenerate(visit: Visit, request: ChatRequest) -> StreamPlan:
         if not latest_run:
             raise TalkwayError("invalid", "There is no message to answer again.")
         return await visit.regenerate(run_of(fields.message_id or latest_run.id))
-    message = await visit.budget.finish(_message_of(last, request))
+    message = await visit.throttle.finish(_message_of(last, request))
     stored = await visit.stored(message)
     if stored and await visit.says_the_same(message, stored):
         if (run := visit.latest_run_for(stored)) and not _can_go_back_to(visit, stored):
@@ -169,7 +169,7 @@ def _answer_to(visit: Visit, message: UserMessage) -> StreamPlan:
 
 async def _answer_waits(visit: Visit, message: UiMessage) -> tuple[StreamPlan, Held]:
     tools = filter(is_tool, message.parts)
-    parts = await visit.budget.gather(read(_ToolPart, part, "a tool part") for part in tools)
+    parts = await visit.throttle.gather(read(_ToolPart, part, "a tool part") for part in tools)
     asked: list[Wait | ToolCall] = []
     for part in [part for part in parts if _is_answer(part)][-MOST_PARTS:]:
         if question := await _answer(visit, part):
@@ -205,7 +205,7 @@ async def _answer(visit: Visit, part: _ToolPart) -> Wait | ToolCall | None:
         question = wait or await visit.live.log.find(part.tool_call_id)
     elif part.approval and part.approval.approved is not None:
         decision = "approve" if part.approval.approved else "deny"
-        other_arguments = await visit.budget.run(lambda: _other_arguments(visit, part))
+        other_arguments = await visit.throttle.run(lambda: _other_arguments(visit, part))
         fields = {"reason": part.approval.reason, "value": other_arguments}
         await visit.resume(part.approval.id, decision, **fields)
         question = await visit.live.log.find(part.approval.id)

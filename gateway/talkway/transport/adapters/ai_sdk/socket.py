@@ -13,7 +13,7 @@ from starlette.types import Receive, Scope, Send
 from talkway.auth import bearer_token
 from talkway.base.errors import as_refusal
 from talkway.conversation.actor import Actor
-from talkway.hub import Budget, Encoded, Frame
+from talkway.hub import Encoded, Frame, Throttle
 from talkway.transport.adapters.ai_sdk.chunks import Chunks, error_text
 from talkway.transport.adapters.ai_sdk.requests import (
     ChatFields,
@@ -60,7 +60,7 @@ def route(services: Services) -> BaseRoute:
 class _Endpoint:
     def __init__(self, services: Services) -> None:
         self._services = services
-        self._strangers = Budget(services.limits)
+        self._strangers = Throttle(services.limits)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         services = self._services
@@ -98,13 +98,13 @@ class _Response:
 
 class _Handler:
     def __init__(
-        self, services: Services, connection: Connection, handshake: Headers, strangers: Budget
+        self, services: Services, connection: Connection, handshake: Headers, strangers: Throttle
     ) -> None:
         self._services = services
         self._connection = connection
         self._authorization = handshake.get("authorization", "")
         self._responses: dict[str, _Response] = {}
-        self._strangers, self._own = strangers, Budget(services.limits)
+        self._strangers, self._own = strangers, Throttle(services.limits)
         self._actor: Actor | None = None
         self._good_until = 0.0
         limit_s = services.limits.hello_s
@@ -123,17 +123,17 @@ class _Handler:
             for response in self._responses.values():
                 response.abort()
 
-    def _budget_for(self, data: bytes) -> Budget:
+    def _throttle_for(self, data: bytes) -> Throttle:
         """A token is inside its frame, so nobody is known yet who could pay for the first."""
         if self._actor:
-            return self._services.hub.budget(self._actor)
+            return self._services.hub.throttle(self._actor)
         return self._strangers if len(data) > _LONG_FRAME else self._own
 
     async def _take(self, data: bytes) -> None:
-        request_id, budget = "", self._budget_for(data)
+        request_id, throttle = "", self._throttle_for(data)
         try:
-            budget.charge_transfer(len(data))
-            frame = await budget.finish(parse_fields(data, _Envelope, _RequestFrame, ChatFields))
+            throttle.charge_transfer(len(data))
+            frame = await throttle.finish(parse_fields(data, _Envelope, _RequestFrame, ChatFields))
             request_id = read(_Envelope, frame).request_id
             if frame.get("type") != "abort":
                 await self._accept(request_id, frame)
@@ -153,7 +153,7 @@ class _Handler:
         chat = None
         if request.type == "send":
             fields = frame | {name: request.body.get(name) for name in ("context", "whenBusy")}
-            chat = await self._services.hub.budget(actor).finish(read_request(fields))
+            chat = await self._services.hub.throttle(actor).finish(read_request(fields))
         response = self._responses[request_id] = _Response(self._connection, request_id)
         responding = self._respond(response, actor, request.id, chat, request.header("traceparent"))
         task = self._services.tasks.spawn(responding)

@@ -22,7 +22,7 @@ _REMEMBERED_RUNS = 256
 _REQUEST_CHARACTERS = 1000
 
 
-class Meanings:
+class SemanticSearch:
     def __init__(self, config: EmbeddingsConfig, store: Store, metrics: Metrics) -> None:
         self.embeddings = Embeddings(config)
         self._timeout_s = config.timeout_s

@@ -24,7 +24,7 @@ _JOBS_AT_ONCE = 4
 _TRANSFER_S_A_BYTE = 2e-9
 
 
-class Budget:
+class Throttle:
     """A token bucket of CPU time. Past it, work waits."""
 
     def __init__(self, limits: Limits) -> None:
@@ -119,20 +119,20 @@ class Budget:
             self._jobs -= 1
 
 
-class Budgets:
+class Throttles:
     """Rate limits for each person, shared by all their sockets and requests on this node."""
 
     def __init__(self, limits: Limits) -> None:
         self._limits = limits
-        self._budgets: dict[tuple[str, str, str], Budget] = {}
+        self._throttles: dict[tuple[str, str, str], Throttle] = {}
         self._commands_paid_until: dict[tuple[str, str], float] = {}
 
-    def of(self, actor: Actor, conversation: str = "") -> Budget:
+    def of(self, actor: Actor, conversation: str = "") -> Throttle:
         """A service has one for each conversation. Ask for it anew with each request."""
         whose = (actor.tenant, actor.id, conversation if actor.role in SERVICES else "")
-        if whose not in self._budgets:
-            self._budgets[whose] = Budget(self._limits)
-        return self._budgets[whose]
+        if whose not in self._throttles:
+            self._throttles[whose] = Throttle(self._limits)
+        return self._throttles[whose]
 
     def count_command(self, actor: Actor) -> None:
         """A token bucket of commands, kept as the time at which it will be full again."""
@@ -147,4 +147,4 @@ class Budgets:
     def prune(self) -> None:
         now, paid_until = monotonic(), self._commands_paid_until
         self._commands_paid_until = {who: at for who, at in paid_until.items() if at > now}
-        self._budgets = {who: each for who, each in self._budgets.items() if not each.is_idle}
+        self._throttles = {who: each for who, each in self._throttles.items() if not each.is_idle}

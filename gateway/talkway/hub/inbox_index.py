@@ -53,19 +53,19 @@ class Change(NamedTuple):
     after: Waiting | None
 
 
-class Backlogs:
+class InboxIndexes:
     def __init__(self, node: Node) -> None:
         self._node = node
-        self._by_tenant: dict[str, Backlog] = {}
+        self._by_tenant: dict[str, InboxIndex] = {}
 
-    def of(self, tenant: str) -> "Backlog":
+    def of(self, tenant: str) -> "InboxIndex":
         if tenant not in self._by_tenant:
-            backlog = Backlog(self._node, tenant, lambda: self._by_tenant.pop(tenant))
-            self._by_tenant[tenant] = backlog
+            index = InboxIndex(self._node, tenant, lambda: self._by_tenant.pop(tenant))
+            self._by_tenant[tenant] = index
         return self._by_tenant[tenant]
 
 
-class Backlog:
+class InboxIndex:
     def __init__(self, node: Node, tenant: str, on_idle: Callable[[], object]) -> None:
         self.watchers: dict[Callable[[Change | None], None], None] = {}
         """Each is called with every change in the tenant, or with None if changes were lost."""
@@ -109,7 +109,7 @@ class Backlog:
                     wanted.append(each)
                 yield
 
-        await node.budgets.of(actor).finish(choose())
+        await node.throttles.of(actor).finish(choose())
         overviews: list[Overview] = []
         for first in range(0, len(wanted), directory.ROWS_AT_ONCE):
             rows = wanted[first : first + directory.ROWS_AT_ONCE]

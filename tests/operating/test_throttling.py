@@ -10,7 +10,7 @@ from harness.waiting import eventually
 from talkway.config.limits import MIB, Limits
 from talkway.conversation.actor import Actor
 from talkway.conversation.decide import decide
-from talkway.hub import Budget
+from talkway.hub import Throttle
 from talkway.hub.commits import batch
 from talkway.hub.commits.batch import fingerprint_in_steps, fingerprint_of
 from talkway.transport.decoding import decode_command, decode_long_command
@@ -54,8 +54,8 @@ async def requests_of(node, sub):
 
 async def test_each_kind_of_request_waits_for_its_own_senders_budget(node):
     owing, others = await requests_of(node, "ada"), await requests_of(node, "bob")
-    budget = node.gateway.hub.budget(Actor(id="ada", role="user"))
-    async with budget._turns:  # As while she pays a debt off.
+    throttle = node.gateway.hub.throttle(Actor(id="ada", role="user"))
+    async with throttle._turns:  # As while she pays a debt off.
         waiting = list(map(asyncio.create_task, owing))
         await asyncio.gather(*others)
         assert [task for task in waiting if task.done()] == []
@@ -83,24 +83,24 @@ async def test_commands_that_were_costly_to_decide_hold_their_senders_next_ones_
 
 
 async def test_a_service_has_a_budget_for_each_conversation_and_a_person_has_one(node):
-    def budgets(role, tenant=""):
-        return {node.gateway.hub.budget(Actor(id="x", role=role, tenant=tenant), c) for c in "ab"}
+    def throttles(role, tenant=""):
+        return {node.gateway.hub.throttle(Actor(id="x", role=role, tenant=tenant), c) for c in "ab"}
 
-    assert (len(budgets("app")), len(budgets("user") | budgets("user", "other"))) == (2, 2)
+    assert (len(throttles("app")), len(throttles("user") | throttles("user", "other"))) == (2, 2)
 
 
 async def test_work_is_charged_and_waits_only_past_the_burst():
-    budget = Budget(Limits(cpu_share=0.001))
-    await budget.gather(range(1000))
-    assert (budget.is_idle, budget.wait_s) == (False, 0)
-    budget.charge(0.25)
-    assert budget.wait_s > 0
+    throttle = Throttle(Limits(cpu_share=0.001))
+    await throttle.gather(range(1000))
+    assert (throttle.is_idle, throttle.wait_s) == (False, 0)
+    throttle.charge(0.25)
+    assert throttle.wait_s > 0
     with pytest.raises(TimeoutError):
-        await asyncio.wait_for(budget.turn(), 0.01)
+        await asyncio.wait_for(throttle.turn(), 0.01)
 
 
 async def test_long_work_lets_others_have_their_turns():
-    work = asyncio.create_task(Budget(Limits(cpu_share=1)).gather(range(1_000_000)))
+    work = asyncio.create_task(Throttle(Limits(cpu_share=1)).gather(range(1_000_000)))
     for _ in range(3):
         await asyncio.sleep(0)
     assert not work.done()
@@ -108,10 +108,10 @@ async def test_long_work_lets_others_have_their_turns():
 
 
 async def test_a_few_jobs_run_at_once_and_their_queue_has_an_end():
-    budget, go_on, running = Budget(Limits(unanswered_commands=6)), asyncio.Event(), []
+    throttle, go_on, running = Throttle(Limits(unanswered_commands=6)), asyncio.Event(), []
 
     async def job():
-        async with budget.job():
+        async with throttle.job():
             running.append(None)
             await go_on.wait()
 
@@ -126,7 +126,7 @@ async def test_a_few_jobs_run_at_once_and_their_queue_has_an_end():
 
 @pytest.mark.parametrize("path", [FILES, "/v1/ai-sdk/chat", "/v1/ag-ui", "/web/markdown"])
 async def test_slow_bodies_hold_up_none_of_their_senders_other_requests(node, path):
-    budget, go_on = node.gateway.hub.budget(Actor(id="ada", role="user")), asyncio.Event()
+    throttle, go_on = node.gateway.hub.throttle(Actor(id="ada", role="user")), asyncio.Event()
 
     async def body():
         yield b"{"
@@ -135,7 +135,7 @@ async def test_slow_bodies_hold_up_none_of_their_senders_other_requests(node, pa
 
     async with node.http("ada") as http:
         slow = [asyncio.create_task(http.post(path, content=body())) for _ in range(6)]
-        await eventually(lambda: len(budget.transfers) == 6)
+        await eventually(lambda: len(throttle.transfers) == 6)
         await asyncio.gather(upload(node, b"Words"), *await requests_of(node, "ada"))
         assert not any(task.done() for task in slow)
         go_on.set()
@@ -144,7 +144,7 @@ async def test_slow_bodies_hold_up_none_of_their_senders_other_requests(node, pa
 
 async def test_an_unread_download_counts_until_its_client_leaves(node):
     path = f"{FILES}/{(await upload(node, bytes(16 * MIB)))['fileId']}"
-    transfers = node.gateway.hub.budget(Actor(id="ada", role="user")).transfers
+    transfers = node.gateway.hub.throttle(Actor(id="ada", role="user")).transfers
     async with node.http("ada") as http, http.stream("GET", path):
         assert len((await http.get(path)).content) == 16 * MIB
         await eventually(lambda: list(transfers._sizes.values()) == [16 * MIB])
@@ -152,7 +152,7 @@ async def test_an_unread_download_counts_until_its_client_leaves(node):
 
 
 async def test_past_their_memory_large_transfers_go_on_one_at_a_time():
-    transfers = Budget(Limits(body_bytes=MIB, file_bytes=MIB, unanswered_commands=8)).transfers
+    transfers = Throttle(Limits(body_bytes=MIB, file_bytes=MIB, unanswered_commands=8)).transfers
     go_on, admitted = asyncio.Event(), []
 
     async def transfer(size):
