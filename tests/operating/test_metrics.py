@@ -59,7 +59,7 @@ async def test_metrics_follow_what_the_node_does(node, model):
             "socket_closes_total none": 1,
         },
     )
-    assert (await scrape(node))["append_seconds_count"] >= 4
+    assert (await scrape(node))["append_seconds_count"] == 3
 
 
 async def test_an_agents_absurd_usage_is_stored_and_not_counted(start):

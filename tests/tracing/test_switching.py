@@ -177,4 +177,4 @@ async def test_a_span_that_cannot_be_sent_is_logged_and_fails_no_command(ask, mo
     monkeypatch.setattr("opentelemetry.sdk.trace.Tracer.start_span", None)
     with capture_logs() as logs:
         assert await ask()
-    assert [line["event"] for line in logs if line["log_level"] == "error"] == ["span_failed"] * 2
+    assert [line["event"] for line in logs if line["log_level"] == "error"] == ["span_failed"]

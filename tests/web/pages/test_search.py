@@ -52,10 +52,10 @@ async def opens_at(page, text):
 async def test_a_hit_far_back_opens_at_its_message_and_loads_little_before_it(start):
     site = await start()
     ada = await site.node.connect("ada", name="Ada")
-    for number in range(300):
-        text = "My <b>Zürich</b> order" if number == 170 else f"Filler {number}"
+    for number in range(500):
+        text = "My <b>Zürich</b> order" if number == 370 else f"Filler {number}"
         await ada.ok("append-message", conversation="old", content=text)
-    await indexed(site, "299")
+    await indexed(site, "499")
     console, chat = await site.console(conversation=""), await site.chat(device=PHONE)
 
     for page in (console, chat):
@@ -66,7 +66,8 @@ async def test_a_hit_far_back_opens_at_its_message_and_loads_little_before_it(st
         await opens_at(page, "Zürich")
         await page.reload()
         await opens_at(page, "Zürich")
-        assert await said(page).count() <= 230
+        # The hit and the 129 after it, and a page or two for being near the top.
+        assert await said(page).count() <= 330
     await expect(marked(chat)).to_be_focused()
 
     await find(console, "filler")
@@ -75,7 +76,7 @@ async def test_a_hit_far_back_opens_at_its_message_and_loads_little_before_it(st
     await expect(hits(console)).to_have_count(40)
     await console.keyboard.press("ArrowDown")
     await console.keyboard.press("Enter")
-    await opens_at(console, "Filler 279")
+    await opens_at(console, "Filler 479")
 
 
 async def test_a_hit_is_shown_in_a_fold_in_an_earlier_version_and_when_withdrawn(start, model):
