@@ -53,7 +53,9 @@ def run(work: Coroutine[Any, Any, _T], server: ServerConfig = _DEFAULTS) -> _T:
     # The imports never become garbage, and nor does most of what a socket holds. By default,
     # the collector would walk them all again and again while clients connect.
     gc.freeze()
-    gc.set_threshold(20_000)
+    # Cached records live long too. They reach the oldest generation in small steps, since one
+    # pass over the usual ten young ones would stop the loop for over 100 ms.
+    gc.set_threshold(10_000, 1, 66)
     return uvloop.run(work)
 
 
