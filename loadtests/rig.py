@@ -74,12 +74,12 @@ async def a_few_at_a_time(work: Iterable[Coroutine[Any, Any, T]], at_once: int =
 
 
 def cpu_s(pids: Iterable[int]) -> float:
-    """User and system time of these processes and their children."""
+    """User and system time of these processes and their children, also those that have ended."""
     total = 0.0
     for pid in pids:
         with suppress(psutil.NoSuchProcess):
             parent = psutil.Process(pid)
-            total += sum(sum(p.cpu_times()[:2]) for p in [parent, *parent.children(True)])
+            total += sum(sum(p.cpu_times()[:4]) for p in [parent, *parent.children(True)])
     return total
 
 

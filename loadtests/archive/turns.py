@@ -7,8 +7,6 @@ from collections import Counter
 from datetime import timedelta
 from itertools import chain
 
-import psutil
-
 from harness.model import MockModel, Pause, Say
 from loadtests import rig
 from loadtests.archive import texts
@@ -79,8 +77,4 @@ def _cpu_s(servers: Servers) -> dict[str, float]:
     pids = {"gateway": servers.node.process.pid, "Redis": servers.redis.pid}
     if servers.postgres:
         pids["PostgreSQL"] = servers.postgres.pid
-    # With the children that have ended, such as autovacuum's workers.
-    return {
-        name: rig.cpu_s([pid]) + sum(psutil.Process(pid).cpu_times()[2:4])
-        for name, pid in pids.items()
-    }
+    return {name: rig.cpu_s([pid]) for name, pid in pids.items()}
