@@ -24,7 +24,7 @@ async def test_nobody_can_tell(start, model, archive, own_redis):
     node = await start([sample.pay], store=own_redis.url, archive=archive, **sample.TABLES)
     built = await sample.build(node, model)
     await until_archived(node)
-    assert own_redis.command("KEYS", "*/c/entries") == []
+    await eventually(lambda: not own_redis.command("KEYS", "*/c/entries"))  # Of both tenants.
     assert b"PNG" not in b"".join(f.read_bytes() for f in own_redis.directory.rglob("*.aof"))
 
     other = await start([sample.pay], store=own_redis.url, archive=archive, **sample.TABLES)
