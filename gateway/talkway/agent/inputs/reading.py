@@ -40,11 +40,11 @@ async def read_and_select(
     memo: Memo | None = None,
 ) -> SelectedInput:
     """`unsent` are records that would follow `head`, to see what they would lead to."""
-    tail = _Tail(source, head, spec, unsent, may_skip=True)
-    selected = await _select_from(tail, source, head, spec, counter, at_least_from, memo)
-    if not replaced.is_sound(selected):
-        tail = _Tail(source, head, spec, unsent, may_skip=False)
+    for may_skip in (True, False):
+        tail = _Tail(source, head, spec, unsent, may_skip=may_skip)
         selected = await _select_from(tail, source, head, spec, counter, at_least_from, memo)
+        if replaced.is_sound(selected):
+            break
     return selected
 
 

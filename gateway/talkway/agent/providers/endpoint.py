@@ -20,6 +20,7 @@ from talkway.agent.providers.failures import PassingError
 from talkway.agent.providers.interface import Pacing, ProviderError, ProviderTimeout
 from talkway.agent.providers.retries import asked_wait_s
 from talkway.base.requests import tls_context
+from talkway.base.streams import read_at_most
 from talkway.base.traces import trace_headers
 from talkway.base.unicode import mend
 from talkway_protocol.base import JsonObject
@@ -149,12 +150,13 @@ class Reply:
         return self._content.readany()
 
     async def read(self) -> bytes:
-        body = bytearray()
+        if (body := await read_at_most(self._chunks(), MAX_BODY_BYTES)) is None:
+            raise failures.broken("it is too large")
+        return body
+
+    async def _chunks(self) -> AsyncIterator[bytes]:
         while chunk := await self.next_chunk():
-            body += chunk
-            if len(body) > MAX_BODY_BYTES:
-                raise failures.broken("it is too large")
-        return bytes(body)
+            yield chunk
 
     async def drain(self) -> None:
         """Only a reply that was read to its end leaves its connection fit for the next request."""
